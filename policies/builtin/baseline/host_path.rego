@@ -1,0 +1,13 @@
+# METADATA
+# title: No hostPath volumes
+# description: A pod may not mount the node's files.
+package builtin.baseline.host_path
+
+import data.builtin.lib.finding
+import data.builtin.lib.pod
+
+deny contains finding.about(["volumes", i], "hostPath", sprintf("must not be used (it mounts %q)", [path])) if {
+	some i, volume in pod.spec.volumes
+	volume.hostPath != null
+	path := object.get(volume.hostPath, "path", "")
+}
