@@ -1,0 +1,84 @@
+package kubeclient
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// kinded is met by every type that embeds TypeMeta, and by Unstructured.
+type kinded interface {
+	GetObjectKind() schema.ObjectKind
+}
+
+func (c Collection[T]) metadataOnly() bool {
+	_, partial := metav1.Object(*new(T)).(*metav1.PartialObjectMetadata)
+	return partial
+}
+
+// accept asks for the given metadata-only form when T has no room for more.
+func (c Collection[T]) accept(partialKind string) string {
+	if c.metadataOnly() {
+		return "application/json;as=" + partialKind + ";g=meta.k8s.io;v=v1,application/json"
+	}
+	return "application/json"
+}
+
+// decode also fills in apiVersion and kind, which the items of a list lack.
+func (c Collection[T]) decode(data []byte) (T, error) {
+	var object T
+	var err error
+	if len(data) == 0 || data[0] == 'n' { // null would leave the pointer nil
+		return object, fmt.Errorf("decode %s: the answer holds no object", c.resource.Kind)
+	}
+	if _, raw := metav1.Object(object).(*unstructured.Unstructured); raw {
+		// Unstructured's own decoder refuses an object without a kind.
+		fields := &unstructured.Unstructured{}
+		err = utiljson.Unmarshal(data, &fields.Object)
+		object, _ = metav1.Object(fields).(T)
+	} else {
+		err = utiljson.Unmarshal(data, &object)
+	}
+	if err != nil {
+		return *new(T), fmt.Errorf("decode %s: %w", c.resource.Kind, err)
+	}
+	if typed, ok := metav1.Object(object).(kinded); ok {
+		if kind := typed.GetObjectKind(); kind.GroupVersionKind().Kind == "" || c.metadataOnly() {
+			kind.SetGroupVersionKind(c.resource.GroupVersionKind())
+		}
+	}
+	return object, nil
+}
+
+// encode adds apiVersion and kind where they are missing, and for an apply
+// leaves managedFields out. It never changes the caller's object.
+func (c Collection[T]) encode(object T, forApply bool) ([]byte, error) {
+	typed, ok := metav1.Object(object).(kinded)
+	// A subresource can take another kind, which the apiserver then infers.
+	addKind := (!ok || typed.GetObjectKind().GroupVersionKind().Kind == "") && (c.subresource == "" || c.subresource == "status")
+	dropManaged := forApply && len(object.GetManagedFields()) > 0
+
+	var fields map[string]any
+	if raw, ok := metav1.Object(object).(*unstructured.Unstructured); ok {
+		fields = maps.Clone(raw.Object)
+	} else if body, err := json.Marshal(object); err != nil || !addKind && !dropManaged {
+		return body, err
+	} else if err := utiljson.Unmarshal(body, &fields); err != nil {
+		return nil, err
+	}
+	edited := unstructured.Unstructured{Object: fields}
+	if addKind {
+		edited.SetGroupVersionKind(c.resource.GroupVersionKind())
+	}
+	if metadata, ok := fields["metadata"].(map[string]any); ok && dropManaged {
+		metadata = maps.Clone(metadata)
+		delete(metadata, "managedFields")
+		fields["metadata"] = metadata
+	}
+	return json.Marshal(edited.Object)
+}

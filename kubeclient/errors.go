@@ -1,0 +1,78 @@
+package kubeclient
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+const (
+	maxErrorBody   = 1 << 20
+	maxErrorQuoted = 200
+)
+
+// ErrorFrom is nil for a 2xx. For any other answer it reads the body and gives
+// the apiserver's Status, or one made from the HTTP code when the body is
+// something else, such as a load balancer's page.
+func ErrorFrom(response *http.Response) error {
+	if response.StatusCode/100 == 2 {
+		return nil
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the code is worth reporting even with half a body
+	var status metav1.Status
+	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
+		if status.Code == 0 {
+			status.Code = int32(response.StatusCode)
+		}
+		return &apierrors.StatusError{ErrStatus: status}
+	}
+	pause, _ := retryAfter(response)
+	refusal := apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", "", int(pause/time.Second), false)
+	refusal.ErrStatus.Message = "the apiserver answered " + response.Status
+	if text := strings.Join(strings.Fields(string(body)), " "); text != "" {
+		refusal.ErrStatus.Message += fmt.Sprintf(": %.*q", maxErrorQuoted, text)
+	}
+	return refusal
+}
+
+type unreachableError struct {
+	server string
+	cause  error
+}
+
+func (e *unreachableError) Error() string {
+	return fmt.Sprintf("no answer from the apiserver at %s: %v", e.server, e.cause)
+}
+
+func (e *unreachableError) Unwrap() error { return e.cause }
+
+func (c *Client) unreachable(cause error) error {
+	return &unreachableError{server: c.config.Server, cause: cause}
+}
+
+// IsUnreachable reports whether a call ended without an answer. A write that
+// ends so may or may not have happened.
+func IsUnreachable(err error) bool {
+	var unreachable *unreachableError
+	return errors.As(err, &unreachable)
+}
+
+type unknownKindError struct{ kind schema.GroupVersionKind }
+
+func (e *unknownKindError) Error() string {
+	return fmt.Sprintf("the cluster has no kind %s in %s", e.kind.Kind, e.kind.GroupVersion())
+}
+
+// IsUnknownKind reports whether [Client.Resolve] found that the cluster does not serve a kind.
+func IsUnknownKind(err error) bool {
+	var unknown *unknownKindError
+	return errors.As(err, &unknown)
+}

@@ -1,0 +1,93 @@
+package kubeclient
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// A kind's plural and scope change only when its CRD is deleted and made anew.
+const kindMaxAge = 5 * time.Minute
+
+type knownKinds struct {
+	Resources []Resource `json:"resources"`
+	Expiry    time.Time  `json:"expiry"`
+}
+
+func (k knownKinds) find(kind string) (Resource, bool) {
+	i := slices.IndexFunc(k.Resources, func(r Resource) bool { return r.Kind == kind })
+	if i < 0 || time.Now().After(k.Expiry) {
+		return Resource{}, false
+	}
+	return k.Resources[i], true
+}
+
+type kindCache struct {
+	mu        sync.RWMutex
+	byVersion map[schema.GroupVersion]knownKinds
+}
+
+func (k *kindCache) get(version schema.GroupVersion) knownKinds {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return k.byVersion[version]
+}
+
+func (k *kindCache) put(version schema.GroupVersion, kinds knownKinds) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.byVersion == nil {
+		k.byVersion = map[schema.GroupVersion]knownKinds{}
+	}
+	k.byVersion[version] = kinds
+}
+
+// Resolve finds the resource of a kind. It asks only that kind's API group, so
+// another group's outage does not matter. What it finds is remembered for five
+// minutes; a miss always asks the cluster, so a new CRD is seen at once.
+// [IsUnknownKind] tells a kind that is not served from a failure to ask.
+func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
+	version := kind.GroupVersion()
+	if resource, found := c.kinds.get(version).find(kind.Kind); found {
+		return resource, nil
+	}
+	shared, key := c.config.DiscoveryCache, "discovery/1/"+c.config.Server+"/"+version.String()
+	if shared != nil {
+		var kinds knownKinds
+		if value, hit := shared.Get(ctx, key); hit && json.Unmarshal(value, &kinds) == nil {
+			if resource, found := kinds.find(kind.Kind); found {
+				c.kinds.put(version, kinds)
+				return resource, nil
+			}
+		}
+	}
+
+	if _, err := joinSegments(groupVersionSegments(version)); err != nil {
+		return Resource{}, &unknownKindError{kind}
+	}
+	served, err := c.servedIn(ctx, version)
+	if apierrors.IsNotFound(err) {
+		return Resource{}, &unknownKindError{kind}
+	}
+	if err != nil {
+		return Resource{}, fmt.Errorf("discover %s: %w", version, err)
+	}
+	kinds := knownKinds{Expiry: time.Now().Add(kindMaxAge)}
+	for _, resource := range served {
+		kinds.Resources = append(kinds.Resources, resource.Resource)
+	}
+	c.kinds.put(version, kinds)
+	if value, err := json.Marshal(kinds); shared != nil && err == nil {
+		shared.Set(ctx, key, value, kindMaxAge)
+	}
+	if resource, found := kinds.find(kind.Kind); found {
+		return resource, nil
+	}
+	return Resource{}, &unknownKindError{kind}
+}

@@ -1,0 +1,86 @@
+package kubeclient
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"syscall"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+const (
+	maxAttempts       = 10
+	maxBrokenAttempts = 3
+	brokenPause       = 100 * time.Millisecond
+	defaultRetryAfter = time.Second
+)
+
+// sendWithRetries tries again after a 401 if the credentials have changed,
+// when the apiserver asks for it, and when a read loses its connection. A write
+// that loses its connection may have happened, so that is left to the caller.
+func (c *Client) sendWithRetries(ctx context.Context, request Request) (*http.Response, error) {
+	renewed := false
+	for attempt := 1; ; attempt++ {
+		as, err := c.identity.get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		response, err := c.send(ctx, request, as)
+		if request.Once || attempt == maxAttempts {
+			return response, err
+		}
+		var pause time.Duration
+		switch {
+		case err != nil:
+			if !request.isRead() || !isBroken(err) || attempt >= maxBrokenAttempts {
+				return nil, err
+			}
+			pause = brokenPause
+		case response.StatusCode == http.StatusUnauthorized:
+			if renewed || !c.identity.replace(ctx, as) {
+				return response, nil
+			}
+			renewed = true
+			discard(response)
+			c.transport.CloseIdleConnections() // a certificate is shown only when connecting
+		default:
+			var asked bool
+			if pause, asked = retryAfter(response); !asked || !fitsDeadline(ctx, pause) {
+				return response, nil
+			}
+			discard(response)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, c.unreachable(context.Cause(ctx))
+		}
+	}
+}
+
+func retryAfter(response *http.Response) (pause time.Duration, asked bool) {
+	throttled := response.StatusCode == http.StatusTooManyRequests
+	if !throttled && response.StatusCode < http.StatusInternalServerError {
+		return 0, false
+	}
+	seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31)
+	if err != nil {
+		return defaultRetryAfter, throttled
+	}
+	return time.Duration(seconds) * time.Second, true
+}
+
+func fitsDeadline(ctx context.Context, pause time.Duration) bool {
+	deadline, bounded := ctx.Deadline()
+	return !bounded || time.Until(deadline) > pause
+}
+
+func isBroken(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) ||
+		utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsProbableEOF(errors.Unwrap(err))
+}
