@@ -1,0 +1,117 @@
+package secret
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"postern.dev/postern/internal/fault"
+)
+
+const (
+	fileMaxAge   = 5 * time.Second
+	remoteMaxAge = time.Minute
+	// A source that fails keeps its last value in use for this long.
+	outageGrace = 15 * time.Minute
+	retryPause  = 5 * time.Second
+)
+
+// A Resolver reads secrets and keeps them briefly, so that a rotation needs no
+// restart. Its zero value is ready for concurrent use.
+type Resolver struct {
+	// Now defaults to time.Now.
+	Now func() time.Time
+
+	mu      sync.Mutex
+	held    map[Ref]reading
+	reading singleflight.Group
+	aws     secretsManager
+}
+
+type reading struct {
+	current, previous string
+	readAt, expiry    time.Time
+}
+
+// Value gives the whole secret, without the white space around it.
+func (r *Resolver) Value(ctx context.Context, ref Ref) (string, error) {
+	read, err := r.get(ctx, ref)
+	return read.current, err
+}
+
+// Values gives every value that a caller may present, the newest first: each
+// line of the secret, and in Secrets Manager those of its previous version.
+// That overlap is how a token is rotated without a failed call.
+func (r *Resolver) Values(ctx context.Context, ref Ref) ([]string, error) {
+	read, err := r.get(ctx, ref)
+	var values []string
+	for line := range strings.Lines(read.current + "\n" + read.previous) {
+		if line = strings.TrimSpace(line); line != "" {
+			values = append(values, line)
+		}
+	}
+	return values, err
+}
+
+func (r *Resolver) get(ctx context.Context, ref Ref) (reading, error) {
+	now := time.Now()
+	if r.Now != nil {
+		now = r.Now()
+	}
+	r.mu.Lock()
+	last := r.held[ref]
+	r.mu.Unlock()
+	if now.Before(last.expiry) {
+		return last, nil
+	}
+	_, err, _ := r.reading.Do(ref.String(), func() (any, error) { return nil, r.refresh(ctx, ref, last, now) })
+	if err != nil {
+		return reading{}, fault.Unavailable.Errorf("secret %s: %w", ref, err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.held[ref], nil
+}
+
+func (r *Resolver) refresh(ctx context.Context, ref Ref, last reading, now time.Time) error {
+	read, err := r.read(ctx, ref, now)
+	if err == nil && read.current == "" {
+		err = errors.New("it is empty or not set")
+	}
+	if err != nil {
+		// Only a remote outage is bridged: removing a file or a secret must revoke it.
+		if !errors.Is(err, errOutage) || now.Sub(last.readAt) > outageGrace {
+			return err
+		}
+		read, read.expiry = last, now.Add(retryPause)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.held == nil {
+		r.held = map[Ref]reading{}
+	}
+	r.held[ref] = read
+	return nil
+}
+
+func (r *Resolver) read(ctx context.Context, ref Ref, now time.Time) (reading, error) {
+	switch {
+	case ref.Env != "":
+		return reading{current: trim(os.Getenv(ref.Env)), readAt: now, expiry: now.Add(fileMaxAge)}, nil
+	case ref.File != "":
+		text, err := os.ReadFile(ref.File)
+		return reading{current: trim(string(text)), readAt: now, expiry: now.Add(fileMaxAge)}, err
+	case ref.SecretsManager != "":
+		current, previous, err := r.aws.read(ctx, ref.SecretsManager)
+		return reading{current: trim(current), previous: trim(previous), readAt: now, expiry: now.Add(remoteMaxAge)}, err
+	}
+	return reading{}, fmt.Errorf("none is configured: %w", errNotAReference)
+}
+
+func trim(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }
