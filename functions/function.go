@@ -1,0 +1,72 @@
+// Package functions is the contract between Postern's stateless functions and
+// whatever calls them: Echo, Lambda or the CLI. It knows none of those.
+//
+// It is not part of the Go API that Postern promises to keep.
+package functions
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// A Handler answers one call, and does no work after it returns. Its errors
+// come from package fault; the caller turns them into problem documents.
+type Handler func(context.Context, Request) (Response, error)
+
+// A Request is a call that has passed its route's auth and limits.
+type Request struct {
+	// Params holds the unescaped values of the path's {names}.
+	Params map[string]string
+	Query  url.Values
+	Header http.Header
+	// Body may be reused once the handler's response has been sent: copy what must outlive the call.
+	Body []byte
+}
+
+// A Response is a whole answer. The status defaults to 200, and the content type to JSON.
+type Response struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// A Function is what --functions turns on and off.
+type Function struct {
+	Name   string
+	Routes []Route
+}
+
+// Auth is who may call a route. The zero value is the strictest.
+type Auth int
+
+const (
+	// APIToken wants the bearer token, and refuses everyone when none is configured.
+	APIToken Auth = iota
+	// Webhook wants a client certificate or the webhook secret as one more path
+	// segment; with neither configured, a listener on loopback. These routes have
+	// their own share of the gateway, and take their deadline from ?timeout=.
+	Webhook
+	// Open leaves the check, such as a forge's signature, to the handler.
+	Open
+)
+
+// A Route is one method and path of a function.
+type Route struct {
+	Method string
+	// Path names its parameters in braces, as in /v1/environments/{id}.
+	Path   string
+	Auth   Auth
+	Handle Handler
+
+	// MaxBody is in bytes. The default is 1 MiB.
+	MaxBody int64
+	// Timeout overrides the gateway's deadline for a call.
+	Timeout time.Duration
+
+	Doc Doc
+}
+
+// A Table is every function of one process.
+type Table []Function
