@@ -1,0 +1,134 @@
+package document
+
+import (
+	"fmt"
+	"reflect"
+
+	"go.yaml.in/yaml/v3"
+
+	"postern.dev/postern/internal/fault"
+)
+
+// converter turns the nodes of one file into values. An alias becomes a copy,
+// so editing one value never changes another.
+type converter struct {
+	file         string
+	wordBooleans bool
+
+	alias       *yaml.Node // the outermost one being expanded
+	aliasValues int
+	aliasBytes  int
+}
+
+func (c *converter) value(node *yaml.Node, depth int) (any, error) {
+	if depth > MaxDepth {
+		return nil, tooDeep(c.file, node.Line)
+	}
+	if c.alias != nil {
+		c.aliasValues++
+		c.aliasBytes += len(node.Value)
+		if c.aliasValues > MaxAliasValues || c.aliasBytes > MaxAliasBytes {
+			return nil, fault.TooLarge.Errorf("%s:%d: aliases expand to more than %d values or %d MiB",
+				c.file, c.alias.Line, MaxAliasValues, MaxAliasBytes>>20)
+		}
+	}
+	switch node.Kind {
+	case yaml.MappingNode:
+		return c.mapping(node, depth+1)
+	case yaml.SequenceNode:
+		return c.sequence(node, depth+1)
+	case yaml.AliasNode:
+		if c.alias == nil {
+			c.alias = node
+			defer func() { c.alias = nil }()
+		}
+		return c.value(node.Alias, depth)
+	default:
+		return c.scalar(node)
+	}
+}
+
+func (c *converter) sequence(node *yaml.Node, depth int) ([]any, error) {
+	items := make([]any, len(node.Content))
+	for i, child := range node.Content {
+		var err error
+		if items[i], err = c.value(child, depth); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) {
+	fields := make(map[string]any, len(node.Content)/2)
+	var merges []*yaml.Node
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		keyNode, valueNode := node.Content[i], node.Content[i+1]
+		if isMergeKey(keyNode) {
+			merges = append(merges, valueNode)
+			continue
+		}
+		key, err := c.key(keyNode, depth)
+		if err != nil {
+			return nil, err
+		}
+		value, err := c.value(valueNode, depth)
+		if err != nil {
+			return nil, err
+		}
+		// kubectl would keep the second, and so lose a whole object to a forgotten "---".
+		if earlier, repeated := fields[key]; repeated && !reflect.DeepEqual(earlier, value) {
+			return nil, invalid(c.file, keyNode.Line, "the key %q appears twice, with different values", key)
+		}
+		fields[key] = value
+	}
+	for _, merge := range merges {
+		if err := c.merge(fields, merge, depth); err != nil {
+			return nil, err
+		}
+	}
+	return fields, nil
+}
+
+func isMergeKey(node *yaml.Node) bool {
+	return node.Tag == "!!merge" && node.Value == "<<"
+}
+
+func (c *converter) key(node *yaml.Node, depth int) (string, error) {
+	key, err := c.value(node, depth)
+	if err != nil {
+		return "", err
+	}
+	switch key := key.(type) {
+	case string:
+		return key, nil
+	case nil, map[string]any, []any:
+		return "", invalid(c.file, node.Line, `a key must be text; quote a value that starts with "{{"`)
+	default:
+		return fmt.Sprint(key), nil
+	}
+}
+
+// merge adds the fields that a "<<" key brings, where none is set already.
+func (c *converter) merge(fields map[string]any, node *yaml.Node, depth int) error {
+	value, err := c.value(node, depth)
+	if err != nil {
+		return err
+	}
+	sources, isList := value.([]any)
+	if !isList {
+		sources = []any{value}
+	}
+	for _, source := range sources {
+		merged, isMap := source.(map[string]any)
+		if !isMap {
+			return invalid(c.file, node.Line, `"<<" takes a map or a list of maps`)
+		}
+		for key, value := range merged {
+			if _, set := fields[key]; !set {
+				fields[key] = value
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+// Package document reads YAML and JSON, however they were saved, into
+// unstructured values that remember their file and line.
+//
+// Scalars are typed as kubectl types them. A value is a map[string]any, []any,
+// string, bool, nil, int64 or float64, or a json.Number when neither kind of
+// number would keep its digits.
+package document
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"postern.dev/postern/internal/fault"
+)
+
+// Limits on one file.
+const (
+	MaxBytes     = 32 << 20
+	MaxDocuments = 20_000
+	MaxDepth     = 200
+	// MaxAliasValues and MaxAliasBytes bound what YAML aliases expand to, all
+	// of them together.
+	MaxAliasValues = 100_000
+	MaxAliasBytes  = 8 << 20
+)
+
+// A Document is one value of a file.
+type Document struct {
+	File  string
+	Line  int
+	Value any
+
+	node *yaml.Node
+}
+
+// Parse reads every document of a YAML or JSON stream, skipping empty ones. An
+// unquoted {{ name }} is read as text. The file is only named, never opened.
+func Parse(file string, data []byte) ([]Document, error) {
+	return parse(&converter{file: file, wordBooleans: true}, data)
+}
+
+// ParseYAML12 is Parse for files that kubectl never sees, such as a bundle's
+// data: yes, no, on and off are strings.
+func ParseYAML12(file string, data []byte) ([]Document, error) {
+	return parse(&converter{file: file}, data)
+}
+
+func parse(c *converter, data []byte) ([]Document, error) {
+	text, err := Text(c.file, data)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := parseNodes(c.file, text)
+	if err != nil {
+		return nil, err
+	}
+	docs := make([]Document, 0, len(roots))
+	for _, root := range roots {
+		value, err := c.value(root, 0)
+		if err != nil {
+			return nil, err
+		}
+		if value != nil {
+			docs = append(docs, Document{File: c.file, Line: root.Line, Value: value, node: root})
+		}
+	}
+	return docs, nil
+}
+
+func parseNodes(file string, text []byte) ([]*yaml.Node, error) {
+	if !startsLikeJSON(text) {
+		return parseYAML(file, text)
+	}
+	roots, jsonErr := parseJSON(file, text)
+	if jsonErr == nil || fault.KindOf(jsonErr) == fault.TooLarge {
+		return roots, jsonErr
+	}
+	// Flow-style YAML starts with a bracket too.
+	roots, err := parseYAML(file, text)
+	if err != nil && strings.HasSuffix(strings.ToLower(file), ".json") {
+		return nil, jsonErr
+	}
+	return roots, err
+}
+
+// Position is "file:line".
+func (d Document) Position() string {
+	return d.File + ":" + strconv.Itoa(d.Line)
+}
+
+// Errorf reports bad input at the start of the document.
+func (d Document) Errorf(format string, args ...any) error {
+	return invalid(d.File, d.Line, format, args...)
+}
+
+func invalid(file string, line int, format string, args ...any) error {
+	return fault.Invalid.Errorf("%s:%d: %w", file, line, fmt.Errorf(format, args...))
+}
+
+func tooManyDocuments(file string, line int) error {
+	return fault.TooLarge.Errorf("%s:%d: more than %d documents in one file", file, line, MaxDocuments)
+}
+
+func tooDeep(file string, line int) error {
+	return fault.TooLarge.Errorf("%s:%d: nested more than %d levels deep", file, line, MaxDepth)
+}

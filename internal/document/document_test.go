@@ -1,0 +1,205 @@
+package document_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	kubectlyaml "sigs.k8s.io/yaml"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+)
+
+const clean = `apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: web
+  labels:
+    example.com/team: shop
+data:
+  greeting: |
+    héllo
+    world 🌍
+`
+
+func parseOne(t *testing.T, text string) document.Document {
+	t.Helper()
+	docs, err := document.Parse("a.yaml", []byte(text))
+	if err != nil || len(docs) != 1 {
+		t.Fatalf("got %d documents and %v, want one", len(docs), err)
+	}
+	return docs[0]
+}
+
+func TestEveryWayOfSavingReadsTheSame(t *testing.T) {
+	want := parseOne(t, clean).Value
+	encode := func(e encoding.Encoding) string {
+		text, err := e.NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return text
+	}
+	tabbed, err := json.MarshalIndent(want, "", "\t")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"BOM":             "\uFEFF" + clean,
+		"joined files":    "---\n\uFEFF" + clean,
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16LE":        encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16BE":        encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
+		"UTF-16, no mark": encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
+		"UTF-32":          encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
+		"empty documents": "---\n# nothing\n---\n" + clean + "---\n...\n",
+		"JSON with tabs":  string(tabbed),
+		"JSON escapes":    strings.NewReplacer("/", `\/`, "🌍", `\ud83c\udf0d`).Replace(string(tabbed)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			if diff := cmp.Diff(want, parseOne(t, text).Value); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestScalarsAreTypedAsKubectlTypesThem(t *testing.T) {
+	for scalar := range strings.FieldsSeq(`yes No on OFF y "yes" ~ null 0644 0o17 0x1F 0b11 1_000 089 +1 -0 1.0 1.5 .5 1. 1e3 1e-3 1e10234
+		8202758 8611686018427387904 2027-01-01 1:30 1.2.3 500m + . = {on:1} {1:a} [a,b]`) {
+		text := "v: " + strings.ReplaceAll(scalar, ":a", ": a")
+		asJSON, err := kubectlyaml.YAMLToJSON([]byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var want any
+		if err := utiljson.Unmarshal(asJSON, &want); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, parseOne(t, text).Value); diff != "" {
+			t.Errorf("%s: %s", scalar, diff)
+		}
+	}
+}
+
+func TestValues(t *testing.T) {
+	for text, want := range map[string]string{
+		`[18446744073709551615, 100000000000000000000000, 0.12345678901234567890]`: `[18446744073709551615,100000000000000000000000,0.12345678901234567890]`,
+		`a: {{ postern.sha }}`:                              `{"a":"{{ postern.sha }}"}`,
+		`a: [{{postern.pr | int}}, x-{{ postern.pr }}]`:     `{"a":["{{postern.pr | int}}","x-{{ postern.pr }}"]}`,
+		`{{ postern.pr }}: "{{pod}} {{ $labels.x }} ${X}"`:  `{"{{ postern.pr }}":"{{pod}} {{ $labels.x }} ${X}"}`,
+		"a: &a {x: 1, z: 2}\nb: {z: 3, <<: *a}":             `{"a":{"x":1,"z":2},"b":{"x":1,"z":3}}`,
+		"{a: !!str 1, b: !!int '2', c: !!binary aGk=, d: }": `{"a":"1","b":2,"c":"hi","d":null}`,
+		"a: 1\na: 1": `{"a":1}`,
+	} {
+		if got, err := json.Marshal(parseOne(t, text).Value); err != nil || string(got) != want {
+			t.Errorf("%s: got %s, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func TestYAML12KeepsWords(t *testing.T) {
+	docs, err := document.ParseYAML12("data.yaml", []byte("on: [no, true]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(map[string]any{"on": []any{"no", true}}, docs[0].Value); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestListsBecomeTheirItems(t *testing.T) {
+	objects, err := document.Objects("a.json", []byte(`{"apiVersion": "v1", "kind": "List", "items": [
+		{"apiVersion": "v1", "kind": "Service"},
+		{"apiVersion": "v1", "kind": "PodList", "items": [
+			{}]}]}
+		{"apiVersion": "v1", "kind": "List"}
+		[{"apiVersion": "example.com/v1", "kind": "AllowList"}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, object := range objects {
+		got = append(got, object.Position()+" "+object.Object().GetKind())
+	}
+	if diff := cmp.Diff([]string{"a.json:2 Service", "a.json:4 Pod", "a.json:6 AllowList"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestLineOfField(t *testing.T) {
+	doc := parseOne(t, "---\n"+clean+"items:\n- a\n- image: b\n")
+	for field, want := range map[string]int{
+		"":                                   2,
+		"metadata.name":                      5,
+		"metadata.missing.deeper":            4,
+		"metadata.labels[example.com/team]":  7,
+		"/metadata/labels/example.com~1team": 7,
+		"items[1].image":                     14,
+		"items[9]":                           12,
+	} {
+		if got := doc.LineOfField(field); got != want {
+			t.Errorf("%q: got line %d, want %d", field, got, want)
+		}
+	}
+}
+
+func TestBadInputNamesFileAndLine(t *testing.T) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
+	for i := range 9 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
+	}
+	for _, test := range []struct {
+		text, want string
+		kind       fault.Kind
+	}{
+		{"a: 1\nb: c: d\n", "a.yaml:2: invalid YAML: mapping values are not allowed in this context", fault.Invalid},
+		{"a: 1\nb: [c\n", "a.yaml:2: invalid YAML: did not find expected ',' or ']'", fault.Invalid},
+		{"a:\n  b: 1\n  c:\n    d: 1\n   e: 1\nf: 1\n", "a.yaml:5: invalid YAML: did not find expected key", fault.Invalid},
+		{"a:\n\tb: 1\n", "a.yaml:2: invalid YAML: indented with a tab; YAML needs spaces", fault.Invalid},
+		{"a: 1\nb: *hunter2\n", `a.yaml:2: invalid YAML: an alias names no anchor; quote a value that starts with "*"`, fault.Invalid},
+		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed", fault.Invalid},
+		{"a: 1\nb: caf\xe9\n", "a.yaml:2: not UTF-8 or UTF-16 text; save the file as UTF-8", fault.Invalid},
+		{"kind: A\nkind: B\n", `a.yaml:2: the key "kind" appears twice, with different values`, fault.Invalid},
+		{"a: {{ .Values.x }}\n", `a.yaml:1: a key must be text; quote a value that starts with "{{"`, fault.Invalid},
+		{"\n---\napiVersion: v1\n", "a.yaml:3: the object has no kind", fault.Invalid},
+		{"hello\n", "a.yaml:1: not a Kubernetes object: expected a map with apiVersion and kind", fault.Invalid},
+		{"{\n\"a\": 1\n\"b\": 2}", `a.json:3: invalid JSON: invalid character '"' after object key:value pair`, fault.Invalid},
+		{"{\n\"a\": [", "a.json:2: invalid JSON: the file ends too early", fault.Invalid},
+		{bomb, "a.yaml:5: aliases expand to more than 100000 values or 8 MiB", fault.TooLarge},
+		{"a: &a [*a]", "a.yaml:1: nested more than 200 levels deep", fault.TooLarge},
+		{strings.Repeat("[", 300), "a.json:1: nested more than 200 levels deep", fault.TooLarge},
+		{strings.Repeat("{}", document.MaxDocuments+1), "a.json:1: more than 20000 documents in one file", fault.TooLarge},
+		{strings.Repeat(" ", document.MaxBytes+1), "a.yaml: larger than 32 MiB", fault.TooLarge},
+	} {
+		file, _, _ := strings.Cut(test.want, ":")
+		_, err := document.Objects(file, []byte(test.text))
+		if err == nil || err.Error() != test.want || fault.KindOf(err) != test.kind {
+			t.Errorf("got %v, want %s", err, test.want)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{clean, `{"a": [1.5, null]} {}`, "a: &a {b: 1}\nc: {<<: *a}", "\xff\xfea\x00", "a: {{ postern.pr }}"} {
+		f.Add([]byte(seed), "metadata.labels[a]")
+	}
+	f.Fuzz(func(t *testing.T, data []byte, field string) {
+		docs, err := document.Parse("a.yaml", data)
+		if err != nil && !strings.HasPrefix(err.Error(), "a.yaml:") {
+			t.Errorf("the error names no file: %v", err)
+		}
+		for _, doc := range document.Flatten(docs) {
+			if _, err := json.Marshal(doc.Value); err != nil || doc.LineOfField(field) < 1 {
+				t.Errorf("%s is not JSON with a line: %v", doc.Position(), err)
+			}
+		}
+	})
+}

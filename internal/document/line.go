@@ -1,0 +1,85 @@
+package document
+
+import (
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxMergeDepth bounds the search through maps that merge maps that merge maps.
+const maxMergeDepth = 4
+
+// LineOf returns the line of a field, given its keys and list indexes. For a
+// field that the file lacks it returns the line of the nearest parent.
+func (d Document) LineOf(path ...string) int {
+	line, node := d.Line, d.node
+	for _, segment := range path {
+		next, child := step(node, segment, 0)
+		if child == nil {
+			break
+		}
+		line, node = next, child
+	}
+	return line
+}
+
+// LineOfField is LineOf for a path as Kubernetes prints one, such as
+// spec.containers[0].image or metadata.labels[example.com/team], or for a JSON
+// Pointer.
+func (d Document) LineOfField(field string) int {
+	return d.LineOf(splitField(field)...)
+}
+
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
+
+func splitField(field string) []string {
+	var path []string
+	if pointer, ok := strings.CutPrefix(field, "/"); ok {
+		for segment := range strings.SplitSeq(pointer, "/") {
+			path = append(path, pointerEscapes.Replace(segment))
+		}
+		return path
+	}
+	for field != "" {
+		var segment string
+		if inside, bracketed := strings.CutPrefix(field, "["); bracketed {
+			segment, field, _ = strings.Cut(inside, "]")
+			segment = strings.Trim(segment, `"'`)
+		} else if end := strings.IndexAny(field, ".["); end >= 0 {
+			segment, field = field[:end], field[end:]
+		} else {
+			segment, field = field, ""
+		}
+		if field = strings.TrimPrefix(field, "."); segment != "" {
+			path = append(path, segment)
+		}
+	}
+	return path
+}
+
+// step finds a child of a node, and the line of its key.
+func step(node *yaml.Node, segment string, merges int) (int, *yaml.Node) {
+	if node == nil || merges > maxMergeDepth {
+		return 0, nil
+	}
+	switch node.Kind {
+	case yaml.AliasNode:
+		return step(node.Alias, segment, merges)
+	case yaml.SequenceNode:
+		if i, err := strconv.Atoi(segment); err == nil && i >= 0 && i < len(node.Content) {
+			return node.Content[i].Line, node.Content[i]
+		}
+	case yaml.MappingNode:
+		var merged *yaml.Node
+		for i := 0; i+1 < len(node.Content); i += 2 {
+			if key := node.Content[i]; isMergeKey(key) {
+				merged = node.Content[i+1]
+			} else if key.Value == segment {
+				return key.Line, node.Content[i+1]
+			}
+		}
+		return step(merged, segment, merges+1)
+	}
+	return 0, nil
+}
