@@ -1,6 +1,8 @@
 # METADATA
 # title: AppArmor stays on
 # description: An AppArmor profile, set by field or by annotation, must be `RuntimeDefault` or `Localhost`.
+# custom:
+#   name: baseline/apparmor
 package builtin.baseline.apparmor
 
 import data.builtin.lib.finding

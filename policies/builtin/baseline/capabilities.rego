@@ -1,6 +1,8 @@
 # METADATA
 # title: Only the default capabilities
 # description: A container may add only the capabilities that runtimes grant anyway, and not `NET_RAW`.
+# custom:
+#   name: baseline/capabilities
 package builtin.baseline.capabilities
 
 import data.builtin.lib.finding

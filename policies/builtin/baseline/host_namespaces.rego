@@ -1,6 +1,8 @@
 # METADATA
 # title: No host namespaces
 # description: A pod may not share the node's network, processes or IPC.
+# custom:
+#   name: baseline/host-namespaces
 package builtin.baseline.host_namespaces
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: No hostPath volumes
 # description: A pod may not mount the node's files.
+# custom:
+#   name: baseline/host-path
 package builtin.baseline.host_path
 
 import data.builtin.lib.finding

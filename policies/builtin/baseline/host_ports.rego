@@ -1,6 +1,8 @@
 # METADATA
 # title: No host ports
 # description: A container may not listen on a port of the node.
+# custom:
+#   name: baseline/host-ports
 package builtin.baseline.host_ports
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: Probes and hooks stay in the pod
 # description: A probe or lifecycle hook may not set `host`, which makes the kubelet call another address.
+# custom:
+#   name: baseline/host-probes
 package builtin.baseline.host_probes
 
 import data.builtin.lib.finding

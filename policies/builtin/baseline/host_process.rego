@@ -1,6 +1,8 @@
 # METADATA
 # title: No Windows host processes
 # description: A HostProcess container runs directly on a Windows node.
+# custom:
+#   name: baseline/host-process
 package builtin.baseline.host_process
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: No privileged containers
 # description: A privileged container has every capability and sees the node's devices.
+# custom:
+#   name: baseline/privileged
 package builtin.baseline.privileged
 
 import data.builtin.lib.finding

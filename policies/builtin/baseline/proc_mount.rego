@@ -1,6 +1,8 @@
 # METADATA
 # title: /proc stays masked
 # description: "`procMount` must be `Default`, unless the pod is in a user namespace."
+# custom:
+#   name: baseline/proc-mount
 package builtin.baseline.proc_mount
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: Seccomp is not turned off
 # description: A seccomp profile, where one is set, must be `RuntimeDefault` or `Localhost`.
+# custom:
+#   name: baseline/seccomp
 package builtin.baseline.seccomp
 
 import data.builtin.lib.finding

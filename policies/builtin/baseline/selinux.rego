@@ -1,6 +1,8 @@
 # METADATA
 # title: No custom SELinux labels
 # description: The SELinux type must be one of the container types, and the user and role must be unset.
+# custom:
+#   name: baseline/selinux
 package builtin.baseline.selinux
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: Only safe sysctls
 # description: A pod may set only the sysctls that cannot affect the node or other pods.
+# custom:
+#   name: baseline/sysctls
 package builtin.baseline.sysctls
 
 import data.builtin.lib.finding

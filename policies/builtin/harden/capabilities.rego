@@ -1,6 +1,8 @@
 # METADATA
 # title: Drop all capabilities
 # description: Sets `capabilities.drop` to `[ALL]` where it is unset or empty, except on Windows.
+# custom:
+#   name: harden/capabilities
 package builtin.harden.capabilities
 
 import data.builtin.lib.edit

@@ -1,6 +1,8 @@
 # METADATA
 # title: Turn privilege escalation off
 # description: Sets `allowPrivilegeEscalation` to false where it is unset, except on Windows and in privileged containers.
+# custom:
+#   name: harden/privilege-escalation
 package builtin.harden.privilege_escalation
 
 import data.builtin.lib.edit

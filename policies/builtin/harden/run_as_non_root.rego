@@ -1,6 +1,8 @@
 # METADATA
 # title: Run as non-root
 # description: Sets `runAsNonRoot` to true where neither container nor pod sets it, except for user 0 and in a user namespace.
+# custom:
+#   name: harden/run-as-non-root
 package builtin.harden.run_as_non_root
 
 import data.builtin.lib.edit

@@ -1,6 +1,8 @@
 # METADATA
 # title: Use the runtime's seccomp profile
 # description: Sets the seccomp profile to `RuntimeDefault` where neither container nor pod sets one, except on Windows.
+# custom:
+#   name: harden/seccomp
 package builtin.harden.seccomp
 
 import data.builtin.lib.edit

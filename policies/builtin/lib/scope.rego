@@ -2,6 +2,7 @@
 # scope: subpackages
 # description: Every built-in rule sees Pods, their ephemeral containers, and each kind that holds a pod template.
 # custom:
+#   category: Pod Security
 #   ratchet: true
 #   match:
 #     groups: ["", apps, batch]

@@ -1,6 +1,8 @@
 # METADATA
 # title: All capabilities are dropped
 # description: Every container must drop `ALL`, and may add only `NET_BIND_SERVICE`. Windows pods are exempt.
+# custom:
+#   name: restricted/capabilities
 package builtin.restricted.capabilities
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: No privilege escalation
 # description: Every container must set `allowPrivilegeEscalation` to false. Windows pods are exempt.
+# custom:
+#   name: restricted/privilege-escalation
 package builtin.restricted.privilege_escalation
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: /proc always stays masked
 # description: "`procMount` must be `Default`, even in a user namespace."
+# custom:
+#   name: restricted/proc-mount
 package builtin.restricted.proc_mount
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: Containers run as non-root
 # description: "`runAsNonRoot` must be true on the pod or on every container, and false nowhere. Pods in a user namespace are exempt."
+# custom:
+#   name: restricted/run-as-non-root
 package builtin.restricted.run_as_non_root
 
 import data.builtin.lib.finding

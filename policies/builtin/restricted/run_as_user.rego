@@ -1,6 +1,8 @@
 # METADATA
 # title: No user 0
 # description: "`runAsUser` must not be 0. Pods in a user namespace are exempt."
+# custom:
+#   name: restricted/run-as-user
 package builtin.restricted.run_as_user
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: Seccomp is turned on
 # description: The pod or every container must set a seccomp profile, `RuntimeDefault` or `Localhost`. Windows pods are exempt.
+# custom:
+#   name: restricted/seccomp
 package builtin.restricted.seccomp
 
 import data.builtin.lib.finding

@@ -1,6 +1,8 @@
 # METADATA
 # title: Only safe volume types
 # description: A volume must be a `configMap`, `csi`, `downwardAPI`, `emptyDir`, `ephemeral`, `image`, `persistentVolumeClaim`, `projected` or `secret`.
+# custom:
+#   name: restricted/volumes
 package builtin.restricted.volumes
 
 import data.builtin.lib.finding
