@@ -1,0 +1,90 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/kubeclient"
+)
+
+// A Snapshot is what a cluster was seen to hold.
+type Snapshot map[Key]*unstructured.Unstructured
+
+// Add puts objects in, in place of earlier sightings.
+func (s Snapshot) Add(objects ...*unstructured.Unstructured) {
+	for _, object := range objects {
+		s[RefOf(object).Key()] = object
+	}
+}
+
+// Objects lists the snapshot by kind and name.
+func (s Snapshot) Objects() []*unstructured.Unstructured {
+	return slices.SortedFunc(maps.Values(s), func(a, b *unstructured.Unstructured) int {
+		return cmp.Or(cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+}
+
+// A Survey says what to look at.
+type Survey struct {
+	// Namespace is where namespaced kinds are listed. With none, they are left out.
+	Namespace string
+	Types     []Type
+	// Whole picks the kinds of which more than metadata is needed. Nil picks none.
+	Whole func(schema.GroupKind) bool
+}
+
+// Observe lists each kind once, in parallel: everything in the namespace, and
+// what has the owner's labels at cluster scope. A kind that is not served is empty.
+func (a *Applier) Observe(ctx context.Context, survey Survey) (Snapshot, error) {
+	lists := make([][]*unstructured.Unstructured, len(survey.Types))
+	failures := make([]error, len(survey.Types))
+	_ = Each(survey.Types, func(index int, t Type) error {
+		lists[index], failures[index] = a.list(ctx, survey, t)
+		return nil
+	})
+	snapshot := Snapshot{}
+	for index, err := range failures {
+		// The first is enough: one cause tends to fail them all.
+		if err != nil && !isAbsent(err) {
+			return nil, fmt.Errorf("list %s objects: %w", survey.Types[index].Kind, err)
+		}
+		snapshot.Add(lists[index]...)
+	}
+	return snapshot, nil
+}
+
+func (a *Applier) list(ctx context.Context, survey Survey, t Type) ([]*unstructured.Unstructured, error) {
+	resource, err := a.client.Resolve(ctx, t.GroupVersionKind())
+	if err != nil || (resource.Namespaced && survey.Namespace == "") {
+		return nil, err
+	}
+	var options kubeclient.ListOptions
+	if !resource.Namespaced {
+		options.LabelSelector = labels.Set(a.owner.Labels).String()
+	}
+	if survey.Whole != nil && survey.Whole(t.GroupKind()) {
+		return kubeclient.For[*unstructured.Unstructured](a.client, resource).In(survey.Namespace).Collect(ctx, options)
+	}
+	partials, err := kubeclient.For[*metav1.PartialObjectMetadata](a.client, resource).In(survey.Namespace).Collect(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*unstructured.Unstructured, len(partials))
+	for index, partial := range partials {
+		metadata, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&partial.ObjectMeta)
+		if err != nil {
+			return nil, err
+		}
+		objects[index] = &unstructured.Unstructured{Object: map[string]any{"apiVersion": t.APIVersion, "kind": t.Kind, "metadata": metadata}}
+	}
+	return objects, nil
+}

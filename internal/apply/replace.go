@@ -1,0 +1,90 @@
+package apply
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/fault"
+)
+
+// mustRunAgain reports whether a Job has to be replaced to do its work anew.
+func mustRunAgain(object Object, live *unstructured.Unstructured, options Options) bool {
+	if object.GroupKind() != jobKind {
+		return false
+	}
+	changed := annotation(live, specHashAnnotation) != annotation(object.body, specHashAnnotation)
+	return changed || (options.RetryFailed && IsFailedJob(live))
+}
+
+// IsFailedJob reports whether a live object is a Job that has given up.
+func IsFailedJob(live *unstructured.Unstructured) bool {
+	if live == nil || RefOf(live).GroupKind() != jobKind {
+		return false
+	}
+	conditions, _, _ := unstructured.NestedSlice(live.Object, "status", "conditions")
+	return slices.ContainsFunc(conditions, func(item any) bool {
+		condition, _ := item.(map[string]any)
+		return (condition["type"] == "Failed" || condition["type"] == "FailureTarget") && condition["status"] == "True"
+	})
+}
+
+// checkReplaceable decides what a refused update means. If the same object
+// would be accepted as a new one, only the change was at fault.
+func (a *Applier) checkReplaceable(ctx context.Context, object Object, refusal error) error {
+	if err := a.checkAsNew(ctx, object); err != nil {
+		return err
+	}
+	if mayHoldData(object.Type) && annotation(object.body, ReplaceAnnotation) != "true" {
+		return fault.Conflict.Errorf("it cannot be changed in place, and replacing it could lose data; "+
+			"to allow that, annotate it %s: \"true\" (%s)", ReplaceAnnotation, firstLine(refusal.Error()))
+	}
+	return nil
+}
+
+// checkAsNew rehearses a create, so that nothing is deleted for a successor that would be refused.
+func (a *Applier) checkAsNew(ctx context.Context, object Object) error {
+	objects, err := collection(ctx, a.client.DryRun(), object.Ref)
+	if err != nil {
+		return err
+	}
+	_, err = objects.Strict().Create(ctx, object.body)
+	// The predecessor's name, and its share of a quota, will be free by then.
+	if apierrors.IsAlreadyExists(err) || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")) {
+		return nil
+	}
+	return err
+}
+
+func (a *Applier) replace(ctx context.Context, object Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if err := a.Delete(ctx, live); err != nil {
+		return nil, err
+	}
+	remaining, err := a.Get(ctx, object.Ref)
+	if err != nil {
+		return nil, err
+	}
+	if remaining != nil {
+		return nil, ErrTerminating
+	}
+	return a.write(ctx, a.client, object, nil)
+}
+
+// mayHoldData is true of all but the kinds that are known to be made whole by their manifest.
+func mayHoldData(t Type) bool {
+	switch t.GroupKind().String() {
+	case "ConfigMap", "Secret", "Service", "Pod", "ReplicationController", "LimitRange", "ResourceQuota",
+		"Deployment.apps", "DaemonSet.apps", "ReplicaSet.apps", "Job.batch", "CronJob.batch",
+		"RoleBinding.rbac.authorization.k8s.io", "ClusterRoleBinding.rbac.authorization.k8s.io":
+		return false
+	}
+	return true
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
