@@ -1,0 +1,69 @@
+package programs
+
+// Program is something that the sandbox, a test or a developer's task runs.
+type Program struct {
+	Name string
+
+	aliases []string // other names that it has on PATH
+	conda   []string // the conda-forge packages that provide it
+	python  string   // "module:function", to be called instead of conda-forge's launcher
+
+	goModule, goVersion string
+	goPackage           string // the main package, within goModule
+	controlPlane        bool   // compiled from the embedded go.mod, for `go install` cannot
+	compileTime         string // roughly, on two cores
+}
+
+const kubernetesVersion = "v1.37.2" // as in controlplane.mod
+
+// The control plane.
+var (
+	Etcd = Program{
+		Name: "etcd", conda: []string{"etcd"},
+		goModule: "go.etcd.io/etcd/server/v3", goVersion: kubernetesVersion, controlPlane: true, compileTime: "2 minutes",
+	}
+	APIServer = Program{
+		Name: "kube-apiserver", conda: []string{"kubernetes-server>=1.34"},
+		goModule: "k8s.io/kubernetes", goVersion: kubernetesVersion, goPackage: "cmd/kube-apiserver", controlPlane: true, compileTime: "2 to 8 minutes",
+	}
+	ControllerManager = Program{
+		Name: "kube-controller-manager", conda: APIServer.conda,
+		goModule: "k8s.io/kubernetes", goVersion: kubernetesVersion, goPackage: "cmd/kube-controller-manager", controlPlane: true, compileTime: "8 minutes",
+	}
+)
+
+// What the tests run beside it.
+var (
+	Redis          = Program{Name: "redis-server", conda: []string{"redis-server"}}
+	Kubectl        = Program{Name: "kubectl", conda: []string{"kubernetes-client"}}
+	Helm           = Program{Name: "helm", conda: []string{"kubernetes-helm"}}
+	CfnLint        = Program{Name: "cfn-lint", conda: []string{"cfn-lint", "python=3.12"}, python: "cfnlint.runner:main"}
+	Chromium       = Program{Name: "chromium", aliases: []string{"chromium-browser", "google-chrome"}}
+	LambdaEmulator = Program{
+		Name:     "aws-lambda-rie",
+		goModule: "github.com/aws/aws-lambda-runtime-interface-emulator", goVersion: "v0.0.0-20261030222936-bef5c4ba774d", goPackage: "cmd/aws-lambda-rie", compileTime: "a minute",
+	}
+	Kro = Program{
+		Name:     "kro-controller",
+		goModule: "github.com/kubernetes-sigs/kro", goVersion: "v0.9.4", goPackage: "cmd/controller", compileTime: "5 minutes",
+	}
+)
+
+// GolangciLint is pinned, so that a new release cannot fail an old commit.
+var GolangciLint = Program{
+	Name: "golangci-lint", conda: []string{"golangci-lint=2.12.2"},
+	goModule: "github.com/golangci/golangci-lint/v2", goVersion: "v2.12.2", goPackage: "cmd/golangci-lint", compileTime: "4 minutes",
+}
+
+// OPA is at the version that Postern embeds.
+var OPA = Program{Name: "opa", goModule: "github.com/open-policy-agent/opa", goVersion: "v1.23.3", compileTime: "3 minutes"}
+
+// Named returns the program of that name.
+func Named(name string) (Program, bool) {
+	for _, p := range []Program{Etcd, APIServer, ControllerManager, Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, GolangciLint, OPA} {
+		if p.Name == name {
+			return p, true
+		}
+	}
+	return Program{}, false
+}
