@@ -1,0 +1,76 @@
+package plan
+
+import (
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Options say what environment to plan. They are the operator's, and trusted;
+// the objects are not. Only Namespace is required.
+//
+// Labels, Annotations, Images, Patches, Host, Expose and Extra take variables.
+type Options struct {
+	Namespace string
+	Variables Variables
+
+	// Labels and Annotations go on the namespace and on every object in it.
+	Labels      map[string]string
+	Annotations map[string]string
+	// NamespaceLabels go on the namespace alone.
+	NamespaceLabels map[string]string
+
+	// Scope says whether a cluster serves a kind, and where. It is not asked
+	// about kinds that the plan itself defines. If it is nil, Kubernetes' own
+	// kinds come from a table and all others are taken to be namespaced.
+	Scope func(schema.GroupVersionKind) (Scope, error)
+	// AllowedKinds adds to DefaultKinds. Each is Kind.group, or a bare Kind,
+	// which stands for that kind in any group.
+	AllowedKinds []string
+	// Grantable is the most that a Role may grant. Nil means DefaultGrantable.
+	Grantable []rbacv1.PolicyRule
+
+	// Images maps an image's name, without tag or digest, to the image to run.
+	Images map[string]string
+	// ImagePullSecrets are added to every pod.
+	ImagePullSecrets []string
+	Patches          []Patch
+
+	// Host replaces the host names of Ingresses and routes.
+	Host   string
+	Expose *Expose
+
+	// Extra objects, such as a ResourceQuota, are added whatever their kind.
+	Extra []Object
+	// CopiedSecrets are names that the objects may refer to but not take.
+	CopiedSecrets []string
+
+	// Shared holds CRDs, kro definitions and singletons. The kinds that it
+	// defines are allowed. Its namespaced objects go to SharedNamespace.
+	Shared          []Object
+	SharedNamespace string
+}
+
+// A Patch edits the objects of one kind.
+type Patch struct {
+	// Kind is Kind or Kind.group.
+	Kind string `json:"kind"`
+	// Name picks one object. Without it, all of the kind are patched.
+	Name string `json:"name,omitempty"`
+	// Merge is a strategic merge patch for Kubernetes' own workloads, Services
+	// and service accounts, and a JSON merge patch for other kinds.
+	Merge map[string]any `json:"merge,omitempty"`
+	// Ops is a JSON Patch, applied after Merge.
+	Ops []map[string]any `json:"ops,omitempty"`
+}
+
+// Expose turns LoadBalancer Services into ClusterIP, and puts one Service
+// behind a generated Ingress at Options.Host.
+type Expose struct {
+	Service string `json:"service"`
+	// Port is one of the Service's ports. The default is its first.
+	Port         int32             `json:"port,omitempty"`
+	IngressClass string            `json:"ingressClass,omitempty"`
+	Annotations  map[string]string `json:"annotations,omitempty"`
+	// TLSSecret names the Secret that holds the host's certificate.
+	TLSSecret string `json:"tlsSecret,omitempty"`
+}

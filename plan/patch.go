@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+)
+
+// mergeSchemas holds the types whose lists merge by a key, such as a container's name.
+var mergeSchemas = map[schema.GroupKind]runtime.Object{
+	{Kind: "Pod"}:                        &corev1.Pod{},
+	{Kind: "ReplicationController"}:      &corev1.ReplicationController{},
+	{Kind: "Service"}:                    &corev1.Service{},
+	{Kind: "ServiceAccount"}:             &corev1.ServiceAccount{},
+	{Group: "apps", Kind: "DaemonSet"}:   &appsv1.DaemonSet{},
+	{Group: "apps", Kind: "Deployment"}:  &appsv1.Deployment{},
+	{Group: "apps", Kind: "ReplicaSet"}:  &appsv1.ReplicaSet{},
+	{Group: "apps", Kind: "StatefulSet"}: &appsv1.StatefulSet{},
+	{Group: "batch", Kind: "CronJob"}:    &batchv1.CronJob{},
+	{Group: "batch", Kind: "Job"}:        &batchv1.Job{},
+}
+
+func (p *planner) applyPatches() {
+	for i, patch := range p.Patches {
+		matched := false
+		for _, it := range p.items {
+			if !matchesKind(patch.Kind, it.gvk) || patch.Name != "" && patch.Name != it.name {
+				continue
+			}
+			matched = true
+			if err := p.applyPatch(it, patch); err != nil {
+				p.invalid(it, "", "patches[%d]: %v", i, err)
+			} else if p.identify(it) {
+				p.changed(it, "", "patched by patches[%d]", i)
+			}
+		}
+		// Not an error: a pull request may remove the object.
+		if !matched {
+			p.changes = append(p.changes, Change{
+				Object:  patch.Kind + "/" + cmp.Or(patch.Name, "*"),
+				Message: fmt.Sprintf("patches[%d] matches no object", i),
+			})
+		}
+	}
+}
+
+func (p *planner) applyPatch(it *item, patch Patch) error {
+	operations := make([]any, len(patch.Ops))
+	for i, operation := range patch.Ops {
+		operations[i] = operation
+	}
+	expanded, problem := p.expander.object(fields{"merge": patch.Merge, "ops": operations})
+	if problem != nil {
+		return problem
+	}
+	object, objectErr := json.Marshal(it.Content)
+	merge, mergeErr := json.Marshal(expanded["merge"])
+	ops, opsErr := json.Marshal(expanded["ops"])
+	if err := errors.Join(objectErr, mergeErr, opsErr); err != nil {
+		return err
+	}
+	object, err := mergePatch(it.gvk.GroupKind(), object, merge)
+	if err != nil {
+		return err
+	}
+	if object, err = jsonPatch(object, ops); err != nil {
+		return err
+	}
+	it.Content = nil
+	return utiljson.Unmarshal(object, &it.Content)
+}
+
+func mergePatch(kind schema.GroupKind, object, patch []byte) (merged []byte, err error) {
+	typed, known := mergeSchemas[kind]
+	if !known {
+		return jsonpatch.MergePatch(object, patch)
+	}
+	// The library panics on some ill-typed objects, such as a map for a container's name.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the object or the patch has a field of the wrong type")
+		}
+	}()
+	return strategicpatch.StrategicMergePatch(object, patch, typed)
+}
+
+func jsonPatch(object, ops []byte) ([]byte, error) {
+	patch, err := jsonpatch.DecodePatch(ops)
+	if err != nil {
+		return nil, err
+	}
+	options := jsonpatch.NewApplyOptions()
+	options.EnsurePathExistsOnAdd = true
+	return patch.ApplyWithOptions(object, options)
+}

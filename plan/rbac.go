@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// DefaultGrantable is what an environment's Roles may grant unless the options
+// say otherwise: enough to find peers, wait for a Job and elect a leader.
+func DefaultGrantable() []rbacv1.PolicyRule {
+	rule := func(group, resources, verbs string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs)}
+	}
+	const read, write = "get list watch", "get list watch create update patch delete"
+	return []rbacv1.PolicyRule{
+		rule("", "endpoints persistentvolumeclaims pods services", read),
+		rule("", "configmaps", write),
+		rule("", "events", read+" create patch"),
+		rule("apps", "daemonsets deployments replicasets statefulsets", read),
+		rule("batch", "cronjobs jobs", read),
+		rule("coordination.k8s.io", "leases", write),
+		rule("discovery.k8s.io", "endpointslices", read),
+	}
+}
+
+func (p *planner) confineRBAC(it *item) {
+	switch {
+	case it.trusted:
+	case it.is(rbacGroup, "Role", "ClusterRole"):
+		p.narrowRole(it)
+	case it.is(rbacGroup, "RoleBinding", "ClusterRoleBinding"):
+		p.confineBinding(it)
+	}
+}
+
+func (p *planner) narrowRole(it *item) {
+	const why = "aggregation reaches outside the environment"
+	p.remove(it, it.Content, "", "aggregationRule", why)
+	labels := mapAt(it.metadata(), "labels")
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if strings.HasPrefix(key, rbacGroup+"/aggregate-to-") {
+			p.remove(it, labels, "metadata.labels", key, why)
+		}
+	}
+	grantable := p.Grantable
+	if grantable == nil {
+		grantable = DefaultGrantable()
+	}
+	var kept []any
+	for i, written := range mapsAt(it.Content, "rules") {
+		field := fmt.Sprintf("rules[%d]", i)
+		var rule rbacv1.PolicyRule
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(written, &rule, true); err != nil {
+			p.invalid(it, field, "%v", err)
+			continue
+		}
+		narrowed := narrow(rule, grantable)
+		switch {
+		case len(narrowed) == 0:
+			p.changed(it, field, "removed: the blueprint lets Postern grant none of it")
+			continue
+		case len(rule.NonResourceURLs) == 0 && covers(narrowed, rule):
+			kept = append(kept, written)
+			continue
+		}
+		p.changed(it, field, "narrowed to what the blueprint lets Postern grant")
+		for _, part := range narrowed {
+			kept = append(kept, ruleFields(part))
+		}
+	}
+	if len(listAt(it.Content, "rules")) > 0 {
+		it.Content["rules"] = append([]any{}, kept...)
+	}
+}
+
+// narrow returns what a rule has in common with each grantable rule.
+func narrow(rule rbacv1.PolicyRule, grantable []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	var narrowed []rbacv1.PolicyRule
+	for _, grant := range grantable {
+		part := rbacv1.PolicyRule{
+			APIGroups:     common(rule.APIGroups, grant.APIGroups),
+			Resources:     common(rule.Resources, grant.Resources),
+			Verbs:         common(rule.Verbs, grant.Verbs),
+			ResourceNames: slices.Concat(rule.ResourceNames, grant.ResourceNames),
+		}
+		// No names means every name, and "*" is only a name.
+		if len(rule.ResourceNames) > 0 && len(grant.ResourceNames) > 0 {
+			if part.ResourceNames = both(rule.ResourceNames, grant.ResourceNames); len(part.ResourceNames) == 0 {
+				continue
+			}
+		}
+		if len(part.APIGroups) > 0 && len(part.Resources) > 0 && len(part.Verbs) > 0 {
+			narrowed = append(narrowed, part)
+		}
+	}
+	return narrowed
+}
+
+func common(asked, granted []string) []string {
+	switch {
+	case slices.Contains(granted, rbacv1.ResourceAll):
+		return asked
+	case slices.Contains(asked, rbacv1.ResourceAll):
+		return granted
+	}
+	return both(asked, granted)
+}
+
+func both(asked, granted []string) []string {
+	return slices.DeleteFunc(slices.Clone(granted), func(entry string) bool { return !slices.Contains(asked, entry) })
+}
+
+// covers reports whether narrowing a rule into parts lost nothing.
+func covers(parts []rbacv1.PolicyRule, rule rbacv1.PolicyRule) bool {
+	// A vast rule is not worth the search: its parts say the same.
+	const worthSearching = 1000
+	if len(rule.APIGroups)*len(rule.Resources)*len(rule.Verbs) > worthSearching {
+		return false
+	}
+	for _, group := range rule.APIGroups {
+		for _, resource := range rule.Resources {
+			for _, verb := range rule.Verbs {
+				if !slices.ContainsFunc(parts, func(part rbacv1.PolicyRule) bool {
+					return slices.Contains(part.APIGroups, group) && slices.Contains(part.Resources, resource) &&
+						slices.Contains(part.Verbs, verb) && slices.Equal(part.ResourceNames, rule.ResourceNames)
+				}) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+func ruleFields(rule rbacv1.PolicyRule) fields {
+	written := fields{}
+	for key, texts := range map[string][]string{"apiGroups": rule.APIGroups, "resources": rule.Resources, "verbs": rule.Verbs, "resourceNames": rule.ResourceNames} {
+		for _, text := range texts {
+			written[key] = append(listAt(written, key), text)
+		}
+	}
+	return written
+}
+
+func (p *planner) confineBinding(it *item) {
+	kind, name := textAt(it.Content, "roleRef", "kind"), textAt(it.Content, "roleRef", "name")
+	if find(p.items, rbacGroup, kind, name) == nil {
+		p.refuse(it, "roleRef", "%s %q is not one of this environment's Roles", kind, name)
+	}
+	for i, subject := range mapsAt(it.Content, "subjects") {
+		field := fmt.Sprintf("subjects[%d]", i)
+		kind, name, namespace := textAt(subject, "kind"), textAt(subject, "name"), textAt(subject, "namespace")
+		if kind != rbacv1.ServiceAccountKind || !p.sourceNamespaces[namespace] && find(p.items, "", kind, name) == nil {
+			p.refuse(it, field, "%s %q is not one of this environment's service accounts", kind, strings.TrimPrefix(namespace+"/"+name, "/"))
+			continue
+		}
+		p.replace(it, subject, field, "namespace", p.Namespace)
+	}
+}

@@ -1,0 +1,196 @@
+package plan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	variablePrefix = "postern."
+	// maxExpansion bounds the text that variables add to one plan.
+	maxExpansion = 8 << 20
+)
+
+var placeholder = regexp.MustCompile(`\{\{([^{}]*)\}\}`)
+
+// Variables fill in {{ postern.NAME }}. A value only ever becomes part of the
+// string that named it, unless that string is just {{ postern.NAME | int }}.
+// An unknown name is an error. Any other {{ ... }} stays as it is.
+type Variables struct {
+	Values map[string]string
+	// Bare also fills in {{ NAME }}, for the names in Values.
+	Bare bool
+}
+
+// Text fills in the variables of one string.
+func (v Variables) Text(template string) (string, error) {
+	e := expander{Variables: v}
+	return e.text(template)
+}
+
+// Expand returns a copy of a JSON object with the variables of its keys and
+// strings filled in.
+func (v Variables) Expand(object map[string]any) (map[string]any, error) {
+	e := expander{Variables: v}
+	expanded, err := e.object(object)
+	if err != nil {
+		return nil, err
+	}
+	return expanded, nil
+}
+
+type expander struct {
+	Variables
+	added int
+}
+
+// fieldError gathers the path to a bad value on the way back out of the walk.
+type fieldError struct {
+	path string
+	err  error
+}
+
+func (e *fieldError) field() string { return strings.TrimPrefix(e.path, ".") }
+
+func (e *fieldError) Error() string { return e.field() + ": " + e.err.Error() }
+
+func keySegment(key string) string {
+	if strings.ContainsAny(key, "./") {
+		return "[" + key + "]"
+	}
+	return "." + key
+}
+
+func (e *expander) object(object fields) (fields, *fieldError) {
+	expanded := make(fields, len(object))
+	var first *fieldError
+	for key, value := range object {
+		// Maps have no order, so the least path is reported, to be the same each time.
+		if problem := e.entry(expanded, key, value); problem != nil {
+			if problem.path = keySegment(key) + problem.path; first == nil || problem.path < first.path {
+				first = problem
+			}
+		}
+	}
+	return expanded, first
+}
+
+func (e *expander) entry(into fields, key string, value any) (problem *fieldError) {
+	key, err := e.text(key)
+	if err != nil {
+		return &fieldError{err: err}
+	}
+	if _, taken := into[key]; taken {
+		return &fieldError{err: errors.New("two keys are the same once their variables are filled in")}
+	}
+	into[key], problem = e.value(value)
+	return problem
+}
+
+func (e *expander) value(value any) (any, *fieldError) {
+	switch typed := value.(type) {
+	case fields:
+		return e.object(typed)
+	case []any:
+		expanded := make([]any, len(typed))
+		for i, element := range typed {
+			var problem *fieldError
+			if expanded[i], problem = e.value(element); problem != nil {
+				problem.path = fmt.Sprintf("[%d]%s", i, problem.path)
+				return nil, problem
+			}
+		}
+		return expanded, nil
+	case string:
+		if !strings.Contains(typed, "{{") {
+			return value, nil
+		}
+		expanded, err := e.scalar(typed)
+		if err != nil {
+			return nil, &fieldError{err: err}
+		}
+		return expanded, nil
+	case int:
+		return int64(typed), nil
+	case float64:
+		if typed == math.Trunc(typed) && math.Abs(typed) < 1<<53 {
+			return int64(typed), nil
+		}
+		return value, nil
+	case nil, bool, int64, json.Number:
+		return value, nil
+	}
+	return nil, &fieldError{err: fmt.Errorf("a %T is not a JSON value", value)}
+}
+
+// scalar is text, except that a lone {{ postern.NAME | int }} gives a number.
+func (e *expander) scalar(template string) (any, error) {
+	if placeholder.FindString(template) == template {
+		if name, filter, ours := e.parse(template); ours && filter == "int" {
+			value, err := e.lookUp(name)
+			if err != nil {
+				return nil, err
+			}
+			n, err := strconv.ParseInt(value, 10, 64)
+			if err != nil {
+				return nil, fmt.Errorf("the variable %s%s is not a whole number", variablePrefix, name)
+			}
+			return n, nil
+		}
+	}
+	return e.text(template)
+}
+
+func (e *expander) text(template string) (string, error) {
+	if !strings.Contains(template, "{{") {
+		return template, nil
+	}
+	var err error
+	expanded := placeholder.ReplaceAllStringFunc(template, func(match string) (value string) {
+		name, filter, ours := e.parse(match)
+		switch {
+		case !ours || err != nil:
+			return match
+		case filter == "int":
+			err = errors.New(`"| int" makes a number, so it must be the whole value`)
+		case filter != "":
+			err = fmt.Errorf(`unknown filter %q; the only one is "int"`, filter)
+		default:
+			value, err = e.lookUp(name)
+		}
+		return value
+	})
+	return expanded, err
+}
+
+func (e *expander) parse(match string) (name, filter string, ours bool) {
+	name, filter, _ = strings.Cut(match[2:len(match)-2], "|")
+	name, ours = strings.CutPrefix(strings.TrimSpace(name), variablePrefix)
+	filter = strings.TrimSpace(filter)
+	if _, known := e.Values[name]; e.Bare && known && (filter == "" || filter == "int") {
+		ours = true
+	}
+	return name, filter, ours
+}
+
+func (e *expander) lookUp(name string) (string, error) {
+	value, known := e.Values[name]
+	switch {
+	case !known && len(e.Values) == 0:
+		return "", fmt.Errorf("unknown variable %q; none is set here", variablePrefix+name)
+	case !known:
+		return "", fmt.Errorf("unknown variable %q; those with a value are %s",
+			variablePrefix+name, strings.Join(slices.Sorted(maps.Keys(e.Values)), ", "))
+	}
+	if e.added += len(value); e.added > maxExpansion {
+		return "", fmt.Errorf("variables add more than %d MiB", maxExpansion>>20)
+	}
+	return value, nil
+}
