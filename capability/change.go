@@ -1,0 +1,95 @@
+package capability
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/kubeclient"
+)
+
+// A Change is what Watch, Reconcile and Finalize callbacks see. Their context
+// ends when this replica stops holding the watches.
+type Change[T metav1.Object] struct {
+	Env
+	// Type is watch.Added, watch.Modified or watch.Deleted.
+	Type watch.EventType
+	// Object is your own copy. After a deletion it is the last known state.
+	Object T
+	// OldObject is set only for a Watch callback, on an update.
+	OldObject T
+
+	resource kubeclient.Resource
+	stored   map[string]any
+}
+
+// RetryAfter is what a Reconcile or Finalize callback returns when it has not
+// failed, but wants to be called again. A finalizer stays meanwhile.
+func RetryAfter(delay time.Duration) error { return binding.RetryAfter(delay) }
+
+// UpdateStatus stores the edits that you made to the status of Object. Without
+// any it writes nothing, so that a reconcile does not cause another.
+func (c *Change[T]) UpdateStatus(ctx context.Context) error {
+	unedited, err := decode[T](c.stored)
+	if err != nil {
+		return err
+	}
+	edit, err := beginEdit(c.stored, unedited)
+	if err != nil {
+		return err
+	}
+	edited, err := edit.finish(c.Object)
+	if err != nil || reflect.DeepEqual(edited["status"], c.stored["status"]) {
+		return err
+	}
+	patch, err := statusPatch(c.stored["status"], edited["status"], unedited.GetUID())
+	if err != nil {
+		return err
+	}
+	_, err = kubeclient.For[*metav1.PartialObjectMetadata](c.Client, c.resource).In(unedited.GetNamespace()).Sub("status").
+		Patch(ctx, unedited.GetName(), types.MergePatchType, patch)
+	if err != nil {
+		return fmt.Errorf("update the status of %s %s: %w", c.resource.Kind, unedited.GetName(), err)
+	}
+	c.stored = edited
+	return nil
+}
+
+// statusPatch names the uid, so that it fails on a later object of the same name.
+func statusPatch(old, edited any, uid types.UID) ([]byte, error) {
+	from, err := json.Marshal(map[string]any{"status": old})
+	if err != nil {
+		return nil, err
+	}
+	to, err := json.Marshal(map[string]any{"status": edited, "metadata": map[string]any{"uid": uid}})
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreateMergePatch(from, to)
+}
+
+func notifier[T metav1.Object](callback func(context.Context, *Change[T]) error, resource kubeclient.Resource) func(context.Context, Env, binding.Notice) error {
+	if callback == nil {
+		return nil
+	}
+	return func(ctx context.Context, env Env, notice binding.Notice) (err error) {
+		change := &Change[T]{Env: env, Type: notice.Type, resource: resource, stored: notice.Object.Object}
+		if change.Object, err = decode[T](notice.Object.Object); err != nil {
+			return err
+		}
+		if notice.Old != nil {
+			if change.OldObject, err = decode[T](notice.Old.Object); err != nil {
+				return err
+			}
+		}
+		return callback(ctx, change)
+	}
+}

@@ -1,0 +1,97 @@
+package capability
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+func decode[T metav1.Object](fields map[string]any) (T, error) {
+	object := empty[T]()
+	return object, decodeInto(object, fields)
+}
+
+// decodeInto follows the apiserver: keys are case-sensitive, and whole numbers stay whole.
+func decodeInto(object metav1.Object, fields map[string]any) error {
+	data, err := json.Marshal(fields)
+	if err == nil {
+		err = utiljson.Unmarshal(data, object)
+	}
+	if err != nil {
+		return fmt.Errorf("the object does not fit %T: %w", object, err)
+	}
+	return nil
+}
+
+func encode(object metav1.Object) (map[string]any, error) {
+	data, err := json.Marshal(object)
+	if err != nil {
+		return nil, fmt.Errorf("encode %T: %w", object, err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var fields map[string]any
+	if err := decoder.Decode(&fields); err != nil || fields == nil {
+		return nil, fmt.Errorf("encode %T: it is not an object", object)
+	}
+	return fields, nil
+}
+
+// encodeSet encodes only what was set. JSON alone cannot tell the "resources": {}
+// that every container gets from a deliberate "emptyDir": {}; the Go value can.
+func encodeSet(object metav1.Object) (map[string]any, error) {
+	fields, err := encode(object)
+	if err == nil {
+		dropUnset(reflect.ValueOf(object), fields)
+	}
+	return fields, err
+}
+
+// dropUnset removes the struct fields that are zero in value from its encoding.
+func dropUnset(value reflect.Value, encoded any) {
+	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
+		value = value.Elem()
+	}
+	if !value.IsValid() || reflect.PointerTo(value.Type()).Implements(reflect.TypeFor[json.Marshaler]()) {
+		return
+	}
+	switch encoded := encoded.(type) {
+	case []any:
+		for i, element := range encoded {
+			dropUnset(value.Index(i), element)
+		}
+	case map[string]any:
+		if value.Kind() == reflect.Struct {
+			dropUnsetFields(value, encoded)
+			return
+		}
+		for key, element := range value.Seq2() {
+			dropUnset(element, encoded[fmt.Sprint(key)])
+		}
+	}
+}
+
+func dropUnsetFields(value reflect.Value, encoded map[string]any) {
+	for field, fieldValue := range value.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" && field.Anonymous {
+			dropUnset(fieldValue, encoded)
+			continue
+		}
+		if name == "" {
+			name = field.Name
+		}
+		switch {
+		case !field.IsExported():
+		case fieldValue.IsZero():
+			delete(encoded, name)
+		default:
+			dropUnset(fieldValue, encoded[name])
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package capability
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"reflect"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/kubeclient"
+)
+
+// An Env is what every callback has to work with. On a dry run, its store and
+// its client write nothing.
+type Env struct {
+	// Owner is MODULE.postern.dev/CAPABILITY: the capability's finalizer, field
+	// manager and status annotation.
+	Owner string
+	Store Store
+	// Client fails with [kubeclient.ErrNoCluster] where there is none.
+	Client *kubeclient.Client
+	Log    *slog.Logger
+	// Now is the clock that tests replace.
+	Now func() time.Time
+}
+
+// Apply creates or updates an object by forced server-side apply, and fills it
+// in with what the cluster then holds. It claims only the fields that you set.
+func (e Env) Apply(ctx context.Context, object metav1.Object) error {
+	resource, known := resourceOf(object)
+	if !known {
+		var err error
+		if resource, err = e.Client.Resolve(ctx, kindOf(object)); err != nil {
+			return fmt.Errorf("apply %s: %w", object.GetName(), err)
+		}
+	}
+	fields, err := encodeSet(object)
+	if err != nil {
+		return err
+	}
+	applied, err := kubeclient.For[*unstructured.Unstructured](e.Client, resource).
+		Apply(ctx, &unstructured.Unstructured{Object: fields}, kubeclient.ApplyOptions{FieldManager: e.Owner, Force: true})
+	if err != nil {
+		return fmt.Errorf("apply %s %s: %w", resource.Kind, object.GetName(), err)
+	}
+	reflect.ValueOf(object).Elem().SetZero()
+	return decodeInto(object, applied.Object)
+}
+
+// The apiserver's limits on an Event, in bytes.
+const (
+	maxEventWord = 128
+	maxEventNote = 1024
+)
+
+// Event records what kubectl describe shows about an object. The type is
+// corev1.EventTypeNormal or corev1.EventTypeWarning, and the reason one
+// UpperCamelCase word.
+func (e Env) Event(ctx context.Context, object metav1.Object, eventType, reason, note string) error {
+	namespace := object.GetNamespace()
+	if namespace == "" {
+		namespace = metav1.NamespaceDefault
+	}
+	instance, err := os.Hostname()
+	if err != nil || instance == "" {
+		instance = e.Owner
+	}
+	apiVersion, kind := kindOf(object).ToAPIVersionAndKind()
+	event := &eventsv1.Event{
+		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, GenerateName: SanitizeName(object.GetName()) + "-"},
+		EventTime:           metav1.NewMicroTime(e.Now()),
+		ReportingController: e.Owner,
+		ReportingInstance:   clip(instance, maxEventWord),
+		Type:                eventType,
+		Action:              clip(reason, maxEventWord),
+		Reason:              clip(reason, maxEventWord),
+		Note:                clip(note, maxEventNote),
+		Regarding: corev1.ObjectReference{
+			APIVersion: apiVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
+		},
+	}
+	events, _ := resourceOf(event)
+	if _, err := kubeclient.For[*eventsv1.Event](e.Client, events).Create(ctx, event); err != nil {
+		return fmt.Errorf("record the event %s on %s %s: %w", reason, kind, object.GetName(), err)
+	}
+	return nil
+}
+
+func clip(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
+}

@@ -1,0 +1,155 @@
+package capability
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/internal/match"
+	"postern.dev/postern/kubeclient"
+)
+
+// A Binding selects objects: name an event, narrow it, then add actions. Every
+// method returns a copy, so a partial binding can be shared.
+//
+// Filters must all pass. At admission they pass if either the old or the new
+// object does, so that an update cannot escape by dropping a label.
+type Binding[T metav1.Object] struct {
+	capability  *Capability
+	declaration *binding.Declaration
+	source      binding.Source
+	filter      binding.Filter
+	owns        []kubeclient.Resource
+}
+
+// When begins a binding on the kind that T holds. T is a pointer to a
+// k8s.io/api type, or to your own struct that embeds TypeMeta and ObjectMeta
+// and implements [Kind]. For any other type, such as
+// *unstructured.Unstructured, name the kind with [Binding.Of].
+func When[T metav1.Object](c *Capability) Binding[T] {
+	declaration := &binding.Declaration{Position: callerPosition()}
+	c.declared().Declarations = append(c.declared().Declarations, declaration)
+	return Binding[T]{capability: c, declaration: declaration, source: sourceOf[T](declaration.Position)}
+}
+
+// Of names the kind, where T does not.
+func (b Binding[T]) Of(resource kubeclient.Resource) Binding[T] {
+	b.source.Resource = resource
+	return b
+}
+
+// Subresource binds to a subresource such as "scale", "status" or "exec", in
+// place of the object. T is what the subresource carries, and [Binding.Of]
+// names its parent.
+func (b Binding[T]) Subresource(name string) Binding[T] {
+	b.filter.Subresource = name
+	return b
+}
+
+// IsCreated adds creation to the binding's events.
+func (b Binding[T]) IsCreated() Binding[T] { return b.on(match.Create) }
+
+// IsUpdated adds updates to the binding's events. For a Pod these include
+// resizing it and adding an ephemeral container.
+func (b Binding[T]) IsUpdated() Binding[T] { return b.on(match.Update) }
+
+// IsCreatedOrUpdated adds both to the binding's events.
+func (b Binding[T]) IsCreatedOrUpdated() Binding[T] { return b.on(match.Create, match.Update) }
+
+// IsDeleted adds deletion to the binding's events.
+func (b Binding[T]) IsDeleted() Binding[T] { return b.on(match.Delete) }
+
+// IsConnectedTo adds connections to a [Binding.Subresource] such as "exec".
+func (b Binding[T]) IsConnectedTo() Binding[T] { return b.on(match.Connect) }
+
+func (b Binding[T]) on(operations ...string) Binding[T] {
+	b.filter.Operations = slices.Concat(b.filter.Operations, operations)
+	return b
+}
+
+// InNamespace passes objects in any of the namespaces; * matches any text.
+func (b Binding[T]) InNamespace(namespaces ...string) Binding[T] {
+	b.source.Namespaces = slices.Concat(b.source.Namespaces, namespaces)
+	return b
+}
+
+// WithName passes objects with any of the names; * matches any text. An object
+// that has only a generateName passes a prefix such as "web-*".
+func (b Binding[T]) WithName(names ...string) Binding[T] {
+	b.filter.Names = slices.Concat(b.filter.Names, names)
+	return b
+}
+
+// WithNameRegex passes objects whose name, or else generateName, holds a match
+// of the regular expression.
+func (b Binding[T]) WithNameRegex(pattern string) Binding[T] {
+	b.filter.NameRegexes = append(slices.Clip(b.filter.NameRegexes), pattern)
+	return b
+}
+
+// WithLabel passes objects with that label; * in the value matches any text.
+func (b Binding[T]) WithLabel(key, value string) Binding[T] {
+	b.filter.Labels = append(slices.Clip(b.filter.Labels), binding.Pair{Key: key, Value: value})
+	return b
+}
+
+// WithAnnotation passes objects with that annotation; * in the value matches any text.
+func (b Binding[T]) WithAnnotation(key, value string) Binding[T] {
+	b.filter.Annotations = append(slices.Clip(b.filter.Annotations), binding.Pair{Key: key, Value: value})
+	return b
+}
+
+// WithDeletionTimestamp passes objects that are waiting for their finalizers.
+func (b Binding[T]) WithDeletionTimestamp() Binding[T] {
+	b.filter.Deleting = true
+	return b
+}
+
+// Owns makes a change to an object of these kinds reconcile its owner, and
+// derives the rights to read and [Env.Apply] them.
+func (b Binding[T]) Owns(resources ...kubeclient.Resource) Binding[T] {
+	b.owns = slices.Concat(b.owns, resources)
+	return b
+}
+
+// Mutate lets the callback edit [Request.Object] before it is stored. Only what
+// it changes is patched: fields that T does not know stay, and no zero values
+// are added.
+func (b Binding[T]) Mutate(callback func(context.Context, *Request[T]) error) Binding[T] {
+	return b.add(binding.Binding[Env]{Action: binding.Mutate, Admit: admitter(callback, true)})
+}
+
+// Validate lets the callback refuse a request by returning a [Denial]. Every
+// validator runs, and the user sees all denials together.
+func (b Binding[T]) Validate(callback func(context.Context, *Request[T]) error) Binding[T] {
+	return b.add(binding.Binding[Env]{Action: binding.Validate, Admit: admitter(callback, false)})
+}
+
+// Watch tells the callback of each change after it is stored, in order and
+// once: an error is logged, not retried. What exists when a watcher starts
+// arrives as created.
+func (b Binding[T]) Watch(callback func(context.Context, *Change[T]) error) Binding[T] {
+	return b.add(binding.Binding[Env]{Action: binding.Watch, Notify: notifier(callback, b.source.Resource)})
+}
+
+// Reconcile calls the callback with an object's latest state, until it
+// succeeds. Changes that arrive while it waits in the queue make one call.
+// Objects that are being deleted are left to [Binding.Finalize].
+func (b Binding[T]) Reconcile(callback func(context.Context, *Change[T]) error) Binding[T] {
+	return b.add(binding.Binding[Env]{Action: binding.Reconcile, Notify: notifier(callback, b.source.Resource), Owns: b.owns})
+}
+
+// Finalize puts a finalizer on the objects, before any is reconciled, and keeps
+// a deleted one in the cluster until the callback succeeds. It needs no event.
+func (b Binding[T]) Finalize(callback func(context.Context, *Change[T]) error) Binding[T] {
+	return b.add(binding.Binding[Env]{Action: binding.Finalize, Notify: notifier(callback, b.source.Resource)})
+}
+
+func (b Binding[T]) add(action binding.Binding[Env]) Binding[T] {
+	action.Source, action.Filter = b.source, b.filter
+	b.declaration.Used = true
+	b.capability.declared().Bindings = append(b.capability.declared().Bindings, action)
+	return b
+}
