@@ -151,6 +151,7 @@ func (c Collection[T]) objectPath(name string) (string, error) {
 func (c Collection[T]) writeObject(ctx context.Context, method string, object T, contentType string, query url.Values) (T, error) {
 	c.namespace = cmp.Or(c.namespace, object.GetNamespace())
 	path, err := c.objectPath(object.GetName())
+	// A create goes to the collection, once it is known which namespace's.
 	if method == http.MethodPost && c.subresource == "" && (c.namespace != "" || !c.resource.Namespaced) {
 		path, err = c.resource.Path(c.namespace)
 	}

@@ -3,6 +3,7 @@ package kubeclient
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -61,6 +62,9 @@ func (c *credentials) get(ctx context.Context) (*credential, error) {
 		return held, nil
 	}
 	fresh, err := c.fetch(ctx)
+	if errors.Is(err, ErrNoCluster) {
+		return nil, err
+	}
 	if err != nil {
 		return nil, fmt.Errorf("get credentials: %w", err)
 	}

@@ -21,7 +21,8 @@ const (
 
 // sendWithRetries tries again after a 401 if the credentials have changed,
 // when the apiserver asks for it, and when a read loses its connection. A write
-// that loses its connection may have happened, so that is left to the caller.
+// that loses its connection or times out may have happened, so
+// that is left to the caller.
 func (c *Client) sendWithRetries(ctx context.Context, request Request) (*http.Response, error) {
 	renewed := false
 	for attempt := 1; ; attempt++ {
@@ -49,7 +50,7 @@ func (c *Client) sendWithRetries(ctx context.Context, request Request) (*http.Re
 			c.transport.CloseIdleConnections() // a certificate is shown only when connecting
 		default:
 			var asked bool
-			if pause, asked = retryAfter(response); !asked || !fitsDeadline(ctx, pause) {
+			if pause, asked = retryAfter(response); !asked || !repeatable(request, response) || !fitsDeadline(ctx, pause) {
 				return response, nil
 			}
 			discard(response)
@@ -72,6 +73,11 @@ func retryAfter(response *http.Response) (pause time.Duration, asked bool) {
 		return defaultRetryAfter, throttled
 	}
 	return time.Duration(seconds) * time.Second, true
+}
+
+// repeatable is false for a write that may have happened, whose second try could lose to its first.
+func repeatable(request Request, response *http.Response) bool {
+	return request.isRead() || response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable
 }
 
 func fitsDeadline(ctx context.Context, pause time.Duration) bool {
