@@ -21,8 +21,7 @@ type Request struct {
 	Params map[string]string
 	Query  url.Values
 	Header http.Header
-	// Body may be reused once the handler's response has been sent: copy what must outlive the call.
-	Body []byte
+	Body   []byte
 }
 
 // A Response is a whole answer. The status defaults to 200, and the content type to JSON.
