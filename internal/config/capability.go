@@ -1,0 +1,6 @@
+package config
+
+// Capability tunes the capabilities written in Go.
+type Capability struct{}
+
+func (c *Config) validateCapability() error { return nil }

@@ -1,0 +1,48 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+
+	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/secret"
+)
+
+// Core is what every command takes.
+type Core struct {
+	Name module.Name `json:"name" default:"postern" help:"the install's NAME, which scopes its namespaces, webhooks, ownership and Redis keys"`
+	Log  Log         `json:"log"`
+}
+
+// Log says what goes to standard error.
+type Log struct {
+	Level  string `json:"level" default:"info" enum:"debug,info,warn,error" help:"the least LEVEL to log"`
+	Format string `json:"format,omitempty" enum:"json,text" help:"the log's FORMAT; unless set, json for a gateway whose log is not a terminal"`
+}
+
+// Cluster says where the truth is kept, and its cache.
+type Cluster struct {
+	Kubeconfig    string     `json:"kubeconfig,omitempty" path:"true" help:"the kubeconfig FILE; else KUBECONFIG, the pod's service account, then ~/.kube/config"`
+	Context       string     `json:"context,omitempty" help:"the NAME of the kubeconfig's context"`
+	Redis         string     `json:"redis,omitempty" help:"the URL of a Redis to cache in: redis://, redis+sentinel:// or redis+cluster://, and rediss for TLS"`
+	RedisPassword secret.Ref `json:"redisPassword,omitzero" help:"Redis's password"`
+}
+
+// Client says how a command reaches a gateway.
+type Client struct {
+	Gateway   string     `json:"gateway,omitempty" help:"call the gateway at this URL instead of running the function here"`
+	GatewayCA string     `json:"gatewayCA,omitempty" path:"true" help:"a PEM FILE with the authority behind the gateway's certificate"`
+	APIToken  secret.Ref `json:"apiToken,omitzero" help:"the bearer token of the gateway's API"`
+}
+
+func (c *Config) validateCore() error {
+	if err := c.Name.Validate(); err != nil {
+		return fmt.Errorf("name: %w", err)
+	}
+	if address, err := url.Parse(c.Gateway); c.Gateway != "" &&
+		(err != nil || address.Host == "" || address.User != nil || address.RawQuery != "" || address.Scheme != "http" && address.Scheme != "https") {
+		return errors.New("gateway: it must look like https://host:port")
+	}
+	return nil
+}

@@ -1,0 +1,178 @@
+package config
+
+import (
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/schema"
+	"postern.dev/postern/internal/secret"
+)
+
+// readFile lays a postern.yaml over the configuration, and reports every mistake in it with its line.
+func (c *Config) readFile(path string, data []byte) error {
+	documents, err := document.ParseYAML12(path, data)
+	if err != nil || len(documents) == 0 {
+		return err
+	}
+	if len(documents) > 1 {
+		return documents[1].Errorf("there must be only one document")
+	}
+	reader := fileReader{source: documents[0]}
+	// A newer format's keys would all be "unknown", which would hide the cause.
+	if version, ok := documents[0].Object().Object["version"].(int64); ok && version != FormatVersion {
+		reader.fail([]string{"version"}, fmt.Errorf("this Postern reads version %d, not %d", FormatVersion, version))
+		return errors.Join(reader.problems...)
+	}
+	reader.read(nil, documents[0].Value, reflect.ValueOf(c).Elem())
+	if maskPassword(c.Redis) != c.Redis {
+		reader.fail([]string{"redis"}, errors.New("the file may hold no password; use redisPassword"))
+	}
+	return errors.Join(reader.problems...)
+}
+
+// A fileReader decodes as encoding/json would, but knows the line of each value.
+type fileReader struct {
+	source   document.Document
+	problems []error
+}
+
+func (r *fileReader) fail(path []string, err error) {
+	if len(path) > 0 {
+		err = fmt.Errorf("%s: %w", strings.Join(path, "."), err)
+	}
+	r.problems = append(r.problems, fmt.Errorf("%s:%d: %w", r.source.File, r.source.LineOf(path...), err))
+}
+
+func (r *fileReader) read(path []string, value any, into reflect.Value) {
+	if value == nil {
+		return
+	}
+	fields, isMap := value.(map[string]any)
+	items, isList := value.([]any)
+	switch kind := into.Kind(); {
+	case decodesItself(into):
+		r.readLeaf(path, value, into)
+	case kind == reflect.Pointer:
+		into.Set(reflect.New(into.Type().Elem()))
+		r.read(path, value, into.Elem())
+	case kind == reflect.Struct && isMap:
+		r.readStruct(path, fields, into)
+	case kind == reflect.Map && isMap:
+		into.Set(reflect.MakeMap(into.Type()))
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			entry := reflect.New(into.Type().Elem()).Elem()
+			r.read(append(path, key), fields[key], entry)
+			into.SetMapIndex(reflect.ValueOf(key).Convert(into.Type().Key()), entry)
+		}
+	case kind == reflect.Slice && isList:
+		into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
+		for i, item := range items {
+			r.read(append(path, strconv.Itoa(i)), item, into.Index(i))
+		}
+	case kind == reflect.Interface:
+		into.Set(reflect.ValueOf(value))
+	default:
+		r.readLeaf(path, value, into)
+	}
+}
+
+func decodesItself(value reflect.Value) bool {
+	switch value.Addr().Interface().(type) {
+	case json.Unmarshaler, encoding.TextUnmarshaler:
+		return true
+	}
+	return false
+}
+
+func (r *fileReader) readStruct(path []string, values map[string]any, into reflect.Value) {
+	var known []string
+	for field := range schema.Fields(into.Type()) {
+		known = append(known, field.Key)
+		value, fieldPath, target := values[field.Key], append(path, field.Key), into.FieldByIndex(field.Index)
+		if value == nil {
+			continue
+		}
+		before := len(r.problems)
+		r.read(fieldPath, value, target)
+		if err := checkEnum(target, field.Enum()); err != nil && len(r.problems) == before {
+			r.fail(fieldPath, err)
+		}
+		if field.Tag.Get("path") == "true" {
+			r.anchor(target)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(known, key) {
+			r.fail(append(path, key), errors.New("unknown key"+suggestion(key, known)))
+		}
+	}
+}
+
+func (r *fileReader) readLeaf(path []string, value any, into reflect.Value) {
+	var err error
+	if duration, ok := into.Addr().Interface().(*metav1.Duration); ok {
+		duration.Duration, err = parseDuration(fmt.Sprint(value))
+	} else {
+		encoded, _ := json.Marshal(value) // it was parsed a moment ago
+		err = json.Unmarshal(encoded, into.Addr().Interface())
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("it must be %s", wanted(mismatch.Type))
+	}
+	if err != nil {
+		r.fail(path, err)
+	}
+	if ref, ok := into.Addr().Interface().(*secret.Ref); ok {
+		r.anchor(reflect.ValueOf(&ref.File).Elem())
+	}
+}
+
+// anchor makes relative paths count from the file's folder, and leaves addresses as they are.
+func (r *fileReader) anchor(paths reflect.Value) {
+	if paths.Kind() == reflect.Slice {
+		for i := range paths.Len() {
+			r.anchor(paths.Index(i))
+		}
+		return
+	}
+	path := paths.String()
+	if path != "" && !filepath.IsAbs(path) && !strings.Contains(path, "://") && !strings.HasPrefix(path, "builtin:") {
+		paths.SetString(filepath.Join(filepath.Dir(r.source.File), path))
+	}
+}
+
+func wanted(goType reflect.Type) string {
+	switch goType.Kind() {
+	case reflect.String:
+		return "text; put it in quotes"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "a map of keys to values"
+	default:
+		return "a number that fits " + goType.Kind().String()
+	}
+}
+
+func suggestion(key string, known []string) string {
+	for _, candidate := range known {
+		if levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(candidate)) <= min(2, len(key)/3) {
+			return fmt.Sprintf("; did you mean %q?", candidate)
+		}
+	}
+	return ""
+}

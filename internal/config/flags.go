@@ -1,0 +1,88 @@
+package config
+
+import (
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// AddFlags gives a command the settings that are named, each by its area
+// ("cluster") or by its flag ("redis"). An unknown name is a bug, and panics.
+func AddFlags(flags *pflag.FlagSet, names ...string) {
+	settings := allSettings()
+	for _, name := range names {
+		known := isArea(name)
+		for _, setting := range settings {
+			if name != setting.Area && name != setting.Flag {
+				continue
+			}
+			known = true
+			if flags.Lookup(setting.Flag) == nil {
+				setting.addFlag(flags)
+			}
+		}
+		if !known {
+			panic("config: no area or setting is named " + name)
+		}
+	}
+}
+
+func isArea(name string) bool {
+	field, found := reflect.TypeFor[Config]().FieldByNameFunc(func(field string) bool { return strings.ToLower(field) == name })
+	return found && field.Anonymous
+}
+
+func (s Setting) addFlag(flags *pflag.FlagSet) {
+	usage := s.Help
+	switch {
+	case s.IsSecret():
+		usage += ", as env:NAME, file:PATH or secretsManager:ID; " + s.Variable + " holds it directly"
+	case len(s.Enum) > 0:
+		usage += " (" + strings.Join(s.Enum, ", ") + ")"
+	}
+	flag := flags.VarPF(&flagValue{setting: s}, s.Flag, "", usage)
+	if s.goType.Kind() == reflect.Bool {
+		flag.NoOptDefVal = "true"
+	}
+}
+
+// A flagValue only collects text: Load applies it, once the file and the variables are in.
+type flagValue struct {
+	setting Setting
+	texts   []string
+}
+
+func (f *flagValue) Set(text string) error {
+	f.texts = append(f.texts, text)
+	return nil
+}
+
+func (f *flagValue) String() string { return f.setting.Default }
+
+// Type is the word that stands for the argument in help.
+func (f *flagValue) Type() string {
+	switch goType := f.setting.goType; {
+	case f.setting.IsSecret():
+		return "REF"
+	case goType == reflect.TypeFor[metav1.Duration]():
+		return "DURATION"
+	case goType.Kind() == reflect.Bool:
+		return "bool"
+	case goType.Kind() == reflect.Map:
+		return "KEY=VALUE"
+	case reflect.Zero(goType).CanInt():
+		return "N"
+	}
+	for _, word := range upperCaseWord.FindAllString(f.setting.Help, -1) {
+		if !slices.Contains([]string{"PEM", "API", "TLS", "OCI", "AWS", "JSON", "YAML", "OPA", "RBAC", "EKS"}, word) {
+			return word
+		}
+	}
+	return "TEXT"
+}
+
+var upperCaseWord = regexp.MustCompile(`\b[A-Z]{3,}\b`)

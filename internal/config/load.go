@@ -1,0 +1,98 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/module"
+)
+
+const (
+	// DefaultFile is read from the working folder when no other is named.
+	DefaultFile = "postern.yaml"
+	// FileVariable names the file, as --config does.
+	FileVariable = "POSTERN_CONFIG"
+	// ReferenceSuffix ends the variable that says where a secret is, as in POSTERN_API_TOKEN_FROM=file:/run/token.
+	ReferenceSuffix = "_FROM"
+)
+
+// Sources is where a configuration comes from.
+type Sources struct {
+	// Name, if set, is the module's own default name.
+	Name module.Name
+	// File is the value of --config.
+	File string
+	// Getenv reads a variable. An empty one counts as unset.
+	Getenv func(string) string
+	// Flags may be nil.
+	Flags *pflag.FlagSet
+}
+
+// Default is the configuration when nothing is set.
+func Default() *Config {
+	config := &Config{Version: FormatVersion}
+	for _, setting := range allSettings() {
+		if setting.Default == "" {
+			continue
+		}
+		if err := setting.set(config, setting.Default); err != nil {
+			panic(fmt.Sprintf("config: the default of %s: %v", setting.Key, err))
+		}
+	}
+	return config
+}
+
+// Load lays the file, the variables and the flags over the defaults, in that order, and checks the result.
+func Load(sources Sources) (*Config, error) {
+	config := Default()
+	config.Name = cmp.Or(sources.Name, config.Name)
+
+	named := cmp.Or(sources.File, sources.Getenv(FileVariable))
+	path := cmp.Or(named, DefaultFile)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = config.readFile(path, data)
+	} else if named == "" && errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	if err != nil {
+		return nil, fault.Invalid.Errorf("configuration: %w", err)
+	}
+
+	for _, setting := range allSettings() {
+		if origin, texts := sources.override(setting); len(texts) > 0 {
+			if err := setting.set(config, texts...); err != nil {
+				return nil, fault.Invalid.Errorf("%s: %w", origin, err)
+			}
+		}
+	}
+	return config, config.Validate()
+}
+
+// override gives the flag's texts, or else the variable's, and the name to blame for them.
+func (s Sources) override(setting Setting) (origin string, texts []string) {
+	if s.Flags != nil {
+		if flag := s.Flags.Lookup(setting.Flag); flag != nil {
+			if value, ours := flag.Value.(*flagValue); ours && len(value.texts) > 0 {
+				return "--" + setting.Flag, value.texts
+			}
+		}
+	}
+	variable := setting.Variable
+	if setting.IsSecret() {
+		if s.Getenv(variable) != "" {
+			return variable, []string{"env:" + variable}
+		}
+		variable += ReferenceSuffix
+	}
+	if text := s.Getenv(variable); text != "" {
+		return variable, []string{text}
+	}
+	return "", nil
+}

@@ -1,0 +1,49 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/secret"
+)
+
+// Server is how the gateway listens and what it serves.
+type Server struct {
+	Listen         string          `json:"listen" default:"127.0.0.1:8080" help:"the ADDRESS to listen on"`
+	TLS            TLS             `json:"tls,omitzero"`
+	Functions      []string        `json:"functions,omitempty" enum:"mutate,validate,provision,status,teardown,runs,events,tick,watch,monitor,doctor,console" help:"serve only these NAMES; unless set, all"`
+	WebhookSecret  secret.Ref      `json:"webhookSecret,omitzero" help:"the path segment that the apiserver adds to /v1/mutate and /v1/validate"`
+	RequestTimeout metav1.Duration `json:"requestTimeout" default:"25s" help:"the deadline of a call that brings none"`
+	TickInterval   metav1.Duration `json:"tickInterval" default:"15s" help:"how often serve calls tick; 0 leaves that to a schedule of yours"`
+	ShutdownDelay  metav1.Duration `json:"shutdownDelay,omitzero" help:"how long serve goes on answering, unready, after SIGTERM; unless set, 5s, or none on loopback"`
+	MaxReviews     int             `json:"maxReviews" default:"128" help:"how many admission reviews may run at once"`
+	MaxCalls       int             `json:"maxCalls" default:"32" help:"how many other calls may run at once"`
+}
+
+// TLS is the gateway's certificate, and the callers' that it accepts.
+type TLS struct {
+	Cert        string   `json:"cert,omitempty" path:"true" help:"the certificate, a PEM FILE that is read again when it changes"`
+	Key         string   `json:"key,omitempty" path:"true" help:"the certificate's key, a PEM FILE"`
+	ClientCA    string   `json:"clientCA,omitempty" path:"true" help:"a PEM FILE with the authority whose client certificates may call the webhooks"`
+	ClientNames []string `json:"clientNames,omitempty" help:"accept only client certificates with these common NAMES"`
+}
+
+func (c *Config) validateServer() error {
+	var problems []error
+	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
+		problems = append(problems, fmt.Errorf("listen: %q is not HOST:PORT", c.Listen))
+	}
+	if (c.TLS.Cert == "") != (c.TLS.Key == "") {
+		problems = append(problems, errors.New("tls.cert and tls.key go together"))
+	}
+	if len(c.TLS.ClientNames) > 0 && c.TLS.ClientCA == "" {
+		problems = append(problems, errors.New("tls.clientNames needs tls.clientCA"))
+	}
+	if c.RequestTimeout.Duration <= 0 || c.MaxReviews <= 0 || c.MaxCalls <= 0 {
+		problems = append(problems, errors.New("requestTimeout, maxReviews and maxCalls must be above zero"))
+	}
+	return errors.Join(problems...)
+}

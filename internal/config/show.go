@@ -1,0 +1,45 @@
+package config
+
+import (
+	"encoding/json"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"postern.dev/postern/internal/schema"
+)
+
+// These match text and not a parsed URL, so that a malformed address is masked too.
+var (
+	passwordInAuthority = regexp.MustCompile(`(://[^:/@"\s]*:)[^"\s]*@`)
+	passwordInQuery     = regexp.MustCompile(`(?i)((?:[?&]|\\u0026)\w*(?:password|token|signature)=)[^&"\\\s]*`)
+)
+
+func maskPassword(text string) string {
+	return passwordInQuery.ReplaceAllString(passwordInAuthority.ReplaceAllString(text, "${1}***@"), "${1}***")
+}
+
+// MaskedJSON is the configuration for display. Secrets are references already,
+// which leaves only the passwords inside URLs to hide.
+func (c *Config) MaskedJSON() (json.RawMessage, error) {
+	encoded, err := json.Marshal(c)
+	return json.RawMessage(maskPassword(string(encoded))), err
+}
+
+// Schema is the JSON Schema of postern.yaml.
+func Schema() *schema.Schema {
+	root := schema.For(reflect.TypeFor[Config]())
+	root.Dialect, root.Title = "https://json-schema.org/draft/2020-12/schema", DefaultFile
+	defaults := reflect.ValueOf(Default()).Elem()
+	for _, setting := range allSettings() {
+		if setting.Default == "" {
+			continue
+		}
+		member := root
+		for key := range strings.SplitSeq(setting.Key, ".") {
+			member = member.Properties[key]
+		}
+		member.Default, _ = json.Marshal(defaults.FieldByIndex(setting.index).Interface()) // every type of setting encodes
+	}
+	return root
+}
