@@ -1,0 +1,53 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"postern.dev/postern/internal/fault"
+)
+
+const (
+	defaultMaxBody = 1 << 20
+	// A caller gets no more memory than this for merely announcing a length.
+	maxPreallocation = 256 << 10
+)
+
+// readBody reads at most limit bytes, by the context's deadline.
+func readBody(ctx context.Context, c echo.Context, limit int64) ([]byte, error) {
+	request := c.Request()
+	if request.ContentLength > limit {
+		return nil, tooLarge(limit)
+	}
+	if request.ContentLength == 0 {
+		return nil, nil
+	}
+	// On Lambda there is no connection, and the body is already here.
+	connection := http.NewResponseController(c.Response().Writer)
+	deadline, _ := ctx.Deadline()
+	_ = connection.SetReadDeadline(deadline)
+
+	body := bytes.NewBuffer(make([]byte, 0, min(request.ContentLength, maxPreallocation)+bytes.MinRead))
+	_, err := body.ReadFrom(http.MaxBytesReader(c.Response().Writer, request.Body, limit))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge(limit)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, fault.Invalid.Errorf("the request's body did not arrive within the deadline")
+	}
+	if err != nil {
+		return nil, fault.Invalid.Errorf("read the request's body: %w", err)
+	}
+	_ = connection.SetReadDeadline(time.Time{}) // or its passing would read as the caller hanging up
+	return body.Bytes(), nil
+}
+
+func tooLarge(limit int64) error {
+	return fault.TooLarge.Errorf("the request's body is over this route's limit of %g MiB", float64(limit)/(1<<20))
+}

@@ -1,0 +1,96 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/fault"
+)
+
+const (
+	maxAnswer   = 64 << 20
+	maxSheds    = 5
+	callTimeout = 5 * time.Minute
+)
+
+// A Client calls the routes of a gateway elsewhere. It is a [functions.Caller].
+type Client struct {
+	address, token string
+	transport      *http.Transport
+}
+
+// NewClient makes a client. The token and the authority's file may be empty.
+func NewClient(address, token, caFile string) (*Client, error) {
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 10 * time.Second,
+		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
+		// A refusal on the headers alone then arrives before a large body is sent.
+		ExpectContinueTimeout: time.Second,
+	}
+	var err error
+	if caFile != "" {
+		transport.TLSClientConfig.RootCAs, err = readRoots(caFile)
+	}
+	return &Client{address: strings.TrimRight(address, "/"), token: token, transport: transport}, err
+}
+
+// Call sends one call, again if the gateway sheds it. It follows no redirect, so the token goes nowhere else.
+func (c *Client) Call(ctx context.Context, method, path string, request functions.Request) (functions.Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	address := c.address + pathParameter.ReplaceAllStringFunc(path, func(name string) string {
+		return url.PathEscape(request.Params[strings.Trim(name, "{}")])
+	})
+	if len(request.Query) > 0 {
+		address += "?" + request.Query.Encode()
+	}
+	for sheds := 0; ; sheds++ {
+		response, err := c.send(ctx, method, address, request)
+		if err != nil {
+			return functions.Response{}, fault.Unavailable.Errorf("no answer from the gateway at %s: %w", c.address, err)
+		}
+		seconds, err := strconv.Atoi(response.Header.Get("Retry-After"))
+		if response.Status != http.StatusTooManyRequests || err != nil || sheds == maxSheds {
+			return response, response.Err()
+		}
+		select {
+		case <-time.After(time.Duration(seconds) * time.Second):
+		case <-ctx.Done():
+			return response, response.Err()
+		}
+	}
+}
+
+func (c *Client) send(ctx context.Context, method, address string, request functions.Request) (functions.Response, error) {
+	outgoing, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(request.Body))
+	if err != nil {
+		return functions.Response{}, err
+	}
+	outgoing.Header.Set("Content-Type", "application/json")
+	maps.Copy(outgoing.Header, request.Header)
+	if c.token != "" {
+		outgoing.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	if len(request.Body) > maxPreallocation {
+		outgoing.Header.Set("Expect", "100-continue")
+	}
+	answer, err := c.transport.RoundTrip(outgoing)
+	if err != nil {
+		return functions.Response{}, err
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(nil, answer.Body, maxAnswer))
+	return functions.Response{Status: answer.StatusCode, Header: answer.Header, Body: body}, errors.Join(err, answer.Body.Close())
+}

@@ -1,0 +1,148 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/fault"
+)
+
+// The most that the apiserver ever allows a webhook.
+const maxWebhookTimeout = 30 * time.Second
+
+// An endpoint takes one route's calls from HTTP to its handler and back.
+type endpoint struct {
+	gateway *Gateway
+	route   functions.Route
+	lane    *lane
+	meter   *meter
+}
+
+func (e *endpoint) serve(c echo.Context) error {
+	started := time.Now()
+	response, err := e.call(c)
+	if err != nil {
+		response = functions.ProblemResponse(err)
+		if response.Status == http.StatusUnauthorized && e.route.Auth == functions.APIToken {
+			response.Header.Set("WWW-Authenticate", "Bearer")
+		}
+	}
+	response.Status = cmp.Or(response.Status, http.StatusOK)
+	write(c.Response(), response)
+
+	took := time.Since(started)
+	e.meter.observe(response.Status, took)
+	e.log(c.Request(), response.Status, took, err)
+	return nil
+}
+
+func (e *endpoint) call(c echo.Context) (response functions.Response, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			e.gateway.metrics.panics.Inc()
+			e.gateway.options.Log.Error("function panicked", "route", e.route.Path, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = errors.New("the function panicked; the gateway's log has the stack")
+		}
+	}()
+
+	request := functions.Request{Header: c.Request().Header}
+	if request.Params, err = pathParameters(c); err != nil {
+		return response, err
+	}
+	if err := e.gateway.authorize(c.Request(), e.route.Auth, request.Params[secretParameter]); err != nil {
+		return response, err
+	}
+	delete(request.Params, secretParameter)
+	if request.Query, err = url.ParseQuery(c.Request().URL.RawQuery); err != nil {
+		return response, fault.Invalid.Errorf("the query: %w", err)
+	}
+
+	timeout := e.timeout(request.Query)
+	ctx, cancel := context.WithTimeout(c.Request().Context(), timeout)
+	defer cancel()
+	if err := e.lane.enter(ctx, timeout); err != nil {
+		return response, err
+	}
+	defer e.lane.leave()
+	if request.Body, err = readBody(ctx, c, cmp.Or(e.route.MaxBody, defaultMaxBody)); err != nil {
+		return response, err
+	}
+	return e.route.Handle(ctx, request)
+}
+
+// timeout leaves a margin on the apiserver's ?timeout=, which is rounded up to
+// a second, so that a verdict on running late still arrives in time.
+func (e *endpoint) timeout(query url.Values) time.Duration {
+	if e.route.Auth == functions.Webhook {
+		if left, err := time.ParseDuration(query.Get("timeout")); err == nil && left > 0 {
+			left = min(left, maxWebhookTimeout)
+			return left - min(time.Second, left/4)
+		}
+	}
+	return cmp.Or(e.route.Timeout, e.gateway.options.Timeout)
+}
+
+func pathParameters(c echo.Context) (map[string]string, error) {
+	names := c.ParamNames()
+	if len(names) == 0 {
+		return nil, nil
+	}
+	parameters := make(map[string]string, len(names))
+	for _, name := range names {
+		value := c.Param(name)
+		if strings.Contains(value, "/") { // Echo lets the last parameter run on to the end of the path
+			return nil, fault.NotFound.Errorf("there is no such route; /openapi.json lists them")
+		}
+		if c.Request().URL.RawPath != "" { // only then has Echo routed on escaped text
+			value, _ = url.PathUnescape(value) // net/url has already checked the escapes
+		}
+		parameters[name] = value
+	}
+	return parameters, nil
+}
+
+func (e *endpoint) log(request *http.Request, status int, took time.Duration, err error) {
+	level := slog.LevelInfo
+	switch {
+	case status == http.StatusTooManyRequests, request.Context().Err() != nil:
+		level = slog.LevelDebug // an overloaded process has no time to write a line for each
+	case status >= http.StatusInternalServerError:
+		level = slog.LevelError
+	case err == nil && (e.route.Auth == functions.Webhook || request.Method == http.MethodGet || isSelf(request)):
+		level = slog.LevelDebug
+	}
+	log := e.gateway.options.Log
+	if !log.Enabled(request.Context(), level) {
+		return
+	}
+	attributes := []slog.Attr{slog.String("method", request.Method), slog.String("route", e.route.Path), slog.Int("status", status), slog.Duration("took", took)}
+	if err != nil {
+		attributes = append(attributes, slog.String("error", err.Error()))
+	}
+	log.LogAttrs(request.Context(), level, "call", attributes...)
+}
+
+func write(w http.ResponseWriter, response functions.Response) {
+	header := w.Header()
+	header["X-Content-Type-Options"] = []string{"nosniff"}
+	if len(response.Body) > 0 {
+		header["Content-Type"] = []string{"application/json"}
+		header["Content-Length"] = []string{strconv.Itoa(len(response.Body))}
+	}
+	maps.Copy(header, response.Header)
+	w.WriteHeader(response.Status)
+	_, _ = w.Write(response.Body) // the caller has gone, and nobody is left to tell
+}

@@ -1,0 +1,116 @@
+// Package gateway serves a table of functions over HTTP, with their auth,
+// limits, deadlines, health and metrics.
+//
+// It is not part of the Go API that Postern promises to keep.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"sync/atomic"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/fault"
+)
+
+// Secrets gives the values that a caller may present now: several, during a rotation.
+type Secrets func(context.Context) ([]string, error)
+
+// Options describe a gateway. All but the table have a default.
+type Options struct {
+	Table functions.Table
+
+	// APIToken and WebhookSecret are nil when none is configured.
+	APIToken, WebhookSecret Secrets
+	// ClientCertificates says that the listener verifies them, so that loopback
+	// alone no longer opens the webhooks. ClientNames, if set, limits whose count.
+	ClientCertificates bool
+	ClientNames        []string
+
+	// Timeout is the deadline of a call that brings none.
+	Timeout time.Duration
+	// MaxReviews and MaxCalls bound the admission calls, and the other calls, that run at once.
+	MaxReviews, MaxCalls int
+
+	Checks []Check
+	Log    *slog.Logger
+	// Metrics receives the gateway's own, and is served at /metrics unless HideMetrics is set.
+	Metrics     *prometheus.Registry
+	HideMetrics bool
+	Version     string
+}
+
+// A Gateway is an http.Handler for a table of functions.
+type Gateway struct {
+	options  Options
+	router   *echo.Echo
+	metrics  *metrics
+	draining atomic.Bool
+}
+
+// New makes a gateway.
+func New(options Options) *Gateway {
+	options.Timeout = cmp.Or(options.Timeout, 25*time.Second)
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	options.Metrics = cmp.Or(options.Metrics, prometheus.NewRegistry())
+	g := &Gateway{options: options, router: echo.New(), metrics: newMetrics(options.Metrics)}
+	g.router.HTTPErrorHandler = g.unrouted
+
+	// Each kind of caller has a lane of its own, so that none can starve another.
+	lanes := map[functions.Auth]*lane{
+		functions.Webhook:  newLane(cmp.Or(options.MaxReviews, 128)),
+		functions.APIToken: newLane(cmp.Or(options.MaxCalls, 32)),
+		functions.Open:     newLane(cmp.Or(options.MaxCalls, 32)),
+	}
+	for _, function := range options.Table {
+		for _, route := range function.Routes {
+			g.add(function.Name, route, lanes[route.Auth])
+		}
+	}
+
+	readOnly := []string{http.MethodGet, http.MethodHead}
+	g.router.Match(readOnly, "/healthz", g.health(Liveness))
+	g.router.Match(readOnly, "/readyz", g.health(Readiness))
+	g.router.Match(readOnly, "/openapi.json", g.openAPI())
+	if !options.HideMetrics {
+		g.router.Match(readOnly, "/metrics", echo.WrapHandler(promhttp.HandlerFor(options.Metrics, promhttp.HandlerOpts{})))
+	}
+	return g
+}
+
+// ServeHTTP answers one call.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
+
+var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
+
+func (g *Gateway) add(function string, route functions.Route, lane *lane) {
+	endpoint := &endpoint{gateway: g, route: route, lane: lane, meter: g.metrics.meter(function, route)}
+	path := pathParameter.ReplaceAllString(route.Path, ":$1")
+	g.router.Add(route.Method, path, endpoint.serve)
+	if route.Auth == functions.Webhook {
+		g.router.Add(route.Method, path+"/:"+secretParameter, endpoint.serve)
+	}
+}
+
+// unrouted answers what Echo could not route. It never repeats the path, which can hold a secret.
+func (g *Gateway) unrouted(err error, c echo.Context) {
+	if c.Response().Committed {
+		return
+	}
+	response := functions.ProblemResponse(fault.NotFound.Errorf("there is no such route; /openapi.json lists them"))
+	if errors.Is(err, echo.ErrMethodNotAllowed) {
+		err = fault.Invalid.Errorf("this route takes %s", c.Response().Header().Get("Allow"))
+		response = functions.ProblemResponseWithStatus(err, http.StatusMethodNotAllowed)
+	}
+	g.metrics.unrouted.Inc()
+	write(c.Response(), response)
+}

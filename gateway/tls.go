@@ -1,0 +1,92 @@
+package gateway
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+)
+
+const certificateMaxAge = time.Second
+
+// A CertificateSource gives the certificate to show now.
+type CertificateSource func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+
+// TLSConfig serves a certificate and, given the file of an authority, verifies
+// the client certificates that are shown. Each route decides whether it needs one.
+func TLSConfig(certificate CertificateSource, clientCAFile string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate}
+	if clientCAFile == "" {
+		return config, nil
+	}
+	roots, err := readRoots(clientCAFile)
+	config.ClientCAs, config.ClientAuth = roots, tls.VerifyClientCertIfGiven
+	return config, err
+}
+
+func readRoots(path string) (*x509.CertPool, error) {
+	text, err := readPEM(path)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("certificate authority: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(text) {
+		return nil, fault.Invalid.Errorf("certificate authority: %s holds no PEM certificate", path)
+	}
+	return roots, nil
+}
+
+// CertificateFiles reads a pair of PEM files now, and again for a handshake
+// once a second has passed. It never writes them. A pair that does not match,
+// as between the two writes of a renewal, leaves the last good one in use.
+func CertificateFiles(certFile, keyFile string, log *slog.Logger) (CertificateSource, error) {
+	current, err := readPair(certFile, keyFile)
+	if err != nil {
+		return nil, fault.Invalid.Wrap(err)
+	}
+	var (
+		mu     sync.Mutex
+		readAt = time.Now()
+	)
+	return func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(readAt) < certificateMaxAge {
+			return current, nil
+		}
+		readAt = time.Now()
+		if fresh, err := readPair(certFile, keyFile); err != nil {
+			log.Warn("keeping the last good certificate", "error", err)
+		} else if !fresh.Leaf.Equal(current.Leaf) {
+			log.Info("certificate reloaded", "expires", fresh.Leaf.NotAfter)
+			current = fresh
+		}
+		return current, nil
+	}, nil
+}
+
+func readPair(certFile, keyFile string) (*tls.Certificate, error) {
+	certPEM, certErr := readPEM(certFile)
+	keyPEM, keyErr := readPEM(keyFile)
+	pair, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err = cmp.Or(certErr, keyErr, err); err != nil {
+		return nil, fmt.Errorf("certificate %s with key %s: %w", certFile, keyFile, err)
+	}
+	return &pair, nil
+}
+
+// readPEM takes off the byte order mark that would hide the first block.
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return document.Text(path, data)
+}
