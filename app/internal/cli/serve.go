@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	awslambda "github.com/aws/aws-lambda-go/lambda"
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/internal/config"
+)
+
+func (c *cli) serveCommand() *cobra.Command {
+	return settings(&cobra.Command{
+		Use:   "serve",
+		Short: "Serve the functions over HTTP",
+		Long: `Serve the functions over HTTP, call tick on a timer, and hold the watches.
+
+Admission alone needs no cluster. The API refuses every call until it has a token. The webhooks
+want a client certificate or the webhook secret; with neither, they answer on loopback only.`,
+		Example: `  postern serve --policies builtin:restricted --policies ./policies
+  POSTERN_API_TOKEN=$(cat token) postern serve --redis redis://127.0.0.1:6379
+  postern serve --listen :8443 --tls-cert tls.crt --tls-key tls.key \
+    --webhook-secret file:webhook-secret --functions mutate,validate`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			runtime, err := c.runtime(command, wire.Server)
+			if err != nil {
+				return err
+			}
+			service, err := runtime.Service(ctx)
+			if err != nil {
+				return err
+			}
+			listener, err := runtime.Listen(ctx)
+			if err != nil {
+				return err
+			}
+			return runtime.Serve(ctx, service, listener)
+		},
+	}, "server", "api-token", "cluster", "policy", "capability", "environment", "runs", "forge")
+}
+
+// RunLambda answers Lambda's invocations. It returns, with an exit code, only if it cannot start.
+func (p Program) RunLambda(ctx context.Context) int {
+	c := &cli{Program: p}
+	loaded, err := config.Load(config.Sources{Name: p.Name, Getenv: os.Getenv})
+	if err != nil {
+		return c.exit(ctx, err)
+	}
+	invoker, err := wire.NewRuntime(loaded, p.Module, wire.Lambda, p.Version, newLogger(p.Stderr, loaded.Log, wire.Lambda)).Invoker(ctx)
+	if err != nil {
+		return c.exit(ctx, err)
+	}
+	awslambda.StartWithOptions(invoker, awslambda.WithContext(ctx))
+	return exitFine
+}

@@ -1,0 +1,7 @@
+package wire
+
+import "context"
+
+type environmentParts struct{}
+
+func (r *Runtime) addEnvironments(context.Context, *Service) error { return nil }

@@ -1,0 +1,7 @@
+package wire
+
+import "context"
+
+type forgeParts struct{}
+
+func (r *Runtime) addForges(context.Context, *Service) error { return nil }

@@ -1,0 +1,7 @@
+package wire
+
+import "context"
+
+type policyParts struct{}
+
+func (r *Runtime) addPolicy(context.Context, *Service) error { return nil }
