@@ -55,8 +55,8 @@ var GolangciLint = Program{
 	goModule: "github.com/golangci/golangci-lint/v2", goVersion: "v2.12.2", goPackage: "cmd/golangci-lint", compileTime: "4 minutes",
 }
 
-// OPA is at the version that Postern embeds.
-var OPA = Program{Name: "opa", goModule: "github.com/open-policy-agent/opa", goVersion: "v1.23.3", compileTime: "3 minutes"}
+// OPA formats and checks Rego. When it is compiled, it is the version that Postern embeds.
+var OPA = Program{Name: "opa", conda: []string{"opa>=1.17"}, goModule: "github.com/open-policy-agent/opa", goVersion: "v1.23.3", compileTime: "3 minutes"}
 
 // Named returns the program of that name.
 func Named(name string) (Program, bool) {
