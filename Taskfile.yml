@@ -1,0 +1,103 @@
+version: "3"
+
+silent: true
+
+includes:
+  release: {taskfile: infra/Taskfile.yml, optional: true, flatten: true}
+  bench: {taskfile: tests/bench/Taskfile.yml, optional: true, flatten: true}
+
+vars:
+  # -trimpath on every call keeps to one set of entries in the build cache, which clones share.
+  GO_FLAGS: -trimpath
+  TESTENV: bin/testenv
+
+env:
+  AWS_EC2_METADATA_DISABLED: "true"
+
+tasks:
+  default:
+    cmd: ./task --list
+
+  demo:
+    desc: "Watch Postern at work in a sandbox; for your own manifests: ./task demo -- PATH"
+    deps: [binary]
+    dir: "{{.USER_WORKING_DIR}}"
+    cmds:
+      - go build -C {{q .ROOT_DIR}} {{.GO_FLAGS}} -o bin/demo ./examples/demo
+      - "{{q .ROOT_DIR}}/bin/demo -root {{q .ROOT_DIR}} {{.CLI_ARGS}}"
+
+  test:
+    desc: "Run the tests; for only some: ./task test -- ./plan -run TestName"
+    deps: [binary, testenv]
+    vars:
+      RACE: {sh: 'if [ "$(go env CGO_ENABLED)" = 1 ]; then echo -race; fi'}
+    env:
+      SANDBOX_BINARY: "{{.ROOT_DIR}}/bin/postern"
+    cmds:
+      - |
+        if [ -z "{{.RACE}}" ]; then
+          echo "notice: the race detector is off, because it needs cgo and a C compiler" >&2
+          [ "$CI" != true ]
+        fi
+      - |
+        if [ ! -d ../shared ]; then
+          echo "notice: tests on other projects' manifests will be skipped, because there is no ../shared" >&2
+          [ "$CI" != true ]
+        fi
+      - "{{.TESTENV}} install redis-server kubectl helm cfn-lint chromium aws-lambda-rie kro-controller"
+      # Most tests wait for the cluster, so more of them run at once than there are cores.
+      - '{{.TESTENV}} sandbox go test {{.GO_FLAGS}} {{.RACE}} -count=1 -p=4 -parallel=8 -timeout=20m {{.CLI_ARGS | default "./..."}}'
+
+  test:cold:
+    desc: Run the README's commands with only Go and an empty program cache; compiles Kubernetes
+    env: {SANDBOX_COLD: "true"}
+    cmd: go test {{.GO_FLAGS}} -count=1 -timeout=90m -v -run TestWithOnlyGo ./tests/gateway
+
+  sandbox:
+    desc: Keep a sandbox running for `go test` to share, and print the variable for that
+    deps: [testenv]
+    cmd: "{{.TESTENV}} sandbox"
+
+  lint:
+    desc: Check the format and the sense of all Go and Rego
+    cmds: [{task: "lint:go"}, {task: "lint:rego"}]
+
+  lint:go:
+    deps: [testenv]
+    env: {GOFLAGS: "{{.GOFLAGS}} {{.GO_FLAGS}}"}
+    cmds:
+      - |
+        unformatted=$(gofmt -l .)
+        [ -z "$unformatted" ] || { echo "run ./task fmt for: $unformatted" >&2; exit 1; }
+      - go vet {{.GO_FLAGS}} ./...
+      - 'linter=$({{.TESTENV}} path golangci-lint) && "$linter" run ./...'
+
+  lint:rego:
+    deps: [testenv]
+    vars: &rego
+      # Rego under testdata may be broken, or in the old syntax, on purpose.
+      REGO: policies/builtin examples/policies
+    cmd: |
+      opa=$({{.TESTENV}} path opa) &&
+        "$opa" fmt --list --fail {{.REGO}} &&
+        "$opa" check --strict --ignore '*.yaml' --ignore '*.json' {{.REGO}}
+
+  fmt:
+    desc: Format all Go and Rego
+    deps: [testenv]
+    vars: *rego
+    cmds:
+      - gofmt -w .
+      - 'opa=$({{.TESTENV}} path opa) && "$opa" fmt --write {{.REGO}}'
+
+  binary:
+    desc: Build bin/postern for this machine
+    run: once
+    cmds:
+      - echo "building bin/postern (the first time, about 3 minutes on two cores)" >&2
+      - go build {{.GO_FLAGS}} -o bin/postern ./cmd/postern
+
+  testenv:
+    internal: true
+    run: once
+    cmd: go build {{.GO_FLAGS}} -o {{.TESTENV}} ./tests/harness/testenv
