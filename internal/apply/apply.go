@@ -95,9 +95,6 @@ func (a *Applier) attempt(ctx context.Context, client *kubeclient.Client, object
 	return Result{Action: Changed, Live: written}, nil
 }
 
-// settleTime is how long a write waits for the controllers to furnish a new namespace.
-const settleTime = 3 * time.Second
-
 func (a *Applier) write(ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	objects, err := collection(ctx, client, object.Ref)
 	if err != nil {
@@ -109,18 +106,12 @@ func (a *Applier) write(ctx context.Context, client *kubeclient.Client, object O
 	}
 	// Without force, an object that another owner made a moment ago is a conflict, not a theft.
 	options := kubeclient.ApplyOptions{FieldManager: a.owner.Manager, Force: live != nil}
-	giveUp := time.Now().Add(settleTime)
-	for {
-		written, err := objects.Strict().Apply(ctx, body, options)
-		if !isUnsettled(err) || time.Now().After(giveUp) {
-			return written, err
-		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, err
-		}
-	}
+	var written *unstructured.Unstructured
+	err = untilSettled(ctx, 100*time.Millisecond, isUnsettled, func() (err error) {
+		written, err = objects.Strict().Apply(ctx, body, options)
+		return err
+	})
+	return written, err
 }
 
 // Get reads an object whole, whoever owns it. It gives nil for one that is not there.

@@ -21,8 +21,6 @@ type Error struct {
 	Ref Ref
 	// Message is the cause, without the object's name.
 	Message string
-	// Refused is true if trying again will not help until something changes.
-	Refused bool
 	cause   error
 }
 
@@ -35,10 +33,32 @@ func (o Object) failed(cause error) error {
 	if o.GroupKind() == secretKind {
 		message = scrub(message, o.body.Object)
 	}
-	if len(message) > maxMessage {
-		message = strings.ToValidUTF8(message[:maxMessage], "") + "…"
+	return &Error{Ref: o.Ref, Message: shorten(message), cause: cause}
+}
+
+// A Problem is an error in the form that a record keeps.
+type Problem struct {
+	Message string `json:"message"`
+	// Refused is true if trying again will not help until something changes.
+	Refused bool `json:"refused,omitempty"`
+}
+
+// ProblemOf describes an error, leaving out the name of the object that an [Error] is about.
+func ProblemOf(err error) Problem {
+	if err == nil {
+		return Problem{}
 	}
-	return &Error{Ref: o.Ref, Message: message, Refused: isRefusal(cause), cause: cause}
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return Problem{Message: failure.Message, Refused: isRefusal(failure.cause)}
+	}
+	return Problem{Message: shorten(err.Error()), Refused: isRefusal(err)}
+}
+
+func shorten(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessage], "") + "…"
 }
 
 // scrub hides a Secret's values where the apiserver or a webhook quoted them.
