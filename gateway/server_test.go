@@ -1,0 +1,130 @@
+package gateway_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"testing"
+	"time"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/sandbox/loopback"
+	"postern.dev/postern/internal/sandbox/sandboxtest"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// serve gives the gateway's address, and a function that stops it and gives Serve's result.
+func serve(t *testing.T, options gateway.Options, tlsConfig *tls.Config, delay time.Duration) (string, func() error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	result := make(chan error, 1)
+	go func() { result <- gateway.New(options).Serve(ctx, listener, tlsConfig, delay) }()
+	return listener.Addr().String(), func() error { stop(); return <-result }
+}
+
+func status(method, address string, tlsConfig *tls.Config) (int, error) {
+	request, err := http.NewRequest(method, address, nil)
+	if err != nil {
+		return 0, err
+	}
+	response, err := (&http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return 0, err
+	}
+	return response.StatusCode, response.Body.Close()
+}
+
+func TestShutdownTurnsUnreadyKeepsServingThenDrains(t *testing.T) {
+	t.Parallel()
+	arrived, release := make(chan struct{}), make(chan struct{})
+	address, stop := serve(t, gateway.Options{Table: table(func(ctx context.Context, _ functions.Request) (functions.Response, error) {
+		close(arrived)
+		<-release
+		return functions.Response{}, ctx.Err()
+	})}, nil, 3*time.Second)
+
+	inFlight, stopped := make(chan int), make(chan error)
+	go func() { code, _ := status(http.MethodPost, "http://"+address+"/hook", nil); inFlight <- code }()
+	<-arrived
+	go func() { stopped <- stop() }()
+	for _, want := range []int{http.StatusServiceUnavailable, 0} { // 0: the listener has closed
+		sandboxtest.Eventually(t, func() error {
+			if code, _ := status(http.MethodGet, "http://"+address+"/readyz", nil); code != want {
+				return fmt.Errorf("/readyz gave %d, want %d", code, want)
+			}
+			return nil
+		})
+	}
+	close(release)
+	if code := <-inFlight; code != http.StatusOK {
+		t.Errorf("the call in flight got %d", code)
+	}
+	check(t, <-stopped)
+}
+
+func TestClientCertificatesAndARenewedServerCertificate(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write := func(name string) loopback.Certificate {
+		certificate, err := loopback.WriteCertificate(dir, name)
+		check(t, err)
+		return certificate
+	}
+	server, apiserver, stranger := write("server"), write("apiserver"), write("stranger")
+	source, err := gateway.CertificateFiles(server.CertFile, server.KeyFile, slog.New(slog.DiscardHandler))
+	check(t, err)
+	tlsConfig, err := gateway.TLSConfig(source, apiserver.CertFile)
+	check(t, err)
+	call := func(address string, as loopback.Certificate) int {
+		pair, err := tls.LoadX509KeyPair(as.CertFile, as.KeyFile)
+		check(t, err)
+		client := server.Trust()
+		client.Certificates = []tls.Certificate{pair}
+		code, _ := status(http.MethodPost, "https://"+address+"/hook", client)
+		return code
+	}
+
+	options := gateway.Options{Table: table(echoParams), ClientCertificates: true}
+	anyName, _ := serve(t, options, tlsConfig.Clone(), 0)
+	options.ClientNames = []string{"someone-else"}
+	oneName, _ := serve(t, options, tlsConfig.Clone(), 0)
+	if known, unknown, misnamed := call(anyName, apiserver), call(anyName, stranger), call(oneName, apiserver); known != 200 || unknown == 200 || misnamed != 401 {
+		t.Errorf("the apiserver got %d, a stranger %d, and another name %d", known, unknown, misnamed)
+	}
+
+	server = write("server")
+	sandboxtest.Eventually(t, func() error {
+		if code := call(anyName, apiserver); code != http.StatusOK {
+			return fmt.Errorf("trusting only the new certificate gave %d", code)
+		}
+		return nil
+	})
+}
+
+func TestTheClientGetsWhatACallInProcessGets(t *testing.T) {
+	t.Parallel()
+	routes := table(func(_ context.Context, request functions.Request) (functions.Response, error) {
+		return functions.Response{}, fault.Conflict.Errorf("%s %s %s", request.Params["id"], request.Query.Get("q"), request.Body)
+	})
+	address, _ := serve(t, gateway.Options{Table: routes, APIToken: accepts("t")}, nil, 0)
+	client, err := gateway.NewClient("http://"+address+"/", "t", "")
+	check(t, err)
+	request := functions.Request{Params: map[string]string{"id": "a/b?"}, Query: map[string][]string{"q": {"c&d"}}, Body: []byte("e")}
+	for _, caller := range []functions.Caller{routes, client} {
+		if _, err := caller.Call(t.Context(), http.MethodPost, "/api/{id}", request); fault.KindOf(err) != fault.Conflict || err.Error() != "a/b? c&d e" {
+			t.Errorf("%T: got %v", caller, err)
+		}
+	}
+}
