@@ -1,0 +1,166 @@
+package source
+
+import (
+	"context"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/plan"
+)
+
+// stdinName is what errors call standard input.
+const stdinName = "(standard input)"
+
+// Read loads the objects under local paths. The path "-" is stdin. Each origin
+// is a path that opens from the working directory.
+func Read(ctx context.Context, paths []string, stdin io.Reader, options Options) ([]plan.Object, error) {
+	c, err := collect(ctx, paths, stdin, options.Exclude)
+	if err != nil {
+		return nil, err
+	}
+	upload, base := c.upload()
+	options.Exclude = nil // They have done their work.
+	objects, err := upload.Load(ctx, options)
+	for i := range objects {
+		if origin := &objects[i].Origin; origin.File != stdinName {
+			origin.File = c.disk.shown(path.Join(base, origin.File))
+		}
+	}
+	return objects, err
+}
+
+// Collect gathers what a gateway needs to load local paths: the manifests, the
+// charts, and whatever Kustomize reads. The path "-" is stdin.
+func Collect(ctx context.Context, paths []string, stdin io.Reader, exclude []string) (Upload, error) {
+	c, err := collect(ctx, paths, stdin, exclude)
+	if err != nil {
+		return Upload{}, err
+	}
+	upload, _ := c.upload()
+	return upload, nil
+}
+
+type collector struct {
+	meter
+	disk       *disk
+	workingDir string
+	entries    []string
+}
+
+func collect(ctx context.Context, paths []string, stdin io.Reader, exclude []string) (*collector, error) {
+	workingDir, err := os.Getwd()
+	if err == nil {
+		workingDir, err = filepath.EvalSymlinks(workingDir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := &collector{meter: meter{kept: map[string][]byte{}}, workingDir: workingDir}
+	for _, given := range paths {
+		if given == "-" {
+			err = c.addStdin(stdin)
+		} else {
+			err = c.addPath(ctx, given, exclude)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(c.entries) == 0 {
+		return nil, noObjects(paths)
+	}
+	return c, nil
+}
+
+func (c *collector) addStdin(stdin io.Reader) error {
+	if _, again := c.kept[stdinName]; again || stdin == nil {
+		return fault.Invalid.Errorf("standard input can be read only once, and only for the manifests")
+	}
+	data, err := readAll(stdin, stdinName)
+	if err != nil {
+		return err
+	}
+	c.entries = append(c.entries, stdinName)
+	return c.record(stdinName, data)
+}
+
+func (c *collector) addPath(ctx context.Context, given string, exclude []string) error {
+	disk, name, err := openDisk(given, c.workingDir)
+	if err != nil {
+		return err
+	}
+	c.disk, c.files = disk, disk
+	entries, err := findEntries(disk, name, filepath.ToSlash(given), exclude)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		switch {
+		case entry.format == kustomization:
+			_, err = kustomize(ctx, &c.meter, entry.name, plan.Variables{}, disk.repository == "")
+		case entry.format == chart:
+			_, err = chartFiles(&c.meter, entry.name)
+		case entry.name == name: // The user named it, so it may be a link, or a shell's pipe.
+			var data []byte
+			if data, err = readFile(given, given); err == nil {
+				err = c.record(name, data)
+			}
+		default:
+			_, err = c.read(entry.name)
+		}
+		if err != nil {
+			return c.withShownNames(err)
+		}
+		c.entries = append(c.entries, entry.name)
+	}
+	return nil
+}
+
+// withShownNames shortens the names in an error, which count from the disk's root.
+func (c *collector) withShownNames(err error) error {
+	prefix := c.workingName() + "/"
+	return fault.KindOf(err).Errorf("%s", strings.NewReplacer("/"+prefix, "", prefix, "").Replace(err.Error()))
+}
+
+func (c *collector) workingName() string {
+	name, _ := below(c.disk.volume, c.workingDir)
+	return name
+}
+
+// upload names the files from the working directory, or else from the deepest
+// folder that holds them all, which it returns. The rest of a path is private.
+func (c *collector) upload() (Upload, string) {
+	base := ""
+	for name := range c.kept {
+		if name == stdinName {
+			continue
+		}
+		if base == "" {
+			base = path.Dir(name)
+		}
+		for base != "." && !strings.HasPrefix(name, base+"/") {
+			base = path.Dir(base)
+		}
+	}
+	if base != "" && c.workingName() != "." && strings.HasPrefix(base+"/", c.workingName()+"/") {
+		base = c.workingName()
+	}
+	relative := func(name string) string {
+		if name == base {
+			return "."
+		}
+		return strings.TrimPrefix(name, base+"/")
+	}
+	upload := Upload{Files: map[string]string{}, BinaryFiles: map[string][]byte{}}
+	for name, data := range c.kept {
+		upload.add(relative(name), data)
+	}
+	for _, name := range c.entries {
+		upload.Paths = append(upload.Paths, relative(name))
+	}
+	return upload, base
+}

@@ -1,0 +1,259 @@
+package source
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/types"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+)
+
+// remote matches every reference that Kustomize would download or hand to git.
+// It does so without asking its file system, so they must be caught beforehand.
+var remote = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]*:(//|:)|https?:|github\.com[/:]|[a-z][a-z0-9-]*@)`)
+
+// A kustomizationCheck looks at everything that one kustomization refers to.
+type kustomizationCheck struct {
+	*kustomizeView
+	doc      document.Document
+	problems []error
+}
+
+// checkKustomization returns the kustomization as it was understood, so that
+// Kustomize cannot read into it anything that was not checked.
+func (v *kustomizeView) checkKustomization(name string, data []byte) ([]byte, error) {
+	text, err := document.Text(name, data)
+	if err != nil {
+		return nil, err
+	}
+	text = v.tokens.hide(text)
+	docs, err := document.Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	if len(docs) != 1 {
+		return nil, fault.Invalid.Errorf("%s: a kustomization is one document, not %d", name, len(docs))
+	}
+	var k types.Kustomization
+	if err := k.Unmarshal(text); err != nil {
+		return nil, docs[0].Errorf("%w", err)
+	}
+	c := kustomizationCheck{kustomizeView: v, doc: docs[0]}
+	c.refuseFeatures(&k)
+	c.checkResources(&k)
+	c.checkGenerators(&k)
+	c.inlineBuiltins("generators", k.Generators)
+	c.inlineBuiltins("transformers", k.Transformers)
+	c.inlineBuiltins("validators", k.Validators)
+	if len(c.problems) > 0 {
+		return nil, errors.Join(c.problems...)
+	}
+	k.FixKustomization()
+	if path.Dir(name) == v.root && !slices.Contains(k.BuildMetadata, types.OriginAnnotations) {
+		k.BuildMetadata = append(k.BuildMetadata, types.OriginAnnotations)
+	}
+	return json.Marshal(k)
+}
+
+func (c *kustomizationCheck) refuse(field, format string, args ...any) {
+	c.problems = append(c.problems, fault.Invalid.Errorf("%s:%d: %s: %s",
+		c.doc.File, c.doc.LineOfField(field), field, c.tokens.show(fmt.Sprintf(format, args...))))
+}
+
+func (c *kustomizationCheck) refuseFeatures(k *types.Kustomization) {
+	if len(k.HelmCharts)+len(k.HelmChartInflationGenerator) > 0 {
+		c.refuse("helmCharts", "Kustomize's Helm plugin is refused; give the chart's folder as a source instead")
+	}
+	if len(k.OpenAPI) > 0 {
+		c.refuse("openapi", "a schema of its own is refused, since it would apply to other builds too")
+	}
+}
+
+func (c *kustomizationCheck) checkResources(k *types.Kustomization) {
+	for _, list := range []struct {
+		field      string
+		references []string
+	}{{"resources", k.Resources}, {"bases", k.Bases}, {"components", k.Components}, {"crds", k.Crds}, {"configurations", k.Configurations}} { //nolint:staticcheck // Users still write the older fields.
+		for i, reference := range list.references {
+			c.parse(fmt.Sprintf("%s[%d]", list.field, i), reference)
+		}
+	}
+	for i, patch := range k.Patches {
+		c.checkPatch(fmt.Sprintf("patches[%d]", i), patch)
+	}
+	for i, patch := range k.PatchesJson6902 { //nolint:staticcheck // As above.
+		c.checkPatch(fmt.Sprintf("patchesJson6902[%d]", i), patch)
+	}
+	for i, entry := range k.PatchesStrategicMerge { //nolint:staticcheck // As above.
+		patch := types.Patch{Path: string(entry)}
+		if isInline(patch.Path) {
+			patch = types.Patch{Patch: string(entry)}
+		}
+		c.checkPatch(fmt.Sprintf("patchesStrategicMerge[%d]", i), patch)
+	}
+	for i, replacement := range k.Replacements {
+		if replacement.Path != "" {
+			c.parse(fmt.Sprintf("replacements[%d]", i), replacement.Path)
+		}
+	}
+}
+
+func isInline(entry string) bool {
+	return strings.ContainsAny(entry, "\n{") && !remote.MatchString(entry)
+}
+
+func (c *kustomizationCheck) checkPatch(field string, patch types.Patch) {
+	if patch.Path != "" {
+		c.parse(field, patch.Path)
+	}
+	c.parseInline(field, patch.Patch)
+}
+
+func (c *kustomizationCheck) checkGenerators(k *types.Kustomization) {
+	for i, generator := range k.ConfigMapGenerator {
+		c.checkData(fmt.Sprintf("configMapGenerator[%d]", i), generator.KvPairSources)
+	}
+	for i, generator := range k.SecretGenerator {
+		c.checkData(fmt.Sprintf("secretGenerator[%d]", i), generator.KvPairSources)
+	}
+}
+
+func (c *kustomizationCheck) checkData(field string, data types.KvPairSources) {
+	for i, entry := range data.FileSources {
+		if _, file, keyed := strings.Cut(entry, "="); keyed {
+			entry = file
+		}
+		if name, ok := c.locate(fmt.Sprintf("%s.files[%d]", field, i), entry); ok {
+			c.verbatim[name] = true
+		}
+	}
+	for _, entry := range append(slices.Clone(data.EnvSources), data.EnvSource) {
+		if entry != "" {
+			c.locate(field+".envs", entry)
+		}
+	}
+	// Kustomize's own error would quote the literals.
+	for i, literal := range data.LiteralSources {
+		if strings.Index(literal, "=") < 1 {
+			c.refuse(fmt.Sprintf("%s.literals[%d]", field, i), "must be KEY=VALUE")
+		}
+	}
+}
+
+// locate resolves a reference, which must be to one of the files.
+func (c *kustomizationCheck) locate(field, reference string) (name string, ok bool) {
+	name = path.Join(path.Dir(c.doc.File), reference)
+	switch {
+	case remote.MatchString(reference):
+		c.refuse(field, "remote bases and files are refused; copy it into the repository")
+	case path.IsAbs(reference), !fs.ValidPath(name):
+		c.refuse(field, "%q is outside the repository", reference)
+	case c.from.typeOf(name) == missing:
+		c.refuse(field, "%q: no such file or folder", reference)
+	default:
+		return name, true
+	}
+	return "", false
+}
+
+// parse reads a file ahead of Kustomize, whose parser has no limits and whose errors have no lines.
+func (c *kustomizationCheck) parse(field, reference string) []document.Document {
+	name, ok := c.locate(field, reference)
+	if !ok || c.from.typeOf(name) == folder {
+		return nil
+	}
+	if docs, parsed := c.documents[name]; parsed {
+		return docs
+	}
+	data, err := c.from.read(name)
+	var docs []document.Document
+	if err == nil {
+		docs, err = document.Parse(name, data)
+	}
+	if err != nil {
+		c.problems = append(c.problems, err)
+	}
+	c.documents[name] = document.Flatten(docs)
+	return c.documents[name]
+}
+
+func (c *kustomizationCheck) parseInline(field, text string) []document.Document {
+	c.inline = append(c.inline, text)
+	docs, err := document.Parse("inline", []byte(text))
+	if err != nil {
+		c.refuse(field, "%v", err)
+	}
+	return document.Flatten(docs)
+}
+
+// inlineBuiltins accepts the configurations of Kustomize's own generators and
+// transformers, and replaces each entry by what was checked.
+func (c *kustomizationCheck) inlineBuiltins(list string, entries []string) {
+	for i, entry := range entries {
+		field, before := fmt.Sprintf("%s[%d]", list, i), len(c.problems)
+		var docs []document.Document
+		if isInline(entry) {
+			docs = c.parseInline(field, entry)
+		} else {
+			docs = c.parse(field, entry)
+		}
+		if len(docs) == 0 && len(c.problems) == before {
+			c.refuse(field, "must be a file that configures one of Kustomize's built-in plugins")
+		}
+		var checked []string
+		for _, doc := range docs {
+			if object := doc.Object(); object.GetAPIVersion() != "builtin" || strings.HasPrefix(object.GetKind(), "Helm") {
+				c.refuse(field, "the plugin %s is refused; only built-in generators and transformers run", object.GetKind())
+			}
+			c.checkBuiltin(field, "", doc.Value)
+			encoded, err := json.Marshal(doc.Value)
+			if err != nil {
+				c.refuse(field, "%v", err)
+			}
+			checked = append(checked, string(c.tokens.hide(encoded)))
+		}
+		entries[i] = strings.Join(checked, "\n---\n")
+		c.inline = append(c.inline, entries[i])
+	}
+}
+
+// checkBuiltin finds a configuration's files and patches by their keys, which Kustomize reads in any case.
+func (c *kustomizationCheck) checkBuiltin(field, key string, value any) {
+	is := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		for key, child := range value {
+			if !strings.EqualFold(key, "fieldSpecs") { // Their paths are fields, not files.
+				c.checkBuiltin(field, key, child)
+			}
+		}
+	case []any:
+		for _, child := range value {
+			c.checkBuiltin(field, key, child)
+		}
+	case string:
+		switch {
+		case value == "":
+		case is("files"):
+			c.checkData(field, types.KvPairSources{FileSources: []string{value}})
+		case is("literals"):
+			c.checkData(field, types.KvPairSources{LiteralSources: []string{value}})
+		case is("env", "envs"):
+			c.locate(field, value)
+		case is("patch", "patches", "jsonOp"), is("paths") && isInline(value):
+			c.parseInline(field, value)
+		case is("path", "paths", "targetFilePath") && (remote.MatchString(value) || c.from.typeOf(path.Join(path.Dir(c.doc.File), value)) != missing || path.IsAbs(value)):
+			c.parse(field, value)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+// Package source turns a set of files into objects: plain YAML and JSON,
+// kustomizations and Helm charts, from disk, a request or a forge's archive.
+//
+// The files may be a stranger's. Whatever they refer to must be among them, and
+// nothing is fetched.
+package source
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/plan"
+)
+
+// Limits on the files that one set of manifests is made of.
+const (
+	MaxFiles = 10_000
+	MaxBytes = 32 << 20
+)
+
+// Options say how to read a set of files. The zero value will do.
+type Options struct {
+	// Exclude holds patterns for files and folders to pass over in a folder.
+	Exclude []string
+	// Variables go into Helm's values. Elsewhere they are left for the plan.
+	Variables plan.Variables
+	Helm      Helm
+}
+
+// Load reads the objects under some of the tree's paths, or under its root if
+// there are none. It reports every bad file, and refuses an empty set.
+func (t *Tree) Load(ctx context.Context, paths []string, options Options) ([]plan.Object, error) {
+	if len(paths) == 0 {
+		paths = []string{"."}
+	}
+	entries, err := t.entries(paths, options.Exclude)
+	if err != nil {
+		return nil, err
+	}
+	var objects []plan.Object
+	var problems []error
+	files := &meter{files: t}
+	for _, entry := range entries {
+		loaded, err := load(ctx, files, entry, options)
+		if err != nil && fault.KindOf(err) != fault.Invalid {
+			return nil, err
+		}
+		objects, problems = append(objects, loaded...), append(problems, err)
+	}
+	const maxProblems = 20
+	if problems = slices.DeleteFunc(problems, func(err error) bool { return err == nil }); len(problems) > 0 {
+		return nil, errors.Join(problems[:min(len(problems), maxProblems)]...)
+	}
+	if len(objects) == 0 {
+		return nil, noObjects(paths)
+	}
+	return objects, nil
+}
+
+func (t *Tree) entries(paths, exclude []string) ([]entry, error) {
+	var entries []entry
+	seen := map[entry]bool{}
+	for _, given := range paths {
+		name, err := cleanName(given)
+		if err != nil {
+			return nil, err
+		}
+		found, err := findEntries(t, name, name, exclude)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range found {
+			if !seen[entry] {
+				seen[entry], entries = true, append(entries, entry)
+			}
+		}
+	}
+	return entries, nil
+}
+
+func load(ctx context.Context, from files, entry entry, options Options) ([]plan.Object, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	switch entry.format {
+	case kustomization:
+		return kustomize(ctx, from, entry.name, options.Variables, false)
+	case chart:
+		return renderChart(ctx, from, entry.name, options)
+	}
+	data, err := from.read(entry.name)
+	if err != nil {
+		return nil, err
+	}
+	docs, err := document.Objects(entry.name, data)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]plan.Object, len(docs))
+	for i, doc := range docs {
+		objects[i] = plan.Object{Content: doc.Object().Object, Origin: originOf(doc)}
+	}
+	return objects, nil
+}
+
+func originOf(doc document.Document) plan.Origin {
+	return plan.Origin{File: doc.File, Line: doc.Line, FieldLine: doc.LineOfField}
+}
+
+func noObjects(paths []string) error {
+	if slices.Equal(paths, []string{"."}) {
+		return fault.Invalid.Errorf("no objects in the files; manifests are named *.yaml, *.yml or *.json")
+	}
+	return fault.Invalid.Errorf("no objects in %s", strings.Join(paths[:min(len(paths), 5)], ", "))
+}

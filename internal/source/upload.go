@@ -1,0 +1,54 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	"postern.dev/postern/plan"
+)
+
+// An Upload is a set of files as a request carries it.
+type Upload struct {
+	Files       map[string]string `json:"files,omitempty" doc:"the manifests, as text by file name"`
+	BinaryFiles map[string][]byte `json:"binaryFiles,omitempty" doc:"files that are not UTF-8 text, such as a packed subchart, as base64 by file name"`
+	Paths       []string          `json:"paths,omitempty" doc:"the files and folders to deploy; the others are there for Kustomize or Helm to read. Unless set, all of them"`
+}
+
+// IsZero reports whether there are no files.
+func (u Upload) IsZero() bool { return len(u.Files)+len(u.BinaryFiles) == 0 }
+
+// Load reads the upload's objects.
+func (u Upload) Load(ctx context.Context, options Options) ([]plan.Object, error) {
+	contents := make(map[string][]byte, len(u.Files))
+	for name, text := range u.Files {
+		contents[name] = []byte(text)
+	}
+	tree, count, size := newTree(), 0, 0
+	for _, set := range []map[string][]byte{contents, u.BinaryFiles} {
+		for _, given := range slices.Sorted(maps.Keys(set)) {
+			count, size = count+1, size+len(set[given])
+			if err := checkSize(count, size); err != nil {
+				return nil, err
+			}
+			name, err := cleanName(given)
+			if err != nil {
+				return nil, err
+			}
+			if err := tree.add(name, set[given]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return tree.Load(ctx, u.Paths, options)
+}
+
+func (u *Upload) add(name string, data []byte) {
+	if utf8.Valid(data) && !bytes.Contains(data, []byte{0}) {
+		u.Files[name] = string(data)
+	} else {
+		u.BinaryFiles[name] = data
+	}
+}

@@ -1,0 +1,121 @@
+package source
+
+import (
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"sigs.k8s.io/kustomize/api/konfig"
+
+	"postern.dev/postern/internal/fault"
+)
+
+const (
+	chartFile = "Chart.yaml"
+	// maxFolderDepth also ends a loop of links.
+	maxFolderDepth = 40
+)
+
+type format int
+
+const (
+	plain format = iota
+	kustomization
+	chart
+)
+
+// An entry is a file, or a folder that a tool renders as a whole.
+type entry struct {
+	name   string
+	format format
+}
+
+// findEntries resolves a path, which its user spelled as typed. A file that is
+// named is read whatever it is called.
+func findEntries(from files, name, typed string, exclude []string) ([]entry, error) {
+	if err := CheckPatterns(exclude); err != nil {
+		return nil, err
+	}
+	switch from.typeOf(name) {
+	case missing:
+		return nil, notFound(typed)
+	case regular:
+		if base := path.Base(name); base != chartFile && !isKustomization(base) {
+			return []entry{{name, plain}}, nil
+		}
+		name = path.Dir(name)
+	}
+	w := walker{from: from, typed: typed, exclude: exclude}
+	err := w.walk(name, ".")
+	return w.entries, err
+}
+
+// CheckPatterns reports the first exclusion that is not a valid pattern.
+func CheckPatterns(patterns []string) error {
+	for _, pattern := range patterns {
+		if !doublestar.ValidatePattern(filepath.ToSlash(pattern)) {
+			return fault.Invalid.Errorf("exclude: %q is not a valid pattern", pattern)
+		}
+	}
+	return nil
+}
+
+type walker struct {
+	from    files
+	typed   string
+	exclude []string
+	entries []entry
+	folders int
+}
+
+func (w *walker) walk(name, relative string) error {
+	if w.folders++; w.folders > MaxFiles || strings.Count(relative, "/") > maxFolderDepth {
+		return fault.TooLarge.Errorf("%s: more than %d folders, or folders more than %d deep", w.typed, MaxFiles, maxFolderDepth)
+	}
+	children, err := w.from.list(name)
+	switch {
+	case err != nil:
+		return err
+	case slices.ContainsFunc(children, isKustomization):
+		w.entries = append(w.entries, entry{name, kustomization})
+		return nil
+	case slices.Contains(children, chartFile):
+		w.entries = append(w.entries, entry{name, chart})
+		return nil
+	}
+	for _, base := range children {
+		child, relative := path.Join(name, base), path.Join(relative, base)
+		switch {
+		case strings.HasPrefix(base, "."), w.excluded(relative):
+		case w.from.typeOf(child) == folder:
+			if err := w.walk(child, relative); err != nil {
+				return err
+			}
+		case isManifest(base):
+			w.entries = append(w.entries, entry{child, plain})
+		}
+	}
+	return nil
+}
+
+// excluded tries each pattern on the base name, on the path inside the given
+// folder, and on the path as its user would type it.
+func (w *walker) excluded(relative string) bool {
+	return slices.ContainsFunc(w.exclude, func(pattern string) bool {
+		pattern = path.Clean(filepath.ToSlash(pattern))
+		return doublestar.MatchUnvalidated(pattern, path.Base(relative)) ||
+			doublestar.MatchUnvalidated(pattern, relative) ||
+			doublestar.MatchUnvalidated(pattern, path.Join(w.typed, relative))
+	})
+}
+
+func isKustomization(base string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), base)
+}
+
+func isManifest(base string) bool {
+	extension := strings.ToLower(path.Ext(base))
+	return base != "postern.yaml" && (extension == ".yaml" || extension == ".yml" || extension == ".json")
+}
