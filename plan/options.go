@@ -50,27 +50,22 @@ type Options struct {
 	SharedNamespace string
 }
 
-// A Patch edits the objects of one kind.
+// A Patch edits the objects of one kind. Merge is a strategic merge patch for
+// Kubernetes' own workloads, Services and service accounts, and a JSON merge
+// patch for other kinds.
 type Patch struct {
-	// Kind is Kind or Kind.group.
-	Kind string `json:"kind"`
-	// Name picks one object. Without it, all of the kind are patched.
-	Name string `json:"name,omitempty"`
-	// Merge is a strategic merge patch for Kubernetes' own workloads, Services
-	// and service accounts, and a JSON merge patch for other kinds.
-	Merge map[string]any `json:"merge,omitempty"`
-	// Ops is a JSON Patch, applied after Merge.
-	Ops []map[string]any `json:"ops,omitempty"`
+	Kind  string           `json:"kind" doc:"the kind to patch, as Kind or Kind.group"`
+	Name  string           `json:"name,omitempty" doc:"the object to patch; unless set, all of the kind"`
+	Merge map[string]any   `json:"merge,omitempty" doc:"fields to merge in, as kubectl patch would"`
+	Ops   []map[string]any `json:"ops,omitempty" doc:"a JSON Patch, applied after merge"`
 }
 
 // Expose turns LoadBalancer Services into ClusterIP, and puts one Service
 // behind a generated Ingress at Options.Host.
 type Expose struct {
-	Service string `json:"service"`
-	// Port is one of the Service's ports. The default is its first.
-	Port         int32             `json:"port,omitempty"`
-	IngressClass string            `json:"ingressClass,omitempty"`
-	Annotations  map[string]string `json:"annotations,omitempty"`
-	// TLSSecret names the Secret that holds the host's certificate.
-	TLSSecret string `json:"tlsSecret,omitempty"`
+	Service      string            `json:"service" doc:"the Service to expose"`
+	Port         int32             `json:"port,omitempty" doc:"one of the Service's ports; unless set, its first"`
+	IngressClass string            `json:"ingressClass,omitempty" doc:"the Ingress's class; unless set, the cluster's default"`
+	Annotations  map[string]string `json:"annotations,omitempty" doc:"annotations for the Ingress"`
+	TLSSecret    string            `json:"tlsSecret,omitempty" doc:"the Secret that holds the host's certificate"`
 }
