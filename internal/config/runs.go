@@ -1,6 +1,10 @@
 package config
 
-// Runs is the pods that jobs are sent to.
-type Runs struct{}
+import "postern.dev/postern/internal/runner"
 
-func (c *Config) validateRuns() error { return nil }
+// Runs is the pods that jobs are sent to.
+type Runs struct {
+	Runners runner.Runners `json:"runners,omitempty" doc:"The pods that runs get, by name; a job that names none uses default"`
+}
+
+func (c *Config) validateRuns() error { return c.Runners.Validate() }

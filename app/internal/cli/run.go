@@ -1,5 +1,145 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
 
-func (c *cli) runCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/functions/runs"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/runner"
+)
+
+const jobPollInterval = 500 * time.Millisecond
+
+func (c *cli) runCommands() []*cobra.Command {
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Send jobs to a run's own pod, ask about them, and release it",
+		Long: `Send jobs to a run's own pod, ask about them, and release it.
+
+A run's first job makes its pod, from one of the runners in postern.yaml.`,
+		Example: `  postern run submit build-7 --job count --kind words -f job.json --wait
+  postern run status build-7 count
+  postern run release build-7`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	for _, sub := range []*cobra.Command{c.runSubmitCommand(), c.runStatusCommand(), c.runReleaseCommand()} {
+		command.AddCommand(settings(sub, "cluster", "client"))
+	}
+	return []*cobra.Command{command}
+}
+
+func (c *cli) runStatusCommand() *cobra.Command {
+	var wait bool
+	command := &cobra.Command{
+		Use:     "status RUN JOB",
+		Short:   "Show a job; the exit code is 1 if it has failed",
+		Example: "  postern run status build-7 count --wait -o json",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := runner.CheckID("job", args[1]); err != nil {
+				return err
+			}
+			caller, err := c.runCaller(command, args[0])
+			if err != nil {
+				return err
+			}
+			return c.followJob(command.Context(), caller, args[0], args[1], nil, wait)
+		},
+	}
+	command.Flags().BoolVar(&wait, "wait", false, "wait until the job has ended")
+	return command
+}
+
+func (c *cli) runReleaseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "release RUN",
+		Short:   "Delete a run's pod, if it has one",
+		Example: "  postern run release build-7",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			caller, err := c.runCaller(command, args[0])
+			if err != nil {
+				return err
+			}
+			released, err := call[runs.Released](command.Context(), caller, http.MethodDelete, runs.RunPath, functions.Request{Params: map[string]string{"run": args[0]}})
+			if err != nil {
+				return err
+			}
+			return show(c, released, func(w io.Writer) error {
+				text := "Run %s has no pod.\n"
+				if released.Existed {
+					text = "Run %s is released.\n"
+				}
+				_, err := fmt.Fprintf(w, text, args[0])
+				return err
+			})
+		},
+	}
+}
+
+// runCaller checks the id here too, because a gateway would take an empty one for another route.
+func (c *cli) runCaller(command *cobra.Command, run string) (functions.Caller, error) {
+	if err := runner.CheckID("run", run); err != nil {
+		return nil, err
+	}
+	return c.caller(command, "runs")
+}
+
+// followJob prints a job, after waiting for its end if asked to. It starts from the answer in hand, if there is one.
+func (c *cli) followJob(ctx context.Context, caller functions.Caller, run, id string, answer json.RawMessage, wait bool) (err error) {
+	request := functions.Request{Params: map[string]string{"run": run, "job": id}}
+	for said := runner.Status(""); ; answer = nil {
+		if answer == nil {
+			if answer, err = call[json.RawMessage](ctx, caller, http.MethodGet, runs.JobPath, request); err != nil {
+				return err
+			}
+		}
+		var job runner.Job
+		_ = json.Unmarshal(answer, &job) // a runner's other shapes are printed as they are
+		switch {
+		case !wait, job.Status == runner.Succeeded, job.Status == runner.Failed:
+			return c.showJob(answer, job.Status)
+		case job.Status != runner.Pending && job.Status != runner.Running:
+			return fault.Unavailable.Errorf("cannot wait: the runner gives the status %.80q, not pending, running, succeeded or failed", job.Status)
+		case job.Status != said:
+			said = job.Status
+			c.note("job %s is %s", id, said)
+		}
+		if err := pauseForJob(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *cli) showJob(answer json.RawMessage, status runner.Status) error {
+	err := show(c, answer, func(w io.Writer) error {
+		text, err := yaml.JSONToYAML(answer)
+		if err == nil {
+			_, err = io.WriteString(w, printable(string(text)))
+		}
+		return err
+	})
+	if err == nil && status == runner.Failed {
+		return errFailed
+	}
+	return err
+}
+
+func pauseForJob(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(jobPollInterval):
+		return nil
+	}
+}
