@@ -1,6 +1,32 @@
 package config
 
-// Forge is where pull requests come from.
-type Forge struct{}
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
-func (c *Config) validateForge() error { return nil }
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/internal/forge"
+)
+
+// Forge is where pull requests come from.
+type Forge struct {
+	Forges        map[string]forge.Config `json:"forges,omitempty" doc:"GitHub and GitLab servers, by the name that blueprints and /v1/events/{forge} use"`
+	SweepInterval metav1.Duration         `json:"sweepInterval" default:"2m" help:"how often tick asks the forges what a lost webhook would have said; 0 is every tick"`
+}
+
+func (c *Config) validateForge() error {
+	var problems []error
+	for _, name := range slices.Sorted(maps.Keys(c.Forges)) {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			problems = append(problems, fmt.Errorf("forges: the name %q must be lower-case letters, digits, dots and hyphens", name))
+		}
+		if err := c.Forges[name].Validate(); err != nil {
+			problems = append(problems, fmt.Errorf("forges.%s: %w", name, err))
+		}
+	}
+	return errors.Join(problems...)
+}

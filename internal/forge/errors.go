@@ -1,0 +1,57 @@
+package forge
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const (
+	maxErrorBytes   = 16 << 10
+	maxMessageRunes = 200
+)
+
+// A refusedError is a forge's answer that is not a success.
+type refusedError struct {
+	status  int
+	message string
+}
+
+// readRefusal keeps only the message of a JSON answer: a proxy's page may echo the request.
+func readRefusal(response *http.Response) *refusedError {
+	var body struct{ Message, Error json.RawMessage }
+	_ = json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(&body) // the status says enough
+	message := strings.Join(strings.Fields(strings.Trim(string(body.Message)+string(body.Error), `"`)), " ")
+	return &refusedError{status: response.StatusCode, message: Clip(message, maxMessageRunes)}
+}
+
+func (e *refusedError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("it answered %d %s: %s", e.status, http.StatusText(e.status), e.message), ": ")
+}
+
+func refusedWith(err error, status int) bool {
+	refused, ok := errors.AsType[*refusedError](err)
+	return ok && refused.status == status
+}
+
+// IsNotFound reports whether the forge answered 404. It says that also of what
+// the token may not see, so this is never proof that something is gone.
+func IsNotFound(err error) bool { return refusedWith(err, http.StatusNotFound) }
+
+type rateLimitError struct{ until time.Time }
+
+func (e *rateLimitError) Error() string {
+	return "its rate limit allows no more until " + e.until.UTC().Format(time.RFC3339)
+}
+
+// RetryAt is when a call that met a rate limit may be made again. It is zero for any other error.
+func RetryAt(err error) time.Time {
+	if limited, ok := errors.AsType[*rateLimitError](err); ok {
+		return limited.until
+	}
+	return time.Time{}
+}

@@ -1,0 +1,221 @@
+package forge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	gitLabMaxField  = 255 // of a status's description, and of its link
+	gitLabDeveloper = 30  // the least role that may push
+)
+
+type gitLab struct {
+	api *rest
+	// gitlab.com allows only a few archives a minute.
+	archivePause pause
+	known        atomic.Pointer[user]
+}
+
+// gitLabCall takes a project's path or its ID.
+func gitLabCall(method, project, format string, arguments ...any) call {
+	return call{method: method, path: "/projects/" + url.PathEscape(project) + fmt.Sprintf(format, arguments...)}
+}
+
+type gitLabMergeRequest struct {
+	IID             int
+	State           string
+	Draft           bool
+	SHA             string
+	SourceBranch    string `json:"source_branch"`
+	TargetBranch    string `json:"target_branch"`
+	SourceProjectID int64  `json:"source_project_id"`
+	TargetProjectID int64  `json:"target_project_id"`
+	Labels          []string
+	UpdatedAt       time.Time `json:"updated_at"`
+	// ChangesCount is null until the diff is made, and ends in + if the diff is cut short.
+	ChangesCount *string `json:"changes_count"`
+}
+
+func (m gitLabMergeRequest) in(repo string) PullRequest {
+	return PullRequest{
+		Repo: repo, Number: m.IID, Closed: m.State == "closed" || m.State == "merged", Draft: m.Draft,
+		Commit: m.SHA, Branch: m.SourceBranch, BaseBranch: m.TargetBranch, Labels: m.Labels, UpdatedAt: m.UpdatedAt,
+		Fork: m.SourceProjectID == 0 || m.SourceProjectID != m.TargetProjectID, HeadRepoID: m.SourceProjectID,
+	}
+}
+
+func (g *gitLab) PullRequest(ctx context.Context, repo string, number int) (PullRequest, error) {
+	c := gitLabCall(http.MethodGet, repo, "/merge_requests/%d", number)
+	found, err := fetch[gitLabMergeRequest](ctx, g.api, c)
+	if err != nil {
+		return PullRequest{}, err
+	}
+	pull := found.in(repo)
+	open := found.State == "opened" || found.State == "locked" // a merge is under way, and may yet fail
+	if pull.Number != number || !pull.Closed && (!open || !commitPattern.MatchString(pull.Commit)) {
+		return PullRequest{}, g.api.failed(c, errors.New("the answer does not describe that merge request"))
+	}
+	return pull, nil
+}
+
+func (g *gitLab) OpenPullRequests(ctx context.Context, repo string) ([]PullRequest, error) {
+	c := gitLabCall(http.MethodGet, repo, "/merge_requests")
+	c.query = url.Values{"state": {"opened"}}
+	return collect(items(ctx, g.api, c, func(m gitLabMergeRequest) PullRequest { return m.in(repo) }))
+}
+
+// Touches first asks whether the diff is there, since GitLab makes it some seconds after it sends the webhook.
+func (g *gitLab) Touches(ctx context.Context, pull PullRequest, wanted func(string) bool) (bool, error) {
+	c := gitLabCall(http.MethodGet, pull.Repo, "/merge_requests/%d", pull.Number)
+	request, err := fetch[gitLabMergeRequest](ctx, g.api, c)
+	switch {
+	case err != nil:
+		return false, err
+	case request.ChangesCount == nil:
+		return false, g.api.failed(c, errors.New("it has no list of changes yet"))
+	case strings.HasSuffix(*request.ChangesCount, "+"):
+		return true, nil
+	}
+	type diff struct {
+		NewPath string `json:"new_path"`
+		OldPath string `json:"old_path"`
+	}
+	c.path += "/diffs"
+	c.query = url.Values{"per_page": {"30"}} // some versions fail on larger pages
+	found, _, err := touches(items(ctx, g.api, c, func(d diff) change { return change{d.NewPath, d.OldPath} }), wanted)
+	return found, err
+}
+
+// Check also looks in a fork, which is where its pipelines run unless a member starts one here.
+func (g *gitLab) Check(ctx context.Context, pull PullRequest, name string) (State, error) {
+	state, err := g.job(ctx, pull.Repo, pull.Commit, name)
+	if state == "" && err == nil && pull.Fork && pull.HeadRepoID != 0 {
+		if state, err = g.job(ctx, strconv.FormatInt(pull.HeadRepoID, 10), pull.Commit, name); IsNotFound(err) {
+			err = nil // a private fork
+		}
+	}
+	switch state {
+	case "success":
+		return Passed, err
+	case "failed", "canceled":
+		return Failed, err
+	}
+	return Waiting, err
+}
+
+// job gives the status of the newest job or commit status of that name, or "".
+func (g *gitLab) job(ctx context.Context, project, commit, name string) (string, error) {
+	type job struct {
+		ID     int64
+		Status string
+	}
+	c := gitLabCall(http.MethodGet, project, "/repository/commits/%s/statuses", commit)
+	c.query = url.Values{"name": {name}}
+	var newest job
+	for page, err := range pages[[]job](ctx, g.api, c) {
+		if err != nil {
+			return "", err
+		}
+		for _, candidate := range page {
+			if candidate.ID > newest.ID && candidate.Status != "skipped" {
+				newest = candidate
+			}
+		}
+	}
+	return newest.Status, nil
+}
+
+// Archive takes the whole repo, since Kustomize may read anywhere in it.
+func (g *gitLab) Archive(ctx context.Context, repo, ref string) (io.ReadCloser, error) {
+	c := gitLabCall(http.MethodGet, repo, "/repository/archive.tar.gz")
+	c.query, c.pause = url.Values{"include_lfs_blobs": {"false"}}, &g.archivePause
+	if ref != "" {
+		c.query.Set("sha", ref)
+	}
+	return g.api.download(ctx, c)
+}
+
+// SetStatus names no branch, so that the status joins the commit's own pipeline
+// instead of replacing it. A fork's commit is on no branch here, and needs a ref.
+func (g *gitLab) SetStatus(ctx context.Context, pull PullRequest, status Status) error {
+	states := map[State]string{Waiting: "pending", Running: "running", Passed: "success", Failed: "failed", Withdrawn: "canceled"}
+	body := statusBody{Context: status.Name, State: states[status.State], Description: Clip(status.Description, gitLabMaxField)}
+	if len(status.URL) <= gitLabMaxField {
+		body.URL = status.URL
+	}
+	if pull.Fork {
+		body.Ref = fmt.Sprintf("refs/merge-requests/%d/head", pull.Number)
+	}
+	c := gitLabCall(http.MethodPost, pull.Repo, "/statuses/%s", pull.Commit)
+	c.body = body
+	_, err := fetch[created](ctx, g.api, c)
+	if refusedWith(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
+		return nil // it is pending or running already
+	}
+	return err
+}
+
+type gitLabUser struct {
+	ID    int64
+	Login string `json:"username"`
+}
+
+func (g *gitLab) comments(ctx context.Context, pull PullRequest) iter.Seq2[comment, error] {
+	type note struct {
+		ID     int64
+		Author gitLabUser
+		Body   string
+		System bool
+	}
+	c := gitLabCall(http.MethodGet, pull.Repo, "/merge_requests/%d/notes", pull.Number)
+	c.query = url.Values{"sort": {"asc"}}
+	return items(ctx, g.api, c, func(n note) comment {
+		if n.System { // GitLab's words, in a user's name
+			return comment{}
+		}
+		return comment{ID: n.ID, Author: user(n.Author), Body: n.Body}
+	})
+}
+
+func (g *gitLab) createComment(ctx context.Context, pull PullRequest, body string) (int64, error) {
+	c := gitLabCall(http.MethodPost, pull.Repo, "/merge_requests/%d/notes", pull.Number)
+	c.body = commentBody{body}
+	made, err := fetch[created](ctx, g.api, c)
+	return made.ID, err
+}
+
+func (g *gitLab) editComment(ctx context.Context, pull PullRequest, id int64, body string) error {
+	c := gitLabCall(http.MethodPut, pull.Repo, "/merge_requests/%d/notes/%d", pull.Number, id)
+	c.body = commentBody{body}
+	_, err := fetch[created](ctx, g.api, c)
+	return err
+}
+
+func (g *gitLab) self(ctx context.Context, _ string) (user, error) {
+	if known := g.known.Load(); known != nil {
+		return *known, nil
+	}
+	self, err := fetch[gitLabUser](ctx, g.api, call{method: http.MethodGet, path: "/user"})
+	if err == nil {
+		g.known.Store(new(user(self)))
+	}
+	return user(self), err
+}
+
+func (g *gitLab) canPush(ctx context.Context, repo string, who user) (bool, error) {
+	type member struct {
+		AccessLevel int `json:"access_level"`
+	}
+	found, err := fetch[member](ctx, g.api, gitLabCall(http.MethodGet, repo, "/members/all/%d", who.ID))
+	return found.AccessLevel >= gitLabDeveloper, err
+}
