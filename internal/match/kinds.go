@@ -26,6 +26,12 @@ func BuiltinResource(plural string) (Kind, bool) {
 	return findKind(func(k Kind) bool { return k.Plural == plural })
 }
 
+// IsBuiltinGroup reports whether a group has built-in kinds.
+func IsBuiltinGroup(group string) bool {
+	_, ok := findKind(func(k Kind) bool { return k.Group == group })
+	return ok
+}
+
 func findKind(wanted func(Kind) bool) (Kind, bool) {
 	if i := slices.IndexFunc(builtinKinds, wanted); i >= 0 {
 		return builtinKinds[i], true

@@ -3,10 +3,13 @@ package match
 
 import (
 	"bytes"
-	"encoding/json"
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/json"
 )
 
 // The operations of an admission request.
@@ -94,7 +97,9 @@ func (rs *Rules) UnmarshalJSON(data []byte) error {
 	if bytes.HasPrefix(data, []byte("{")) {
 		data = slices.Concat([]byte("["), data, []byte("]"))
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode((*[]Rule)(rs))
+	unknown, err := json.UnmarshalStrict(data, (*[]Rule)(rs))
+	if err = cmp.Or(err, errors.Join(unknown...)); err != nil {
+		return fmt.Errorf("match: %w", err)
+	}
+	return nil
 }

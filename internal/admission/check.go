@@ -1,0 +1,170 @@
+package admission
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/match"
+	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/review"
+)
+
+// CheckOptions shape a check. All are optional.
+type CheckOptions struct {
+	// Namespace is given to namespaced objects that name none. The default is "default".
+	Namespace string
+	// Templates also judges the Pod that each workload would create.
+	Templates bool
+	// Stored is for objects read from a cluster. They get no defaults and no mutation,
+	// and are not inventory to each other, since Cluster has them.
+	Stored bool
+	// Point defaults to policies.AtCheck, and to policies.AtScan for stored objects.
+	Point policies.Point
+	// Cluster has the namespaces and the inventory that the objects do not.
+	// A namespace that neither has is taken to be new, with no labels of its own.
+	Cluster policies.Cluster
+	// Inventory holds further objects for policies to read. They are not judged.
+	Inventory []map[string]any
+	// User is the name in the requests' userInfo.
+	User string
+}
+
+// Checked is the verdict on one object. Its objects are not masked: see [Mask].
+type Checked struct {
+	Allowed bool
+	// Findings on a workload's Pod have their field under the workload's template.
+	Findings []Finding
+	Excused  []Excuse
+	// Matched names each validator that judged the object or its Pod.
+	Matched []string
+	// Defaulted is the object with its namespace and the API's defaults, and Object is that after the mutators.
+	Defaulted, Object map[string]any
+	Mutators          []string
+	// Patch leads from Defaulted to Object. A Secret's has no values.
+	Patch []Operation
+}
+
+// Check judges each object as a dry run of its creation: the API's common defaults, the mutators,
+// then the validators. It edits no object, records no decision, and answers in the objects' order.
+func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options CheckOptions) ([]Checked, error) {
+	others := options.Inventory
+	options.Point = cmp.Or(options.Point, map[bool]policies.Point{false: policies.AtCheck, true: policies.AtScan}[options.Stored])
+	kinds := definedKinds(slices.Concat(objects, others))
+	if !options.Stored {
+		others = slices.Concat(others, objects)
+		for i, object := range others {
+			others[i] = kinds.asCreated(object, cmp.Or(options.Namespace, "default"))
+		}
+		objects = others[len(options.Inventory):]
+	}
+	cluster := newOverlay(others, options.Cluster)
+	cluster.assume = true
+
+	c := checker{options, kinds, e.newJudge(ctx, options.Point, nil)}
+	c.judge.dryRun = true
+	results := make([]Checked, len(objects))
+	for i, object := range objects {
+		c.judge.cluster = &requestCluster{cluster: cluster}
+		var err error
+		if results[i], err = c.check(ctx, object); err != nil {
+			u := unstructured.Unstructured{Object: object}
+			return nil, fault.Invalid.Errorf("%s %s: %w", u.GetKind(), u.GetName(), err)
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, fmt.Errorf("check policies: %w", err)
+		}
+	}
+	return results, nil
+}
+
+type checker struct {
+	CheckOptions
+	kinds kinds
+	judge judge
+}
+
+func (c checker) check(ctx context.Context, object map[string]any) (Checked, error) {
+	result, err := c.admit(ctx, object, !c.Stored)
+	if err != nil {
+		return result, err
+	}
+	if pod, path := podOf(result.Object); c.Templates && pod != nil {
+		c.judge.generated = true
+		// Even a stored workload's Pods have yet to pass the mutators.
+		verdict, err := c.admit(ctx, pod, true)
+		if err != nil {
+			return result, err
+		}
+		result.addPod(verdict, path)
+	}
+	slices.Sort(result.Matched)
+	result.Matched = slices.Compact(result.Matched)
+	result.Allowed = !slices.ContainsFunc(result.Findings, Finding.Denies)
+	return result, nil
+}
+
+func (c checker) admit(ctx context.Context, object map[string]any, mutate bool) (Checked, error) {
+	result := Checked{Defaulted: object, Object: object}
+	r, err := c.review(object)
+	if err != nil {
+		return result, err
+	}
+	defer r.Release()
+
+	validated := r
+	if mutate {
+		p := c.judge.runWithHooks(ctx, Mutate, r)
+		d := p.decision.masked()
+		result.Findings, result.Excused = d.Findings, d.Excused
+		if len(d.Patch) > 0 {
+			result.Object, result.Mutators, result.Patch = p.request.Object(), d.Mutators, d.Patch
+			// The apiserver defaults again after a patch.
+			again := p.request.Object()
+			applyDefaults(again)
+			if validated, err = r.WithObject(again); err != nil {
+				return result, err
+			}
+		}
+	}
+	p := c.judge.runWithHooks(ctx, Validate, validated)
+	result.Findings = slices.Concat(result.Findings, p.decision.Findings)
+	result.Excused = appendNew(result.Excused, p.decision.Excused)
+	result.Matched = p.matched
+	return result, nil
+}
+
+func appendNew[T comparable](list, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+func (c checker) review(object map[string]any) (*review.Review, error) {
+	u := unstructured.Unstructured{Object: object}
+	gvk := u.GroupVersionKind()
+	kind := map[string]string{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind}
+	resource := map[string]string{"group": gvk.Group, "version": gvk.Version, "resource": c.kinds.find(gvk.GroupKind()).Plural}
+	request := map[string]any{
+		"uid": "check", "operation": match.Create, "dryRun": true, "name": u.GetName(),
+		"kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
+		"userInfo": map[string]any{"username": cmp.Or(c.User, "postern:check"), "groups": []string{"system:authenticated"}},
+		"object":   object, "oldObject": nil,
+	}
+	if namespace := u.GetNamespace(); namespace != "" {
+		request["namespace"] = namespace
+	}
+	body, err := json.Marshal(map[string]any{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+	if err != nil {
+		return nil, err
+	}
+	return review.Parse(body)
+}

@@ -1,0 +1,177 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "sigs.k8s.io/json"
+
+	"postern.dev/postern/internal/cache"
+	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
+)
+
+const (
+	readingFormat = 1
+	maxKept       = 4096
+)
+
+var namespaceKind = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
+
+// Live is a [policies.Cluster] that reads from the apiserver when it is asked.
+type Live struct {
+	// Kube is called on first use, so that policies that read nothing need no cluster.
+	Kube func() (*kubeclient.Client, error)
+	// MaxAge lets a reading be used again for that long, by this process and, through Cache, by others.
+	MaxAge time.Duration
+	Cache  *cache.Cache
+	// Now defaults to time.Now.
+	Now func() time.Time
+
+	mutex sync.Mutex
+	kept  map[string]*reading
+}
+
+// A reading is some objects as they were at one time.
+type reading struct {
+	Format  int              `json:"format"`
+	AsOf    time.Time        `json:"asOf"`
+	Objects []map[string]any `json:"objects"`
+
+	inventory func() (*policies.Inventory, error)
+}
+
+// Namespace never keeps a miss, since an object may follow its namespace at once.
+func (l *Live) Namespace(ctx context.Context, name string) (map[string]any, error) {
+	read, err := l.read(ctx, "namespace:"+name, true, func(client *kubeclient.Client) ([]map[string]any, error) {
+		namespace, err := kubeclient.For[*unstructured.Unstructured](client, kubeclient.Namespaces).Get(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return []map[string]any{namespace.Object}, nil
+	})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil, len(read.Objects) == 0:
+		return nil, err
+	}
+	return read.Objects[0], nil
+}
+
+// Inventory lists every kind that is needed.
+func (l *Live) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
+	if len(needs) == 0 {
+		return nil, errUndeclared
+	}
+	holdsSecrets := slices.Contains(slices.Concat(needs...), kubeclient.Secrets.GroupVersionKind())
+	read, err := l.read(ctx, fmt.Sprint("inventory:", needs), !holdsSecrets, func(client *kubeclient.Client) ([]map[string]any, error) {
+		return list(ctx, client, needs)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return read.inventory()
+}
+
+var errUndeclared = errors.New("the template does not say which kinds it reads: add the annotation metadata.gatekeeper.sh/requires-sync-data, or a SyncSet")
+
+func list(ctx context.Context, client *kubeclient.Client, needs []policies.Need) ([]map[string]any, error) {
+	var objects []map[string]any
+	for _, need := range needs {
+		resources, err := served(ctx, client, need)
+		if err != nil {
+			return nil, err
+		}
+		for _, resource := range resources {
+			items, err := kubeclient.For[*unstructured.Unstructured](client, resource).Collect(ctx, kubeclient.ListOptions{})
+			if err != nil {
+				return nil, err
+			}
+			for _, item := range items {
+				objects = append(objects, item.Object)
+			}
+		}
+	}
+	return objects, nil
+}
+
+// served finds those of a need's alternatives that the cluster has.
+func served(ctx context.Context, client *kubeclient.Client, need policies.Need) ([]kubeclient.Resource, error) {
+	var resources []kubeclient.Resource
+	for _, kind := range need {
+		resource, err := client.Resolve(ctx, kind)
+		if err == nil {
+			resources = append(resources, resource)
+		} else if !kubeclient.IsUnknownKind(err) {
+			return nil, err
+		}
+	}
+	if len(resources) == 0 {
+		return nil, fmt.Errorf("the cluster does not serve %s", need)
+	}
+	return resources, nil
+}
+
+// read tries this process's memory, then Redis if the reading may be shared, then the cluster.
+func (l *Live) read(ctx context.Context, key string, share bool, fetch func(*kubeclient.Client) ([]map[string]any, error)) (*reading, error) {
+	now := time.Now()
+	if l.Now != nil {
+		now = l.Now()
+	}
+	fresh := func(r *reading) bool {
+		return r != nil && r.Format == readingFormat && now.Sub(r.AsOf).Abs() < l.MaxAge
+	}
+	l.mutex.Lock()
+	read := l.kept[key]
+	l.mutex.Unlock()
+	if fresh(read) {
+		return read, nil
+	}
+
+	share = share && l.MaxAge > 0 && l.Cache != nil
+	if share {
+		read = new(reading)
+		if data, ok := l.Cache.Get(ctx, key); ok && kjson.UnmarshalCaseSensitivePreserveInts(data, read) == nil && fresh(read) {
+			return l.keep(key, read), nil
+		}
+	}
+	client, err := l.Kube()
+	if err != nil {
+		return nil, err
+	}
+	read = &reading{Format: readingFormat, AsOf: now}
+	if read.Objects, err = fetch(client); err != nil {
+		return nil, err
+	}
+	if share {
+		if data, err := json.Marshal(read); err == nil {
+			l.Cache.Set(ctx, key, data, l.MaxAge)
+		}
+	}
+	return l.keep(key, read), nil
+}
+
+func (l *Live) keep(key string, read *reading) *reading {
+	read.inventory = sync.OnceValues(func() (*policies.Inventory, error) {
+		items, err := newItems(read.Objects)
+		return policies.NewInventory(items), err
+	})
+	if l.MaxAge > 0 {
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		if l.kept == nil || len(l.kept) >= maxKept {
+			l.kept = map[string]*reading{}
+		}
+		l.kept[key] = read
+	}
+	return read
+}

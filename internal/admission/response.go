@@ -1,0 +1,111 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+	"unicode"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/review"
+)
+
+// MaxReviewBytes fits an UPDATE: two objects at the apiserver's cap of 3 MiB, and the rest of the request.
+const MaxReviewBytes = 7 << 20
+
+// Answer judges a webhook call, and returns the AdmissionReview to send back.
+func (e *Evaluator) Answer(ctx context.Context, phase Phase, body []byte) ([]byte, error) {
+	started := time.Now()
+	r, err := review.Parse(body)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Release()
+	switch {
+	case r.APIVersion != "admission.k8s.io/v1" && r.APIVersion != "admission.k8s.io/v1beta1":
+		return nil, fault.Invalid.Errorf("the review's apiVersion is not admission.k8s.io/v1")
+	case r.UID == "":
+		return nil, fault.Invalid.Errorf("the review has no request.uid")
+	}
+	response, err := e.decideParsed(ctx, phase, r, started).Response()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: r.APIVersion, Kind: "AdmissionReview"},
+		Response: response,
+	})
+}
+
+// Response is what the apiserver is told.
+func (d *Decision) Response() (*admissionv1.AdmissionResponse, error) {
+	response := &admissionv1.AdmissionResponse{UID: types.UID(d.UID), Allowed: d.Allowed || d.Shadow}
+	if d.Shadow {
+		return response, nil
+	}
+	var audited []string
+	for _, finding := range d.Findings {
+		switch {
+		case finding.Action == policies.Warn:
+			response.Warnings = append(response.Warnings, oneLine(finding.String()))
+		case finding.Action == policies.Audit && !finding.constraint: // Gatekeeper's dryrun says nothing
+			audited = append(audited, finding.String())
+		}
+	}
+	if len(audited) > 0 {
+		response.AuditAnnotations = map[string]string{"audit": strings.Join(audited, "\n")}
+	}
+	if !d.Allowed {
+		response.Result = d.status()
+	} else if len(d.Patch) > 0 {
+		patch, err := json.Marshal(d.Patch)
+		if err != nil {
+			return nil, err
+		}
+		response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
+	}
+	return response, nil
+}
+
+// status lists every denial. Its code is the first one's, and 500 only if all of them are errors.
+func (d *Decision) status() *metav1.Status {
+	status := &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusInternalServerError}
+	var message strings.Builder
+	for _, finding := range d.Findings {
+		if !finding.Denies() {
+			continue
+		}
+		if message.Len() > 0 {
+			message.WriteByte('\n')
+		}
+		finding.writeTo(&message)
+		if status.Code == http.StatusInternalServerError && finding.code != 0 {
+			status.Code = finding.code
+		}
+	}
+	status.Message, status.Reason = message.String(), reasons[status.Code]
+	return status
+}
+
+var reasons = map[int32]metav1.StatusReason{
+	http.StatusBadRequest:          metav1.StatusReasonBadRequest,
+	http.StatusForbidden:           metav1.StatusReasonForbidden,
+	http.StatusInternalServerError: metav1.StatusReasonInternalError,
+}
+
+// oneLine keeps a warning from being dropped, as the apiserver drops any that has a control character.
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,120 @@
+package policies
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/match"
+)
+
+// An Exception excuses some requests from some policies or capabilities, until it expires.
+type Exception struct {
+	Name string `json:"name"`
+	// Policies are globs over the names of policies, constraints and capabilities.
+	Policies []string    `json:"policies"`
+	Rules    match.Rules `json:"match"`
+	Reason   string      `json:"reason"`
+	Expires  time.Time   `json:"expires"`
+
+	matcher match.Matcher
+}
+
+// Names reports whether the exception is for a policy.
+func (e *Exception) Names(policy string) bool { return match.AnyGlob(e.Policies, policy) }
+
+// Covers reports whether the exception is in force for a request. One that cannot be tested excuses nothing.
+func (e *Exception) Covers(request *match.Request, now time.Time) bool {
+	if !now.Before(e.Expires) {
+		return false
+	}
+	covered, _ := e.matcher.Matches(request.Latest())
+	return covered
+}
+
+type exceptionSpec struct {
+	Name     string      `json:"name"`
+	Policy   string      `json:"policy"`
+	Policies []string    `json:"policies"`
+	Match    match.Rules `json:"match"`
+	Reason   string      `json:"reason"`
+	Expires  string      `json:"expires"`
+}
+
+func readException(doc document.Document) (Exception, error) {
+	object := doc.Object()
+	if version := object.GroupVersionKind().Version; version != "v1" {
+		return Exception{}, doc.Errorf("Exception has format %s, and this Postern reads v1", version)
+	}
+	exception, err := decodeException(object.GetName(), object.Object["spec"])
+	if err != nil {
+		return Exception{}, doc.Errorf("Exception %s: %v", object.GetName(), err)
+	}
+	return exception, nil
+}
+
+// exceptionsInData reads data.postern.exceptions, which survives tools that drop other YAML from a bundle.
+func exceptionsInData(data ast.Object) ([]Exception, error) {
+	value := find(data, []string{"postern", "exceptions"})
+	if value == nil {
+		return nil, nil
+	}
+	items, ok := members(value)
+	if !ok {
+		return nil, errors.New("data.postern.exceptions is not a list")
+	}
+	exceptions := make([]Exception, len(items))
+	for i, item := range items {
+		name := fmt.Sprintf("data.postern.exceptions[%d]", i)
+		spec, err := ast.JSON(item.Value)
+		if err == nil {
+			exceptions[i], err = decodeException(name, spec)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return exceptions, nil
+}
+
+func decodeException(name string, value any) (e Exception, err error) {
+	spec := exceptionSpec{Name: name}
+	if err := decodeStrictly(value, &spec); err != nil {
+		return e, err
+	}
+	e = Exception{Name: spec.Name, Policies: spec.Policies, Rules: spec.Match, Reason: strings.TrimSpace(spec.Reason)}
+	if spec.Policy != "" {
+		e.Policies = append(e.Policies, spec.Policy)
+	}
+	switch {
+	case e.Name == "":
+		return e, errors.New("it needs a name")
+	case len(e.Policies) == 0:
+		return e, errors.New("it needs policies: the names that it excuses from")
+	case len(e.Rules) == 0:
+		return e, errors.New("it needs a match; {} covers everything")
+	case e.Reason == "":
+		return e, errors.New("it needs a reason")
+	}
+	if e.Expires, err = parseExpiry(spec.Expires); err != nil {
+		return e, err
+	}
+	if e.matcher, err = match.Compile(e.Rules...); err != nil {
+		return e, fmt.Errorf("match: %w", err)
+	}
+	return e, nil
+}
+
+// parseExpiry takes a bare date as the start of that day in UTC.
+func parseExpiry(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if expires, err := time.Parse(layout, text); err == nil {
+			return expires, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("expires: %q is not a date, such as 2027-03-01, or an RFC 3339 time", text)
+}

@@ -1,0 +1,155 @@
+package policies
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/bundle"
+
+	"postern.dev/postern/internal/fault"
+)
+
+// Limits on one source, packed or unpacked.
+const (
+	MaxBundleBytes = 64 << 20
+	MaxBundleFiles = 10_000
+)
+
+const signaturesFile = "." + bundle.SignaturesFile
+
+// A collector gathers files within the limits.
+type collector struct {
+	files Files
+	bytes int
+}
+
+func (c *collector) add(name string, content io.Reader) error {
+	if _, twice := c.files[name]; twice {
+		return fmt.Errorf("%s comes twice", name)
+	}
+	if len(c.files) == MaxBundleFiles {
+		return fault.TooLarge.Errorf("it has more than %d files", MaxBundleFiles)
+	}
+	data, err := readLimited(content, MaxBundleBytes-c.bytes)
+	c.files[name] = data
+	c.bytes += len(data)
+	return err
+}
+
+func readLimited(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if len(data) > limit {
+		return nil, fault.TooLarge.Errorf("it is larger than %d MiB", MaxBundleBytes>>20)
+	}
+	return data, err
+}
+
+// ReadArchive unpacks a .tar.gz bundle. OPA's own reader would limit each file, but not their sum.
+func ReadArchive(archive []byte) (Files, error) {
+	unzipped, err := gzip.NewReader(bytes.NewReader(archive))
+	if err != nil {
+		return nil, errors.New("it is not a .tar.gz bundle")
+	}
+	c := collector{files: Files{}}
+	// The outer limit is for entries that are not files, and leaves room for headers.
+	for entries := tar.NewReader(io.LimitReader(unzipped, 2*MaxBundleBytes)); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return c.files, nil
+		}
+		if err == nil && header.Typeflag == tar.TypeReg {
+			err = c.add(path.Clean("/" + header.Name)[1:], entries)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("unpack the bundle: %w", err)
+		}
+	}
+}
+
+// ReadPath reads a folder, a .tar.gz bundle, or a single Rego or YAML file.
+func ReadPath(name string) (Files, error) {
+	info, err := os.Stat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.New("no such file or folder")
+	} else if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return ReadFolder(os.DirFS(name))
+	}
+	c, base := collector{files: Files{}}, filepath.Base(name)
+	if err := c.addFile(os.DirFS(filepath.Dir(name)), base); err != nil {
+		return nil, err
+	}
+	if path.Ext(base) == bundle.RegoExt || isManifestFile(base) {
+		return c.files, nil
+	}
+	return ReadArchive(c.files[base])
+}
+
+// ReadFolder reads the files that can matter to a bundle. It follows links and skips
+// hidden folders, which is what a mounted ConfigMap and a Git checkout both need.
+func ReadFolder(folder fs.FS) (Files, error) {
+	_, err := fs.Stat(folder, signaturesFile)
+	walker := folderWalker{collector: collector{files: Files{}}, folder: folder, signed: err == nil}
+	if err := walker.walk(".", nil); err != nil {
+		return nil, err
+	}
+	return walker.files, nil
+}
+
+type folderWalker struct {
+	collector
+	folder fs.FS
+	signed bool // a signature covers every file
+}
+
+func (w *folderWalker) walk(dir string, above []fs.FileInfo) error {
+	self, err := fs.Stat(w.folder, dir)
+	if err != nil || slices.ContainsFunc(above, func(info fs.FileInfo) bool { return os.SameFile(info, self) }) {
+		return err
+	}
+	entries, err := fs.ReadDir(w.folder, dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if strings.HasPrefix(entry.Name(), ".") && !isOPAFile(name) && name != signaturesFile {
+			continue
+		}
+		wanted := w.signed || isOPAFile(name) || isManifestFile(name) || path.Ext(name) == bundle.RegoExt
+		info, err := fs.Stat(w.folder, name)
+		switch {
+		case err != nil && !wanted:
+			continue
+		case err != nil:
+		case info.IsDir():
+			err = w.walk(name, append(above, self))
+		case wanted && info.Mode().IsRegular():
+			err = w.addFile(w.folder, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *collector) addFile(folder fs.FS, name string) error {
+	file, err := folder.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.add(name, file), file.Close())
+}

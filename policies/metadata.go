@@ -1,0 +1,145 @@
+package policies
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	kjson "sigs.k8s.io/json"
+
+	"postern.dev/postern/internal/match"
+)
+
+// settings are the keys under custom in a package's METADATA.
+type settings struct {
+	Name      string      `json:"name"`
+	Match     match.Rules `json:"match"`
+	Action    Action      `json:"action"`
+	OnError   OnError     `json:"onError"`
+	Ratchet   bool        `json:"ratchet"`
+	Inventory []string    `json:"inventory"`
+	Category  string      `json:"category"`
+	Severity  string      `json:"severity"`
+}
+
+// enforcementKeys change what a policy does, so they must not be ignored where they have no effect.
+var enforcementKeys = []string{"match", "action", "onError", "ratchet", "inventory"}
+
+// readMetadata applies the package's own block over those of the packages above it, key by key.
+func (p *Policy) readMetadata(annotations *ast.AnnotationSet, pkg *ast.Package) error {
+	blocks := slices.Clone(annotations.GetSubpackagesScope(pkg.Path))
+	slices.SortStableFunc(blocks, func(a, b *ast.Annotations) int { return cmp.Compare(len(a.GetTargetPath()), len(b.GetTargetPath())) })
+	if own := annotations.GetPackageScope(pkg); own != nil {
+		p.Title, p.Description = own.Title, own.Description
+		blocks = append(blocks, own)
+	}
+
+	custom := map[string]any{}
+	for _, block := range blocks {
+		// Each block is checked alone first, so that an error names the one at fault.
+		if err := new(Policy).apply(block.Custom); err != nil {
+			return fmt.Errorf("%sMETADATA: %w", position(block.Location), err)
+		}
+		maps.Copy(custom, block.Custom)
+	}
+	return p.apply(custom)
+}
+
+func (p *Policy) apply(custom map[string]any) error {
+	var s settings
+	if err := decodeStrictly(custom, &s); err != nil {
+		return err
+	}
+	p.Name, p.Category, p.Severity, p.Ratchet = cmp.Or(s.Name, p.Name), s.Category, s.Severity, s.Ratchet
+	p.Action, p.OnError = cmp.Or(s.Action, Deny), cmp.Or(s.OnError, Reject)
+	if !slices.Contains([]Action{Deny, Warn, Audit}, p.Action) {
+		return fmt.Errorf("action: %q is not deny, warn or audit", p.Action)
+	}
+	if !slices.Contains([]OnError{Reject, AuditError, IgnoreError}, p.OnError) {
+		return fmt.Errorf("onError: %q is not reject, audit or ignore", p.OnError)
+	}
+	for _, rule := range s.Match {
+		p.MutatesPodUpdates = p.MutatesPodUpdates || slices.Contains(rule.Operations, match.Update)
+		p.Rules = append(p.Rules, rule.WithDefaults())
+	}
+	if _, err := match.Compile(p.Rules...); err != nil {
+		return fmt.Errorf("match: %w", err)
+	}
+	for _, kind := range s.Inventory {
+		need, err := parseNeed(kind)
+		if err != nil {
+			return err
+		}
+		p.Inventory = append(p.Inventory, need)
+	}
+	return nil
+}
+
+// checkRuleMetadata refuses settings on a rule, which are easy to put there by mistake.
+func checkRuleMetadata(module *ast.Module) error {
+	var errs []error
+	for _, block := range module.Annotations {
+		if key := enforcementKey(block); key != "" && (block.Scope == "rule" || block.Scope == "document") {
+			errs = append(errs, fmt.Errorf("%sMETADATA: %s applies to a whole package: move it above the package line", position(block.Location), key))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// checkLibraryMetadata catches a policy whose rule is misspelt, and so would never run.
+func checkLibraryMetadata(block *ast.Annotations) error {
+	if key := enforcementKey(block); key != "" {
+		return fmt.Errorf("%sMETADATA sets %s, but the package defines no deny, warn or patch", position(block.Location), key)
+	}
+	return nil
+}
+
+func enforcementKey(block *ast.Annotations) string {
+	for _, key := range enforcementKeys {
+		if block != nil && block.Custom[key] != nil {
+			return key
+		}
+	}
+	return ""
+}
+
+// decodeStrictly fills a struct from unstructured JSON, and refuses keys that it does not have.
+func decodeStrictly(value, into any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	unknown, err := kjson.UnmarshalStrict(data, into)
+	if err = cmp.Or(err, errors.Join(unknown...)); err == nil {
+		return nil
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s: expected %s, not %s", cmp.Or(mismatch.Field, "value"), describeType(mismatch), mismatch.Value)
+	}
+	return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+}
+
+func describeType(mismatch *json.UnmarshalTypeError) string {
+	switch kind := mismatch.Type.Kind().String(); kind {
+	case "slice":
+		return "a list"
+	case "map", "struct":
+		return "a map"
+	default:
+		return "a " + kind
+	}
+}
+
+// decodeLoosely is for formats that others define, and may extend.
+func decodeLoosely(value, into any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}

@@ -1,0 +1,158 @@
+package policies
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/metrics"
+	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"postern.dev/postern/policies/internal/reads"
+)
+
+// The rules that Postern evaluates.
+const (
+	denyRule      = "deny"
+	warnRule      = "warn"
+	patchRule     = "patch"
+	violationRule = "violation"
+)
+
+const resultVar = ast.Var("result")
+
+// A program is the rules that one policy evaluates in one phase.
+type program struct {
+	compiler  *ast.Compiler
+	data      ast.Object
+	functions *functionCache
+	queries   []query
+	// parameters are a constraint's, and nil for a package.
+	parameters *ast.Term
+
+	reads         *reads.Shape
+	shows         bool // reads has parts that appear only in results
+	volatile      bool // the result depends on the clock or on chance
+	usesInventory bool
+	needs         []Need
+	collections   map[string]Need // what is read from data.kubernetes, by plural
+}
+
+type query struct {
+	rule string
+	ref  ast.Ref
+	body ast.Body
+}
+
+// withRules derives the program for those of the rules that a package defines, or nil if there are none.
+func (p *program) withRules(pkg *ast.Package, rules ...string) *program {
+	derived := *p
+	for _, rule := range rules {
+		if defines(p.compiler, pkg, rule) {
+			ref := pkg.Path.Append(ast.StringTerm(rule))
+			expr := ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(resultVar)).SetLocation(pkg.Location)
+			derived.queries = append(derived.queries, query{rule, ref, ast.NewBody(expr)})
+		}
+	}
+	if len(derived.queries) == 0 {
+		return nil
+	}
+	return &derived
+}
+
+func (p *program) isTemplate() bool { return p.parameters != nil }
+
+// repeatable reports whether the result depends on the input alone.
+func (p *program) repeatable() bool { return !p.volatile && !p.usesInventory }
+
+func (p *program) refs() []ast.Ref {
+	refs := make([]ast.Ref, len(p.queries))
+	for i, q := range p.queries {
+		refs[i] = q.ref
+	}
+	return refs
+}
+
+// analyze works out what the program reads of the input and of the cluster.
+func (p *program) analyze(declared []Need) error {
+	q := reads.Query{Compiler: p.compiler, Rules: p.refs()}
+	if p.isTemplate() {
+		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
+	}
+	p.reads = reads.Analyze(q)
+	p.shows = p.reads.Shows()
+
+	reach := reads.Reachable(p.compiler, q.Rules...)
+	p.volatile = reach.Volatile
+	return p.findNeeds(reach.Data, declared)
+}
+
+func (p *program) run(ctx context.Context, in *Input) (Result, error) {
+	document, err := in.document(ctx, p)
+	if err != nil {
+		return Result{}, err
+	}
+	if !p.repeatable() {
+		result, _, err := p.evaluate(ctx, in, document)
+		return result, err
+	}
+	result, keys, found := in.set.memo.lookup(p, document.json)
+	if found {
+		return result, nil
+	}
+	result, empty, err := p.evaluate(ctx, in, document)
+	if err == nil {
+		in.set.memo.store(keys, result, empty)
+	}
+	return result, err
+}
+
+// evaluate drives OPA's evaluator directly, since the rego package would start a goroutine for each query.
+func (p *program) evaluate(ctx context.Context, in *Input, document *inputDocument) (result Result, empty bool, err error) {
+	input := document.term()
+	if p.isTemplate() {
+		input = ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), input), ast.Item(ast.InternedTerm("parameters"), p.parameters))
+	}
+	cache := in.takeCache(p)
+	guard := newGuard(ctx, in.set.limits)
+	store := &store{program: p, input: in}
+
+	empty = true
+	for _, q := range p.queries {
+		var value ast.Value
+		err := topdown.NewQuery(q.body).
+			WithCompiler(p.compiler).
+			WithStore(store).
+			WithInput(input).
+			WithTime(in.now).
+			WithCancel(guard).
+			WithMetrics(metrics.NoOp()).
+			WithVirtualCache(cache).
+			// Gatekeeper lets a built-in's error pass as undefined. For a deny rule that fails open.
+			WithStrictBuiltinErrors(!p.isTemplate()).
+			Iter(ctx, func(bindings topdown.QueryResult) error {
+				value = bindings[resultVar].Value
+				return nil
+			})
+		if guard.stopped != nil {
+			return Result{}, false, guard.stopped
+		}
+		if err != nil {
+			return Result{}, false, evaluationError(err)
+		}
+		empty = empty && isEmpty(value)
+		if err := result.add(q.rule, value); err != nil {
+			return Result{}, false, fmt.Errorf("%s: %w", q.rule, err)
+		}
+	}
+	in.returnCache(p, cache)
+	return result, empty, nil
+}
+
+func evaluationError(err error) error {
+	if failure, ok := errors.AsType[*topdown.Error](err); ok {
+		return fmt.Errorf("%s%s", position(failure.Location), failure.Message)
+	}
+	return err
+}
