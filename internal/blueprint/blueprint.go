@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/forge/trigger"
 	"postern.dev/postern/internal/readiness"
 	"postern.dev/postern/internal/source"
 	"postern.dev/postern/plan"
@@ -22,15 +23,17 @@ const (
 // A Blueprint says where an application's manifests are and how its
 // environments differ from them. The zero value serves requests that name none.
 type Blueprint struct {
-	Forge      string      `json:"forge,omitempty" doc:"the entry of forges that hosts the repository"`
-	Repo       string      `json:"repo,omitempty" doc:"the repository whose pull requests get environments, as OWNER/NAME"`
-	SourceRepo string      `json:"sourceRepo,omitempty" doc:"a separate repository that holds the manifests, as OWNER/NAME"`
-	Ref        string      `json:"ref,omitempty" doc:"the branch, tag or commit to read the manifests at; unless set, the pull request's commit"`
-	Path       string      `json:"path,omitempty" doc:"the manifests' file or folder in the repository; unless set, its root"`
-	Exclude    []string    `json:"exclude,omitempty" doc:"patterns for files and folders under path to pass over"`
-	Helm       source.Helm `json:"helm,omitzero" doc:"how Helm charts are rendered"`
-	Shared     []string    `json:"shared,omitempty" path:"true" doc:"local files and folders of CRDs, kro definitions and singletons that the environments share"`
-	Cluster    string      `json:"cluster,omitempty" doc:"the entry of clusters to deploy to; unless set, Postern's own"`
+	Forge        string      `json:"forge,omitempty" doc:"the entry of forges that hosts the repository"`
+	Repo         string      `json:"repo,omitempty" doc:"the repository whose pull requests get environments, as OWNER/NAME"`
+	ManifestRepo string      `json:"manifestRepo,omitempty" doc:"a separate repository on that forge that holds the manifests, as OWNER/NAME"`
+	Ref          string      `json:"ref,omitempty" doc:"the branch, tag or commit of manifestRepo; unless set, its default branch"`
+	Path         string      `json:"path,omitempty" doc:"the manifests' file or folder in the repository; unless set, its root"`
+	Exclude      []string    `json:"exclude,omitempty" doc:"patterns for files and folders under path to pass over"`
+	Helm         source.Helm `json:"helm,omitzero" doc:"how Helm charts are rendered"`
+	Shared       []string    `json:"shared,omitempty" path:"true" doc:"local files and folders of CRDs, kro definitions and singletons that the environments share"`
+	Cluster      string      `json:"cluster,omitempty" doc:"the entry of clusters to deploy to; unless set, Postern's own"`
+
+	PullRequests trigger.Rules `json:"pullRequests,omitzero" doc:"which pull requests get an environment"`
 
 	Namespace     string            `json:"namespace,omitempty" doc:"a template for the namespace's name, to which a hash is added; unless set, pr-{{ postern.id }}"`
 	Vars          map[string]string `json:"vars,omitempty" doc:"values for variables that a request does not give"`

@@ -47,8 +47,9 @@ func (p *problems) add(key string, err error) {
 func (b Blueprint) checkSource(p *problems) {
 	p.check(b.Repo == "" || isRepo(b.Repo), "repo: %q is not OWNER/NAME", b.Repo)
 	p.check(b.Forge == "" || b.Repo != "", "repo: a blueprint with a forge needs one")
-	p.check(b.SourceRepo == "" || isRepo(b.SourceRepo), "sourceRepo: %q is not OWNER/NAME", b.SourceRepo)
-	p.check(b.SourceRepo == "" || b.Ref != "", "ref: a sourceRepo needs one")
+	p.check(b.ManifestRepo == "" || isRepo(b.ManifestRepo), "manifestRepo: %q is not OWNER/NAME", b.ManifestRepo)
+	p.check(b.Ref == "" || b.ManifestRepo != "", "ref: only a manifestRepo has one; a pull request is read at its own commit")
+	p.add("pullRequests", b.PullRequests.Validate())
 	p.check(fs.ValidPath(path.Clean(b.Path)), "path: %q must be relative, and inside the repository", b.Path)
 	if err := source.CheckPatterns(b.Exclude); err != nil {
 		*p = append(*p, err)

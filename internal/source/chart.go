@@ -56,7 +56,7 @@ func (c *chartCopy) addChart(from files, source, target string) (string, error) 
 			continue
 		}
 		folderName := path.Join(source, location)
-		if path.IsAbs(location) || !fs.ValidPath(folderName) || from.typeOf(path.Join(folderName, chartFile)) != regular {
+		if path.IsAbs(location) || !fs.ValidPath(folderName) || from.typeOf(summit(source, location)) == missing || from.typeOf(path.Join(folderName, chartFile)) != regular {
 			return "", docs[0].Errorf("the dependency %q is not a chart in the repository", name)
 		}
 		if _, err := c.addChart(from, folderName, place); err != nil {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -18,7 +19,7 @@ const stdinName = "(standard input)"
 // Read loads the objects under local paths. The path "-" is stdin. Each origin
 // is a path that opens from the working directory.
 func Read(ctx context.Context, paths []string, stdin io.Reader, options Options) ([]plan.Object, error) {
-	c, err := collect(ctx, paths, stdin, options.Exclude)
+	c, err := collect(ctx, paths, stdin, options)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +37,7 @@ func Read(ctx context.Context, paths []string, stdin io.Reader, options Options)
 // Collect gathers what a gateway needs to load local paths: the manifests, the
 // charts, and whatever Kustomize reads. The path "-" is stdin.
 func Collect(ctx context.Context, paths []string, stdin io.Reader, exclude []string) (Upload, error) {
-	c, err := collect(ctx, paths, stdin, exclude)
+	c, err := collect(ctx, paths, stdin, Options{Exclude: exclude})
 	if err != nil {
 		return Upload{}, err
 	}
@@ -51,7 +52,7 @@ type collector struct {
 	entries    []string
 }
 
-func collect(ctx context.Context, paths []string, stdin io.Reader, exclude []string) (*collector, error) {
+func collect(ctx context.Context, paths []string, stdin io.Reader, options Options) (*collector, error) {
 	workingDir, err := os.Getwd()
 	if err == nil {
 		workingDir, err = filepath.EvalSymlinks(workingDir)
@@ -59,12 +60,12 @@ func collect(ctx context.Context, paths []string, stdin io.Reader, exclude []str
 	if err != nil {
 		return nil, err
 	}
-	c := &collector{meter: meter{kept: map[string][]byte{}}, workingDir: workingDir}
+	c := &collector{meter: meter{kept: map[string][]byte{}, visited: map[string]bool{}}, workingDir: workingDir}
 	for _, given := range paths {
 		if given == "-" {
 			err = c.addStdin(stdin)
 		} else {
-			err = c.addPath(ctx, given, exclude)
+			err = c.addPath(ctx, given, options)
 		}
 		if err != nil {
 			return nil, err
@@ -88,13 +89,13 @@ func (c *collector) addStdin(stdin io.Reader) error {
 	return c.record(stdinName, data)
 }
 
-func (c *collector) addPath(ctx context.Context, given string, exclude []string) error {
+func (c *collector) addPath(ctx context.Context, given string, options Options) error {
 	disk, name, err := openDisk(given, c.workingDir)
 	if err != nil {
 		return err
 	}
 	c.disk, c.files = disk, disk
-	entries, err := findEntries(disk, name, filepath.ToSlash(given), exclude)
+	entries, err := findEntries(disk, name, filepath.ToSlash(given), options.Exclude)
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (c *collector) addPath(ctx context.Context, given string, exclude []string)
 		case entry.format == kustomization:
 			_, err = kustomize(ctx, &c.meter, entry.name, plan.Variables{}, disk.repository == "")
 		case entry.format == chart:
-			_, err = chartFiles(&c.meter, entry.name)
+			err = c.addChart(entry.name, options.Helm.ValuesFiles)
 		case entry.name == name: // The user named it, so it may be a link, or a shell's pipe.
 			var data []byte
 			if data, err = readFile(given, given); err == nil {
@@ -120,6 +121,16 @@ func (c *collector) addPath(ctx context.Context, given string, exclude []string)
 	return nil
 }
 
+func (c *collector) addChart(root string, valuesFiles []string) error {
+	for _, name := range valuesFiles {
+		if _, err := c.read(path.Join(root, name)); err != nil {
+			return err
+		}
+	}
+	_, err := chartFiles(&c.meter, root)
+	return err
+}
+
 // withShownNames shortens the names in an error, which count from the disk's root.
 func (c *collector) withShownNames(err error) error {
 	prefix := c.workingName() + "/"
@@ -134,15 +145,14 @@ func (c *collector) workingName() string {
 // upload names the files from the working directory, or else from the deepest
 // folder that holds them all, which it returns. The rest of a path is private.
 func (c *collector) upload() (Upload, string) {
-	base := ""
 	for name := range c.kept {
-		if name == stdinName {
-			continue
+		if name != stdinName {
+			c.visited[path.Dir(name)] = true
 		}
-		if base == "" {
-			base = path.Dir(name)
-		}
-		for base != "." && !strings.HasPrefix(name, base+"/") {
+	}
+	base := ""
+	for name := range c.visited {
+		for base = cmp.Or(base, name); base != "." && !strings.HasPrefix(name+"/", base+"/"); {
 			base = path.Dir(base)
 		}
 	}

@@ -156,12 +156,23 @@ func (c *kustomizationCheck) locate(field, reference string) (name string, ok bo
 		c.refuse(field, "remote bases and files are refused; copy it into the repository")
 	case path.IsAbs(reference), !fs.ValidPath(name):
 		c.refuse(field, "%q is outside the repository", reference)
-	case c.from.typeOf(name) == missing:
+	case c.from.typeOf(summit(path.Dir(c.doc.File), reference)) == missing, c.from.typeOf(name) == missing:
 		c.refuse(field, "%q: no such file or folder", reference)
 	default:
 		return name, true
 	}
 	return "", false
+}
+
+// summit is the highest folder that a reference passes through. An upload must
+// start no lower, or ../../apps/base would leave it on the way.
+func summit(folder, reference string) string {
+	for segment := range strings.SplitSeq(path.Clean(reference), "/") {
+		if segment == ".." {
+			folder = path.Dir(folder)
+		}
+	}
+	return folder
 }
 
 // parse reads a file ahead of Kustomize, whose parser has no limits and whose errors have no lines.

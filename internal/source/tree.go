@@ -105,6 +105,16 @@ type meter struct {
 	count, bytes int
 	// kept, if it is not nil, gets a copy of every file.
 	kept map[string][]byte
+	// visited, if it is not nil, gets every folder that was looked at.
+	visited map[string]bool
+}
+
+func (m *meter) typeOf(name string) fileType {
+	found := m.files.typeOf(name)
+	if found == folder && m.visited != nil {
+		m.visited[name] = true
+	}
+	return found
 }
 
 func (m *meter) read(name string) ([]byte, error) {
