@@ -28,8 +28,7 @@ var namespaceKind = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
 
 // Live is a [policies.Cluster] that reads from the apiserver when it is asked.
 type Live struct {
-	// Kube is called on first use, so that policies that read nothing need no cluster.
-	Kube func() (*kubeclient.Client, error)
+	Kube *kubeclient.Client
 	// MaxAge lets a reading be used again for that long, by this process and, through Cache, by others.
 	MaxAge time.Duration
 	Cache  *cache.Cache
@@ -51,8 +50,8 @@ type reading struct {
 
 // Namespace never keeps a miss, since an object may follow its namespace at once.
 func (l *Live) Namespace(ctx context.Context, name string) (map[string]any, error) {
-	read, err := l.read(ctx, "namespace:"+name, true, func(client *kubeclient.Client) ([]map[string]any, error) {
-		namespace, err := kubeclient.For[*unstructured.Unstructured](client, kubeclient.Namespaces).Get(ctx, name)
+	read, err := l.read(ctx, "namespace:"+name, true, func() ([]map[string]any, error) {
+		namespace, err := kubeclient.For[*unstructured.Unstructured](l.Kube, kubeclient.Namespaces).Get(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -73,8 +72,8 @@ func (l *Live) Inventory(ctx context.Context, needs []policies.Need) (*policies.
 		return nil, errUndeclared
 	}
 	holdsSecrets := slices.Contains(slices.Concat(needs...), kubeclient.Secrets.GroupVersionKind())
-	read, err := l.read(ctx, fmt.Sprint("inventory:", needs), !holdsSecrets, func(client *kubeclient.Client) ([]map[string]any, error) {
-		return list(ctx, client, needs)
+	read, err := l.read(ctx, fmt.Sprint("inventory:", needs), !holdsSecrets, func() ([]map[string]any, error) {
+		return list(ctx, l.Kube, needs)
 	})
 	if err != nil {
 		return nil, err
@@ -122,7 +121,7 @@ func served(ctx context.Context, client *kubeclient.Client, need policies.Need) 
 }
 
 // read tries this process's memory, then Redis if the reading may be shared, then the cluster.
-func (l *Live) read(ctx context.Context, key string, share bool, fetch func(*kubeclient.Client) ([]map[string]any, error)) (*reading, error) {
+func (l *Live) read(ctx context.Context, key string, share bool, fetch func() ([]map[string]any, error)) (*reading, error) {
 	now := time.Now()
 	if l.Now != nil {
 		now = l.Now()
@@ -144,14 +143,11 @@ func (l *Live) read(ctx context.Context, key string, share bool, fetch func(*kub
 			return l.keep(key, read), nil
 		}
 	}
-	client, err := l.Kube()
+	objects, err := fetch()
 	if err != nil {
 		return nil, err
 	}
-	read = &reading{Format: readingFormat, AsOf: now}
-	if read.Objects, err = fetch(client); err != nil {
-		return nil, err
-	}
+	read = &reading{Format: readingFormat, AsOf: now, Objects: objects}
 	if share {
 		if data, err := json.Marshal(read); err == nil {
 			l.Cache.Set(ctx, key, data, l.MaxAge)

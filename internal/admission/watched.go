@@ -92,14 +92,10 @@ func (w *Watched) follow(ctx context.Context, needs []policies.Need, watches *sy
 func (w *Watched) start(ctx context.Context, need policies.Need, watches *sync.WaitGroup) *followed {
 	f := new(followed)
 	ctx, f.stop = context.WithCancel(ctx)
-	client, err := w.Live.Kube()
-	var resources []kubeclient.Resource
-	if err == nil {
-		resources, err = served(ctx, client, need)
-	}
+	resources, err := served(ctx, w.Live.Kube, need)
 	f.err = err
 	for _, resource := range resources {
-		mirror := watch.NewMirror(kubeclient.For[*unstructured.Unstructured](client, resource), watch.Options{Log: w.Log})
+		mirror := watch.NewMirror(kubeclient.For[*unstructured.Unstructured](w.Live.Kube, resource), watch.Options{Log: w.Log})
 		f.mirrors = append(f.mirrors, mirror)
 		watches.Go(func() { _ = mirror.Run(ctx) }) // it ends only with ctx
 	}

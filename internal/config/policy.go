@@ -1,6 +1,59 @@
 package config
 
-// Policy is what admission judges by.
-type Policy struct{}
+import (
+	"errors"
 
-func (c *Config) validatePolicy() error { return nil }
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/secret"
+)
+
+// Policy is what admission judges by.
+type Policy struct {
+	Policies        []string        `json:"policies" default:"builtin:baseline" path:"true" help:"each SOURCE of policies: builtin:baseline, builtin:restricted, builtin:harden, a folder, a .tar.gz, https:// or oci://"`
+	PolicyLoading   PolicyLoading   `json:"policy,omitzero"`
+	Shadow          bool            `json:"shadow,omitempty" help:"allow everything and patch nothing, but log and count the verdicts"`
+	InventoryMaxAge metav1.Duration `json:"inventoryMaxAge,omitzero" help:"how old cluster data that policies read may be where no watch keeps it fresh, as on Lambda; unless set, it is read live"`
+	DecisionLog     DecisionLog     `json:"decisionLog,omitzero"`
+}
+
+// PolicyLoading says how bundles are fetched, verified and run.
+type PolicyLoading struct {
+	Token        secret.Ref      `json:"token,omitzero" help:"the bearer token of bundle services and registries; for a registry, USER:PASSWORD also works"`
+	Refresh      metav1.Duration `json:"refresh" default:"1m" help:"how often remote sources are asked for news; files are checked every second"`
+	Key          string          `json:"key,omitempty" path:"true" help:"a PEM FILE with the public key that must have signed every source but the built-in ones"`
+	HMACKey      secret.Ref      `json:"hmacKey,omitzero" flag:"policy-hmac-key" help:"the shared secret that must have signed them, in place of a public key"`
+	KeyAlgorithm string          `json:"keyAlgorithm,omitempty" enum:"RS256,RS384,RS512,PS256,PS384,PS512,ES256,ES384,ES512,EdDSA,HS256,HS384,HS512" help:"the signature's ALGORITHM; unless set, RS256, or HS256 for a shared secret"`
+	KeyScope     string          `json:"keyScope,omitempty" help:"the SCOPE that the signature must state"`
+	SkipVerify   bool            `json:"skipVerify,omitempty" help:"load a signed bundle although there is no key to verify it"`
+	Timeout      metav1.Duration `json:"timeout" default:"3s" help:"how long one policy may run on one object"`
+	MemoryMiB    int             `json:"memoryMiB" default:"256" flag:"policy-memory-mib" help:"how many MiB the heap may grow by while one policy runs"`
+}
+
+// DecisionLog says which decisions are written down, and where.
+type DecisionLog struct {
+	File   string `json:"file,omitempty" flag:"decision-log" help:"append a JSON line for each denial, warning or mutation to this FILE, or - for standard output"`
+	All    bool   `json:"all,omitempty" help:"log every review, also one that is simply allowed"`
+	Inputs bool   `json:"inputs,omitempty" help:"keep each review in the decision log, with Secret data masked, for postern replay"`
+}
+
+func (c *Config) validatePolicy() error {
+	var problems []error
+	p := c.PolicyLoading
+	symmetric, hasKey := len(p.KeyAlgorithm) > 0 && p.KeyAlgorithm[0] == 'H', p.Key != "" || !p.HMACKey.IsZero()
+	switch {
+	case p.Key != "" && !p.HMACKey.IsZero():
+		problems = append(problems, errors.New("policy.key and policy.hmacKey exclude each other"))
+	case hasKey && p.SkipVerify:
+		problems = append(problems, errors.New("policy.skipVerify makes no sense with a key"))
+	case !hasKey && p.KeyAlgorithm+p.KeyScope != "":
+		problems = append(problems, errors.New("policy.keyAlgorithm and policy.keyScope need policy.key or policy.hmacKey"))
+	case p.KeyAlgorithm != "" && symmetric == p.HMACKey.IsZero():
+		// With an HMAC over a public key, anyone could sign.
+		problems = append(problems, errors.New("policy.keyAlgorithm: HS256, HS384 and HS512 go with policy.hmacKey, and the others with policy.key"))
+	}
+	if p.Refresh.Duration <= 0 || p.Timeout.Duration <= 0 || p.MemoryMiB <= 0 {
+		problems = append(problems, errors.New("policy.refresh, policy.timeout and policy.memoryMiB must be above zero"))
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,31 @@
+// Package validate is the validating admission webhook.
+//
+// It is not part of the Go API that Postern promises to keep.
+package validate
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+
+	admissionv1 "k8s.io/api/admission/v1"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/admission"
+)
+
+// Path is where the apiserver calls.
+const Path = "/v1/validate"
+
+// New makes the function.
+func New(evaluator *admission.Evaluator) functions.Function {
+	review := reflect.TypeFor[admissionv1.AdmissionReview]()
+	return functions.Function{Name: "validate", Routes: []functions.Route{{
+		Method: http.MethodPost, Path: Path, Auth: functions.Webhook, MaxBody: admission.MaxReviewBytes,
+		Handle: func(ctx context.Context, request functions.Request) (functions.Response, error) {
+			body, err := evaluator.Answer(ctx, admission.Validate, request.Body)
+			return functions.Response{Body: body}, err
+		},
+		Doc: functions.Doc{Summary: "Answer an AdmissionReview with every validator's verdict", Request: review, Response: review},
+	}}}
+}
