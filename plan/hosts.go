@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -41,8 +42,11 @@ func (p *planner) expandHost() {
 // hostMap gives the first host that it meets the environment's own. Each other
 // gets a sibling of that, which the same wildcard certificate covers.
 type hostMap struct {
-	own   string
+	own string
+	// first is the written host that becomes own, once one has been chosen.
 	first *string
+	// generated is true if own belongs to a generated Ingress.
+	generated bool
 }
 
 func (h *hostMap) of(written string) string {
@@ -53,7 +57,7 @@ func (h *hostMap) of(written string) string {
 	if h.first == nil {
 		h.first = &written
 	}
-	if written == *h.first || written == "" && *h.first != h.own {
+	if written == *h.first || written == "" && !h.generated {
 		return h.own
 	}
 	label, domain, _ := strings.Cut(h.own, ".")
@@ -65,9 +69,9 @@ func (p *planner) rewriteHosts() {
 	if p.Host == "" {
 		return
 	}
-	hosts := &hostMap{own: p.Host}
-	if p.Expose != nil {
-		hosts.first = &p.Host // The generated Ingress has it.
+	hosts := &hostMap{own: p.Host, generated: p.Expose != nil}
+	if hosts.generated || slices.ContainsFunc(p.items, p.namesOwnHost) {
+		hosts.first = &p.Host
 	}
 	for _, it := range p.items {
 		for _, key := range hostAnnotations {
@@ -86,6 +90,15 @@ func (p *planner) rewriteHosts() {
 			p.rewriteListeners(it, hosts)
 		}
 	}
+}
+
+func (p *planner) namesOwnHost(it *item) bool {
+	for _, rule := range mapsAt(it.spec(), "rules") {
+		if rule["host"] == p.Host {
+			return true
+		}
+	}
+	return slices.Contains(listAt(it.spec(), "hostnames"), any(p.Host))
 }
 
 func (p *planner) rewriteIngress(it *item, hosts *hostMap) {

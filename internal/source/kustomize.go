@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -66,8 +67,11 @@ func (v *kustomizeView) build(options *krusty.Options) (resources []*resource.Re
 	return built.Resources(), nil
 }
 
+var quotedConfig = regexp.MustCompile("(?s) with config: `.*\n`")
+
 // redact takes out of a message the inline patches that Kustomize quotes: they may patch a Secret.
 func (v *kustomizeView) redact(message string) string {
+	message = quotedConfig.ReplaceAllString(message, "")
 	for _, inline := range v.inline {
 		if inline = strings.TrimSpace(inline); inline != "" {
 			message = strings.NewReplacer(strconv.Quote(inline), "(inline)", inline, "(inline)").Replace(message)
