@@ -49,7 +49,7 @@ func (c *Capability) declared() *binding.Capability[Env] {
 	return binding.Open((*binding.Handle[Env])(c))
 }
 
-// LimitTo confines every binding and mirror to these namespaces, in which *
+// LimitTo confines every binding to these namespaces, in which *
 // matches any text. Cluster-scoped kinds other than Namespace are not affected.
 func (c *Capability) LimitTo(namespaces ...string) {
 	c.declared().Namespaces = append(c.declared().Namespaces, namespaces...)
@@ -88,7 +88,8 @@ func (c *Capability) OrderBy(order Order) { c.declared().Order = binding.Order(o
 func (c *Capability) Defines(crds []byte) { c.declared().CRDs = append(c.declared().CRDs, crds) }
 
 // Needs declares rights that callbacks use through [Env.Client]. The rights
-// for bindings, owned kinds, mirrors, Events and the store are derived.
+// for bindings, owned kinds, mirrors and the store are derived, and so is that
+// to record Events outside admission.
 func (c *Capability) Needs(rules ...rbacv1.PolicyRule) {
 	c.declared().Rules = append(c.declared().Rules, rules...)
 }

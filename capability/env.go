@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/binding"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -34,10 +35,10 @@ type Env struct {
 // Apply creates or updates an object by forced server-side apply, and fills it
 // in with what the cluster then holds. It claims only the fields that you set.
 func (e Env) Apply(ctx context.Context, object metav1.Object) error {
-	resource, known := resourceOf(object)
+	resource, known := binding.ResourceOf(object)
 	if !known {
 		var err error
-		if resource, err = e.Client.Resolve(ctx, kindOf(object)); err != nil {
+		if resource, err = e.Client.Resolve(ctx, binding.KindOf(object)); err != nil {
 			return fmt.Errorf("apply %s: %w", object.GetName(), err)
 		}
 	}
@@ -72,7 +73,7 @@ func (e Env) Event(ctx context.Context, object metav1.Object, eventType, reason,
 	if err != nil || instance == "" {
 		instance = e.Owner
 	}
-	apiVersion, kind := kindOf(object).ToAPIVersionAndKind()
+	apiVersion, kind := binding.KindOf(object).ToAPIVersionAndKind()
 	event := &eventsv1.Event{
 		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, GenerateName: SanitizeName(object.GetName()) + "-"},
 		EventTime:           metav1.NewMicroTime(e.Now()),
@@ -86,7 +87,7 @@ func (e Env) Event(ctx context.Context, object metav1.Object, eventType, reason,
 			APIVersion: apiVersion, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
 		},
 	}
-	events, _ := resourceOf(event)
+	events, _ := binding.ResourceOf(event)
 	if _, err := kubeclient.For[*eventsv1.Event](e.Client, events).Create(ctx, event); err != nil {
 		return fmt.Errorf("record the event %s on %s %s: %w", reason, kind, object.GetName(), err)
 	}

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/internal/binding"
 )
 
 // Containers gives a pod's init, ordinary and ephemeral containers. Editing
@@ -62,7 +64,7 @@ func without(pairs map[string]string, key string) map[string]string {
 // OwnedBy gives the ownerReferences of an object that owner controls: it is
 // deleted with the owner, and [Binding.Owns] can follow it.
 func OwnedBy(owner metav1.Object) []metav1.OwnerReference {
-	apiVersion, kind := kindOf(owner).ToAPIVersionAndKind()
+	apiVersion, kind := binding.KindOf(owner).ToAPIVersionAndKind()
 	return []metav1.OwnerReference{{
 		APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID(), Controller: new(true),
 	}}

@@ -1,15 +1,11 @@
 package capability
 
 import (
-	"path"
 	"reflect"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/binding"
-	"postern.dev/postern/internal/match"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -23,42 +19,11 @@ type Kind interface {
 func sourceOf[T metav1.Object](position string) binding.Source {
 	source := binding.Source{Position: position, GoType: reflect.TypeFor[T]().String()}
 	if goType := reflect.TypeFor[T](); goType.Kind() == reflect.Pointer {
-		source.Resource, _ = resourceOf(empty[T]())
+		source.Resource, _ = binding.ResourceOf(empty[T]())
 	}
 	return source
 }
 
 func empty[T metav1.Object]() T {
 	return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
-}
-
-// resourceOf reads the kind from the Go type. The path of a k8s.io/api package
-// names its group and version, which spares linking all of them into a scheme.
-func resourceOf(object metav1.Object) (kubeclient.Resource, bool) {
-	if own, ok := object.(Kind); ok {
-		return own.Resource(), true
-	}
-	goType := reflect.Indirect(reflect.ValueOf(object)).Type()
-	groupVersion, ok := strings.CutPrefix(goType.PkgPath(), "k8s.io/api/")
-	if !ok {
-		return kubeclient.Resource{}, false
-	}
-	folder, version := path.Dir(groupVersion), path.Base(groupVersion)
-	for _, kind := range match.BuiltinKinds(goType.Name()) {
-		if first, _, _ := strings.Cut(kind.Group, "."); first == folder || first == "" && folder == "core" {
-			return kubeclient.Resource{Group: kind.Group, Version: version, Kind: kind.Kind, Plural: kind.Plural, Namespaced: kind.Namespaced}, true
-		}
-	}
-	return kubeclient.Resource{}, false
-}
-
-// kindOf prefers the Go type, since TypeMeta is empty in an object built in code.
-func kindOf(object metav1.Object) schema.GroupVersionKind {
-	if resource, ok := resourceOf(object); ok {
-		return resource.GroupVersionKind()
-	}
-	if typed, ok := object.(interface{ GetObjectKind() schema.ObjectKind }); ok {
-		return typed.GetObjectKind().GroupVersionKind()
-	}
-	return schema.GroupVersionKind{}
 }

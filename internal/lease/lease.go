@@ -28,7 +28,7 @@ const releaseTimeout = 2 * time.Second
 // ErrHeld means that another holds the lease.
 var ErrHeld = errors.New("another process holds the lease")
 
-// A Lease lives in a module's system namespace.
+// A Lease lives in a module's store namespace, so that its holder needs no rights near the records.
 type Lease struct {
 	Client *kubeclient.Client
 	Module module.Name
@@ -116,7 +116,7 @@ func (l Lease) claim(ctx context.Context, holder string) error {
 	now := metav1.NowMicro()
 	lease, err := l.leases().Get(ctx, l.Name)
 	if apierrors.IsNotFound(err) {
-		lease, err = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.Module.SystemNamespace(), Name: l.Name, Labels: l.Module.Labels()}}, nil
+		lease, err = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.Module.StoreNamespace(), Name: l.Name, Labels: l.Module.Labels()}}, nil
 	}
 	if err != nil {
 		return fmt.Errorf("read Lease %s: %w", l.Name, err)
@@ -155,7 +155,7 @@ func (l Lease) release(ctx context.Context, holder string) {
 }
 
 func (l Lease) leases() kubeclient.Collection[*coordinationv1.Lease] {
-	return kubeclient.For[*coordinationv1.Lease](l.Client, kubeclient.Leases).In(l.Module.SystemNamespace())
+	return kubeclient.For[*coordinationv1.Lease](l.Client, kubeclient.Leases).In(l.Module.StoreNamespace())
 }
 
 func valueOf[T any](pointer *T) (value T) {

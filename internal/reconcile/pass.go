@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/binding"
 	"postern.dev/postern/internal/watch"
 	"postern.dev/postern/kubeclient"
 )
@@ -85,21 +84,4 @@ func (r *Reconciler) listTurns(ctx context.Context) (lanes map[string][]turn, fa
 		}
 	}
 	return lanes, failures
-}
-
-// Deliver runs the handlers that a change concerns, there and then and without
-// retries, for tests that have no watch.
-func (r *Reconciler) Deliver(ctx context.Context, resource kubeclient.Resource, change watch.Change[*unstructured.Unstructured]) (failures error) {
-	for _, h := range r.Handlers {
-		if h.Resource != resource {
-			continue
-		}
-		switch h.react(ctx, change) {
-		case notify:
-			failures = errors.Join(failures, h.Call(ctx, binding.Notice{Type: change.Type, Object: change.Object, Old: change.Old}))
-		case settle:
-			failures = errors.Join(failures, r.settle(ctx, h, change.Type, change.Object))
-		}
-	}
-	return failures
 }

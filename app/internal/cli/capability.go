@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func (c *cli) capabilityCommands() []*cobra.Command { return nil }
+func (c *cli) capabilityCommands() []*cobra.Command {
+	return []*cobra.Command{c.initCommand(), c.storeCommand()}
+}

@@ -1,10 +1,159 @@
 package wire
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"postern.dev/postern/capability"
+	"postern.dev/postern/functions"
+	"postern.dev/postern/functions/doctor"
+	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/host"
+	"postern.dev/postern/internal/store"
+	"postern.dev/postern/kubeclient"
+)
 
 // A Module is what a main adds to Postern.
-type Module struct{}
+type Module struct {
+	Capabilities      []*capability.Capability
+	IgnoredNamespaces []string
+	OnError           capability.ErrorMode
+	Hooks             capability.Hooks
+}
 
-type capabilityParts struct{}
+type capabilityParts struct {
+	capabilityModule lazy[*host.Module]
+	capabilityHost   lazy[*host.Host]
+}
 
-func (r *Runtime) addCapabilities(context.Context, *Service) error { return nil }
+// IgnoredNamespaces are the globs of the module and of the configuration.
+func (r *Runtime) IgnoredNamespaces() []string {
+	return slices.Concat(r.Module.IgnoredNamespaces, r.Config.IgnoredNamespaces)
+}
+
+// Capabilities is what the module declares, checked. It needs no cluster.
+func (r *Runtime) Capabilities(ctx context.Context) (*host.Module, error) {
+	return r.capabilityModule.get(ctx, func(context.Context) (*host.Module, error) {
+		return host.Load(host.Settings{
+			Name:              r.Config.Name,
+			IgnoredNamespaces: r.IgnoredNamespaces(),
+			OnError:           cmp.Or(capability.ErrorMode(r.Config.Capability.OnError), r.Module.OnError),
+			Order:             capability.Order(r.Config.ReconcileOrder),
+		}, r.Module.Capabilities)
+	})
+}
+
+// Shelf holds the capabilities' items.
+func (r *Runtime) Shelf(ctx context.Context) (*store.Shelf, error) {
+	client, err := r.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	shared, err := r.Cache(ctx)
+	return store.NewShelf(store.ShelfOptions{Client: client, Module: r.Config.Name, Cache: shared, Now: r.Now}), err
+}
+
+func (r *Runtime) host(ctx context.Context) (*host.Host, error) {
+	return r.capabilityHost.get(ctx, func(ctx context.Context) (*host.Host, error) {
+		declared, err := r.Capabilities(ctx)
+		if err != nil {
+			return nil, err
+		}
+		shelf, err := r.Shelf(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return host.New(declared, host.Options{
+			Client: shelf.Client, Offline: !r.HasCluster(ctx), Cache: shelf.Cache, Log: r.Log, Metrics: r.Metrics, Now: r.Now,
+			LeaseDuration: r.Config.Watch.Lease.Duration,
+			IdleTimeout:   r.Config.Watch.IdleTimeout.Duration,
+			Tolerance:     r.Config.Watch.Tolerance.Duration,
+		})
+	})
+}
+
+func (r *Runtime) addCapabilities(ctx context.Context, s *Service) error {
+	declared, err := r.Capabilities(ctx)
+	if err != nil || declared.Empty() || !r.Serves("mutate", "validate", "watch") {
+		return err
+	}
+	h, err := r.host(ctx)
+	if err != nil {
+		return err
+	}
+	client, err := r.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	rights := declared.AdmissionRights()
+	if r.Serves("watch") {
+		rights = declared.WatcherRights()
+	}
+	s.Diagnostics = append(s.Diagnostics, permitted(client, rights)...)
+	if r.Mode == Server {
+		r.addCapabilityLoops(ctx, s, declared, h)
+		return nil
+	}
+	if r.Serves("watch") {
+		s.Chores = append(s.Chores, capabilityChore("reconcile", h.Reconcile), capabilityChore("schedules", h.FireSchedules), capabilityChore("store", h.SweepStore))
+	}
+	if r.Mode == Lambda {
+		return r.checkCapabilitiesOnLambda(ctx, declared)
+	}
+	return nil
+}
+
+func (r *Runtime) addCapabilityLoops(ctx context.Context, s *Service, declared *host.Module, h *host.Host) {
+	s.Loops = append(s.Loops, h.Run)
+	s.Checks = append(s.Checks,
+		gateway.Check{Name: "capabilities", Severity: gateway.Readiness, Run: h.Ready},
+		gateway.Check{Name: "watches fresh", Severity: gateway.Advisory, Run: h.Fresh},
+		gateway.Check{Name: "watches live", Severity: gateway.Liveness, Run: h.Live},
+	)
+	switch {
+	case !r.Serves("watch") || !declared.NeedsWatcher():
+	case r.HasCluster(ctx):
+		s.Loops = append(s.Loops, h.Lead)
+	default:
+		r.Log.WarnContext(ctx, "with no cluster, the capabilities' watches and schedules do not run")
+	}
+}
+
+func (r *Runtime) checkCapabilitiesOnLambda(ctx context.Context, declared *host.Module) error {
+	unserved, err := declared.CheckLambda()
+	for _, binding := range unserved {
+		r.Log.WarnContext(ctx, "a tick sees no events, so on Lambda this binding is never called", "binding", binding)
+	}
+	return err
+}
+
+func capabilityChore(name string, run func(context.Context) ([]host.Deed, error)) functions.Chore {
+	return functions.Chore{Name: name, Run: func(ctx context.Context) ([]functions.Action, error) {
+		deeds, err := run(ctx)
+		actions := make([]functions.Action, len(deeds))
+		for i, deed := range deeds {
+			if actions[i] = (functions.Action{Subject: deed.Subject, Action: deed.Action}); deed.Err != nil {
+				actions[i].Error = deed.Err.Error()
+			}
+		}
+		return actions, err
+	}}
+}
+
+// permitted makes a check of each resource that the rights name.
+func permitted(client *kubeclient.Client, rights host.Rights) (checks []doctor.Check) {
+	for _, namespace := range slices.Sorted(maps.Keys(rights)) {
+		for _, rule := range rights[namespace] {
+			for _, group := range rule.APIGroups {
+				for _, resource := range rule.Resources {
+					checks = append(checks, doctor.Permitted(client, doctor.Permission{
+						Verbs: rule.Verbs, Group: group, Resource: resource, Namespace: namespace, Name: cmp.Or(rule.ResourceNames...),
+					}))
+				}
+			}
+		}
+	}
+	return checks
+}

@@ -1,0 +1,168 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/internal/store"
+	"postern.dev/postern/kubeclient"
+)
+
+var errPanicked = errors.New("the callback panicked; the log has the stack")
+
+// A guest is one capability in one process.
+type guest struct {
+	*checked
+	host  *Host
+	items *store.Items
+	log   *slog.Logger
+
+	ready    atomic.Bool
+	starting *semaphore.Weighted
+	// rehearsed holds what the ready hooks wrote when a dry run came first.
+	rehearsed *store.Items
+}
+
+func newGuest(h *Host, c *checked) *guest {
+	g := &guest{checked: c, host: h, items: h.shelf.Of(c.Name), log: h.options.Log.With("capability", c.Name), starting: semaphore.NewWeighted(1)}
+	g.ready.Store(len(c.ReadyHooks) == 0)
+	return g
+}
+
+func (g *guest) env(log *slog.Logger) capability.Env {
+	return capability.Env{Owner: g.owner, Store: g.items, Client: g.host.options.Client, Log: log, Now: g.host.options.Now}
+}
+
+// dryEnv gives an Env that writes only to items.
+func (g *guest) dryEnv(log *slog.Logger, items *store.Items) capability.Env {
+	env := g.env(log)
+	env.Store, env.Client = items, env.Client.DryRun()
+	return env
+}
+
+// prepare gives the Env of a callback, once the ready hooks have run.
+func (g *guest) prepare(ctx context.Context, log *slog.Logger, dryRun bool) (capability.Env, error) {
+	if !dryRun {
+		return g.env(log), g.ensureReady(ctx)
+	}
+	items, err := g.rehearse(ctx)
+	if err != nil {
+		return capability.Env{}, err
+	}
+	return g.dryEnv(log, items.DryRun()), nil
+}
+
+func (g *guest) ensureReady(ctx context.Context) error {
+	if g.ready.Load() {
+		return nil
+	}
+	if err := g.starting.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("wait for the ready hook: %w", err)
+	}
+	defer g.starting.Release(1)
+	if g.ready.Load() {
+		return nil
+	}
+	if err := g.host.shelf.Check(ctx); err != nil {
+		g.log.WarnContext(ctx, "capability not ready", "error", err)
+		return err
+	}
+	err := g.runReadyHooks(ctx, g.env(g.log))
+	g.ready.Store(err == nil)
+	return err
+}
+
+// rehearse gives the store as a dry run should find it. If the ready hooks have
+// not run yet, they do so on a dry run too, since this request must write nothing.
+func (g *guest) rehearse(ctx context.Context) (*store.Items, error) {
+	items := g.items
+	if g.host.options.Offline {
+		items = store.ScratchItems(g.host.options.Now)
+	}
+	if g.ready.Load() {
+		return items, nil
+	}
+	if err := g.starting.Acquire(ctx, 1); err != nil {
+		return nil, fmt.Errorf("wait for the ready hook: %w", err)
+	}
+	defer g.starting.Release(1)
+	if g.rehearsed == nil && !g.ready.Load() {
+		items := items.DryRun()
+		if err := g.runReadyHooks(ctx, g.dryEnv(g.log, items)); err != nil {
+			return nil, err
+		}
+		g.rehearsed = items
+	}
+	if g.ready.Load() {
+		return items, nil
+	}
+	return g.rehearsed, nil
+}
+
+func (g *guest) runReadyHooks(ctx context.Context, env capability.Env) error {
+	for _, hook := range g.ReadyHooks {
+		if err := g.call(ctx, "ready", g.log, func(ctx context.Context) error { return hook(ctx, env) }); err != nil {
+			return fmt.Errorf("ready hook: %w", err)
+		}
+	}
+	return nil
+}
+
+// call runs a user's code: it recovers a panic, logs a failure and counts the outcome.
+func (g *guest) call(ctx context.Context, action binding.Action, log *slog.Logger, callback func(context.Context) error) error {
+	began := time.Now()
+	err := guard(g.host.readers.Attach(ctx), log, callback)
+	g.record(ctx, action, log, began, verdictOf(err), err)
+	return err
+}
+
+func guard(ctx context.Context, log *slog.Logger, callback func(context.Context) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			log.ErrorContext(ctx, "callback panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = errPanicked
+		}
+	}()
+	return callback(ctx)
+}
+
+func (g *guest) record(ctx context.Context, action binding.Action, log *slog.Logger, began time.Time, v verdict, err error) {
+	g.host.metrics.observe(g.Name, action, v, time.Since(began))
+	if (v == failed || v == timedOut) && !errors.Is(ctx.Err(), context.Canceled) {
+		log.ErrorContext(ctx, "callback failed", "error", err)
+	}
+}
+
+// subscribe serves the capability's subscriptions from one watch, until ctx ends.
+func (g *guest) subscribe(ctx context.Context) {
+	if len(g.Subscriptions) == 0 || ctx.Err() != nil {
+		return
+	}
+	_ = g.host.shelf.Follow(ctx, g.Name, g.host.watches.options(ctx, kubeclient.ConfigMaps), func(item capability.Item, deleted bool) {
+		_ = g.publish(ctx, item, deleted) // a failure has been logged, and is not retried
+	})
+}
+
+func (g *guest) publish(ctx context.Context, item capability.Item, deleted bool) (failures error) {
+	for _, subscription := range g.Subscriptions {
+		if !strings.HasPrefix(item.Key, subscription.Prefix) {
+			continue
+		}
+		change := binding.ItemChange{Key: item.Key, Value: append([]byte{}, item.Value...), Version: item.Version, ExpiresAt: item.ExpiresAt, Deleted: deleted}
+		log := g.log.With("binding", subscription.Position, "key", item.Key)
+		failures = errors.Join(failures, g.call(ctx, "subscribe", log, func(ctx context.Context) error {
+			return subscription.Notify(ctx, g.env(log), change)
+		}))
+	}
+	return failures
+}
