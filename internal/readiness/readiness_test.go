@@ -203,7 +203,7 @@ func TestOtherKinds(t *testing.T) {
 		{"@Widget.example.com a\nstatus: {conditions: [{type: Ready, status: 'True', observedGeneration: '2'}]}", ready, ""},
 		{"@Widget.example.com a\nstatus: {conditions: [{type: Ready, status: 'True', observedGeneration: '1'}]}", waits, "its controller has not seen the latest change"},
 		{"@Widget.example.com a\nstatus: {conditions: [{type: Reconciling, status: 'True'}]}", waits, "Reconciling is True"},
-		{"@Widget.example.com a\nstatus: {conditions: [{type: Stalled, status: 'True', message: no}]}", failsNow, "Stalled is True: no"},
+		{"@Widget.example.com a\nstatus: {conditions: [{type: Stalled, status: 'True', message: why}]}", failsNow, "Stalled is True: why"},
 		{"@Widget.example.com a, annotations: {postern.dev/ready-when: status.phase=Up}\nstatus: {phase: Down}", waits, `status.phase is "Down", not "Up"`},
 		{"@Widget.example.com a, annotations: {postern.dev/ready-when: condition=Synced}\nstatus: {conditions: [{type: Synced, status: 'True'}]}", ready, ""},
 		{"@Job.batch a, annotations: {postern.dev/ready-when: exists}", ready, ""},
