@@ -97,6 +97,10 @@ tasks:
       - echo "building bin/postern (the first time, about 3 minutes on two cores)" >&2
       - go build {{.GO_FLAGS}} -o bin/postern ./cmd/postern
 
+  which:
+    desc: Print the path of the Task that ./task runs
+    cmd: echo {{q .TASK_EXE}}
+
   testenv:
     internal: true
     run: once

@@ -22,7 +22,7 @@ import (
 type Gateway struct {
 	Endpoint
 	Port        int
-	Certificate loopback.Certificate // for a CLI to trust it, set SSL_CERT_FILE to its CertFile
+	Certificate loopback.Certificate // its CertFile is for --gateway-ca
 	Process     *child.Process
 
 	postern Postern
@@ -34,7 +34,7 @@ func (p Postern) Serve(t testing.TB, flags ...string) *Gateway {
 	t.Helper()
 	certificate, err := loopback.WriteCertificate(t.TempDir(), "gateway")
 	must(t, err)
-	port, transport := sandboxtest.FreePort(t), &http.Transport{TLSClientConfig: certificate.Trust(), MaxIdleConnsPerHost: 32}
+	port, transport := sandboxtest.FreePort(t), &http.Transport{TLSClientConfig: certificate.Trust(), MaxIdleConnsPerHost: 32, ExpectContinueTimeout: sandboxtest.Patience}
 	t.Cleanup(transport.CloseIdleConnections)
 	g := &Gateway{
 		Endpoint: p.endpoint("https://"+loopback.Address(port), transport), Port: port, Certificate: certificate, postern: p,
