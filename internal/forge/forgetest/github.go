@@ -1,0 +1,179 @@
+package forgetest
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const (
+	appID             = 4711
+	installationToken = "stand-in-installation-token"
+)
+
+func (f *Forge) authorized(r *http.Request) bool {
+	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	switch {
+	case f.appKey == nil:
+		return token == Token
+	case !strings.HasPrefix(r.URL.Path, "/app") && !strings.HasSuffix(r.URL.Path, "/installation"):
+		return token == installationToken
+	}
+	var claims jwt.RegisteredClaims
+	_, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return &f.appKey.PublicKey, nil },
+		jwt.WithValidMethods([]string{"RS256"}), jwt.WithIssuer(strconv.Itoa(appID)), jwt.WithIssuedAt(), jwt.WithExpirationRequired())
+	return err == nil && time.Until(claims.ExpiresAt.Time) <= 10*time.Minute
+}
+
+func (f *Forge) gitHubRoutes() http.Handler {
+	mux := http.NewServeMux()
+	fixed := func(pattern string, value object) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, value) })
+	}
+	fixed("GET /app", object{"slug": "previews"})
+	fixed("GET /users/previews[bot]", object{"id": Postern, "login": "previews[bot]"})
+	fixed("POST /app/installations/77/access_tokens", object{"token": installationToken})
+	mux.HandleFunc("GET /user", func(w http.ResponseWriter, _ *http.Request) {
+		if f.appKey != nil {
+			refuse(w, http.StatusForbidden, "Resource not accessible by integration")
+			return
+		}
+		answer(w, http.StatusOK, gitHubUser(Postern))
+	})
+
+	route := func(method, path string, handler http.HandlerFunc) {
+		mux.HandleFunc(method+" /repos/{owner}/{repo}"+path, handler)
+	}
+	route("GET", "/installation", f.onRepo(func(_ *Repo, w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, object{"id": 77}) }))
+	route("GET", "/pulls", f.onRepo(func(repo *Repo, w http.ResponseWriter, r *http.Request) {
+		answerPage(w, r, repo.openPulls(), (*Pull).gitHubObject)
+	}))
+	route("GET", "/pulls/{number}", f.onPull(func(p *Pull, w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, p.gitHubObject()) }))
+	route("GET", "/pulls/{number}/files", f.onPull((*Pull).serveGitHubFiles))
+	route("GET", "/issues/{number}/comments", f.onPull(func(p *Pull, w http.ResponseWriter, r *http.Request) {
+		answerPage(w, r, p.comments, gitHubComment)
+	}))
+	route("POST", "/issues/{number}/comments", f.onPull((*Pull).serveNewComment))
+	route("PATCH", "/issues/comments/{comment}", f.onRepo((*Repo).serveCommentEdit))
+	route("GET", "/collaborators/{login}/permission", serveGitHubPermission)
+	route("GET", "/commits/{commit}/status", f.onRepo((*Repo).serveGitHubStatuses))
+	route("GET", "/commits/{commit}/check-runs", f.onRepo((*Repo).serveGitHubCheckRuns))
+	route("POST", "/statuses/{commit}", f.onRepo((*Repo).serveGitHubNewStatus))
+	route("GET", "/tarball", f.onRepo((*Repo).serveGitHubTarball))
+	route("GET", "/tarball/{ref...}", f.onRepo((*Repo).serveGitHubTarball))
+	return mux
+}
+
+func gitHubUser(user User) object { return object{"id": user, "login": user.login()} }
+
+func gitHubComment(comment *Comment) object {
+	return object{"id": comment.ID, "user": gitHubUser(comment.Author), "body": comment.Body, "author_association": "MEMBER"}
+}
+
+func (p *Pull) gitHubObject() object {
+	state, labels := Closed, []object{}
+	if p.state.State == Open {
+		state = Open
+	}
+	for _, label := range p.state.Labels {
+		labels = append(labels, object{"name": label})
+	}
+	var headRepo any
+	if id := p.forkID(); id != nil {
+		headRepo = object{"id": id, "fork": true} // also of a branch in a repo that is itself a fork
+	}
+	return object{
+		"id": p.Number + 5000, "number": p.Number, "state": state, "merged": p.state.State == Merged, "draft": p.state.Draft,
+		"labels": labels, "updated_at": p.state.UpdatedAt.UTC().Format(time.RFC3339),
+		"head": object{"ref": p.state.Branch, "sha": p.state.Commit, "repo": headRepo},
+		"base": object{"ref": p.state.Base, "repo": object{"id": p.repo.id}},
+	}
+}
+
+func (p *Pull) serveGitHubFiles(w http.ResponseWriter, r *http.Request) {
+	answerPage(w, r, p.state.Changed[:min(len(p.state.Changed), 3000)], func(change string) object {
+		former, path := splitChange(change)
+		if former == path {
+			return object{"filename": path}
+		}
+		return object{"filename": path, "previous_filename": former}
+	})
+}
+
+func serveGitHubPermission(w http.ResponseWriter, r *http.Request) {
+	permission := "read" // everyone's, in a public repo
+	if login := r.PathValue("login"); login == Maintainer.login() || login == Postern.login() {
+		permission = "write"
+	}
+	answer(w, http.StatusOK, object{"permission": permission})
+}
+
+func (r *Repo) serveGitHubStatuses(w http.ResponseWriter, request *http.Request) {
+	latest, seen := []object{}, map[string]bool{}
+	for _, status := range slices.Backward(r.statuses[request.PathValue("commit")]) {
+		if !status.checkRun && !seen[status.Name] {
+			latest, seen[status.Name] = append(latest, object{"context": status.Name, "state": status.State}), true
+		}
+	}
+	answer(w, http.StatusOK, object{"statuses": latest})
+}
+
+func (r *Repo) serveGitHubCheckRuns(w http.ResponseWriter, request *http.Request) {
+	runs := []object{}
+	for _, status := range r.named(request.PathValue("commit"), request.URL.Query().Get("check_name")) {
+		if status.checkRun {
+			runs = append(runs, gitHubCheckRun(status))
+		}
+	}
+	answer(w, http.StatusOK, object{"check_runs": runs})
+}
+
+func gitHubCheckRun(status Status) object {
+	if status.State == "" {
+		return object{"id": status.ID, "name": status.Name, "status": "in_progress", "conclusion": nil}
+	}
+	return object{"id": status.ID, "name": status.Name, "status": "completed", "conclusion": status.State}
+}
+
+func (r *Repo) serveGitHubNewStatus(w http.ResponseWriter, request *http.Request) {
+	fields, commit := readFields(request), request.PathValue("commit")
+	_, known := r.commits[commit]
+	if !known || len([]rune(fields["description"])) > 140 || !slices.Contains([]string{"pending", "success", "error", "failure"}, fields["state"]) {
+		refuse(w, http.StatusUnprocessableEntity, "Validation Failed")
+		return
+	}
+	answer(w, http.StatusCreated, r.addStatus(commit, statusFrom(fields)))
+}
+
+func statusFrom(fields map[string]string) Status {
+	return Status{Name: fields["context"], State: fields["state"], Description: fields["description"], URL: fields["target_url"]}
+}
+
+func (r *Repo) serveGitHubTarball(w http.ResponseWriter, request *http.Request) {
+	commit, found := r.resolve(request.PathValue("ref"))
+	if !found {
+		notFound(w)
+		return
+	}
+	link := url.Values{"repo": {strings.ToLower(r.Name)}, "commit": {commit}, "token": {DownloadToken}}
+	http.Redirect(w, request, r.forge.downloads.URL+"/?"+link.Encode(), http.StatusFound)
+}
+
+// serveDownload is the other host, which must never see the API's token.
+func (f *Forge) serveDownload(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Authorization") != "" {
+		f.t.Errorf("the token followed a redirect to another host")
+	}
+	defer f.lock()()
+	query := r.URL.Query()
+	if repo := f.repos[query.Get("repo")]; repo != nil && query.Get("token") == DownloadToken {
+		repo.serveArchive(w, query.Get("commit"))
+		return
+	}
+	notFound(w)
+}
