@@ -74,11 +74,9 @@ type Hooks struct {
 
 // A Verdict is the answer to a [Review].
 type Verdict struct {
-	Allowed bool
-	// Message says why the request was refused.
-	Message  string
-	Warnings []string
-	Mutated  bool
+	Allowed, Mutated bool
+	// Each of these reads "[policy or capability] message".
+	Denials, Warnings []string
 }
 
 func admitter[T metav1.Object](callback func(context.Context, *Request[T]) error, mutates bool) func(context.Context, Env, binding.Review) (binding.Outcome, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync/atomic"
@@ -86,7 +87,7 @@ func (g *guest) ensureReady(ctx context.Context) error {
 // not run yet, they do so on a dry run too, since this request must write nothing.
 func (g *guest) rehearse(ctx context.Context) (*store.Items, error) {
 	items := g.items
-	if g.host.options.Offline {
+	if g.host.offline {
 		items = store.ScratchItems(g.host.options.Now)
 	}
 	if g.ready.Load() {
@@ -122,25 +123,30 @@ func (g *guest) runReadyHooks(ctx context.Context, env capability.Env) error {
 func (g *guest) call(ctx context.Context, action binding.Action, log *slog.Logger, callback func(context.Context) error) error {
 	began := time.Now()
 	err := guard(g.host.readers.Attach(ctx), log, callback)
-	g.record(ctx, action, log, began, verdictOf(err), err)
-	return err
-}
-
-func guard(ctx context.Context, log *slog.Logger, callback func(context.Context) error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			log.ErrorContext(ctx, "callback panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			err = errPanicked
-		}
-	}()
-	return callback(ctx)
-}
-
-func (g *guest) record(ctx context.Context, action binding.Action, log *slog.Logger, began time.Time, v verdict, err error) {
+	v := verdictOf(err)
 	g.host.metrics.observe(g.Name, action, v, time.Since(began))
 	if (v == failed || v == timedOut) && !errors.Is(ctx.Err(), context.Canceled) {
 		log.ErrorContext(ctx, "callback failed", "error", err)
 	}
+	return err
+}
+
+// guard turns a panic into an error. It shows only the runtime's own values, as
+// any other could hold a Secret's data.
+func guard(ctx context.Context, log *slog.Logger, callback func(context.Context) error) (err error) {
+	defer func() {
+		value := recover()
+		if value == nil {
+			return
+		}
+		cause := fmt.Sprintf("a value of type %T", value)
+		if known, ok := value.(runtime.Error); ok {
+			cause = known.Error()
+		}
+		log.ErrorContext(ctx, "callback panicked", "panic", cause, "stack", string(debug.Stack()))
+		err = errPanicked
+	}()
+	return callback(ctx)
 }
 
 // subscribe serves the capability's subscriptions from one watch, until ctx ends.

@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/binding"
 	"postern.dev/postern/internal/cache"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/watch"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -24,11 +26,10 @@ const (
 	retryInterval = time.Second
 )
 
-// Options are what a Host runs on. All but Cache and the durations are required.
+// Options are what a Host runs on. All are optional.
 type Options struct {
-	Client *kubeclient.Client
-	// Offline says that Client leads nowhere. Dry runs then get an empty store.
-	Offline bool
+	// Without a Client, dry runs get an empty store, and everything else that needs the cluster fails.
+	Client  *kubeclient.Client
 	Cache   *cache.Cache
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
@@ -46,6 +47,7 @@ type Options struct {
 type Host struct {
 	module  *Module
 	options Options
+	offline bool
 	shelf   *store.Shelf
 	metrics *metrics
 	watches *watchHealth
@@ -57,8 +59,13 @@ type Host struct {
 // New starts nothing. Without [Host.Run], mirrors read through and ready hooks
 // run on first use.
 func New(module *Module, options Options) (*Host, error) {
-	options.LeaseDuration = cmp.Or(options.LeaseDuration, 15*time.Second)
+	offline := options.Client == nil
+	options, err := options.withDefaults()
+	if err != nil {
+		return nil, err
+	}
 	h := &Host{
+		offline: offline,
 		module:  module,
 		options: options,
 		shelf:   store.NewShelf(store.ShelfOptions{Client: options.Client, Module: module.name, Cache: options.Cache, Now: options.Now}),
@@ -81,14 +88,31 @@ func New(module *Module, options Options) (*Host, error) {
 	return h, nil
 }
 
+func (o Options) withDefaults() (_ Options, err error) {
+	o.LeaseDuration, o.Log = cmp.Or(o.LeaseDuration, 15*time.Second), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Metrics == nil {
+		o.Metrics = prometheus.NewRegistry()
+	}
+	if o.Client == nil { // with no token, it never dials
+		o.Client, err = kubeclient.New(kubeclient.Config{Server: "cluster.invalid", TokenSource: func(context.Context) (string, time.Time, error) {
+			return "", time.Time{}, kubeclient.ErrNoCluster
+		}})
+	}
+	return o, err
+}
+
 // Store gives a capability's store.
 func (h *Host) Store(name string) capability.Store { return h.shelf.Of(name) }
 
-// Publish tells a capability's subscribers of a change, for tests that have no watch.
-func (h *Host) Publish(ctx context.Context, name string, item capability.Item, deleted bool) error {
+// Publish tells subscribers of a change if it is to a store item, for tests that have no watch.
+func (h *Host) Publish(ctx context.Context, change watch.Change[*unstructured.Unstructured]) error {
+	owner, item, isItem := h.shelf.ItemIn(change.Object)
 	for _, g := range h.guests {
-		if g.Name == name {
-			return g.publish(ctx, item, deleted)
+		if isItem && g.Name == owner {
+			return g.publish(ctx, item, change.Type == watch.Deleted)
 		}
 	}
 	return nil
@@ -108,7 +132,7 @@ func (h *Host) Run(ctx context.Context) error {
 			g.subscribe(ctx)
 		})
 	}
-	for !h.options.Offline && sleep(ctx, sweepInterval) {
+	for !h.offline && sleep(ctx, sweepInterval) {
 		if _, err := h.shelf.Sweep(ctx); err != nil && ctx.Err() == nil {
 			h.options.Log.WarnContext(ctx, "store not swept", "error", err)
 		}

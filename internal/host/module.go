@@ -7,9 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/capability"
@@ -18,6 +20,7 @@ import (
 	"postern.dev/postern/internal/match"
 	"postern.dev/postern/internal/module"
 	"postern.dev/postern/internal/schedule"
+	"postern.dev/postern/kubeclient"
 )
 
 // maxNameLength leaves room for scheduleSuffix in a label's value.
@@ -183,6 +186,22 @@ func (c *checked) checkSchedules() (problems []error) {
 
 // Empty reports whether the module has no capabilities.
 func (m *Module) Empty() bool { return len(m.capabilities) == 0 }
+
+// Resource finds a kind among those that are bound or mirrored.
+func (m *Module) Resource(kind schema.GroupVersionKind) (kubeclient.Resource, bool) {
+	for _, c := range m.capabilities {
+		sources := slices.Collect(maps.Values(c.mirrors))
+		for _, b := range c.bindings {
+			sources = append(sources, b.Source)
+		}
+		for _, source := range sources {
+			if source.Resource.GroupVersionKind() == kind {
+				return source.Resource, true
+			}
+		}
+	}
+	return kubeclient.Resource{}, false
+}
 
 // NeedsWatcher reports whether anything runs outside admission: in a process
 // that serves "watch", or else in ticks.

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/capability"
@@ -123,4 +125,14 @@ func (s *Shelf) Follow(ctx context.Context, owner string, options watch.Options,
 			deliver(item, change.Type == watch.Deleted)
 		}
 	})
+}
+
+// ItemIn gives the item that an object holds, if it is one of this shelf's.
+func (s *Shelf) ItemIn(object *unstructured.Unstructured) (owner string, item capability.Item, ok bool) {
+	var stored corev1.ConfigMap
+	if object.GetNamespace() != s.Module.StoreNamespace() || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored) != nil {
+		return "", item, false
+	}
+	item, err := decodeItem(s.Module, &stored)
+	return stored.Labels[itemOwnerLabel], item, err == nil
 }

@@ -9,7 +9,9 @@ import (
 	"postern.dev/postern/capability"
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/doctor"
+	"postern.dev/postern/functions/monitor"
 	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/host"
 	"postern.dev/postern/internal/store"
 	"postern.dev/postern/kubeclient"
@@ -65,16 +67,55 @@ func (r *Runtime) host(ctx context.Context) (*host.Host, error) {
 		if err != nil {
 			return nil, err
 		}
-		return host.New(declared, host.Options{
-			Client: shelf.Client, Offline: !r.HasCluster(ctx), Cache: shelf.Cache, Log: r.Log, Metrics: r.Metrics, Now: r.Now,
+		options := host.Options{
+			Cache: shelf.Cache, Log: r.Log, Metrics: r.Metrics, Now: r.Now,
 			LeaseDuration: r.Config.Watch.Lease.Duration,
 			IdleTimeout:   r.Config.Watch.IdleTimeout.Duration,
 			Tolerance:     r.Config.Watch.Tolerance.Duration,
-		})
+		}
+		if r.HasCluster(ctx) {
+			options.Client = shelf.Client
+		}
+		return host.New(declared, options)
 	})
 }
 
+// addCapabilitySteps puts the module into an admission chain. Offline, it never touches a cluster.
+func (r *Runtime) addCapabilitySteps(ctx context.Context, options *admission.Options, offline bool) error {
+	options.IgnoredNamespaces = append(options.IgnoredNamespaces, r.IgnoredNamespaces()...)
+	host.AddHooks(options, r.Module.Hooks)
+	declared, err := r.Capabilities(ctx)
+	if err != nil || declared.Empty() {
+		return err
+	}
+	var h *host.Host
+	if offline {
+		h, err = host.New(declared, host.Options{Log: r.Log, Now: r.Now})
+	} else {
+		h, err = r.host(ctx)
+	}
+	if err == nil {
+		options.Steps = append(options.Steps, h.Steps()...)
+	}
+	return err
+}
+
+func (r *Runtime) addMonitor(ctx context.Context, s *Service) error {
+	// A Lambda instance has seen only its own few reviews, and cannot be asked for by name.
+	if r.Mode != Server || !s.Wants("monitor") || !s.Wants("mutate", "validate") {
+		return nil
+	}
+	evaluator, err := r.Evaluator(ctx)
+	if err == nil {
+		s.Add(monitor.New(evaluator))
+	}
+	return err
+}
+
 func (r *Runtime) addCapabilities(ctx context.Context, s *Service) error {
+	if err := r.addMonitor(ctx, s); err != nil {
+		return err
+	}
 	declared, err := r.Capabilities(ctx)
 	if err != nil || declared.Empty() || !r.Serves("mutate", "validate", "watch") {
 		return err

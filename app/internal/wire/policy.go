@@ -90,6 +90,9 @@ func (r *Runtime) newEvaluator(ctx context.Context, options admission.Options, o
 		return nil, err
 	}
 	options.Policies, options.Log, options.Now = loader.Current, r.Log, r.Now
+	if err := r.addCapabilitySteps(ctx, &options, offline); err != nil {
+		return nil, err
+	}
 	return admission.New(options)
 }
 

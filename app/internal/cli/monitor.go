@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/functions"
+	"postern.dev/postern/functions/monitor"
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/fault"
+)
+
+// longestShownValue keeps a patch to a line per step.
+const longestShownValue = 80
+
+func (c *cli) monitorCommand() *cobra.Command {
+	var all bool
+	command := &cobra.Command{
+		Use:   "monitor",
+		Short: "Follow a gateway's admission decisions as it makes them",
+		Long: `Follow a gateway's admission decisions as it makes them, starting with its most recent ones.
+
+Each replica knows only its own, so point --gateway at one, as kubectl port-forward does.
+With -o json, each decision is a line of the decision log.`,
+		Example: `  postern monitor --gateway http://127.0.0.1:8080
+  postern monitor --gateway https://postern.example.com --all -o json`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			runtime, err := c.runtime(command, wire.Command)
+			if err != nil {
+				return err
+			}
+			if runtime.Config.Gateway == "" {
+				return fault.Invalid.Errorf("name the gateway to follow with --gateway")
+			}
+			caller, err := runtime.Caller(command.Context(), "monitor")
+			if err != nil {
+				return err
+			}
+			return c.follow(command.Context(), caller, all)
+		},
+	}
+	command.Flags().BoolVar(&all, "all", false, "show requests that were simply allowed, too")
+	return settings(command, "client")
+}
+
+// follow outlasts a gateway's restart, but not a first call that fails.
+func (c *cli) follow(ctx context.Context, caller functions.Caller, all bool) error {
+	var query url.Values
+	for lost := false; ctx.Err() == nil; {
+		page, err := call[admission.Page](ctx, caller, http.MethodGet, monitor.Path, functions.Request{Query: query})
+		switch kind := fault.KindOf(err); {
+		case ctx.Err() != nil:
+		case kind == fault.NotFound:
+			return fault.Unavailable.Errorf("this gateway has no decisions to follow: it must serve monitor with mutate or validate, and not on Lambda")
+		case query != nil && (kind == fault.Unavailable || kind == fault.Overloaded || kind == fault.Timeout):
+			if !lost {
+				c.note("%v; trying again", err)
+			}
+			lost = true
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+			}
+		case err != nil:
+			return err
+		default:
+			if query == nil || lost {
+				c.note("Following decisions. Ctrl-C stops.")
+			}
+			lost, query = false, url.Values{"after": {strconv.FormatUint(page.Next, 10)}}
+			if err := c.showDecisions(page, all); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *cli) showDecisions(page admission.Page, all bool) error {
+	if page.Missed > 0 {
+		c.note("%d decisions came too fast to follow.", page.Missed)
+	}
+	for _, decision := range page.Decisions {
+		if !all && decision.Verdict() == "allowed" && len(decision.Excused) == 0 {
+			continue
+		}
+		c.printed = true
+		var err error
+		if c.output == "json" {
+			err = json.NewEncoder(c.Stdout).Encode(decision)
+		} else {
+			_, err = io.WriteString(c.Stdout, describeDecision(decision))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describeDecision(d *admission.Decision) string {
+	headline := fmt.Sprintf("%s  %-7s  %s %s %s", d.Time.Local().Format(time.TimeOnly), strings.ToUpper(d.Verdict()),
+		d.Operation, path.Join(d.Kind, d.Subresource), path.Join(d.Namespace, d.Name))
+	if d.User != "" {
+		headline += " by " + d.User
+	}
+	if d.Shadow {
+		headline += " (shadow)"
+	} else if d.DryRun {
+		headline += " (dry run)"
+	}
+	lines := []string{headline}
+	for _, finding := range d.Findings {
+		lines = append(lines, fmt.Sprintf("%s: %s", finding.Action, finding))
+	}
+	for _, excuse := range d.Excused {
+		lines = append(lines, fmt.Sprintf("excused: [%s] %s", excuse.Policy, excuse.Reason))
+	}
+	if len(d.Mutators) > 0 {
+		lines = append(lines, "mutated by "+strings.Join(d.Mutators, ", "))
+	}
+	for _, step := range d.Patch {
+		value := []rune(string(step.Value))
+		if len(value) > longestShownValue {
+			value = append(value[:longestShownValue], '…')
+		}
+		lines = append(lines, fmt.Sprintf("%s %s %s", step.Op, step.Path, string(value)))
+	}
+	for i, line := range lines { // a message must not pass for a decision of its own
+		lines[i] = printable(strings.TrimSpace(strings.ReplaceAll(line, "\n", " ")))
+	}
+	return strings.Join(lines, "\n          ") + "\n"
+}

@@ -1,0 +1,124 @@
+// Package capabilitytest runs capabilities with no cluster.
+//
+// A [Cluster] puts each write through the real admission chain, stores it in
+// memory, and runs the callbacks that it sets off until nothing more changes.
+// Nothing happens in the background, so a test never waits.
+//
+// It is no apiserver. It has no schemas, defaults, controllers, garbage
+// collection or discovery; an apply is a merge; and what callbacks write through
+// their client skips admission.
+package capabilitytest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"sync/atomic"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+
+	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/host"
+	"postern.dev/postern/internal/module"
+	"postern.dev/postern/kubeclient"
+)
+
+// maxChanges ends a test whose callbacks set each other off for ever.
+const maxChanges = 1000
+
+// A Cluster is an empty cluster, with a module named "postern" that holds the
+// capabilities. Use it from one goroutine.
+type Cluster struct {
+	// User is who makes the next requests.
+	User authenticationv1.UserInfo
+	// DryRun makes the next requests dry runs.
+	DryRun bool
+	// Warnings are those of the last request.
+	Warnings []string
+
+	api       *apiserver
+	server    *httptest.Server
+	client    *kubeclient.Client
+	module    *host.Module
+	host      *host.Host
+	evaluator *admission.Evaluator
+	elapsed   atomic.Int64
+}
+
+// NewCluster starts a cluster, which the caller closes. It panics if a
+// capability declares something that a real Postern would not start with.
+func NewCluster(capabilities ...*capability.Capability) *Cluster {
+	c := &Cluster{User: authenticationv1.UserInfo{Username: "tester"}}
+	if err := c.start(capabilities); err != nil {
+		panic(fmt.Sprintf("capabilitytest: %v", err))
+	}
+	return c
+}
+
+func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
+	if c.module, err = host.Load(host.Settings{Name: module.Default}, capabilities); err != nil {
+		return err
+	}
+	c.api = newAPIServer(c.Now)
+	c.server = httptest.NewServer(c.api)
+	if c.client, err = kubeclient.New(kubeclient.Config{Server: c.server.URL}); err != nil {
+		return err
+	}
+	if c.host, err = host.New(c.module, host.Options{Client: c.client, Now: c.Now}); err != nil {
+		return err
+	}
+	c.evaluator, err = admission.New(admission.Options{Steps: c.host.Steps(), Now: c.Now})
+	return err
+}
+
+// Close stops the cluster.
+func (c *Cluster) Close() {
+	c.client.Close()
+	c.server.Close()
+}
+
+// Client reads and writes objects without admission. Callbacks learn of its
+// writes during the next request, or the next [Cluster.Advance].
+func (c *Cluster) Client() *kubeclient.Client { return c.client }
+
+// Store is the store of the capability with that name.
+func (c *Cluster) Store(name string) capability.Store { return c.host.Store(name) }
+
+// Now is the cluster's time. It starts at 2030-01-01T00:00:00Z, and only [Cluster.Advance] moves it.
+func (c *Cluster) Now() time.Time {
+	return time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(c.elapsed.Load()))
+}
+
+// Advance moves the clock, and then does what a tick does: it removes expired
+// items, reconciles and finalizes every object once more, and fires the
+// schedules that are due. It returns the callbacks' errors.
+func (c *Cluster) Advance(duration time.Duration) error {
+	c.elapsed.Add(int64(duration))
+	ctx := context.Background()
+	failures := []error{c.settle(ctx)}
+	for _, chore := range []func(context.Context) ([]host.Deed, error){c.host.SweepStore, c.host.Reconcile, c.host.FireSchedules} {
+		deeds, err := chore(ctx)
+		for _, deed := range deeds {
+			failures = append(failures, deed.Err)
+		}
+		failures = append(failures, err, c.settle(ctx))
+	}
+	return errors.Join(failures...)
+}
+
+// settle tells the callbacks of each change, those that they make included.
+func (c *Cluster) settle(ctx context.Context) error {
+	reconciler := c.host.Reconciler()
+	var failures []error
+	for range maxChanges {
+		change, pending := c.api.nextChange()
+		if !pending {
+			return errors.Join(failures...)
+		}
+		failures = append(failures, reconciler.Deliver(ctx, change), c.host.Publish(ctx, change))
+	}
+	return fmt.Errorf("the callbacks were still making changes after %d of them", maxChanges)
+}

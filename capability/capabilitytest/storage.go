@@ -1,0 +1,140 @@
+package capabilitytest
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"postern.dev/postern/internal/watch"
+)
+
+var errChanged = errors.New("the object has been modified")
+
+type objectKey struct{ root, plural, namespace, name string }
+
+func (k objectKey) resource() schema.GroupResource { return schema.GroupResource{Resource: k.plural} }
+
+// A write says what a call is aimed at. Stored objects are never edited, only replaced.
+type write struct {
+	key            objectKey
+	status, dryRun bool
+}
+
+func (a *apiserver) list(in objectKey, selector labels.Selector) []*unstructured.Unstructured {
+	var found []*unstructured.Unstructured
+	for key, object := range a.objects {
+		if key.root == in.root && key.plural == in.plural && key.namespace == cmp.Or(in.namespace, key.namespace) && selector.Matches(labels.Set(object.GetLabels())) {
+			found = append(found, object)
+		}
+	}
+	slices.SortFunc(found, func(a, b *unstructured.Unstructured) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return found
+}
+
+func (a *apiserver) create(w write, body []byte) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	if err := object.UnmarshalJSON(body); err != nil {
+		return nil, err
+	}
+	if object.GetName() == "" && object.GetGenerateName() != "" {
+		object.SetName(a.generateName(object.GetGenerateName()))
+	}
+	switch w.key.name = object.GetName(); {
+	case w.key.name == "":
+		return nil, errors.New("the object needs a name or a generateName")
+	case a.objects[w.key] != nil:
+		return nil, apierrors.NewAlreadyExists(w.key.resource(), w.key.name)
+	}
+	object.SetNamespace(w.key.namespace)
+	object.SetUID(types.UID(a.generateName("uid-")))
+	object.SetCreationTimestamp(metav1.NewTime(a.now()))
+	object.SetGeneration(1)
+	a.commit(w, watch.Added, object, nil)
+	return object, nil
+}
+
+func (a *apiserver) update(w write, old *unstructured.Unstructured, body []byte) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	if err := object.UnmarshalJSON(body); err != nil {
+		return nil, err
+	}
+	if version := object.GetResourceVersion(); version != "" && version != old.GetResourceVersion() {
+		return nil, apierrors.NewConflict(w.key.resource(), w.key.name, errChanged)
+	}
+	if w.status {
+		status := object.Object["status"]
+		object = old.DeepCopy()
+		object.Object["status"] = status
+	}
+	object.SetNamespace(old.GetNamespace())
+	object.SetUID(old.GetUID())
+	object.SetResourceVersion(old.GetResourceVersion())
+	object.SetCreationTimestamp(old.GetCreationTimestamp())
+	object.SetDeletionTimestamp(old.GetDeletionTimestamp())
+	if object.SetGeneration(old.GetGeneration()); !reflect.DeepEqual(desired(object), desired(old)) {
+		object.SetGeneration(old.GetGeneration() + 1)
+	}
+	switch {
+	case object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0:
+		a.commit(w, watch.Deleted, object, nil)
+	case !reflect.DeepEqual(object.Object, old.Object):
+		a.commit(w, watch.Modified, object, old)
+	}
+	return object, nil
+}
+
+// desired is the part of an object whose changes make a new generation.
+func desired(object *unstructured.Unstructured) map[string]any {
+	fields := maps.Clone(object.Object)
+	delete(fields, "metadata")
+	delete(fields, "status")
+	return fields
+}
+
+func (a *apiserver) delete(w write, old *unstructured.Unstructured, must *metav1.Preconditions) error {
+	if must != nil && (must.UID != nil && *must.UID != old.GetUID() || must.ResourceVersion != nil && *must.ResourceVersion != old.GetResourceVersion()) {
+		return apierrors.NewConflict(w.key.resource(), w.key.name, errChanged)
+	}
+	switch object := old.DeepCopy(); {
+	case len(old.GetFinalizers()) == 0:
+		a.commit(w, watch.Deleted, object, nil)
+	case old.GetDeletionTimestamp() == nil:
+		object.SetDeletionTimestamp(new(metav1.NewTime(a.now())))
+		a.commit(w, watch.Modified, object, old)
+	}
+	return nil
+}
+
+func (a *apiserver) commit(w write, change watch.ChangeType, object, old *unstructured.Unstructured) {
+	if w.dryRun {
+		return
+	}
+	a.version++
+	object.SetResourceVersion(strconv.Itoa(a.version))
+	if a.objects[w.key] = object; change == watch.Deleted {
+		delete(a.objects, w.key)
+	}
+	a.changes = append(a.changes, watch.Change[*unstructured.Unstructured]{Type: change, Object: object, Old: old})
+}
+
+func (a *apiserver) nextChange() (change watch.Change[*unstructured.Unstructured], pending bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.changes) == 0 {
+		return change, false
+	}
+	change, a.changes = a.changes[0], a.changes[1:]
+	return change, true
+}
