@@ -25,6 +25,7 @@ type Log struct {
 type Cluster struct {
 	Kubeconfig    string     `json:"kubeconfig,omitempty" path:"true" help:"the kubeconfig FILE; else KUBECONFIG, the pod's service account, then ~/.kube/config"`
 	Context       string     `json:"context,omitempty" help:"the NAME of the kubeconfig's context"`
+	EKS           EKS        `json:"eks,omitzero" doc:"An EKS cluster, as on Lambda"`
 	Redis         string     `json:"redis,omitempty" help:"the URL of a Redis to cache in: redis://, redis+sentinel:// or redis+cluster://, and rediss for TLS"`
 	RedisPassword secret.Ref `json:"redisPassword,omitzero" help:"Redis's password"`
 }

@@ -21,6 +21,7 @@ type Server struct {
 	ShutdownDelay  metav1.Duration `json:"shutdownDelay,omitzero" help:"how long serve goes on answering, unready, after SIGTERM; unless set, 5s, or none on loopback"`
 	MaxReviews     int             `json:"maxReviews" default:"128" help:"how many admission reviews may run at once"`
 	MaxCalls       int             `json:"maxCalls" default:"32" help:"how many other calls may run at once"`
+	Upkeep         Upkeep          `json:"upkeep" doc:"What an installed gateway does for its own webhooks"`
 }
 
 // TLS is the gateway's certificate, and the callers' that it accepts.
