@@ -52,9 +52,17 @@ type inputDocument struct {
 	json      *fastjson.Value
 	reads     *reads.Shape
 	converted *ast.Term
+	// evaluations counts the programs whose result was not known.
+	evaluations int
 }
 
-func (d *inputDocument) term() *ast.Term {
+// fewEvaluations is up to how many templates it is cheaper to convert each one's parts than those of all.
+const fewEvaluations = 3
+
+func (d *inputDocument) term(p *program) *ast.Term {
+	if d.evaluations++; p.isTemplate() && d.evaluations <= fewEvaluations {
+		return p.reads.Term(d.json)
+	}
 	if d.converted == nil {
 		d.converted = d.reads.Term(d.json)
 	}

@@ -110,7 +110,7 @@ func (p *program) run(ctx context.Context, in *Input) (Result, error) {
 
 // evaluate drives OPA's evaluator directly, since the rego package would start a goroutine for each query.
 func (p *program) evaluate(ctx context.Context, in *Input, document *inputDocument) (result Result, empty bool, err error) {
-	input := document.term()
+	input := document.term(p)
 	if p.isTemplate() {
 		input = ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), input), ast.Item(ast.InternedTerm("parameters"), p.parameters))
 	}

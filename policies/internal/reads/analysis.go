@@ -23,7 +23,7 @@ type Query struct {
 // Analyze follows values from the input through the compiled rules, and returns what they read.
 func Analyze(q Query) *Shape {
 	shape := new(Shape)
-	a := &analysis{compiler: q.Compiler, input: &flow{parts: []*Shape{shape}}, documents: map[*ast.Rule]*flow{}}
+	a := &analysis{compiler: q.Compiler, input: &flow{parts: []*Shape{shape}}, documents: map[*ast.Rule]document{}}
 	if q.Under != "" {
 		a.input = &flow{built: true, fields: map[ast.Value]*flow{ast.String(q.Under): a.input}}
 		for name, constant := range q.Constants {
@@ -43,7 +43,7 @@ func Analyze(q Query) *Shape {
 type analysis struct {
 	compiler  *ast.Compiler
 	input     *flow
-	documents map[*ast.Rule]*flow // the values of rules already followed, by their first definition
+	documents map[*ast.Rule]document // those already followed, by their first rule
 	steps     int
 	lost      bool // something was not understood
 }
@@ -228,7 +228,7 @@ func (a *analysis) objectComprehension(s *scope, c *ast.ObjectComprehension) *fl
 	key, value := a.value(inner, c.Key), a.value(inner, c.Value)
 	key.use()
 	if !determined(a.compiler, c.Body, c.Value, ast.NewVarSet(slices.Collect(maps.Keys(s.vars))...), c.Key) {
-		value.use()
+		value.compete()
 	}
 	return &flow{built: true, keys: key, items: value}
 }

@@ -11,7 +11,7 @@ var everything = Whole()
 
 // Term converts the parts of value that the shape reads.
 func (s *Shape) Term(value *fastjson.Value) *ast.Term {
-	if s.whole || s.shown {
+	if s.needsAll() {
 		s = everything
 	}
 	switch value.Type() {
@@ -62,6 +62,10 @@ func (s *Shape) objectTerm(object *fastjson.Object) *ast.Term {
 // AppendKey appends an encoding of the parts of value that the shape reads. Two values with
 // one key look the same to the rule; without shown, they still agree on whether it finds anything.
 func (s *Shape) AppendKey(key []byte, value *fastjson.Value, shown bool) []byte {
+	return s.appendRivalry(s.appendKey(key, value, shown), value)
+}
+
+func (s *Shape) appendKey(key []byte, value *fastjson.Value, shown bool) []byte {
 	if value == nil {
 		return append(key, '-')
 	}
@@ -74,16 +78,16 @@ func (s *Shape) AppendKey(key []byte, value *fastjson.Value, shown bool) []byte 
 	case kind == fastjson.TypeObject && (s.whole || s.each != nil):
 		key = binary.AppendUvarint(key, uint64(value.GetObject().Len()))
 		value.GetObject().Visit(func(name []byte, member *fastjson.Value) {
-			key = s.visited(name).AppendKey(appendText(key, name), member, shown)
+			key = s.visited(name).appendKey(appendText(key, name), member, shown)
 		})
 	case kind == fastjson.TypeObject:
 		for _, f := range s.fields {
-			key = f.shape.AppendKey(key, value.GetObject().Get(f.name), shown)
+			key = f.shape.appendKey(key, value.GetObject().Get(f.name), shown)
 		}
 	case kind == fastjson.TypeArray && (s.whole || s.each != nil):
 		key = binary.AppendUvarint(key, uint64(len(value.GetArray())))
 		for _, item := range value.GetArray() {
-			key = s.item().AppendKey(key, item, shown)
+			key = s.item().appendKey(key, item, shown)
 		}
 	case kind == fastjson.TypeString && (s.whole || s.scalar):
 		key = appendText(key, value.GetStringBytes())
@@ -105,10 +109,18 @@ func (s *Shape) item() *Shape {
 }
 
 func (s *Shape) visited(name []byte) *Shape {
+	if s.whole {
+		return s
+	}
+	return s.named(name)
+}
+
+// named gives the shape of an object's member, or nil if none is recorded.
+func (s *Shape) named(name []byte) *Shape {
 	for _, f := range s.fields {
 		if f.name == string(name) {
 			return f.shape
 		}
 	}
-	return s.item()
+	return s.each
 }

@@ -12,6 +12,9 @@ func (a *analysis) document(s *scope, ref ast.Ref) *flow {
 	if len(rules) == 0 {
 		return a.follow(s, opaque, ref[1:])
 	}
+	if name := rules[0].Ref().GroundPrefix(); ref.HasPrefix(name) && !slices.ContainsFunc(rules, func(rule *ast.Rule) bool { return !isEntryOf(rule, name) }) {
+		return a.follow(s, a.remembered(rules, a.entries), ref[len(name):])
+	}
 	name := rules[0].Ref()
 	simple := name.IsGround() && ref.HasPrefix(name) && !slices.ContainsFunc(rules, func(rule *ast.Rule) bool {
 		return !rule.Ref().Equal(name) || rule.Head.RuleKind() != rules[0].Head.RuleKind()
@@ -22,22 +25,50 @@ func (a *analysis) document(s *scope, ref ast.Ref) *flow {
 	}
 
 	path := ref[len(name):]
-	isSet := rules[0].Head.RuleKind() == ast.MultiValue
-	if isSet && len(path) > 0 {
+	if rules[0].Head.RuleKind() == ast.SingleValue {
+		return a.follow(s, a.remembered(rules, func(rules []*ast.Rule) *flow { return a.single(rules, nil) }), path)
+	}
+	if len(path) > 0 {
 		if pattern, ok := path[0].Value.(ast.Object); ok {
 			return a.follow(s, a.set(rules, pattern), path)
 		}
 	}
-	value, known := a.documents[rules[0]]
-	if !known {
-		if isSet {
-			value = a.set(rules, ast.NewObject())
-		} else {
-			value = a.single(rules, nil)
-		}
-		a.documents[rules[0]] = value
+	return a.follow(s, a.remembered(rules, func(rules []*ast.Rule) *flow { return a.set(rules, ast.NewObject()) }), path)
+}
+
+// remembered follows a document's rules only once.
+func (a *analysis) remembered(rules []*ast.Rule, follow func([]*ast.Rule) *flow) *flow {
+	known := a.documents[rules[0]]
+	if !slices.Equal(known.rules, rules) {
+		known = document{rules, follow(rules)}
+		a.documents[rules[0]] = known
 	}
-	return a.follow(s, value, path)
+	return known.value
+}
+
+type document struct {
+	rules []*ast.Rule
+	value *flow
+}
+
+// isEntryOf reports whether a rule has the form name[key] := value, with a variable key.
+func isEntryOf(rule *ast.Rule, name ast.Ref) bool {
+	ref := rule.Ref()
+	return rule.Head.RuleKind() == ast.SingleValue && rule.Else == nil && len(ref) == len(name)+1 && ref.GroundPrefix().Equal(name)
+}
+
+// entries follows the rules that make up an object.
+func (a *analysis) entries(rules []*ast.Rule) *flow {
+	object := &flow{built: true}
+	for _, rule := range rules {
+		if s, head := newScope(), rule.Head.Ref(); a.body(s, rule.Body) {
+			object.keys = object.keys.join(a.value(s, head[len(head)-1]))
+			object.items = object.items.join(a.value(s, rule.Head.Value))
+		}
+	}
+	object.keys.use()
+	object.items.compete()
+	return object
 }
 
 // rulesUnder finds the definitions that a reference may reach, each with its else branches behind it.
@@ -93,7 +124,7 @@ func (a *analysis) set(rules []*ast.Rule, pattern ast.Object) *flow {
 }
 
 // single follows a function or a rule that has one value. Two different values are an error,
-// so where there can be two, they are compared in full.
+// so where there can be two, they compete.
 func (a *analysis) single(rules []*ast.Rule, args []*flow) *flow {
 	var result, fallback *flow
 	definitions, ambiguous := 0, false
@@ -112,7 +143,7 @@ func (a *analysis) single(rules []*ast.Rule, args []*flow) *flow {
 		}
 	}
 	if ambiguous || definitions > 1 {
-		result.use()
+		result.compete()
 	}
 	return result.join(fallback)
 }

@@ -17,8 +17,11 @@ type Shape struct {
 	scalar bool // if the value is a string or a number, which one matters
 	whole  bool // all of the value matters
 	shown  bool // all of the value may appear in a result, but cannot decide whether there is one
-	fields []field
-	each   *Shape // every key or index matters, and this much of what it holds
+	rival  bool // it matters which other rivals the value equals
+	// holdsRival is set at and above a rival.
+	holdsRival bool
+	fields     []field
+	each       *Shape // every key or index matters, and this much of what it holds
 }
 
 type field struct {
@@ -32,8 +35,10 @@ func Whole() *Shape { return &Shape{whole: true} }
 
 // Reaches reports whether anything of an object's member is read.
 func (s *Shape) Reaches(name string) bool {
-	return s.whole || s.shown || s.visited([]byte(name)) != nil
+	return s.needsAll() || s.named([]byte(name)) != nil
 }
+
+func (s *Shape) needsAll() bool { return s.whole || s.shown || s.rival }
 
 // Shows reports whether some part is read only to be shown in a result.
 func (s *Shape) Shows() bool {
@@ -53,6 +58,7 @@ func (s *Shape) merge(other *Shape) {
 	s.scalar = s.scalar || other.scalar
 	s.whole = s.whole || other.whole
 	s.shown = s.shown || other.shown
+	s.rival = s.rival || other.rival
 	for _, f := range other.fields {
 		s.field(f.name).merge(f.shape)
 	}
@@ -63,17 +69,17 @@ func (s *Shape) merge(other *Shape) {
 
 // settle folds what is read of every member into the named ones, so that one shape describes each member.
 func (s *Shape) settle() {
-	if s.whole {
-		s.fields, s.each = nil, nil
-	}
+	s.holdsRival = s.rival
 	for _, f := range s.fields {
 		if s.each != nil {
 			f.shape.merge(s.each)
 		}
 		f.shape.settle()
+		s.holdsRival = s.holdsRival || f.shape.holdsRival
 	}
 	if s.each != nil {
 		s.each.settle()
+		s.holdsRival = s.holdsRival || s.each.holdsRival
 	}
 }
 
@@ -96,7 +102,7 @@ func (s *Shape) every() *Shape {
 }
 
 // String writes the shape as `spec{containers{*{image! name?}}}`: ! marks a value that is read
-// whole, ? one that is only shown, and = one that is compared with a scalar.
+// whole, ? one that is only shown, = one that is compared with a scalar, and ~ a rival.
 func (s *Shape) String() string {
 	var mark string
 	switch {
@@ -106,6 +112,9 @@ func (s *Shape) String() string {
 		mark = "?"
 	case s.scalar:
 		mark = "="
+	}
+	if s.rival {
+		mark += "~"
 	}
 	var members []string
 	for _, f := range s.fields {
