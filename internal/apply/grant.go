@@ -3,8 +3,10 @@ package apply
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,8 +23,22 @@ const GrantBinding = "postern.dev:provisioner"
 type Grant struct {
 	// ClusterRole must allow listing RoleBindings, which is how Bind sees it take effect.
 	ClusterRole string
-	// Account is the service account that Postern runs as, and Namespace is that account's.
-	Namespace, Account string
+	// Subject is who Postern runs as.
+	Subject rbacv1.Subject
+}
+
+// ParseSubject reads "system:serviceaccount:NAMESPACE:NAME", "group:NAME" or "user:NAME".
+func ParseSubject(text string) (rbacv1.Subject, error) {
+	if account, found := strings.CutPrefix(text, "system:serviceaccount:"); found {
+		if namespace, name, _ := strings.Cut(account, ":"); namespace != "" && name != "" {
+			return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}, nil
+		}
+	}
+	prefix, name, _ := strings.Cut(text, ":")
+	if kind := map[string]string{"group": rbacv1.GroupKind, "user": rbacv1.UserKind}[prefix]; kind != "" && name != "" {
+		return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: kind, Name: name}, nil
+	}
+	return rbacv1.Subject{}, fmt.Errorf("%q is not system:serviceaccount:NAMESPACE:NAME, group:NAME or user:NAME", text)
 }
 
 // Bind binds the role in a namespace, and returns once the authorizer knows of it.
@@ -33,10 +49,17 @@ func (g Grant) Bind(ctx context.Context, client *kubeclient.Client, name module.
 	resource := kubeclient.Resource{Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Plural: "rolebindings", Namespaced: true}
 	bindings := kubeclient.For[*rbacv1.RoleBinding](client, resource).In(namespace)
 	// A create, because an apply needs the very rights that are being granted.
-	_, err := bindings.Create(ctx, &rbacv1.RoleBinding{
+	binding := &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: GrantBinding, Labels: name.Labels()},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: g.ClusterRole},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: g.Namespace, Name: g.Account}},
+		Subjects:   []rbacv1.Subject{g.Subject},
+	}
+	lagging := func(err error) bool {
+		return apierrors.IsNotFound(err) || (apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause))
+	}
+	err := untilSettled(ctx, 50*time.Millisecond, lagging, func() error {
+		_, err := bindings.Create(ctx, binding)
+		return err
 	})
 	if err == nil || apierrors.IsAlreadyExists(err) {
 		err = untilSettled(ctx, 10*time.Millisecond, apierrors.IsForbidden, func() error {

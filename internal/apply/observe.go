@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -38,6 +39,8 @@ type Survey struct {
 	// Namespace is where namespaced kinds are listed. With none, they are left out.
 	Namespace string
 	Types     []Type
+	// Optional picks the kinds that count as empty if listing them is forbidden. Nil picks none.
+	Optional func(Type) bool
 	// Whole picks the kinds of which more than metadata is needed. Nil picks none.
 	Whole func(schema.GroupKind) bool
 }
@@ -53,8 +56,9 @@ func (a *Applier) Observe(ctx context.Context, survey Survey) (Snapshot, error) 
 	})
 	snapshot := Snapshot{}
 	for index, err := range failures {
+		excused := apierrors.IsForbidden(err) && survey.Optional != nil && survey.Optional(survey.Types[index])
 		// The first is enough: one cause tends to fail them all.
-		if err != nil && !isAbsent(err) {
+		if err != nil && !isAbsent(err) && !excused {
 			return nil, fmt.Errorf("list %s objects: %w", survey.Types[index].Kind, err)
 		}
 		snapshot.Add(lists[index]...)

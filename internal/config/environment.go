@@ -1,6 +1,95 @@
 package config
 
-// Environment is what provision may make.
-type Environment struct{}
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
-func (c *Config) validateEnvironment() error { return nil }
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/blueprint"
+	"postern.dev/postern/internal/secret"
+)
+
+// Environment is what provision may make.
+type Environment struct {
+	Blueprints       map[string]blueprint.Blueprint `json:"blueprints,omitempty" doc:"The recipes for environments, by name"`
+	DefaultBlueprint blueprint.Blueprint            `json:"defaultBlueprint,omitzero" doc:"The recipe for requests that name no blueprint; it takes the same keys, and the named ones inherit nothing from it"`
+	Clusters         map[string]NamedCluster        `json:"clusters,omitempty" doc:"Further clusters that blueprints may deploy to, by name; the records stay in the default one"`
+
+	Shared       []string        `json:"shared,omitempty" path:"true" help:"a PATH of CRDs, kro definitions and singletons that all environments share, besides their blueprint's"`
+	ReadyTimeout metav1.Duration `json:"readyTimeout" default:"30m" help:"how long after its write an environment's object may still be on its way, whatever the grace periods; 0 is for ever"`
+	StackTimeout metav1.Duration `json:"stackTimeout" default:"10m" help:"how long after its write a shared definition or singleton may still be on its way; 0 is for ever"`
+	StatusMaxAge metav1.Duration `json:"statusMaxAge" default:"2s" help:"how old a status from Redis may be; it never predates a write by Postern, and 0 turns that cache off"`
+
+	NamespaceRole        string `json:"namespaceRole,omitempty" help:"the NAME of a ClusterRole that Postern binds to itself in each namespace that it makes"`
+	NamespaceRoleSubject string `json:"namespaceRoleSubject,omitempty" help:"the SUBJECT of that binding: system:serviceaccount:NAMESPACE:NAME, group:NAME or user:NAME"`
+}
+
+// A NamedCluster is reached by a kubeconfig, or by an address and a token.
+type NamedCluster struct {
+	Kubeconfig string     `json:"kubeconfig,omitempty" path:"true" doc:"a kubeconfig file; unless set, with a context, the default cluster's"`
+	Context    string     `json:"context,omitempty" doc:"the kubeconfig's context; unless set, its current one"`
+	Server     string     `json:"server,omitempty" doc:"the apiserver's URL, in place of a kubeconfig"`
+	CAFile     string     `json:"caFile,omitempty" path:"true" doc:"a PEM file with the authority behind the server's certificate"`
+	Token      secret.Ref `json:"token,omitzero" doc:"the bearer token for the server"`
+}
+
+// AllBlueprints gives the blueprints by name, with the default one under "" and the shared paths added to each.
+func (e Environment) AllBlueprints() map[string]blueprint.Blueprint {
+	all := map[string]blueprint.Blueprint{"": e.DefaultBlueprint}
+	maps.Copy(all, e.Blueprints)
+	for name, recipe := range all {
+		recipe.Shared = slices.Concat(e.Shared, recipe.Shared)
+		all[name] = recipe
+	}
+	return all
+}
+
+// Grant is how Postern gets its rights in the namespaces that it makes.
+func (e Environment) Grant() (apply.Grant, error) {
+	if e.NamespaceRole == "" {
+		return apply.Grant{}, nil
+	}
+	subject, err := apply.ParseSubject(e.NamespaceRoleSubject)
+	if err != nil {
+		return apply.Grant{}, fmt.Errorf("namespaceRoleSubject: %w", err)
+	}
+	return apply.Grant{ClusterRole: e.NamespaceRole, Subject: subject}, nil
+}
+
+func (c *Config) validateEnvironment() error {
+	_, err := c.Environment.Grant()
+	problems := []error{err, c.validateBlueprint("defaultBlueprint", c.DefaultBlueprint)}
+	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
+		if len(validation.IsQualifiedName(name)) > 0 {
+			problems = append(problems, fmt.Errorf("blueprints: %q is not a name of letters, digits, '-', '_' and '.'", name))
+		}
+		problems = append(problems, c.validateBlueprint("blueprints."+name, c.Blueprints[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Clusters)) {
+		cluster := c.Clusters[name]
+		byFile, byAddress := cluster.Kubeconfig != "" || cluster.Context != "", cluster.Server != ""
+		if name == "" || byFile == byAddress || (byFile && (cluster.CAFile != "" || !cluster.Token.IsZero())) {
+			problems = append(problems, fmt.Errorf("clusters.%s: it needs a name, and either a kubeconfig or context, or a server with its caFile and token", name))
+		}
+	}
+	if c.ReadyTimeout.Duration < 0 || c.StackTimeout.Duration < 0 || c.StatusMaxAge.Duration < 0 {
+		problems = append(problems, errors.New("readyTimeout, stackTimeout and statusMaxAge cannot be below zero"))
+	}
+	return errors.Join(problems...)
+}
+
+func (c *Config) validateBlueprint(key string, recipe blueprint.Blueprint) error {
+	err := recipe.Validate()
+	if _, known := c.Clusters[recipe.Cluster]; recipe.Cluster != "" && !known {
+		err = errors.Join(err, fmt.Errorf("cluster: %q is not an entry of clusters", recipe.Cluster))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	return nil
+}

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -128,6 +129,14 @@ func (c *Chunks) Get(ctx context.Context, ref ChunkRef) ([]byte, error) {
 		return nil, lost
 	}
 	return data, nil
+}
+
+// DecodeChunk reads JSON so that numbers keep their digits, and an object that
+// was stored hashes as it did before.
+func DecodeChunk[T any](data []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }
 
 // Discard removes chunks that no record names any more. What it cannot

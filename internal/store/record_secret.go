@@ -9,7 +9,6 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -129,16 +128,7 @@ func (s secretShelf) secrets() kubeclient.Collection[*corev1.Secret] {
 	return kubeclient.For[*corev1.Secret](s.client, kubeclient.Secrets).In(s.module.SystemNamespace())
 }
 
-// create stores a new Secret, and makes the namespace on first use.
 func (s secretShelf) create(ctx context.Context, secret *corev1.Secret) (*corev1.Secret, error) {
-	stored, err := s.secrets().Create(ctx, secret)
-	if !apierrors.IsNotFound(err) {
-		return stored, err
-	}
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.module.SystemNamespace(), Labels: s.module.Labels()}}
-	_, err = kubeclient.For[*corev1.Namespace](s.client, kubeclient.Namespaces).Create(ctx, namespace)
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return nil, fmt.Errorf("create namespace %s: %w", namespace.Name, err)
-	}
-	return s.secrets().Create(ctx, secret)
+	secret.Namespace = s.module.SystemNamespace()
+	return CreateIn(ctx, s.client, s.module, s.secrets(), secret)
 }

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/functions"
+	"postern.dev/postern/functions/provision"
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/source"
+)
+
+type provisionOptions struct {
+	request             environment.Request
+	paths, exclude, set []string
+	wait                waitOptions
+}
+
+func (c *cli) provisionCommand() *cobra.Command {
+	var o provisionOptions
+	command := &cobra.Command{
+		Use:   "provision",
+		Short: "Give a pull request its own namespace, with the application in it",
+		Long: `Give a pull request its own namespace, with the application in it, or push to the one that it has.
+
+The manifests are plain YAML or JSON, a kustomization or a Helm chart. The policies judge the whole set
+before anything is written. Without --wait it returns once it has written all that needs no waiting;
+another provision, or tick, goes on from there.`,
+		Example: `  postern provision -f deploy/ --repo acme/shop --pr 12 --sha 8202758 --wait
+  postern provision -f deploy/ --repo acme/shop --pr 12 --dry-run
+  postern provision --blueprint shop --pr 12 --gateway https://postern.example.com
+  kustomize build overlays/preview | postern provision -f - --key demo --ttl 2h`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return c.provision(command, o) },
+	}
+	flags := command.Flags()
+	flags.StringArrayVarP(&o.paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input (`PATH`; may be repeated)")
+	flags.StringArrayVar(&o.exclude, "exclude", nil, "pass over files and folders that match this `PATTERN`")
+	flags.StringVar(&o.request.Blueprint, "blueprint", "", "the blueprint's `NAME`; without -f, its repository gives the manifests")
+	flags.StringVar(&o.request.Repo, "repo", "", "the repository, as `OWNER/NAME`")
+	flags.IntVar(&o.request.PR, "pr", 0, "the pull request's number `N`")
+	flags.StringVar(&o.request.Key, "key", "", "a `KEY` that stands in for --repo and --pr")
+	flags.StringVar(&o.request.SHA, "sha", "", "the commit's `SHA`")
+	flags.StringVar(&o.request.Branch, "branch", "", "the branch's `NAME`")
+	flags.StringArrayVar(&o.set, "var", nil, "a variable for the manifests, as `NAME=VALUE`")
+	flags.StringVar(&o.request.TTL, "ttl", "", "how long it lives, as a `DURATION` such as 36h; unless set, the blueprint's ttl")
+	flags.BoolVar(&o.request.Fork, "fork", false, "the commit is a stranger's, so copy no Secrets in")
+	flags.BoolVar(&o.request.UpdateSingletons, "update-singletons", false, "change a shared singleton whose spec differs, instead of refusing")
+	flags.BoolVar(&o.request.DryRun, "dry-run", false, "show what would be written as a diff, and write nothing")
+	o.wait.addFlags(command, "wait until it is ready or has failed, and exit by the outcome")
+	command.MarkFlagsOneRequired("filename", "blueprint")
+	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
+	return settings(command, "cluster", "client", "environment", "policies")
+}
+
+func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
+	ctx := command.Context()
+	runtime, err := c.runtime(command, wire.Command)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{"shared", "policies"} {
+		if runtime.Config.Gateway != "" && command.Flags().Changed(name) {
+			return fault.Invalid.Errorf("--%s cannot go with --gateway: a gateway takes that from its own configuration, never from a request", name)
+		}
+	}
+	if o.request.Vars, err = parseVars(o.set); err != nil {
+		return err
+	}
+	if len(o.paths) > 0 {
+		if o.request.Upload, err = source.Collect(ctx, o.paths, c.Stdin, o.exclude); err != nil {
+			return err
+		}
+	}
+	body, err := json.Marshal(o.request)
+	if err != nil {
+		return err
+	}
+	caller, err := runtime.Caller(ctx, "provision")
+	if err != nil {
+		return err
+	}
+	answer, err := call[environment.Environment](ctx, caller, http.MethodPost, provision.Path, functions.Request{Body: body})
+	if err != nil {
+		return err
+	}
+	if c.output != "json" {
+		c.notePlan(answer)
+	}
+	if answer.DryRun {
+		return show(c, answer, func(w io.Writer) error { return writeChanges(w, answer) })
+	}
+	return c.conclude(ctx, caller, answer, o.wait, environment.Ready)
+}
+
+func parseVars(assignments []string) (map[string]string, error) {
+	vars := map[string]string{}
+	for _, assignment := range assignments {
+		name, value, found := strings.Cut(assignment, "=")
+		if !found {
+			return nil, fault.Invalid.Errorf("--var: %.80q is not NAME=VALUE", assignment)
+		}
+		vars[name] = value
+	}
+	return vars, nil
+}
+
+func (c *cli) notePlan(e environment.Environment) {
+	for _, rewrite := range e.Rewrites {
+		c.note("rewrote %s", rewrite)
+	}
+	for _, finding := range e.Findings {
+		c.note("warning: %s", finding)
+	}
+}
+
+func writeChanges(w io.Writer, e environment.Environment) error {
+	var text strings.Builder
+	counts := map[apply.Action]int{}
+	for _, change := range e.Changes {
+		if counts[change.Action]++; change.Action != apply.Unchanged {
+			fmt.Fprintf(&text, "# %s %s\n%s\n", change.Action, change.Ref, change.Diff)
+		}
+	}
+	fmt.Fprintf(&text, "Dry run of %s in namespace %s: %d to create, %d to change, %d to replace, %d to prune, %d unchanged.\n",
+		e.ID, e.Namespace, counts[apply.Created], counts[apply.Changed], counts[apply.Replaced], counts[apply.Pruned], counts[apply.Unchanged])
+	_, err := io.WriteString(w, printable(text.String()))
+	return err
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/functions/teardown"
+	"postern.dev/postern/internal/blueprint"
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/fault"
+)
+
+func (c *cli) teardownCommand() *cobra.Command {
+	var (
+		identity blueprint.Request
+		wait     waitOptions
+	)
+	command := &cobra.Command{
+		Use:   "teardown [ID]",
+		Short: "Remove an environment",
+		Long: `Remove an environment: its objects in reverse order, and then its namespace.
+
+Name it by its id, or as it was provisioned. Tearing down what never existed succeeds. Without --wait,
+an object with finalizers keeps the namespace until another teardown, or tick, finds that it has gone.`,
+		Example: `  postern teardown shop-12-5f3a9c --wait
+  postern teardown --repo acme/shop --pr 12`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			id, err := idOf(arguments, identity)
+			if err != nil {
+				return err
+			}
+			caller, err := c.caller(command, "teardown", "provision")
+			if err != nil {
+				return err
+			}
+			answer, err := call[environment.Environment](command.Context(), caller, http.MethodDelete, teardown.Path, about(id))
+			if err != nil {
+				return err
+			}
+			return c.conclude(command.Context(), caller, answer, wait, environment.TornDown)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&identity.Repo, "repo", "", "the repository, as `OWNER/NAME`")
+	flags.IntVar(&identity.PR, "pr", 0, "the pull request's number `N`")
+	flags.StringVar(&identity.Key, "key", "", "the `KEY` that stands in for --repo and --pr")
+	flags.StringVar(&identity.Blueprint, "blueprint", "", "the `NAME` of the blueprint that it was provisioned with, if any")
+	wait.addFlags(command, "wait until the namespace has gone")
+	return settings(command, "cluster", "client")
+}
+
+func idOf(arguments []string, identity blueprint.Request) (string, error) {
+	switch named := identity.Repo != "" || identity.PR != 0 || identity.Key != "" || identity.Blueprint != ""; {
+	case named == (len(arguments) > 0):
+		return "", fault.Invalid.Errorf("name the environment either by its ID, or by --repo and --pr, or by --key")
+	case !named:
+		return arguments[0], nil
+	}
+	return identity.ID(), identity.Validate()
+}

@@ -1,0 +1,96 @@
+// Package status is the function that reports on environments and on what
+// they share. It writes nothing to the cluster.
+//
+// It is not part of the Go API that Postern promises to keep.
+package status
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"reflect"
+	"strconv"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/stack"
+)
+
+// The function's routes.
+const (
+	ListPath   = "/v1/environments"
+	Path       = ListPath + "/{id}"
+	StacksPath = "/v1/stacks"
+)
+
+// Stacks is every shared definition and singleton.
+type Stacks struct {
+	Items []stack.Summary `json:"items"`
+}
+
+// New makes the function.
+func New(environments *environment.Manager) functions.Function {
+	get := func(ctx context.Context, call functions.Request) (functions.Response, error) {
+		return Answer(environments.Status(ctx, call.Params["id"]))
+	}
+	list := func(ctx context.Context, call functions.Request) (functions.Response, error) {
+		query, err := parseQuery(call.Query)
+		if err != nil {
+			return functions.Response{}, err
+		}
+		return Answer(environments.List(ctx, query))
+	}
+	stacks := func(ctx context.Context, _ functions.Request) (functions.Response, error) {
+		summaries, err := environments.Stacks(ctx)
+		return Answer(Stacks{Items: summaries}, err)
+	}
+	return functions.Function{Name: "status", Routes: []functions.Route{{
+		Method: http.MethodGet, Path: ListPath, Handle: list,
+		Doc: functions.Doc{Summary: "List environments, each with its status", Response: reflect.TypeFor[environment.Page](), Query: map[string]string{
+			"repo":      "Only this repository's, as OWNER/NAME",
+			"blueprint": "Only this blueprint's",
+			"live":      "If true, leave out what is deleting or torn down",
+			"limit":     "The size of a page: 50 unless set, and 500 at most",
+			"continue":  "The previous page's token",
+		}},
+	}, {
+		Method: http.MethodGet, Path: Path, Handle: get,
+		Doc: functions.Doc{Summary: "Report on an environment", Response: reflect.TypeFor[environment.Environment]()},
+	}, {
+		Method: http.MethodGet, Path: StacksPath, Handle: stacks,
+		Doc: functions.Doc{Summary: "List shared definitions and singletons", Response: reflect.TypeFor[Stacks]()},
+	}}}
+}
+
+// Answer makes a response of a call's result.
+func Answer[T any](result T, err error) (functions.Response, error) {
+	if err != nil {
+		return functions.Response{}, err
+	}
+	return functions.JSON(http.StatusOK, result)
+}
+
+// Progress is Answer for a call that writes: it says 202 while there is more to come.
+func Progress(described environment.Environment, err error) (functions.Response, error) {
+	response, err := Answer(described, err)
+	if err == nil && described.Status.Changing() && !described.DryRun {
+		response.Status = http.StatusAccepted
+	}
+	return response, err
+}
+
+func parseQuery(values url.Values) (query environment.Query, err error) {
+	query = environment.Query{Repo: values.Get("repo"), Blueprint: values.Get("blueprint"), Continue: values.Get("continue")}
+	if text := values.Get("limit"); text != "" {
+		if query.Limit, err = strconv.Atoi(text); err != nil {
+			return query, fault.Invalid.Errorf("limit: %.40q is not a number", text)
+		}
+	}
+	if text := values.Get("live"); text != "" {
+		if query.Live, err = strconv.ParseBool(text); err != nil {
+			return query, fault.Invalid.Errorf("live: %.40q is neither true nor false", text)
+		}
+	}
+	return query, nil
+}

@@ -1,0 +1,54 @@
+package environment
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"postern.dev/postern/internal/store"
+)
+
+// sweep removes the namespaces and plans that no record wants. What belongs
+// to a record that cannot be read is left alone.
+func (t *tick) sweep(ctx context.Context, page store.RecordPage[record]) error {
+	records := make(map[string]record, len(page.Records))
+	for _, e := range page.Records {
+		records[e.Key] = e.Value
+	}
+	unreadable := map[string]bool{}
+	for _, failure := range page.Unreadable {
+		unreadable[failure.Key] = true
+	}
+	for cluster, namespaces := range t.namespaces {
+		for _, namespace := range namespaces {
+			id := namespace.Labels[Label]
+			if unreadable[id] || records[id].Namespace == namespace.Name || namespace.DeletionTimestamp != nil {
+				continue
+			}
+			if removed, err := t.removeOrphan(ctx, cluster, namespace); removed || err != nil {
+				t.report(id, "removed orphaned namespace "+namespace.Name, err)
+			}
+		}
+	}
+	removed, err := t.plans.Sweep(ctx, t.now(), func(id, name string) bool { return unreadable[id] || records[id].Plan.Name == name })
+	if removed > 0 {
+		t.report("plans", fmt.Sprintf("removed %d unused chunks", removed), nil)
+	}
+	return err
+}
+
+// removeOrphan looks at the record once more before it deletes. It goes by the
+// namespace's name alone, because two configured names may lead to one cluster.
+func (t *tick) removeOrphan(ctx context.Context, cluster string, namespace *corev1.Namespace) (removed bool, err error) {
+	id := namespace.Labels[Label]
+	latest, err := t.records.Get(ctx, id)
+	if err != nil || latest.Value.Namespace == namespace.Name {
+		return false, err
+	}
+	at, err := t.site(ctx, id, cluster)
+	if err != nil {
+		return false, err
+	}
+	return true, at.deleteNamespace(ctx, namespace)
+}
