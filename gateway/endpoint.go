@@ -128,7 +128,10 @@ func (e *endpoint) log(request *http.Request, status int, took time.Duration, er
 	if !log.Enabled(request.Context(), level) {
 		return
 	}
-	attributes := []slog.Attr{slog.String("method", request.Method), slog.String("route", e.route.Path), slog.Int("status", status), slog.Duration("took", took)}
+	attributes := []slog.Attr{
+		slog.String("method", request.Method), slog.String("route", e.route.Path),
+		slog.Int("status", status), slog.Int64("microseconds", took.Microseconds()),
+	}
 	if err != nil {
 		attributes = append(attributes, slog.String("error", err.Error()))
 	}

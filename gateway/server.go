@@ -41,7 +41,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener, tlsConfig *t
 	}
 
 	g.draining.Store(true)
-	g.options.Log.Info("shutting down", "delay", delay)
+	g.options.Log.Info("shutting down", "delay", delay.String())
 	time.Sleep(delay)
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(g.options.Timeout, maxWebhookTimeout)+drainMargin)
 	defer cancel()
