@@ -1,0 +1,74 @@
+// Package console is the function that shows environments, policies and
+// decisions in a browser. It is rendered here, with no build step and no
+// outside assets, and all but its live updates works without JavaScript.
+//
+// It is not part of the Go API that Postern promises to keep.
+package console
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/module"
+	"postern.dev/postern/policies"
+)
+
+// Environments is what the console does with them. [environment.Manager] is one.
+type Environments interface {
+	List(context.Context, environment.Query) (environment.Page, error)
+	Status(ctx context.Context, id string) (environment.Environment, error)
+	Extend(ctx context.Context, id string, ttl time.Duration) (environment.Environment, error)
+	Teardown(ctx context.Context, id string) (environment.Environment, error)
+}
+
+// Options are what the console shows. Each part is asked for when a page needs it.
+type Options struct {
+	Module  module.Name
+	Version string
+	// Tokens gives the API tokens that sign in. It is nil when none is configured.
+	Tokens func(context.Context) ([]string, error)
+
+	Environments func(context.Context) (Environments, error)
+	// MayExtend and MayTearDown are false where provision or teardown is turned off.
+	MayExtend, MayTearDown bool
+	Evaluator              func(context.Context) (*admission.Evaluator, error)
+	Sources                func(context.Context) ([]policies.SourceStatus, error)
+
+	Log *slog.Logger
+	Now func() time.Time
+}
+
+type console struct{ Options }
+
+// New makes the function. Its routes are open to the gateway, because it checks its own cookie.
+func New(options Options) functions.Function {
+	c := &console{options}
+	route := func(method, path, summary string, handle pageHandler) functions.Route {
+		return functions.Route{Method: method, Path: path, Auth: functions.Open, Handle: c.visited(method, path, handle), Doc: docOf(method, summary)}
+	}
+	return functions.Function{Name: "console", Routes: []functions.Route{
+		route(http.MethodGet, "/", "The console's list of environments", c.signedIn(c.listEnvironments)),
+		route(http.MethodGet, "/console/environments/{id}", "One environment and its objects", c.signedIn(c.showEnvironment)),
+		route(http.MethodPost, "/console/environments/{id}/extend", "Extend an environment's life", c.signedIn(c.extend)),
+		route(http.MethodPost, "/console/environments/{id}/teardown", "Tear an environment down", c.signedIn(c.tearDown)),
+		route(http.MethodGet, "/console/policies", "The loaded policies and their revision", c.signedIn(c.listPolicies)),
+		route(http.MethodGet, "/console/decisions", "This process's recent decisions", c.signedIn(c.listDecisions)),
+		route(http.MethodGet, "/console/check", "The box that judges pasted YAML", c.signedIn(c.showCheck)),
+		route(http.MethodPost, "/console/check", "Judge pasted YAML", c.signedIn(c.check)),
+		route(http.MethodPost, "/console/sign-in", "Trade the API token for a cookie", c.signIn),
+		route(http.MethodPost, "/console/sign-out", "Drop the cookie", c.signedIn(c.signOut)),
+		route(http.MethodGet, "/console/assets/{name}", "The console's style sheet, script and icon", serveAsset),
+	}}
+}
+
+func docOf(method, summary string) functions.Doc {
+	if method == http.MethodPost {
+		return functions.Doc{Summary: summary, Statuses: []int{http.StatusOK, http.StatusSeeOther}}
+	}
+	return functions.Doc{Summary: summary}
+}
