@@ -1,0 +1,160 @@
+// Package policytest runs the tests that users write for their policies: Rego unit tests and gator's Suites.
+package policytest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
+)
+
+// An Outcome is how one test ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Pass Outcome = "pass"
+	Fail Outcome = "fail"
+	Skip Outcome = "skip"
+)
+
+// A Result is that of one Rego test rule, or of one case of a suite.
+type Result struct {
+	Name    string  `json:"name"`
+	File    string  `json:"file"`
+	Line    int     `json:"line"`
+	Outcome Outcome `json:"outcome"`
+	// Reason says why the test failed.
+	Reason string `json:"reason,omitempty"`
+	// Output is what a Rego test printed, or the violations that a case found.
+	Output []string `json:"output,omitempty"`
+}
+
+// A Report is every result: the Rego tests', then the suites'.
+type Report struct {
+	Results []Result `json:"results"`
+	Passed  int      `json:"passed"`
+	Failed  int      `json:"failed"`
+	Skipped int      `json:"skipped"`
+}
+
+// add records a test, which failed if there is an error.
+func (r *Report) add(result Result, skipped bool, err error) {
+	switch {
+	case skipped:
+		result.Outcome = Skip
+		r.Skipped++
+	case err != nil:
+		result.Outcome, result.Reason = Fail, err.Error()
+		r.Failed++
+	default:
+		result.Outcome = Pass
+		r.Passed++
+	}
+	r.Results = append(r.Results, result)
+}
+
+// Run runs the tests under some paths whose names match. Finding none is an error, so that a wrong path cannot pass.
+func Run(ctx context.Context, paths []string, only *regexp.Regexp) (Report, error) {
+	sources := map[string]policies.Files{}
+	for _, name := range paths {
+		// Folders are always searched in depth, which gator asks to have spelled out.
+		if folder, deep := strings.CutSuffix(name, "/..."); deep {
+			name = folder
+		}
+		var err error
+		if sources[name], err = policies.ReadLocal(name); err != nil {
+			return Report{}, err
+		}
+	}
+	suites, err := findSuites(sources)
+	if err != nil {
+		return Report{}, err
+	}
+	var report Report
+	if err := report.addUnitTests(ctx, sources, only); err != nil {
+		return Report{}, err
+	}
+	for _, suite := range suites {
+		if report.addSuite(ctx, suite, only); ctx.Err() != nil {
+			return Report{}, ctx.Err()
+		}
+	}
+	switch {
+	case len(report.Results) > 0:
+		return report, nil
+	case only.String() != "":
+		return report, fault.Invalid.Errorf("no test in %s matches %q", strings.Join(paths, ", "), only)
+	}
+	return report, fault.Invalid.Errorf("no tests in %s: a test is a Rego rule named test_*, or a Suite of %s", strings.Join(paths, ", "), suiteAPIVersion)
+}
+
+func (r *Report) addUnitTests(ctx context.Context, sources map[string]policies.Files, only *regexp.Regexp) error {
+	// Rego that only sits beside suites, such as the sources of their templates, need not compile as one.
+	if !mentionsRegoTests(sources) {
+		return nil
+	}
+	results, err := policies.RunUnitTests(ctx, sources, only)
+	for _, unit := range results {
+		result := Result{Name: unit.Name, File: unit.File, Line: unit.Line}
+		if unit.Output != "" {
+			result.Output = strings.Split(strings.TrimSuffix(unit.Output, "\n"), "\n")
+		}
+		r.add(result, unit.Skipped, unit.Err)
+	}
+	return err
+}
+
+func mentionsRegoTests(sources map[string]policies.Files) bool {
+	for _, files := range sources {
+		for name, content := range files {
+			if path.Ext(name) == ".rego" && mentions(name, content, "test_") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func mentions(name string, content []byte, word string) bool {
+	if text, err := document.Text(name, content); err == nil {
+		content = text
+	}
+	return bytes.Contains(content, []byte(word))
+}
+
+// findSuites parses only the files that could hold one, since a fixture may be broken on purpose.
+func findSuites(sources map[string]policies.Files) ([]*suite, error) {
+	candidates := map[string][]byte{}
+	for source, files := range sources {
+		info, err := os.Stat(source)
+		for name, content := range files {
+			switch {
+			case path.Ext(name) == ".rego", !mentions(name, content, suiteGroup):
+			case err == nil && info.IsDir():
+				candidates[filepath.Join(source, name)] = content
+			case name == filepath.Base(source):
+				candidates[filepath.Clean(source)] = content
+			default:
+				return nil, fault.Invalid.Errorf("%s: unpack it to run the suite in %s", source, name)
+			}
+		}
+	}
+	var suites []*suite
+	var errs []error
+	for _, file := range slices.Sorted(maps.Keys(candidates)) {
+		found, err := parseSuites(file, candidates[file])
+		suites, errs = append(suites, found...), append(errs, err)
+	}
+	return suites, errors.Join(errs...)
+}
