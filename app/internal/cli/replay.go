@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/replay"
+)
+
+func (c *cli) replayCommand() *cobra.Command {
+	return withPolicies(settings(&cobra.Command{
+		Use:   "replay LOG... --policies NEW",
+		Short: "List the logged verdicts that other policies would flip",
+		Long: `Judge the reviews in a decision log again, and list those whose verdict would differ. A LOG of - is standard input.
+
+The gateway must have run with --decision-log-inputs, and with --decision-log-all to see what would be newly denied.
+Policies that read namespaces or inventory read the cluster as it is now. The exit code is 1 if any verdict flips.`,
+		Example: `  postern serve --decision-log decisions.jsonl --decision-log-inputs --decision-log-all
+  postern replay decisions.jsonl --policies builtin:restricted
+  kubectl logs -n postern-system deploy/postern | postern replay - --policies policies/`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: c.replay,
+	}, "kubeconfig", "context"))
+}
+
+func (c *cli) replay(command *cobra.Command, logs []string) error {
+	ctx := command.Context()
+	runtime, err := c.runtime(command, wire.Command)
+	if err != nil {
+		return err
+	}
+	runtime.Config.Shadow = true
+	runtime.Config.InventoryMaxAge.Duration = cmp.Or(runtime.Config.InventoryMaxAge.Duration, time.Minute)
+	evaluator, err := runtime.Evaluator(ctx)
+	if err != nil {
+		return err
+	}
+	report := replay.Report{Flips: []replay.Flip{}}
+	for _, name := range logs {
+		if err := c.replayLog(ctx, &report, evaluator, name); err != nil {
+			return err
+		}
+	}
+	for _, position := range report.Damaged {
+		c.note("%s: skipped a line that is not a whole decision", position)
+	}
+	if err := report.Err(); err != nil {
+		return err
+	}
+	if report.WithoutInput > 0 {
+		c.note("Skipped %d decisions that were logged without their input.", report.WithoutInput)
+	}
+	if report.Allowed == 0 {
+		c.note("No review in the log was simply allowed. Unless the gateway ran with --decision-log-all, new denials are missing here.")
+	}
+	if err := show(c, report, func(w io.Writer) error { return writeFlips(w, report) }); err != nil || len(report.Flips) == 0 {
+		return err
+	}
+	return errFailed
+}
+
+func (c *cli) replayLog(ctx context.Context, report *replay.Report, evaluator *admission.Evaluator, name string) error {
+	if name == "-" {
+		return report.Add(ctx, evaluator, "(standard input)", c.Stdin)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return fault.Invalid.Wrap(err)
+	}
+	return errors.Join(report.Add(ctx, evaluator, name, file), file.Close())
+}
+
+func writeFlips(w io.Writer, report replay.Report) error {
+	var text strings.Builder
+	for _, flip := range report.Flips {
+		object := path.Join(flip.Kind, flip.Namespace, flip.Name)
+		fmt.Fprintf(&text, "%s:%d: %s -> %s: %s %s\n", flip.File, flip.Line, flip.Before.Verdict, flip.After.Verdict, flip.Operation, object)
+		before, after := reasons(flip.Before), reasons(flip.After)
+		writeIndented(&text, "    - ", without(before, after)...)
+		writeIndented(&text, "    + ", without(after, before)...)
+		if flip.Masked {
+			text.WriteString("    (the Secret's values are masked in the log)\n")
+		}
+	}
+	if text.Len() > 0 {
+		text.WriteString("\n")
+	}
+	fmt.Fprintf(&text, "%d replayed, %d flipped\n", report.Replayed, len(report.Flips))
+	_, err := io.WriteString(w, printable(text.String()))
+	return err
+}
+
+func reasons(verdict replay.Verdict) []string {
+	var lines []string
+	for _, finding := range verdict.Findings {
+		lines = append(lines, fmt.Sprintf("%s: %s", finding.Action, finding))
+	}
+	for _, operation := range verdict.Patch {
+		lines = append(lines, strings.TrimSpace(fmt.Sprintf("%s %s %s", operation.Op, operation.Path, operation.Value)))
+	}
+	return lines
+}
+
+func without(lines, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) })
+}

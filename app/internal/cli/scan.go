@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/report"
+	"postern.dev/postern/internal/scan"
+)
+
+func (c *cli) scanCommand() *cobra.Command {
+	var job scan.Scan
+	command := &cobra.Command{
+		Use:   "scan",
+		Short: "Judge what is already in the cluster",
+		Long: `Validate the objects in the cluster as if each were created now. Nothing is changed.
+
+Only the kinds that some policy matches are read, a page at a time. Progress goes to standard error.
+The exit code is 1 if any object would be denied, and 3 if some kind could not be read.`,
+		Example: `  postern scan --policies builtin:restricted
+  postern scan -n shop --skip-owned -o json
+  postern scan -o policyreport | kubectl apply --server-side -f -`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if job.PageSize < 1 {
+				return usageError(command, errors.New("--page-size must be at least 1"))
+			}
+			return c.scan(command, job)
+		},
+	}
+	flags := command.Flags()
+	flags.StringSliceVarP(&job.Namespaces, "namespace", "n", nil, "only the objects in each `NAMESPACE`")
+	flags.StringSliceVar(&job.Kinds, "kind", nil, "only each `KIND`, such as Pod or deployments.apps")
+	flags.StringVarP(&job.Selector, "selector", "l", "", "only the objects whose labels match this `SELECTOR`")
+	flags.BoolVar(&job.SkipOwned, "skip-owned", false, "leave out objects that have a controller, such as a Deployment's Pods")
+	flags.IntVar(&job.PageSize, "page-size", scan.DefaultPageSize, "hold `N` objects in memory at once")
+	return withPolicies(settings(c.formats(command, "text", "json", "policyreport"), "kubeconfig", "context"))
+}
+
+func (c *cli) scan(command *cobra.Command, job scan.Scan) error {
+	ctx := command.Context()
+	runtime, err := c.runtime(command, wire.Command)
+	if err != nil {
+		return err
+	}
+	if job.Evaluator, err = runtime.Evaluator(ctx); err != nil {
+		return err
+	}
+	if job.Kube, err = runtime.Kube(ctx); err != nil {
+		return err
+	}
+	writer := report.Text(printableWriter{c.Stdout})
+	switch c.output {
+	case "json":
+		writer = report.JSON(c.Stdout)
+	case "policyreport":
+		writer = report.PolicyReports(c.Stdout, runtime.Config.Name, job.Evaluator.Policies(ctx).Policies, runtime.Now())
+	}
+	progress := progressLine{out: c.Stderr, inPlace: isTerminal(c.Stderr)}
+	job.Progress = func(at scan.Progress) {
+		progress.show(fmt.Sprintf("scanning %s (kind %d of %d): %d judged, %d denied", at.Kind, at.Step, at.Steps, at.Summary.Objects, at.Summary.Denied))
+	}
+	summary, err := job.Run(ctx, func(object report.Object) error {
+		progress.clear()
+		c.printed = true
+		return writer.Add(object)
+	})
+	if progress.clear(); err != nil {
+		return err
+	}
+	c.printed = true
+	switch err := writer.Finish(summary); {
+	case err != nil:
+		return err
+	case len(summary.Unread) > 0:
+		return fault.Unavailable.Errorf("the scan is not complete:\n  %s", strings.Join(summary.Unread, "\n  "))
+	case summary.Denied > 0:
+		return errFailed
+	}
+	return nil
+}
+
+// A progressLine is redrawn on a terminal, and repeated anywhere else.
+type progressLine struct {
+	out     io.Writer
+	inPlace bool
+	drawn   bool
+}
+
+func (p *progressLine) show(text string) {
+	if !p.inPlace {
+		fmt.Fprintln(p.out, printable(text))
+		return
+	}
+	p.clear()
+	fmt.Fprint(p.out, printable(text))
+	p.drawn = true
+}
+
+func (p *progressLine) clear() {
+	if p.drawn {
+		fmt.Fprint(p.out, "\r\x1b[K")
+		p.drawn = false
+	}
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/policytest"
+)
+
+func (c *cli) testCommand() *cobra.Command {
+	var pattern string
+	var verbose bool
+	command := &cobra.Command{
+		Use:   "test PATH...",
+		Short: "Run Rego unit tests and gator Suites",
+		Long: `Run the Rego unit tests and the gator Suites under each PATH.
+
+All the Rego is compiled together, with its data files. Add builtin:baseline as a PATH if yours imports from it.
+The last line is "N passed, N failed", and the exit code is 1 if any test failed.`,
+		Example: `  postern test policies/
+  postern test gatekeeper-library/library --run 'required-?labels' -v`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, paths []string) error {
+			only, err := regexp.Compile(pattern)
+			if err != nil {
+				return fault.Invalid.Errorf("--run: %w", err)
+			}
+			report, err := policytest.Run(command.Context(), paths, only)
+			if err != nil {
+				return err
+			}
+			if err := show(c, report, func(w io.Writer) error { return writeTests(w, report, verbose) }); err != nil || report.Failed == 0 {
+				return err
+			}
+			return errFailed
+		},
+	}
+	command.Flags().StringVar(&pattern, "run", "", "only the tests whose name matches this `REGEXP`")
+	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "also list the tests that pass, with their output")
+	return command
+}
+
+func writeTests(w io.Writer, report policytest.Report, verbose bool) error {
+	var text strings.Builder
+	for _, result := range report.Results {
+		if result.Outcome == policytest.Pass && !verbose {
+			continue
+		}
+		fmt.Fprintf(&text, "%s %s:%d: %s\n", strings.ToUpper(string(result.Outcome)), result.File, result.Line, result.Name)
+		writeIndented(&text, "    ", result.Reason)
+		writeIndented(&text, "    | ", result.Output...)
+	}
+	if text.Len() > 0 {
+		text.WriteString("\n")
+	}
+	if report.Skipped > 0 {
+		fmt.Fprintf(&text, "%d skipped\n", report.Skipped)
+	}
+	fmt.Fprintf(&text, "%d passed, %d failed\n", report.Passed, report.Failed)
+	_, err := io.WriteString(w, printable(text.String()))
+	return err
+}
+
+// writeIndented puts a prefix on every line of some texts.
+func writeIndented(to *strings.Builder, prefix string, texts ...string) {
+	for _, text := range texts {
+		for line := range strings.Lines(text) {
+			fmt.Fprintln(to, prefix+strings.TrimSuffix(line, "\n"))
+		}
+	}
+}
