@@ -167,7 +167,7 @@ func (b *Bundle) readModule(name string, content []byte, manifest *bundle.Manife
 		return fmt.Errorf("%s%s is outside the manifest's roots %q", position(module.Package.Location), module.Package, *manifest.Roots)
 	}
 	b.modules = append(b.modules, bundle.ModuleFile{URL: file, Path: name, Raw: source, Parsed: module})
-	return nil
+	return checkPackageBlocks(module, source)
 }
 
 func (b *Bundle) readResources(name string, content []byte) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -76,6 +77,31 @@ func (p *Policy) apply(custom map[string]any) error {
 			return err
 		}
 		p.Inventory = append(p.Inventory, need)
+	}
+	return nil
+}
+
+// annotationKeys are those that OPA gives a meaning. It ignores any other, and so would hide a misplaced match.
+var annotationKeys = []string{
+	"scope", "title", "description", "related_resources", "authors", "organizations", "schemas", "entrypoint", "custom", "compile", "labels", "id",
+}
+
+var topLevelKey = regexp.MustCompile(`^# ?([A-Za-z_]+):`)
+
+// checkPackageBlocks refuses unknown keys in the METADATA above the package line.
+func checkPackageBlocks(module *ast.Module, source []byte) error {
+	inBlock := false
+	lines := strings.Split(string(source), "\n")
+	for i, line := range lines[:min(len(lines), module.Package.Location.Row)] {
+		inBlock = strings.HasPrefix(line, "#") && (inBlock || strings.TrimSpace(line[1:]) == "METADATA")
+		found := topLevelKey.FindStringSubmatch(line)
+		switch {
+		case !inBlock || found == nil || slices.Contains(annotationKeys, found[1]):
+		case slices.Contains(enforcementKeys, found[1]):
+			return fmt.Errorf("%s:%d: METADATA: %s belongs under custom", module.Package.Location.File, i+1, found[1])
+		default:
+			return fmt.Errorf("%s:%d: METADATA: unknown key %q", module.Package.Location.File, i+1, found[1])
+		}
 	}
 	return nil
 }
