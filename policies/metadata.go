@@ -83,7 +83,7 @@ func (p *Policy) apply(custom map[string]any) error {
 
 // annotationKeys are those that OPA gives a meaning. It ignores any other, and so would hide a misplaced match.
 var annotationKeys = []string{
-	"scope", "title", "description", "related_resources", "authors", "organizations", "schemas", "entrypoint", "custom", "compile", "labels", "id",
+	"scope", "title", "description", "related_resources", "authors", "organizations", "schemas", "entrypoint", "custom", "compile", "labels",
 }
 
 var topLevelKey = regexp.MustCompile(`^# ?([A-Za-z_]+):`)
