@@ -28,5 +28,17 @@ func (c *Config) validateForge() error {
 			problems = append(problems, fmt.Errorf("forges.%s: %w", name, err))
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
+		recipe := c.Blueprints[name]
+		if _, known := c.Forges[recipe.Forge]; recipe.Forge != "" && !known {
+			problems = append(problems, fmt.Errorf("blueprints.%s: forge: %q is not an entry of forges", name, recipe.Forge))
+		}
+	}
+	if c.DefaultBlueprint.Forge != "" {
+		problems = append(problems, errors.New("defaultBlueprint: forge: only a named blueprint can have one"))
+	}
+	if c.SweepInterval.Duration < 0 {
+		problems = append(problems, errors.New("sweepInterval cannot be below zero"))
+	}
 	return errors.Join(problems...)
 }

@@ -16,6 +16,7 @@ import (
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/forge/manifests"
 	"postern.dev/postern/internal/stack"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
@@ -48,7 +49,7 @@ func (r *Runtime) Environments(ctx context.Context) (*environment.Manager, error
 		})
 		return environment.NewManager(environment.Options{
 			Module: r.Config.Name, Home: home, Cluster: r.namedCluster, Clusters: slices.Sorted(maps.Keys(settings.Clusters)),
-			Grant: grant, Stacks: stacks, Blueprints: settings.AllBlueprints(), Policies: r.planPolicies,
+			Grant: grant, Stacks: stacks, Blueprints: settings.AllBlueprints(), Fetcher: manifests.Fetcher(r.namedForge), Policies: r.planPolicies,
 			ReadyTimeout: settings.ReadyTimeout.Duration, Cache: shared, StatusMaxAge: settings.StatusMaxAge.Duration, Now: r.Now,
 		}), nil
 	})
