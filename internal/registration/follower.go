@@ -21,7 +21,7 @@ const (
 type Follower struct {
 	Registration Registration
 	// Wanted gives the rules of the policies that are loaded now.
-	Wanted func() Rules
+	Wanted func(context.Context) Rules
 	// Update lets the follower add rules. Without it, it only reports.
 	Update bool
 	Log    *slog.Logger
@@ -51,7 +51,7 @@ func (f *Follower) Run(ctx context.Context) error {
 // Each set of rules is added once. So an operator's later edit stands, and so
 // does an upgrade's, which replicas that are on their way out would otherwise undo.
 func (f *Follower) Sync(ctx context.Context) {
-	wanted := f.Wanted()
+	wanted := f.Wanted(ctx)
 	if reflect.DeepEqual(wanted, f.checked) && f.Now().Before(f.nextCheck) {
 		return
 	}

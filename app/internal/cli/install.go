@@ -1,5 +1,159 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
 
-func (c *cli) installCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/infra"
+	"postern.dev/postern/infra/installer"
+	"postern.dev/postern/internal/fault"
+)
+
+func (c *cli) installCommands() []*cobra.Command {
+	return []*cobra.Command{c.manifestsCommand(), c.installCommand(), c.uninstallCommand()}
+}
+
+// installSettings are those that an install is derived from. The others reach it from the file or the variables.
+func installSettings(command *cobra.Command) *cobra.Command {
+	return settings(command, "install", "policies", "shadow", "ignored-namespaces", "on-error", "functions", "shared", "redis")
+}
+
+type installRequest struct {
+	lambda, rotateSecrets bool
+	admissionURL          string
+	timeout               time.Duration
+}
+
+func (c *cli) installCommand() *cobra.Command {
+	var request installRequest
+	command := &cobra.Command{
+		Use:   "install",
+		Short: "Install this module in a cluster, or upgrade it",
+		Long: `Apply what 'postern manifests' writes. A second install is an upgrade that keeps secrets and data.
+
+The provisioner gets its rights only once the policy that confines them is enforced. The webhooks
+come last, and only once the apiserver has had an answer through them.
+
+With --lambda the functions run on AWS, and the cluster gets only their rights and webhooks.`,
+		Example: `  postern install --image example.com/postern:1.0 --policies builtin:restricted
+  postern install --rotate-secrets
+  postern install --lambda --admission-url "$URL" --webhook-secret "secretsManager:$ARN"`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := request.validate(); err != nil {
+				return usageError(command, err)
+			}
+			runtime, err := c.runtime(command, wire.Command)
+			if err != nil {
+				return err
+			}
+			design, err := request.design(command.Context(), runtime)
+			if err != nil {
+				return err
+			}
+			return c.runInstaller(command.Context(), runtime, func(in installer.Installer) (installer.Report, error) {
+				in.Patience = request.timeout
+				return in.Install(command.Context(), design, installer.Options{RotateSecrets: request.rotateSecrets, Secrets: runtime.Secrets})
+			})
+		},
+	}
+	flags := command.Flags()
+	flags.DurationVar(&request.timeout, "timeout", 5*time.Minute, "how long to wait for each step, such as the pods' start")
+	flags.BoolVar(&request.rotateSecrets, "rotate-secrets", false, "make new tokens and a new webhook secret; the previous ones work until the next rotation")
+	flags.BoolVar(&request.lambda, "lambda", false, "install only what functions on AWS Lambda need in the cluster")
+	flags.StringVar(&request.admissionURL, "admission-url", "", "with --lambda, the admission function's `URL`")
+	return settings(installSettings(command), "kubeconfig", "context", "webhook-secret")
+}
+
+func (r installRequest) validate() error {
+	switch {
+	case r.timeout <= 0:
+		return fault.Invalid.Errorf("--timeout must be above zero")
+	case r.admissionURL != "" && !r.lambda:
+		return fault.Invalid.Errorf("--admission-url goes with --lambda")
+	case r.rotateSecrets && r.lambda:
+		return fault.Invalid.Errorf("--rotate-secrets does not go with --lambda, whose secrets are in Secrets Manager")
+	}
+	return nil
+}
+
+func (r installRequest) design(ctx context.Context, runtime *wire.Runtime) (*infra.Design, error) {
+	switch {
+	case !r.lambda:
+		return runtime.Design(ctx, nil)
+	case r.admissionURL == "":
+		design, err := runtime.Design(ctx, new(infra.UndeployedTarget()))
+		if err == nil && design.HasWebhooks() {
+			err = fault.Invalid.Errorf("the webhooks need --admission-url, which is the stack's output AdmissionUrl")
+		}
+		return design, err
+	}
+	target, err := runtime.LambdaTarget(ctx, r.admissionURL)
+	if err != nil {
+		return nil, err
+	}
+	return runtime.Design(ctx, &target)
+}
+
+func (c *cli) uninstallCommand() *cobra.Command {
+	var purge bool
+	command := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove this module from a cluster",
+		Long: `Remove what 'postern install' or the plain manifests put in a cluster, the webhooks first.
+
+Environments, their records, the capabilities' store and their CRDs stay, for the next install.`,
+		Example: `  postern uninstall
+  postern uninstall --name staging --purge`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			runtime, err := c.runtime(command, wire.Command)
+			if err != nil {
+				return err
+			}
+			return c.runInstaller(command.Context(), runtime, func(in installer.Installer) (installer.Report, error) {
+				return in.Uninstall(command.Context(), purge)
+			})
+		},
+	}
+	command.Flags().BoolVar(&purge, "purge", false, "also delete the records, the store, the singletons, and the capabilities' CRDs with their objects")
+	return settings(command, "kubeconfig", "context")
+}
+
+// runInstaller shows what was done, also where the rest then failed.
+func (c *cli) runInstaller(ctx context.Context, runtime *wire.Runtime, run func(installer.Installer) (installer.Report, error)) error {
+	client, err := runtime.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	report, err := run(installer.Installer{
+		Client: client, Module: runtime.Config.Name, Progress: func(waitingFor string) { c.note("Waiting for %s", waitingFor) },
+	})
+	if err != nil && len(report.Objects) == 0 {
+		return err
+	}
+	if showErr := show(c, report, func(w io.Writer) error { return writeInstallReport(w, report) }); err == nil {
+		return showErr
+	}
+	return err
+}
+
+func writeInstallReport(w io.Writer, report installer.Report) error {
+	if len(report.Objects) == 0 {
+		_, err := fmt.Fprintln(w, "Nothing is installed.")
+		return err
+	}
+	var rows [][]string
+	for _, change := range report.Objects {
+		rows = append(rows, []string{string(change.Action), change.Ref.String(), change.Namespace})
+	}
+	if err := writeTable(w, []string{"ACTION", "OBJECT", "NAMESPACE"}, rows); err != nil {
+		return err
+	}
+	return writeNotes(w, report.Notes)
+}

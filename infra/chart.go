@@ -1,0 +1,92 @@
+package infra
+
+import (
+	"embed"
+	"errors"
+	"io/fs"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+)
+
+const (
+	valuesFile = "values.yaml"
+	generated  = "# Written by postern manifests. Change postern.yaml and run it again, instead of editing this.\n"
+)
+
+//go:embed all:chart
+var chartSources embed.FS
+
+// Chart gives a Helm chart, which holds no secret of its own making.
+func (d *Design) Chart() (Files, error) {
+	files, err := d.chart(true)
+	if err != nil {
+		return nil, err
+	}
+	var schemaErr error
+	files["values.schema.json"], schemaErr = valuesSchema()
+	files["Chart.yaml"], err = yaml.Marshal(map[string]string{
+		"apiVersion": "v2", "type": "application", "name": string(d.derived.Name),
+		"description": "Postern: admission policies and preview environments",
+		"version":     semanticVersion(d.module.Version), "appVersion": d.module.Version,
+		"kubeVersion": ">=1.30.0-0", // for ValidatingAdmissionPolicy
+	})
+	return files, errors.Join(schemaErr, err)
+}
+
+// chart gives what rendering needs: the templates, the values and the derived files.
+func (d *Design) chart(forHelm bool) (Files, error) {
+	files := Files{}
+	err := fs.WalkDir(chartSources, "chart", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[strings.TrimPrefix(name, "chart/")], err = chartSources.ReadFile(name)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var configuration []*unstructured.Unstructured
+	if d.derived.Lambda == nil {
+		if configuration, err = d.mountPayload(); err != nil {
+			return nil, err
+		}
+	}
+	chosen, err := d.values()
+	if err != nil {
+		return nil, err
+	}
+	var failures [4]error
+	files[valuesFile], failures[0] = chosen.document()
+	files["derived/module.yaml"], failures[1] = yaml.Marshal(d.derived)
+	files["derived/crds.yaml"], failures[2] = encodeObjects(d.crds(forHelm))
+	files["derived/configuration.yaml"], failures[3] = encodeObjects(configuration)
+	return files, errors.Join(failures[:]...)
+}
+
+func encodeObjects(objects []*unstructured.Unstructured) ([]byte, error) {
+	var stream []byte
+	for _, object := range objects {
+		encoded, err := yaml.Marshal(object.Object)
+		if err != nil {
+			return nil, err
+		}
+		stream = append(append(stream, "---\n"...), encoded...)
+	}
+	return stream, nil
+}
+
+var (
+	semantic        = regexp.MustCompile(`^v?(\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?)$`)
+	notInPrerelease = regexp.MustCompile(`[^0-9A-Za-z-]`)
+)
+
+// semanticVersion gives a version that Helm takes, also to a build that has only a commit or no version at all.
+func semanticVersion(version string) string {
+	if found := semantic.FindStringSubmatch(version); found != nil {
+		return found[1]
+	}
+	return "0.0.0-build-" + notInPrerelease.ReplaceAllString(version, "-")
+}

@@ -1,0 +1,136 @@
+{{- include "postern.prepare" . }}
+{{- $m := .module }}
+{{- if not $m.lambda }}
+{{- range $name, $component := $m.components }}
+{{- $values := get $.Values $name }}
+{{- $admits := eq $name "admission" }}
+{{- $selector := include "postern.selector" (list $ $name) | fromYaml }}
+{{- $labels := merge (dict) $selector $m.labels $values.labels }}
+{{- $port := dict "name" "http" "service" 80 "container" 8080 "scheme" "HTTP" }}
+{{- if $admits }}
+{{- $port = dict "name" "https" "service" 443 "container" 8443 "scheme" "HTTPS" }}
+{{- end }}
+
+{{- /* Each variable that names a secret, with the secret's key. A pod mounts no other. */}}
+{{- $secrets := dict "POSTERN_API_TOKEN_FROM" $component.token }}
+{{- if $admits }}{{ $_ := set $secrets "POSTERN_WEBHOOK_SECRET_FROM" "webhookSecret" }}{{ end }}
+{{- if $.Values.redis.enabled }}{{ $_ := set $secrets "POSTERN_REDIS_PASSWORD_FROM" "redisPassword" }}{{ end }}
+{{- $content := $component.contentHash }}
+{{- range $secrets }}{{ $content = print $content (get $m.secrets .) }}{{ end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ quote $component.name }}
+  namespace: {{ quote $m.namespace }}
+  labels: {{ merge (dict) $selector $m.labels | toJson }}
+spec:
+  selector: {{ toJson $selector }}
+  ports: [{name: {{ $port.name }}, port: {{ $port.service }}, targetPort: {{ $port.name }}}]
+{{- if gt (int $values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "postern.metadata" (list $ $component.name $m.namespace) }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{ toJson $selector }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ quote $component.name }}
+  namespace: {{ quote $m.namespace }}
+  labels: {{ toJson $labels }}
+  {{- include "postern.fields" (list $values "annotations") | nindent 2 }}
+spec:
+  replicas: {{ int $values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{ toJson $selector }}
+  template:
+    metadata:
+      labels: {{ toJson $labels }}
+      annotations: {{ merge (dict "postern.dev/content-hash" (sha256sum $content)) $values.annotations | toJson }}
+    spec:
+      serviceAccountName: {{ quote $component.name }}
+      {{- /* Five seconds unready, then up to 32 for the calls in flight. */}}
+      terminationGracePeriodSeconds: 45
+      {{- include "postern.pod" (list $ $name) | nindent 6 }}
+      containers:
+        - name: postern
+          image: {{ quote $.Values.image }}
+          imagePullPolicy: {{ $.Values.imagePullPolicy }}
+          args: [serve]
+          env:
+            {{- $env := dict "POSTERN_CONFIG" "/etc/postern/postern.yaml" "POSTERN_LISTEN" (print ":" $port.container) "POSTERN_FUNCTIONS" $component.functions }}
+            {{- range $variable, $key := $secrets }}
+            {{- $_ := set $env $variable (print "file:/etc/postern/secrets/" $key) }}
+            {{- end }}
+            {{- if $.Values.redis.enabled }}
+            {{- $_ := set $env "POSTERN_REDIS" (print "redis://" $m.name "-redis." $m.namespace ".svc:6379") }}
+            {{- end }}
+            {{- if $admits }}
+            {{- $_ := set $env "POSTERN_UPKEEP_RULES" (or (and (include "postern.updatesRules" $) "update") "report") }}
+            {{- if $m.authority }}
+            {{- $_ := set $env "POSTERN_UPKEEP_CERTIFICATE" "true" }}
+            {{- else }}
+            {{- $env = merge $env (dict "POSTERN_TLS_CERT" "/etc/postern/tls/tls.crt" "POSTERN_TLS_KEY" "/etc/postern/tls/tls.key") }}
+            {{- end }}
+            {{- end }}
+            {{- /* A variable may be named only once, so the user's takes the place of ours. */}}
+            {{- range $values.env }}{{ $_ := unset $env .name }}{{ end }}
+            {{- range $variable, $value := $env }}
+            - {name: {{ $variable }}, value: {{ quote $value }}}
+            {{- end }}
+            {{- range $values.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports: [{name: {{ $port.name }}, containerPort: {{ $port.container }}}]
+          startupProbe:
+            httpGet: {path: /healthz, port: {{ $port.name }}, scheme: {{ $port.scheme }}}
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: {{ $port.name }}, scheme: {{ $port.scheme }}}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: {{ $port.name }}, scheme: {{ $port.scheme }}}
+            timeoutSeconds: 5
+          {{- include "postern.fields" (list $values "envFrom" "resources" "securityContext") | nindent 10 }}
+          volumeMounts:
+            - {name: postern, mountPath: /etc/postern, readOnly: true}
+            - {name: postern-tmp, mountPath: /tmp}
+            {{- range $values.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - name: postern
+          projected:
+            sources:
+              {{- range $component.sources }}
+              - {{ toJson . }}
+              {{- end }}
+              - secret:
+                  name: {{ print $m.name "-secrets" | quote }}
+                  items:
+                    {{- range $secrets }}
+                    - {key: {{ . }}, path: secrets/{{ . }}}
+                    {{- end }}
+              {{- if and $admits (not $m.authority) }}
+              - secret:
+                  name: {{ or $.Values.certificate.secret (print $m.name "-tls") | quote }}
+                  items: [{key: tls.crt, path: tls/tls.crt}, {key: tls.key, path: tls/tls.key}]
+              {{- end }}
+        - name: postern-tmp
+          emptyDir: {sizeLimit: 512Mi}
+        {{- range $values.volumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- end }}
+{{- end }}

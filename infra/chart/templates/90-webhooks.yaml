@@ -1,0 +1,53 @@
+{{- include "postern.prepare" . }}
+{{- $m := .module }}
+{{- $values := .Values.webhooks }}
+{{- range $webhook := $m.webhooks }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ .kind }}
+{{ include "postern.metadata" (list $ $m.name "") }}
+  {{- if and (not $m.lambda) (eq $.Values.certificate.source "cert-manager") }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ print $m.namespace "/" $m.name | quote }}
+  {{- end }}
+webhooks:
+  - name: {{ .name }}
+    admissionReviewVersions: [v1]
+    sideEffects: {{ .sideEffects }}
+    timeoutSeconds: {{ int $values.timeoutSeconds }}
+    failurePolicy: {{ if eq $values.failurePolicy "auto" }}{{ .failurePolicy }}{{ else }}{{ $values.failurePolicy }}{{ end }}
+    {{- if eq .function "mutate" }}
+    reinvocationPolicy: {{ $values.reinvocationPolicy }}
+    {{- end }}
+    clientConfig:
+      {{- if $m.lambda }}
+      url: {{ print $m.lambda.url "/v1/" .function "/" $m.lambda.secret | quote }}
+      {{- else }}
+      service:
+        namespace: {{ quote $m.namespace }}
+        name: {{ quote $m.name }}
+        port: 443
+        path: {{ print "/v1/" .function "/" (splitList "\n" $m.secrets.webhookSecret | first) | quote }}
+      {{- if $m.authority }}
+      {{- /* During a rotation the pods still sign with an older authority, which they later remove themselves. */}}
+      {{- $bundle := "" }}
+      {{- range dig "webhooks" (list) (lookup "admissionregistration.k8s.io/v1" .kind "" $m.name) }}
+      {{- $bundle = dig "clientConfig" "caBundle" "" . | b64dec }}
+      {{- end }}
+      {{- if not (contains $m.authority.cert $bundle) }}{{ $bundle = print $bundle $m.authority.cert }}{{ end }}
+      caBundle: {{ b64enc $bundle | quote }}
+      {{- else if eq $.Values.certificate.source "secret" }}
+      caBundle: {{ b64enc $.Values.certificate.caBundle | quote }}
+      {{- end }}
+      {{- end }}
+    namespaceSelector:
+      {{- include "postern.fields" (list $values.namespaceSelector "matchLabels") | nindent 6 }}
+      matchExpressions:
+        {{- range $m.namespaceSelector.matchExpressions }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- range $values.namespaceSelector.matchExpressions }}
+        - {{ toJson . }}
+        {{- end }}
+    {{- include "postern.fields" (list $webhook "matchConditions" "rules") | nindent 4 }}
+{{- end }}

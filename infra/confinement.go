@@ -1,0 +1,100 @@
+package infra
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/module"
+)
+
+const reservedPrefix = "kube-"
+
+// ConfinementProbe names an object that the confining policy refuses whoever
+// writes it. A dry run of it shows whether the policy has taken effect.
+func ConfinementProbe(name module.Name) string { return string(name) + "-confinement-probe" }
+
+// confinement is the policy that makes the provisioner's rights safe. With
+// them alone it could bind itself a role in any namespace, or delete any.
+func (d *Design) confinement(subject rbacv1.Subject, r reach) *admissionv1.ValidatingAdmissionPolicySpec {
+	name := d.derived.Name
+	// This runs for every write in the cluster and fails closed, so no part of it can be an error.
+	isProvisioner := fmt.Sprintf("request.userInfo.?username.orValue('') == '%s'", subjectName(subject))
+	if subject.Kind == rbacv1.GroupKind {
+		isProvisioner = fmt.Sprintf("'%s' in request.userInfo.?groups.orValue([])", subject.Name)
+	}
+	isEnvironment := func(object string) string {
+		return fmt.Sprintf("%[1]s.metadata.?labels[?'%[2]s'].orValue('') == '%[3]s' && %[1]s.metadata.?labels[?'%[4]s'].hasValue()", object, module.Label, name, environment.Label)
+	}
+	// The webhooks never see these, so an environment of such a name would escape the policies.
+	reserved := append(exemptNamespaces(name, d.module.IgnoredNamespaces), name.RegistryNamespace(), reservedPrefix+"*")
+
+	return &admissionv1.ValidatingAdmissionPolicySpec{
+		FailurePolicy: new(admissionv1.Fail),
+		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
+			Operations: []admissionv1.OperationType{admissionv1.OperationAll},
+			Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*/*"}, Scope: new(admissionv1.AllScopes)},
+		}}}},
+		MatchConditions: []admissionv1.MatchCondition{{
+			Name:       "provisioner",
+			Expression: fmt.Sprintf("%s || request.?name.orValue('') == '%s'", isProvisioner, ConfinementProbe(name)),
+		}},
+		Variables: []admissionv1.Variable{
+			{Name: "resource", Expression: "request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)"},
+			{Name: "within", Expression: "variables.resource != 'namespaces' && has(request.namespace) ? request.namespace : ''"},
+			// Judging the old object too keeps it from taking something over by adding the labels.
+			{Name: "versions", Expression: "[object, oldObject].filter(o, o != null)"},
+			{Name: "isEnvironment", Expression: "variables.versions.all(o, " + isEnvironment("o") + ")"},
+		},
+		Validations: []admissionv1.Validation{
+			oneOf("the provisioner may write only the namespaces of its own environments",
+				"variables.resource != 'namespaces'",
+				fmt.Sprintf("variables.isEnvironment && variables.versions.all(o, !o.metadata.name.matches('%s'))", namePattern(sortedSet(reserved))),
+			),
+			oneOf("the provisioner may write only in its environments, its records, the registry and the runners' pods",
+				"variables.within == ''",
+				isEnvironment("namespaceObject"),
+				"variables.within in "+celList(onlyIf(len(r.shared.inRegistry) > 0, name.RegistryNamespace())),
+				// A Secret of another type could ask for the token of admission's account.
+				fmt.Sprintf("variables.within == '%s' && variables.resource == 'secrets' && variables.versions.all(o, o.type.startsWith('postern.dev/'))", name.SystemNamespace()),
+				"variables.resource == 'pods' && variables.within in "+celList(r.runnerNamespaces),
+			),
+			oneOf("outside namespaces, the provisioner may write only the shared objects and what a blueprint allows",
+				"variables.within != '' || variables.resource == 'namespaces'",
+				"variables.resource.startsWith('selfsubject')",
+				"variables.versions.all(o, variables.resource + '/' + o.metadata.name in "+celList(r.shared.atClusterScope)+")",
+				"variables.isEnvironment && variables.resource in "+celList(namesOf(r.clusterScoped)),
+			),
+			oneOf("the environments' role may not be bound for the whole cluster",
+				"variables.resource != 'clusterrolebindings.rbac.authorization.k8s.io'",
+				fmt.Sprintf("variables.versions.all(o, o.roleRef.name != '%s')", d.environmentRole()),
+			),
+		},
+	}
+}
+
+// oneOf allows a write for which any of the conditions holds.
+func oneOf(message string, conditions ...string) admissionv1.Validation {
+	return admissionv1.Validation{Expression: strings.Join(conditions, " ||\n"), Message: message, Reason: new(metav1.StatusReasonForbidden)}
+}
+
+func celList(items []string) string {
+	quoted := sortedSet(items)
+	for i, item := range quoted {
+		quoted[i] = strconv.Quote(item)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+// subjectName is the form that the setting namespaceRoleSubject takes, and a service account's user name.
+func subjectName(subject rbacv1.Subject) string {
+	if subject.Kind == rbacv1.GroupKind {
+		return "group:" + subject.Name
+	}
+	return "system:serviceaccount:" + subject.Namespace + ":" + subject.Name
+}

@@ -1,0 +1,160 @@
+package infra
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/fault"
+)
+
+const (
+	indexFile   = ".postern-manifests"
+	indexFormat = 1
+
+	secretsFile  = "40-secrets.yaml"
+	webhooksFile = "90-webhooks.yaml"
+)
+
+// index records which files of a folder are generated, and so may be replaced or removed.
+type index struct {
+	Format int      `json:"format"`
+	Files  []string `json:"files"`
+}
+
+// A Folder is where generated files go. It never overwrites a file of the user's.
+type Folder struct {
+	path    string
+	earlier index
+}
+
+// OpenFolder reads what an earlier run left in a folder, which need not exist.
+func (d *Design) OpenFolder(name string) (*Folder, error) {
+	if err := d.checkOutsideSources(name); err != nil {
+		return nil, err
+	}
+	f := &Folder{path: name}
+	text, err := os.ReadFile(f.join(indexFile))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return f, nil
+	case err != nil:
+		return nil, fault.Invalid.Wrap(err)
+	case json.Unmarshal(text, &f.earlier) != nil || slices.ContainsFunc(f.earlier.Files, func(file string) bool { return !filepath.IsLocal(file) }):
+		return nil, fault.Invalid.Errorf("%s is damaged; choose another folder", f.join(indexFile))
+	case f.earlier.Format != indexFormat:
+		return nil, fault.Invalid.Errorf("%s has format %d, and this Postern reads format %d", f.join(indexFile), f.earlier.Format, indexFormat)
+	}
+	return f, nil
+}
+
+// checkOutsideSources keeps the next run from packing this one's secrets among the policies.
+func (d *Design) checkOutsideSources(name string) error {
+	for _, source := range d.payload.folders {
+		out, outErr := filepath.Abs(name)
+		in, inErr := filepath.Abs(source)
+		if err := errors.Join(outErr, inErr); err != nil {
+			return err
+		}
+		if isWithin(out, in) {
+			return fault.Invalid.Errorf("%s lies within %s, which the manifests hold a copy of; write them elsewhere", name, source)
+		}
+	}
+	return nil
+}
+
+func (f *Folder) join(file string) string { return filepath.Join(f.path, filepath.FromSlash(file)) }
+
+// Lookup finds a Secret among the manifests of the earlier run.
+func (f *Folder) Lookup(ref apply.Ref) (*unstructured.Unstructured, error) {
+	i := slices.IndexFunc(f.earlier.Files, holdsSecrets)
+	if i < 0 {
+		return nil, nil
+	}
+	file := f.join(f.earlier.Files[i])
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("cannot keep the install's secrets: %w; put the file back, or for new secrets choose another folder", err)
+	}
+	objects, err := decodeObjects(file, text)
+	if i := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return apply.RefOf(object) == ref }); i >= 0 {
+		return objects[i], nil
+	}
+	return nil, err
+}
+
+func holdsSecrets(file string) bool {
+	return path.Base(file) == secretsFile && path.Base(path.Dir(file)) != "templates"
+}
+
+// Write stores the files, removes those that the earlier run wrote and this one has not, and lists what it stored.
+func (f *Folder) Write(files Files) ([]string, error) {
+	names := files.names()
+	for _, name := range names {
+		if _, err := os.Lstat(f.join(name)); err == nil && !slices.Contains(f.earlier.Files, name) {
+			return nil, fault.Invalid.Errorf("%s is in the way, and postern manifests did not write it; choose another folder", f.join(name))
+		}
+	}
+	if slices.ContainsFunc(f.earlier.Files, holdsSecrets) && !slices.ContainsFunc(names, holdsSecrets) {
+		return nil, fault.Invalid.Errorf("%s holds the secrets of another format, which would be lost; choose another folder", f.path)
+	}
+	// The index names a file before it exists, so that a run that stops halfway can be repeated.
+	if err := f.writeIndex(sortedSet(slices.Concat(names, f.earlier.Files))); err != nil {
+		return nil, fault.Unavailable.Wrap(err)
+	}
+	for _, name := range names {
+		if err := f.writeFile(name, files[name]); err != nil {
+			return nil, fault.Unavailable.Wrap(err)
+		}
+	}
+	for _, name := range f.earlier.Files {
+		if _, kept := files[name]; !kept {
+			if err := os.Remove(f.join(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, fault.Unavailable.Wrap(err)
+			}
+		}
+	}
+	return names, fault.Unavailable.Wrap(f.writeIndex(names))
+}
+
+func (f *Folder) writeIndex(names []string) error {
+	text, err := json.MarshalIndent(index{Format: indexFormat, Files: names}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return f.writeFile(indexFile, append(text, '\n'))
+}
+
+// writeFile replaces a file whole, so that a full disk cannot take the secrets.
+func (f *Folder) writeFile(name string, content []byte) error {
+	mode := fs.FileMode(0o644)
+	switch {
+	case bytes.HasPrefix(content, []byte("#!")):
+		mode = 0o755
+	case isConfidential(name, content):
+		mode = 0o600
+	}
+	file := f.join(name)
+	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(file+".tmp", content, mode); err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
+	}
+	return os.Rename(file+".tmp", file)
+}
+
+// isConfidential covers manifests of Secrets, and of the webhooks, whose path is one. Lambda must be able to read its code.
+func isConfidential(name string, content []byte) bool {
+	isManifest := bytes.HasPrefix(content, []byte(generated))
+	return isManifest && (path.Base(name) == webhooksFile || bytes.Contains(content, []byte("\nkind: Secret\n")))
+}

@@ -1,0 +1,188 @@
+package installer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/infra"
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/kubeclient"
+)
+
+// Options tune one install.
+type Options struct {
+	// RotateSecrets makes new tokens and a new webhook secret. The previous ones work until the next rotation.
+	RotateSecrets bool
+	// Secrets reads the credentials that this machine has, to copy them into the cluster.
+	Secrets *secret.Resolver
+}
+
+// An installation is one run of Install.
+type installation struct {
+	Installer
+	report Report
+	// blocked are the objects that the install's own webhooks refused for being down.
+	blocked []*unstructured.Unstructured
+}
+
+// Install makes the cluster hold a design, whether or not it holds an earlier one.
+//
+// The webhooks come last, and only once the apiserver has been seen to get an
+// answer through them. So an install that fails leaves admission as it was.
+func (in Installer) Install(ctx context.Context, design *infra.Design, options Options) (Report, error) {
+	run := &installation{Installer: in, report: Report{Objects: []Change{}}}
+	err := run.install(ctx, design, options)
+	return run.report, err
+}
+
+func (in *installation) install(ctx context.Context, design *infra.Design, options Options) error {
+	stale, err := in.inventory(ctx, removalOrder...)
+	if err != nil {
+		return err
+	}
+	wanted, err := in.render(ctx, design, options)
+	if err != nil {
+		return err
+	}
+	if wanted, err = in.checkRoom(ctx, wanted); err != nil {
+		return err
+	}
+	stale = slices.DeleteFunc(stale, func(old *unstructured.Unstructured) bool {
+		return slices.ContainsFunc(wanted, func(object *unstructured.Unstructured) bool { return apply.RefOf(object) == apply.RefOf(old) })
+	})
+	staleWebhooks, staleRest := partition(stale, isWebhook)
+	webhooks, rest := partition(wanted, isWebhook)
+	deployments, _ := partition(rest, func(t apply.Type) bool { return t == deploymentType })
+
+	for _, step := range []func() error{
+		func() error { return in.remove(ctx, staleWebhooks, apply.Pruned, &in.report) },
+		func() error { return in.writeAll(ctx, rest) },
+		func() error { return in.awaitRollouts(ctx, deployments) },
+		func() error { return in.awaitAnswer(ctx, webhooks) },
+		func() error { return in.writeAll(ctx, webhooks) },
+		func() error { return in.writeBlocked(ctx) },
+		func() error { return in.remove(ctx, staleRest, apply.Pruned, &in.report) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *installation) render(ctx context.Context, design *infra.Design, options Options) ([]*unstructured.Unstructured, error) {
+	manifests, err := design.Render(func(ref apply.Ref) (*unstructured.Unstructured, error) {
+		live, err := in.applier().Get(ctx, ref)
+		if live != nil && options.RotateSecrets && ref.Type == secretType {
+			rotate(live)
+		}
+		return live, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var objects []*unstructured.Unstructured
+	for _, manifest := range manifests {
+		objects = append(objects, manifest.Objects...)
+	}
+	in.report.Notes = design.Notes()
+	credentials, err := in.credentials(ctx, design.Credentials(), options.Secrets)
+	if credentials != nil {
+		firstDeployment := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return apply.RefOf(object).Type == deploymentType })
+		objects = slices.Insert(objects, firstDeployment, credentials)
+	}
+	return objects, err
+}
+
+// checkRoom finds, before anything is written, what stands in the way. It drops the user's namespaces that exist.
+func (in *installation) checkRoom(ctx context.Context, wanted []*unstructured.Unstructured) (needed []*unstructured.Unstructured, err error) {
+	var problems []error
+	for _, object := range wanted {
+		ref := apply.RefOf(object)
+		if _, err := in.collection(ctx, ref.Type); kubeclient.IsUnknownKind(err) {
+			return nil, fault.Conflict.Errorf("%s: %w", ref, err)
+		}
+		live, err := in.applier().Get(ctx, ref)
+		switch {
+		case err != nil:
+			return nil, err
+		case live != nil && isBorrowed(object):
+			continue
+		case live != nil && !in.Module.Owns(live):
+			problems = append(problems, fmt.Errorf("%s already exists, and Postern does not adopt objects; to hand it over, label it %s", ref, in.Module.Selector()))
+		}
+		needed = append(needed, object)
+	}
+	return needed, fault.Conflict.Wrap(errors.Join(problems...))
+}
+
+// isBorrowed is true of a namespace that is the user's, such as a runner's.
+func isBorrowed(object *unstructured.Unstructured) bool { return len(object.GetLabels()) == 0 }
+
+// writeAll puts off what a broken earlier install refuses, since the rest may well mend that.
+func (in *installation) writeAll(ctx context.Context, objects []*unstructured.Unstructured) error {
+	for _, object := range objects {
+		err := in.write(ctx, object)
+		if err != nil && strings.Contains(err.Error(), failedCall) && strings.Contains(err.Error(), ".postern.dev") {
+			in.blocked = append(in.blocked, object)
+		} else if err != nil {
+			return withoutSecret(err)
+		}
+	}
+	return nil
+}
+
+func (in *installation) writeBlocked(ctx context.Context) error {
+	for _, object := range in.blocked {
+		if err := in.await(ctx, "the webhooks to answer again", func(ctx context.Context) error { return withoutSecret(in.write(ctx, object)) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *installation) write(ctx context.Context, object *unstructured.Unstructured) error {
+	ref := apply.RefOf(object)
+	if isBorrowed(object) {
+		return in.createBorrowed(ctx, object)
+	}
+	live, err := in.applier().Get(ctx, ref)
+	if err != nil {
+		return err
+	}
+	result, err := in.applier().Apply(ctx, in.owner().Prepare(object.Object), live, apply.Options{})
+	if err != nil {
+		return err
+	}
+	in.report.add(ref, result.Action)
+	if ref.Type == policyBindingType {
+		return in.awaitConfinement(ctx)
+	}
+	return nil
+}
+
+func (in *installation) createBorrowed(ctx context.Context, object *unstructured.Unstructured) error {
+	if _, err := kubeclient.For[*unstructured.Unstructured](in.Client, kubeclient.Namespaces).Create(ctx, object); err != nil {
+		return fmt.Errorf("%s: %w", apply.RefOf(object), err)
+	}
+	in.report.add(apply.RefOf(object), apply.Created)
+	return nil
+}
+
+func partition(objects []*unstructured.Unstructured, picks func(apply.Type) bool) (picked, rest []*unstructured.Unstructured) {
+	for _, object := range objects {
+		if picks(apply.RefOf(object).Type) {
+			picked = append(picked, object)
+		} else {
+			rest = append(rest, object)
+		}
+	}
+	return picked, rest
+}

@@ -1,0 +1,113 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"postern.dev/postern/infra"
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/kubeclient"
+)
+
+const (
+	admissionAPI = "admissionregistration.k8s.io/v1"
+	rbacAPI      = "rbac.authorization.k8s.io/v1"
+	helmRelease  = "meta.helm.sh/release-name"
+)
+
+var (
+	namespaceType     = apply.Type{APIVersion: "v1", Kind: "Namespace"}
+	secretType        = apply.Type{APIVersion: "v1", Kind: "Secret"}
+	deploymentType    = apply.Type{APIVersion: "apps/v1", Kind: "Deployment"}
+	definitionType    = apply.Type{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}
+	policyBindingType = apply.Type{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicyBinding"}
+)
+
+// removalOrder has every kind that holds no data. Webhooks go before the pods
+// that answer them, and rights before the policy that confines them.
+var removalOrder = []apply.Type{
+	{APIVersion: admissionAPI, Kind: "ValidatingWebhookConfiguration"},
+	{APIVersion: admissionAPI, Kind: "MutatingWebhookConfiguration"},
+	deploymentType,
+	{APIVersion: "policy/v1", Kind: "PodDisruptionBudget"},
+	{APIVersion: "v1", Kind: "Service"},
+	{APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy"},
+	{APIVersion: "cert-manager.io/v1", Kind: "Certificate"},
+	{APIVersion: "cert-manager.io/v1", Kind: "Issuer"},
+	{APIVersion: "v1", Kind: "ConfigMap"},
+	secretType,
+	{APIVersion: rbacAPI, Kind: "ClusterRoleBinding"},
+	{APIVersion: rbacAPI, Kind: "RoleBinding"},
+	{APIVersion: rbacAPI, Kind: "ClusterRole"},
+	{APIVersion: rbacAPI, Kind: "Role"},
+	{APIVersion: "v1", Kind: "ServiceAccount"},
+	policyBindingType,
+	{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicy"},
+}
+
+func isWebhook(t apply.Type) bool { return apply.StageOf(t) == apply.Webhooks }
+
+// inventory finds what is installed by its labels, so that it depends on neither the configuration nor the version.
+func (in Installer) inventory(ctx context.Context, types ...apply.Type) ([]*unstructured.Unstructured, error) {
+	var installed []*unstructured.Unstructured
+	for _, t := range types {
+		found, err := in.list(ctx, t, labels.Set(infra.Labels(in.Module)).String())
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range found {
+			if release := object.GetAnnotations()[helmRelease]; release != "" && t != definitionType {
+				return nil, fault.Conflict.Errorf("%s belongs to the Helm release %s; use Helm for this install", apply.RefOf(object), release)
+			}
+		}
+		installed = append(installed, found...)
+	}
+	return installed, nil
+}
+
+// list gives objects' metadata, from all namespaces. A kind that is not served has none.
+func (in Installer) list(ctx context.Context, t apply.Type, selector string) ([]*unstructured.Unstructured, error) {
+	resource, err := in.Client.Resolve(ctx, t.GroupVersionKind())
+	if kubeclient.IsUnknownKind(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	partials, err := kubeclient.For[*metav1.PartialObjectMetadata](in.Client, resource).Collect(ctx, kubeclient.ListOptions{LabelSelector: selector})
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", resource.Plural, err)
+	}
+	objects := make([]*unstructured.Unstructured, len(partials))
+	for i, partial := range partials {
+		objects[i] = objectAt(apply.Ref{Type: t, Namespace: partial.Namespace, Name: partial.Name})
+		objects[i].SetUID(partial.UID)
+		objects[i].SetDeletionTimestamp(partial.DeletionTimestamp)
+		objects[i].SetLabels(partial.Labels)
+		objects[i].SetAnnotations(partial.Annotations)
+	}
+	return objects, nil
+}
+
+func objectAt(ref apply.Ref) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{}
+	object.SetGroupVersionKind(ref.GroupVersionKind())
+	object.SetNamespace(ref.Namespace)
+	object.SetName(ref.Name)
+	return object
+}
+
+func (in Installer) remove(ctx context.Context, objects []*unstructured.Unstructured, action apply.Action, report *Report) error {
+	for _, object := range objects {
+		ref := apply.RefOf(object)
+		if err := in.applier().Delete(ctx, object); err != nil {
+			return err
+		}
+		report.add(ref, action)
+	}
+	return nil
+}

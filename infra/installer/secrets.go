@@ -1,0 +1,78 @@
+package installer
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/infra"
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/secret"
+)
+
+// rotate puts a new line before the newest of each secret that callers present. Every line is accepted.
+func rotate(installed *unstructured.Unstructured) {
+	data, _ := installed.Object["data"].(map[string]any)
+	for _, key := range []string{"webhookSecret", "apiToken", "monitorToken"} {
+		encoded, found := data[key].(string)
+		if lines, err := base64.StdEncoding.DecodeString(encoded); found && err == nil {
+			newest, _, _ := strings.Cut(string(lines), "\n")
+			data[key] = base64.StdEncoding.EncodeToString([]byte(strings.ToLower(rand.Text()+rand.Text()) + "\n" + newest))
+		}
+	}
+}
+
+// credentials gives the Secret of the user's credentials: those that this
+// machine has, over those that are installed. It gives nil where the user keeps that Secret.
+func (in *installation) credentials(ctx context.Context, wanted []infra.Credential, local *secret.Resolver) (*unstructured.Unstructured, error) {
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	ref := apply.Ref{Type: secretType, Namespace: in.Module.SystemNamespace(), Name: infra.CredentialsSecret(in.Module)}
+	live, err := in.applier().Get(ctx, ref)
+	if err != nil || live != nil && !in.Module.Owns(live) {
+		return nil, err
+	}
+	data := map[string]any{}
+	for _, credential := range wanted {
+		value, err := local.Value(ctx, credential.Local)
+		switch kept := dataOf(live)[credential.Key]; {
+		case err == nil:
+			data[credential.Key] = base64.StdEncoding.EncodeToString([]byte(value))
+			in.report.Notes = append(in.report.Notes, fmt.Sprintf("%s was copied from %s.", credential.Key, credential.Local))
+		case kept != nil:
+			data[credential.Key] = kept
+		default:
+			return nil, fault.Invalid.Errorf("%w; provide it here, or make the Secret %s/%s yourself, with the key %s", err, ref.Namespace, ref.Name, credential.Key)
+		}
+	}
+	object := objectAt(ref)
+	object.SetLabels(infra.Labels(in.Module))
+	object.Object["data"] = data
+	return object, nil
+}
+
+func dataOf(object *unstructured.Unstructured) map[string]any {
+	if object == nil {
+		return nil
+	}
+	data, _ := object.Object["data"].(map[string]any)
+	return data
+}
+
+var secretInPath = regexp.MustCompile(`(/v1/(?:mutate|validate)/)[^\s"?\\]+`)
+
+// withoutSecret hides the webhook secret, which the apiserver quotes when a call fails.
+func withoutSecret(err error) error {
+	if err == nil || !secretInPath.MatchString(err.Error()) {
+		return err
+	}
+	return fault.KindOf(err).Wrap(errors.New(secretInPath.ReplaceAllString(err.Error(), "${1}***")))
+}

@@ -1,0 +1,68 @@
+package installer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/fault"
+)
+
+// Uninstall removes the install, webhooks first. What holds data stays, unless it is to be purged:
+// the module's namespaces, with the records and the store, and the capabilities' definitions, with their objects.
+func (in Installer) Uninstall(ctx context.Context, purge bool) (Report, error) {
+	report := Report{Objects: []Change{}}
+	installed, err := in.inventory(ctx, removalOrder...)
+	if err != nil {
+		return report, err
+	}
+	data, err := in.data(ctx)
+	if err != nil {
+		return report, err
+	}
+	environments, err := in.list(ctx, namespaceType, in.Module.Selector()+","+environment.Label)
+	if err != nil {
+		return report, err
+	}
+	environments = slices.DeleteFunc(environments, isTerminating)
+	if purge && len(environments) > 0 {
+		return report, fault.Conflict.Errorf("purging would lose the records of live environments (%d, such as %s); tear them down first", len(environments), environments[0].GetName())
+	}
+
+	if err := in.remove(ctx, installed, Deleted, &report); err != nil {
+		return report, withoutSecret(err)
+	}
+	if purge {
+		return report, withoutSecret(in.remove(ctx, data, Deleted, &report))
+	}
+	for _, object := range data {
+		report.add(apply.RefOf(object), Kept)
+	}
+	if len(data) > 0 {
+		report.Notes = append(report.Notes, "What holds data was kept, for the next install. To remove it too, add --purge.")
+	}
+	if len(environments) > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("Environments are still running (%d), and expire only when something calls tick.", len(environments)))
+	}
+	return report, nil
+}
+
+func (in Installer) data(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	definitions, err := in.inventory(ctx, definitionType)
+	if err != nil {
+		return nil, err
+	}
+	namespaces, err := in.list(ctx, namespaceType, in.Module.Selector())
+	own := []string{in.Module.SystemNamespace(), in.Module.StoreNamespace(), in.Module.RegistryNamespace()}
+	return append(definitions, slices.DeleteFunc(namespaces, func(namespace *unstructured.Unstructured) bool {
+		return !slices.Contains(own, namespace.GetName())
+	})...), err
+}
+
+func isTerminating(object *unstructured.Unstructured) bool {
+	return object.GetDeletionTimestamp() != nil
+}

@@ -1,0 +1,97 @@
+package infra
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"text/template"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/document"
+)
+
+// A Lookup finds an object of an earlier install, or gives nil. It is how secrets are kept.
+type Lookup func(apply.Ref) (*unstructured.Unstructured, error)
+
+// A Manifest is the objects of one template.
+type Manifest struct {
+	File    string
+	Objects []*unstructured.Unstructured
+}
+
+// Render gives the install's objects, in the order in which they are to be written.
+func (d *Design) Render(lookup Lookup) ([]Manifest, error) {
+	files, err := d.chart(false)
+	if err != nil {
+		return nil, err
+	}
+	var chosen map[string]any
+	if err := yaml.Unmarshal(files[valuesFile], &chosen); err != nil {
+		return nil, err
+	}
+	templates := template.New("").Option("missingkey=zero")
+	if _, err := templates.Funcs(helmFunctions(templates, lookup)).ParseFS(chartSources, "chart/templates/*"); err != nil {
+		return nil, err
+	}
+	root := map[string]any{"Values": chosen, "Files": chartFiles(files), "Release": map[string]any{"Service": "Postern", "Name": "", "Namespace": ""}}
+	var manifests []Manifest
+	for _, name := range files.names() {
+		if !strings.HasPrefix(name, "templates/") || path.Ext(name) != ".yaml" {
+			continue
+		}
+		manifest, err := renderTemplate(templates, path.Base(name), root)
+		if err != nil {
+			return nil, err
+		}
+		manifests = append(manifests, onlyIf(len(manifest.Objects) > 0, manifest)...)
+	}
+	return manifests, nil
+}
+
+// YAML gives plain manifests, numbered in the order in which kubectl is to apply them.
+func (d *Design) YAML(lookup Lookup) (Files, error) {
+	manifests, err := d.Render(lookup)
+	if err != nil {
+		return nil, err
+	}
+	files := Files{}
+	for _, manifest := range manifests {
+		encoded, err := encodeObjects(manifest.Objects)
+		if err != nil {
+			return nil, err
+		}
+		files[manifest.File] = append([]byte(generated), encoded...)
+	}
+	return files, nil
+}
+
+func renderTemplate(templates *template.Template, name string, root map[string]any) (Manifest, error) {
+	var text bytes.Buffer
+	if err := templates.ExecuteTemplate(&text, name, root); err != nil {
+		if failed, ok := errors.AsType[lookupError](err); ok {
+			return Manifest{}, failed.cause
+		}
+		return Manifest{}, fmt.Errorf("render: %w", err)
+	}
+	objects, err := decodeObjects(name, text.Bytes())
+	return Manifest{File: name, Objects: objects}, err
+}
+
+func decodeObjects(name string, text []byte) ([]*unstructured.Unstructured, error) {
+	documents, err := document.Objects(name, text)
+	objects := make([]*unstructured.Unstructured, len(documents))
+	for i, found := range documents {
+		objects[i] = found.Object()
+	}
+	return objects, err
+}
+
+// chartFiles is a template's .Files.
+type chartFiles Files
+
+func (f chartFiles) Get(name string) string { return string(f[name]) }

@@ -1,0 +1,61 @@
+package infra
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"postern.dev/postern/internal/config"
+	"postern.dev/postern/internal/schema"
+	"postern.dev/postern/internal/secret"
+)
+
+// A place is where in the configuration a value is.
+type place struct {
+	key    string
+	area   reflect.Type // the struct that config.Config embeds
+	isPath bool
+}
+
+func (p place) child(key string) place {
+	p.key = strings.TrimPrefix(p.key+"."+key, ".")
+	return p
+}
+
+func (p place) onlyProvisions() bool {
+	return slices.Contains([]reflect.Type{reflect.TypeFor[config.Environment](), reflect.TypeFor[config.Runs](), reflect.TypeFor[config.Forge]()}, p.area)
+}
+
+// walk visits, in a stable order, every path and every secret reference that is set. The visitor may change them.
+func walk(value reflect.Value, at place, visit func(place, reflect.Value) error) error {
+	var problems []error
+	switch kind := value.Kind(); {
+	case value.IsZero():
+	case value.Type() == reflect.TypeFor[secret.Ref](), kind == reflect.String && at.isPath:
+		return visit(at, value)
+	case kind == reflect.Pointer:
+		return walk(value.Elem(), at, visit)
+	case kind == reflect.Struct:
+		for field := range schema.Fields(value.Type()) {
+			member := at.child(field.Key)
+			if member.isPath = field.Tag.Get("path") == "true"; member.area == nil {
+				member.area = value.Type().Field(field.Index[0]).Type
+			}
+			problems = append(problems, walk(value.FieldByIndex(field.Index), member, visit))
+		}
+	case kind == reflect.Slice:
+		for i := range value.Len() {
+			problems = append(problems, walk(value.Index(i), at.child(strconv.Itoa(i)), visit))
+		}
+	case kind == reflect.Map:
+		for _, key := range slices.SortedFunc(value.Seq(), func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }) {
+			entry := reflect.New(value.Type().Elem()).Elem() // a map's own entries cannot be changed
+			entry.Set(value.MapIndex(key))
+			problems = append(problems, walk(entry, at.child(key.String()), visit))
+			value.SetMapIndex(key, entry)
+		}
+	}
+	return errors.Join(problems...)
+}
