@@ -12,12 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/registration"
 	"postern.dev/postern/kubeclient"
-)
-
-var (
-	mutating   = kubeclient.Resource{Group: admissionv1.GroupName, Version: "v1", Kind: "MutatingWebhookConfiguration", Plural: "mutatingwebhookconfigurations"}
-	validating = kubeclient.Resource{Group: admissionv1.GroupName, Version: "v1", Kind: "ValidatingWebhookConfiguration", Plural: "validatingwebhookconfigurations"}
 )
 
 // Registration is a mutating and a validating webhook configuration of one name.
@@ -31,6 +27,7 @@ type Registration struct {
 
 	Mutate, Validate  []admissionv1.RuleWithOperations
 	NamespaceSelector *metav1.LabelSelector
+	MatchConditions   []admissionv1.MatchCondition
 	FailurePolicy     admissionv1.FailurePolicyType
 }
 
@@ -42,10 +39,10 @@ type configuration struct {
 
 // Apply creates or replaces both configurations, and waits until the apiserver has called through each.
 func (r Registration) Apply(ctx context.Context, client *kubeclient.Client) error {
-	if err := r.apply(ctx, client, mutating, "mutate", r.Mutate); err != nil {
+	if err := r.apply(ctx, client, registration.Mutating, "mutate", r.Mutate); err != nil {
 		return err
 	}
-	return r.apply(ctx, client, validating, "validate", r.Validate)
+	return r.apply(ctx, client, registration.Validating, "validate", r.Validate)
 }
 
 func (r Registration) apply(ctx context.Context, client *kubeclient.Client, kind kubeclient.Resource, function string, rules []admissionv1.RuleWithOperations) error {
@@ -65,7 +62,8 @@ func (r Registration) apply(ctx context.Context, client *kubeclient.Client, kind
 		}
 		wanted.Webhooks = append(wanted.Webhooks, admissionv1.ValidatingWebhook{
 			Name: function + ".postern.dev", ClientConfig: r.clientConfig(path), Rules: rules,
-			NamespaceSelector: r.NamespaceSelector, FailurePolicy: &r.FailurePolicy, TimeoutSeconds: new(int32(30)),
+			NamespaceSelector: r.NamespaceSelector, MatchConditions: r.MatchConditions,
+			FailurePolicy: &r.FailurePolicy, TimeoutSeconds: new(int32(30)),
 			SideEffects: new(admissionv1.SideEffectClassNoneOnDryRun), AdmissionReviewVersions: []string{"v1"},
 		})
 	}
@@ -82,7 +80,7 @@ func (r Registration) clientConfig(path string) admissionv1.WebhookClientConfig 
 // Remove deletes both configurations.
 func (r Registration) Remove(ctx context.Context, client *kubeclient.Client) error {
 	var failures []error
-	for _, kind := range []kubeclient.Resource{mutating, validating} {
+	for _, kind := range []kubeclient.Resource{registration.Mutating, registration.Validating} {
 		collection := kubeclient.For[*configuration](client, kind)
 		found, err := r.existing(ctx, collection)
 		if found != nil {
