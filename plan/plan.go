@@ -78,7 +78,9 @@ type Declaration struct {
 	Defines *Kind `json:"defines,omitempty"`
 	// Singleton is set on every shared object that is not a definition.
 	Singleton *Singleton `json:"singleton,omitempty"`
-	Origin    Origin     `json:"-"`
+	// Redacted is true of a Secret whose values Plan.Redacted has hidden.
+	Redacted bool   `json:"redacted,omitempty"`
+	Origin   Origin `json:"-"`
 }
 
 // Object views Props as an object, without copying it.
@@ -101,7 +103,7 @@ type Singleton struct {
 	Key string `json:"key"`
 	// Fingerprint changes with the object's kind, name and content, but not
 	// with its labels, annotations or the order of its keys.
-	Fingerprint string `json:"fingerprint"`
+	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
 // A Change is one thing that planning did to an object.

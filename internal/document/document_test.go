@@ -203,3 +203,25 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func FuzzMarshal(f *testing.F) {
+	for _, seed := range []string{"", "no", "1e10234", "0755", "<<", "a: b", "a #b", "a ", "--flag", "a\n", "a\n\n", " a\nb", "a \nb", "\x7f\u0085\u2028", "{{ a }}", "#\n---\n"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		text = strings.ToValidUTF8(text, "")
+		want := map[string]any{text: []any{text, int64(1), nil, map[string]any{}}}
+		encoded, err := document.Marshal(want)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var byKubectl any
+		asJSON, err := kubectlyaml.YAMLToJSON(encoded)
+		if err == nil {
+			err = utiljson.Unmarshal(asJSON, &byKubectl)
+		}
+		if diff := cmp.Diff([]any{want, want}, []any{parseOne(t, string(encoded)).Value, byKubectl}); diff != "" {
+			t.Errorf("%v\n%s\n%s", err, encoded, diff)
+		}
+	})
+}
