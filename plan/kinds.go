@@ -148,7 +148,9 @@ func (p *planner) resolve(it *item) {
 		}
 		p.scopes[it.gvk] = scope
 	}
-	if scope == UnknownKind {
+	if scope == UnknownKind && p.Scope == nil {
+		p.refuseKind(it)
+	} else if scope == UnknownKind {
 		p.invalid(it, "", "the cluster has no kind %s in %s", it.gvk.Kind, it.gvk.GroupVersion())
 	}
 	it.namespaced = scope == Namespaced
