@@ -14,6 +14,7 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"sigs.k8s.io/yaml"
 
+	"postern.dev/postern/infra/artifact"
 	"postern.dev/postern/internal/certificate"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/fault"
@@ -41,7 +42,7 @@ type secretValues struct {
 // values lays the configuration's install key over the defaults.
 func (d *Design) values() (values, error) {
 	given := values{Installation: d.module.Config.Installation}
-	given.Image = cmp.Or(given.Image, DefaultImage(d.module.Version))
+	given.Image = cmp.Or(given.Image, artifact.ImageName(d.module.Version))
 	if bundle := &given.Certificate.CABundle; *bundle != "" {
 		if *bundle = string(certificate.CleanBundle([]byte(*bundle))); *bundle == "" {
 			return values{}, fault.Invalid.Errorf("install.certificate.caBundle holds no PEM certificate")
@@ -53,11 +54,6 @@ func (d *Design) values() (values, error) {
 	var result values
 	return result, errors.Join(defaultsErr, overridesErr, err, json.Unmarshal(both, &result))
 }
-
-var notInTag = regexp.MustCompile(`[^\w.-]`)
-
-// DefaultImage is the name that `./task image` gives.
-func DefaultImage(version string) string { return "postern:" + notInTag.ReplaceAllString(version, "_") }
 
 // document writes values.yaml: every key, under its description.
 func (v values) document() ([]byte, error) {
