@@ -4,7 +4,10 @@
 # ["containers", 0] for a container, ["volumes", 2] for a volume.
 package builtin.lib.pod
 
-kind := input.request.kind.kind
+# A review written by hand may leave the request's kind out.
+kind := input.request.kind.kind if {
+	input.request.kind.kind != ""
+} else := input.request.object.kind
 
 # The path from the object to its pod template. A Pod is its own template.
 template_path := object.get(

@@ -26,6 +26,10 @@ test_finds_the_pod_in_every_kind if {
 	}
 }
 
+test_takes_the_kind_from_the_object_if_the_request_has_none if {
+	pod.spec == _template.spec with input as {"request": {"object": object.union({"kind": "Pod"}, _template)}}
+}
+
 test_walks_every_list_of_containers if {
 	review := fixture.pod({"initContainers": [{"name": "setup"}], "ephemeralContainers": [{"name": "debug"}]})
 	messages := {finding.about(at, "image", "is wrong").msg | some at, _ in pod.containers} with input as review
