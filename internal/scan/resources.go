@@ -27,11 +27,6 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, name := range s.Kinds {
-		if !slices.ContainsFunc(discovery.Resources, func(served kubeclient.Served) bool { return isCalled(served.Resource, name) }) {
-			return nil, nil, fault.Invalid.Errorf("the cluster has no kind %s", name)
-		}
-	}
 	if len(rules) == 0 {
 		return nil, nil, fault.Invalid.Errorf("the policies hold no validator, and a scan does not mutate")
 	}
@@ -43,6 +38,9 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 			taken[name], resources = true, append(resources, served.Resource)
 		}
 	}
+	if err := s.checkKinds(discovery, resources); err != nil {
+		return nil, nil, err
+	}
 	slices.SortFunc(resources, func(a, b kubeclient.Resource) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
 	})
@@ -52,6 +50,23 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 		}
 	}
 	return resources, unread, nil
+}
+
+// checkKinds refuses a kind that was asked for and would not be scanned, since its report would look clean.
+func (s Scan) checkKinds(discovery kubeclient.Discovery, chosen []kubeclient.Resource) error {
+	for _, name := range s.Kinds {
+		i := slices.IndexFunc(discovery.Resources, func(served kubeclient.Served) bool { return isCalled(served.Resource, name) })
+		switch {
+		case slices.ContainsFunc(chosen, func(resource kubeclient.Resource) bool { return isCalled(resource, name) }):
+		case i < 0:
+			return fault.Invalid.Errorf("the cluster has no kind %s", name)
+		case len(s.Namespaces) > 0 && !discovery.Resources[i].Namespaced:
+			return fault.Invalid.Errorf("%s is in no namespace", name)
+		default:
+			return fault.Invalid.Errorf("no policy judges %s", name)
+		}
+	}
+	return nil
 }
 
 // rules are those of every validator, including constraints that act in a scan and not at admission.
@@ -110,8 +125,4 @@ func reachesGroup(rule match.Rule, group string) bool {
 
 func qualified(name, group string) string {
 	return strings.TrimSuffix(name+"."+group, ".")
-}
-
-func unique(names []string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

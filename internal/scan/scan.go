@@ -2,15 +2,18 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
@@ -81,8 +84,11 @@ func (s Scan) namespaces(ctx context.Context) ([]string, error) {
 	if len(s.Namespaces) == 0 {
 		return []string{""}, nil
 	}
-	names := unique(s.Namespaces)
+	names := slices.Compact(slices.Sorted(slices.Values(s.Namespaces)))
 	for _, name := range names {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return nil, fault.Invalid.Errorf("%q is not a namespace's name", name)
+		}
 		_, err := kubeclient.For[*metav1.PartialObjectMetadata](s.Kube, kubeclient.Namespaces).Get(ctx, name)
 		switch {
 		case apierrors.IsNotFound(err):
@@ -103,10 +109,7 @@ type run struct {
 
 func (r *run) scan(ctx context.Context, resource kubeclient.Resource, namespace string) error {
 	collection := kubeclient.For[*unstructured.Unstructured](r.Kube, resource).In(namespace)
-	options := kubeclient.ListOptions{LabelSelector: r.Selector, Limit: r.PageSize}
-	if options.Limit == 0 {
-		options.Limit = DefaultPageSize
-	}
+	options := kubeclient.ListOptions{LabelSelector: r.Selector, Limit: cmp.Or(r.PageSize, DefaultPageSize)}
 	for {
 		page, err := collection.List(ctx, options)
 		if token := renewedToken(err); token != "" && token != options.Continue {

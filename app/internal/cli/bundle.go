@@ -45,6 +45,12 @@ The bundle holds the Rego, the data, and the templates, constraints and exceptio
   postern serve --policies bundle.tar.gz --policy-key public.pem`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
+			// An unset shell variable must not give an unsigned bundle.
+			for _, name := range []string{"signing-key", "signing-hmac-key"} {
+				if flag := command.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return fault.Invalid.Errorf("--%s is empty", name)
+				}
+			}
 			return c.buildBundle(command.Context(), arguments[0], flags)
 		},
 	}

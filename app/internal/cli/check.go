@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
@@ -40,6 +41,9 @@ The exit code is 1 if any object is denied.`,
 			// A shell turns -f *.yaml into one flag and several arguments.
 			if flags.files = append(flags.files, more...); len(flags.files) == 0 {
 				return usageError(command, errors.New("name the manifests with -f PATH"))
+			}
+			if len(validation.IsDNS1123Label(flags.namespace)) > 0 {
+				return fault.Invalid.Errorf("--namespace: %q is not a namespace's name", flags.namespace)
 			}
 			return c.check(command, flags)
 		},

@@ -13,7 +13,7 @@ func (c *cli) policyCommands() []*cobra.Command {
 // withPolicies gives a command the settings that say which policies to load, and how.
 func withPolicies(command *cobra.Command) *cobra.Command {
 	return settings(command, "policies", "policy-token", "policy-key", "policy-hmac-key", "policy-key-algorithm", "policy-key-scope",
-		"policy-skip-verify", "policy-timeout")
+		"policy-skip-verify", "policy-timeout", "ignored-namespaces")
 }
 
 // parentCommand only holds others. Unlike cobra's default, it refuses a misspelt one.
