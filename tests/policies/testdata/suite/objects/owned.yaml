@@ -1,0 +1,3 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: owned, namespace: shop, labels: {owner: a, team: b}}
