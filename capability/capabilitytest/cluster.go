@@ -48,8 +48,9 @@ type Cluster struct {
 	elapsed   atomic.Int64
 }
 
-// NewCluster starts a cluster, which the caller closes. It panics if a
-// capability declares something that a real Postern would not start with.
+// NewCluster starts a cluster, which the caller closes, and runs the ready hooks.
+// It panics if one fails, or if a capability declares something that a real
+// Postern would not start with.
 func NewCluster(capabilities ...*capability.Capability) *Cluster {
 	c := &Cluster{User: authenticationv1.UserInfo{Username: "tester"}}
 	if err := c.start(capabilities); err != nil {
@@ -70,8 +71,11 @@ func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
 	if c.host, err = host.New(c.module, host.Options{Client: c.client, Now: c.Now}); err != nil {
 		return err
 	}
-	c.evaluator, err = admission.New(admission.Options{Steps: c.host.Steps(), Now: c.Now})
-	return err
+	if c.evaluator, err = admission.New(admission.Options{Steps: c.host.Steps(), Now: c.Now}); err != nil {
+		return err
+	}
+	ctx := context.Background()
+	return errors.Join(c.host.Start(ctx), c.settle(ctx))
 }
 
 // Close stops the cluster.

@@ -97,10 +97,25 @@ func (a *apiserver) update(w write, old *unstructured.Unstructured, body []byte)
 
 // desired is the part of an object whose changes make a new generation.
 func desired(object *unstructured.Unstructured) map[string]any {
-	fields := maps.Clone(object.Object)
+	fields := object.DeepCopy().Object
 	delete(fields, "metadata")
 	delete(fields, "status")
+	dropBlanks(fields)
 	return fields
+}
+
+// dropBlanks removes what a Go type adds on its way through JSON, such as "strategy": {}.
+func dropBlanks(value any) (blank bool) {
+	switch value := value.(type) {
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return dropBlanks(field) })
+		return len(value) == 0
+	case []any:
+		for _, element := range value {
+			dropBlanks(element)
+		}
+	}
+	return value == nil
 }
 
 func (a *apiserver) delete(w write, old *unstructured.Unstructured, must *metav1.Preconditions) error {

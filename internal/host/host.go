@@ -10,14 +10,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/binding"
 	"postern.dev/postern/internal/cache"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/store"
-	"postern.dev/postern/internal/watch"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -102,20 +99,6 @@ func (o Options) withDefaults() (_ Options, err error) {
 		}})
 	}
 	return o, err
-}
-
-// Store gives a capability's store.
-func (h *Host) Store(name string) capability.Store { return h.shelf.Of(name) }
-
-// Publish tells subscribers of a change if it is to a store item, for tests that have no watch.
-func (h *Host) Publish(ctx context.Context, change watch.Change[*unstructured.Unstructured]) error {
-	owner, item, isItem := h.shelf.ItemIn(change.Object)
-	for _, g := range h.guests {
-		if isItem && g.Name == owner {
-			return g.publish(ctx, item, change.Type == watch.Deleted)
-		}
-	}
-	return nil
 }
 
 // Run does what every replica must, until ctx ends: it keeps the mirrors, runs

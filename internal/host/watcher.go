@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/binding"
 	"postern.dev/postern/internal/lease"
 	"postern.dev/postern/internal/reconcile"
@@ -71,6 +72,8 @@ func (g *guest) handler(b bound) *reconcile.Handler {
 	}
 }
 
+func (g *guest) progress() capability.Store { return g.host.shelf.Of(g.Name + scheduleSuffix) }
+
 // keepTime fires one schedule until it has finished or ctx ends.
 func (g *guest) keepTime(ctx context.Context, t timed) {
 	for {
@@ -98,7 +101,7 @@ func (g *guest) fire(ctx context.Context, t timed) (schedule.Claim, error) {
 	if err != nil {
 		return schedule.Claim{}, err
 	}
-	claim, err := t.claims.Claim(ctx, g.host.shelf.Of(g.Name+scheduleSuffix), g.host.options.Now())
+	claim, err := t.claims.Claim(ctx, g.progress(), g.host.options.Now())
 	if err != nil || claim.Due.IsZero() {
 		return claim, err
 	}

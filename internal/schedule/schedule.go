@@ -44,6 +44,15 @@ func New(name string, timing binding.Timing) (*Schedule, error) {
 	return &Schedule{name: name, timing: timing, calendar: calendar}, nil
 }
 
+// Begin records that the schedule was first seen now, as its first Claim would.
+func (s *Schedule) Begin(ctx context.Context, store capability.Store, now time.Time) error {
+	value, err := json.Marshal(progress{Format: progressFormat, Since: now})
+	if err == nil {
+		_, err = store.Create(ctx, s.name, value, capability.Forever)
+	}
+	return err
+}
+
 // A Claim is the answer to "is it my turn?".
 type Claim struct {
 	// Due is the time that the caller must now run, or zero.
