@@ -1,0 +1,45 @@
+package store_test
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/internal/store"
+)
+
+// BenchmarkStore shows that only List grows with the number of items.
+func BenchmarkStore(b *testing.B) {
+	for _, size := range []int{100, 1_000, 10_000} {
+		b.Run(fmt.Sprintf("items=%d", size), func(b *testing.B) {
+			ctx, in := b.Context(), newInstall(b, sandboxtest.RealRedis(b).URL)
+			shelf := store.NewShelf(store.ShelfOptions{Client: in.cluster.Client, Module: in.name, Cache: in.cache(b)})
+			var archive store.Archive
+			for i := range size {
+				archive.Items = append(archive.Items, store.ArchivedItem{Owner: "foo", Key: strconv.Itoa(i), Binary: make([]byte, 100)})
+			}
+			must(b, errorOf(shelf.Import(ctx, archive, false)))
+
+			items := shelf.Of("foo")
+			for _, operation := range []struct {
+				name string
+				run  func(key string) error
+			}{
+				{"Get", func(string) error { return errorOf(items.Get(ctx, "0")) }},
+				{"GetFresh", func(key string) error { return errorOf(items.GetFresh(ctx, key)) }},
+				{"Set", func(key string) error { return errorOf(items.Set(ctx, key, make([]byte, 100), capability.Forever)) }},
+				{"List", func(string) error { return errorOf(items.List(ctx, "")) }},
+				{"Sweep", func(string) error { return errorOf(shelf.Sweep(ctx)) }},
+			} {
+				b.Run(operation.name, func(b *testing.B) {
+					b.ReportAllocs()
+					for i := 0; b.Loop(); i++ {
+						must(b, operation.run(strconv.Itoa(i%size)))
+					}
+				})
+			}
+		})
+	}
+}
