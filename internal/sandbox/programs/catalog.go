@@ -58,9 +58,15 @@ var GolangciLint = Program{
 // OPA formats and checks Rego. When it is compiled, it is the version that Postern embeds.
 var OPA = Program{Name: "opa", conda: []string{"opa>=1.17"}, goModule: "github.com/open-policy-agent/opa", goVersion: "v1.23.3", compileTime: "3 minutes"}
 
+// The peers that benchmarks measure against. They are always compiled, so that their versions are known.
+var (
+	Gatekeeper = Program{Name: "gatekeeper-server", goModule: "github.com/open-policy-agent/gatekeeper/v3", goVersion: "v3.23.1", compileTime: "6 minutes"}
+	OPAServer  = Program{Name: "opa-server", goModule: OPA.goModule, goVersion: OPA.goVersion, compileTime: OPA.compileTime}
+)
+
 // Named returns the program of that name.
 func Named(name string) (Program, bool) {
-	for _, p := range []Program{Etcd, APIServer, ControllerManager, Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, GolangciLint, OPA} {
+	for _, p := range []Program{Etcd, APIServer, ControllerManager, Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, GolangciLint, OPA, Gatekeeper, OPAServer} {
 		if p.Name == name {
 			return p, true
 		}

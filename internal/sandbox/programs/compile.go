@@ -80,21 +80,28 @@ func goCommand(dir string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// KroCRDs returns the files of the definitions that kro's controller needs before it starts.
-func KroCRDs(ctx context.Context) ([]string, error) {
+// ModuleDir returns the folder that holds the source of the program's Go module, downloading it if need be.
+func (p Program) ModuleDir(ctx context.Context) (string, error) {
 	var out bytes.Buffer
-	cmd := goCommand(os.TempDir(), "mod", "download", "-json", Kro.goModule+"@"+Kro.goVersion)
+	cmd := goCommand(os.TempDir(), "mod", "download", "-json", p.goModule+"@"+p.goVersion)
 	cmd.Stdout = &out
 	if err := child.Run(ctx, cmd); err != nil {
-		return nil, fmt.Errorf("download kro: %w%s", err, &out)
+		return "", fmt.Errorf("download the source of %s: %w%s", p.Name, err, &out)
 	}
 	var module struct{ Dir string }
-	if err := json.Unmarshal(out.Bytes(), &module); err != nil {
-		return nil, fmt.Errorf("download kro: %w", err)
+	err := json.Unmarshal(out.Bytes(), &module)
+	return module.Dir, err
+}
+
+// KroCRDs returns the files of the definitions that kro's controller needs before it starts.
+func KroCRDs(ctx context.Context) ([]string, error) {
+	dir, err := Kro.ModuleDir(ctx)
+	if err != nil {
+		return nil, err
 	}
 	return []string{
-		filepath.Join(module.Dir, "helm", "crds", "kro.run_resourcegraphdefinitions.yaml"),
-		filepath.Join(module.Dir, "helm", "crds", "internal.kro.run_graphrevisions.yaml"),
+		filepath.Join(dir, "helm", "crds", "kro.run_resourcegraphdefinitions.yaml"),
+		filepath.Join(dir, "helm", "crds", "internal.kro.run_graphrevisions.yaml"),
 	}, nil
 }
 
