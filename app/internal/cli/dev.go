@@ -1,5 +1,68 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
 
-func (c *cli) devCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"postern.dev/postern/app/internal/wire"
+)
+
+func (c *cli) devCommands() []*cobra.Command {
+	var (
+		options   wire.DevOptions
+		publicURL string
+	)
+	command := settings(&cobra.Command{
+		Use:   "dev",
+		Short: "Serve, with webhooks registered and removed on exit",
+		Long: `Serve, with webhooks registered and removed on exit. Policies are reloaded when you save them.
+
+With --sandbox it starts a real Kubernetes control plane on loopback, in which no container runs.
+Without it, it really judges what enters the cluster of your kubeconfig, which must be able to
+reach this machine.`,
+		Example: `  postern dev --sandbox --policies builtin:restricted --policies ./policies
+  postern dev --context kind-kind --listen :8443 --url https://host.docker.internal:8443 --namespace playground`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			runtime, err := c.runtime(command, wire.Server)
+			if err != nil {
+				return err
+			}
+			options.URL, options.Public, options.Progress = cmp.Or(options.URL, publicURL), publicURL != "", c.Stderr
+			return runtime.Dev(command.Context(), options, func(session wire.DevSession) error {
+				return show(c, session, func(w io.Writer) error { return writeDevSession(w, session) })
+			})
+		},
+	}, "server", "api-token", "cluster", "policy", "capability", "environment", "runs", "forge")
+	flags := command.Flags()
+	flags.BoolVar(&options.Sandbox, "sandbox", false, "start a cluster on this machine, and delete it on exit")
+	flags.StringVar(&options.URL, "url", "", "the `URL` at which the apiserver reaches the gateway; unless set, the listening address")
+	flags.StringVar(&publicURL, "public-url", "", "the same, for a tunnel's `URL` that has a publicly trusted certificate")
+	flags.StringSliceVar(&options.Namespaces, "namespace", nil, "judge only objects in these `NAMES`")
+	command.MarkFlagsMutuallyExclusive("sandbox", "url", "public-url")
+	for _, other := range []string{"kubeconfig", "context", "redis"} {
+		command.MarkFlagsMutuallyExclusive("sandbox", other)
+	}
+	return []*cobra.Command{command}
+}
+
+func writeDevSession(w io.Writer, session wire.DevSession) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "\nPostern is the admission webhook of the cluster at %s.\n", session.Cluster)
+	if session.Kubeconfig != "" {
+		text.WriteString("That is a sandbox: its control plane is real, but no container runs.\n")
+	}
+	text.WriteString("\nIn another shell:\n\n")
+	for _, name := range slices.Sorted(maps.Keys(session.Environment)) {
+		fmt.Fprintf(&text, "  export %s='%s'\n", name, strings.ReplaceAll(session.Environment[name], "'", `'\''`))
+	}
+	text.WriteString("\nCtrl-C removes the webhooks and stops.\n\n")
+	_, err := io.WriteString(w, text.String())
+	return err
+}

@@ -1,0 +1,148 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/sandbox"
+	"postern.dev/postern/internal/sandbox/child"
+	"postern.dev/postern/internal/sandbox/loopback"
+	"postern.dev/postern/internal/secret"
+)
+
+// DevOptions say which cluster `postern dev` works on, and how that reaches this machine.
+type DevOptions struct {
+	Sandbox bool
+	// URL is the gateway's, as the apiserver sees it. Public means that a tunnel shows its own certificate there.
+	URL    string
+	Public bool
+	// Namespaces, if there are any, are the only ones that are judged.
+	Namespaces []string
+	Progress   io.Writer
+}
+
+// A DevSession is what a person needs in order to use a running `postern dev`. It holds no secret.
+type DevSession struct {
+	Cluster     string            `json:"cluster"`
+	Kubeconfig  string            `json:"kubeconfig,omitempty"`
+	Gateway     string            `json:"gateway"`
+	Environment map[string]string `json:"environment"`
+}
+
+// Dev serves until ctx ends, with webhooks registered. It calls ready once they are in force.
+func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSession) error) error {
+	if options.Sandbox && r.Config.Redis != "" {
+		r.Log.WarnContext(ctx, "not using Redis: what it holds is about another cluster than this new one")
+		r.Config.Redis = ""
+	}
+	// What can fail at once comes before the sandbox, which may take minutes.
+	if _, err := r.Policies(ctx); err != nil {
+		return err
+	}
+	listener, err := r.Listen(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }() // after a start, the server has closed it already
+	hooks, session, err := r.prepareDev(ctx, options, listener)
+	if err != nil {
+		return err
+	}
+	if options.Sandbox {
+		cluster, err := sandbox.Start(ctx, sandbox.Options{Progress: options.Progress, Log: r.Log})
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		r.Config.Kubeconfig, r.Config.Context = cluster.Kubeconfig, ""
+		session.Kubeconfig, session.Environment["KUBECONFIG"] = cluster.Kubeconfig, cluster.Kubeconfig
+	}
+	if err := hooks.connect(ctx); err != nil {
+		return err
+	}
+	session.Cluster = hooks.client.Server()
+	service, err := r.Service(ctx)
+	if err != nil {
+		return err
+	}
+
+	// The gateway outlives the webhooks, so that the apiserver never calls one that has gone.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.Serve(serving, service, listener) })
+	group.Go(func() error {
+		defer stopServing()
+		return hooks.keep(ctx, func() error { return ready(session) })
+	})
+	return group.Wait()
+}
+
+// prepareDev makes the certificate and the secrets that the configuration lacks, in a folder that goes with the runtime.
+func (r *Runtime) prepareDev(ctx context.Context, options DevOptions, listener net.Listener) (*devWebhooks, DevSession, error) {
+	session := DevSession{Gateway: localURL(listener)}
+	remote, err := url.Parse(cmp.Or(options.URL, session.Gateway))
+	switch {
+	case err != nil || remote.Scheme != "https" || remote.Host == "" || remote.User != nil || remote.RawQuery != "" || remote.Fragment != "":
+		return nil, session, fault.Invalid.Errorf("the gateway's URL must look like https://host:port")
+	case r.Config.TLS.ClientCA != "":
+		return nil, session, fault.Invalid.Errorf("dev cannot give the apiserver a client certificate; unset tls.clientCA")
+	}
+	dir, remove, err := child.TempDir("postern-dev-")
+	if err != nil {
+		return nil, session, err
+	}
+	r.onClose(func() error {
+		remove()
+		return nil
+	})
+	if r.Config.TLS.Cert == "" {
+		listenHost, _, _ := net.SplitHostPort(listener.Addr().String())
+		certificate, err := loopback.WriteCertificate(dir, "gateway", remote.Hostname(), listenHost)
+		if err != nil {
+			return nil, session, err
+		}
+		r.Config.TLS.Cert, r.Config.TLS.Key = certificate.CertFile, certificate.KeyFile
+	}
+	authority, err := filepath.Abs(r.Config.TLS.Cert)
+	if err != nil {
+		return nil, session, err
+	}
+	session.Environment = map[string]string{"POSTERN_GATEWAY": session.Gateway, "POSTERN_GATEWAY_CA": authority}
+	if r.Config.APIToken.IsZero() {
+		if r.Config.APIToken, err = newSecret(dir, "api-token"); err != nil {
+			return nil, session, err
+		}
+		session.Environment["POSTERN_API_TOKEN_FROM"] = r.Config.APIToken.String()
+	}
+	// A tunnel's calls arrive on loopback too, so loopback alone is no guard once there is a URL.
+	if r.Config.WebhookSecret.IsZero() && (options.URL != "" || !isLoopback(listener)) {
+		if r.Config.WebhookSecret, err = newSecret(dir, "webhook-secret"); err != nil {
+			return nil, session, err
+		}
+	}
+	hooks, err := r.newDevWebhooks(ctx, options, strings.TrimRight(remote.String(), "/"))
+	return hooks, session, err
+}
+
+func localURL(listener net.Listener) string {
+	address := listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		return "https://" + loopback.Address(address.Port)
+	}
+	return "https://" + address.String()
+}
+
+func newSecret(dir, name string) (secret.Ref, error) {
+	ref := secret.Ref{File: filepath.Join(dir, name)}
+	return ref, os.WriteFile(ref.File, []byte(rand.Text()+rand.Text()), 0o600)
+}

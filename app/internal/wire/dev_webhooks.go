@@ -1,0 +1,129 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/infra"
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/sandbox/webhooks"
+	"postern.dev/postern/kubeclient"
+)
+
+const (
+	devRulesInterval = 500 * time.Millisecond
+	devRemoveTimeout = 10 * time.Second
+)
+
+// devWebhooks keeps the webhooks of `postern dev` in step with the bindings.
+type devWebhooks struct {
+	runtime        *Runtime
+	base           webhooks.Registration // all but the rules
+	namespacedOnly bool
+
+	client    *kubeclient.Client
+	evaluator *admission.Evaluator
+}
+
+func (r *Runtime) newDevWebhooks(ctx context.Context, options DevOptions, url string) (hooks *devWebhooks, err error) {
+	// On someone's own cluster they fail open, so that a dev that was killed blocks nothing.
+	base := webhooks.Registration{Name: string(r.Config.Name) + "-dev", Module: r.Config.Name, URL: url, FailurePolicy: admissionv1.Ignore}
+	if options.Sandbox {
+		base.FailurePolicy = admissionv1.Fail
+	}
+	base.NamespaceSelector, base.MatchConditions = infra.Exemptions(r.Config.Name, r.IgnoredNamespaces())
+	if len(options.Namespaces) > 0 {
+		base.NamespaceSelector.MatchExpressions = append(base.NamespaceSelector.MatchExpressions,
+			metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: options.Namespaces})
+	}
+	if !options.Public {
+		if base.CABundle, err = os.ReadFile(r.Config.TLS.Cert); err != nil {
+			return nil, fault.Invalid.Wrap(err)
+		}
+	}
+	if !r.Config.WebhookSecret.IsZero() {
+		base.Secret, err = r.Secrets.Value(ctx, r.Config.WebhookSecret)
+	}
+	return &devWebhooks{runtime: r, base: base, namespacedOnly: len(options.Namespaces) > 0}, err
+}
+
+// connect reaches the cluster, and installs the definitions that the capabilities declare.
+func (d *devWebhooks) connect(ctx context.Context) (err error) {
+	if d.client, err = d.runtime.Kube(ctx); err != nil {
+		return err
+	}
+	if _, err := d.client.Version(ctx); err != nil {
+		return fmt.Errorf("%w\nFor a cluster on this machine, add --sandbox.", err)
+	}
+	declared, err := d.runtime.Capabilities(ctx)
+	if err != nil {
+		return err
+	}
+	if err := declared.InstallCRDs(ctx, d.client); err != nil {
+		return err
+	}
+	d.evaluator, err = d.runtime.Evaluator(ctx)
+	return err
+}
+
+// keep registers the webhooks, calls ready, follows reloads until ctx ends, and removes them.
+func (d *devWebhooks) keep(ctx context.Context, ready func() error) (err error) {
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), devRemoveTimeout)
+		defer cancel()
+		if failure := d.base.Remove(ctx, d.client); failure != nil {
+			err = errors.Join(err, fmt.Errorf("the webhook configurations named %s may be left: %w", d.base.Name, failure))
+		}
+	}()
+	registered := d.wanted(ctx)
+	if err := registered.Apply(ctx, d.client); err != nil {
+		return err
+	}
+	if err := ready(); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(devRulesInterval):
+		}
+		wanted := d.wanted(ctx)
+		if reflect.DeepEqual(wanted, registered) {
+			continue
+		}
+		if err := wanted.Apply(ctx, d.client); err == nil {
+			registered = wanted
+			d.runtime.Log.InfoContext(ctx, "webhook rules updated")
+		} else if ctx.Err() == nil {
+			d.runtime.Log.WarnContext(ctx, "cannot update the webhook rules, retrying", "error", err)
+		}
+	}
+}
+
+func (d *devWebhooks) wanted(ctx context.Context) webhooks.Registration {
+	wanted, bindings := d.base, d.evaluator.Bindings(ctx)
+	if d.runtime.Serves("mutate") {
+		wanted.Mutate = admission.WebhookFor(bindings, admission.Mutate, nil).Rules
+	}
+	if d.runtime.Serves("validate") {
+		wanted.Validate = admission.WebhookFor(bindings, admission.Validate, nil).Rules
+	}
+	if d.namespacedOnly { // a namespace selector lets every other cluster-scoped object through to the webhook
+		for _, rules := range [][]admissionv1.RuleWithOperations{wanted.Mutate, wanted.Validate} {
+			for i := range rules {
+				rules[i].Scope = new(admissionv1.NamespacedScope)
+			}
+		}
+	}
+	return wanted
+}
