@@ -4,6 +4,7 @@ package tap
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"maps"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"postern.dev/postern/internal/sandbox"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -22,6 +25,8 @@ import (
 // A Call is one request to the apiserver. Watches are not supported.
 type Call struct {
 	Method, Path string
+	// Name is that of the object in the request's body, if it has one.
+	Name string
 	// DryRun is true of a write that stores nothing.
 	DryRun bool
 }
@@ -44,6 +49,7 @@ type Tap struct {
 	upstream *kubeclient.Client
 	mu       sync.Mutex
 	hook     Hook
+	throttle func(Call) bool
 	calls    []Call
 }
 
@@ -72,6 +78,13 @@ func (t *Tap) SetHook(hook Hook) {
 	t.hook = hook
 }
 
+// Throttle answers the chosen calls with 429 and Retry-After: 0, ahead of any hook. Nil chooses none.
+func (t *Tap) Throttle(chosen func(Call) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.throttle = chosen
+}
+
 // Take gives the calls that have arrived since it was last called.
 func (t *Tap) Take() []Call {
 	t.mu.Lock()
@@ -91,11 +104,18 @@ func (t *Tap) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	call := Call{Method: r.Method, Path: r.URL.Path, DryRun: r.URL.Query().Has("dryRun")}
+	var object metav1.PartialObjectMetadata
+	_ = json.Unmarshal(body, &object) // not every body is an object
+	call := Call{Method: r.Method, Path: r.URL.Path, Name: object.Name, DryRun: r.URL.Query().Has("dryRun")}
 	t.mu.Lock()
-	hook := t.hook
+	hook, throttle := t.hook, t.throttle
 	t.calls = append(t.calls, call)
 	t.mu.Unlock()
+	if throttle != nil && throttle(call) {
+		w.Header().Set("Retry-After", "0")
+		http.Error(w, "the tap is throttling this call", http.StatusTooManyRequests)
+		return
+	}
 
 	answer := httptest.NewRecorder()
 	answer.Code = 0

@@ -1,0 +1,206 @@
+package environments_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"postern.dev/postern/internal/blueprint"
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/internal/sandbox/tap"
+	"postern.dev/postern/internal/stack"
+	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/tests/harness"
+)
+
+var seeds = flag.Uint64("seeds", 2, "how many seeds to run the interleaving test with")
+
+const (
+	pullRequests = 3
+	steps        = 40
+	gone         = "gone"
+)
+
+// Two gateways take turns at random. A call runs to its end, or its gateway is
+// killed at some write, or is frozen there and woken some steps later.
+func TestInterleavedCallsEndInTheLastWishWithNothingLeaked(t *testing.T) {
+	t.Parallel()
+	for seed := range *seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			w := &world{t: t, p: harness.OnCluster(t), random: rand.New(rand.NewPCG(seed, 4)), wishes: map[string]string{}}
+			replicas := []*replica{w.start(), w.start()}
+			for step := range steps {
+				w.step(replicas, step)
+			}
+			for _, r := range replicas {
+				r.wake()
+				r.tap.SetHook(nil)
+			}
+			sandboxtest.Eventually(t, func() error {
+				replicas[0].Call(t, http.MethodPost, "/v1/tick", nil).Expect(t, http.StatusOK)
+				return w.unfulfilled(replicas[1])
+			})
+			w.expectNoSparePlans()
+		})
+	}
+}
+
+// A world knows each environment's last wish: that of the call whose change to the record landed last.
+type world struct {
+	t      *testing.T
+	p      harness.Postern
+	random *rand.Rand
+	mu     sync.Mutex
+	wishes map[string]string
+}
+
+type replica struct {
+	*harness.Gateway
+	tap *tap.Tap
+	// wake lets a frozen call go on, and waits for its end.
+	wake func()
+	// asleepUntil is the step at which a frozen replica wakes.
+	asleepUntil int
+}
+
+func (w *world) start() *replica {
+	relay := tap.New(w.t, w.p.Cluster)
+	r := &replica{Gateway: w.p.On(relay.Cluster, w.p.Module).Serve(w.t, "--tick-interval", "0", "--request-timeout", "5m"), tap: relay, wake: func() {}}
+	w.t.Cleanup(func() { r.wake() })
+	return r
+}
+
+// An errand is one call. Only a provision and a teardown have a wish.
+type errand struct {
+	method, path, id, wish string
+	body                   any
+}
+
+func (w *world) errand(step int) errand {
+	pr := 1 + w.random.IntN(pullRequests)
+	id := blueprint.Request{Repo: repoOf(w.p), PR: pr}.ID()
+	switch roll := w.random.IntN(10); {
+	case roll < 7:
+		sha := fmt.Sprint("v", step)
+		return errand{http.MethodPost, environments, id, sha, requestOf(w.p, pr, sha, configMap("common", sha)+configMap("only-"+sha, sha))}
+	case roll < 8 && pr > 1: // the first stays, so that not all the pushes wait for a namespace to go
+		return errand{method: http.MethodDelete, path: environments + "/" + id, id: id, wish: gone}
+	}
+	return errand{method: http.MethodPost, path: "/v1/tick"}
+}
+
+func (w *world) step(replicas []*replica, step int) {
+	turn, call, fate, stopAt, sleep := w.random.IntN(2), w.errand(step), w.random.IntN(10), 1+w.random.IntN(7), 2+w.random.IntN(4)
+	if replicas[turn].asleepUntil > step {
+		turn = 1 - turn
+	}
+	r := replicas[turn]
+	r.wake()
+	if fate >= 5 {
+		stopAt = 0
+	}
+	stopped, woken, ended := make(chan struct{}), make(chan bool), make(chan struct{})
+	r.tap.SetHook(w.hook(call, stopAt, stopped, woken))
+	go func() {
+		defer close(ended)
+		_, _ = r.Try(w.t, call.method, call.path, call.body) // whatever the answer, the tap knows what was wished
+	}()
+	select {
+	case <-ended:
+		w.t.Logf("%d: %d ran %s %s", step, turn, call.id, call.wish)
+	case <-stopped:
+		w.t.Logf("%d: %d stopped at write %d of %s %s; killed: %t", step, turn, stopAt, call.id, call.wish, fate < 2)
+		if fate < 2 {
+			r.tap.SetHook(nil)
+			r.Restart(w.t)
+		}
+		r.asleepUntil, r.wake = step+sleep, sync.OnceFunc(func() {
+			woken <- fate >= 2 // a killed process's last write still arrives, late
+			<-woken
+			<-ended
+		})
+	}
+}
+
+// hook lets a call through, one request at a time, and stops it at its nth write.
+func (w *world) hook(call errand, nth int, stopped chan<- struct{}, woken chan bool) tap.Hook {
+	var mu sync.Mutex
+	writes, alive, wished := 0, true, call.wish == ""
+	return func(request tap.Call, deliver func() int) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if !alive || !request.Writes() {
+			return alive && deliver() != 0
+		}
+		if writes++; writes == nth {
+			close(stopped)
+			alive = <-woken
+			defer close(woken)
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		// A call's first write to the record is its wish. The later ones are progress.
+		if status := deliver(); !wished && request.Name == "environment."+call.id && status < http.StatusMultipleChoices {
+			w.wishes[call.id], wished = call.wish, true
+		}
+		return true
+	}
+}
+
+func (w *world) unfulfilled(r *replica) error {
+	namespaces := map[string]string{}
+	for _, namespace := range list[*corev1.Namespace](w.t, w.p.Cluster, kubeclient.Namespaces, "", w.p.Module.Selector()+","+environment.Label) {
+		namespaces[namespace.Labels[environment.Label]] = namespace.Name
+	}
+	for id, wish := range w.wishes {
+		var e environment.Environment
+		r.Call(w.t, http.MethodGet, environments+"/"+id, nil).Expect(w.t, http.StatusOK).Decode(w.t, &e)
+		got, want := string(e.Status), "torn_down"
+		if wish != gone {
+			for _, object := range list[*corev1.ConfigMap](w.t, w.p.Cluster, kubeclient.ConfigMaps, e.Namespace, environment.Label) {
+				got += fmt.Sprintf(" %s=%s", object.Name, object.Data["value"])
+			}
+			want = fmt.Sprintf("ready common=%[1]s only-%[1]s=%[1]s", wish)
+			delete(namespaces, id)
+		}
+		if got != want {
+			return fmt.Errorf("%s is %q (%s), want %q", id, got, e.Reason, want)
+		}
+	}
+	if len(namespaces) > 0 {
+		return fmt.Errorf("leaked the namespaces %v", namespaces)
+	}
+	return nil
+}
+
+// expectNoSparePlans ticks as if an hour had passed, since a plan that no record names is spared for a while.
+func (w *world) expectNoSparePlans() {
+	client, later := w.p.Cluster.Client, func() time.Time { return time.Now().Add(time.Hour) }
+	cluster := func(context.Context, string) (*kubeclient.Client, error) { return client, nil }
+	stacks := stack.NewRegistry(stack.Options{Module: w.p.Module, Home: client, Cluster: cluster, Now: later})
+	manager := environment.NewManager(environment.Options{Module: w.p.Module, Home: client, Cluster: cluster, Stacks: stacks, Now: later})
+	if err := manager.Tick(w.t.Context(), func(string, string, error) {}); err != nil {
+		w.t.Fatal(err)
+	}
+	var plans []string
+	for _, secret := range list[*corev1.Secret](w.t, w.p.Cluster, kubeclient.Secrets, w.p.Module.SystemNamespace(), "") {
+		if strings.HasPrefix(secret.Name, "plan.") {
+			plans = append(plans, secret.Name)
+		}
+	}
+	if live := slices.DeleteFunc(slices.Collect(maps.Values(w.wishes)), func(wish string) bool { return wish == gone }); len(plans) != len(live) || len(live) == 0 {
+		w.t.Errorf("the plans are %v, for the wishes %v", plans, w.wishes)
+	}
+}
