@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/metrics"
@@ -152,7 +153,9 @@ func (p *program) evaluate(ctx context.Context, in *Input, document *inputDocume
 
 func evaluationError(err error) error {
 	if failure, ok := errors.AsType[*topdown.Error](err); ok {
-		return fmt.Errorf("%s%s", position(failure.Location), failure.Message)
+		// After its first line, a conflict quotes the values, which may be most of the object.
+		message, _, _ := strings.Cut(failure.Message, "\n")
+		return fmt.Errorf("%s%s", position(failure.Location), strings.TrimSuffix(message, ":"))
 	}
 	return err
 }

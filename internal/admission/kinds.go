@@ -43,10 +43,10 @@ func (k kinds) asCreated(object map[string]any, namespace string) map[string]any
 	_, builtin := match.BuiltinKind(name.Group, name.Kind)
 	copied, _ := clone(object, builtin).(map[string]any)
 	metadata := ensure(copied, "metadata")
-	if !k.find(name).Namespaced {
+	if k.find(name).Namespaced {
+		fill(metadata, fields{"namespace": namespace})
+	} else {
 		delete(metadata, "namespace")
-	} else if own, _ := metadata["namespace"].(string); own == "" {
-		metadata["namespace"] = namespace
 	}
 	applyDefaults(copied)
 	return copied

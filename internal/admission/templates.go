@@ -54,6 +54,9 @@ func podOf(object map[string]any) (pod map[string]any, path string) {
 	pod, _ = clone(template, true).(map[string]any)
 	pod["apiVersion"], pod["kind"] = "v1", "Pod"
 	metadata := ensure(pod, "metadata")
+	if metadata == nil {
+		return nil, ""
+	}
 	metadata["name"], metadata["generateName"], metadata["namespace"] = name+podSuffix, name+"-", owner.GetNamespace()
 	metadata["ownerReferences"] = []any{map[string]any{
 		"apiVersion": kind.ownerVersion, "kind": kind.ownerKind, "name": name, "controller": true, "blockOwnerDeletion": true,

@@ -1,0 +1,196 @@
+package admission
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/match"
+	"postern.dev/postern/policies"
+)
+
+var testTime = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expect[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
+	}
+}
+
+// policy writes a package. The settings go under custom.
+func policy(name, settings, rules string) string {
+	return fmt.Sprintf("# METADATA\n# custom: {%s}\npackage %s\no := input.request.object\n%s", settings, name, rules)
+}
+
+// constraint writes a template with one rule, and a constraint of it.
+func constraint(name, spec, rule string) string {
+	return fmt.Sprintf(`{apiVersion: templates.gatekeeper.sh/v1, kind: ConstraintTemplate, metadata: {name: %[1]s}, spec: {
+  crd: {spec: {names: {kind: K%[1]s}}}, targets: [{target: admission.k8s.gatekeeper.sh, rego: %[3]q}]}}
+---
+{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: K%[1]s, metadata: {name: %[1]s}, spec: {%[2]s}}`, name, spec, "package t\n"+rule)
+}
+
+const alwaysViolated = `violation[{"msg": "no"}] { true }`
+
+func exception(spec string) string {
+	return `{apiVersion: postern.dev/v1, kind: Exception, metadata: {name: e}, spec: {reason: because, expires: 2027-01-02, ` + spec + `}}`
+}
+
+// newEvaluator loads Rego, YAML and the names of built-in sets.
+func newEvaluator(t testing.TB, options Options, sources ...string) *Evaluator {
+	t.Helper()
+	files := policies.Files{}
+	for i, source := range sources {
+		extension := ".rego"
+		if strings.HasPrefix(source, "{") {
+			extension = ".yaml"
+		}
+		files[fmt.Sprint(i, extension)] = []byte(source)
+	}
+	if len(sources) > 0 && strings.HasPrefix(sources[0], "builtin:") {
+		dir := t.TempDir()
+		delete(files, "0.rego")
+		files["empty.rego"] = []byte("package empty")
+		for name, content := range files {
+			must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+		}
+		loader, err := policies.Load(t.Context(), policies.Options{Sources: append(strings.Fields(sources[0]), dir)})
+		must(t, err)
+		options.Policies = loader.Current
+	} else {
+		bundle, err := policies.ParseBundle(".", files)
+		must(t, err)
+		set, err := policies.Compile(policies.Limits{}, bundle)
+		must(t, err)
+		options.Policies = Fixed(set)
+	}
+	if options.Now == nil {
+		options.Now = func() time.Time { return testTime }
+	}
+	e, err := New(options)
+	must(t, err)
+	return e
+}
+
+func objects(t testing.TB, text string) []fields {
+	t.Helper()
+	docs, err := document.Parse("test.yaml", []byte(text))
+	must(t, err)
+	parsed := make([]fields, len(docs))
+	for i, doc := range docs {
+		parsed[i] = doc.Object().Object
+	}
+	return parsed
+}
+
+func object(t testing.TB, text string) fields { return objects(t, text)[0] }
+
+func pod(t testing.TB, metadata, spec string) fields {
+	return object(t, `{apiVersion: v1, kind: Pod, metadata: {`+metadata+`}, spec: {`+spec+`}}`)
+}
+
+func encode(t testing.TB, value any) []byte {
+	t.Helper()
+	data, err := json.Marshal(value)
+	must(t, err)
+	return data
+}
+
+func decode(t testing.TB, data []byte) (value fields) {
+	t.Helper()
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	must(t, decoder.Decode(&value))
+	return value
+}
+
+// reviewOf wraps objects as the apiserver does, in the namespace shop. Further members go into the request.
+func reviewOf(t testing.TB, operation string, object, old fields, members ...any) []byte {
+	u := unstructured.Unstructured{Object: object}
+	if object == nil {
+		u.Object = old
+	}
+	gvk := u.GroupVersionKind()
+	request := fields{
+		"uid": "1", "operation": operation, "namespace": "shop", "name": u.GetName(), "object": object, "oldObject": old,
+		"kind":     fields{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind},
+		"resource": fields{"group": gvk.Group, "version": gvk.Version, "resource": match.Plural(gvk.Kind)},
+	}
+	for i := 0; i < len(members); i += 2 {
+		request[members[i].(string)] = members[i+1]
+	}
+	return encode(t, fields{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+}
+
+func create(t testing.TB, object fields, members ...any) []byte {
+	return reviewOf(t, match.Create, object, nil, members...)
+}
+
+func answer(t testing.TB, e *Evaluator, phase Phase, body []byte) *admissionv1.AdmissionResponse {
+	t.Helper()
+	data, err := e.Answer(t.Context(), phase, body)
+	must(t, err)
+	var review admissionv1.AdmissionReview
+	must(t, json.Unmarshal(data, &review))
+	return review.Response
+}
+
+// verdict puts a whole response on one line.
+func verdict(t testing.TB, e *Evaluator, phase Phase, body []byte) string {
+	t.Helper()
+	response := answer(t, e, phase, body)
+	parts := []string{"allowed"}
+	if !response.Allowed {
+		parts[0] = fmt.Sprint(response.Result.Code, " ", strings.ReplaceAll(response.Result.Message, "\n", " | "))
+	}
+	for _, warning := range response.Warnings {
+		parts = append(parts, "warning "+warning)
+	}
+	if audit, ok := response.AuditAnnotations["audit"]; ok {
+		parts = append(parts, "audit "+audit)
+	}
+	if response.Patch != nil || response.PatchType != nil {
+		parts = append(parts, string(response.Patch))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// applied uses the apiserver's library, which has no part in making the patch.
+func applied(t testing.TB, object fields, patch []byte) fields {
+	t.Helper()
+	data := encode(t, object)
+	if patch != nil {
+		decoded, err := jsonpatch.DecodePatch(patch)
+		must(t, err)
+		data, err = decoded.Apply(data)
+		must(t, err)
+	}
+	return decode(t, data)
+}
+
+func step(name string, phase Phase, onError policies.OnError, run func(*Request) (Result, error)) Step {
+	return Step{Binding{Name: name, Phase: phase, OnError: onError}, func(_ context.Context, r *Request) (Result, error) { return run(r) }}
+}
+
+func labelling(key string) string {
+	return `patch contains {"op": "add", "path": ["metadata", "labels", "` + key + `"], "value": "x"}`
+}
