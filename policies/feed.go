@@ -13,6 +13,8 @@ import (
 
 const (
 	downloadTimeout = 30 * time.Second
+	settleTime      = 50 * time.Millisecond
+	maxRereads      = 10
 	// A cached archive is only trusted to be current for one refresh interval. After that its tag still saves a download.
 	cachedArchiveLife   = 24 * time.Hour
 	cachedArchiveFormat = 1
@@ -30,13 +32,17 @@ type feed struct {
 	err     error
 	// downloaded is latest's archive, until it has been shared.
 	downloaded []byte
+	// settled and readTook are the digest and the duration of the last local read.
+	settled  [sha256.Size]byte
+	readTook time.Duration
 }
 
 func (f *feed) interval() time.Duration {
 	if f.remote != nil {
 		return f.options.Refresh
 	}
-	return min(f.options.Refresh, localRefresh)
+	// A source so large that reading it is real work is read less often.
+	return min(f.options.Refresh, max(localRefresh, 20*f.readTook))
 }
 
 func (f *feed) due(now time.Time) bool {
@@ -50,10 +56,33 @@ func (f *feed) poll(ctx context.Context) {
 		f.err = f.pollRemote(ctx)
 		return
 	}
-	files, err := f.local()
+	files, err := f.readSettled()
 	if f.err = f.named(fault.Invalid, err); err == nil {
 		f.err = f.accept(ctx, files)
 	}
+}
+
+// readSettled reads changed files until they stop changing. Caught in the middle of
+// a save, a file of constraints is empty, which is valid and enforces nothing.
+func (f *feed) readSettled() (Files, error) {
+	started := time.Now()
+	files, err := f.local()
+	if f.readTook = time.Since(started); err != nil || f.latest == nil {
+		f.settled = files.digest()
+		return files, err
+	}
+	for range maxRereads {
+		digest := files.digest()
+		if digest == f.settled {
+			return files, nil
+		}
+		f.settled = digest
+		time.Sleep(settleTime)
+		if files, err = f.local(); err != nil {
+			return nil, err
+		}
+	}
+	return nil, errors.New("its files keep changing")
 }
 
 func (f *feed) pollRemote(ctx context.Context) error {

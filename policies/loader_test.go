@@ -176,6 +176,19 @@ func TestABrokenSourceLeavesItsLastGoodBundleServing(t *testing.T) {
 	}
 }
 
+func TestAFileInTheMiddleOfASaveIsNotServed(t *testing.T) {
+	reads := []string{denying("p", "one"), "package p", denying("p", "two"), denying("p", "two")}
+	f := &feed{options: &Options{Now: time.Now}, source: source{name: ".", local: func() (Files, error) {
+		defer func() { reads = reads[1:] }()
+		return Files{"p.rego": []byte(reads[0])}, nil
+	}}}
+	for _, want := range []string{"one", "two"} {
+		if f.poll(t.Context()); f.err != nil || string(f.latest.modules[0].Raw) != denying("p", want) {
+			t.Errorf("accepted %q, %v; want %s", f.latest.modules[0].Raw, f.err, want)
+		}
+	}
+}
+
 // A bundleService is a stand-in for any HTTP server with ETags.
 type bundleService struct {
 	*httptest.Server
