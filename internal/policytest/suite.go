@@ -127,17 +127,17 @@ func (a assertion) check(messages []string) error {
 
 // compare also takes true and false, which is what a YAML 1.1 tool makes of a bare yes and no.
 func (a assertion) compare(got int) (want string, met bool, err error) {
-	switch text := string(a.Violations); text {
-	case "", "null", `"yes"`, "true":
+	switch text := strings.Trim(string(a.Violations), `"`); text {
+	case "", "null", "yes", "true":
 		return "at least 1 violation", got > 0, nil
-	case `"no"`, "false":
+	case "no", "false":
 		return "no violations", got == 0, nil
 	case "1":
 		return "1 violation", got == 1, nil
 	default:
 		count, err := strconv.Atoi(text)
 		if err != nil || count < 0 {
-			return "", false, fmt.Errorf("violations: %s is not yes, no or a count", text)
+			return "", false, fmt.Errorf("violations: %q is not yes, no or a count", text)
 		}
 		return text + " violations", got == count, nil
 	}

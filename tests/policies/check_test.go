@@ -140,10 +140,14 @@ func TestCheckRefusesBadInput(t *testing.T) {
 	p := harness.New(t)
 	p.WriteFile(t, "pod.yaml", plainPod)
 	p.WriteFile(t, "broken.yaml", "apiVersion: v1\nkind: Pod\nmetadata: [\n")
+	p.WriteFile(t, "case.yaml", "apiVersion: v1\nkind: pod\n")
+	p.WriteFile(t, "dot.yaml", "apiVersion: v1\nkind: Pod.\n")
 	p.WriteFile(t, "empty/README.md", "")
 	p.WriteFile(t, "bad.rego", "package bad\n\ndeny contains x\n")
 	for want, arguments := range map[string][]string{
 		"-f PATH":             {},
+		"did you mean Pod?":   {"-f", "case.yaml"},
+		"dot.yaml:2:":         {"-f", "dot.yaml"},
 		"missing.yaml":        {"-f", "missing.yaml"},
 		"broken.yaml:":        {"-f", "broken.yaml"},
 		"no objects in empty": {"-f", "empty"},

@@ -6,11 +6,13 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/match"
 	"postern.dev/postern/internal/report"
 	"postern.dev/postern/internal/source"
 	"postern.dev/postern/plan"
@@ -128,15 +130,34 @@ func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlag
 		variables.Values[key] = value
 	}
 	objects, err := source.Read(ctx, paths, c.Stdin, source.Options{Exclude: flags.exclude, Variables: variables})
-	if err != nil || len(flags.variables) == 0 {
-		return objects, err
+	if err != nil {
+		return nil, err
 	}
 	for i, object := range objects {
+		if err := checkKind(object); err != nil {
+			return nil, err
+		}
+		if len(flags.variables) == 0 {
+			continue
+		}
 		if objects[i].Content, err = variables.Expand(object.Content); err != nil {
 			return nil, fault.Invalid.Errorf("%s: %w", object.Origin, err)
 		}
 	}
 	return objects, nil
+}
+
+// checkKind refuses a kind that no cluster could serve. No policy would match it, so it would pass.
+func checkKind(object plan.Object) error {
+	kind := (&unstructured.Unstructured{Object: object.Content}).GroupVersionKind()
+	known, found := match.BuiltinResource(match.Plural(kind.Kind))
+	switch {
+	case found && known.Group == kind.Group && known.Kind != kind.Kind:
+		return fault.Invalid.Errorf("%s: %q is not a kind; did you mean %s?", object.Origin.At("kind"), kind.Kind, known.Kind)
+	case len(validation.IsDNS1035Label(strings.ToLower(kind.Kind))) > 0:
+		return fault.Invalid.Errorf("%s: apiVersion %q and kind %q name no kind", object.Origin.At("kind"), object.Content["apiVersion"], object.Content["kind"])
+	}
+	return nil
 }
 
 func contents(objects []plan.Object) []map[string]any {

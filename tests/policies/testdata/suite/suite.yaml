@@ -17,7 +17,7 @@ tests:
         assertions: [violations: no]
       - name: delete
         object: objects/delete.yaml
-        assertions: [{message: deleted, violations: 1}, {message: missing, violations: 0}]
+        assertions: [{message: deleted, violations: "1"}, {message: missing, violations: 0}]
       - name: later
         skip: true
   - name: warn
