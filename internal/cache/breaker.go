@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -25,7 +23,7 @@ var errBypassed = errors.New("not sent, since Redis stopped answering")
 // breaker keeps a silent Redis from slowing anyone twice. After one timeout,
 // calls fail at once, and only a background probe waits for Redis.
 type breaker struct {
-	client redis.UniversalClient
+	server server
 	log    *slog.Logger
 	closed <-chan struct{}
 	close  context.CancelFunc
@@ -35,9 +33,9 @@ type breaker struct {
 	probing     bool
 }
 
-func newBreaker(client redis.UniversalClient, log *slog.Logger) *breaker {
+func newBreaker(server server, log *slog.Logger) *breaker {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &breaker{client: client, log: log, closed: ctx.Done(), close: cancel}
+	return &breaker{server: server, log: log, closed: ctx.Done(), close: cancel}
 }
 
 // call runs op, which works on key, unless Redis is known to be down.
@@ -46,11 +44,9 @@ func (b *breaker) call(ctx context.Context, key string, op func(context.Context)
 		return errBypassed
 	}
 	err := bounded(ctx, op)
-	var reply redis.Error
 	switch {
-	case err == nil, errors.Is(err, redis.Nil), ctx.Err() != nil:
-	case errors.As(err, &reply) && !redis.IsAuthError(err) && !redis.IsClusterDownError(err) && !redis.IsLoadingError(err):
-		// Redis is up and refuses this command, as when it is out of memory.
+	case err == nil, ctx.Err() != nil:
+	case isRefusal(err):
 		b.log.DebugContext(ctx, "Redis refused a command", "error", err)
 	default:
 		b.trip(key, err)
@@ -76,8 +72,7 @@ func (b *breaker) trip(key string, cause error) {
 	}
 }
 
-// probe asks about the key that failed: in a Cluster, a PING could reach a
-// healthy shard.
+// probe asks about the key that failed until Redis answers.
 func (b *breaker) probe(key string) {
 	for {
 		select {
@@ -85,12 +80,7 @@ func (b *breaker) probe(key string) {
 			return
 		case <-time.After(probeInterval):
 		}
-		err := bounded(context.Background(), func(ctx context.Context) error {
-			if cluster, ok := b.client.(*redis.ClusterClient); ok {
-				cluster.ReloadState(ctx)
-			}
-			return b.client.Exists(ctx, key).Err()
-		})
+		err := bounded(context.Background(), func(ctx context.Context) error { return b.server.reach(ctx, key) })
 		if err == nil {
 			break
 		}

@@ -8,7 +8,6 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -17,17 +16,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 )
 
 // keyFormat is part of every key, so that releases which encode entries
 // differently never read or overwrite each other's.
 const keyFormat = "v1"
-
-// go-redis prints to standard error through one process-wide logger. The
-// breaker reports the same events through slog, once per outage.
-var silenceClientLog = sync.OnceFunc(logging.Disable)
 
 // Options says where Redis is and whose entries it holds.
 type Options struct {
@@ -46,7 +39,7 @@ type Options struct {
 // A key begins with its area and a colon, as in "status:shop-12". The area
 // labels the metrics, so it must come from a small, fixed set.
 type Cache struct {
-	client  redis.UniversalClient
+	server  server
 	prefix  string
 	now     func() time.Time
 	breaker *breaker
@@ -73,14 +66,13 @@ func Open(opts Options) (*Cache, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	silenceClientLog()
-	client := redis.NewUniversalClient(target)
+	server := newServer(target)
 	metrics := promauto.With(opts.Metrics)
 	return &Cache{
-		client:  client,
+		server:  server,
 		prefix:  "postern:" + keyFormat + ":" + opts.Module + ":",
 		now:     opts.Now,
-		breaker: newBreaker(client, opts.Log),
+		breaker: newBreaker(server, opts.Log),
 		reads: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "postern_cache_reads_total",
 			Help: "Reads from Redis by area and result: hit, miss or error.",
@@ -98,7 +90,7 @@ func (c *Cache) Close() error {
 		return nil
 	}
 	c.breaker.close()
-	return c.client.Close()
+	return c.server.close()
 }
 
 // Ping reports whether Redis answers, however it did on earlier calls.
@@ -106,7 +98,7 @@ func (c *Cache) Ping(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	if err := bounded(ctx, func(ctx context.Context) error { return c.client.Ping(ctx).Err() }); err != nil {
+	if err := bounded(ctx, c.server.ping); err != nil {
 		return fmt.Errorf("ping Redis: %w", err)
 	}
 	return nil
@@ -126,7 +118,7 @@ func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Dura
 	}
 	encoded := encode(Entry{Value: value, AsOf: c.now()}, ttl)
 	c.write(ctx, key, func(ctx context.Context) error {
-		return c.client.Set(ctx, c.prefix+key, encoded, ttl).Err()
+		return c.server.set(ctx, c.prefix+key, encoded, ttl)
 	})
 }
 
@@ -136,7 +128,7 @@ func (c *Cache) Delete(ctx context.Context, key string) {
 		return
 	}
 	c.write(ctx, key, func(ctx context.Context) error {
-		return c.client.Del(ctx, c.prefix+key).Err()
+		return c.server.delete(ctx, c.prefix+key)
 	})
 }
 
@@ -148,7 +140,7 @@ func (c *Cache) Lookup(ctx context.Context, key string) (Entry, bool) {
 	}
 	var encoded []byte
 	err := c.breaker.call(ctx, c.prefix+key, func(ctx context.Context) (err error) {
-		encoded, err = c.client.Get(ctx, c.prefix+key).Bytes()
+		encoded, err = c.server.get(ctx, c.prefix+key)
 		return err
 	})
 	result := "miss"
@@ -157,7 +149,7 @@ func (c *Cache) Lookup(ctx context.Context, key string) (Entry, bool) {
 			c.reads.WithLabelValues(area(key), "hit").Inc()
 			return entry, true
 		}
-	} else if !errors.Is(err, redis.Nil) {
+	} else {
 		result = "error"
 	}
 	c.reads.WithLabelValues(area(key), result).Inc()
@@ -173,7 +165,7 @@ func (c *Cache) Put(ctx context.Context, key string, entry Entry, maxAge time.Du
 	// Redis keeps the key for all of maxAge from now, not from AsOf. It thus
 	// outlasts, and keeps out, every earlier version that is still young enough.
 	c.write(ctx, key, func(ctx context.Context) error {
-		return putIfLater.Run(ctx, c.client, []string{c.prefix + key}, encoded, orderLength, maxAge.Milliseconds()).Err()
+		return c.server.putIfLater(ctx, c.prefix+key, encoded, maxAge)
 	})
 }
 

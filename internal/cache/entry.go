@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strconv"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // Entry is a copy of one version of something.
@@ -30,14 +28,6 @@ const (
 	orderLength   = versionLength + 1 + timeLength
 	headerLength  = orderLength + timeLength
 )
-
-var putIfLater = redis.NewScript(`
-local entry, length, ttl = ARGV[1], tonumber(ARGV[2]), ARGV[3]
-if redis.call('GETRANGE', KEYS[1], 0, length - 1) < string.sub(entry, 1, length) then
-	redis.call('SET', KEYS[1], entry, 'PX', ttl)
-end
-return 0
-`)
 
 func encode(entry Entry, maxAge time.Duration) []byte {
 	deleted := 0
