@@ -35,7 +35,7 @@ func (c *cli) tickCommand() *cobra.Command {
 			}
 			return report.Err()
 		},
-	}, "cluster", "client", "environment")
+	}, "cluster", "client", "environment", "forge", "policy")
 }
 
 func writeTick(w io.Writer, report tick.Report) error {
