@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -48,9 +49,20 @@ func (d *Design) Render(lookup Lookup) ([]Manifest, error) {
 		if err != nil {
 			return nil, err
 		}
-		manifests = append(manifests, onlyIf(len(manifest.Objects) > 0, manifest)...)
+		manifests = append(manifests, splitConfinement(manifest)...)
 	}
-	return manifests, nil
+	return slices.DeleteFunc(manifests, func(m Manifest) bool { return len(m.Objects) == 0 }), nil
+}
+
+// splitConfinement gives the provisioner's bindings a file after their policy's, for tools that sort each file by kind.
+func splitConfinement(m Manifest) []Manifest {
+	last := slices.IndexFunc(m.Objects, func(object *unstructured.Unstructured) bool {
+		return object.GetKind() == "ValidatingAdmissionPolicyBinding"
+	})
+	if last < 0 {
+		return []Manifest{m}
+	}
+	return []Manifest{{File: m.File, Objects: m.Objects[:last+1]}, {File: "35-provisioner-bindings.yaml", Objects: m.Objects[last+1:]}}
 }
 
 // YAML gives plain manifests, numbered in the order in which kubectl is to apply them.

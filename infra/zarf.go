@@ -46,7 +46,9 @@ func (d *Design) ZarfOfManifests(lookup Lookup) (Files, error) {
 		_, title, _ := strings.Cut(strings.TrimSuffix(name, ".yaml"), "-")
 		releases = append(releases, zarfRelease{Name: title, Namespace: d.derived.Namespace, Files: []string{path.Join(manifestsFolder, name)}})
 	}
-	return d.zarf(zarfComponent{Manifests: releases}, files.under(manifestsFolder))
+	// Zarf takes namespaces out of a release, which would leave the first one empty.
+	releases[1].Files = append(releases[0].Files, releases[1].Files...)
+	return d.zarf(zarfComponent{Manifests: releases[1:]}, files.under(manifestsFolder))
 }
 
 // ZarfOfChart gives a Zarf package of the Helm chart, which makes its secrets when it is deployed.

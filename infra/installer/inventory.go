@@ -1,8 +1,10 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -54,18 +56,20 @@ func isWebhook(t apply.Type) bool { return apply.StageOf(t) == apply.Webhooks }
 
 // inventory finds what is installed by its labels, so that it depends on neither the configuration nor the version.
 func (in Installer) inventory(ctx context.Context, types ...apply.Type) ([]*unstructured.Unstructured, error) {
-	var installed []*unstructured.Unstructured
-	for _, t := range types {
-		found, err := in.list(ctx, t, labels.Set(infra.Labels(in.Module)).String())
-		if err != nil {
-			return nil, err
+	lists, failures := make([][]*unstructured.Unstructured, len(types)), make([]error, len(types))
+	_ = apply.Each(types, func(i int, t apply.Type) error {
+		lists[i], failures[i] = in.list(ctx, t, labels.Set(infra.Labels(in.Module)).String())
+		return nil
+	})
+	if err := cmp.Or(failures...); err != nil { // one cause tends to fail them all
+		return nil, err
+	}
+	installed := slices.Concat(lists...)
+	for _, object := range installed {
+		ref := apply.RefOf(object)
+		if release := object.GetAnnotations()[helmRelease]; release != "" && ref.Type != definitionType { // Helm leaves those behind
+			return nil, fault.Conflict.Errorf("%s belongs to the Helm release %s; use Helm for this install", ref, release)
 		}
-		for _, object := range found {
-			if release := object.GetAnnotations()[helmRelease]; release != "" && t != definitionType {
-				return nil, fault.Conflict.Errorf("%s belongs to the Helm release %s; use Helm for this install", apply.RefOf(object), release)
-			}
-		}
-		installed = append(installed, found...)
 	}
 	return installed, nil
 }

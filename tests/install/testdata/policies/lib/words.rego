@@ -1,0 +1,4 @@
+package lib.words
+
+# Helm deletes "<no value>" from what it renders.
+taken := "is taken"

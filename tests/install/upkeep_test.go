@@ -1,0 +1,181 @@
+package install_test
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
+	"postern.dev/postern/infra"
+	"postern.dev/postern/infra/artifact"
+	"postern.dev/postern/internal/certificate"
+	"postern.dev/postern/internal/registration"
+	"postern.dev/postern/internal/sandbox/loopback"
+	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/kubeclient"
+)
+
+// admitContinually sends pods through the apiserver until stop is called, and fails the test if any is not admitted.
+func (s site) admitContinually(t *testing.T, namespace string) (stop func()) {
+	var (
+		group    sync.WaitGroup
+		stopped  atomic.Bool
+		admitted atomic.Int64
+	)
+	for range 4 {
+		group.Go(func() {
+			for first := true; first || !stopped.Load(); first = false {
+				if _, err := s.tryPod(t.Context(), namespace, false); err != nil {
+					t.Errorf("after %d admissions: %v", admitted.Load(), err)
+					return
+				}
+				admitted.Add(1)
+				time.Sleep(40 * time.Millisecond) // leaves the machine to the other tests
+			}
+		})
+	}
+	stop = sync.OnceFunc(func() {
+		stopped.Store(true)
+		group.Wait()
+		t.Logf("%d admissions", admitted.Load())
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+func (s site) bundle(t *testing.T) []byte {
+	return get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, registration.Validating, "", s.name).Webhooks[0].ClientConfig.CABundle
+}
+
+// handshake connects anew, as an apiserver that has just read the bundle would, and gives the chain.
+func (s site) handshake(t *testing.T, p pod) []*x509.Certificate {
+	t.Helper()
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(s.bundle(t))
+	connection, err := tls.Dial("tcp", loopback.Address(p.port), &tls.Config{RootCAs: roots, ServerName: infra.ServiceHost(s.Module)})
+	check(t, err)
+	defer func() { _ = connection.Close() }()
+	return connection.ConnectionState().VerifiedChains[0]
+}
+
+func TestRotatingTheAuthorityUnderLoadFailsNoAdmission(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "policies: [builtin:baseline, builtin:harden]\nfunctions: [mutate, validate]\nupkeep: {overlap: 5s, leafLifetime: 24s}")
+	s.applyManifests(t)
+	replicas, first := s.startAdmission(t, 2), s.bundle(t)
+	stop := s.admitContinually(t, s.judgedNamespace(t))
+	original := s.handshake(t, replicas[0])[1]
+
+	// An authority that nears its end is replaced. This one was made for ten years, so another takes its place first.
+	ageing, err := certificate.NewAuthority("ageing", time.Now().Add(-20*time.Hour), 24*time.Hour)
+	check(t, err)
+	patch := fmt.Sprintf(`{"stringData": {"tls.crt": %q, "tls.key": %q}}`, ageing.CertPEM, ageing.KeyPEM)
+	check(t, patching(kubeclient.Secrets, s.system, infra.AuthoritySecret(s.Module), patch)(t.Context(), s.Cluster.Client))
+
+	sandboxtest.Eventually(t, func() error {
+		var waiting error
+		for _, replica := range replicas {
+			if signer := s.handshake(t, replica)[1]; signer.Equal(original) || signer.Subject.CommonName == "ageing" {
+				waiting = errors.New("a replica still signs with an old authority")
+			}
+		}
+		if bundle := s.bundle(t); bytes.Contains(bundle, first) || bytes.Count(bundle, []byte("BEGIN")) != 1 {
+			waiting = errors.New("an old authority is still trusted")
+		}
+		return waiting
+	})
+	s.handshake(t, s.startPod(t, s.name))
+	stop()
+}
+
+func TestTheUsersCertificateIsReloadedAndNeverWritten(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	var pairs [2]loopback.Certificate
+	for i := range pairs {
+		var err error
+		pairs[i], err = loopback.WriteCertificate(t.TempDir(), fmt.Sprint("pair", i), infra.ServiceHost(s.Module))
+		check(t, err)
+	}
+	bundle := string(pairs[0].PEM) + string(pairs[1].PEM)
+	s.configure(t, fmt.Sprintf("functions: [validate]\ninstall:\n  certificate: {source: secret, secret: mine, caBundle: %q}", bundle))
+	s.applyManifests(t)
+	check(t, create(t.Context(), s.Cluster.Client, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: mine, namespace: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
+		s.system, pairs[0].PEM, readFile(t, pairs[0].KeyFile))))
+	replica := s.startAdmission(t, 1)[0]
+	stop := s.admitContinually(t, s.judgedNamespace(t))
+
+	check(t, os.Rename(pairs[1].CertFile, filepath.Join(replica.volume, "tls", "tls.crt")))
+	sandboxtest.Eventually(t, func() error {
+		if shown := s.handshake(t, replica)[0].Subject.CommonName; shown != "pair0" {
+			t.Fatalf("half of a renewal is in use: %s", shown)
+		}
+		return refusal(errors.New(replica.Output()), "keeping the last good certificate")
+	})
+	check(t, os.Rename(pairs[1].KeyFile, filepath.Join(replica.volume, "tls", "tls.key")))
+	sandboxtest.Eventually(t, func() error { return refusal(errors.New(s.handshake(t, replica)[0].Subject.CommonName), "pair1") })
+	stop()
+
+	account := s.Cluster.As(t, s.Cluster.Token(t, s.system, s.name)).Client.DryRun()
+	check(t, refusal(patching(registration.Validating, "", s.name, "{}")(t.Context(), account), byRBAC))
+	check(t, refusal(getting(kubeclient.Secrets, s.system, "mine")(t.Context(), account), byRBAC))
+}
+
+// bundleService serves one policy that denies every object of a kind, and returns a way to change that kind.
+func bundleService(t *testing.T) (url string, publish func(kinds string)) {
+	var archive atomic.Pointer[[]byte]
+	publish = func(kinds string) {
+		policy := "# METADATA\n# custom: {match: {groups: [''], kinds: [" + kinds + "]}}\npackage closed\ndeny contains \"closed\" if true"
+		packed, err := artifact.Archive(artifact.File{Name: "closed.rego", Mode: artifact.Plain, Content: []byte(policy)})
+		check(t, err)
+		archive.Store(&packed)
+	}
+	publish("Pod")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(*archive.Load()) }))
+	t.Cleanup(server.Close)
+	return server.URL + "/bundle.tar.gz", publish
+}
+
+func TestAReloadedBundleThatNeedsOtherRules(t *testing.T) {
+	t.Parallel()
+	start := func(t *testing.T, updateRules string) (replica pod, tryConfigMap func() error) {
+		t.Parallel()
+		url, publish := bundleService(t)
+		s := newSite(t, "functions: [validate]\npolicy: {refresh: 1s}\npolicies: ['"+url+"']")
+		s.Postern = s.With("POSTERN_WEBHOOK_UPDATE_RULES", updateRules)
+		s.applyManifests(t)
+		replica = s.startAdmission(t, 1)[0]
+		configMap := "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: " + s.judgedNamespace(t) + "}}"
+		tryConfigMap = func() error { return create(t.Context(), s.Cluster.Client.DryRun(), configMap) }
+		check(t, tryConfigMap())
+		publish("Pod, ConfigMap")
+		return replica, tryConfigMap
+	}
+	t.Run("adds them", func(t *testing.T) {
+		replica, tryConfigMap := start(t, "true")
+		sandboxtest.Eventually(t, func() error { return refusal(tryConfigMap(), "closed") })
+		check(t, replica.health(t, "ok"))
+	})
+	t.Run("or says so", func(t *testing.T) {
+		replica, tryConfigMap := start(t, "false")
+		sandboxtest.Eventually(t, func() error {
+			return refusal(replica.health(t, "ok"), "the ValidatingWebhookConfiguration lacks ([CREATE UPDATE] configmaps")
+		})
+		replica.Call(t, http.MethodGet, "/metrics", nil).Expect(t, http.StatusOK, "postern_webhook_rules_behind 1")
+		if check(t, tryConfigMap()); !strings.Contains(replica.Output(), "install again") {
+			t.Error("the log does not say so")
+		}
+	})
+}
