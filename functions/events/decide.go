@@ -132,6 +132,9 @@ func (v *visit) deploy(ctx context.Context, recipe recipe, p preview) (preview, 
 		p.Warnings = findingLines(e.Findings)
 		return p.seeing(e), nil
 	}
+	if ctx.Err() != nil { // a chart or a policy that was cut short says nothing of the commit
+		return p, err
+	}
 	p, trouble := p.turnedDown(err)
 	if trouble {
 		return p, err

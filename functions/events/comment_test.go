@@ -1,0 +1,99 @@
+package events
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+const (
+	older  = "1111111aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
+	newest = "2222222bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
+)
+
+func TestTheCommentHasASectionForEachPreview(t *testing.T) {
+	expiry := time.Date(2027, 1, 2, 13, 4, 0, 0, time.FixedZone("", 3600))
+	got := commentOn(map[string]preview{
+		"docs": {State: skipped},
+		"shop": {
+			Commit: newest, State: ready, Warnings: linesOf("Deployment/web: [team] name a team"),
+			Live: live{ID: "shop-12-5f3a9c", Commit: newest, URL: "https://pr-12.example.com", ExpiresAt: expiry},
+		},
+		"admin": {Commit: newest, State: refused, Reasons: linesOf("a.yaml:3: no kind"), Live: live{ID: "shop-12-0b77e1", Commit: older}},
+	})
+	want := strings.ReplaceAll(`### ❌ Preview 'admin' was refused
+
+Nothing of '2222222' was deployed:
+
+- 'a.yaml:3: no kind'
+
+An earlier commit is still deployed:
+
+Commit '1111111' · environment 'shop-12-0b77e1'
+
+### ✅ Preview 'shop' is ready
+
+**<https://pr-12.example.com>**
+
+Commit '2222222' · environment 'shop-12-5f3a9c' · expires 2 Jan 2027, 12:04 UTC
+
+The policies warn:
+
+- 'Deployment/web: [team] name a team'
+`, "'", "`")
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheCommentAlwaysFits(t *testing.T) {
+	var findings []string
+	for range 1000 {
+		findings = append(findings, strings.Repeat("語", 5000))
+	}
+	failure := preview{Commit: newest, State: refused, Reasons: linesOf(findings...)}
+	for count, want := range map[int]string{1: "- 985 more", 8: "- 997 more", 100: "- 1000 more", 1000: "too many previews"} {
+		previews := map[string]preview{}
+		for i := range count {
+			previews[fmt.Sprint(i)] = failure
+		}
+		if got := commentOn(previews); len(got) > maxCommentBytes || !strings.Contains(got, want) {
+			t.Errorf("%d previews: want %q within the limit, got %d bytes", count, want, len(got))
+		}
+	}
+}
+
+func TestWebAddress(t *testing.T) {
+	for given, want := range map[string]string{
+		"https://pr-1.example.com:8443/a?b=c": "https://pr-1.example.com:8443/a?b=c",
+		"http://example.com/?q=> @all <b>":    "http://example.com/?q=%3E%20@all%20%3Cb%3E",
+		"https://example.com@other.example":   "",
+		"javascript:alert(1)":                 "",
+		"https://example.com/\n/merge":        "",
+		"example.com":                         "",
+	} {
+		if got := webAddress(given); got != want {
+			t.Errorf("%q: want %q, got %q", given, want, got)
+		}
+	}
+}
+
+// A code span ends at the first run of backticks as long as the one that opened it.
+func FuzzCodeStaysInItsSpan(f *testing.F) {
+	for _, seed := range []string{"", "plain", "`", "a `` @everyone ``` b`", "x\n\n/merge\r/close", "<!-- \u202e\u2028 -->", "\xff", strings.Repeat("`", 999)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		span := code(text)
+		fence := span[:len(span)-len(strings.TrimLeft(span, "`"))]
+		inside, closed := strings.CutSuffix(span[len(fence):], fence)
+		hidden := strings.ContainsFunc(inside, func(r rune) bool { return !unicode.IsGraphic(r) })
+		if fence == "" || !closed || inside == "" || strings.Contains(inside, fence) || strings.HasSuffix(inside, "`") || hidden {
+			t.Errorf("%q gave %q", text, span)
+		}
+	})
+}

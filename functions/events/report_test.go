@@ -1,0 +1,48 @@
+package events
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestReasonsThatKeepMovingCostFewEdits(t *testing.T) {
+	start := time.Unix(1_800_000_000, 0)
+	now := start
+	v := &visit{Driver: &Driver{options: Options{Now: func() time.Time { return now }}}}
+	edits := func(s state, reason string) bool {
+		v.Previews = map[string]preview{"shop": {Commit: newest, State: s, Reasons: linesOf(reason)}}
+		_, next, stale := v.staleComment()
+		if stale {
+			v.Posted.Comment = next
+		}
+		return stale
+	}
+	var minutes []float64
+	for ; now.Sub(start) < time.Hour; now = now.Add(15 * time.Second) {
+		if edits(failed, fmt.Sprint("restarted at ", now)) {
+			minutes = append(minutes, now.Sub(start).Minutes())
+		}
+	}
+	if want := []float64{0, 1, 2, 4, 8, 16, 32}; !slices.Equal(minutes, want) {
+		t.Errorf("want edits at %v minutes, got %v", want, minutes)
+	}
+	if !edits(ready, "") || edits(ready, "") {
+		t.Error("a new state must be posted at once, and only once")
+	}
+}
+
+func TestRetriesSlowDownToALimit(t *testing.T) {
+	now := time.Unix(1_800_000_000, 0)
+	var r retry
+	var waits []time.Duration
+	for range 100 {
+		r = r.later(now, errors.New("down"))
+		waits = append(waits, r.NotBefore.Sub(now))
+	}
+	if waits[0] != 2*time.Second || waits[3] != 16*time.Second || waits[99] != 5*time.Minute || !slices.IsSorted(waits) {
+		t.Errorf("got %v", waits)
+	}
+}
