@@ -1,0 +1,86 @@
+package forges_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/forge/forgetest"
+	"postern.dev/postern/internal/sandbox/node"
+)
+
+func TestTheCommentGivesTheCause(t *testing.T) {
+	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
+		s := newScene(t, f, echo, notSweeping, recipes{"shop": {}})
+		pull := s.open(1, web("one", goodContainer+", securityContext: {privileged: true}"), forgetest.PullState{})
+		s.deliver(pull.Event("opened"))
+		s.until(s.heeded, says(pull, "was refused", "deploy/web.yaml:10: Deployment/web: [baseline/privileged]"), s.marked("shop", pull, "fail"))
+		calls := f.Calls("tarball") + f.Calls("archive")
+		s.deliver(pull.Event("opened"))
+		if s.until(s.heeded, s.never("shop", pull)); f.Calls("tarball")+f.Calls("archive") != calls {
+			t.Error("a refused commit was downloaded again")
+		}
+
+		push := func(files forgetest.Files, state string, texts ...string) {
+			t.Helper()
+			pull.Push(files)
+			s.deliver(pull.Event("synchronize"))
+			s.until(says(pull, texts...), s.marked("shop", pull, state))
+		}
+		push(web("two", "image: "+node.InvalidImage.Image()), "fail", "has failed", "- `Deployment/web: ", "InvalidImageName")
+		push(web("three", goodContainer), "success", "is ready", "**<http://pr-1.preview.example.com>**", " · expires ")
+		if history := s.repo.Statuses(pull.Head(), string(s.postern.Module)+"/shop"); history[len(history)-1].URL != "http://pr-1.preview.example.com" {
+			t.Errorf("the status has no link: %+v", history)
+		}
+		push(forgetest.Files{"deploy/a`@everyone.yaml": "kind: [\n/merge"}, "fail", "was refused", "- `` deploy/a`@everyone.yaml:", "An earlier commit is still deployed")
+	})
+}
+
+func TestFeedbackThatFailsHarmsNoEnvironmentAndCatchesUp(t *testing.T) {
+	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
+		s := newScene(t, f, nil, notSweeping, recipes{"shop": {}})
+		gateway := s.postern.Serve(t, "--tick-interval=0", "--log-level=debug")
+		s.api = gateway.Endpoint
+		f.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			return r.Method != http.MethodGet && forgetest.Maintenance(http.StatusInternalServerError)(w, r)
+		})
+		pull := s.open(1, settings("one"), forgetest.PullState{})
+		s.deliver(pull.Event("opened"))
+		s.until(s.heeded, s.is("shop", pull, environment.Ready))
+		s.now(silent(pull))
+		f.Intercept(nil)
+		s.until(says(pull, "is ready"), s.marked("shop", pull, "success"))
+
+		wishes, err := s.stored("wish")
+		everything := fmt.Sprintf("%s %s %v", gateway.Process.Output(), wishes, pull.Comments(forgetest.Postern))
+		if err != nil || !strings.Contains(everything, "500 Internal Server Error") {
+			t.Errorf("the failure was not logged: %v\n%s", err, everything)
+		}
+		for _, secret := range []string{forgetest.Token, forgetest.WebhookSecret, forgetest.DownloadToken} {
+			if strings.Contains(everything, secret) {
+				t.Errorf("%s is in a log, a record or a comment", secret)
+			}
+		}
+	})
+}
+
+// Each CLI call is a new process, as a cold Lambda is, so only the record can remember the limit.
+func TestARateLimitOutlivesTheProcess(t *testing.T) {
+	s := newScene(t, onGitHub(t), nil, notSweeping, recipes{"shop": {}})
+	pull := s.open(1, settings("one"), forgetest.PullState{})
+	s.forge.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method == http.MethodGet {
+			return false
+		}
+		w.Header().Set("Retry-After", "600")
+		w.WriteHeader(http.StatusForbidden)
+		return true
+	})
+	s.postern.Run(t, "tick").Expect(t, 1, "provisioned", "rate limit")
+	s.postern.Run(t, "tick").Expect(t, 0)
+	if s.now(s.serves("shop", pull, "one", pull.Head())); s.forge.Writes() != 1 {
+		t.Errorf("%d writes were tried", s.forge.Writes())
+	}
+}

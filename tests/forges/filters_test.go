@@ -1,0 +1,136 @@
+package forges_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/forge"
+	"postern.dev/postern/internal/forge/forgetest"
+	"postern.dev/postern/internal/forge/trigger"
+)
+
+func TestBlueprintsShareARepoAndAComment(t *testing.T) {
+	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
+		s := newScene(t, f, echo, notSweeping, recipes{
+			"web":     {PullRequests: trigger.Rules{Paths: trigger.Patterns{"web/", "!**/*.md"}, Drafts: true}},
+			"release": {PullRequests: trigger.Rules{BaseBranches: trigger.Patterns{"release/*"}, SkipLabels: []string{"no-preview"}}},
+		})
+		pull := s.open(1, settings("one"), forgetest.PullState{Base: "release/2", Draft: true, Changed: []string{"web/README.md"}})
+		change := func(action string, edit func(*forgetest.PullState), checks ...check) {
+			t.Helper()
+			pull.Change(edit)
+			s.deliver(pull.Event(action))
+			s.until(append([]check{s.heeded}, checks...)...)
+		}
+		change("opened", func(*forgetest.PullState) {}, silent(pull), s.never("web", pull), s.never("release", pull))
+		change("synchronize", func(p *forgetest.PullState) { p.Changed = []string{"web/main.go"} },
+			says(pull, "`web` is ready"), s.never("release", pull))
+		change("ready_for_review", func(p *forgetest.PullState) { p.Draft = false },
+			says(pull, "`web` is ready", "`release` is ready"), s.marked("web", pull, "success"), s.marked("release", pull, "success"))
+		change("edited", func(p *forgetest.PullState) { p.Base = "main" },
+			says(pull, "`web` is ready", "`release` was removed", "the base branch main gets no previews"), s.going("release", pull))
+		// A close tears down whether or not the pull request still passes the filters.
+		change("closed", func(p *forgetest.PullState) { p.State, p.Changed = forgetest.Closed, nil },
+			says(pull, "`web` was removed"), s.going("web", pull), s.noWishes)
+	})
+}
+
+func TestClosingWhatNeverDeployedSucceedsInSilence(t *testing.T) {
+	s := newScene(t, onGitHub(t), lambda, notSweeping, recipes{"shop": {}})
+	pull := s.open(1, settings("one"), forgetest.PullState{State: forgetest.Closed})
+	s.deliver(pull.Event("closed"))
+	s.until(s.noWishes)
+	if s.now(s.never("shop", pull)); s.forge.Writes() > 0 {
+		t.Errorf("%d writes to the forge", s.forge.Writes())
+	}
+}
+
+func TestWaitsForTheNamedCheckOnEachCommit(t *testing.T) {
+	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
+		s := newScene(t, f, echo, notSweeping, recipes{"shop": {PullRequests: trigger.Rules{WaitForCheck: "image"}}})
+		pull := s.open(1, settings("one"), forgetest.PullState{})
+		first := pull.Head()
+		s.deliver(pull.Event("opened"))
+		s.until(s.heeded, says(pull, "once `image` passes"), s.marked("shop", pull, "pending"))
+		s.expectReply(s.repo.Check(first, "lint", forge.Passed), http.StatusOK, "no preview waits")
+		s.deliver(s.repo.Check(first, "image", forge.Failed))
+		s.until(says(pull, "`image` failed"), s.marked("shop", pull, "fail"), s.never("shop", pull))
+		s.deliver(s.repo.Check(first, "image", forge.Passed))
+		s.until(says(pull, "is ready"), s.marked("shop", pull, "success"))
+
+		pull.Push(settings("two"))
+		s.deliver(pull.Event("synchronize"))
+		s.until(s.heeded, says(pull, "once `image` passes", "An earlier commit is still deployed", first[:7]))
+		s.now(s.serves("shop", pull, "one", first))
+
+		pull.Become(forgetest.Closed)
+		s.deliver(pull.Event("closed"))
+		s.until(s.marked("shop", pull, map[forge.Kind]string{forge.GitHub: "success", forge.GitLab: "canceled"}[f.Kind]))
+	})
+}
+
+func TestAForkNeedsApprovalForEachCommitAndGetsNoSecrets(t *testing.T) {
+	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
+		copied := []string{"registry"}
+		s := newScene(t, f, echo, notSweeping, recipes{"shop": {CopySecrets: copied}, "trusting": {CopySecrets: copied, CopySecretsToForks: true}})
+		original := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "registry"}, StringData: map[string]string{"password": "hunter2"}}
+		if _, err := s.secrets(s.postern.Module.SystemNamespace()).Create(t.Context(), original); err != nil {
+			t.Fatal(err)
+		}
+		own, fork := s.open(1, settings("own"), forgetest.PullState{}), s.open(2, settings("one"), forgetest.PullState{Fork: true})
+		first := fork.Head()
+		approval := forge.ApprovalFor(first)
+		s.deliver(own.Event("opened"), fork.Event("opened"), fork.Say(forgetest.Stranger, approval), fork.Say(forgetest.Reader, approval))
+		s.until(s.heeded, says(fork, "needs approval", approval), s.marked("shop", fork, "pending"), says(own, "`shop` is ready"))
+		s.provision(`{"blueprint": "shop", "pr": 2}`).Expect(t, http.StatusConflict, approval)
+		s.now(s.never("shop", fork), s.never("trusting", fork))
+
+		s.deliver(fork.Say(forgetest.Maintainer, approval))
+		s.until(says(fork, "`shop` is ready", "`trusting` is ready"))
+		s.provision(`{"blueprint": "shop", "pr": 2}`).Expect(t, http.StatusOK)
+		if s.hasSecret("shop", fork, "registry") || !s.hasSecret("trusting", fork, "registry") || !s.hasSecret("shop", own, "registry") {
+			t.Error("the Secret must reach the repo's own branch, and a fork only where the blueprint says so")
+		}
+
+		second := fork.Push(settings("two"))
+		s.deliver(fork.Event("synchronize"))
+		s.until(s.heeded, says(fork, forge.ApprovalFor(second)))
+		s.now(s.serves("shop", fork, "one", first))
+	})
+}
+
+func TestAFullBlueprintQueues(t *testing.T) {
+	s := newScene(t, onGitHub(t), echo, notSweeping, recipes{"shop": {MaxEnvironments: 1}})
+	first, second := s.open(1, settings("one"), forgetest.PullState{}), s.open(2, settings("two"), forgetest.PullState{})
+	s.deliver(first.Event("opened"))
+	s.until(says(first, "is ready"))
+	s.deliver(second.Event("opened"))
+	s.until(says(second, "is queued", "maxEnvironments is 1"))
+	first.Become(forgetest.Closed)
+	s.deliver(first.Event("closed"))
+	s.until(says(second, "is ready"))
+}
+
+func TestWhatIsNotForUsIsTurnedAwayUnstored(t *testing.T) {
+	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
+		s := newScene(t, f, echo, notSweeping, recipes{"shop": {}})
+		pull, calls := s.open(1, settings("one"), forgetest.PullState{}), f.Calls("")
+		unsigned := pull.Event("opened")
+		unsigned.Header.Del("X-Hub-Signature-256")
+		unsigned.Header.Set("X-Gitlab-Token", "a-guess")
+		s.expectReply(unsigned, http.StatusUnauthorized, "signature")
+		s.expectReply(f.Sign("pull_request", []byte("{")), http.StatusBadRequest, "the delivery's body")
+		s.expectReply(f.Sign("push", []byte(`{"object_kind": "push", "commits": "`+strings.Repeat("x", 2<<20)+`"}`)), http.StatusOK, "the event push")
+		s.expectReply(f.Repo("acme/other").Open(1, forgetest.PullState{}).Event("opened"), http.StatusOK, "no blueprint")
+		s.expectReply(pull.Say(forgetest.Maintainer, "Nice."), http.StatusOK, "approves no pull request")
+		s.forgeName = "unknown"
+		s.expectReply(pull.Event("opened"), http.StatusNotFound, "no forge of that name")
+		if s.now(s.noWishes); f.Calls("") != calls {
+			t.Errorf("they cost %d calls to the forge", f.Calls("")-calls)
+		}
+	})
+}
