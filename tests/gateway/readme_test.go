@@ -1,0 +1,139 @@
+package gateway_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"postern.dev/postern/internal/sandbox/child"
+	"postern.dev/postern/internal/sandbox/programs"
+	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/tests/harness"
+)
+
+// The whole suite cannot run inside itself. This small package stands for it, since it takes a
+// Redis from the test task's set-up.
+var someTests = []string{"test", "--", "./internal/sandbox/sandboxtest", "-v"}
+
+// newcomer is a clean clone, on a machine with an empty program cache and a bare PATH.
+type newcomer struct {
+	clone, bin string
+	env        []string
+}
+
+// The shell's and the C compiler's tools, and Go.
+const basics = "go gofmt sh uname dirname head tail grep mkdir mktemp mv rm sleep gcc cc as ld"
+
+func newNewcomer(t *testing.T) newcomer {
+	home := t.TempDir()
+	n := newcomer{clone: filepath.Join(home, "postern"), bin: filepath.Join(home, "bin")}
+	root := sandboxtest.Repository(t)
+	// What a commit of the working tree would hold.
+	listed, err := exec.Command("git", "-C", root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
+	if err != nil {
+		sandboxtest.Missing(t, "this is not a Git checkout: %v", err)
+	}
+	for name := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
+		copyFile(t, filepath.Join(root, name), filepath.Join(n.clone, name))
+	}
+	check(t, os.Mkdir(n.bin, 0o755))
+	for name := range strings.FieldsSeq(basics) {
+		if path, err := exec.LookPath(name); err == nil {
+			n.give(t, name, path)
+		}
+	}
+	// Go's build cache would move with the program cache, and everything would compile again.
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	check(t, err)
+	n.env = append(os.Environ(), "PATH="+n.bin, "XDG_CACHE_HOME="+filepath.Join(home, "cache"), "GOCACHE="+strings.TrimSpace(string(goCache)),
+		"CI=", "KUBEBUILDER_ASSETS=")
+	n.env = slices.DeleteFunc(n.env, func(v string) bool {
+		return strings.HasPrefix(v, sandboxtest.KubeconfigVariable+"=") || strings.HasPrefix(v, harness.BinaryVariable+"=")
+	})
+	return n
+}
+
+func copyFile(t *testing.T, from, to string) {
+	info, err := os.Stat(from)
+	if errors.Is(err, os.ErrNotExist) {
+		return // deleted, and not yet committed
+	}
+	check(t, err)
+	data, err := os.ReadFile(from)
+	check(t, errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, data, info.Mode())))
+}
+
+func (n newcomer) give(t *testing.T, name, path string) {
+	check(t, os.Symlink(path, filepath.Join(n.bin, name)))
+}
+
+// spare gives the machine programs that would take it minutes to compile.
+func (n newcomer) spare(t *testing.T, compiled ...programs.Program) {
+	for _, program := range compiled {
+		n.give(t, program.Name, sandboxtest.Program(t, program))
+	}
+}
+
+func (n newcomer) task(t *testing.T, args ...string) harness.Result {
+	t.Helper()
+	var output bytes.Buffer
+	cmd := exec.Command("./task", args...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = n.clone, n.env, &output, &output
+	if err := child.Run(t.Context(), cmd); cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	return harness.Result{Code: cmd.ProcessState.ExitCode(), Stdout: output.String()}
+}
+
+var wholeStory = []string{"baseline/privileged", teamLabel + "=unknown", " ready\nNamespace:", " torn_down\n", "That is all"}
+
+func TestTheREADMEsCommandsWithMicromamba(t *testing.T) {
+	t.Parallel()
+	micromamba, err := exec.LookPath("micromamba")
+	if err != nil {
+		sandboxtest.Missing(t, "micromamba is not on PATH")
+	}
+	n := newNewcomer(t)
+	n.give(t, "micromamba", micromamba)
+	n.spare(t, programs.Kro, programs.LambdaEmulator)
+	// A test stays on this machine: micromamba installs from the packages that `./task test` downloaded.
+	n.env = append(n.env, "MAMBA_OFFLINE=true", "GOPROXY=off")
+
+	n.task(t, "demo").Expect(t, 0, append(wholeStory, "installing Task", "installing etcd from conda-forge", "Deployment/web")...)
+	n.task(t, someTests...).Expect(t, 0, "installing redis-server from conda-forge", "Redis is real", "PASS")
+}
+
+func TestTheREADMEsCommandsWithoutMicromamba(t *testing.T) {
+	t.Parallel()
+	n := newNewcomer(t)
+	n.spare(t, programs.Kro, programs.LambdaEmulator, programs.Etcd, programs.APIServer, programs.ControllerManager)
+	task, err := exec.Command(sandboxtest.Repository(t, "task"), "which").Output()
+	check(t, err)
+	n.give(t, "task", strings.TrimSpace(string(task)))
+	n.env = append(n.env, "GOPROXY=off")
+
+	mine := filepath.Join(t.TempDir(), "my manifests.yaml")
+	check(t, os.WriteFile(mine, []byte(configMap), 0o600))
+	n.task(t, "demo", "--", mine).Expect(t, 0, append(wholeStory, mine)...)
+	n.task(t, someTests...).Expect(t, 0, "notice: tests will use miniredis", "skipped, because helm is not installed", "using miniredis", "PASS")
+
+	n.env = append(n.env, "CI=true")
+	if result := n.task(t, someTests...); result.Code == 0 {
+		t.Errorf("in CI, missing parts give %s", result)
+	}
+}
+
+// This one downloads and compiles Task, Kubernetes, etcd, kro and the Lambda emulator.
+func TestWithOnlyGo(t *testing.T) {
+	if os.Getenv("SANDBOX_COLD") == "" {
+		t.Skip("it takes many minutes; run ./task test:cold")
+	}
+	n := newNewcomer(t)
+	t.Log(n.task(t, "demo").Expect(t, 0, append(wholeStory, "compiling Task", "compiling kube-apiserver")...))
+	t.Log(n.task(t, someTests...).Expect(t, 0, "compiling kro-controller", "using miniredis", "PASS"))
+}
