@@ -4,8 +4,8 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-// ExposeIngress is the name of the Ingress that Options.Expose generates.
-const ExposeIngress = "postern"
+// exposeIngress is the name of the Ingress that Options.Expose generates.
+const exposeIngress = "postern"
 
 func (p *planner) expose() {
 	if p.Expose == nil {
@@ -20,7 +20,7 @@ func (p *planner) expose() {
 		}
 	}
 	service := find(p.items, "", "Service", p.Expose.Service)
-	switch taken := find(p.items, networkingGroup, "Ingress", ExposeIngress); {
+	switch taken := find(p.items, networkingGroup, "Ingress", exposeIngress); {
 	case p.Host == "":
 		p.problems = append(p.problems, fault.Invalid.Errorf("expose: a generated Ingress needs a host"))
 	case service == nil:
@@ -43,15 +43,16 @@ func (p *planner) generateIngress(service *item) {
 		p.invalid(service, "spec.ports", "lacks the port that the blueprint exposes")
 		return
 	}
-	backend := fields{"service": fields{"name": service.name, "port": fields{"number": port}}}
-	spec := fields{"rules": []any{fields{"host": p.Host, "http": everyPathTo(backend)}}}
+	rule := fields{"host": p.Host}
+	fallBackTo(rule, fields{"service": fields{"name": service.name, "port": fields{"number": port}}})
+	spec := fields{"rules": []any{rule}}
 	if p.Expose.IngressClass != "" {
 		spec["ingressClassName"] = p.Expose.IngressClass
 	}
 	if p.Expose.TLSSecret != "" {
 		spec["tls"] = []any{fields{"hosts": []any{p.Host}, "secretName": p.Expose.TLSSecret}}
 	}
-	metadata := fields{"name": ExposeIngress}
+	metadata := fields{"name": exposeIngress}
 	addTexts(metadata, "annotations", p.expandTexts("expose.annotations", p.Expose.Annotations))
 	ingress := &item{trusted: true, namespaced: true, Object: Object{
 		Content: fields{"apiVersion": networkingGroup + "/v1", "kind": "Ingress", "metadata": metadata, "spec": spec},

@@ -2,21 +2,25 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/slug"
 )
 
-// hostAnnotations claim host names behind the back of an object's spec.
-var hostAnnotations = []string{
-	"external-dns.alpha.kubernetes.io/hostname",
-	"external-dns.alpha.kubernetes.io/internal-hostname",
-	"external-dns.kubernetes.io/hostname",
-	"external-dns.kubernetes.io/internal-hostname",
-	"nginx.ingress.kubernetes.io/server-alias",
+// claimsHosts reports whether an annotation claims host names behind the back
+// of an object's spec: ExternalDNS's, or an ingress controller's aliases.
+func claimsHosts(annotation string) bool {
+	owner, name, _ := strings.Cut(annotation, "/")
+	if strings.HasPrefix(owner, "external-dns.") {
+		return name == "hostname" || name == "internal-hostname"
+	}
+	return slices.Contains([]string{"host-aliases", "hostname-extension", "server-alias", "server-alias-regex"}, name)
 }
 
 func (p *planner) expandHost() {
@@ -31,7 +35,7 @@ func (p *planner) expandHost() {
 	labels := strings.Split(strings.ToLower(host), ".")
 	for i, label := range labels {
 		if label != "" && len(validation.IsDNS1123Label(label)) > 0 {
-			labels[i] = Name(label, label)
+			labels[i] = slug.Unique(label, label)
 		}
 	}
 	if p.Host = strings.Join(labels, "."); len(validation.IsDNS1123Subdomain(p.Host)) > 0 {
@@ -49,9 +53,15 @@ type hostMap struct {
 	generated bool
 }
 
+// owns reports whether a host is the environment's own, or below it.
+func (h *hostMap) owns(host string) bool {
+	wellFormed := len(validation.IsDNS1123Subdomain(strings.TrimPrefix(host, "*."))) == 0
+	return wellFormed && strings.HasSuffix("."+host, "."+h.own)
+}
+
 func (h *hostMap) of(written string) string {
 	written = strings.ToLower(written)
-	if written == h.own || strings.HasSuffix(written, "."+h.own) {
+	if h.owns(written) {
 		return written
 	}
 	if h.first == nil {
@@ -62,7 +72,7 @@ func (h *hostMap) of(written string) string {
 	}
 	label, domain, _ := strings.Cut(h.own, ".")
 	hint, _, _ := strings.Cut(written, ".")
-	return strings.TrimSuffix(Name(label+"-"+hint, h.own, written)+"."+domain, ".")
+	return strings.TrimSuffix(slug.Unique(label+"-"+hint, h.own, written)+"."+domain, ".")
 }
 
 func (p *planner) rewriteHosts() {
@@ -74,9 +84,7 @@ func (p *planner) rewriteHosts() {
 		hosts.first = &p.Host
 	}
 	for _, it := range p.items {
-		for _, key := range hostAnnotations {
-			p.remove(it, mapAt(it.metadata(), "annotations"), "metadata.annotations", key, "the blueprint chooses the hosts")
-		}
+		p.dropHostClaims(it, hosts)
 		switch {
 		case it.is(networkingGroup, "Ingress"):
 			p.rewriteIngress(it, hosts)
@@ -92,6 +100,17 @@ func (p *planner) rewriteHosts() {
 	}
 }
 
+// dropHostClaims keeps only the annotations whose every host is the environment's own.
+func (p *planner) dropHostClaims(it *item, hosts *hostMap) {
+	annotations := mapAt(it.metadata(), "annotations")
+	foreign := func(host string) bool { return !hosts.owns(host) }
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if claimsHosts(key) && (strings.HasSuffix(key, "-regex") || slices.ContainsFunc(commaList(it.annotation(key)), foreign)) {
+			p.remove(it, annotations, "metadata.annotations", key, "the blueprint chooses the hosts")
+		}
+	}
+}
+
 func (p *planner) namesOwnHost(it *item) bool {
 	for _, rule := range mapsAt(it.spec(), "rules") {
 		if rule["host"] == p.Host {
@@ -103,9 +122,14 @@ func (p *planner) namesOwnHost(it *item) bool {
 
 func (p *planner) rewriteIngress(it *item, hosts *hostMap) {
 	spec := it.spec()
-	// With no rules, a default backend would answer for every host in the cluster.
-	if backend := mapAt(spec, "defaultBackend"); backend != nil && len(listAt(spec, "rules")) == 0 {
-		spec["rules"] = []any{fields{"http": everyPathTo(backend)}}
+	// A default backend would answer for every host that the cluster has no rule for.
+	if backend := mapAt(spec, "defaultBackend"); backend != nil {
+		if len(listAt(spec, "rules")) == 0 {
+			spec["rules"] = []any{fields{}}
+		}
+		for _, rule := range mapsAt(spec, "rules") {
+			fallBackTo(rule, runtime.DeepCopyJSON(backend))
+		}
 		p.remove(it, spec, "spec", "defaultBackend", "it is now a rule for this environment's host")
 	}
 	for i, rule := range mapsAt(spec, "rules") {
@@ -143,6 +167,13 @@ func (p *planner) rewriteListeners(it *item, hosts *hostMap) {
 	}
 }
 
-func everyPathTo(backend fields) fields {
-	return fields{"paths": []any{fields{"path": "/", "pathType": "Prefix", "backend": backend}}}
+// fallBackTo sends to a backend the paths that an Ingress's rule does not cover.
+func fallBackTo(rule, backend fields) {
+	http := ensureMap(rule, "http")
+	for _, path := range mapsAt(http, "paths") {
+		if strings.TrimPrefix(textAt(path, "path"), "/") == "" && path["pathType"] != "Exact" {
+			return
+		}
+	}
+	http["paths"] = append(listAt(http, "paths"), fields{"path": "/", "pathType": "Prefix", "backend": backend})
 }

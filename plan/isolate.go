@@ -7,7 +7,10 @@ import (
 	"strings"
 )
 
-const ownPrefix = "postern.dev/"
+const (
+	ownPrefix = "postern.dev/"
+	exclusive = "only one environment could have it"
+)
 
 // dropClusterState removes what belongs to the cluster that an object was exported from.
 func (p *planner) dropClusterState(it *item) {
@@ -18,7 +21,12 @@ func (p *planner) dropClusterState(it *item) {
 	}
 	delete(mapAt(metadata, "annotations"), "kubectl.kubernetes.io/last-applied-configuration")
 	p.remove(it, metadata, "metadata", "ownerReferences", "the owner is not in this environment")
-	p.remove(it, metadata, "metadata", "finalizers", "they could hold up teardown for ever")
+	p.dropFinalizers(it, it.Content, "")
+}
+
+// dropFinalizers takes an object or a template, whose path ends in a dot unless it is empty.
+func (p *planner) dropFinalizers(it *item, object fields, path string) {
+	p.remove(it, mapAt(object, "metadata"), path+"metadata", "finalizers", "they could hold up teardown for ever")
 }
 
 // remove deletes a field of parent, which is at path, and reports it if it was set.
@@ -103,27 +111,31 @@ func (p *planner) namespaceDeclaration() Declaration {
 
 // freeClaims removes an object's claims to things of which a cluster has only one.
 func (p *planner) freeClaims(it *item) {
-	const why = "only one environment could have it"
 	spec := it.spec()
 	switch {
 	case it.is("", "Service"):
 		for i, port := range mapsAt(spec, "ports") {
-			p.remove(it, port, fmt.Sprintf("spec.ports[%d]", i), "nodePort", why)
+			p.remove(it, port, fmt.Sprintf("spec.ports[%d]", i), "nodePort", exclusive)
 		}
 		for _, key := range []string{"healthCheckNodePort", "loadBalancerIP", "externalIPs"} {
-			p.remove(it, spec, "spec", key, why)
+			p.remove(it, spec, "spec", key, exclusive)
 		}
 		if headless := spec["clusterIP"] == "None" || slices.Contains(listAt(spec, "clusterIPs"), "None"); !headless {
-			p.remove(it, spec, "spec", "clusterIP", why)
-			p.remove(it, spec, "spec", "clusterIPs", why)
+			p.remove(it, spec, "spec", "clusterIP", exclusive)
+			p.remove(it, spec, "spec", "clusterIPs", exclusive)
 		}
 	case it.is("", "PersistentVolumeClaim"):
 		if find(p.items, "", "PersistentVolume", textAt(spec, "volumeName")) == nil {
-			p.remove(it, spec, "spec", "volumeName", why)
+			p.remove(it, spec, "spec", "volumeName", exclusive)
 		}
 	case it.is("apps", "StatefulSet"):
 		for i, claim := range mapsAt(spec, "volumeClaimTemplates") {
-			p.remove(it, mapAt(claim, "spec"), fmt.Sprintf("spec.volumeClaimTemplates[%d].spec", i), "volumeName", why)
+			p.freeClaimTemplate(it, claim, fmt.Sprintf("spec.volumeClaimTemplates[%d].", i))
 		}
 	}
+}
+
+func (p *planner) freeClaimTemplate(it *item, template fields, path string) {
+	p.dropFinalizers(it, template, path)
+	p.remove(it, mapAt(template, "spec"), path+"spec", "volumeName", exclusive)
 }

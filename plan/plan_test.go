@@ -23,6 +23,7 @@ func TestRefusals(t *testing.T) {
 		{"", plan.Options{}, fault.Invalid, "there are no objects to plan"},
 		{"@Namespace a", plan.Options{}, fault.Invalid, "there are no objects to plan, apart from Namespaces and dropped hooks"},
 		{"kind: Pod", plan.Options{}, fault.Invalid, "app.yaml:1: the object has no apiVersion"},
+		{"{apiVersion: /v1, kind: Secret, metadata: {name: a}}", plan.Options{}, fault.Invalid, `app.yaml:1: apiVersion: "/v1" is not a version or group/version`},
 		{"@Pod ", plan.Options{}, fault.Invalid, "app.yaml:2: the Pod has no name"},
 		{"@Pod 12", plan.Options{}, fault.Invalid, "app.yaml:4: metadata.name: must be a string; quote it"},
 		{"@Pod ../a", plan.Options{}, fault.Invalid, `app.yaml:4: metadata.name: "../a" is not a valid name`},
@@ -69,6 +70,10 @@ func TestOrder(t *testing.T) {
 			"@Widget w\n@CustomResourceDefinition widgets.example.com\nspec: {group: example.com, names: {kind: Widget}, versions: [{name: v1, served: true}]}",
 			[]string{"CustomResourceDefinition/widgets.example.com", "Widget/w < CustomResourceDefinition/widgets.example.com"},
 		},
+		"a binding waits until its ClusterRole is known to be the environment's": {
+			"@RoleBinding a\nroleRef: {kind: ClusterRole, name: view}\n@ClusterRole view",
+			[]string{"ClusterRole/view", "RoleBinding/a < ClusterRole/view"},
+		},
 		"two groups' kinds keep apart": {
 			"@Widget w\n---\n{apiVersion: example.org/v1, kind: Widget, metadata: {name: w}}",
 			[]string{"Widget.example.com/w", "Widget.example.org/w"},
@@ -84,7 +89,7 @@ func TestOrder(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			planned := mustPlan(t, test.objects, plan.Options{AllowedKinds: []string{"Widget", "CustomResourceDefinition"}})
+			planned := mustPlan(t, test.objects, plan.Options{AllowedKinds: []string{"Widget", "ClusterRole", "CustomResourceDefinition"}})
 			if diff := cmp.Diff(test.want, outline(planned.Objects)); diff != "" {
 				t.Error(diff)
 			}

@@ -72,13 +72,14 @@ func New(objects []Object, options Options) (*Plan, error) {
 func (p *planner) rewrite() {
 	p.rewriteHosts()
 	p.expose()
-	addresses := p.serviceAddresses()
+	moved := p.movedServices()
 	for _, it := range p.items {
 		p.dropClusterState(it)
 		p.place(it)
 		p.label(it)
 		p.freeClaims(it)
-		p.rewritePod(it, addresses)
+		p.rewritePod(it, moved)
+		p.rewriteSettings(it, moved)
 		p.yieldToAutoscaler(it)
 		p.confineRBAC(it)
 	}

@@ -149,8 +149,11 @@ func ruleFields(rule rbacv1.PolicyRule) fields {
 
 func (p *planner) confineBinding(it *item) {
 	kind, name := textAt(it.Content, "roleRef", "kind"), textAt(it.Content, "roleRef", "name")
-	if find(p.items, rbacGroup, kind, name) == nil {
+	if role := find(p.items, rbacGroup, kind, name); role == nil {
 		p.refuse(it, "roleRef", "%s %q is not one of this environment's Roles", kind, name)
+	} else if !role.namespaced {
+		// The cluster may have a role of that name already, which the binding must never reach.
+		it.dependsOn = append(it.dependsOn, role)
 	}
 	for i, subject := range mapsAt(it.Content, "subjects") {
 		field := fmt.Sprintf("subjects[%d]", i)

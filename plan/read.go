@@ -77,7 +77,7 @@ func (p *planner) identify(it *item) bool {
 		p.invalid(it, "", "the object has no apiVersion")
 	case kind == "":
 		p.invalid(it, "", "the object has no kind")
-	case err != nil || version.Version == "":
+	case err != nil || version.Version == "" || version.String() != apiVersion:
 		p.invalid(it, "apiVersion", "%q is not a version or group/version", apiVersion)
 	case it.name == "" && it.metadata()["name"] != nil && it.metadata()["name"] != "":
 		p.invalid(it, "metadata.name", "must be a string; quote it")

@@ -7,6 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"postern.dev/postern/internal/slug"
 	"postern.dev/postern/plan"
 )
 
@@ -60,6 +61,44 @@ spec: {parentRefs: [{name: edge, namespace: webapp}], rules: [{backendRefs: [{na
 			`RoleBinding/reader: subjects[0].namespace: "webapp" becomes "pr-7"`,
 			"Pod/web: spec.containers[0]: addresses of this environment's Services now name its namespace",
 			`HTTPRoute/web: spec.rules[0].backendRefs[0].namespace: "webapp" becomes "pr-7"`,
+		},
+	}, {
+		name: "settings follow a Service of the set, and no other",
+		objects: `
+@Service db
+@ConfigMap app
+data: {db: "db-0.db.default.svc:5432", api: kubernetes.default.svc}
+@Secret app
+data: {db: ZGIuZGVmYXVsdC5zdmM=, binary: /2RiLmRlZmF1bHQuc3Zj}
+stringData: {url: "postgres://db.default.svc/shop"}`,
+		fields: map[string]string{
+			"ConfigMap/app data":    `{"api":"kubernetes.default.svc","db":"db-0.db.pr-7.svc:5432"}`,
+			"Secret/app data":       `{"binary":"/2RiLmRlZmF1bHQuc3Zj","db":"ZGIucHItNy5zdmM="}`,
+			"Secret/app stringData": `{"url":"postgres://db.pr-7.svc/shop"}`,
+		},
+		changes: []string{
+			"ConfigMap/app: data.db: addresses of this environment's Services now name its namespace",
+			"Secret/app: data.db: addresses of this environment's Services now name its namespace",
+			"Secret/app: stringData.url: addresses of this environment's Services now name its namespace",
+		},
+	}, {
+		name: "templates pass on no finalizer, and no claim to a volume",
+		objects: `
+@StatefulSet db
+spec:
+  volumeClaimTemplates: [{metadata: {finalizers: [example.com/keep]}, spec: {volumeName: production}}]
+  template:
+    metadata: {finalizers: [example.com/keep]}
+    spec: {containers: [], volumes: [{ephemeral: {volumeClaimTemplate: {spec: {volumeName: production}}}}]}`,
+		fields: map[string]string{
+			"StatefulSet/db spec": `{"template":{"metadata":{},"spec":{"containers":[],"volumes":[{"ephemeral":{"volumeClaimTemplate":{"spec":{}}}}]}},` +
+				`"volumeClaimTemplates":[{"metadata":{},"spec":{}}]}`,
+		},
+		changes: []string{
+			"StatefulSet/db: spec.volumeClaimTemplates[0].metadata.finalizers: removed: they could hold up teardown for ever",
+			"StatefulSet/db: spec.volumeClaimTemplates[0].spec.volumeName: removed: only one environment could have it",
+			"StatefulSet/db: spec.template.metadata.finalizers: removed: they could hold up teardown for ever",
+			"StatefulSet/db: spec.template.spec.volumes[0].ephemeral.volumeClaimTemplate.spec.volumeName: removed: only one environment could have it",
 		},
 	}, {
 		name: "fixed ports and addresses are freed, and a headless Service stays so",
@@ -152,7 +191,7 @@ spec: {list: [1], gone: 1}`,
 
 func TestHosts(t *testing.T) {
 	const host = "pr-{{ postern.pr }}.preview.example.com"
-	api := plan.Name("pr-7-api", "pr-7.preview.example.com", "api.example.com") + ".preview.example.com"
+	api := slug.Unique("pr-7-api", "pr-7.preview.example.com", "api.example.com") + ".preview.example.com"
 	for _, test := range []rewriteCase{{
 		name: "every host is the environment's own, and distinct ones stay distinct",
 		objects: `
@@ -183,6 +222,33 @@ spec: {defaultBackend: {service: {name: web}}}`,
 spec: {rules: [{host: api.example.com}, {host: "pr-{{ postern.pr }}.preview.example.com"}]}`,
 		options: plan.Options{Host: host},
 		changes: []string{`Ingress/web: spec.rules[0].host: "api.example.com" becomes "` + api + `"`},
+	}, {
+		name: "a default backend beside rules answers only for their hosts",
+		objects: `
+@Ingress web
+spec:
+  defaultBackend: {service: {name: web}}
+  rules:
+  - {host: pr-7.preview.example.com, http: {paths: [{path: /api}]}}
+  - {host: a.pr-7.preview.example.com, http: {paths: [{path: /, pathType: Prefix}]}}`,
+		options: plan.Options{Host: host},
+		fields: map[string]string{
+			"Ingress/web spec": `{"rules":[{"host":"pr-7.preview.example.com","http":{"paths":[{"path":"/api"},{"backend":{"service":{"name":"web"}},"path":"/","pathType":"Prefix"}]}},` +
+				`{"host":"a.pr-7.preview.example.com","http":{"paths":[{"path":"/","pathType":"Prefix"}]}}]}`,
+		},
+		changes: []string{"Ingress/web: spec.defaultBackend: removed: it is now a rule for this environment's host"},
+	}, {
+		name: "an annotation may claim the environment's own hosts, and no others",
+		objects: `
+@Service own, annotations: {external-dns.alpha.kubernetes.io/hostname: "pr-7.preview.example.com, db.pr-7.preview.example.com"}
+@Service mixed, annotations: {external-dns.alpha.kubernetes.io/hostname: "example.com,db.pr-7.preview.example.com"}
+@Ingress alias, annotations: {konghq.com/host-aliases: xpr-7.preview.example.com, nginx.ingress.kubernetes.io/server-alias: "~.|.pr-7.preview.example.com"}`,
+		options: plan.Options{Host: host},
+		changes: []string{
+			"Service/mixed: metadata.annotations[external-dns.alpha.kubernetes.io/hostname]: removed: the blueprint chooses the hosts",
+			"Ingress/alias: metadata.annotations[konghq.com/host-aliases]: removed: the blueprint chooses the hosts",
+			"Ingress/alias: metadata.annotations[nginx.ingress.kubernetes.io/server-alias]: removed: the blueprint chooses the hosts",
+		},
 	}, {
 		name: "a load balancer becomes a generated Ingress",
 		objects: `

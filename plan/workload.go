@@ -3,13 +3,9 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
-
-// serviceAddress matches the NAME.NAMESPACE.svc of a Service's DNS name.
-var serviceAddress = regexp.MustCompile(`[a-z0-9-]+\.[a-z0-9-]+\.svc\b`)
 
 func podSpecPath(it *item) []string {
 	switch {
@@ -22,7 +18,7 @@ func podSpecPath(it *item) []string {
 	return []string{"spec", "template", "spec"}
 }
 
-func (p *planner) rewritePod(it *item, addresses map[string]string) {
+func (p *planner) rewritePod(it *item, moved addresses) {
 	if it.is("batch", "Job") {
 		p.remove(it, it.spec(), "spec", "ttlSecondsAfterFinished", "a Job that vanished would be run again")
 	}
@@ -32,12 +28,16 @@ func (p *planner) rewritePod(it *item, addresses map[string]string) {
 		return
 	}
 	podField := strings.Join(path, ".")
+	p.dropFinalizers(it, mapAt(it.Content, path[:len(path)-1]...), strings.TrimSuffix(podField, "spec"))
+	for i, volume := range mapsAt(pod, "volumes") {
+		p.freeClaimTemplate(it, mapAt(volume, "ephemeral", "volumeClaimTemplate"), fmt.Sprintf("%s.volumes[%d].ephemeral.volumeClaimTemplate.", podField, i))
+	}
 	for _, list := range []string{"initContainers", "containers"} {
 		for i, container := range mapsAt(pod, list) {
 			field := fmt.Sprintf("%s.%s[%d]", podField, list, i)
 			p.replaceImage(it, container, field)
-			if followServices(container, addresses) {
-				p.changed(it, field, "addresses of this environment's Services now name its namespace")
+			if moved.followInContainer(container) {
+				p.changed(it, field, addressesMoved)
 			}
 		}
 	}
@@ -71,46 +71,6 @@ func imageName(image string) string {
 		image = image[:colon]
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(image, "docker.io/"), "library/")
-}
-
-// serviceAddresses maps the DNS names that the Services had to those they have now.
-func (p *planner) serviceAddresses() map[string]string {
-	addresses := map[string]string{}
-	for _, it := range p.items {
-		if it.is("", "Service") && it.writtenFor != "" && it.writtenFor != p.Namespace {
-			addresses[it.name+"."+it.writtenFor+".svc"] = it.name + "." + p.Namespace + ".svc"
-		}
-	}
-	return addresses
-}
-
-// followServices keeps a container from calling the original of a Service that has moved.
-func followServices(container fields, addresses map[string]string) (changed bool) {
-	if len(addresses) == 0 {
-		return false
-	}
-	follow := func(text string) string {
-		return serviceAddress.ReplaceAllStringFunc(text, func(address string) string {
-			if moved, ok := addresses[address]; ok {
-				changed = true
-				return moved
-			}
-			return address
-		})
-	}
-	for _, variable := range mapsAt(container, "env") {
-		if value, ok := variable["value"].(string); ok {
-			variable["value"] = follow(value)
-		}
-	}
-	for _, words := range [][]any{listAt(container, "command"), listAt(container, "args")} {
-		for i, word := range words {
-			if text, ok := word.(string); ok {
-				words[i] = follow(text)
-			}
-		}
-	}
-	return changed
 }
 
 // yieldToAutoscaler stops each apply from undoing what an autoscaler chose.

@@ -60,6 +60,15 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 	}
 }
 
+func TestABranchCannotNameAKubeNamespace(t *testing.T) {
+	for _, branch := range []string{"kube", "Kube/system"} {
+		namespace, err := blueprint.Blueprint{Namespace: "{{ postern.branch }}"}.NamespaceFor(blueprint.Request{Key: "a", Branch: branch})
+		if err != nil || !strings.HasPrefix(namespace, "pr-kube-") {
+			t.Errorf("%s: got %s, %v", branch, namespace, err)
+		}
+	}
+}
+
 func TestABlueprintBecomesAPlan(t *testing.T) {
 	b := parse(t, `
 image: example.com/{{ postern.repoName }}:{{ postern.shortSha }}
@@ -109,6 +118,7 @@ func TestBadBlueprints(t *testing.T) {
 		"patches: [{kind: Pod}]":                              "patches[0]: needs merge or ops",
 		"resourceQuota: {pods: 1}":                            `resourceQuota: unknown field "pods"`,
 		"url: {ingress: a, service: b}":                       "url: give only one of",
+		"url: {path: '/?a=b'}":                                "url.path: must be a path alone",
 		"url: {expose: {service: a}}":                         "url.host: expose needs one",
 		"url: {host: '{{ postern.branchSlug }}.example.com'}": "url.host: must hold",
 	} {

@@ -15,7 +15,7 @@ const guardName = "postern"
 
 // SourceOptions says how to read the environment's manifests.
 func (b Blueprint) SourceOptions(variables plan.Variables) source.Options {
-	return source.Options{Exclude: b.Exclude, Variables: variables, Helm: b.Helm}
+	return source.Options{Exclude: b.Exclude, Folder: b.Path, Variables: variables, Helm: b.Helm}
 }
 
 // PlanOptions says how to plan the environment. Labels is a new map, for the

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/slug"
 	"postern.dev/postern/plan"
 )
 
@@ -95,11 +96,11 @@ func (r Request) identity() []string {
 
 // ID names the environment, as in shop-12-5f3a9c.
 func (r Request) ID() string {
-	stem, number := plan.Slug(r.Key), ""
+	stem, number := slug.Of(r.Key), ""
 	if r.Key == "" {
-		stem, number = plan.Slug(path.Base(r.Repo)), "-"+strconv.Itoa(r.PR)
+		stem, number = slug.Of(path.Base(r.Repo)), "-"+strconv.Itoa(r.PR)
 	}
-	return plan.Name(stem[:min(len(stem), maxIDStem-len(number))]+number, r.identity()...)
+	return slug.Unique(stem[:min(len(stem), maxIDStem-len(number))]+number, r.identity()...)
 }
 
 // variables has those that the request gives a value; using another is an error.
@@ -120,7 +121,7 @@ func (b Blueprint) variables(r Request) plan.Variables {
 		values["sha"], values["shortSha"] = r.SHA, r.SHA[:min(len(r.SHA), shortSHALength)]
 	}
 	if r.Branch != "" {
-		values["branch"], values["branchSlug"] = r.Branch, cmp.Or(plan.Slug(r.Branch), plan.Name("branch", r.Branch))
+		values["branch"], values["branchSlug"] = r.Branch, cmp.Or(slug.Of(r.Branch), slug.Unique("branch", r.Branch))
 	}
 	return plan.Variables{Values: values, Bare: b.BareVariables}
 }
@@ -132,7 +133,11 @@ func (b Blueprint) NamespaceFor(r Request) (string, error) {
 	if err != nil {
 		return "", fault.Invalid.Errorf("the blueprint's namespace: %w", err)
 	}
-	return plan.Name(text, r.identity()...), nil
+	// Policies often exempt kube-*, and a branch's author may choose how the name starts.
+	if strings.HasPrefix(slug.Of(text)+"-", "kube-") {
+		text = "pr-" + text
+	}
+	return slug.Unique(text, r.identity()...), nil
 }
 
 // Variables gives every variable of an environment in a namespace.

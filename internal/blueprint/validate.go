@@ -109,6 +109,7 @@ func (b Blueprint) checkURL(p *problems) {
 	p.check(u.Scheme == "" || u.Scheme == "http" || u.Scheme == "https", "url.scheme: must be http or https")
 	p.check(u.Port >= 0 && u.Port <= 65535, "url.port: must be from 1 to 65535")
 	p.check(u.Path == "" || strings.HasPrefix(u.Path, "/"), "url.path: must start with /")
+	p.check(!strings.ContainsAny(u.Path, "?#{"), "url.path: must be a path alone, with no query, fragment or variable")
 	p.check(!strings.ContainsAny(u.Host, "/:*"), "url.host: must be a host name alone; scheme, port and path have their own keys")
 	unique := uniqueVariable.FindStringSubmatch(u.Host)
 	p.check(u.Host == "" || unique != nil && (unique[1] != "" || b.BareVariables),

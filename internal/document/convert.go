@@ -3,6 +3,7 @@ package document
 import (
 	"fmt"
 	"reflect"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -12,12 +13,10 @@ import (
 // converter turns the nodes of one file into values. An alias becomes a copy,
 // so editing one value never changes another.
 type converter struct {
+	Parser
 	file         string
 	wordBooleans bool
-
-	alias       *yaml.Node // the outermost one being expanded
-	aliasValues int
-	aliasBytes  int
+	alias        *yaml.Node // the outermost one being expanded
 }
 
 func (c *converter) value(node *yaml.Node, depth int) (any, error) {
@@ -25,9 +24,9 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 		return nil, tooDeep(c.file, node.Line)
 	}
 	if c.alias != nil {
-		c.aliasValues++
-		c.aliasBytes += len(node.Value)
-		if c.aliasValues > MaxAliasValues || c.aliasBytes > MaxAliasBytes {
+		c.Budget.values++
+		c.Budget.bytes += len(node.Value)
+		if c.Budget.values > MaxAliasValues || c.Budget.bytes > MaxAliasBytes {
 			return nil, fault.TooLarge.Errorf("%s:%d: aliases expand to more than %d values or %d MiB",
 				c.file, c.alias.Line, MaxAliasValues, MaxAliasBytes>>20)
 		}
@@ -77,7 +76,7 @@ func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) 
 			return nil, err
 		}
 		// kubectl would keep the second, and so lose a whole object to a forgotten "---".
-		if earlier, repeated := fields[key]; repeated && !reflect.DeepEqual(earlier, value) {
+		if earlier, repeated := fields[key]; repeated && !c.LastKeyWins && !reflect.DeepEqual(earlier, value) {
 			return nil, invalid(c.file, keyNode.Line, "the key %q appears twice, with different values", key)
 		}
 		fields[key] = value
@@ -101,6 +100,10 @@ func (c *converter) key(node *yaml.Node, depth int) (string, error) {
 	}
 	switch key := key.(type) {
 	case string:
+		// To YAML it is part of the key, which would silently land one level up.
+		if node.Style == 0 && strings.HasPrefix(key, noBreakSpace) {
+			return "", invalid(c.file, node.Line, "invalid YAML: %s", noBreakSpaceProblem)
+		}
 		return key, nil
 	case nil, map[string]any, []any:
 		return "", invalid(c.file, node.Line, `a key must be text; quote a value that starts with "{{"`)

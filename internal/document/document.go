@@ -22,7 +22,7 @@ const (
 	MaxDocuments = 20_000
 	MaxDepth     = 200
 	// MaxAliasValues and MaxAliasBytes bound what YAML aliases expand to, all
-	// of them together.
+	// of them together: those of one file, or of all that share a Budget.
 	MaxAliasValues = 100_000
 	MaxAliasBytes  = 8 << 20
 )
@@ -39,7 +39,24 @@ type Document struct {
 // Parse reads every document of a YAML or JSON stream, skipping empty ones. An
 // unquoted {{ name }} is read as text. The file is only named, never opened.
 func Parse(file string, data []byte) ([]Document, error) {
-	return parse(&converter{file: file, wordBooleans: true}, data)
+	return Parser{}.Parse(file, data)
+}
+
+// A Parser is Parse and Objects with options.
+type Parser struct {
+	// Budget, if set, is shared with other files, so that many small ones
+	// cannot expand to what one may not.
+	Budget *Budget
+	// LastKeyWins reads a repeated key as Helm does, instead of refusing it.
+	LastKeyWins bool
+}
+
+// A Budget counts what aliases have expanded to.
+type Budget struct{ values, bytes int }
+
+// Parse is the package's Parse, with the parser's options.
+func (p Parser) Parse(file string, data []byte) ([]Document, error) {
+	return parse(&converter{Parser: p, file: file, wordBooleans: true}, data)
 }
 
 // ParseYAML12 is Parse for files that kubectl never sees, such as a bundle's
@@ -49,6 +66,9 @@ func ParseYAML12(file string, data []byte) ([]Document, error) {
 }
 
 func parse(c *converter, data []byte) ([]Document, error) {
+	if c.Budget == nil {
+		c.Budget = new(Budget)
+	}
 	text, err := Text(c.file, data)
 	if err != nil {
 		return nil, err

@@ -152,6 +152,7 @@ func TestLineOfField(t *testing.T) {
 }
 
 func TestBadInputNamesFileAndLine(t *testing.T) {
+	const noBreak = "invalid YAML: a non-breaking space (U+00A0) stands where YAML needs an ordinary one"
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
 	for i := range 9 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
@@ -164,6 +165,11 @@ func TestBadInputNamesFileAndLine(t *testing.T) {
 		{"a: 1\nb: [c\n", "a.yaml:2: invalid YAML: did not find expected ',' or ']'", fault.Invalid},
 		{"a:\n  b: 1\n  c:\n    d: 1\n   e: 1\nf: 1\n", "a.yaml:5: invalid YAML: did not find expected key", fault.Invalid},
 		{"a:\n\tb: 1\n", "a.yaml:2: invalid YAML: indented with a tab; YAML needs spaces", fault.Invalid},
+		{"```yaml\na: 1\n```\n", "a.yaml:1: invalid YAML: a Markdown code fence; remove the lines that start with ```", fault.Invalid},
+		{"a: 1\n```\n", "a.yaml:2: invalid YAML: a Markdown code fence; remove the lines that start with ```", fault.Invalid},
+		{"a:\n\u00A0\u00A0b: 1\n", "a.yaml:2: " + noBreak, fault.Invalid},
+		{"a:\u00A01\nb: 1\n", "a.yaml:1: " + noBreak, fault.Invalid},
+		{"a: 1\nb:\u00A01\nc: 1\n", "a.yaml:2: " + noBreak, fault.Invalid},
 		{"a: 1\nb: *hunter2\n", `a.yaml:2: invalid YAML: an alias names no anchor; quote a value that starts with "*"`, fault.Invalid},
 		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed", fault.Invalid},
 		{"a: 1\nb: caf\xe9\n", "a.yaml:2: not UTF-8 or UTF-16 text; save the file as UTF-8", fault.Invalid},

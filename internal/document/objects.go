@@ -11,7 +11,12 @@ import (
 // items. Each has an apiVersion and a kind; whether it needs a name is for the
 // caller to say.
 func Objects(file string, data []byte) ([]Document, error) {
-	docs, err := Parse(file, data)
+	return Parser{}.Objects(file, data)
+}
+
+// Objects is the package's Objects, with the parser's options.
+func (p Parser) Objects(file string, data []byte) ([]Document, error) {
+	docs, err := p.Parse(file, data)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,16 @@ const (
 	hiddenClose = "\uFDD1"
 )
 
+// Text that is copied from a web page often has these in place of spaces.
+const (
+	noBreakSpace        = "\u00A0"
+	noBreakSpaceProblem = "a non-breaking space (U+00A0) stands where YAML needs an ordinary one"
+)
+
 var (
+	// misplacedNoBreak finds one in a line's indentation, or after its dash or its key.
+	misplacedNoBreak = regexp.MustCompile(`^[ -]*(?:[\w./-]+:)?` + noBreakSpace)
+
 	placeholder   = regexp.MustCompile(`\{\{([ \t]*[A-Za-z_][\w.|\t -]*)\}\}`)
 	showBraces    = strings.NewReplacer(hiddenOpen, "{{", hiddenClose, "}}")
 	yamlProblem   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
@@ -83,8 +92,18 @@ func yamlError(file string, text []byte, err error) error {
 		return tooDeep(file, line)
 	case problem == "did not find expected key", problem == "did not find expected '-' indicator":
 		line = firstFailingLine(text, line, problem)
-	case startsWithTab(text, line):
+	}
+	switch content := lineText(text, line); {
+	case bytes.HasPrefix(content, []byte("\t")):
 		problem = "indented with a tab; YAML needs spaces"
+	case bytes.HasPrefix(content, []byte("```")):
+		problem = "a Markdown code fence; remove the lines that start with ```"
+	}
+	// The parser often fails only on the line after it.
+	for _, suspect := range []int{line - 1, line} {
+		if misplacedNoBreak.Match(lineText(text, suspect)) {
+			return invalid(file, suspect, "invalid YAML: %s", noBreakSpaceProblem)
+		}
 	}
 	return invalid(file, min(line, lineAt(text, len(text))), "invalid YAML: %s", problem)
 }
@@ -117,11 +136,12 @@ func firstFailingLine(text []byte, block int, problem string) int {
 	return max(block, lineAt(text, length-1))
 }
 
-func startsWithTab(text []byte, line int) bool {
+// lineText is a line without the spaces that indent it.
+func lineText(text []byte, line int) []byte {
 	for content := range bytes.Lines(text) {
 		if line--; line == 0 {
-			return bytes.HasPrefix(bytes.TrimLeft(content, " "), []byte("\t"))
+			return bytes.TrimLeft(content, " ")
 		}
 	}
-	return false
+	return nil
 }

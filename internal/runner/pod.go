@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"postern.dev/postern/internal/module"
-	"postern.dev/postern/plan"
+	"postern.dev/postern/internal/slug"
 )
 
 const (
@@ -29,7 +29,9 @@ const (
 )
 
 // PodName returns the name of a run's pod.
-func PodName(owner module.Name, run string) string { return plan.Name("run-"+run, string(owner), run) }
+func PodName(owner module.Name, run string) string {
+	return slug.Unique("run-"+run, string(owner), run)
+}
 
 // Pod returns the pod that the named runner gives a run. It meets the restricted Pod Security Standard.
 func (rs Runners) Pod(name string, owner module.Name, run string, now time.Time) *corev1.Pod {

@@ -23,13 +23,19 @@ const (
 // FromArchive reads a forge's .tar.gz, without its one top folder. A link is
 // never followed: like a huge file, it is an error if the manifests need it.
 func FromArchive(archive io.Reader) (*Tree, error) {
-	unpacked, err := gzip.NewReader(&capped{from: archive, limit: MaxArchiveBytes, what: "the archive"})
+	return archiveLimits{packed: MaxArchiveBytes, unpacked: MaxUnpackedBytes, entries: MaxArchiveEntries}.read(archive)
+}
+
+type archiveLimits struct{ packed, unpacked, entries int }
+
+func (l archiveLimits) read(archive io.Reader) (*Tree, error) {
+	unpacked, err := gzip.NewReader(&capped{from: archive, limit: l.packed, what: "the archive"})
 	if err != nil {
 		return nil, archiveError(err)
 	}
-	stream := &capped{from: unpacked, limit: MaxUnpackedBytes, what: "the unpacked archive"}
+	stream := &capped{from: unpacked, limit: l.unpacked, what: "the unpacked archive"}
 	tree, reader := newTree(), tar.NewReader(stream)
-	for range MaxArchiveEntries + 1 {
+	for range l.entries + 1 {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			// Only the end of the stream shows whether its checksum is right.
@@ -38,16 +44,16 @@ func FromArchive(archive io.Reader) (*Tree, error) {
 			}
 		}
 		if err == nil {
-			err = tree.unpack(header, reader)
+			err = tree.unpack(header, reader, l.unpacked)
 		}
 		if err != nil {
 			return nil, archiveError(err)
 		}
 	}
-	return nil, fault.TooLarge.Errorf("the archive has more than %d entries", MaxArchiveEntries)
+	return nil, fault.TooLarge.Errorf("the archive has more than %d entries", l.entries)
 }
 
-func (t *Tree) unpack(header *tar.Header, content io.Reader) error {
+func (t *Tree) unpack(header *tar.Header, content io.Reader, limit int) error {
 	if strings.HasPrefix(header.Name, "/") || slices.Contains(strings.Split(header.Name, "/"), "..") {
 		return fault.Invalid.Errorf("%q: a name in the archive leads out of it", header.Name)
 	}
@@ -70,8 +76,8 @@ func (t *Tree) unpack(header *tar.Header, content io.Reader) error {
 		t.unreadable[name] = fault.TooLarge.Errorf("%s: larger than %d MiB", name, MaxArchiveFileBytes>>20)
 	default:
 		// A sparse file's holes take no room in the stream, so count them here.
-		if t.size += header.Size; t.size > MaxUnpackedBytes {
-			return fault.TooLarge.Errorf("the unpacked archive is larger than %d MiB", MaxUnpackedBytes>>20)
+		if t.size += header.Size; t.size > int64(limit) {
+			return fault.TooLarge.Errorf("the unpacked archive is larger than %d MiB", limit>>20)
 		}
 		data = make([]byte, header.Size)
 		if _, err := io.ReadFull(content, data); err != nil {

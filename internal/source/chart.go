@@ -11,13 +11,14 @@ import (
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/plan"
+	"postern.dev/postern/internal/slug"
 )
 
 // A chartCopy is a chart's files, with the local charts that it depends on under charts/.
 type chartCopy struct {
 	root, name string
 	files      map[string]chartFileCopy
+	parser     document.Parser
 }
 
 type chartFileCopy struct {
@@ -25,19 +26,19 @@ type chartFileCopy struct {
 	data   []byte
 }
 
-func chartFiles(from files, root string) (*chartCopy, error) {
-	c := &chartCopy{root: root, files: map[string]chartFileCopy{}}
+func chartFiles(from *meter, root string) (*chartCopy, error) {
+	c := &chartCopy{root: root, files: map[string]chartFileCopy{}, parser: from.chartParser()}
 	name, err := c.addChart(from, root, ".")
 	c.name = name
 	return c, err
 }
 
 // addChart does for file:// dependencies what "helm dependency build" would, and returns the chart's name.
-func (c *chartCopy) addChart(from files, source, target string) (string, error) {
+func (c *chartCopy) addChart(from *meter, source, target string) (string, error) {
 	if err := c.addFolder(from, source, target); err != nil {
 		return "", err
 	}
-	docs, err := document.Parse(path.Join(source, chartFile), c.files[path.Join(target, chartFile)].data)
+	docs, err := c.parser.Parse(path.Join(source, chartFile), c.files[path.Join(target, chartFile)].data)
 	if err != nil {
 		return "", err
 	}
@@ -51,7 +52,7 @@ func (c *chartCopy) addChart(from files, source, target string) (string, error) 
 		name, _ := dependency["name"].(string)
 		repository, _ := dependency["repository"].(string)
 		location, local := strings.CutPrefix(repository, "file://")
-		place := path.Join(target, "charts", plan.Slug(name))
+		place := path.Join(target, "charts", slug.Of(name))
 		if !local || c.has(place) {
 			continue
 		}
@@ -78,7 +79,7 @@ func (c *chartCopy) has(place string) bool {
 	return false
 }
 
-func (c *chartCopy) addFolder(from files, source, target string) error {
+func (c *chartCopy) addFolder(from *meter, source, target string) error {
 	if strings.Count(target, "/") > maxFolderDepth {
 		return fault.TooLarge.Errorf("%s: folders or dependencies are more than %d deep", c.root, maxFolderDepth)
 	}
@@ -127,7 +128,7 @@ func (c *chartCopy) content(name string, tokens *tokens) ([]byte, error) {
 	_, besideChart := c.files[path.Join(path.Dir(name), chartFile)]
 	switch base := path.Base(name); {
 	case base == "values.yaml" && besideChart:
-		return expandValuesFile(file.source, file.data, tokens.variables)
+		return c.expandValuesFile(file.source, file.data, tokens.variables)
 	case base == chartFile, slices.Contains(strings.Split(name, "/"), "templates"), strings.HasPrefix(name, "crds/"):
 		text, err := document.Text(file.source, file.data)
 		return tokens.hide(text), err

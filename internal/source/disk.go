@@ -35,7 +35,9 @@ func openDisk(given, workingDir string) (*disk, string, error) {
 	if err != nil {
 		return nil, "", diskError(given, err)
 	}
-	// The user chose this path, so the links on the way to it are theirs.
+	if leavesCheckout(filepath.Clean(absolute)) {
+		return nil, "", fault.Invalid.Errorf("%s: a link on this path leads outside the repository's files; if you mean to read there, name its target", given)
+	}
 	home, base := filepath.Clean(absolute), ""
 	if !info.IsDir() {
 		home, base = filepath.Split(home)
@@ -45,7 +47,7 @@ func openDisk(given, workingDir string) (*disk, string, error) {
 	}
 	d := &disk{volume: filepath.VolumeName(home) + string(filepath.Separator), workingDir: workingDir, linkRoots: []string{home, workingDir}}
 	for dir := home; ; dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		if isCheckout(dir) {
 			d.repository, d.linkRoots = dir, []string{dir}
 			break
 		}
@@ -55,6 +57,35 @@ func openDisk(given, workingDir string) (*disk, string, error) {
 	}
 	name, err := filepath.Rel(d.volume, filepath.Join(home, base))
 	return d, filepath.ToSlash(name), err
+}
+
+func isCheckout(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, ".git"))
+	return err == nil
+}
+
+// leavesCheckout reports whether a path that runs through a checkout ends outside
+// its files. The user chose the path, but a pull request can make any part of it a link.
+func leavesCheckout(absolute string) bool {
+	target, err := filepath.EvalSymlinks(absolute)
+	if err == nil && target == absolute {
+		return false
+	}
+	for dir := absolute; dir != filepath.Dir(dir); {
+		if dir = filepath.Dir(dir); !isCheckout(dir) {
+			continue
+		}
+		if root, rootErr := filepath.EvalSymlinks(dir); err != nil || rootErr != nil || !amongFiles(root, target) {
+			return true
+		}
+	}
+	return false
+}
+
+// amongFiles reports whether a path is below a root, and in no .git folder there.
+func amongFiles(root, target string) bool {
+	relative, inside := below(root, target)
+	return inside && !slices.Contains(strings.Split(strings.ToLower(relative), "/"), ".git")
 }
 
 func (d *disk) absolute(name string) string {
@@ -83,7 +114,7 @@ func (d *disk) resolve(name string) (string, error) {
 		return resolved, nil
 	}
 	for _, root := range d.linkRoots {
-		if relative, inside := below(root, resolved); inside && !slices.Contains(strings.Split(strings.ToLower(relative), "/"), ".git") {
+		if amongFiles(root, resolved) {
 			return resolved, nil
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/slug"
 	"postern.dev/postern/plan"
 )
 
@@ -35,7 +35,7 @@ type Helm struct {
 }
 
 // renderChart runs helm on a private copy of a chart.
-func renderChart(ctx context.Context, from files, root string, options Options) (_ []plan.Object, err error) {
+func renderChart(ctx context.Context, from *meter, root string, options Options) (_ []plan.Object, err error) {
 	program, err := exec.LookPath("helm")
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%s is a Helm chart, and the helm program is not installed here", path.Join(root, chartFile))
@@ -58,16 +58,19 @@ func renderChart(ctx context.Context, from files, root string, options Options) 
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := runHelm(ctx, program, dir, arguments)
+	rendered, err := runHelm(ctx, program, dir, arguments, helmTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("%s: helm: %w", root, err)
 	}
-	return renderedObjects(root, tokens.show(rendered), tokens)
+	if from.bytes += len(rendered); from.bytes > MaxBytes {
+		return nil, fault.TooLarge.Errorf("%s: once it is rendered, the manifests are larger than %d MiB", root, MaxBytes>>20)
+	}
+	return chart.renderedObjects(tokens.show(rendered), tokens)
 }
 
 func helmArguments(from files, chart *chartCopy, dir string, options Options) ([]string, error) {
 	helm := options.Helm
-	release, err := options.Variables.Text(cmp.Or(helm.Release, plan.Slug(chart.name)))
+	release, err := options.Variables.Text(cmp.Or(helm.Release, slug.Of(chart.name)))
 	if err != nil {
 		return nil, fault.Invalid.Errorf("helm.release: %w", err)
 	}
@@ -84,7 +87,7 @@ func helmArguments(from files, chart *chartCopy, dir string, options Options) ([
 		if i < len(helm.ValuesFiles) {
 			name := path.Join(chart.root, helm.ValuesFiles[i])
 			if values, err = from.read(name); err == nil {
-				values, err = expandValuesFile(name, values, options.Variables)
+				values, err = chart.expandValuesFile(name, values, options.Variables)
 			}
 		} else {
 			values, err = expandValues("helm.values", helm.Values, options.Variables)
@@ -101,8 +104,8 @@ func helmArguments(from files, chart *chartCopy, dir string, options Options) ([
 	return append(arguments, "--", release, "./chart"), nil
 }
 
-func expandValuesFile(name string, data []byte, variables plan.Variables) ([]byte, error) {
-	docs, err := document.Parse(name, data)
+func (c *chartCopy) expandValuesFile(name string, data []byte, variables plan.Variables) ([]byte, error) {
+	docs, err := c.parser.Parse(name, data)
 	if err != nil || len(docs) == 0 {
 		return []byte("{}"), err
 	}
@@ -120,8 +123,8 @@ func expandValues(name string, values map[string]any, variables plan.Variables) 
 	return json.Marshal(expanded)
 }
 
-func runHelm(ctx context.Context, program, dir string, arguments []string) (string, error) {
-	limited, cancel := context.WithTimeout(ctx, helmTimeout)
+func runHelm(ctx context.Context, program, dir string, arguments []string, timeout time.Duration) (string, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	stdout, stderr := &boundedBuffer{limit: MaxBytes}, &boundedBuffer{limit: maxHelmError}
 	command := exec.CommandContext(limited, program, arguments...)
@@ -133,7 +136,7 @@ func runHelm(ctx context.Context, program, dir string, arguments []string) (stri
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	case limited.Err() != nil:
-		return "", fault.TooLarge.Errorf("the chart takes longer than %s to render", helmTimeout)
+		return "", fault.TooLarge.Errorf("the chart takes longer than %s to render", timeout)
 	case stdout.overflowed:
 		return "", fault.TooLarge.Errorf("the chart renders more than %d MiB", MaxBytes>>20)
 	case strings.Contains(stderr.kept.String(), "unknown flag: --skip-schema-validation"):
@@ -163,7 +166,7 @@ func (b *boundedBuffer) Write(data []byte) (int, error) {
 var templateHeader = regexp.MustCompile(`(?m)^---\n# Source: (?:[^/\n]+/)?(.+)\n`)
 
 // renderedObjects gives each object its template as origin. The lines are not the template's, so it has none.
-func renderedObjects(root, rendered string, tokens *tokens) ([]plan.Object, error) {
+func (c *chartCopy) renderedObjects(rendered string, tokens *tokens) ([]plan.Object, error) {
 	var objects []plan.Object
 	headers := templateHeader.FindAllStringSubmatchIndex(rendered, -1)
 	for i, header := range headers {
@@ -171,14 +174,14 @@ func renderedObjects(root, rendered string, tokens *tokens) ([]plan.Object, erro
 		if i+1 < len(headers) {
 			end = headers[i+1][0]
 		}
-		template := path.Join(root, rendered[header[2]:header[3]])
-		docs, err := document.Objects(template+" (rendered)", []byte(rendered[header[1]:end]))
+		template := path.Join(c.root, rendered[header[2]:header[3]])
+		docs, err := c.parser.Objects(template+" (rendered)", []byte(rendered[header[1]:end]))
 		if err != nil {
 			return nil, err
 		}
 		for _, doc := range docs {
 			tokens.showInSecret(doc.Object().Object)
-			objects = append(objects, plan.Object{Content: doc.Object().Object, Origin: plan.Origin{File: template}, Chart: root})
+			objects = append(objects, plan.Object{Content: doc.Object().Object, Origin: plan.Origin{File: template}, Chart: c.root})
 		}
 	}
 	return objects, nil

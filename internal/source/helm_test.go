@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -22,9 +23,10 @@ func withHelm(t *testing.T) {
 func shopChart(more files) files {
 	chart := files{
 		"shop/Chart.yaml":  "apiVersion: v2\nname: shop\nversion: 1.0.0",
-		"shop/values.yaml": "tag: {{ postern.sha }}\nsize: small\nowner: chart",
+		"shop/values.yaml": "tag: repeated\ntag: {{ postern.sha }}\nsize: small\nowner: chart",
 		"shop/templates/settings.yaml": configMap("{{ .Release.Name }}") + `data:
   all: {{ list .Values.tag .Values.size .Values.owner .Release.Namespace | join " " }}
+  direct: repeated
   direct: {{ postern.sha }}
 `,
 	}
@@ -71,6 +73,15 @@ func TestBadCharts(t *testing.T) {
 		_, err := source.Upload{Files: shopChart(more)}.Load(t.Context(), source.Options{Variables: plan.Variables{Values: map[string]string{"sha": "a"}}})
 		wantError(t, err, fault.Invalid, want)
 	}
+}
+
+func TestAChartThatNeverFinishesIsStopped(t *testing.T) {
+	helm := sandboxtest.Program(t, programs.Helm)
+	checkout(t, shopChart(files{
+		"shop/values.yaml": "", "shop/templates/settings.yaml": "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}",
+	}))
+	_, err := source.RunHelm(t.Context(), helm, ".", []string{"template", "./shop"}, 200*time.Millisecond)
+	wantError(t, err, fault.TooLarge, "the chart takes longer than 200ms to render")
 }
 
 func TestAChartIsRefusedByNameWithoutHelm(t *testing.T) {

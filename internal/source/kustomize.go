@@ -3,8 +3,11 @@ package source
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"path"
 	"regexp"
+	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -21,7 +24,7 @@ import (
 var kustomizeTurn = make(chan struct{}, 1)
 
 // kustomize builds a folder. With rootOnly, a kustomization reads only files below itself.
-func kustomize(ctx context.Context, from files, root string, variables plan.Variables, rootOnly bool) ([]plan.Object, error) {
+func kustomize(ctx context.Context, from *meter, root string, variables plan.Variables, rootOnly bool) ([]plan.Object, error) {
 	select {
 	case kustomizeTurn <- struct{}{}:
 		defer func() { <-kustomizeTurn }()
@@ -54,10 +57,13 @@ func kustomize(ctx context.Context, from files, root string, variables plan.Vari
 }
 
 func (v *kustomizeView) build(options *krusty.Options) (resources []*resource.Resource, err error) {
-	// The library panics on some ill-typed objects.
+	guard := exitGuard{log.Writer()}
+	log.SetOutput(guard)
+	// The library panics on some ill-typed objects, and so does the guard.
 	defer func() {
+		log.SetOutput(guard.others)
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("it failed on a field of the wrong type: %v", cause)
+			err = fmt.Errorf("it failed on a malformed object: %v", cause)
 		}
 	}()
 	built, err := krusty.MakeKustomizer(options).Run(v, path.Join("/", v.root))
@@ -65,6 +71,22 @@ func (v *kustomizeView) build(options *krusty.Options) (resources []*resource.Re
 		return nil, err
 	}
 	return built.Resources(), nil
+}
+
+// An exitGuard takes the standard log's output during a build. Kustomize answers
+// some malformed objects with log.Fatal, which would let one pull request stop
+// a gateway; the write is the last moment at which that can become a panic.
+type exitGuard struct{ others io.Writer }
+
+func (g exitGuard) Write(line []byte) (int, error) {
+	stack := string(debug.Stack())
+	switch {
+	case !strings.Contains(stack, "sigs.k8s.io/kustomize/"):
+		return g.others.Write(line)
+	case strings.Contains(stack, "\nlog.Fatal"):
+		panic("is one of its keys empty, or not text?") // The line may quote a Secret.
+	}
+	return len(line), nil // A warning, in words that a stranger may have chosen.
 }
 
 var quotedConfig = regexp.MustCompile("(?s) with config: `.*\n`")

@@ -35,7 +35,7 @@ func (v *kustomizeView) checkKustomization(name string, data []byte) ([]byte, er
 		return nil, err
 	}
 	text = v.tokens.hide(text)
-	docs, err := document.Parse(name, text)
+	docs, err := v.from.parser().Parse(name, text)
 	if err != nil {
 		return nil, err
 	}
@@ -81,9 +81,16 @@ func (c *kustomizationCheck) checkResources(k *types.Kustomization) {
 	for _, list := range []struct {
 		field      string
 		references []string
-	}{{"resources", k.Resources}, {"bases", k.Bases}, {"components", k.Components}, {"crds", k.Crds}, {"configurations", k.Configurations}} { //nolint:staticcheck // Users still write the older fields.
+	}{{"resources", k.Resources}, {"bases", k.Bases}, {"components", k.Components}, {"configurations", k.Configurations}} { //nolint:staticcheck // Users still write the older fields.
 		for i, reference := range list.references {
 			c.parse(fmt.Sprintf("%s[%d]", list.field, i), reference)
+		}
+	}
+	for i, reference := range k.Crds {
+		field := fmt.Sprintf("crds[%d]", i)
+		// Kustomize follows a circle of references until the process dies.
+		if slices.ContainsFunc(c.parse(field, reference), func(doc document.Document) bool { return hasKey(doc.Value, "$ref") }) {
+			c.refuse(field, "definitions that use $ref are refused; list the fields under configurations instead")
 		}
 	}
 	for i, patch := range k.Patches {
@@ -104,6 +111,20 @@ func (c *kustomizationCheck) checkResources(k *types.Kustomization) {
 			c.parse(fmt.Sprintf("replacements[%d]", i), replacement.Path)
 		}
 	}
+}
+
+func hasKey(value any, wanted string) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, child := range value {
+			if strings.EqualFold(key, wanted) || hasKey(child, wanted) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, func(child any) bool { return hasKey(child, wanted) })
+	}
+	return false
 }
 
 func isInline(entry string) bool {
@@ -131,6 +152,9 @@ func (c *kustomizationCheck) checkData(field string, data types.KvPairSources) {
 		if _, file, keyed := strings.Cut(entry, "="); keyed {
 			entry = file
 		}
+		if !strings.Contains(entry, ":") && !path.IsAbs(entry) {
+			entry = "./" + entry // Data never goes to git, so logo@2x.png is no address.
+		}
 		if name, ok := c.locate(fmt.Sprintf("%s.files[%d]", field, i), entry); ok {
 			c.verbatim[name] = true
 		}
@@ -155,9 +179,9 @@ func (c *kustomizationCheck) locate(field, reference string) (name string, ok bo
 	case remote.MatchString(reference):
 		c.refuse(field, "remote bases and files are refused; copy it into the repository")
 	case path.IsAbs(reference), !fs.ValidPath(name):
-		c.refuse(field, "%q is outside the repository", reference)
+		c.refuse(field, "%q is outside the repository", path.Clean(reference))
 	case c.from.typeOf(summit(path.Dir(c.doc.File), reference)) == missing, c.from.typeOf(name) == missing:
-		c.refuse(field, "%q: no such file or folder", reference)
+		c.refuse(field, "%q: no such file or folder", path.Clean(reference))
 	default:
 		return name, true
 	}
@@ -176,18 +200,16 @@ func summit(folder, reference string) string {
 }
 
 // parse reads a file ahead of Kustomize, whose parser has no limits and whose errors have no lines.
+// Kustomize expands a file's aliases each time that it is included, so each time counts.
 func (c *kustomizationCheck) parse(field, reference string) []document.Document {
 	name, ok := c.locate(field, reference)
 	if !ok || c.from.typeOf(name) == folder {
 		return nil
 	}
-	if docs, parsed := c.documents[name]; parsed {
-		return docs
-	}
 	data, err := c.from.read(name)
 	var docs []document.Document
 	if err == nil {
-		docs, err = document.Parse(name, data)
+		docs, err = c.from.parser().Parse(name, data)
 	}
 	if err != nil {
 		c.problems = append(c.problems, err)
@@ -198,7 +220,7 @@ func (c *kustomizationCheck) parse(field, reference string) []document.Document 
 
 func (c *kustomizationCheck) parseInline(field, text string) []document.Document {
 	c.inline = append(c.inline, text)
-	docs, err := document.Parse("inline", []byte(text))
+	docs, err := c.from.parser().Parse("inline", []byte(text))
 	if err != nil {
 		c.refuse(field, "%v", err)
 	}

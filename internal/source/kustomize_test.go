@@ -70,15 +70,17 @@ func TestKustomizeFetchesNothing(t *testing.T) {
 
 func TestBadKustomizations(t *testing.T) {
 	for kustomization, want := range map[string]string{
-		"resources:\n- a.yaml\n- gone.yaml":        `kustomization.yaml:3: resources[1]: "gone.yaml": no such file or folder`,
-		"resources: [../a.yaml]":                   `kustomization.yaml:1: resources[0]: "../a.yaml" is outside the repository`,
-		"resources: [/a.yaml]":                     `"/a.yaml" is outside the repository`,
-		"resources: [broken.yaml]":                 "broken.yaml:2: invalid YAML",
-		"resources: [a.yaml, a.yaml]":              "already registered id",
-		"resources: [.]":                           "cycle detected",
-		"resource: [a.yaml]":                       `kustomization.yaml:1: invalid Kustomization: json: unknown field "resource"`,
-		"helmCharts: [{name: a}]":                  "Kustomize's Helm plugin is refused",
-		"openapi: {path: a.yaml}":                  "a schema of its own is refused",
+		"resources:\n- a.yaml\n- gone.yaml": `kustomization.yaml:3: resources[1]: "gone.yaml": no such file or folder`,
+		"resources: [../a.yaml]":            `kustomization.yaml:1: resources[0]: "../a.yaml" is outside the repository`,
+		"resources: [/a.yaml]":              `"/a.yaml" is outside the repository`,
+		"resources: [broken.yaml]":          "broken.yaml:2: invalid YAML",
+		"resources: [a.yaml, a.yaml]":       "already registered id",
+		"resources: [.]":                    "cycle detected",
+		"resource: [a.yaml]":                `kustomization.yaml:1: invalid Kustomization: json: unknown field "resource"`,
+		"helmCharts: [{name: a}]":           "Kustomize's Helm plugin is refused",
+		"openapi: {path: a.yaml}":           "a schema of its own is refused",
+		"crds: [tree.json]":                 "crds[0]: definitions that use $ref are refused",
+		"{resources: [blank.yaml], configMapGenerator: [{name: a, behavior: merge}]}": "it failed on a malformed object: is one of its keys empty",
 		"generators: [plugin.yaml]":                "the plugin Exec is refused",
 		"transformers: [.]":                        "must be a file that configures one of Kustomize's built-in plugins",
 		"secretGenerator: [{literals: [hunter2]}]": "secretGenerator[0].literals[0]: must be KEY=VALUE",
@@ -86,6 +88,8 @@ func TestBadKustomizations(t *testing.T) {
 	} {
 		upload := source.Upload{Files: files{
 			"kustomization.yaml": kustomization, "a.yaml": configMap("a"), "broken.yaml": "a: 1\nb: c: d",
+			"tree.json":   `{"v1.Tree": {"Schema": {"properties": {"kind": {}, "apiVersion": {}, "metadata": {}, "child": {"$ref": "v1.Tree"}}}}}`,
+			"blank.yaml":  configMap("a") + `data: {"": hunter2}`,
 			"plugin.yaml": "apiVersion: example.com/v1\nkind: Exec\nmetadata: {name: a}",
 		}}
 		_, err := upload.Load(t.Context(), source.Options{})
@@ -99,4 +103,11 @@ func TestKustomizeIsHeldToTheAliasLimit(t *testing.T) {
 	upload := source.Upload{Files: files{"kustomization.yaml": "resources: [a.txt]", "a.txt": configMap("a") + "data: &a [*a]"}}
 	_, err := upload.Load(t.Context(), source.Options{})
 	wantError(t, err, fault.TooLarge, "a.txt:5: nested more than 200 levels deep")
+}
+
+func TestAGeneratorsFileMayLookLikeAnAddress(t *testing.T) {
+	upload := source.Upload{Files: files{"kustomization.yaml": "configMapGenerator: [{name: a, files: [logo.svg=logo@2x.svg]}]", "logo@2x.svg": "drawing"}}
+	objects, err := upload.Load(t.Context(), source.Options{})
+	must(t, err)
+	wantJSON(t, objects[0].Content["data"], `{"logo.svg":"drawing"}`)
 }

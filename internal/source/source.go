@@ -24,8 +24,11 @@ const (
 
 // Options say how to read a set of files. The zero value will do.
 type Options struct {
-	// Exclude holds patterns for files and folders to pass over in a folder.
+	// Exclude holds patterns for files and folders to pass over.
 	Exclude []string
+	// Folder is where those patterns count from in an Upload, whose Paths no
+	// longer show which folder they were found in.
+	Folder string
 	// Variables go into Helm's values. Elsewhere they are left for the plan.
 	Variables plan.Variables
 	Helm      Helm
@@ -82,7 +85,7 @@ func (t *Tree) entries(paths, exclude []string) ([]entry, error) {
 	return entries, nil
 }
 
-func load(ctx context.Context, from files, entry entry, options Options) ([]plan.Object, error) {
+func load(ctx context.Context, from *meter, entry entry, options Options) ([]plan.Object, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -96,7 +99,7 @@ func load(ctx context.Context, from files, entry entry, options Options) ([]plan
 	if err != nil {
 		return nil, err
 	}
-	docs, err := document.Objects(entry.name, data)
+	docs, err := from.parser().Objects(entry.name, data)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -95,21 +96,27 @@ func TestBadPaths(t *testing.T) {
 	checkout(t, files{
 		"outside.yaml": configMap("outside"), "repo/.git/config": "token", "repo/docs/README.md": "",
 		"repo/out/a.yaml": "-> ../../outside.yaml", "repo/git/a.yaml": "-> ../.git/config", "repo/loop/again": "-> .",
+		"repo/above": "-> ..", "repo/alias": "-> docs",
 		"repo/bad/a.yaml": "a: [", "repo/bad/b.yaml": "\napiVersion: v1", "repo/comments.yaml": "# nothing",
 		"repo/k/kustomization.yaml":  "configMapGenerator: [{name: a, files: [../.git/config]}]",
 		"repo/up/kustomization.yaml": "resources: [../../outside.yaml]", "plain/kustomization.yaml": "resources: [../outside.yaml]",
 	})
 	for path, want := range map[string]string{
-		"missing":            "missing: no such file or folder",
-		"repo/docs":          "no objects in repo/docs",
-		"repo/comments.yaml": "no objects in repo/comments.yaml",
-		"repo/bad":           "repo/bad/a.yaml:1: invalid YAML: did not find expected node content\nrepo/bad/b.yaml:2: the object has no kind",
-		"repo/out":           "repo/out/a.yaml: it leads outside the repository's files",
-		"repo/git":           "repo/git/a.yaml: it leads outside the repository's files",
-		"repo/k":             "repo/.git/config: it leads outside the repository's files",
-		"repo/up":            "outside.yaml: it leads outside the repository's files",
-		"plain":              "is not in or below",
-		"repo/loop":          "no objects in repo/loop",
+		"missing":                 "missing: no such file or folder",
+		"repo/docs":               "no objects in repo/docs",
+		"repo/comments.yaml":      "no objects in repo/comments.yaml",
+		"repo/bad":                "repo/bad/a.yaml:1: invalid YAML: did not find expected node content\nrepo/bad/b.yaml:2: the object has no kind",
+		"repo/out":                "repo/out/a.yaml: it leads outside the repository's files",
+		"repo/git":                "repo/git/a.yaml: it leads outside the repository's files",
+		"repo/k":                  "repo/.git/config: it leads outside the repository's files",
+		"repo/up":                 "outside.yaml: it leads outside the repository's files",
+		"repo/out/a.yaml":         "repo/out/a.yaml: a link on this path leads outside the repository's files",
+		"repo/git/a.yaml":         "a link on this path leads outside",
+		"repo/above":              "a link on this path leads outside",
+		"repo/above/outside.yaml": "a link on this path leads outside",
+		"repo/alias":              "no objects in repo/alias",
+		"plain":                   "is not in or below",
+		"repo/loop":               "no objects in repo/loop",
 	} {
 		_, err := source.Read(t.Context(), []string{path}, nil, source.Options{})
 		wantError(t, err, fault.Invalid, want)
@@ -134,6 +141,30 @@ func TestAnUploadHoldsOnlyWhatWasReadAndSurvivesJSON(t *testing.T) {
 	must(t, json.Unmarshal(encoded, &received))
 	objects, err := received.Load(t.Context(), source.Options{})
 	wantObjects(t, objects, err, "apps/base/a.yaml:1 pr-a")
+}
+
+func TestExcludeHoldsForNamedFilesAndForUploads(t *testing.T) {
+	checkout(t, files{
+		"test/deploy/a.yaml": configMap("a"), "test/deploy/a.values.yaml": "a: b", "test/deploy/old/b.yaml": "a: b",
+		"test/deploy/test/kustomization.yaml": "resources: [c.yaml]", "test/deploy/test/c.yaml": configMap("c"),
+	})
+	options := source.Options{Exclude: []string{"*.values.yaml", "old/**", "test"}, Folder: "test/deploy/"}
+	objects, err := source.Read(t.Context(), []string{"test/deploy/a.yaml", "test/deploy/a.values.yaml"}, nil, options)
+	wantObjects(t, objects, err, "test/deploy/a.yaml:1 a")
+
+	upload, err := source.Collect(t.Context(), []string{"test/deploy"}, nil, nil)
+	must(t, err)
+	objects, err = upload.Load(t.Context(), options)
+	wantObjects(t, objects, err, "test/deploy/a.yaml:1 a")
+	_, err = upload.Load(t.Context(), source.Options{Exclude: []string{"test"}})
+	wantError(t, err, fault.Invalid, "the blueprint's exclude covers every path")
+}
+
+func TestFilesShareOneLimitOnAliases(t *testing.T) {
+	aliased := "a: &a [" + strings.Repeat("x,", 250) + "]\nb: [" + strings.Repeat("*a,", 250) + "]\n"
+	upload := source.Upload{Files: files{"a.yaml": configMap("a") + aliased, "b.yaml": configMap("b") + aliased}}
+	_, err := upload.Load(t.Context(), source.Options{})
+	wantError(t, err, fault.TooLarge, "b.yaml:6: aliases expand to more than")
 }
 
 func TestBadUploads(t *testing.T) {
@@ -192,6 +223,25 @@ func TestArchive(t *testing.T) {
 	wantError(t, err, fault.Unavailable, "reading the archive: unexpected EOF")
 	_, err = source.FromArchive(bytes.NewReader(archive(t, files{"top/../../a.yaml": ""})))
 	wantError(t, err, fault.Invalid, "leads out of it")
+}
+
+func TestArchiveLimits(t *testing.T) {
+	const mib = 1 << 20
+	noise := make([]byte, mib)
+	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
+	must(t, err)
+	packed := archive(t, files{"top/noise": string(noise), "top/blank": strings.Repeat(" ", source.MaxArchiveFileBytes+1)})
+	const entries = 3 // With the global header.
+	_, err = source.FromArchiveWithin(bytes.NewReader(packed), 2*mib, 6*mib, entries)
+	must(t, err)
+	for want, limits := range map[string][3]int{
+		"the archive is larger than 1 MiB":          {mib, 6 * mib, entries},
+		"the unpacked archive is larger than 5 MiB": {2 * mib, 5 * mib, entries},
+		"the archive has more than 2 entries":       {2 * mib, 6 * mib, entries - 1},
+	} {
+		_, err := source.FromArchiveWithin(bytes.NewReader(packed), limits[0], limits[1], limits[2])
+		wantError(t, err, fault.TooLarge, want)
+	}
 }
 
 func FuzzFromArchive(f *testing.F) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -103,10 +104,18 @@ func cleanName(name string) (string, error) {
 type meter struct {
 	files
 	count, bytes int
+	aliases      document.Budget
 	// kept, if it is not nil, gets a copy of every file.
 	kept map[string][]byte
 	// visited, if it is not nil, gets every folder that was looked at.
 	visited map[string]bool
+}
+
+func (m *meter) parser() document.Parser { return document.Parser{Budget: &m.aliases} }
+
+// chartParser takes the last of a repeated key, as many published charts expect.
+func (m *meter) chartParser() document.Parser {
+	return document.Parser{Budget: &m.aliases, LastKeyWins: true}
 }
 
 func (m *meter) typeOf(name string) fileType {

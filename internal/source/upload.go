@@ -7,6 +7,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/plan"
 )
 
@@ -42,7 +43,11 @@ func (u Upload) Load(ctx context.Context, options Options) ([]plan.Object, error
 			}
 		}
 	}
-	return tree.Load(ctx, u.Paths, options)
+	paths := slices.DeleteFunc(slices.Clone(u.Paths), func(name string) bool { return excludedUnder(options.Exclude, options.Folder, name) })
+	if len(paths) == 0 && len(u.Paths) > 0 {
+		return nil, fault.Invalid.Errorf("no objects: the blueprint's exclude covers every path")
+	}
+	return tree.Load(ctx, paths, options)
 }
 
 func (u *Upload) add(name string, data []byte) {

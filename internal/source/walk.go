@@ -33,7 +33,7 @@ type entry struct {
 }
 
 // findEntries resolves a path, which its user spelled as typed. A file that is
-// named is read whatever it is called.
+// named is read whatever it is called, unless a pattern excludes it.
 func findEntries(from files, name, typed string, exclude []string) ([]entry, error) {
 	if err := CheckPatterns(exclude); err != nil {
 		return nil, err
@@ -42,6 +42,9 @@ func findEntries(from files, name, typed string, exclude []string) ([]entry, err
 	case missing:
 		return nil, notFound(typed)
 	case regular:
+		if excluded(exclude, path.Dir(typed), path.Base(typed)) {
+			return nil, nil
+		}
 		if base := path.Base(name); base != chartFile && !isKustomization(base) {
 			return []entry{{name, plain}}, nil
 		}
@@ -88,7 +91,7 @@ func (w *walker) walk(name, relative string) error {
 	for _, base := range children {
 		child, relative := path.Join(name, base), path.Join(relative, base)
 		switch {
-		case strings.HasPrefix(base, "."), w.excluded(relative):
+		case strings.HasPrefix(base, "."), excluded(w.exclude, w.typed, relative):
 		case w.from.typeOf(child) == folder:
 			if err := w.walk(child, relative); err != nil {
 				return err
@@ -102,13 +105,24 @@ func (w *walker) walk(name, relative string) error {
 
 // excluded tries each pattern on the base name, on the path inside the given
 // folder, and on the path as its user would type it.
-func (w *walker) excluded(relative string) bool {
-	return slices.ContainsFunc(w.exclude, func(pattern string) bool {
+func excluded(patterns []string, folder, relative string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		pattern = path.Clean(filepath.ToSlash(pattern))
 		return doublestar.MatchUnvalidated(pattern, path.Base(relative)) ||
 			doublestar.MatchUnvalidated(pattern, relative) ||
-			doublestar.MatchUnvalidated(pattern, path.Join(w.typed, relative))
+			doublestar.MatchUnvalidated(pattern, path.Join(folder, relative))
 	})
+}
+
+// excludedUnder reports whether a walk of a folder would pass over a name that is in it.
+func excludedUnder(patterns []string, folder, name string) bool {
+	relative, inside := below(path.Clean(folder), path.Clean(name))
+	for ; inside && relative != "."; relative = path.Dir(relative) {
+		if excluded(patterns, folder, relative) {
+			return true
+		}
+	}
+	return false
 }
 
 func isKustomization(base string) bool {

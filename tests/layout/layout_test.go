@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"plan"},
 	{"capability"},
 	{"policies"},
-	{"internal/binding", "internal/cache", "internal/document", "internal/fault", "internal/match", "internal/module", "internal/secret", "internal/watch"},
+	{"internal/binding", "internal/cache", "internal/document", "internal/fault", "internal/match", "internal/module", "internal/secret", "internal/slug", "internal/watch"},
 	{"kubeclient"},
 }
 

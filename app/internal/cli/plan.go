@@ -82,9 +82,9 @@ func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*
 	}
 	reading := recipe.SourceOptions(variables)
 	if len(o.paths) == 0 {
-		o.paths, o.exclude = []string{cmp.Or(recipe.Path, ".")}, slices.Concat(o.exclude, reading.Exclude)
+		o.paths = []string{cmp.Or(recipe.Path, ".")}
 	}
-	reading.Exclude = o.exclude
+	reading.Exclude = slices.Concat(o.exclude, reading.Exclude)
 	objects, err := source.Read(ctx, o.paths, c.Stdin, reading)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,5 @@
-package plan
+// Package slug makes DNS labels of any text.
+package slug
 
 import (
 	"crypto/sha256"
@@ -9,25 +10,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-const nameHashLength = 6
+const hashLength = 6
 
-// Slug makes text fit for a DNS label or a label's value: lower case, with one
+// Of makes text fit for a DNS label or a label's value: lower case, with one
 // hyphen for each run of other characters, cut to 63 and trimmed. Different
 // texts can have the same slug, and a slug can be empty.
-func Slug(text string) string {
+func Of(text string) string {
 	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9')
 	})
 	return cut(strings.Join(words, "-"), validation.DNS1123LabelMaxLength)
 }
 
-// Name makes a DNS label that reads like text and ends in a hash of the
-// identity, so that what Slug would merge stays distinct.
-func Name(text string, identity ...string) string {
+// Unique makes a DNS label that reads like text and ends in a hash of the
+// identity, so that what Of would merge stays distinct.
+func Unique(text string, identity ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", identity))
-	hash := hex.EncodeToString(sum[:])[:nameHashLength]
-	slug := strings.TrimSuffix(Slug(text), "-"+hash)
-	slug = cut(slug, validation.DNS1123LabelMaxLength-nameHashLength-1)
+	hash := hex.EncodeToString(sum[:])[:hashLength]
+	slug := strings.TrimSuffix(Of(text), "-"+hash)
+	slug = cut(slug, validation.DNS1123LabelMaxLength-hashLength-1)
 	return strings.TrimPrefix(slug+"-"+hash, "-")
 }
 
