@@ -57,8 +57,8 @@ func ParseBundle(source string, files Files) (*Bundle, error) {
 	var errs []error
 	for _, name := range files.paths() {
 		switch {
-		case strings.HasSuffix(name, "_test.rego"), isOPAFile(name), isHidden(name):
-		case path.Ext(name) == bundle.RegoExt:
+		case strings.HasSuffix(strings.ToLower(name), "_test.rego"), isOPAFile(name), isHidden(name):
+		case isRegoFile(name):
 			errs = append(errs, b.readModule(name, files[name], manifest))
 		case isManifestFile(name):
 			errs = append(errs, b.readResources(name, files[name]))
@@ -84,6 +84,8 @@ func isOPAFile(name string) bool {
 	return name == bundle.ManifestExt || name == bundle.ManifestProtoExt || name == "patch.json" ||
 		slices.Contains([]string{"data.json", "data.yaml", "data.yml"}, path.Base(name))
 }
+
+func isRegoFile(name string) bool { return strings.EqualFold(path.Ext(name), bundle.RegoExt) }
 
 func isManifestFile(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))

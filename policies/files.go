@@ -91,7 +91,7 @@ func ReadPath(name string) (Files, error) {
 	if err := c.addFile(os.DirFS(filepath.Dir(name)), base); err != nil {
 		return nil, err
 	}
-	if path.Ext(base) == bundle.RegoExt || isManifestFile(base) {
+	if isRegoFile(base) || isManifestFile(base) {
 		return c.files, nil
 	}
 	return ReadArchive(c.files[base])
@@ -128,7 +128,7 @@ func (w *folderWalker) walk(dir string, above []fs.FileInfo) error {
 		if strings.HasPrefix(entry.Name(), ".") && !isOPAFile(name) && name != signaturesFile {
 			continue
 		}
-		wanted := w.signed || isOPAFile(name) || isManifestFile(name) || path.Ext(name) == bundle.RegoExt
+		wanted := w.signed || isOPAFile(name) || isManifestFile(name) || isRegoFile(name)
 		info, err := fs.Stat(w.folder, name)
 		switch {
 		case err != nil && !wanted:

@@ -149,6 +149,17 @@ func TestAMountedConfigMapIsReadOnce(t *testing.T) {
 	}
 }
 
+func TestExtensionsMayBeInCapitals(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/P.REGO", []byte(denying("p", "one")), 0o600))
+	for _, source := range []string{dir, dir + "/P.REGO"} {
+		l, err := Load(t.Context(), Options{Sources: []string{source}})
+		if must(t, err); serving(t, l) != "one" {
+			t.Errorf("%s serves %q", source, serving(t, l))
+		}
+	}
+}
+
 func TestABrokenSourceLeavesItsLastGoodBundleServing(t *testing.T) {
 	a, b := t.TempDir(), t.TempDir()
 	write := func(dir, text string) { must(t, os.WriteFile(dir+"/p.rego", []byte(text), 0o600)) }

@@ -54,9 +54,11 @@ type Checked struct {
 // then the validators. It edits no object, records no decision, and answers in the objects' order.
 func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options CheckOptions) ([]Checked, error) {
 	others := options.Inventory
-	options.Point = cmp.Or(options.Point, map[bool]policies.Point{false: policies.AtCheck, true: policies.AtScan}[options.Stored])
 	kinds := definedKinds(slices.Concat(objects, others))
-	if !options.Stored {
+	if options.Stored {
+		options.Point = cmp.Or(options.Point, policies.AtScan)
+	} else {
+		options.Point = cmp.Or(options.Point, policies.AtCheck)
 		others = slices.Concat(others, objects)
 		for i, object := range others {
 			others[i] = kinds.asCreated(object, cmp.Or(options.Namespace, "default"))
@@ -67,7 +69,7 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 	cluster.assume = true
 
 	c := checker{options, kinds, e.newJudge(ctx, options.Point, nil)}
-	c.judge.dryRun = true
+	c.judge.dryRun, c.judge.offline = true, true
 	results := make([]Checked, len(objects))
 	for i, object := range objects {
 		c.judge.cluster = &requestCluster{cluster: cluster}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -26,6 +27,8 @@ type judge struct {
 	point   policies.Point
 	cluster *requestCluster
 	dryRun  bool
+	// offline is set in a check, whose caller reports what the log otherwise would.
+	offline bool
 	// generated is set for a Pod that was made from a workload's template.
 	generated bool
 }
@@ -41,7 +44,7 @@ type pass struct {
 	original *review.Review
 	input    *policies.Input
 	decision *Decision
-	// matched names the links that judged the object. It is kept only outside admission.
+	// matched names the links that judged the object. It is kept only offline.
 	matched []string
 }
 
@@ -149,7 +152,7 @@ func (p *pass) skipsConstraint(constraint *policies.Policy, request *match.Reque
 }
 
 func (p *pass) runLink(ctx context.Context, l *link) error {
-	if p.point != policies.AtAdmission {
+	if p.offline {
 		p.matched = append(p.matched, l.Name)
 	}
 	result, err := p.evaluate(ctx, l)
@@ -205,7 +208,7 @@ func (p *pass) fail(l *link, err error) {
 	if finding.Action != "" {
 		p.report(l, finding)
 	}
-	if p.point == policies.AtAdmission {
+	if !p.offline {
 		p.options.Log.Warn("a policy failed", "policy", l.Name, "uid", p.request.UID, "onError", l.OnError, "error", redactor(p.request.review)(finding.Message))
 	}
 }
@@ -215,13 +218,13 @@ func (p *pass) report(l *link, finding Finding) {
 	p.decision.Findings = append(p.decision.Findings, finding)
 }
 
-// recovering turns a panic into an error. Its value is left out, for it could hold any part of the object.
+// recovering turns a panic into an error. Only the runtime's own is quoted, for any other could hold part of the object.
 func (j judge) recovering(name string, call func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = errors.New("it panicked")
-			if cause, ok := value.(interface{ RuntimeError() }); ok {
-				err = fmt.Errorf("it panicked: %v", cause)
+			if cause, ok := value.(runtime.Error); ok {
+				err = fmt.Errorf("it panicked: %w", cause)
 			}
 			j.options.Log.Error("a step panicked", "policy", name, "error", err, "stack", string(debug.Stack()))
 		}

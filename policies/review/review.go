@@ -5,6 +5,7 @@ package review
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -51,7 +52,7 @@ func Parse(body []byte) (*Review, error) {
 // malformed words the error anew, because the parser's own quotes the body, which may hold a Secret.
 func malformed(body []byte) error {
 	var nothing struct{}
-	if syntax, ok := json.Unmarshal(body, &nothing).(*json.SyntaxError); ok {
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, &nothing)); ok {
 		return fault.Invalid.Errorf("the review is not valid JSON, at byte %d", syntax.Offset)
 	}
 	return fault.Invalid.Errorf("the review is nested more than %d deep", fastjson.MaxDepth)
