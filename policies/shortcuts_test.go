@@ -207,6 +207,31 @@ func TestShortcutsAgreeOnRandomPolicies(t *testing.T) {
 	}
 }
 
+// Conflicts and tested messages are rare among random policies, so these get every pair of small members.
+func TestShortcutsAgreeWhereUnreadFieldsStillMatter(t *testing.T) {
+	t.Parallel()
+	members := []any{
+		map[string]any{"name": "a"}, map[string]any{"name": "a", "other": json.Number("1")}, map[string]any{"name": "a", "other": json.Number("1.0")},
+		map[string]any{"name": "a", "other": json.Number("2")}, map[string]any{"name": "b"}, "a", "b",
+	}
+	for _, rules := range []string{
+		"named[c.name] := c if some c in list\ndeny contains name if some name, _ in named",
+		"deny contains name if some name, _ in {c.name: c | some c in list}",
+		"first := c if some c in list\ndeny contains first.name",
+		"either(_) := list[0]\neither(_) := list[1]\ndeny contains either(1).name",
+		"either := list[0]\neither := \"a\" if list[1].other\ndeny contains type_name(either)",
+		`deny contains "found" if sprintf("%v", [list[0]]) == "b"`,
+		`deny contains "found" if sprintf("%v", [list[0].name]) != "a"`,
+	} {
+		set, plain := mustCompile(t, map[string]string{"p.rego": "package p\nlist := input.request.object.list\n" + rules}), plainEvaluator{}
+		for _, first := range members {
+			for _, second := range members {
+				plain.agree(t, set, map[string]any{"object": map[string]any{"list": []any{first, second}}}, rules)
+			}
+		}
+	}
+}
+
 const samplePod = `{"apiVersion": "v1", "kind": "Pod",
 	"metadata": {"name": "web", "labels": {"app": "web"}, "annotations": {"container.apparmor.security.beta.kubernetes.io/app": "runtime/default"}},
 	"spec": {"hostNetwork": false, "securityContext": {"runAsUser": 150, "fsGroup": 600, "sysctls": [{"name": "kernel.msgmax"}]},
