@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -58,6 +59,7 @@ With -o json, each decision is a line of the decision log.`,
 // follow outlasts a gateway's restart, but not a first call that fails.
 func (c *cli) follow(ctx context.Context, caller functions.Caller, all bool) error {
 	var query url.Values
+	var shown time.Time
 	for lost := false; ctx.Err() == nil; {
 		page, err := call[admission.Page](ctx, caller, http.MethodGet, monitor.Path, functions.Request{Query: query})
 		switch kind := fault.KindOf(err); {
@@ -68,7 +70,7 @@ func (c *cli) follow(ctx context.Context, caller functions.Caller, all bool) err
 			if !lost {
 				c.note("%v; trying again", err)
 			}
-			lost = true
+			lost, query = true, url.Values{"after": {"0"}} // the cursor may be that of a process that is gone
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Second):
@@ -78,6 +80,12 @@ func (c *cli) follow(ctx context.Context, caller functions.Caller, all bool) err
 		default:
 			if query == nil || lost {
 				c.note("Following decisions. Ctrl-C stops.")
+			}
+			if lost {
+				page.Decisions = slices.DeleteFunc(page.Decisions, func(d *admission.Decision) bool { return !d.Time.After(shown) })
+			}
+			if count := len(page.Decisions); count > 0 {
+				shown = page.Decisions[count-1].Time
 			}
 			lost, query = false, url.Values{"after": {strconv.FormatUint(page.Next, 10)}}
 			if err := c.showDecisions(page, all); err != nil {
