@@ -33,10 +33,11 @@ func (i install) admitThrough(r *replica) {
 	t := i.t
 	evaluator, err := admission.New(admission.Options{Steps: r.Steps()})
 	must(t, err)
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("/v1/{phase}", func(w http.ResponseWriter, request *http.Request) {
 		body, err := io.ReadAll(request.Body)
 		if err == nil {
-			body, err = evaluator.Answer(request.Context(), admission.Phase(path.Base(request.URL.Path)), body)
+			body, err = evaluator.Answer(request.Context(), admission.Phase(request.PathValue("phase")), body)
 		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
@@ -44,7 +45,8 @@ func (i install) admitThrough(r *replica) {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(body)
-	}))
+	})
+	server := httptest.NewTLSServer(routes)
 	t.Cleanup(server.Close)
 	validate := admission.WebhookFor(evaluator.Bindings(t.Context()), admission.Validate, nil)
 	if validate.SideEffects != registrationv1.SideEffectClassNoneOnDryRun {

@@ -129,10 +129,16 @@ func (o operator) onLambda() {
 	awaitGone(t, o.apps, "shop")
 }
 
-func TestCheckRunsCapabilitiesWithNoCluster(t *testing.T) {
+func TestCheckRunsCapabilitiesWithNoClusterAndHonoursExceptions(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
 	p.Binary = harness.Build(t, "examples/operator")
 	file := p.WriteFile(t, "shop.yaml", strings.Replace(string(readExample(t, "shop.yaml")), "shop:1", "shop:latest", 1))
 	p.Run(t, "check", "-f", file).Expect(t, 1, "shop.yaml:6", "name a version, not latest")
+
+	for expires, code := range map[string]int{"2999-01-01": 0, "2001-01-01": 1} {
+		p.WriteFile(t, "policies/exception.yaml", `{apiVersion: postern.dev/v1, kind: Exception, metadata: {name: shop},
+  spec: {policies: [webapps], match: {names: [shop]}, reason: It is a demo., expires: "`+expires+`"}}`)
+		p.Run(t, "check", "-f", file, "--policies", "builtin:baseline", "--policies", "policies").Expect(t, code)
+	}
 }
