@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,6 +28,14 @@ import (
 	"postern.dev/postern/policies"
 )
 
+var baseline = sync.OnceValues(func() (*admission.Evaluator, error) {
+	loader, err := policies.Load(context.Background(), policies.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return admission.New(admission.Options{Policies: loader.Current})
+})
+
 // A fixture is a module of its own on the shared cluster, with a manager that
 // talks through a tap and a clock that can be put forward.
 type fixture struct {
@@ -44,9 +53,7 @@ func newFixture(t *testing.T, recipe blueprint.Blueprint, configure ...func(*env
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
 	f := &fixture{t: t, cluster: cluster, module: cluster.Module(t), ahead: new(atomic.Int64)}
-	loader := must(policies.Load(t.Context(), policies.Options{}))(t)
-	evaluator := must(admission.New(admission.Options{Policies: loader.Current}))(t)
-	// Both modules and namespaces are the test's own.
+	evaluator := must(baseline())(t)
 	recipe.Namespace = string(f.module) + "-{{ postern.id }}"
 	f.options = environment.Options{
 		Module: f.module, Blueprints: map[string]blueprint.Blueprint{"": recipe}, ReadyTimeout: 30 * time.Minute,

@@ -56,6 +56,19 @@ func TestARecordOfFormat1IsStillServed(t *testing.T) {
 	}
 }
 
+func TestADamagedRecordIsNamedAndItsEnvironmentKept(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{})
+	e := f.provision(push(1, "a", configMap("settings", "1")))
+	for _, damage := range []string{"{", "{}", `{"life": "a", "namespace": "b", "items": [{"after": [7]}]}`} {
+		f.patch(f.module.SystemNamespace(), secrets, "environment."+e.ID, fmt.Sprintf(`{"stringData": {"record.json": %q}}`, damage))
+		f.tap.Take()
+		_, err := f.Status(t.Context(), e.ID)
+		expectFault(t, err, fault.Conflict, e.ID, "damaged")
+		f.tick()
+		f.expectNoWrites()
+	}
+}
+
 func TestARecordOfANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	newer, other := f.provision(push(1, "a", configMap("settings", "1"))), f.provision(push(2, "a", configMap("settings", "1")))

@@ -83,7 +83,7 @@ type Manager struct {
 func NewManager(options Options) *Manager {
 	return &Manager{
 		options: options,
-		records: store.NewRecords(options.Home, options.Module, store.RecordKind[record]{Name: "environment", Format: recordFormat, Index: record.index}),
+		records: store.NewRecords(options.Home, options.Module, store.RecordKind[record]{Name: "environment", Format: recordFormat, Index: record.index, Sound: record.sound}),
 		plans:   store.NewChunks(options.Home, options.Module, "plan"),
 		locks:   store.NewLocks(options.Home, options.Module),
 	}

@@ -111,6 +111,16 @@ func (r record) settled() bool {
 		!slices.ContainsFunc(r.Items, func(it item) bool { return it.pending() || it.Problem != apply.Problem{} })
 }
 
+// sound keeps a record that was edited by hand from reading as a wish for nothing.
+func (r record) sound() bool {
+	for index, it := range r.Items {
+		if slices.ContainsFunc(it.After, func(gate int) bool { return gate < 0 || gate >= index }) {
+			return false
+		}
+	}
+	return r.Life != "" && r.Namespace != ""
+}
+
 func (r record) index() map[string]string {
 	return map[string]string{"blueprint": r.Blueprint, "repo": foldRepo(r.Repo), "live": strconv.FormatBool(!r.deleted())}
 }

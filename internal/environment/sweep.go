@@ -23,7 +23,7 @@ func (t *tick) sweep(ctx context.Context, page store.RecordPage[record]) error {
 	for cluster, namespaces := range t.namespaces {
 		for _, namespace := range namespaces {
 			id := namespace.Labels[Label]
-			if unreadable[id] || records[id].Namespace == namespace.Name || namespace.DeletionTimestamp != nil {
+			if unreadable[id] || records[id].accountsFor(cluster, namespace) || namespace.DeletionTimestamp != nil {
 				continue
 			}
 			if removed, err := t.removeOrphan(ctx, cluster, namespace); removed || err != nil {
@@ -38,12 +38,17 @@ func (t *tick) sweep(ctx context.Context, page store.RecordPage[record]) error {
 	return err
 }
 
-// removeOrphan looks at the record once more before it deletes. It goes by the
-// namespace's name alone, because two configured names may lead to one cluster.
+// accountsFor reports whether a pass over the record would meet a namespace.
+// Its life counts too, because two configured names may lead to one cluster.
+func (r record) accountsFor(cluster string, namespace *corev1.Namespace) bool {
+	return r.Namespace == namespace.Name && (r.Cluster == cluster || r.Life == namespace.Annotations[lifeAnnotation])
+}
+
+// removeOrphan looks at the record once more before it deletes.
 func (t *tick) removeOrphan(ctx context.Context, cluster string, namespace *corev1.Namespace) (removed bool, err error) {
 	id := namespace.Labels[Label]
 	latest, err := t.records.Get(ctx, id)
-	if err != nil || latest.Value.Namespace == namespace.Name {
+	if err != nil || latest.Value.accountsFor(cluster, namespace) {
 		return false, err
 	}
 	at, err := t.site(ctx, id, cluster)

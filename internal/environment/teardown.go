@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/match"
 	"postern.dev/postern/internal/store"
 )
 
@@ -106,9 +107,12 @@ func (p *pass) own() []*unstructured.Unstructured {
 }
 
 // mustFinish reports whether an object's finalizers have to run before the
-// namespace goes. A claim's only waits for pods, which go with the namespace.
+// namespace goes. Those of Kubernetes' own namespaced kinds, such as a claim's
+// or a load balancer's, are made to run as it goes.
 func mustFinish(object *unstructured.Unstructured) bool {
-	return len(object.GetFinalizers()) > 0 && object.GetKind() != "PersistentVolumeClaim"
+	kind := object.GroupVersionKind()
+	_, builtin := match.BuiltinKind(kind.Group, kind.Kind)
+	return len(object.GetFinalizers()) > 0 && (!builtin || object.GetNamespace() == "")
 }
 
 // remove deletes objects in the reverse of the order in which they are written.

@@ -71,19 +71,20 @@ func TestExpiryIsRenewedExtendedAndEnforced(t *testing.T) {
 }
 
 func TestFinalizersAreWaitedForAndNeverStripped(t *testing.T) {
-	f := newFixture(t, blueprint.Blueprint{})
-	e := f.provision(push(1, "a", configMap("ours", "1")))
+	f := newStackFixture(t)
+	e, widgets := f.ready(1, widget(f.group, "ours"), configMap("needed", "by its controller")), f.group+"/v1/Widget"
 	const hold, release = `{"metadata": {"finalizers": ["example.com/hold"]}}`, `{"metadata": {"finalizers": null}}`
 	f.create(e.Namespace, configMap("theirs", "1"))
-	f.patch(e.Namespace, configMaps, "ours", hold)
+	f.patch(e.Namespace, widgets, "ours", hold)
 	f.patch(e.Namespace, configMaps, "theirs", hold)
 
-	f.expect(f.teardown(e.ID), environment.Deleting, "ConfigMap/ours", "example.com/hold")
+	f.expect(f.teardown(e.ID), environment.Deleting, "Widget/ours", "example.com/hold")
 	f.tick()
-	f.expect(f.status(e.ID), environment.Deleting, "ConfigMap/ours", "example.com/hold")
+	f.expect(f.status(e.ID), environment.Deleting, "Widget/ours", "example.com/hold")
 	f.expectField("", namespaces, e.Namespace, "status.phase", "Active")
+	f.expectField(e.Namespace, configMaps, "needed", "data.value", "by its controller")
 
-	f.patch(e.Namespace, configMaps, "ours", release)
+	f.patch(e.Namespace, widgets, "ours", release)
 	f.await(e.ID, environment.Deleting, "NamespaceFinalizersRemaining", "example.com/hold")
 	f.tick()
 	f.expectField(e.Namespace, configMaps, "theirs", "metadata.finalizers", "[example.com/hold]")

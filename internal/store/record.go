@@ -30,6 +30,8 @@ type RecordKind[T any] struct {
 	Format int
 	// Index, if set, gives the fields that a [RecordQuery] can filter on.
 	Index func(T) map[string]string
+	// Sound, if set, tells a value that can be used from one that is damaged.
+	Sound func(T) bool
 }
 
 // A Record is a value and the version at which it was read.

@@ -85,7 +85,7 @@ func (r *Records[T]) decode(secret *corev1.Secret) (Record[T], error) {
 	record := Record[T]{Key: secret.Annotations[secretKeyAnnotation], Version: secret.ResourceVersion}
 	err := secretCheck(secret, r.shelf.module, r.kind.Format)
 	// The decoder's own message could quote the value.
-	if err == nil && json.Unmarshal(secret.Data[recordDataKey], &record.Value) != nil {
+	if err == nil && (json.Unmarshal(secret.Data[recordDataKey], &record.Value) != nil || r.kind.Sound != nil && !r.kind.Sound(record.Value)) {
 		err = fault.Conflict.Errorf("Secret %s/%s is damaged: %s is not what its format says", secret.Namespace, secret.Name, recordDataKey)
 	}
 	if err != nil {

@@ -22,7 +22,7 @@ func (c *cli) teardownCommand() *cobra.Command {
 		Long: `Remove an environment: its objects in reverse order, and then its namespace.
 
 Name it by its id, or as it was provisioned. Tearing down what never existed succeeds. Without --wait,
-an object with finalizers keeps the namespace until another teardown, or tick, finds that it has gone.`,
+a custom resource with finalizers keeps the namespace until another teardown, or tick, finds that it has gone.`,
 		Example: `  postern teardown shop-12-5f3a9c --wait
   postern teardown --repo acme/shop --pr 12`,
 		Args: cobra.MaximumNArgs(1),
