@@ -15,7 +15,7 @@ import (
 // Diagnose tries what a blueprint needs besides its manifests: the Secrets
 // that it copies, its shared files, and kro if those hold a definition.
 func (m *Manager) Diagnose(ctx context.Context, name string) (string, error) {
-	recipe, err := m.blueprint(name)
+	recipe, err := findBlueprint(m.options.Blueprints, name)
 	if err != nil {
 		return "", err
 	}

@@ -14,7 +14,7 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 	if err != nil {
 		return Environment{}, err
 	}
-	recipe, err := m.blueprint(known.Value.Blueprint)
+	recipe, err := findBlueprint(m.options.Blueprints, known.Value.Blueprint)
 	if err != nil {
 		return Environment{}, err
 	}

@@ -44,21 +44,27 @@ type order struct {
 	tree *source.Tree
 }
 
+// Match finds the request's blueprint, and checks who the environment is for.
+func (r Request) Match(blueprints map[string]blueprint.Blueprint) (blueprint.Blueprint, blueprint.Request, error) {
+	recipe, err := findBlueprint(blueprints, r.Blueprint)
+	if err != nil {
+		return recipe, blueprint.Request{}, err
+	}
+	if r.Repo != "" && recipe.Repo != "" && !strings.EqualFold(r.Repo, recipe.Repo) {
+		return recipe, blueprint.Request{}, fault.Invalid.Errorf("blueprint %s is for %s, not %.80q", r.Blueprint, recipe.Repo, r.Repo)
+	}
+	identity := blueprint.Request{
+		Blueprint: r.Blueprint, Repo: cmp.Or(recipe.Repo, r.Repo), PR: r.PR, Key: r.Key, SHA: r.SHA, Branch: r.Branch, Vars: r.Vars,
+	}
+	return recipe, identity, identity.Validate()
+}
+
 func (m *Manager) accept(request Request) (*order, error) {
-	recipe, err := m.blueprint(request.Blueprint)
+	recipe, identity, err := request.Match(m.options.Blueprints)
 	if err != nil {
 		return nil, err
 	}
-	if request.Repo != "" && recipe.Repo != "" && !strings.EqualFold(request.Repo, recipe.Repo) {
-		return nil, fault.Invalid.Errorf("blueprint %s is for %s, not %.80q", request.Blueprint, recipe.Repo, request.Repo)
-	}
-	o := &order{Request: request, recipe: recipe, identity: blueprint.Request{
-		Blueprint: request.Blueprint, Repo: cmp.Or(recipe.Repo, request.Repo), PR: request.PR, Key: request.Key,
-		SHA: request.SHA, Branch: request.Branch, Vars: request.Vars,
-	}}
-	if err := o.identity.Validate(); err != nil {
-		return nil, err
-	}
+	o := &order{Request: request, recipe: recipe, identity: identity}
 	switch {
 	case !request.IsZero():
 	case request.Blueprint == "":
@@ -82,12 +88,12 @@ func ParseTTL(text string) (time.Duration, error) {
 	return ttl, nil
 }
 
-func (m *Manager) blueprint(name string) (blueprint.Blueprint, error) {
-	recipe, found := m.options.Blueprints[name]
+func findBlueprint(blueprints map[string]blueprint.Blueprint, name string) (blueprint.Blueprint, error) {
+	recipe, found := blueprints[name]
 	if found || name == "" {
 		return recipe, nil
 	}
-	known := slices.DeleteFunc(slices.Sorted(maps.Keys(m.options.Blueprints)), func(other string) bool { return other == "" })
+	known := slices.DeleteFunc(slices.Sorted(maps.Keys(blueprints)), func(other string) bool { return other == "" })
 	return recipe, fault.Invalid.Errorf("there is no blueprint %.80q; the configuration has: %s", name, cmp.Or(strings.Join(known, ", "), "none"))
 }
 

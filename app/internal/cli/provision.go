@@ -18,10 +18,29 @@ import (
 	"postern.dev/postern/internal/source"
 )
 
-type provisionOptions struct {
+// manifestOptions say which manifests to plan, and for whom.
+type manifestOptions struct {
 	request             environment.Request
 	paths, exclude, set []string
-	wait                waitOptions
+}
+
+func (o *manifestOptions) addFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringArrayVarP(&o.paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input (`PATH`; may be repeated)")
+	flags.StringArrayVar(&o.exclude, "exclude", nil, "pass over files and folders that match this `PATTERN`")
+	flags.StringVar(&o.request.Blueprint, "blueprint", "", "the blueprint's `NAME`; without -f, its repository gives the manifests")
+	flags.StringVar(&o.request.Repo, "repo", "", "the repository, as `OWNER/NAME`")
+	flags.IntVar(&o.request.PR, "pr", 0, "the pull request's number `N`")
+	flags.StringVar(&o.request.Key, "key", "", "a `KEY` that stands in for --repo and --pr")
+	flags.StringVar(&o.request.SHA, "sha", "", "the commit's `SHA`")
+	flags.StringVar(&o.request.Branch, "branch", "", "the branch's `NAME`")
+	flags.StringArrayVar(&o.set, "var", nil, "a variable for the manifests, as `NAME=VALUE`")
+	command.MarkFlagsOneRequired("filename", "blueprint")
+}
+
+type provisionOptions struct {
+	manifestOptions
+	wait waitOptions
 }
 
 func (c *cli) provisionCommand() *cobra.Command {
@@ -41,22 +60,13 @@ another provision, or tick, goes on from there.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return c.provision(command, o) },
 	}
+	o.addFlags(command)
 	flags := command.Flags()
-	flags.StringArrayVarP(&o.paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input (`PATH`; may be repeated)")
-	flags.StringArrayVar(&o.exclude, "exclude", nil, "pass over files and folders that match this `PATTERN`")
-	flags.StringVar(&o.request.Blueprint, "blueprint", "", "the blueprint's `NAME`; without -f, its repository gives the manifests")
-	flags.StringVar(&o.request.Repo, "repo", "", "the repository, as `OWNER/NAME`")
-	flags.IntVar(&o.request.PR, "pr", 0, "the pull request's number `N`")
-	flags.StringVar(&o.request.Key, "key", "", "a `KEY` that stands in for --repo and --pr")
-	flags.StringVar(&o.request.SHA, "sha", "", "the commit's `SHA`")
-	flags.StringVar(&o.request.Branch, "branch", "", "the branch's `NAME`")
-	flags.StringArrayVar(&o.set, "var", nil, "a variable for the manifests, as `NAME=VALUE`")
 	flags.StringVar(&o.request.TTL, "ttl", "", "how long it lives, as a `DURATION` such as 36h; unless set, the blueprint's ttl")
 	flags.BoolVar(&o.request.Fork, "fork", false, "the commit is a stranger's, so copy no Secrets in")
 	flags.BoolVar(&o.request.UpdateSingletons, "update-singletons", false, "change a shared singleton whose spec differs, instead of refusing")
 	flags.BoolVar(&o.request.DryRun, "dry-run", false, "show what would be written as a diff, and write nothing")
 	o.wait.addFlags(command, "wait until it is ready or has failed, and exit by the outcome")
-	command.MarkFlagsOneRequired("filename", "blueprint")
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	return settings(command, "cluster", "client", "environment", "policies")
 }
