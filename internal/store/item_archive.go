@@ -104,7 +104,7 @@ func (s *Shelf) Import(ctx context.Context, archive Archive, overwrite bool) (Im
 		switch {
 		case itemExpired(capability.Item{ExpiresAt: item.ExpiresAt}, s.Now()):
 			imported.Expired++
-		case exists && bytes.Equal(existing.Items[i].Value(), item.Value()):
+		case exists && bytes.Equal(existing.Items[i].Value(), item.Value()) && (!overwrite || existing.Items[i].ExpiresAt.Equal(item.ExpiresAt)):
 			imported.Unchanged++
 		case exists && !overwrite:
 			return Imported{}, fault.Conflict.Errorf("item %q of %s already has another value, so nothing was imported; --overwrite replaces it", item.Key, item.Owner)

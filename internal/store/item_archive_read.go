@@ -74,8 +74,8 @@ func (r archiveReader) add(item ArchivedItem) error {
 
 func (r archiveReader) readExport(doc document.Document) error {
 	fields := doc.Object().Object
-	if format, _ := fields["format"].(int64); format != archiveFormat {
-		return archiveError(doc, fmt.Errorf("the export has format %.20s, and this Postern reads format %d", fmt.Sprint(fields["format"]), archiveFormat), "format")
+	if format := fmt.Sprint(fields["format"]); format != strconv.Itoa(archiveFormat) {
+		return archiveError(doc, fmt.Errorf("the export has format %.20s, and this Postern reads format %d", format, archiveFormat), "format")
 	}
 	items, isList := fields["items"].([]any)
 	if !isList {
@@ -118,6 +118,9 @@ func exportedItem(entry any) (item ArchivedItem, err error) {
 		default:
 			return item, fmt.Errorf("an item has no field %q", name)
 		}
+	}
+	if item.Owner == "" || item.Key == "" {
+		return item, errors.New("an item needs a capability and a key")
 	}
 	if (item.Text == nil) == (item.Binary == nil) {
 		return item, errors.New("an item needs either value or base64")

@@ -40,6 +40,8 @@ func TestReadArchive(t *testing.T) {
 		{early, "foo", `foo a-b "old"; `},
 		{early, "", `f:1: "foo-a-b" does not show where the capability's name ends: name it with --capability`},
 		{"", "", "f is empty"},
+		{`{format: "1", items: [{capability: a, key: k, base64: ""}]}`, "", `a k ""; `},
+		{"format: 1\nitems:\n- {key: k, value: v}", "", "f:3: an item needs a capability and a key"},
 		{"kind: ConfigMap", "", "f:1: this is neither an export of the store nor a PeprStore"},
 		{"format: 2\nitems: {}", "", "f:1: the export has format 2, and this Postern reads format 1"},
 		{"format: 1\nitems:\n- {capability: a, key: k, value: 123456}", "", "f:3: value must be a string: put it in quotes"},

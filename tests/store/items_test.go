@@ -125,6 +125,19 @@ func TestAnExpiredItemIsAbsentAtOnceAndSweptLater(t *testing.T) {
 	}
 }
 
+func TestAnImportRestoresAnExpiryOnlyWhenItOverwrites(t *testing.T) {
+	t.Parallel()
+	r := newInstall(t, "").replica(t)
+	must(t, errorOf(r.Set(t.Context(), "k", []byte("v"), time.Hour)))
+	archive := store.Archive{Items: []store.ArchivedItem{{Owner: "foo", Key: "k", Text: new("v")}}}
+	for _, overwrite := range []bool{false, true} {
+		must(t, errorOf(r.shelf.Import(t.Context(), archive, overwrite)))
+		if item, err := r.Get(t.Context(), "k"); err != nil || item.ExpiresAt.IsZero() != overwrite {
+			t.Errorf("with overwrite %t the item expires at %s: %v", overwrite, item.ExpiresAt, err)
+		}
+	}
+}
+
 func TestInputPastALimitIsRefusedWithoutACall(t *testing.T) {
 	t.Parallel()
 	r := newInstall(t, "").replica(t)

@@ -71,7 +71,7 @@ without --overwrite. An import that was cut short can be run again.`,
 		},
 	}
 	command.Flags().StringVar(&only, "capability", "", "take only the items of the capability with this `NAME`")
-	command.Flags().BoolVar(&overwrite, "overwrite", false, "replace items that have another value")
+	command.Flags().BoolVar(&overwrite, "overwrite", false, "replace items that have another value or expiry")
 	return command
 }
 
