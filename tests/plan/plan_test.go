@@ -38,6 +38,7 @@ blueprints:
   shop:
     repo: acme/shop
     path: deploy
+    exclude: [old]
     images: {web: "example.com/web:{{ postern.shortSha }}"}
     resourceQuota: {hard: {pods: 10}}
     limitRange: {limits: [{type: Container, default: {cpu: 100m}}]}
@@ -125,6 +126,14 @@ func TestKubectlAppliesTheYAML(t *testing.T) {
 	}
 }
 
+func TestABlueprintsExcludeHoldsForGivenPaths(t *testing.T) {
+	t.Parallel()
+	p := shop(t)
+	p.WriteFile(t, "deploy/old/values.yaml", "replicas: 1")
+	p.Run(t, "plan", "-f", "deploy", "--sha", "a").Expect(t, 2, "deploy/old/values.yaml:1: the object has no apiVersion")
+	p.Run(t, "plan", "-f", "deploy", "--sha", "a", "--blueprint", "shop").Expect(t, 0, "Deployment/web")
+}
+
 func TestBadInputExitsByItsKind(t *testing.T) {
 	t.Parallel()
 	p := shop(t)
@@ -136,5 +145,6 @@ func TestBadInputExitsByItsKind(t *testing.T) {
 	p.Run(t, "plan", "-f", "deploy").Expect(t, 2, `deploy/app.yaml:6: metadata.labels.commit: unknown variable "postern.shortSha"`)
 	p.Run(t, "plan", "-f", "deploy", "-f", "other.yaml", "--sha", "a").Expect(t, 2, "other.yaml:1: Service/web: also defined, differently, at deploy/app.yaml:14")
 	p.Run(t, "plan", "-f", "gone").Expect(t, 2, "gone: no such file or folder")
+	p.Run(t, "plan", "--blueprint", "shop", "--repo", "acme/other", "--pr", "1").Expect(t, 2, `blueprint shop is for acme/shop, not "acme/other"`)
 	p.Run(t, "plan", "--blueprint", "gone").Expect(t, 2, `there is no blueprint "gone"`)
 }

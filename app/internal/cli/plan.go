@@ -11,7 +11,6 @@ import (
 
 	"postern.dev/postern/internal/blueprint"
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/source"
 	"postern.dev/postern/plan"
 )
@@ -20,9 +19,8 @@ import (
 const anonymousKey = "preview"
 
 type planOptions struct {
-	request             blueprint.Request
-	paths, exclude, set []string
-	showSecrets         bool
+	manifestOptions
+	showSecrets bool
 }
 
 func (c *cli) planCommands() []*cobra.Command {
@@ -54,29 +52,18 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
 			return c.showPlan(planned)
 		},
 	}
+	o.addFlags(command)
 	flags := command.Flags()
-	flags.StringArrayVarP(&o.paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input (`PATH`; may be repeated)")
-	flags.StringArrayVar(&o.exclude, "exclude", nil, "pass over files and folders that match this `PATTERN`")
-	flags.StringVar(&o.request.Blueprint, "blueprint", "", "the blueprint's `NAME`; without -f, its path is read from the working directory")
-	flags.StringVar(&o.request.Repo, "repo", "", "the repository, as `OWNER/NAME`")
-	flags.IntVar(&o.request.PR, "pr", 0, "the pull request's number `N`")
-	flags.StringVar(&o.request.Key, "key", "", "a `KEY` that stands in for --repo and --pr; with none of them, "+anonymousKey)
-	flags.StringVar(&o.request.SHA, "sha", "", "the commit's `SHA`")
-	flags.StringVar(&o.request.Branch, "branch", "", "the branch's `NAME`")
-	flags.StringArrayVar(&o.set, "var", nil, "a variable for the manifests, as `NAME=VALUE`")
+	flags.Lookup("blueprint").Usage = "the blueprint's `NAME`; without -f, its path is read from the working directory"
+	flags.Lookup("key").Usage += "; with none of them, " + anonymousKey
 	flags.BoolVar(&o.showSecrets, "show-secrets", false, "print the values of the manifests' Secrets")
-	command.MarkFlagsOneRequired("filename", "blueprint")
 	return []*cobra.Command{settings(c.formats(command, "text", "json", "yaml", "mermaid"), "shared")}
 }
 
 // plan adds none of Postern's own labels: what kubectl applies must not look
 // like something that Postern made, or tick would remove it.
 func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*plan.Plan, error) {
-	recipe, found := loaded.AllBlueprints()[o.request.Blueprint]
-	if !found {
-		return nil, fault.Invalid.Errorf("there is no blueprint %.80q in the configuration", o.request.Blueprint)
-	}
-	variables, err := o.variables(recipe)
+	recipe, variables, err := o.match(loaded)
 	if err != nil {
 		return nil, err
 	}
@@ -99,26 +86,23 @@ func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*
 	return plan.New(objects, options)
 }
 
-func (o planOptions) variables(recipe blueprint.Blueprint) (_ plan.Variables, err error) {
-	request := o.request
-	if request.Repo == "" && request.PR == 0 {
-		request.Key = cmp.Or(request.Key, anonymousKey)
+// match finds the blueprint, and the variables that provision would give a new environment.
+func (o planOptions) match(loaded *config.Config) (recipe blueprint.Blueprint, variables plan.Variables, err error) {
+	if o.request.Repo == "" && o.request.PR == 0 {
+		o.request.Key = cmp.Or(o.request.Key, anonymousKey)
 	}
-	if request.Repo != "" && recipe.Repo != "" && !strings.EqualFold(request.Repo, recipe.Repo) {
-		return plan.Variables{}, fault.Invalid.Errorf("the blueprint is for %s, not %.80q", recipe.Repo, request.Repo)
+	if o.request.Vars, err = parseVars(o.set); err != nil {
+		return recipe, variables, err
 	}
-	request.Repo = cmp.Or(recipe.Repo, request.Repo)
-	if request.Vars, err = parseVars(o.set); err != nil {
-		return plan.Variables{}, err
-	}
-	if err := request.Validate(); err != nil {
-		return plan.Variables{}, err
-	}
-	namespace, err := recipe.NamespaceFor(request)
+	recipe, identity, err := o.request.Match(loaded.AllBlueprints())
 	if err != nil {
-		return plan.Variables{}, err
+		return recipe, variables, err
 	}
-	return recipe.Variables(request, namespace)
+	namespace, err := recipe.NamespaceFor(identity)
+	if err == nil {
+		variables, err = recipe.Variables(identity, namespace)
+	}
+	return recipe, variables, err
 }
 
 func (c *cli) showPlan(planned *plan.Plan) (err error) {
