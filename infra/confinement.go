@@ -35,11 +35,8 @@ func (d *Design) confinement(subject rbacv1.Subject, r reach) *admissionv1.Valid
 	reserved := append(exemptNamespaces(name, d.module.IgnoredNamespaces), name.RegistryNamespace(), reservedPrefix+"*")
 
 	return &admissionv1.ValidatingAdmissionPolicySpec{
-		FailurePolicy: new(admissionv1.Fail),
-		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
-			Operations: []admissionv1.OperationType{admissionv1.OperationAll},
-			Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*/*"}, Scope: new(admissionv1.AllScopes)},
-		}}}},
+		FailurePolicy:    new(admissionv1.Fail),
+		MatchConstraints: everyWrite(),
 		MatchConditions: []admissionv1.MatchCondition{{
 			Name:       "provisioner",
 			Expression: fmt.Sprintf("%s || request.?name.orValue('') == '%s'", isProvisioner, ConfinementProbe(name)),
@@ -75,6 +72,17 @@ func (d *Design) confinement(subject rbacv1.Subject, r reach) *admissionv1.Valid
 				fmt.Sprintf("variables.versions.all(o, o.roleRef.name != '%s')", d.environmentRole()),
 			),
 		},
+	}
+}
+
+// everyWrite spells out the defaults, or a second server-side apply would conflict with the first over them.
+func everyWrite() *admissionv1.MatchResources {
+	return &admissionv1.MatchResources{
+		MatchPolicy: new(admissionv1.Equivalent), NamespaceSelector: &metav1.LabelSelector{}, ObjectSelector: &metav1.LabelSelector{},
+		ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
+			Operations: []admissionv1.OperationType{admissionv1.OperationAll},
+			Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*/*"}, Scope: new(admissionv1.AllScopes)},
+		}}},
 	}
 }
 

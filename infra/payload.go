@@ -75,8 +75,10 @@ func (d *Design) installedConfig() (*config.Config, error) {
 		installed.DecisionLog.File = "-"
 		d.note("The decision log goes to standard output, since no volume holds %s.", file)
 	}
-	if d.module.Config.Installation.Redis.Enabled && d.derived.Lambda == nil {
+	if withRedis := d.module.Config.Installation.Redis.Enabled; withRedis && d.derived.Lambda == nil {
 		installed.Redis, installed.RedisPassword = "", secret.Ref{}
+	} else if withRedis {
+		d.note("On Lambda no Redis is installed. For a cache, set the stack's parameter CacheNodeType.")
 	}
 	if c, found := d.derived.Components[provisioner]; found {
 		installed.NamespaceRole, installed.NamespaceRoleSubject = d.environmentRole(), subjectName(c.Subject)

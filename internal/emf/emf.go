@@ -26,7 +26,7 @@ const (
 
 // dimensionLabels have few values. CloudWatch bills each combination of
 // dimensions as a metric, so other labels stay in the line, for log queries.
-var dimensionLabels = []string{"code", "function", "outcome", "phase", "result", "verdict"}
+var dimensionLabels = []string{"code", "function", "phase", "result", "state", "verdict"}
 
 // A Writer reports what has changed since its last flush.
 type Writer struct {

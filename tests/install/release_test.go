@@ -1,0 +1,73 @@
+package install_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"postern.dev/postern/internal/sandbox/loopback"
+	"postern.dev/postern/internal/sandbox/programs"
+	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/tests/harness"
+)
+
+var printedKubeconfig = regexp.MustCompile(`export KUBECONFIG='(.+)'`)
+
+// freshClone copies the files that Git knows or would add, so that a missing one shows before it is committed.
+func freshClone(t *testing.T) string {
+	root, clone := sandboxtest.Repository(t), t.TempDir()
+	listed, err := exec.CommandContext(t.Context(), "git", "-C", root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
+	if err != nil {
+		sandboxtest.Missing(t, "this is no Git checkout: %v", err)
+	}
+	for name := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
+		if content, err := os.ReadFile(filepath.Join(root, name)); err == nil {
+			harness.Postern{Dir: clone}.WriteFile(t, name, string(content))
+		}
+	}
+	return clone
+}
+
+func TestGoInstallGivesAWholePostern(t *testing.T) {
+	t.Parallel()
+	bin := t.TempDir()
+	install := exec.CommandContext(t.Context(), "go", "install", "-trimpath", "./cmd/postern")
+	install.Dir, install.Env = freshClone(t), append(os.Environ(), "GOBIN="+bin)
+	if output, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	check(t, os.RemoveAll(install.Dir))
+
+	// The sandbox finds its programs in the user's cache.
+	p := harness.New(t).With("HOME", os.Getenv("HOME")).With("XDG_CACHE_HOME", os.Getenv("XDG_CACHE_HOME")).With("KUBEBUILDER_ASSETS", os.Getenv("KUBEBUILDER_ASSETS"))
+	p = p.With("KUBECONFIG", filepath.Join(p.Dir, "none"))
+	p.Binary, p.Stdin = filepath.Join(bin, "postern"), "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {hostPID: true, containers: [{name: a, image: a}]}"
+	p.Run(t, "check", "-f", "-").Expect(t, 1, "hostPID")
+	p.Run(t, "completion", "bash").Expect(t, 0, "complete ")
+	p.Run(t, "__complete", "manifests", "--format", "").Expect(t, 0, "yaml\nhelm\nzarf\nlambda\n")
+
+	dev := p.Start(t, "dev", "--sandbox", "--listen", loopback.Address(sandboxtest.FreePort(t)))
+	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
+	defer cancel()
+	var kubeconfig string
+	check(t, dev.Await(ctx, func(context.Context) error {
+		found := printedKubeconfig.FindStringSubmatch(dev.Output())
+		if found == nil {
+			return errors.New("it has named no kubeconfig")
+		}
+		kubeconfig = found[1]
+		return nil
+	}))
+	kubectl := tool(t, p.With("KUBECONFIG", kubeconfig), programs.Kubectl)
+	sandboxtest.Eventually(t, func() error {
+		return refusal(errors.New(kubectl.Run(t, "create", "--dry-run=server", "--filename", "-").Stderr), "denied the request")
+	})
+	check(t, dev.Signal(syscall.SIGTERM))
+	check(t, dev.Wait())
+}
