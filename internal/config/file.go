@@ -100,7 +100,7 @@ func (r *fileReader) readStruct(path []string, values map[string]any, into refle
 	var known []string
 	for field := range schema.Fields(into.Type()) {
 		known = append(known, field.Key)
-		value, fieldPath, target := values[field.Key], append(path, field.Key), into.FieldByIndex(field.Index)
+		value, fieldPath, target := values[field.Key], slices.Concat(path, []string{field.Key}), into.FieldByIndex(field.Index)
 		if value == nil {
 			continue
 		}

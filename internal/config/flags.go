@@ -1,9 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -77,12 +77,17 @@ func (f *flagValue) Type() string {
 	case reflect.Zero(goType).CanInt():
 		return "N"
 	}
-	for _, word := range upperCaseWord.FindAllString(f.setting.Help, -1) {
-		if !slices.Contains([]string{"PEM", "API", "TLS", "OCI", "AWS", "JSON", "YAML", "OPA", "RBAC", "EKS"}, word) {
-			return word
-		}
-	}
-	return "TEXT"
+	return cmp.Or(argumentWord.FindString(f.setting.Help), "TEXT")
 }
 
-var upperCaseWord = regexp.MustCompile(`\b[A-Z]{3,}\b`)
+// argumentWord is a word of a setting's help that stands for its flag's argument.
+var argumentWord = regexp.MustCompile(`\b(ACTION|ADDRESS|ALGORITHM|DATA|FILE|FORMAT|LEVEL|NAMES?|NAMESPACE|PATH|POLICY|REF|REGION|SCOPE|SOURCE|SUBJECT|URL)\b`)
+
+// prose is a setting's help where no flag is in sight: a sentence, with its argument in small letters.
+func (s Setting) prose() string {
+	text := s.Help
+	if word := argumentWord.FindString(text); word != "URL" {
+		text = strings.Replace(text, word, strings.ToLower(word), 1)
+	}
+	return strings.ToUpper(text[:1]) + text[1:]
+}

@@ -32,14 +32,14 @@ func Schema() *schema.Schema {
 	root.Dialect, root.Title = "https://json-schema.org/draft/2020-12/schema", DefaultFile
 	defaults := reflect.ValueOf(Default()).Elem()
 	for _, setting := range allSettings() {
-		if setting.Default == "" {
-			continue
-		}
 		member := root
 		for key := range strings.SplitSeq(setting.Key, ".") {
 			member = member.Properties[key]
 		}
-		member.Default, _ = json.Marshal(defaults.FieldByIndex(setting.index).Interface()) // every type of setting encodes
+		member.Description = setting.prose()
+		if setting.Default != "" {
+			member.Default, _ = json.Marshal(defaults.FieldByIndex(setting.index).Interface()) // every type of setting encodes
+		}
 	}
 	return root
 }
