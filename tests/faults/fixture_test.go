@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -146,11 +147,11 @@ func (s scene) settled(t *testing.T, pr int) (sha string, err error) {
 	if err := errors.Join(mapsErr, webErr); err != nil {
 		return "", err
 	}
-	found := web.Spec.Template.Spec.Containers[0].Image
+	found := []string{web.Spec.Template.Spec.Containers[0].Image}
 	for _, configMap := range maps {
-		found += " " + configMap.Name + "=" + configMap.Data["sha"]
+		found = append(found, configMap.Name+"="+configMap.Data["sha"])
 	}
-	if want := fmt.Sprintf("example.com/shop:%[1]s only-%[1]s=%[1]s settings=%[1]s", sha); found != want {
+	if want := fmt.Sprintf("example.com/shop:%[1]s only-%[1]s=%[1]s settings=%[1]s", sha); strings.Join(found, " ") != want {
 		return "", fmt.Errorf("the cluster holds %q, want %q", found, want)
 	}
 	return sha, nil

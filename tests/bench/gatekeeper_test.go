@@ -1,0 +1,127 @@
+package bench_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"postern.dev/postern/internal/sandbox/loopback"
+	"postern.dev/postern/internal/sandbox/programs"
+	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/tests/harness"
+)
+
+func BenchmarkBesideGatekeeper(b *testing.B) {
+	sandboxtest.Program(b, programs.Gatekeeper) // installed now, and not while its start is being timed
+	cluster, _ := sandboxtest.Private(b)
+	reviews, policies := podReviews(b, cluster), podConstraints(b)
+	b.Logf("%d constraints", len(policies)/2)
+	installInto(b, cluster, policies)
+
+	var peer, ours *webhook
+	postern := harness.New(b)
+	folder := filepath.Dir(postern.WriteFile(b, "policies/all.json", encode(b, policies)))
+	peerStart := milliseconds(func() { peer = gatekeeper(b, cluster) })
+	ownStart := milliseconds(func() { ours = validator(postern.Serve(b, "--policies", folder)) })
+
+	agree(b, peer, ours, reviews)
+	peerCPU := peer.cpuPerReview(b, reviews, true)
+	compare(b, "CPU every pod new", "µs", peerCPU, ours.cpuPerReview(b, reviews, true))
+	compare(b, "CPU replicas", "µs", peer.cpuPerReview(b, reviews, false), ours.cpuPerReview(b, reviews, false))
+	compare(b, "start to ready", "ms", peerStart, ownStart)
+	compare(b, "peak memory", "MiB", peakMiB(b, peer.process), peakMiB(b, ours.process))
+}
+
+func read(b *testing.B, path ...string) []*unstructured.Unstructured {
+	text, err := os.ReadFile(filepath.Join(path...))
+	must(b, err)
+	return parse(b, filepath.Join(path...), text)
+}
+
+func encode(b *testing.B, objects []*unstructured.Unstructured) string {
+	text, err := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "List", "items": objects})
+	must(b, err)
+	return string(text)
+}
+
+// podConstraints gives templates and their constraints, each on all Pods: the
+// library's if GATEKEEPER_LIBRARY names a checkout, and otherwise our own.
+func podConstraints(b *testing.B) []*unstructured.Unstructured {
+	objects := read(b, "testdata", "constraints.yaml")
+	if root := os.Getenv("GATEKEEPER_LIBRARY"); root != "" {
+		objects = libraryConstraints(b, root)
+	}
+	for _, object := range objects {
+		if object.GetKind() != "ConstraintTemplate" {
+			pods := map[string]any{"kinds": []any{map[string]any{"apiGroups": []any{""}, "kinds": []any{"Pod"}}}}
+			must(b, unstructured.SetNestedField(object.Object, pods, "spec", "match"))
+		}
+	}
+	return objects
+}
+
+// libraryConstraints takes the first constraint of each suite, if it covers Pods.
+func libraryConstraints(b *testing.B, root string) (objects []*unstructured.Unstructured) {
+	suites, err := filepath.Glob(filepath.Join(root, "library", "*", "*", "suite.yaml"))
+	must(b, err)
+	for _, path := range suites {
+		var suite struct {
+			Tests []struct{ Template, Constraint string }
+		}
+		text, err := os.ReadFile(path)
+		must(b, errors.Join(err, yaml.Unmarshal(text, &suite)))
+		folder, first := filepath.Dir(path), suite.Tests[0]
+		constraint := read(b, folder, first.Constraint)
+		kinds, _, _ := unstructured.NestedFieldNoCopy(constraint[0].Object, "spec", "match", "kinds")
+		// That template's Rego fails on a container with two probes, where Gatekeeper would normally run its CEL.
+		if slices.Contains(strings.FieldsFunc(fmt.Sprint(kinds), isSeparator), "Pod") && filepath.Base(folder) != "host-probes-lifecycle" {
+			objects = slices.Concat(objects, read(b, folder, first.Template), constraint)
+		}
+	}
+	return objects
+}
+
+func isSeparator(r rune) bool { return strings.ContainsRune("[] ", r) }
+
+// installInto stores the policies in the cluster, for which a Gatekeeper has to make each constraint's CRD.
+func installInto(b *testing.B, cluster *sandboxtest.Cluster, policies []*unstructured.Unstructured) {
+	source, err := programs.Gatekeeper.ModuleDir(b.Context())
+	must(b, err)
+	foundations := slices.DeleteFunc(read(b, source, "deploy", "gatekeeper.yaml"), func(object *unstructured.Unstructured) bool {
+		return object.GetKind() != "Namespace" && object.GetKind() != "CustomResourceDefinition"
+	})
+	must(b, kubectl(b, cluster, b.TempDir(), encode(b, foundations), "apply", "--server-side"))
+	defer gatekeeper(b, cluster, "--operation=generate", "--operation=status").process.Kill()
+	sandboxtest.Eventually(b, func() error { return kubectl(b, cluster, b.TempDir(), encode(b, policies), "apply", "--server-side") })
+}
+
+// gatekeeper runs with Rego only, which is its faster mode on this work.
+func gatekeeper(b *testing.B, cluster *sandboxtest.Cluster, more ...string) *webhook {
+	dir, port, health := b.TempDir(), sandboxtest.FreePort(b), loopback.Address(sandboxtest.FreePort(b))
+	certificate, err := loopback.WriteCertificate(dir, "tls")
+	must(b, err)
+	ready := func(context.Context) error {
+		reply, err := http.Get("http://" + health + "/readyz")
+		if err == nil && reply.Body.Close() == nil && reply.StatusCode != http.StatusOK {
+			return errors.New(reply.Status)
+		}
+		return err
+	}
+	process := start(b, programs.Gatekeeper, []string{"KUBECONFIG=" + cluster.Kubeconfig}, ready, append(more,
+		"--operation=webhook", "--enable-k8s-native-validation=false", "--debug-use-fake-pod", "--log-level=ERROR",
+		"--host=127.0.0.1", fmt.Sprint("--port=", port), "--health-addr="+health, "--cert-dir="+dir, "--disable-cert-rotation",
+		// Its Prometheus endpoint cannot be kept to loopback, so metrics go to an exporter that never fires.
+		"--metrics-backend=opentelemetry", "--otlp-endpoint="+loopback.Address(sandboxtest.FreePort(b)), "--otlp-metric-interval=1h",
+	)...)
+	return newWebhook("https://"+loopback.Address(port)+"/v1/admit", certificate.Trust(), process)
+}
