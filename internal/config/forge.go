@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"postern.dev/postern/internal/blueprint"
 	"postern.dev/postern/internal/forge"
 )
 
@@ -29,16 +32,36 @@ func (c *Config) validateForge() error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
-		recipe := c.Blueprints[name]
-		if _, known := c.Forges[recipe.Forge]; recipe.Forge != "" && !known {
-			problems = append(problems, fmt.Errorf("blueprints.%s: forge: %q is not an entry of forges", name, recipe.Forge))
+		if err := c.checkForgeOf(c.Blueprints[name]); err != nil {
+			problems = append(problems, fmt.Errorf("blueprints.%s: %w", name, err))
 		}
 	}
 	if c.DefaultBlueprint.Forge != "" {
 		problems = append(problems, errors.New("defaultBlueprint: forge: only a named blueprint can have one"))
+	} else if err := c.checkForgeOf(c.DefaultBlueprint); err != nil {
+		problems = append(problems, fmt.Errorf("defaultBlueprint: %w", err))
 	}
 	if c.SweepInterval.Duration < 0 {
 		problems = append(problems, errors.New("sweepInterval cannot be below zero"))
 	}
 	return errors.Join(problems...)
+}
+
+func (c *Config) checkForgeOf(recipe blueprint.Blueprint) error {
+	if recipe.Forge == "" {
+		if recipe.ManifestRepo != "" || !reflect.ValueOf(recipe.PullRequests).IsZero() {
+			return errors.New("forge: without one, pullRequests and manifestRepo would do nothing")
+		}
+		return nil
+	}
+	named, known := c.Forges[recipe.Forge]
+	if !known {
+		return fmt.Errorf("forge: %q is not an entry of forges", recipe.Forge)
+	}
+	for _, repo := range []string{recipe.Repo, recipe.ManifestRepo} {
+		if named.Kind == forge.GitHub && strings.Count(repo, "/") > 1 {
+			return fmt.Errorf("%q cannot be a repo on GitHub, where it is OWNER/NAME", repo)
+		}
+	}
+	return nil
 }
