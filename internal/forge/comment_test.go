@@ -1,6 +1,7 @@
 package forge_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -65,6 +66,41 @@ func TestKeepsOneComment(t *testing.T) {
 		keep(forge.Notice{ID: id, Text: "four"}, 0)
 		if got := s.pull.Comments(forgetest.Stranger); got[0].Edits != 0 {
 			t.Errorf("another's comment was edited: %+v", got)
+		}
+	})
+}
+
+func TestAWorkflowsTokenFindsItsOwnComment(t *testing.T) {
+	t.Parallel()
+	f := forgetest.New(t, forge.GitHub)
+	f.UseWorkflowToken()
+	s := setUp(t, f, forgetest.PullState{})
+	if login, _, err := s.Probe(t.Context(), shop); err != nil || login != "github-actions[bot]" {
+		t.Fatalf("got %q, %v", login, err)
+	}
+	s.pull.Say(forgetest.Stranger, "<!-- marker -->")
+	for _, text := range []string{"one", "two"} {
+		if _, err := s.Keep(t.Context(), s.read, forge.Notice{Marker: "<!-- marker -->", Text: text}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := s.pull.Comments(forgetest.Postern); len(got) != 1 || got[0].Edits != 1 {
+		t.Errorf("want one comment, edited once, got %+v", got)
+	}
+}
+
+func TestAnApproverWhoCannotBeLookedUpApprovesNothing(t *testing.T) {
+	forgetest.EachKind(t, func(t *testing.T, f *forgetest.Forge) {
+		s := setUp(t, f, forgetest.PullState{Fork: true})
+		s.pull.Say(forgetest.Maintainer, forge.ApprovalFor(s.pull.Head()))
+		for _, status := range []int{http.StatusOK, http.StatusForbidden, http.StatusBadGateway} {
+			f.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				aboutRights := strings.Contains(r.URL.Path, "/collaborators/") || strings.Contains(r.URL.Path, "/members/")
+				return aboutRights && forgetest.Maintenance(status)(w, r)
+			})
+			if approved, err := s.Approved(t.Context(), s.read); approved || err == nil {
+				t.Errorf("a page with status %d gave %v, %v", status, approved, err)
+			}
 		}
 	})
 }

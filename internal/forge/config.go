@@ -66,7 +66,7 @@ func (c Config) Validate() error {
 // root is the API's address. Its errors do not quote it, since it may hold a password.
 func (c Config) root() (*url.URL, error) {
 	address := strings.TrimRight(c.APIURL, "/")
-	if address == "" {
+	if address == "" || c.Kind == GitHub && address == "https://github.com" {
 		address = map[Kind]string{GitHub: "https://api.github.com", GitLab: "https://gitlab.com"}[c.Kind]
 	}
 	root, err := url.Parse(address)

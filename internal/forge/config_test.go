@@ -16,6 +16,7 @@ func TestAddresses(t *testing.T) {
 	}{
 		{GitHub, "", "https://api.github.com", "codeload.github.com"},
 		{GitHub, "https://api.github.com/", "https://api.github.com", "codeload.github.com"},
+		{GitHub, "https://github.com/", "https://api.github.com", "codeload.github.com"},
 		{GitHub, "https://git.example.com", "https://git.example.com/api/v3", "codeload.git.example.com"},
 		{GitHub, "https://git.example.com/api/v3", "https://git.example.com/api/v3", "git.example.com"},
 		{GitHub, "https://api.acme.ghe.com", "https://api.acme.ghe.com", "codeload.acme.ghe.com"},

@@ -143,6 +143,7 @@ func TestTouches(t *testing.T) {
 			changed []string
 			want    bool
 		}{
+			"no commits yet":       {nil, false},
 			"nothing wanted":       {others(120), false},
 			"on a later page":      {append(others(120), "web/a.go"), true},
 			"moved away":           {[]string{"web/a.go => attic/a.go"}, true},
@@ -182,6 +183,37 @@ func TestCheckIsTheNewestOfItsName(t *testing.T) {
 		}
 		expect("ci/outside", forge.Passed)
 	})
+}
+
+func TestAGitLabCheckIsAlsoLookedUpInTheFork(t *testing.T) {
+	t.Parallel()
+	f := forgetest.New(t, forge.GitLab)
+	s := setUp(t, f, forgetest.PullState{Fork: true})
+	expect := func(when string, want forge.State) {
+		t.Helper()
+		if got, err := s.Check(t.Context(), s.read, "image"); err != nil || got != want {
+			t.Errorf("%s: want %s, got %s, %v", when, want, got, err)
+		}
+	}
+	expect("a private fork", forge.Waiting)
+	fork := s.pull.ForkProject()
+	fork.Check(s.pull.Head(), "image", forge.Passed)
+	expect("passed in the fork", forge.Passed)
+
+	forkAnswers := func(status int) {
+		f.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			return strings.HasPrefix(r.URL.Path, "/projects/"+fork.Name+"/") && answering(status, "")(w, r)
+		})
+	}
+	forkAnswers(http.StatusForbidden)
+	expect("private pipelines", forge.Waiting)
+	forkAnswers(http.StatusBadGateway)
+	_, err := s.Check(t.Context(), s.read, "image")
+	wantError(t, err, fault.Unavailable, "502")
+
+	f.Intercept(nil)
+	s.repo.Check(s.pull.Head(), "image", forge.Failed)
+	expect("the repo's own run outranks the fork's", forge.Failed)
 }
 
 func TestEveryStatusIsAcceptedTwice(t *testing.T) {

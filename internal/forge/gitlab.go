@@ -44,6 +44,10 @@ type gitLabMergeRequest struct {
 	UpdatedAt       time.Time `json:"updated_at"`
 	// ChangesCount is null until the diff is made, and ends in + if the diff is cut short.
 	ChangesCount *string `json:"changes_count"`
+	DiffRefs     struct {
+		Base string `json:"base_sha"`
+		Head string `json:"head_sha"`
+	} `json:"diff_refs"`
 }
 
 func (m gitLabMergeRequest) in(repo string) PullRequest {
@@ -81,6 +85,8 @@ func (g *gitLab) Touches(ctx context.Context, pull PullRequest, wanted func(stri
 	switch {
 	case err != nil:
 		return false, err
+	case request.DiffRefs.Head != "" && request.DiffRefs.Head == request.DiffRefs.Base:
+		return false, nil // it has no commits, so no count will come
 	case request.ChangesCount == nil:
 		return false, g.api.failed(c, errors.New("it has no list of changes yet"))
 	case strings.HasSuffix(*request.ChangesCount, "+"):
@@ -100,8 +106,8 @@ func (g *gitLab) Touches(ctx context.Context, pull PullRequest, wanted func(stri
 func (g *gitLab) Check(ctx context.Context, pull PullRequest, name string) (State, error) {
 	state, err := g.job(ctx, pull.Repo, pull.Commit, name)
 	if state == "" && err == nil && pull.Fork && pull.HeadRepoID != 0 {
-		if state, err = g.job(ctx, strconv.FormatInt(pull.HeadRepoID, 10), pull.Commit, name); IsNotFound(err) {
-			err = nil // a private fork
+		if state, err = g.job(ctx, strconv.FormatInt(pull.HeadRepoID, 10), pull.Commit, name); IsNotFound(err) || refusedWith(err, http.StatusForbidden) {
+			err = nil // the fork is private, or its pipelines are
 		}
 	}
 	switch state {

@@ -62,6 +62,7 @@ type Forge struct {
 	lastID    int64
 	calls     []string
 	appKey    *rsa.PrivateKey
+	workflow  bool
 	intercept Interceptor
 }
 
@@ -113,6 +114,12 @@ func (f *Forge) UseApp() {
 	f.Config.Token, f.Config.App = secret.Ref{}, forge.App{ID: appID, PrivateKey: f.Secret(string(text))}
 	defer f.lock()()
 	f.appKey = key
+}
+
+// UseWorkflowToken makes the token a workflow's GITHUB_TOKEN, which may not ask whose it is.
+func (f *Forge) UseWorkflowToken() {
+	defer f.lock()()
+	f.workflow = true
 }
 
 // Intercept replaces the interceptor. Nil removes it.

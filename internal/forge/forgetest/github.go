@@ -37,9 +37,10 @@ func (f *Forge) gitHubRoutes() http.Handler {
 	}
 	fixed("GET /app", object{"slug": "previews"})
 	fixed("GET /users/previews[bot]", object{"id": Postern, "login": "previews[bot]"})
+	fixed("GET /users/github-actions[bot]", object{"id": Postern, "login": "github-actions[bot]"})
 	fixed("POST /app/installations/77/access_tokens", object{"token": installationToken})
 	mux.HandleFunc("GET /user", func(w http.ResponseWriter, _ *http.Request) {
-		if f.appKey != nil {
+		if f.appKey != nil || f.workflow {
 			refuse(w, http.StatusForbidden, "Resource not accessible by integration")
 			return
 		}

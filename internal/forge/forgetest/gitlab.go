@@ -59,7 +59,9 @@ func (p *Pull) serveGitLabMergeRequest(w http.ResponseWriter, _ *http.Request) {
 	request := p.gitLabObject()
 	switch count := len(p.state.Changed); {
 	case p.state.Preparing:
-		request["changes_count"] = nil
+		request["changes_count"], request["diff_refs"] = nil, nil
+	case count == 0:
+		request["changes_count"], request["diff_refs"] = nil, object{"base_sha": p.state.Commit, "head_sha": p.state.Commit}
 	case count > gitLabMaxChanges:
 		request["changes_count"] = fmt.Sprint(gitLabMaxChanges, "+")
 	default:

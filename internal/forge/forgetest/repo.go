@@ -17,7 +17,7 @@ import (
 // Files are a commit's contents by name.
 type Files map[string]string
 
-// Link, as the start of a file's content, makes it a symbolic link to the rest.
+// Link makes a file whose content starts with it a symbolic link to the rest.
 const Link = "link to "
 
 // A Repo is a repository. Its methods are what people and their CI do.
@@ -201,6 +201,9 @@ func (p *Pull) Push(files Files) string {
 	p.Change(func(s *PullState) { s.Commit = commit })
 	return commit
 }
+
+// ForkProject makes a fork's own project visible, under the ID by which GitLab names it.
+func (p *Pull) ForkProject() *Repo { return p.repo.forge.Repo(fmt.Sprint(p.forkID())) }
 
 // Head is the newest commit.
 func (p *Pull) Head() string {
