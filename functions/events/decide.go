@@ -16,14 +16,14 @@ func (v *visit) decide(ctx context.Context) bool {
 	pull, err := v.repo.forge.PullRequest(ctx, v.repo.name, v.Number)
 	if err != nil {
 		v.note("read", err)
-		v.Retry = v.Retry.later(v.options.Now(), err)
+		v.Retry, v.notFound = v.Retry.later(v.options.Now(), err), forge.IsNotFound(err)
 		return false
 	}
 	before := v.Previews
 	v.Pull, v.Previews = pull, map[string]preview{}
 	for _, recipe := range v.repo.recipes {
 		p := before[recipe.Name]
-		if p.is(refused) && v.Rules != v.repo.rules {
+		if p.is(refused) && v.Rules != v.repo.rules || v.deniedByOldPolicies(ctx, p) {
 			p = p.become(queued)
 		}
 		v.Previews[recipe.Name] = p
@@ -47,6 +47,15 @@ func (v *visit) decide(ctx context.Context) bool {
 		v.Retry = retry{}
 	}
 	return true
+}
+
+// deniedByOldPolicies loads the policies only if there is a denial to compare them with.
+func (d *Driver) deniedByOldPolicies(ctx context.Context, p preview) bool {
+	if p.DeniedBy == "" {
+		return false
+	}
+	revision, err := d.options.PolicyRevision(ctx)
+	return err == nil && revision != p.DeniedBy
 }
 
 // settle takes one preview as far as it can go. After an error, the preview is still the best that is known.
@@ -116,6 +125,11 @@ func (v *visit) gate(ctx context.Context, recipe recipe, p preview) (preview, er
 }
 
 func (v *visit) deploy(ctx context.Context, recipe recipe, p preview) (preview, error) {
+	// Asking first also keeps policies that do not load from passing for the commit's fault.
+	revision, err := v.options.PolicyRevision(ctx)
+	if err != nil {
+		return p, err
+	}
 	// Ownership is stored first, so that a kill cannot leave an environment that no filter would remove.
 	if !p.Owned {
 		p.Owned = true
@@ -135,7 +149,7 @@ func (v *visit) deploy(ctx context.Context, recipe recipe, p preview) (preview, 
 	if ctx.Err() != nil { // a chart or a policy that was cut short says nothing of the commit
 		return p, err
 	}
-	p, trouble := p.turnedDown(err)
+	p, trouble := p.turnedDown(err, revision)
 	if trouble {
 		return p, err
 	}

@@ -33,6 +33,8 @@ type Options struct {
 	// Forges has each one that a blueprint names.
 	Forges     map[string]*forge.Client
 	Blueprints map[string]blueprint.Blueprint
+	// PolicyRevision changes whenever the policies that judge a plan do.
+	PolicyRevision func(context.Context) (string, error)
 	// SweepInterval is the least time between two listings of a repo's pull requests.
 	SweepInterval time.Duration
 	Log           *slog.Logger

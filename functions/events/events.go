@@ -109,7 +109,7 @@ func (d *Driver) concerned(ctx context.Context, repo *repo, delivery forge.Deliv
 	var numbers []int
 	for _, record := range page.Records {
 		// A visit that is under way may have read the check, and not yet stored the commit.
-		if w := record.Value; w.Pull.Commit == delivery.Commit || w.undecided() {
+		if w := record.Value; w.Pull.Commit == delivery.Commit || w.Hints != w.Heeded {
 			numbers = append(numbers, w.Number)
 		}
 	}

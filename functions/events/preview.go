@@ -37,6 +37,8 @@ type preview struct {
 	Owned bool `json:"owned,omitempty"`
 	// Check is the one that it waits for.
 	Check string `json:"check,omitempty"`
+	// DeniedBy is the revision of the policies, if it was they that refused it.
+	DeniedBy string `json:"deniedBy,omitempty"`
 	// Reasons and Warnings are others' text.
 	Reasons  lines `json:"reasons,omitzero"`
 	Warnings lines `json:"warnings,omitzero"`
@@ -86,7 +88,7 @@ func (p preview) deployed() bool { return p.is(provisioning, ready, failed) }
 
 // become forgets what explained the state before.
 func (p preview) become(next state, reasons ...string) preview {
-	p.State, p.Reasons, p.Check = next, linesOf(reasons...), ""
+	p.State, p.Reasons, p.Check, p.DeniedBy = next, linesOf(reasons...), "", ""
 	return p
 }
 
@@ -145,7 +147,7 @@ func reasonsOf(e environment.Environment) lines {
 }
 
 // turnedDown says what a failure to provision means, and whether it is Postern's own trouble.
-func (p preview) turnedDown(err error) (next preview, trouble bool) {
+func (p preview) turnedDown(err error, policyRevision string) (next preview, trouble bool) {
 	switch fault.KindOf(err) {
 	case fault.Denied, fault.Invalid, fault.TooLarge:
 		var findings []environment.Finding
@@ -153,6 +155,7 @@ func (p preview) turnedDown(err error) (next preview, trouble bool) {
 			return p.become(refused, strings.Split(err.Error(), "\n")...), false
 		}
 		p = p.become(refused)
+		p.DeniedBy = policyRevision
 		p.Reasons = findingLines(slices.DeleteFunc(findings, func(f environment.Finding) bool { return f.Action != policies.Deny }))
 		return p, false
 	case fault.Conflict, fault.NotFound, fault.Overloaded: // such as a full blueprint, which may pass

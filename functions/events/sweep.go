@@ -20,6 +20,7 @@ const attentionSpan = 24 * time.Hour
 // sweep leaves a hint wherever a delivery seems to have been lost. Being absent
 // from the listing is only a hint too: it takes a visit's "closed" to tear down.
 func (d *Driver) sweep(ctx context.Context, repo *repo) (swept bool, actions []functions.Action, err error) {
+	defer d.survive(ctx, repo.key.String(), &actions)
 	if claimed, err := d.claimSweep(ctx, repo); err != nil || !claimed {
 		return false, nil, err
 	}
@@ -85,7 +86,8 @@ func (d *Driver) findMissed(ctx context.Context, repo *repo) ([]int, error) {
 	now := d.options.Now()
 	for _, pull := range open {
 		if w, known := wishes[pull.Number]; known {
-			missed[pull.Number] = w.Rules != repo.rules || w.behind(pull, now)
+			denialOutdated := func(p preview) bool { return d.deniedByOldPolicies(ctx, p) }
+			missed[pull.Number] = w.Rules != repo.rules || w.behind(pull, now) || repo.stillWants(pull, now) && w.anyPreview(denialOutdated)
 		} else {
 			missed[pull.Number] = repo.stillWants(pull, now)
 		}

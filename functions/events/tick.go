@@ -75,7 +75,8 @@ func (d *Driver) inTurn(records []store.Record[wish]) []store.Record[wish] {
 
 // tend looks before it locks, so that a wish at rest costs no write. Previews
 // that are not expected to move are looked at only after a sweep, or once they expire.
-func (d *Driver) tend(ctx context.Context, repo *repo, record store.Record[wish], swept bool) []functions.Action {
+func (d *Driver) tend(ctx context.Context, repo *repo, record store.Record[wish], swept bool) (actions []functions.Action) {
+	defer d.survive(ctx, record.Key, &actions)
 	now, glance := d.options.Now(), &visit{Driver: d, wish: record.Value, key: record.Key, repo: repo}
 	if timeLeft(ctx) < minVisitTime {
 		return nil

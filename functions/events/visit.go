@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"postern.dev/postern/functions"
@@ -29,17 +30,14 @@ type visit struct {
 	key     string
 	repo    *repo
 	actions []functions.Action
+	// notFound means that the forge answered 404 for the pull request, as it does once one is deleted.
+	notFound bool
 }
 
 // advance visits a wish, and again for as long as hints come in meanwhile.
 // Whoever finds it locked can therefore leave it to the holder.
 func (d *Driver) advance(ctx context.Context, key string) (actions []functions.Action) {
-	defer func() { // the gateway's recovery reaches neither Run nor the goroutines of a tick
-		if cause := recover(); cause != nil {
-			d.options.Log.ErrorContext(ctx, "visit panicked", "subject", key, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			actions = append(actions, action(key, "visit", errors.New("it panicked; the log has the stack")))
-		}
-	}()
+	defer d.survive(ctx, key, &actions)
 	for timeLeft(ctx) >= minVisitTime {
 		v := &visit{Driver: d, key: key}
 		err := d.locks.Try(ctx, "wish:"+key, timeLeft(ctx), v.run)
@@ -55,6 +53,15 @@ func (d *Driver) advance(ctx context.Context, key string) (actions []functions.A
 		}
 	}
 	return actions
+}
+
+// survive, when deferred, turns a panic into a failed action. The gateway's
+// recovery reaches neither Run nor the goroutines of a tick.
+func (d *Driver) survive(ctx context.Context, subject string, actions *[]functions.Action) {
+	if cause := recover(); cause != nil {
+		d.options.Log.ErrorContext(ctx, "visit panicked", "subject", subject, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+		*actions = append(*actions, action(subject, "visit", errors.New("it panicked; the log has the stack")))
+	}
 }
 
 func timeLeft(ctx context.Context) time.Duration {
@@ -106,6 +113,8 @@ func (v *visit) save(ctx context.Context) (store.Record[wish], error) {
 // finished reports whether there is nothing to remember that a later delivery or sweep could not find out cheaply.
 func (v *visit) finished() bool {
 	switch {
+	case v.notFound && v.Retry.Attempts >= maxAttempts:
+		return !slices.ContainsFunc(v.repo.recipes, func(r recipe) bool { return v.Previews[r.Name].Live.ID != "" })
 	case v.anyPreview(func(p preview) bool { return p.Owned }):
 		return false
 	case v.undecided():

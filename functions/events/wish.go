@@ -37,9 +37,11 @@ type wish struct {
 }
 
 func wishKind() store.RecordKind[wish] {
-	return store.RecordKind[wish]{Name: "wish", Format: 1, Index: func(w wish) map[string]string {
-		return map[string]string{"repo": w.Repo.String()}
-	}}
+	return store.RecordKind[wish]{
+		Name: "wish", Format: 1,
+		Index: func(w wish) map[string]string { return map[string]string{"repo": w.Repo.String()} },
+		Sound: func(w wish) bool { return w.Repo != repoKey{} && w.Number > 0 },
+	}
 }
 
 func wishKey(repo repoKey, number int) string { return fmt.Sprintf("%s#%d", repo, number) }

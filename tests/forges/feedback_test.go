@@ -84,3 +84,31 @@ func TestARateLimitOutlivesTheProcess(t *testing.T) {
 		t.Errorf("%d writes were tried", s.forge.Writes())
 	}
 }
+
+func TestADenialIsReconsideredWhenThePoliciesChange(t *testing.T) {
+	s := newScene(t, onGitHub(t), nil, sweeping, recipes{"shop": {}})
+	pull := s.open(1, settings("one"), forgetest.PullState{})
+	tickWith := func(rule string) {
+		t.Helper()
+		s.postern.WriteFile(t, "policies/rule.rego", "package rule\n\n"+rule+"\n")
+		s.postern.With("POSTERN_POLICIES", "policies").Run(t, "tick").Expect(t, 0)
+	}
+	const denial = `deny contains "no settings" if input.request.kind.kind == "ConfigMap"`
+	tickWith(denial)
+	tickWith(denial)
+	if s.now(says(pull, "was refused", "no settings")); s.forge.Calls("/tarball") != 1 {
+		t.Errorf("%d downloads under the same policies", s.forge.Calls("/tarball"))
+	}
+	tickWith(strings.Replace(denial, "ConfigMap", "Pod", 1))
+	s.now(says(pull, "is ready"), s.serves("shop", pull, "one", pull.Head()))
+}
+
+func TestPoliciesThatDoNotLoadAreNotTheCommitsFault(t *testing.T) {
+	s := newScene(t, onGitHub(t), nil, sweeping, recipes{"shop": {}})
+	pull := s.open(1, settings("one"), forgetest.PullState{})
+	s.postern.WriteFile(t, "policies/rule.rego", "package rule\n\ndeny contains {")
+	s.postern.With("POSTERN_POLICIES", "policies").Run(t, "tick").Expect(t, 1, "rule.rego")
+	if s.now(says(pull, "is queued")); says(pull, "rule.rego")() == nil {
+		t.Error("the operator's error is in the comment")
+	}
+}

@@ -104,12 +104,16 @@ func TestAForkNeedsApprovalForEachCommitAndGetsNoSecrets(t *testing.T) {
 }
 
 func TestAFullBlueprintQueues(t *testing.T) {
-	s := newScene(t, onGitHub(t), echo, notSweeping, recipes{"shop": {MaxEnvironments: 1}})
+	s := newScene(t, onGitHub(t), echo, notSweeping, recipes{
+		"shop": {MaxEnvironments: 1}, "gated": {PullRequests: trigger.Rules{Manual: true, WaitForCheck: "image"}},
+	})
 	first, second := s.open(1, settings("one"), forgetest.PullState{}), s.open(2, settings("two"), forgetest.PullState{})
 	s.deliver(first.Event("opened"))
 	s.until(says(first, "is ready"))
 	s.deliver(second.Event("opened"))
-	s.until(says(second, "is queued", "maxEnvironments is 1"))
+	s.until(s.heeded, says(second, "is queued", "maxEnvironments is 1"))
+	// Each retry is a download, so another commit's check must not hurry it.
+	s.expectReply(s.repo.Check(s.repo.Commit(nil), "image", forge.Passed), http.StatusOK, "no preview waits")
 	first.Become(forgetest.Closed)
 	s.deliver(first.Event("closed"))
 	s.until(says(second, "is ready"))

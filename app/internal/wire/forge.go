@@ -68,8 +68,16 @@ func (r *Runtime) pullRequestDriver(ctx context.Context) (*events.Driver, error)
 	}
 	return events.NewDriver(events.Options{
 		Module: r.Config.Name, Kube: kube, Environments: environments, Forges: forges, Blueprints: r.Config.Blueprints,
-		SweepInterval: r.Config.SweepInterval.Duration, Log: r.Log, Now: r.Now,
+		PolicyRevision: r.servingRevision, SweepInterval: r.Config.SweepInterval.Duration, Log: r.Log, Now: r.Now,
 	}), nil
+}
+
+func (r *Runtime) servingRevision(ctx context.Context) (string, error) {
+	evaluator, err := r.Evaluator(ctx)
+	if err != nil {
+		return "", err
+	}
+	return evaluator.Policies(ctx).Revision, nil
 }
 
 func (r *Runtime) forgeDiagnostics() (checks []doctor.Check) {
