@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -21,7 +22,7 @@ const defaultTimeout = 30 * time.Second
 // A Client calls one apiserver as one identity. It is safe for concurrent use.
 type Client struct {
 	config    Config
-	transport *http.Transport
+	transport *atomic.Pointer[http.Transport] // see reconnect
 	identity  *credentials
 	kinds     *kindCache
 	dryRun    bool
@@ -39,6 +40,9 @@ func New(config Config) (*Client, error) {
 	if err != nil || server.Host == "" || server.User != nil || server.RawQuery != "" || server.Scheme != "https" && server.Scheme != "http" {
 		return nil, errors.New("the server's address must look like https://host:port")
 	}
+	if config.ImpersonateUser == "" && len(config.ImpersonateGroups) > 0 {
+		return nil, errors.New("groups can be impersonated only together with a user")
+	}
 	config.Server = strings.TrimRight(config.Server, "/")
 	config.UserAgent = cmp.Or(config.UserAgent, "postern")
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
@@ -48,14 +52,22 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{config: config, transport: transport, identity: identity, kinds: &kindCache{}}, nil
+	client := &Client{config: config, transport: new(atomic.Pointer[http.Transport]), identity: identity, kinds: &kindCache{}}
+	client.transport.Store(transport)
+	return client, nil
 }
 
 // Server is the apiserver's URL.
 func (c *Client) Server() string { return c.config.Server }
 
 // Close drops the idle connections. The client stays usable.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.transport.Load().CloseIdleConnections() }
+
+// reconnect sends later calls over new connections. Closing the idle ones would not do, for
+// under HTTP/2 one watch keeps busy the connection that every call shares.
+func (c *Client) reconnect() {
+	c.transport.Swap(c.transport.Load().Clone()).CloseIdleConnections()
+}
 
 // DryRun gives a client on the same connections whose writes are judged by the
 // apiserver but not stored.
@@ -138,7 +150,7 @@ func (c *Client) send(ctx context.Context, request Request, as *credential) (*ht
 		header.Set("Impersonate-User", c.config.ImpersonateUser)
 		header["Impersonate-Group"] = c.config.ImpersonateGroups
 	}
-	response, err := c.transport.RoundTrip(outgoing)
+	response, err := c.transport.Load().RoundTrip(outgoing)
 	if err != nil {
 		return nil, c.unreachable(err)
 	}

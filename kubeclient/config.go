@@ -39,7 +39,7 @@ type Config struct {
 	Token       string      `json:"-"`
 	Exec        *Exec       `json:"exec,omitempty"`
 
-	// A client certificate, in PEM. Files are read again for each new connection.
+	// A client certificate, in PEM. Files are read again for each new connection, and after a 401.
 	CertFile string `json:"certFile,omitempty"`
 	KeyFile  string `json:"keyFile,omitempty"`
 	CertData []byte `json:"certData,omitempty"`

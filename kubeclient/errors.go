@@ -32,6 +32,9 @@ func ErrorFrom(response *http.Response) error {
 		if status.Code == 0 {
 			status.Code = int32(response.StatusCode)
 		}
+		if status.Message == "Unauthorized" { // which says neither who refused nor what
+			status.Message = "Unauthorized: the apiserver does not accept the credentials"
+		}
 		return &apierrors.StatusError{ErrStatus: status}
 	}
 	pause, _ := retryAfter(response)

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/kubeclient"
 )
@@ -84,13 +86,17 @@ func TestEachWayToSignIn(t *testing.T) {
 		"a plugin's cert":  {trusting, "exec: {command: cat, args: [" + filepath.Join(dir, "cert.json") + "]}", "certificate", ""},
 		"skip-verify":      {"server: " + address + ", insecure-skip-tls-verify: true", "token: t", "Bearer t", ""},
 
-		"another authority": {"server: " + address + ", certificate-authority: client.crt", "token: t", "", "unknown authority"},
-		"no PEM":            {"server: " + address + ", certificate-authority: token", "token: t", "", "no PEM certificate"},
-		"auth-provider":     {trusting, "auth-provider: {name: oidc}", "", `auth-provider "oidc" is not supported`},
-		"a password":        {trusting, "username: a, password: b", "", "username and password are not supported"},
-		"a missing plugin":  {trusting, "exec: {command: no-such-plugin, installHint: get it}", "", "get it"},
-		"a plugin's noise":  {trusting, "exec: {command: echo, args: [hello]}", "", "its output is not an ExecCredential"},
-		"a missing key":     {trusting, "client-certificate: client.crt", "", "client certificate"},
+		"another authority":  {"server: " + address + ", certificate-authority: client.crt", "token: t", "", "unknown authority"},
+		"no PEM":             {"server: " + address + ", certificate-authority: token", "token: t", "", "no PEM certificate"},
+		"auth-provider":      {trusting, "auth-provider: {name: oidc}", "", `auth-provider "oidc" is not supported`},
+		"a password":         {trusting, "username: a, password: b", "", "username and password are not supported"},
+		"a missing plugin":   {trusting, "exec: {command: no-such-plugin, installHint: get it}", "", "get it"},
+		"a plugin's noise":   {trusting, "exec: {command: echo, args: [hello]}", "", "its output is not an ExecCredential"},
+		"groups but no user": {trusting, "token: t, as-groups: [viewers]", "", "only together with a user"},
+		"a user's extras":    {trusting, "token: t, as: a, as-user-extra: {scopes: [view]}", "", "as-user-extra are not supported"},
+		"PEM for base64":     {trusting, "client-key-data: -----BEGIN", "", "is not base64"},
+		"a list for a token": {trusting, "token: [t]", "", "users.user.token has a value of the wrong type"},
+		"a missing key":      {trusting, "client-certificate: client.crt", "", "client certificate"},
 	} {
 		got, err := whoAmI(t, writeFile(t, dir, "kubeconfig", kubeconfig(c.cluster, c.user)))
 		if got != c.want || (err != nil) != (c.wantError != "") || err != nil && !strings.Contains(err.Error(), c.wantError) {
@@ -112,6 +118,35 @@ func TestARotatedTokenIsReadAfterA401(t *testing.T) {
 	if ok(rawMaps(client).Get(t.Context(), "a"))(t); calls.Load() != 3 {
 		t.Errorf("%d calls, want 3", calls.Load())
 	}
+}
+
+func TestARenewedCertificateIsShownThoughAWatchHoldsTheConnection(t *testing.T) {
+	dir := t.TempDir()
+	first := ok(loopback.WriteCertificate(dir, "expired"))(t)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/watch":
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		case r.TLS.PeerCertificates[0].Subject.CommonName == "expired":
+			http.Error(w, `{"kind":"Status","code":401,"message":"Unauthorized"}`, http.StatusUnauthorized)
+		default:
+			fmt.Fprint(w, anObject)
+		}
+	}))
+	server.TLS, server.EnableHTTP2 = &tls.Config{ClientAuth: tls.RequireAnyClientCert}, true
+	server.StartTLS()
+	defer server.Close()
+	client := ok(kubeclient.New(kubeclient.Config{Server: server.URL, InsecureSkipVerify: true, CertFile: first.CertFile, KeyFile: first.KeyFile}))(t)
+
+	if _, err := rawMaps(client).Get(t.Context(), "a"); !apierrors.IsUnauthorized(err) || !strings.Contains(err.Error(), "does not accept the credentials") {
+		t.Fatalf("the old certificate gave %v", err)
+	}
+	watch := ok(client.Do(t.Context(), kubeclient.Request{Path: "/watch"}))(t)
+	defer watch.Body.Close()
+	renewed := ok(loopback.WriteCertificate(dir, "renewed"))(t)
+	ok(0, errors.Join(os.Rename(renewed.CertFile, first.CertFile), os.Rename(renewed.KeyFile, first.KeyFile)))(t)
+	ok(rawMaps(client).Get(t.Context(), "a"))(t)
 }
 
 func TestLoadLooksInOrder(t *testing.T) {

@@ -2,6 +2,8 @@ package kubeclient
 
 import (
 	"cmp"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -44,15 +46,17 @@ type kubeconfigCluster struct {
 }
 
 type kubeconfigUser struct {
-	Token     string   `json:"token"`
-	TokenFile string   `json:"tokenFile"`
-	CertFile  string   `json:"client-certificate"`
-	CertData  []byte   `json:"client-certificate-data"`
-	KeyFile   string   `json:"client-key"`
-	KeyData   []byte   `json:"client-key-data"`
-	As        string   `json:"as"`
-	AsGroups  []string `json:"as-groups"`
-	Username  string   `json:"username"`
+	Token     string              `json:"token"`
+	TokenFile string              `json:"tokenFile"`
+	CertFile  string              `json:"client-certificate"`
+	CertData  []byte              `json:"client-certificate-data"`
+	KeyFile   string              `json:"client-key"`
+	KeyData   []byte              `json:"client-key-data"`
+	As        string              `json:"as"`
+	AsGroups  []string            `json:"as-groups"`
+	Username  string              `json:"username"`
+	AsUID     string              `json:"as-uid"`
+	AsExtra   map[string][]string `json:"as-user-extra"`
 	Exec      *struct {
 		Exec
 		Args []string                       `json:"args"`
@@ -89,10 +93,24 @@ func readKubeconfig(path string) (kubeconfig, error) {
 	}
 	var file kubeconfig
 	if err := yaml.Unmarshal(text, &file); err != nil {
-		return kubeconfig{}, err
+		return kubeconfig{}, explainKubeconfig(err)
 	}
 	file.path, err = filepath.Abs(path)
 	return file, err
+}
+
+// explainKubeconfig words a decoding error in the file's terms rather than Go's.
+func explainKubeconfig(err error) error {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if mismatch.Field == "" {
+			return errors.New("it is not a kubeconfig, which is a map with clusters, users and contexts")
+		}
+		return fmt.Errorf("%s has a value of the wrong type", mismatch.Field)
+	}
+	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return errors.New("the value of a key that ends in -data is not base64")
+	}
+	return cmp.Or(errors.Unwrap(err), err) // the wrapper speaks of JSON
 }
 
 func configFor(contextName string, files []kubeconfig) (Config, error) {
@@ -143,7 +161,9 @@ func (e kubeconfigEntry) identify(config *Config) error {
 	switch {
 	case user.AuthProvider != nil:
 		return fmt.Errorf("user %q: auth-provider %q is not supported; use its exec plugin", e.Name, user.AuthProvider.Name)
-	case user.Username != "" && user.Token == "" && user.CertFile == "" && user.CertData == nil:
+	case user.AsUID != "" || len(user.AsExtra) > 0: // dropping them could widen what the calls may do
+		return fmt.Errorf("user %q: as-uid and as-user-extra are not supported", e.Name)
+	case user.Username != "" && user.Exec == nil && user.TokenFile == "" && user.Token == "" && user.CertFile == "" && user.CertData == nil:
 		return fmt.Errorf("user %q: a username and password are not supported; use a token, a certificate or an exec plugin", e.Name)
 	}
 	config.Token, config.TokenFile = user.Token, e.resolve(user.TokenFile)

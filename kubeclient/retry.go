@@ -21,8 +21,8 @@ const (
 
 // sendWithRetries tries again after a 401 if the credentials have changed,
 // when the apiserver asks for it, and when a read loses its connection. A write
-// that loses its connection or times out may have happened, so
-// that is left to the caller.
+// that loses its connection or times out may have happened, so that is left to
+// the caller.
 func (c *Client) sendWithRetries(ctx context.Context, request Request) (*http.Response, error) {
 	renewed := false
 	for attempt := 1; ; attempt++ {
@@ -42,12 +42,11 @@ func (c *Client) sendWithRetries(ctx context.Context, request Request) (*http.Re
 			}
 			pause = brokenPause
 		case response.StatusCode == http.StatusUnauthorized:
-			if renewed || !c.identity.replace(ctx, as) {
+			if renewed || !c.renew(ctx, as) {
 				return response, nil
 			}
 			renewed = true
 			discard(response)
-			c.transport.CloseIdleConnections() // a certificate is shown only when connecting
 		default:
 			var asked bool
 			if pause, asked = retryAfter(response); !asked || !repeatable(request, response) || !fitsDeadline(ctx, pause) {
@@ -61,6 +60,17 @@ func (c *Client) sendWithRetries(ctx context.Context, request Request) (*http.Re
 			return nil, c.unreachable(context.Cause(ctx))
 		}
 	}
+}
+
+// renew drops a refused credential, and reports whether another try may fare better.
+func (c *Client) renew(ctx context.Context, refused *credential) bool {
+	changed := c.identity.replace(ctx, refused)
+	// A certificate is shown only when connecting, and its file may have been renewed since.
+	if c.config.CertFile != "" || changed && refused.cert != nil {
+		c.reconnect()
+		return true
+	}
+	return changed
 }
 
 func retryAfter(response *http.Response) (pause time.Duration, asked bool) {
