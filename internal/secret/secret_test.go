@@ -67,12 +67,14 @@ func TestAFileRotatesWithOverlapAndIsRevokedByRemoval(t *testing.T) {
 }
 
 func TestSecretsManagerOverlapsVersionsAndBridgesAnOutage(t *testing.T) {
-	var down atomic.Bool
+	var down, deleted atomic.Bool
 	standIn := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var asked struct{ SecretID, VersionStage string }
 		switch err := json.NewDecoder(r.Body).Decode(&asked); {
 		case down.Load() || err != nil:
 			w.WriteHeader(http.StatusInternalServerError)
+		case deleted.Load():
+			http.Error(w, `{"__type":"InvalidRequestException"}`, http.StatusBadRequest)
 		case asked.SecretID != "tokens":
 			http.Error(w, `{"__type":"ResourceNotFoundException"}`, http.StatusBadRequest)
 		default:
@@ -96,5 +98,11 @@ func TestSecretsManagerOverlapsVersionsAndBridgesAnOutage(t *testing.T) {
 	now = now.Add(10 * time.Minute)
 	wantValues(t, resolver, ref, "AWSCURRENT", "AWSPREVIOUS")
 	now = now.Add(10 * time.Minute)
+	wantValues(t, resolver, ref)
+
+	down.Store(false)
+	wantValues(t, resolver, ref, "AWSCURRENT", "AWSPREVIOUS")
+	deleted.Store(true)
+	now = now.Add(2 * time.Minute)
 	wantValues(t, resolver, ref)
 }

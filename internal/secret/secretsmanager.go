@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -55,6 +56,9 @@ func (s *secretsManager) readStage(ctx context.Context, location, stage string) 
 	if _, missing := errors.AsType[*types.ResourceNotFoundException](err); missing {
 		return "", errNoVersion
 	}
+	if isRefusal(err) {
+		return "", err
+	}
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", errOutage, err)
 	}
@@ -70,4 +74,11 @@ func (s *secretsManager) readStage(ctx context.Context, location, stage string) 
 		return "", fmt.Errorf("it is not a JSON object with a string at %q", key)
 	}
 	return value, nil
+}
+
+// isRefusal tells a secret that was withdrawn from one that cannot be reached. A deleted secret is
+// an invalid request, not a missing one, until its recovery window ends.
+func isRefusal(err error) bool {
+	var answer interface{ ErrorCode() string }
+	return errors.As(err, &answer) && slices.Contains([]string{"InvalidRequestException", "AccessDeniedException", "DecryptionFailure"}, answer.ErrorCode())
 }
