@@ -100,21 +100,21 @@ func (d apiDocument) add(function string, route functions.Route) {
 		Summary:    route.Doc.Summary,
 		Tags:       []string{function},
 		Parameters: parametersOf(route),
-		Responses:  map[string]*apiBody{"default": responseBody("A failure", functions.ProblemContentType, reflect.TypeFor[functions.Problem]())},
+		Responses:  map[string]*apiBody{"default": bodyOf("A failure", functions.ProblemContentType, reflect.TypeFor[functions.Problem]())},
 		Security:   []map[string][]string{},
 	}
 	if scheme, guarded := map[functions.Auth]string{functions.APIToken: "apiToken", functions.Webhook: "clientCertificate"}[route.Auth]; guarded {
 		operation.Security = []map[string][]string{{scheme: {}}}
 	}
 	if route.Doc.Request != nil {
-		operation.RequestBody = bodyOf("The request", "application/json", schema.For(route.Doc.Request))
+		operation.RequestBody = bodyOf("The request", "application/json", route.Doc.Request)
 	}
 	statuses := route.Doc.Statuses
 	if len(statuses) == 0 {
 		statuses = []int{http.StatusOK}
 	}
 	for _, status := range statuses {
-		operation.Responses[strconv.Itoa(status)] = responseBody(http.StatusText(status), "application/json", route.Doc.Response)
+		operation.Responses[strconv.Itoa(status)] = bodyOf(http.StatusText(status), "application/json", route.Doc.Response)
 	}
 	if d.Paths[route.Path] == nil {
 		d.Paths[route.Path] = map[string]apiOperation{}
@@ -134,13 +134,11 @@ func parametersOf(route functions.Route) []apiParameter {
 	return parameters
 }
 
-func responseBody(description, mediaType string, goType reflect.Type) *apiBody {
+// bodyOf allows further members, since an answer may grow, and a review or a job holds more than Postern reads.
+func bodyOf(description, mediaType string, goType reflect.Type) *apiBody {
 	if goType == nil {
 		return &apiBody{Description: description}
 	}
-	return bodyOf(description, mediaType, schema.For(goType).Open())
-}
-
-func bodyOf(description, mediaType string, shape *schema.Schema) *apiBody {
+	shape := schema.For(goType).Open()
 	return &apiBody{Description: description, Content: map[string]map[string]*schema.Schema{mediaType: {"schema": shape}}}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -72,6 +73,19 @@ func TestShutdownTurnsUnreadyKeepsServingThenDrains(t *testing.T) {
 		t.Errorf("the call in flight got %d", code)
 	}
 	check(t, <-stopped)
+}
+
+func TestARefusedCallThatStallsLosesItsConnection(t *testing.T) {
+	t.Parallel()
+	address, _ := serve(t, gateway.Options{Timeout: 100 * time.Millisecond}, nil, 0)
+	connection, err := net.Dial("tcp", address)
+	check(t, err)
+	defer func() { _ = connection.Close() }()
+	check(t, connection.SetDeadline(time.Now().Add(sandboxtest.Patience/2)))
+	_, err = io.WriteString(connection, "POST /nowhere HTTP/1.1\r\nHost: a\r\nContent-Length: 10\r\n\r\nhalf")
+	check(t, err)
+	_, err = io.ReadAll(connection)
+	check(t, err)
 }
 
 func TestClientCertificatesAndARenewedServerCertificate(t *testing.T) {

@@ -117,7 +117,7 @@ func (s *Schema) orNull() *Schema {
 	return s
 }
 
-// Open lets every struct in the schema take further members, as a response must if it is to grow.
+// Open lets every struct in the schema take further members.
 func (s *Schema) Open() *Schema {
 	if s != nil {
 		s.Closed = nil
