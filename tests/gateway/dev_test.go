@@ -64,6 +64,8 @@ func TestDevInASandboxPrintsAllThatItTakesToUseIt(t *testing.T) {
 	plane, err := programs.EnsureControlPlane(t.Context(), os.Stderr)
 	check(t, err)
 	p := harness.New(t).With("PATH", filepath.Dir(plane.ControllerManager)+":"+filepath.Dir(plane.APIServer)+":"+filepath.Dir(plane.Etcd))
+	// Nothing listens there, so the tick below would fail if it left the sandbox.
+	p.WriteFile(t, "postern.yaml", "clusters: {real: {server: 'https://"+loopback.Address(sandboxtest.FreePort(t))+"'}}\nblueprints: {shop: {cluster: real}}\n")
 	dev, exports := startDev(t, p, append(examplePolicies(t), "--sandbox", "--listen", "127.0.0.1:0")...)
 
 	cluster, err := kubeclient.FromKubeconfig("", exports["KUBECONFIG"])

@@ -41,9 +41,8 @@ type DevSession struct {
 
 // Dev serves until ctx ends, with webhooks registered. It calls ready once they are in force.
 func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSession) error) error {
-	if options.Sandbox && r.Config.Redis != "" {
-		r.Log.WarnContext(ctx, "not using Redis: what it holds is about another cluster than this new one")
-		r.Config.Redis = ""
+	if options.Sandbox {
+		r.confineToSandbox(ctx)
 	}
 	// What can fail at once comes before the sandbox, which may take minutes.
 	if _, err := r.Policies(ctx); err != nil {
@@ -85,6 +84,24 @@ func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSes
 		return hooks.keep(ctx, func() error { return ready(session) })
 	})
 	return group.Wait()
+}
+
+// confineToSandbox drops the settings that belong with the real cluster's records. Against the
+// sandbox's empty ones, tick would take every environment in a named cluster for an orphan.
+func (r *Runtime) confineToSandbox(ctx context.Context) {
+	settings := r.Config
+	if settings.Redis != "" {
+		r.Log.WarnContext(ctx, "not using Redis: what it holds is about another cluster than this new one")
+		settings.Redis = ""
+	}
+	if len(settings.Clusters) > 0 {
+		r.Log.WarnContext(ctx, "not using the named clusters: every blueprint deploys to the sandbox")
+		settings.Clusters, settings.DefaultBlueprint.Cluster = nil, ""
+		for name, recipe := range settings.Blueprints {
+			recipe.Cluster = ""
+			settings.Blueprints[name] = recipe
+		}
+	}
 }
 
 // prepareDev makes the certificate and the secrets that the configuration lacks, in a folder that goes with the runtime.

@@ -51,9 +51,13 @@ func (r *Runtime) newDevWebhooks(ctx context.Context, options DevOptions, url st
 		}
 	}
 	if !r.Config.WebhookSecret.IsZero() {
-		base.Secret, err = r.Secrets.Value(ctx, r.Config.WebhookSecret)
+		accepted, err := r.Secrets.Values(ctx, r.Config.WebhookSecret)
+		if err != nil {
+			return nil, fmt.Errorf("webhookSecret: %w", err)
+		}
+		base.Secret = accepted[0]
 	}
-	return &devWebhooks{runtime: r, base: base, namespacedOnly: len(options.Namespaces) > 0}, err
+	return &devWebhooks{runtime: r, base: base, namespacedOnly: len(options.Namespaces) > 0}, nil
 }
 
 // connect reaches the cluster, and installs the definitions that the capabilities declare.
