@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -46,7 +47,10 @@ func (p Pool) Submit(ctx context.Context, run string, body []byte) (answer json.
 	case err != nil:
 		return nil, false, err
 	case state.status == Failed:
-		refusal := fault.Conflict.Errorf("run %s: %s; release the run to get a new pod", run, state.reason)
+		refusal := fault.Conflict.Errorf("run %s: %s", run, state.reason)
+		if pod != nil && pod.DeletionTimestamp == nil {
+			refusal = fmt.Errorf("%w; release the run to get a new pod", refusal)
+		}
 		return nil, false, fault.WithDetails(refusal, fault.Details{"reason": state.reason})
 	case state.status == Pending:
 		return state.document(job.JobID), false, nil
@@ -109,7 +113,7 @@ func (p Pool) await(ctx context.Context, run, runner string) (*corev1.Pod, state
 		// A run that was released starts afresh, but only once its old pod has made room.
 		leaving := pod != nil && pod.DeletionTimestamp != nil
 		if leaving {
-			current = state{Pending, "Pending: the run's previous pod is being deleted"}
+			current = p.runnerOf(pod).stateBehind(pod, p.Now())
 		}
 		if current.status != Pending {
 			return pod, current, p.renew(ctx, pod)

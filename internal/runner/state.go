@@ -61,6 +61,14 @@ func (r Runner) stateOf(pod *corev1.Pod, now time.Time) state {
 	return failure("%s; it did not start within %s", reason, limit)
 }
 
+// stateBehind is that of a run whose next pod waits for this one to go, which on a dead node it never does.
+func (r Runner) stateBehind(leaving *corev1.Pod, now time.Time) state {
+	if limit := cmp.Or(r.StartTimeout.Duration, defaultStartTimeout); now.Sub(leaving.DeletionTimestamp.Time) > limit {
+		return failure("Terminating: the run's previous pod has not gone within %s; look at its node and its finalizers", limit)
+	}
+	return state{Pending, "Pending: the run's previous pod is being deleted"}
+}
+
 // delay says what a pod that is not ready waits for.
 func delay(pod *corev1.Pod, container corev1.ContainerState) string {
 	switch scheduled := condition(pod, corev1.PodScheduled); {

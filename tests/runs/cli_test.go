@@ -2,6 +2,9 @@ package runs_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -27,6 +30,15 @@ func TestTheCommandDoesAJobHereAndThroughAGateway(t *testing.T) {
 		p.Run(t, "run", "release", name).Expect(t, 0, "is released")
 		p.Run(t, "run", "status", name, name).Expect(t, 1, "Gone")
 	}
+}
+
+func TestAnyRunnersJSONIsPrinted(t *testing.T) {
+	t.Parallel()
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"status": "succeeded", "log": "a\/b \ud83d\ude00", "sum": 123456789012345678901234567890}`)
+	}))
+	defer gateway.Close()
+	harness.New(t).Run(t, "run", "status", "r", "j", "--gateway", gateway.URL).Expect(t, 0, "a/b ", "sum: 123456789012345678901234567890\n")
 }
 
 func TestThePodHasAllThatItsRunnerGivesAndMeetsRestricted(t *testing.T) {

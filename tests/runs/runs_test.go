@@ -113,6 +113,20 @@ func TestADeadPodGivesAFailedJobAndIsNotReplaced(t *testing.T) {
 	}
 }
 
+func TestAPodThatNeverGoesDoesNotKeepItsCallerForEver(t *testing.T) {
+	f := newFixture(t, "  default: {namespace: %[1]s, image: example.com/sandbox-pending:1, startTimeout: 1s}")
+	api := f.Serve(t).Endpoint
+	setFinalizers := func(list string) {
+		_, err := f.pods.Patch(t.Context(), runner.PodName(f.Module, "stuck"), types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`))
+		check(t, err)
+	}
+	submit(t, api, "stuck", words("a")).Expect(t, http.StatusConflict, "release the run")
+	setFinalizers(`["example.com/hold"]`)
+	defer setFinalizers("null")
+	api.Call(t, http.MethodDelete, "/v1/runs/stuck", nil).Expect(t, http.StatusOK)
+	submit(t, api, "stuck", words("a")).Expect(t, http.StatusConflict, "Terminating: the run's previous pod has not gone within 1s")
+}
+
 func TestARunnerThatDoesNotAnswerIsAnErrorNotAVerdict(t *testing.T) {
 	f := newFixture(t, plainRunner)
 	api := f.Serve(t).Endpoint

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,10 +10,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/runs"
+	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/runner"
 )
@@ -123,7 +124,14 @@ func (c *cli) followJob(ctx context.Context, caller functions.Caller, run, id st
 
 func (c *cli) showJob(answer json.RawMessage, status runner.Status) error {
 	err := show(c, answer, func(w io.Writer) error {
-		text, err := yaml.JSONToYAML(answer)
+		// A YAML parser would refuse some of JSON's escapes, such as those of an emoji.
+		var job any
+		decoder := json.NewDecoder(bytes.NewReader(answer))
+		decoder.UseNumber()
+		if err := decoder.Decode(&job); err != nil {
+			return fault.Unavailable.Errorf("the answer is not a job; check --gateway: %w", err)
+		}
+		text, err := document.Marshal(job)
 		if err == nil {
 			_, err = io.WriteString(w, printable(string(text)))
 		}
