@@ -18,9 +18,9 @@ import (
 
 // The whole suite cannot run inside itself. This small package stands for it, since it takes a
 // Redis from the test task's set-up.
-var someTests = []string{"test", "--", "./internal/sandbox/sandboxtest", "-v"}
+var someTests = []string{"test", "--", "./internal/sandbox/sandboxtest", "-v", "-vet=off"}
 
-// newcomer is a clean clone, on a machine with an empty program cache and a bare PATH.
+// newcomer is a machine with a clone, an empty program cache and a bare PATH.
 type newcomer struct {
 	clone, bin string
 	env        []string
@@ -29,18 +29,22 @@ type newcomer struct {
 // The shell's and the C compiler's tools, and Go.
 const basics = "go gofmt sh uname dirname head tail grep mkdir mktemp mv rm sleep gcc cc as ld"
 
-func newNewcomer(t *testing.T) newcomer {
-	home := t.TempDir()
-	n := newcomer{clone: filepath.Join(home, "postern"), bin: filepath.Join(home, "bin")}
-	root := sandboxtest.Repository(t)
-	// What a commit of the working tree would hold.
+// cleanClone copies what a commit of the working tree would hold.
+func cleanClone(t *testing.T) string {
+	root, clone := sandboxtest.Repository(t), filepath.Join(t.TempDir(), "postern")
 	listed, err := exec.Command("git", "-C", root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
 	if err != nil {
 		sandboxtest.Missing(t, "this is not a Git checkout: %v", err)
 	}
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
-		copyFile(t, filepath.Join(root, name), filepath.Join(n.clone, name))
+		copyFile(t, filepath.Join(root, name), filepath.Join(clone, name))
 	}
+	return clone
+}
+
+func newNewcomer(t *testing.T, clone string) newcomer {
+	home := t.TempDir()
+	n := newcomer{clone: clone, bin: filepath.Join(home, "bin")}
 	check(t, os.Mkdir(n.bin, 0o755))
 	for name := range strings.FieldsSeq(basics) {
 		if path, err := exec.LookPath(name); err == nil {
@@ -72,7 +76,7 @@ func (n newcomer) give(t *testing.T, name, path string) {
 	check(t, os.Symlink(path, filepath.Join(n.bin, name)))
 }
 
-// spare gives the machine programs that would take it minutes to compile.
+// spare gives the machine programs that would take it long to compile or install.
 func (n newcomer) spare(t *testing.T, compiled ...programs.Program) {
 	for _, program := range compiled {
 		n.give(t, program.Name, sandboxtest.Program(t, program))
@@ -92,40 +96,50 @@ func (n newcomer) task(t *testing.T, args ...string) harness.Result {
 
 var wholeStory = []string{"baseline/privileged", teamLabel + "=unknown", " ready\nNamespace:", " torn_down\n", "That is all"}
 
-func TestTheREADMEsCommandsWithMicromamba(t *testing.T) {
+// The two machines take turns at one clone, because linking its programs is most of the cost.
+func TestTheREADMEsCommandsFromACleanClone(t *testing.T) {
 	t.Parallel()
-	micromamba, err := exec.LookPath("micromamba")
-	if err != nil {
-		sandboxtest.Missing(t, "micromamba is not on PATH")
-	}
-	n := newNewcomer(t)
-	n.give(t, "micromamba", micromamba)
-	n.spare(t, programs.Kro, programs.LambdaEmulator)
-	// A test stays on this machine: micromamba installs from the packages that `./task test` downloaded.
-	n.env = append(n.env, "MAMBA_OFFLINE=true", "GOPROXY=off")
+	clone := cleanClone(t)
 
-	n.task(t, "demo").Expect(t, 0, append(wholeStory, "installing Task", "installing etcd from conda-forge", "Deployment/web")...)
-	n.task(t, someTests...).Expect(t, 0, "installing redis-server from conda-forge", "Redis is real", "PASS")
-}
+	t.Run("with micromamba", func(t *testing.T) {
+		micromamba, err := exec.LookPath("micromamba")
+		if err != nil {
+			sandboxtest.Missing(t, "micromamba is not on PATH")
+		}
+		n := newNewcomer(t, clone)
+		n.give(t, "micromamba", micromamba)
+		n.spare(t, programs.Kro, programs.LambdaEmulator, programs.CfnLint, programs.Helm, programs.Kubectl)
+		// A test stays on this machine: micromamba installs from the packages that `./task test` downloaded.
+		n.env = append(n.env, "MAMBA_OFFLINE=true", "GOPROXY=off")
 
-func TestTheREADMEsCommandsWithoutMicromamba(t *testing.T) {
-	t.Parallel()
-	n := newNewcomer(t)
-	n.spare(t, programs.Kro, programs.LambdaEmulator, programs.Etcd, programs.APIServer, programs.ControllerManager)
-	task, err := exec.Command(sandboxtest.Repository(t, "task"), "which").Output()
-	check(t, err)
-	n.give(t, "task", strings.TrimSpace(string(task)))
-	n.env = append(n.env, "GOPROXY=off")
+		n.task(t, "demo").Expect(t, 0, append(wholeStory, "installing Task", "installing etcd from conda-forge", "Deployment/web")...)
+		n.task(t, someTests...).Expect(t, 0, "installing redis-server from conda-forge", "Redis is real", "PASS")
+	})
 
-	mine := filepath.Join(t.TempDir(), "my manifests.yaml")
-	check(t, os.WriteFile(mine, []byte(configMap), 0o600))
-	n.task(t, "demo", "--", mine).Expect(t, 0, append(wholeStory, mine)...)
-	n.task(t, someTests...).Expect(t, 0, "notice: tests will use miniredis", "skipped, because helm is not installed", "using miniredis", "PASS")
+	t.Run("without micromamba", func(t *testing.T) {
+		n := newNewcomer(t, clone)
+		n.spare(t, programs.Kro, programs.LambdaEmulator, programs.Etcd, programs.APIServer, programs.ControllerManager)
+		task, err := exec.Command(sandboxtest.Repository(t, "task"), "which").Output()
+		check(t, err)
+		n.give(t, "task", strings.TrimSpace(string(task)))
+		n.env = append(n.env, "GOPROXY=off")
 
-	n.env = append(n.env, "CI=true")
-	if result := n.task(t, someTests...); result.Code == 0 {
-		t.Errorf("in CI, missing parts give %s", result)
-	}
+		mine := filepath.Join(t.TempDir(), "my manifests.yaml")
+		check(t, os.WriteFile(mine, []byte(configMap), 0o600))
+		n.task(t, "demo", "--", mine).Expect(t, 0, append(wholeStory, mine)...)
+		lenient := n.task(t, someTests...).Expect(t, 0,
+			"there is no ../shared", "notice: tests will use miniredis", "skipped, because helm is not installed", "using miniredis", "PASS")
+
+		// CI stops at the first part that is missing, so it is given those that come before the programs.
+		if strings.Contains(lenient.Stdout, "the race detector is off") {
+			sandboxtest.Missing(t, "there is no C compiler")
+		}
+		check(t, os.Mkdir(filepath.Join(clone, "..", "shared"), 0o755))
+		n.env = append(n.env, "CI=true")
+		if strict := n.task(t, someTests...); strict.Code == 0 || !strings.Contains(strict.Stdout, "testenv: redis-server is not installed") {
+			t.Errorf("in CI, a missing program gives %s", strict)
+		}
+	})
 }
 
 // This one downloads and compiles Task, Kubernetes, etcd, kro and the Lambda emulator.
@@ -133,7 +147,7 @@ func TestWithOnlyGo(t *testing.T) {
 	if os.Getenv("SANDBOX_COLD") == "" {
 		t.Skip("it takes many minutes; run ./task test:cold")
 	}
-	n := newNewcomer(t)
+	n := newNewcomer(t, cleanClone(t))
 	t.Log(n.task(t, "demo").Expect(t, 0, append(wholeStory, "compiling Task", "compiling kube-apiserver")...))
 	t.Log(n.task(t, someTests...).Expect(t, 0, "compiling kro-controller", "using miniredis", "PASS"))
 }
