@@ -5,8 +5,11 @@ package doctor
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"net/http"
 	"reflect"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -43,14 +46,14 @@ type Result struct {
 }
 
 // New makes the function.
-func New(checks []Check) functions.Function {
+func New(checks []Check, log *slog.Logger) functions.Function {
 	handle := func(ctx context.Context, _ functions.Request) (functions.Response, error) {
 		report := Report{OK: true, Checks: make([]Result, len(checks))}
 		var running errgroup.Group
 		running.SetLimit(parallelChecks)
 		for i, check := range checks {
 			running.Go(func() error {
-				report.Checks[i] = run(ctx, check)
+				report.Checks[i] = run(ctx, check, log)
 				return nil
 			})
 		}
@@ -66,7 +69,13 @@ func New(checks []Check) functions.Function {
 	}}}
 }
 
-func run(ctx context.Context, check Check) Result {
+func run(ctx context.Context, check Check, log *slog.Logger) (result Result) {
+	defer func() { // the gateway's recovery does not reach this goroutine
+		if cause := recover(); cause != nil {
+			log.ErrorContext(ctx, "check panicked", "check", check.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			result = Result{Name: check.Name, Detail: "it panicked; the log has the stack"}
+		}
+	}()
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	detail, err := check.Run(ctx)

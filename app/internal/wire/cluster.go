@@ -97,6 +97,9 @@ func (r *Runtime) addConnections(ctx context.Context, s *Service) error {
 		return err
 	}
 	s.Diagnostics = append(s.Diagnostics, doctor.Check{Name: "apiserver", Run: func(ctx context.Context) (string, error) {
+		if !r.HasCluster(ctx) && !r.Serves("provision", "status", "teardown", "runs", "events", "tick", "watch", "console") {
+			return "none is configured, and admission alone needs none", nil
+		}
 		version, err := client.Version(ctx)
 		return version.GitVersion + " at " + client.Server(), err
 	}})

@@ -4,18 +4,22 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/tick"
 	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/secret"
 )
 
 // Gateway puts a service behind HTTP. It reads the secrets once, so that a missing one stops the start.
 func (r *Runtime) Gateway(ctx context.Context, s *Service) (*gateway.Gateway, error) {
-	apiToken, tokenErr := r.guard(ctx, s, functions.APIToken, r.Config.APIToken)
-	webhookSecret, secretErr := r.guard(ctx, s, functions.Webhook, r.Config.WebhookSecret)
+	apiToken, tokenErr := r.guard(ctx, s, functions.APIToken, "apiToken", r.Config.APIToken)
+	webhookSecret, secretErr := r.guard(ctx, s, functions.Webhook, "webhookSecret", r.Config.WebhookSecret)
 	if err := errors.Join(tokenErr, secretErr); err != nil {
 		return nil, err
 	}
@@ -37,13 +41,20 @@ func (r *Runtime) Gateway(ctx context.Context, s *Service) (*gateway.Gateway, er
 }
 
 // guard is nil where no route needs the secret, so that a process need not be able to read the other's.
-func (r *Runtime) guard(ctx context.Context, s *Service, auth functions.Auth, ref secret.Ref) (gateway.Secrets, error) {
+func (r *Runtime) guard(ctx context.Context, s *Service, auth functions.Auth, key string, ref secret.Ref) (gateway.Secrets, error) {
 	if ref.IsZero() || !s.uses(auth) {
 		return nil, nil
 	}
 	values := func(ctx context.Context) ([]string, error) { return r.Secrets.Values(ctx, ref) }
-	_, err := values(ctx)
-	return values, err
+	current, err := values(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", key, err)
+	}
+	// The apiserver unescapes a webhook's path, so no call would ever match.
+	if auth == functions.Webhook && slices.ContainsFunc(current, func(value string) bool { return strings.Contains(value, "/") }) {
+		return nil, fault.Invalid.Errorf("%s: it is one segment of a path, so it cannot hold a slash; use hex rather than base64", key)
+	}
+	return values, nil
 }
 
 func (s *Service) uses(auth functions.Auth) bool {
@@ -70,7 +81,7 @@ func (r *Runtime) Caller(ctx context.Context, only ...string) (functions.Caller,
 	if !r.Config.APIToken.IsZero() {
 		tokens, err := r.Secrets.Values(ctx, r.Config.APIToken)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("apiToken: %w", err)
 		}
 		token = tokens[0]
 	}

@@ -59,6 +59,6 @@ func (r *Runtime) Service(ctx context.Context, only ...string) (*Service, error)
 		}
 	}
 	s.Add(tick.New(s.Chores, r.Log))
-	s.Add(doctor.New(s.Diagnostics))
+	s.Add(doctor.New(s.Diagnostics, r.Log))
 	return s, nil
 }
