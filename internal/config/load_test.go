@@ -24,7 +24,7 @@ func loadFrom(t *testing.T, file string, variables map[string]string, arguments 
 	t.Chdir(t.TempDir())
 	path := filepath.Join("conf", "postern.yaml")
 	flags := pflag.NewFlagSet("test", pflag.ContinueOnError)
-	config.AddFlags(flags, "core", "cluster", "client", "server")
+	config.AddFlags(flags, "core", "cluster", "client", "server", "policy")
 	for _, err := range []error{os.Mkdir("conf", 0o700), os.WriteFile(path, []byte(file), 0o600), flags.Parse(arguments)} {
 		if err != nil {
 			t.Fatal(err)
@@ -92,12 +92,13 @@ func TestNoTwoSettingsShareAFlag(t *testing.T) {
 }
 
 func TestTheShownConfigurationHidesPasswordsAndFitsTheSchema(t *testing.T) {
-	loaded, err := loadFrom(t, "", nil, "--redis=redis+sentinel://u:hunter2@a?master=m&password=hunter2", "--api-token=env:T")
+	loaded, err := loadFrom(t, "", nil, "--redis=redis+sentinel://u:hunter2@a?master=m&password=hunter2", "--api-token=env:T",
+		"--policies=https://hunter2@a/b.tar.gz,https://a/b?X-Amz-Signature=hunter2&sig=hunter2,oci://a:5000/b@sha256:1f")
 	if err != nil {
 		t.Fatal(err)
 	}
 	shown, err := loaded.MaskedJSON()
-	if err != nil || bytes.Contains(shown, []byte("hunter2")) || !bytes.Contains(shown, []byte("u:***@a?master=m")) {
+	if err != nil || bytes.Contains(shown, []byte("hunter2")) || !bytes.Contains(shown, []byte("u:***@a?master=m")) || !bytes.Contains(shown, []byte("a:5000/b@sha256")) {
 		t.Fatalf("got %s and %v", shown, err)
 	}
 

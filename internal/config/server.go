@@ -18,7 +18,7 @@ type Server struct {
 	WebhookSecret  secret.Ref      `json:"webhookSecret,omitzero" help:"the path segment that the apiserver adds to /v1/mutate and /v1/validate"`
 	RequestTimeout metav1.Duration `json:"requestTimeout" default:"25s" help:"the deadline of a call that brings none"`
 	TickInterval   metav1.Duration `json:"tickInterval" default:"15s" help:"how often serve calls tick; 0 leaves that to a schedule of yours"`
-	ShutdownDelay  metav1.Duration `json:"shutdownDelay,omitzero" help:"how long serve goes on answering, unready, after SIGTERM; unless set, 5s, or none on loopback"`
+	ShutdownDelay  metav1.Duration `json:"shutdownDelay,omitzero" help:"how long serve goes on answering, unready, after SIGTERM; unless above zero, 5s, or none on loopback"`
 	MaxReviews     int             `json:"maxReviews" default:"128" help:"how many admission reviews may run at once"`
 	MaxCalls       int             `json:"maxCalls" default:"32" help:"how many other calls may run at once"`
 	Upkeep         Upkeep          `json:"upkeep" doc:"What an installed gateway does for its own webhooks"`

@@ -12,11 +12,20 @@ import (
 // These match text and not a parsed URL, so that a malformed address is masked too.
 var (
 	passwordInAuthority = regexp.MustCompile(`(://[^:/@"\s]*:)[^"\s]*@`)
-	passwordInQuery     = regexp.MustCompile(`(?i)((?:[?&]|\\u0026)\w*(?:password|token|signature)=)[^&"\\\s]*`)
+	portThenPath        = regexp.MustCompile(`^://[^:]*:\d+/`)
+	tokenAsUser         = regexp.MustCompile(`(https?://)[^:/@"\s]+@`)
+	passwordInQuery     = regexp.MustCompile(`(?i)((?:[?&]|\\u0026)[\w.-]*(?:password|secret|token|credential|key|sig|signature)=)[^&"\\\s]*`)
 )
 
 func maskPassword(text string) string {
-	return passwordInQuery.ReplaceAllString(passwordInAuthority.ReplaceAllString(text, "${1}***@"), "${1}***")
+	text = passwordInAuthority.ReplaceAllStringFunc(text, func(found string) string {
+		if portThenPath.MatchString(found) { // as in oci://host:5000/name@sha256:...
+			return found
+		}
+		return passwordInAuthority.ReplaceAllString(found, "${1}***@")
+	})
+	text = tokenAsUser.ReplaceAllString(text, "${1}***@")
+	return passwordInQuery.ReplaceAllString(text, "${1}***")
 }
 
 // MaskedJSON is the configuration for display. Secrets are references already,
