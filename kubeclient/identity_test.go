@@ -142,7 +142,10 @@ func TestARenewedCertificateIsShownThoughAWatchHoldsTheConnection(t *testing.T) 
 	if _, err := rawMaps(client).Get(t.Context(), "a"); !apierrors.IsUnauthorized(err) || !strings.Contains(err.Error(), "does not accept the credentials") {
 		t.Fatalf("the old certificate gave %v", err)
 	}
-	watch := ok(client.Do(t.Context(), kubeclient.Request{Path: "/watch"}))(t)
+	watch, err := client.Do(t.Context(), kubeclient.Request{Path: "/watch"})
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer watch.Body.Close()
 	renewed := ok(loopback.WriteCertificate(dir, "renewed"))(t)
 	ok(0, errors.Join(os.Rename(renewed.CertFile, first.CertFile), os.Rename(renewed.KeyFile, first.KeyFile)))(t)
