@@ -3,6 +3,7 @@ package admission
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -59,6 +60,26 @@ func TestNoSecretDataIsShownAnywhere(t *testing.T) {
 	replayed, err := e.Validate(t.Context(), logged(t, &log)[1].Input)
 	must(t, err)
 	expect(t, "the kept input is still a review", replayed.Findings[0].String(), "[a] [masked] is [masked]")
+}
+
+func TestSecretDataIsMaskedHoweverItIsQuoted(t *testing.T) {
+	const value = "base64.decode(o.data.key)"
+	secret := object(t, `{apiVersion: v1, kind: Secret, metadata: {annotations: {example.com/original: '{"key": "hunter2\n\"\u003cb\u003e\n"}'}}}`)
+	secret["data"] = fields{"key": base64.StdEncoding.EncodeToString([]byte("hunter2\n\"<b>\n"))}
+	for _, rule := range []string{
+		`deny contains sprintf("%q", [` + value + `])`,
+		`deny contains sprintf("%v", [{"in": ` + value + `}])`,
+		`deny contains json.marshal(` + value + `)`,
+		`deny contains "x" if to_number(` + value + `)`,
+		`deny contains {"msg": "x", "field": ` + value + `}`,
+	} {
+		var log bytes.Buffer
+		e := newEvaluator(t, Options{DecisionLog: &DecisionLog{Writer: &log, Inputs: true}, Log: slog.New(slog.NewTextHandler(&log, nil))}, policy("p", "", rule))
+		response := verdict(t, e, Validate, create(t, secret))
+		if !strings.Contains(response, masked) || strings.Contains(response+log.String(), "hunter2") {
+			t.Errorf("%s gave %s, and logged %s", rule, response, &log)
+		}
+	}
 }
 
 func TestShadowModeOnlyRecords(t *testing.T) {

@@ -209,7 +209,7 @@ func (p *pass) fail(l *link, err error) {
 		p.report(l, finding)
 	}
 	if !p.offline {
-		p.options.Log.Warn("a policy failed", "policy", l.Name, "uid", p.request.UID, "onError", l.OnError, "error", redactor(p.request.review)(finding.Message))
+		p.options.Log.Warn("a policy failed", "policy", l.Name, "uid", p.request.UID, "onError", l.OnError, "error", redactor(p.original, p.request.review)(finding.Message))
 	}
 }
 

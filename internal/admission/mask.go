@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"postern.dev/postern/policies/review"
@@ -27,6 +28,7 @@ func Mask(object map[string]any) map[string]any {
 }
 
 func maskSecret(secret map[string]any) map[string]any {
+	redact := redactorOf(secretValues(secret))
 	secret = maps.Clone(secret)
 	for field, mask := range map[string]string{"data": base64.StdEncoding.EncodeToString([]byte(masked)), "stringData": masked} {
 		values, isMap := secret[field].(map[string]any)
@@ -40,9 +42,18 @@ func maskSecret(secret map[string]any) map[string]any {
 		}
 		secret[field] = replaced
 	}
-	if metadata := child(secret, "metadata"); child(metadata, "annotations")[lastApplied] != nil {
+	// kubectl is not the only tool that keeps a copy of the object in an annotation.
+	if metadata := child(secret, "metadata"); child(metadata, "annotations") != nil {
 		metadata, annotations := maps.Clone(metadata), maps.Clone(child(metadata, "annotations"))
-		annotations[lastApplied], metadata["annotations"], secret["metadata"] = masked, annotations, metadata
+		for key, value := range annotations {
+			if text, ok := value.(string); ok {
+				annotations[key] = redact(text)
+			}
+		}
+		if annotations[lastApplied] != nil {
+			annotations[lastApplied] = masked
+		}
+		metadata["annotations"], secret["metadata"] = annotations, metadata
 	}
 	return secret
 }
@@ -86,6 +97,10 @@ func redactor(reviews ...*review.Review) func(string) string {
 			values = slices.Concat(values, secretValues(r.Member("object")), secretValues(r.Member("oldObject")))
 		}
 	}
+	return redactorOf(values)
+}
+
+func redactorOf(values []string) func(string) string {
 	// The longest goes first, or a value that begins with another would be half shown.
 	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	return func(message string) string {
@@ -106,7 +121,20 @@ func secretValues(secret map[string]any) []string {
 		}
 	}
 	applied, _ := child(child(secret, "metadata"), "annotations")[lastApplied].(string)
-	return slices.DeleteFunc(append(values, applied), func(value string) bool { return len(value) < shortestRedacted })
+	var spellings []string
+	for _, value := range append(values, applied) {
+		if len(value) >= shortestRedacted {
+			spellings = append(spellings, spell(value)...)
+		}
+	}
+	return spellings
+}
+
+// spell gives a value as it is, and as it stands between the quotes of an error, of %q or of JSON.
+func spell(value string) []string {
+	quoted := strconv.Quote(value)
+	encoded, _ := json.Marshal(value) // every string can be
+	return slices.Compact([]string{value, quoted[1 : len(quoted)-1], string(encoded[1 : len(encoded)-1])})
 }
 
 // child is nil unless the member is an object.

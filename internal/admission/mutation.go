@@ -58,8 +58,8 @@ func (p *pass) conclude() {
 	d.Allowed = !slices.ContainsFunc(d.Findings, Finding.Denies)
 	if len(d.Findings) > 0 {
 		redact := redactor(p.original, p.request.review)
-		for i := range d.Findings {
-			d.Findings[i].Message = redact(d.Findings[i].Message)
+		for i, finding := range d.Findings {
+			d.Findings[i].Violation = policies.Violation{Message: redact(finding.Message), Field: redact(finding.Field)}
 		}
 	}
 }
