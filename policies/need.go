@@ -56,35 +56,47 @@ func MergeNeeds(lists ...[]Need) []Need {
 	return merged
 }
 
-// findNeeds looks for cluster data among the program's references. Where a reference
-// names a built-in kind, the policy need not declare it.
+// findNeeds looks for cluster data among the program's references. Where a reference names a built-in kind, the policy
+// need not declare it. If one names no kind and none is declared, needs stays empty, which is an error and not an empty inventory.
 func (p *program) findNeeds(refs []ast.Ref, declared []Need) error {
 	var inferred []Need
+	unnamed := false
 	for _, ref := range refs {
-		switch root := constantAt(ref, 1); {
+		switch root, plural := constantAt(ref, 1), constantAt(ref, 2); {
 		case root == "":
 			p.usesInventory = p.usesInventory || len(declared) > 0
 		case root == inventoryRoot && !p.supplies(ref[:2]):
 			p.usesInventory = true
-			if need := inventoryNeed(ref); need != nil && !declares(declared, need[0].Kind) {
+			if need := inventoryNeed(ref); need == nil {
+				unnamed = true
+			} else if !declares(declared, need[0].Kind) {
 				inferred = append(inferred, need)
 			}
-		case root == kubernetesRoot && constantAt(ref, 2) != "" && !p.supplies(ref[:3]):
-			need, err := collectionNeed(constantAt(ref, 2), declared)
+		case root == kubernetesRoot && plural == "" && !p.supplies(ref[:2]):
+			p.usesInventory, unnamed = true, true
+			for _, need := range declared {
+				p.addCollection(match.Plural(need[0].Kind), need)
+			}
+		case root == kubernetesRoot && plural != "" && !p.supplies(ref[:3]):
+			need, err := collectionNeed(plural, declared)
 			if err != nil {
 				return err
 			}
-			if p.collections == nil {
-				p.collections = map[string]Need{}
-			}
-			p.usesInventory, p.collections[constantAt(ref, 2)] = true, need
+			p.addCollection(plural, need)
 			inferred = append(inferred, need)
 		}
 	}
-	if p.usesInventory {
+	if p.usesInventory && (!unnamed || len(declared) > 0) {
 		p.needs = MergeNeeds(declared, inferred)
 	}
 	return nil
+}
+
+func (p *program) addCollection(plural string, need Need) {
+	if p.collections == nil {
+		p.collections = map[string]Need{}
+	}
+	p.usesInventory, p.collections[plural] = true, need
 }
 
 // supplies reports whether the bundles themselves have data or rules there.

@@ -90,7 +90,7 @@ func packagePolicy(base *program, pkg *ast.Package) (*Policy, error) {
 			return nil, fmt.Errorf("%s:%d: %w", policy.File, policy.Line, err)
 		}
 		if p.usesInventory && len(p.needs) == 0 {
-			return nil, fmt.Errorf("%s:%d: %s reads data.inventory: list the kinds under inventory in its METADATA", policy.File, policy.Line, policy.Name)
+			return nil, fmt.Errorf("%s:%d: %s reads cluster data without naming its kind: list the kinds under inventory in its METADATA", policy.File, policy.Line, policy.Name)
 		}
 		policy.Inventory = MergeNeeds(policy.Inventory, p.needs)
 	}
