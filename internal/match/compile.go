@@ -1,6 +1,7 @@
 package match
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -44,7 +45,7 @@ func compile(rule Rule) (c compiled, err error) {
 		return c, fmt.Errorf("scope: %q is not Cluster, Namespaced or *", rule.Scope)
 	}
 	if !rule.Gatekeeper {
-		if err := checkKinds(rule.Kinds); err != nil {
+		if err := cmp.Or(checkKinds(rule.Kinds), checkGroups(rule)); err != nil {
 			return c, err
 		}
 	}
@@ -71,6 +72,21 @@ func checkKinds(kinds []string) error {
 		for _, known := range builtinKinds {
 			if kind != known.Kind && (strings.EqualFold(kind, known.Kind) || kind == known.Plural) {
 				return fmt.Errorf("kinds: %q is not a kind; did you mean %s?", kind, known.Kind)
+			}
+		}
+	}
+	return nil
+}
+
+// checkGroups does the same for groups. It spares extensions, which older policies list beside the group that replaced it.
+func checkGroups(rule Rule) error {
+	for _, group := range rule.Groups {
+		if strings.Contains(group, "/") {
+			return fmt.Errorf("groups: %q is not a group; a version goes under versions", group)
+		}
+		for _, kind := range rule.Kinds {
+			if known, ok := Misplaced(group, kind); ok && group != Any && group != "extensions" && !IsBuiltinGroup(group) {
+				return fmt.Errorf("groups: %q is not a group; %s is in %q", group, kind, known.Group)
 			}
 		}
 	}

@@ -32,6 +32,14 @@ func IsBuiltinGroup(group string) bool {
 	return ok
 }
 
+// Misplaced finds the built-in kind of that name, if the group is not its own and cannot be a custom resource's, which has a dot.
+func Misplaced(group, kind string) (Kind, bool) {
+	if _, exists := BuiltinKind(group, kind); exists || strings.Contains(group, ".") {
+		return Kind{}, false
+	}
+	return findKind(func(k Kind) bool { return k.Kind == kind })
+}
+
 func findKind(wanted func(Kind) bool) (Kind, bool) {
 	if i := slices.IndexFunc(builtinKinds, wanted); i >= 0 {
 		return builtinKinds[i], true
