@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -61,6 +62,11 @@ func (t *template) constrain(doc document.Document, synced []Need) (*Policy, err
 		Validates:   true,
 		OnError:     Reject,
 	}
+	for _, key := range slices.Sorted(maps.Keys(doc.Object().Object)) {
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
+			return nil, constraintError(doc, fmt.Errorf("unknown field %q: settings go under spec", key))
+		}
+	}
 	if err := t.configure(policy, doc.Object().Object["spec"], synced); err != nil {
 		return nil, constraintError(doc, err)
 	}
@@ -87,7 +93,7 @@ func (t *template) configure(policy *Policy, rawSpec any, synced []Need) (err er
 	policy.Source = cmp.Or(spec.Match.Source, AllSources)
 
 	raw, _ := rawSpec.(map[string]any) // decoding would have rounded large numbers
-	parameters, err := checkParameters(raw["parameters"], t.schema)
+	parameters, err := t.schema.check(raw["parameters"])
 	if err != nil {
 		return err
 	}

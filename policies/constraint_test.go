@@ -92,6 +92,33 @@ func TestWhatATemplateSees(t *testing.T) {
 	}
 }
 
+func TestParametersThatTheSchemaLeavesOpen(t *testing.T) {
+	const listed = "type: object, properties: {big: {type: integer, default: 8611686018427387905}, round: {type: integer, default: 2000000}}"
+	template := func(schema string) string { return echoTemplate(schema, says("input.parameters")) }
+	for name, text := range map[string]string{
+		"an older template":    strings.Replace(template("{"+listed+"}"), ".sh/v1\n", ".sh/v1beta1\n", 1),
+		"legacySchema":         template("{" + listed + "}\n        legacySchema: true"),
+		"unknown fields":       template("{x-kubernetes-preserve-unknown-fields: true, " + listed + "}"),
+		"additionalProperties": template("{additionalProperties: {type: integer}, " + listed + "}"),
+	} {
+		set := mustCompile(t, map[string]string{"t.yaml": text, "c.yaml": echoConstraint("{parameters: {other: 1}}")})
+		if got := denials(t, set, nil, "{}"); got != `{"big": 8611686018427387905, "other": 1, "round": 2000000}` {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}
+
+func TestACollectionMayBeChosenWhileEvaluating(t *testing.T) {
+	set := mustCompile(t, map[string]string{"p.rego": `# METADATA
+# custom: {inventory: [v1/Node]}
+package p
+deny contains name if data.kubernetes[input.request.resource.resource][name]`})
+	cluster := fakeCluster{objects: `[{apiVersion: v1, kind: Node, metadata: {name: n1}}]`}
+	if got := denials(t, set, cluster, `{resource: {resource: nodes}}`); got != "n1" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestInventoryIsNeverRemembered(t *testing.T) {
 	set := mustCompile(t, map[string]string{"p.rego": `package kubernetes.admission
 import data.kubernetes.ingresses
@@ -139,6 +166,9 @@ func TestWhatGatekeeperInputIsRefused(t *testing.T) {
 		"a wrong type":     {template: good, constraint: "{parameters: {size: big}}", want: "parameters.size: Invalid type", constraintsFault: true},
 		"a wrong pattern":  {template: good, constraint: "{parameters: {tag: latest}}", want: "parameters.tag: Does not match pattern", constraintsFault: true},
 		"a misspelt match": {template: good, constraint: "{match: {namespace: [a]}}", want: `unknown field "match.namespace"`, constraintsFault: true},
+		"a misspelt name":  {template: good, constraint: "{parameters: {sise: 1}}", want: "sise is not allowed", constraintsFault: true},
+		"outside the spec": {template: good, constraint: "{}\nparameters: {size: 1}", want: `unknown field "parameters"`, constraintsFault: true},
+		"no version":       {template: "{apiVersion: constraints.gatekeeper.sh, kind: Echo}", want: `t.yaml:1: apiVersion "constraints.gatekeeper.sh" is not`},
 		"a bad action":     {template: good, constraint: "{enforcementAction: audit}", want: `"audit" is not deny, warn, dryrun or scoped`, constraintsFault: true},
 	} {
 		t.Run(name, func(t *testing.T) {

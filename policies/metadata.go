@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -161,11 +162,13 @@ func describeType(mismatch *json.UnmarshalTypeError) string {
 	}
 }
 
-// decodeLoosely is for formats that others define, and may extend.
+// decodeLoosely is for formats that others define, and may extend. Numbers keep their digits.
 func decodeLoosely(value, into any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(data, into)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }

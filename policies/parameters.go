@@ -11,19 +11,25 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// checkParameters defaults and validates a constraint's parameters, as the apiserver would
-// by the template's schema. Defaults reach only into objects that exist.
-func checkParameters(parameters any, schema map[string]any) (ast.Value, error) {
+// A parameterSchema is what a template asks of its constraints' parameters.
+type parameterSchema struct {
+	openAPI map[string]any
+	// legacy lets through parameters that the schema does not list, as templates older than v1 do.
+	legacy bool
+}
+
+// check defaults and validates a constraint's parameters, as the apiserver would. Defaults reach only into objects that exist.
+func (s parameterSchema) check(parameters any) (ast.Value, error) {
 	if parameters == nil {
 		return ast.NewObject(), nil
 	}
 	parameters = runtime.DeepCopyJSONValue(parameters)
-	applyDefaults(parameters, schema)
+	applyDefaults(parameters, s.openAPI)
 	value, err := ast.InterfaceToValue(parameters)
-	if err != nil || len(schema) == 0 {
+	if err != nil || len(s.openAPI) == 0 {
 		return value, err
 	}
-	return value, matchSchema(value, schema)
+	return value, matchSchema(value, s.asJSONSchema(s.openAPI))
 }
 
 func applyDefaults(value any, schema map[string]any) {
@@ -59,19 +65,23 @@ func subschema(schema map[string]any, key string) map[string]any {
 }
 
 // asJSONSchema rewrites what OpenAPI says differently, and drops the shorthand `items: string` of old templates.
-func asJSONSchema(openAPI map[string]any) map[string]any {
+func (s parameterSchema) asJSONSchema(openAPI map[string]any) map[string]any {
 	schema := make(map[string]any, len(openAPI))
+	keepsUnknown := s.legacy || openAPI["x-kubernetes-preserve-unknown-fields"] == true || openAPI["x-kubernetes-embedded-resource"] == true
+	if !keepsUnknown && len(subschema(openAPI, "properties")) > 0 {
+		schema["additionalProperties"] = false // a misspelt parameter would leave its constraint enforcing nothing
+	}
 	for key, value := range openAPI {
 		sub, isMap := value.(map[string]any)
 		switch {
 		case key == "properties":
 			properties := make(map[string]any, len(sub))
 			for name := range sub {
-				properties[name] = asJSONSchema(subschema(sub, name))
+				properties[name] = s.asJSONSchema(subschema(sub, name))
 			}
 			schema[key] = properties
 		case key == "items", key == "additionalProperties" && isMap:
-			schema[key] = asJSONSchema(sub)
+			schema[key] = s.asJSONSchema(sub)
 		case key == "type" && openAPI["nullable"] == true:
 			schema[key] = []any{value, "null"}
 		default:
@@ -82,8 +92,8 @@ func asJSONSchema(openAPI map[string]any) map[string]any {
 }
 
 // matchSchema borrows the validator behind Rego's json.match_schema.
-func matchSchema(parameters ast.Value, openAPI map[string]any) error {
-	schema, err := ast.InterfaceToValue(map[string]any{"properties": map[string]any{"parameters": asJSONSchema(openAPI)}})
+func matchSchema(parameters ast.Value, jsonSchema map[string]any) error {
+	schema, err := ast.InterfaceToValue(map[string]any{"properties": map[string]any{"parameters": jsonSchema}})
 	if err != nil {
 		return err
 	}

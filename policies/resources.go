@@ -30,14 +30,14 @@ type resources struct {
 
 // isResource tells what Postern must either understand or refuse from what merely shares its folder.
 func isResource(doc document.Document) bool {
-	kind := doc.Object().GroupVersionKind()
-	switch kind.Group {
+	group, _, _ := strings.Cut(doc.Object().GetAPIVersion(), "/") // also if the version was forgotten
+	switch group {
 	case "test.gatekeeper.sh", "status.gatekeeper.sh", "gator.gatekeeper.sh":
 		return false
 	case posternGroup:
 		return true
 	}
-	return strings.HasSuffix(kind.Group, ".gatekeeper.sh")
+	return strings.HasSuffix(group, ".gatekeeper.sh")
 }
 
 func compileResources(bundles []*Bundle) (resources, error) {
@@ -47,6 +47,8 @@ func compileResources(bundles []*Bundle) (resources, error) {
 	for _, bundle := range bundles {
 		for _, doc := range bundle.resources {
 			switch doc.Object().GroupVersionKind().Group {
+			case "":
+				errs = append(errs, doc.Errorf("apiVersion %q is not a group and a version", doc.Object().GetAPIVersion()))
 			case templatesGroup:
 				templateDocs = append(templateDocs, doc)
 			case constraintsGroup:

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ const gatekeeperTarget = "admission.k8s.gatekeeper.sh"
 type template struct {
 	doc        document.Document
 	kind       string
-	schema     map[string]any
+	schema     parameterSchema
 	operations []string
 	needs      []Need
 	program    *program
@@ -30,7 +31,10 @@ type templateSpec struct {
 	CRD struct {
 		Spec struct {
 			Names      struct{ Kind string }
-			Validation struct{ OpenAPIV3Schema map[string]any }
+			Validation struct {
+				OpenAPIV3Schema map[string]any
+				LegacySchema    *bool
+			}
 		}
 	}
 	Targets []struct {
@@ -93,7 +97,9 @@ func compileTemplate(doc document.Document) (*template, error) {
 	if source.Rego == "" {
 		return nil, refuse("it has no Rego, and CEL-only templates are not supported")
 	}
-	t := &template{doc: doc, kind: spec.CRD.Spec.Names.Kind, schema: spec.CRD.Spec.Validation.OpenAPIV3Schema, operations: target.Operations}
+	validation := spec.CRD.Spec.Validation
+	legacy := cmp.Or(validation.LegacySchema, new(object.GroupVersionKind().Version != "v1"))
+	t := &template{doc: doc, kind: spec.CRD.Spec.Names.Kind, schema: parameterSchema{validation.OpenAPIV3Schema, *legacy}, operations: target.Operations}
 	var err error
 	if t.needs, err = syncNeeds(object.GetAnnotations()["metadata.gatekeeper.sh/requires-sync-data"]); err != nil {
 		return nil, refuse("requires-sync-data: %v", err)
