@@ -93,7 +93,7 @@ func TestJSONIsWholeForAnyNumberOfObjects(t *testing.T) {
 
 func TestSARIF(t *testing.T) {
 	format := func(w io.Writer) report.Writer {
-		return report.SARIF(w, "1.0", []*policies.Policy{{Name: "root", Title: "No root"}})
+		return report.SARIF(w, "1.0", []*policies.Policy{{Name: "root", Title: "No user in {0}"}})
 	}
 	sameData(t, `
 $schema: https://json.schemastore.org/sarif-2.1.0.json
@@ -103,7 +103,7 @@ runs:
     driver:
       name: postern
       version: "1.0"
-      rules: [{id: root, shortDescription: {text: No root}}, {id: team, shortDescription: {text: team}}]
+      rules: [{id: root, shortDescription: {text: "No user in {{0}}"}}, {id: team, shortDescription: {text: team}}]
   results:
   - ruleId: root
     ruleIndex: 0

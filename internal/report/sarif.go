@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"postern.dev/postern/policies"
 )
@@ -77,7 +78,7 @@ func (s *sarifWriter) Add(object Object) error {
 			RuleID:    finding.Policy,
 			RuleIndex: s.ruleIndex(finding.Policy),
 			Level:     sarifLevel(finding.Action),
-			Message:   sarifText{object.String() + ": " + finding.Message},
+			Message:   sarifMessage(object.String() + ": " + finding.Message),
 			Locations: []sarifLocation{location},
 		})
 	}
@@ -101,10 +102,15 @@ func (s *sarifWriter) ruleIndex(name string) int {
 	policy := describe(s.policies, name)
 	driver.Rules = append(driver.Rules, sarifRule{
 		ID:               name,
-		ShortDescription: sarifText{cmp.Or(policy.Title, name)},
-		FullDescription:  sarifText{policy.Description},
+		ShortDescription: sarifMessage(cmp.Or(policy.Title, name)),
+		FullDescription:  sarifMessage(policy.Description),
 	})
 	return len(driver.Rules) - 1
+}
+
+// sarifMessage doubles braces, which SARIF keeps for placeholders.
+func sarifMessage(text string) sarifText {
+	return sarifText{strings.NewReplacer("{", "{{", "}", "}}").Replace(text)}
 }
 
 func sarifLevel(action policies.Action) string {
