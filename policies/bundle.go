@@ -57,7 +57,7 @@ func ParseBundle(source string, files Files) (*Bundle, error) {
 	var errs []error
 	for _, name := range files.paths() {
 		switch {
-		case strings.HasSuffix(strings.ToLower(name), "_test.rego"), isOPAFile(name), isHidden(name):
+		case isRegoTest(name), isOPAFile(name), isHidden(name):
 		case isRegoFile(name):
 			errs = append(errs, b.readModule(name, files[name], manifest))
 		case isManifestFile(name):

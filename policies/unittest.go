@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -89,7 +88,7 @@ func parseForTests(sources map[string]Files) (served, withTests []*Bundle, err e
 	var errs []error
 	for _, source := range slices.Sorted(maps.Keys(sources)) {
 		files := maps.Clone(sources[source])
-		maps.DeleteFunc(files, func(name string, _ []byte) bool { return path.Ext(name) != bundle.RegoExt && !isOPAFile(name) })
+		maps.DeleteFunc(files, func(name string, _ []byte) bool { return !isRegoFile(name) && !isOPAFile(name) })
 		parsed, err := ParseBundle(source, files)
 		if err != nil {
 			errs = append(errs, err)
@@ -111,7 +110,9 @@ func parseForTests(sources map[string]Files) (served, withTests []*Bundle, err e
 	return served, withTests, fault.Invalid.Wrap(errors.Join(errs...))
 }
 
-func isRegoTest(name string) bool { return strings.HasSuffix(name, "_test"+bundle.RegoExt) }
+func isRegoTest(name string) bool {
+	return strings.HasSuffix(strings.ToLower(name), "_test"+bundle.RegoExt)
+}
 
 func unitResult(outcome *tester.Result) UnitResult {
 	result := UnitResult{

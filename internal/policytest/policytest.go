@@ -2,7 +2,6 @@
 package policytest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -118,7 +117,7 @@ func (r *Report) addUnitTests(ctx context.Context, sources map[string]policies.F
 func mentionsRegoTests(sources map[string]policies.Files) bool {
 	for _, files := range sources {
 		for name, content := range files {
-			if path.Ext(name) == ".rego" && mentions(name, content, "test_") {
+			if isRego(name) && mentions(name, content, regoTestName) {
 				return true
 			}
 		}
@@ -126,11 +125,18 @@ func mentionsRegoTests(sources map[string]policies.Files) bool {
 	return false
 }
 
-func mentions(name string, content []byte, word string) bool {
+func isRego(name string) bool { return strings.EqualFold(path.Ext(name), ".rego") }
+
+var (
+	regoTestName   = regexp.MustCompile(`\b(todo_)?test_`)
+	suiteGroupName = regexp.MustCompile(regexp.QuoteMeta(suiteGroup))
+)
+
+func mentions(name string, content []byte, word *regexp.Regexp) bool {
 	if text, err := document.Text(name, content); err == nil {
 		content = text
 	}
-	return bytes.Contains(content, []byte(word))
+	return word.Match(content)
 }
 
 // findSuites parses only the files that could hold one, since a fixture may be broken on purpose.
@@ -140,7 +146,7 @@ func findSuites(sources map[string]policies.Files) ([]*suite, error) {
 		info, err := os.Stat(source)
 		for name, content := range files {
 			switch {
-			case path.Ext(name) == ".rego", !mentions(name, content, suiteGroup):
+			case isRego(name), !mentions(name, content, suiteGroupName):
 			case err == nil && info.IsDir():
 				candidates[filepath.Join(source, name)] = content
 			case name == filepath.Base(source):

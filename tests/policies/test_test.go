@@ -110,6 +110,15 @@ todo_test_later if false
 	p.Run(t, "test", "policies", "tests").Expect(t, 2, "policies/typo.rego:", "mach")
 }
 
+func TestOnlyRegoWithTestsMustCompile(t *testing.T) {
+	t.Parallel()
+	p := withSuite(t, "", "")
+	p.WriteFile(t, "suite/src.rego", "package src\n\nlatest_tag := data.lib.missing(1)\n")
+	p.Run(t, "test", "suite").Expect(t, 0, "11 passed")
+	p.WriteFile(t, "loud/LOUD_TEST.REGO", "package loud\n\ntest_it if false\n")
+	p.Run(t, "test", "loud").Expect(t, 1, "0 passed, 1 failed")
+}
+
 func TestRegoTestsMayImportTheBuiltinLibrary(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
