@@ -195,5 +195,8 @@ func (l *Loader) activate(ctx context.Context, bundles []*Bundle) error {
 	if l.metrics.loaded(set, l.options.Now()); reloaded {
 		l.options.Log.Info("policies reloaded", "revision", set.Revision, "policies", len(set.Policies))
 	}
+	if len(set.Policies) == 0 {
+		l.options.Log.Warn("the policy sources hold no constraint and no package with deny, warn or patch", "revision", set.Revision)
+	}
 	return nil
 }

@@ -142,11 +142,17 @@ func TestCheckRefusesBadInput(t *testing.T) {
 	p.WriteFile(t, "broken.yaml", "apiVersion: v1\nkind: Pod\nmetadata: [\n")
 	p.WriteFile(t, "case.yaml", "apiVersion: v1\nkind: pod\n")
 	p.WriteFile(t, "dot.yaml", "apiVersion: v1\nkind: Pod.\n")
+	p.WriteFile(t, "group.yaml", "apiVersion: app/v1\nkind: Deployment\n")
+	p.WriteFile(t, "core.yaml", "apiVersion: apps/v1\nkind: Pod\n")
+	p.WriteFile(t, "exception.yaml", exceptionUntil("2999-01-01"))
 	p.WriteFile(t, "empty/README.md", "")
 	p.WriteFile(t, "bad.rego", "package bad\n\ndeny contains x\n")
 	for want, arguments := range map[string][]string{
 		"-f PATH":             {},
 		"did you mean Pod?":   {"-f", "case.yaml"},
+		"you mean apps/v1?":   {"-f", "group.yaml"},
+		"did you mean v1?":    {"-f", "core.yaml"},
+		"would pass":          {"-f", "pod.yaml", "--policies", "exception.yaml"},
 		"dot.yaml:2:":         {"-f", "dot.yaml"},
 		"missing.yaml":        {"-f", "missing.yaml"},
 		"broken.yaml:":        {"-f", "broken.yaml"},

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -68,6 +69,9 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	evaluator, err := runtime.OfflineEvaluator(ctx)
 	if err != nil {
 		return err
+	}
+	if len(evaluator.Policies(ctx).Policies)+len(evaluator.Bindings(ctx)) == 0 {
+		return fault.Invalid.Errorf("the sources hold no constraint and no package with deny, warn or patch, so everything would pass; to keep the default, add --policies %s", policies.DefaultSource)
 	}
 	objects, err := c.readManifests(ctx, flags.files, flags)
 	if err != nil {
@@ -151,7 +155,10 @@ func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlag
 func checkKind(object plan.Object) error {
 	kind := (&unstructured.Unstructured{Object: object.Content}).GroupVersionKind()
 	known, found := match.BuiltinResource(match.Plural(kind.Kind))
+	meant, misplaced := match.Misplaced(kind.Group, kind.Kind)
 	switch {
+	case misplaced:
+		return fault.Invalid.Errorf("%s: there is no %s in %s; did you mean %s?", object.Origin.At("apiVersion"), kind.Kind, object.Content["apiVersion"], path.Join(meant.Group, meant.Version))
 	case found && known.Group == kind.Group && known.Kind != kind.Kind:
 		return fault.Invalid.Errorf("%s: %q is not a kind; did you mean %s?", object.Origin.At("kind"), kind.Kind, known.Kind)
 	case len(validation.IsDNS1035Label(strings.ToLower(kind.Kind))) > 0:
