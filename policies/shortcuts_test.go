@@ -212,7 +212,7 @@ func TestShortcutsAgreeWhereUnreadFieldsStillMatter(t *testing.T) {
 	t.Parallel()
 	members := []any{
 		map[string]any{"name": "a"}, map[string]any{"name": "a", "other": json.Number("1")}, map[string]any{"name": "a", "other": json.Number("1.0")},
-		map[string]any{"name": "a", "other": json.Number("2")}, map[string]any{"name": "b"}, "a", "b",
+		map[string]any{"name": "a", "other": json.Number("2")}, map[string]any{"name": "b"}, map[string]any{"image": "x", "name": "b"}, "a", "b",
 	}
 	for _, rules := range []string{
 		"named[c.name] := c if some c in list\ndeny contains name if some name, _ in named",
@@ -220,6 +220,12 @@ func TestShortcutsAgreeWhereUnreadFieldsStillMatter(t *testing.T) {
 		"first := c if some c in list\ndeny contains first.name",
 		"either(_) := list[0]\neither(_) := list[1]\ndeny contains either(1).name",
 		"either := list[0]\neither := \"a\" if list[1].other\ndeny contains type_name(either)",
+		"all contains c if some c in list\nnames contains [c.name] if some c in all\ndeny contains [n | names[[n]]][0]",
+		"all := {c | some c in list}\nnames contains {\"is\": c.name} if some c in all\ndeny contains [n | names[{\"is\": n}]][0]",
+		"all := {c | some c in list}\nnames contains c.name if some c in all\ndeny contains [n | names[n]][0]",
+		"all := {c | some c in list}\nnames[[c.name]] := 1 if some c in all\ndeny contains [n | names[[n]]][0]",
+		"all := {c | some c in list}\nnames[c.name] := 1 if some c in all\ndeny contains [n | names[n]][0]",
+		"all := {c | some c in list}\nnames.of[c.name].it := 1 if some c in all\ndeny contains [n | names.of[n].it][0]",
 		`deny contains "found" if sprintf("%v", [list[0]]) == "b"`,
 		`deny contains "found" if sprintf("%v", [list[0].name]) != "a"`,
 	} {
