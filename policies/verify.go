@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/golang-jwt/jwt/v5"
 	"github.com/open-policy-agent/opa/v1/bundle"
 )
 
@@ -51,10 +52,11 @@ func (v Verification) check(files Files, signatures []byte, key string) error {
 		return err
 	}
 	const keyID = "default"
-	keys := map[string]*bundle.KeyConfig{keyID: {Key: key, Algorithm: cmp.Or(v.Algorithm, "RS256")}}
+	algorithm := cmp.Or(v.Algorithm, "RS256")
+	keys := map[string]*bundle.KeyConfig{keyID: {Key: key, Algorithm: algorithm}}
 	expected, err := bundle.VerifyBundleSignature(config, bundle.NewVerificationConfig(keys, keyID, v.Scope, nil))
 	if err != nil {
-		return err
+		return cmp.Or(otherAlgorithm(config, algorithm), err)
 	}
 	for _, name := range files.paths() {
 		if name == signaturesFile {
@@ -67,6 +69,16 @@ func (v Verification) check(files Files, signatures []byte, key string) error {
 	}
 	if len(expected) > 0 {
 		return fmt.Errorf("signed files are missing: %q", slices.Sorted(maps.Keys(expected)))
+	}
+	return nil
+}
+
+// otherAlgorithm explains the likeliest reason for a failure. A signature never chooses how it is checked.
+func otherAlgorithm(config bundle.SignaturesConfig, expected string) error {
+	for _, signature := range config.Signatures {
+		if token, _, err := jwt.NewParser().ParseUnverified(signature, jwt.MapClaims{}); err == nil && token.Method.Alg() != expected {
+			return fmt.Errorf("its algorithm is %s, and --policy-key-algorithm is %s", token.Method.Alg(), expected)
+		}
 	}
 	return nil
 }

@@ -64,6 +64,8 @@ func TestEveryKindOfKeySignsAndVerifies(t *testing.T) {
 					t.Fatal(err)
 				}
 				wantError(t, verify(another), "signature is not valid")
+				shared := Verification{Algorithm: "HS256", Key: func(context.Context) (string, error) { return public, nil }}
+				wantError(t, shared.verify(t.Context(), files), "its algorithm is "+algorithm+", and --policy-key-algorithm is HS256")
 				files["c.yaml"] = []byte(echoConstraint("{enforcementAction: dryrun}"))
 				wantError(t, verify(public), "c.yaml: digest mismatch")
 				delete(files, "c.yaml")
