@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"time"
 
@@ -32,7 +33,8 @@ type Change[T metav1.Object] struct {
 }
 
 // RetryAfter is what a Reconcile or Finalize callback returns when it has not
-// failed, but wants to be called again. A finalizer stays meanwhile.
+// failed, but wants to be called again. A finalizer stays meanwhile. From any
+// other callback it is a failure.
 func RetryAfter(delay time.Duration) error { return binding.RetryAfter(delay) }
 
 // UpdateStatus stores the edits that you made to the status of Object. Without
@@ -42,13 +44,19 @@ func (c *Change[T]) UpdateStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	edit, err := beginEdit(c.stored, unedited)
+	before, err := encode(unedited)
 	if err != nil {
 		return err
 	}
-	edited, err := edit.finish(c.Object)
-	if err != nil || reflect.DeepEqual(edited["status"], c.stored["status"]) {
+	after, err := encode(c.Object)
+	if err != nil {
 		return err
+	}
+	// Unlike a mutation, this keeps the zeros of what is new: a schema may require a condition's empty message.
+	edited := maps.Clone(c.stored)
+	edited["status"] = merge(c.stored["status"], before["status"], after["status"], after["status"])
+	if reflect.DeepEqual(edited["status"], c.stored["status"]) {
+		return nil
 	}
 	patch, err := statusPatch(c.stored["status"], edited["status"], unedited.GetUID())
 	if err != nil {

@@ -17,8 +17,8 @@ type Kind interface {
 }
 
 func sourceOf[T metav1.Object](position string) binding.Source {
-	source := binding.Source{Position: position, GoType: reflect.TypeFor[T]().String()}
-	if goType := reflect.TypeFor[T](); goType.Kind() == reflect.Pointer {
+	source := binding.Source{Position: position, GoType: reflect.TypeFor[T]()}
+	if source.GoType.Kind() == reflect.Pointer {
 		source.Resource, _ = binding.ResourceOf(empty[T]())
 	}
 	return source

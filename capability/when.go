@@ -12,16 +12,18 @@ import (
 )
 
 // A Binding selects objects: name an event, narrow it, then add actions. Every
-// method returns a copy, so a partial binding can be shared.
+// method returns a copy, so a partial binding can be shared, and an action sees
+// only what came before it. A copy that leads to no action is an error at start.
 //
 // Filters must all pass. At admission they pass if either the old or the new
 // object does, so that an update cannot escape by dropping a label.
 type Binding[T metav1.Object] struct {
-	capability  *Capability
-	declaration *binding.Declaration
-	source      binding.Source
-	filter      binding.Filter
-	owns        []kubeclient.Resource
+	capability *Capability
+	last       *binding.Step
+	source     binding.Source
+	filter     binding.Filter
+	owns       []kubeclient.Resource
+	ownSteps   []*binding.Step
 }
 
 // When begins a binding on the kind that T holds. T is a pointer to a
@@ -29,15 +31,13 @@ type Binding[T metav1.Object] struct {
 // and implements [Kind]. For any other type, such as
 // *unstructured.Unstructured, name the kind with [Binding.Of].
 func When[T metav1.Object](c *Capability) Binding[T] {
-	declaration := &binding.Declaration{Position: callerPosition()}
-	c.declared().Declarations = append(c.declared().Declarations, declaration)
-	return Binding[T]{capability: c, declaration: declaration, source: sourceOf[T](declaration.Position)}
+	return Binding[T]{capability: c, source: sourceOf[T](callerPosition())}.step("When")
 }
 
 // Of names the kind, where T does not.
 func (b Binding[T]) Of(resource kubeclient.Resource) Binding[T] {
 	b.source.Resource = resource
-	return b
+	return b.step("Of")
 }
 
 // Subresource binds to a subresource such as "scale", "status" or "exec", in
@@ -45,72 +45,75 @@ func (b Binding[T]) Of(resource kubeclient.Resource) Binding[T] {
 // names its parent.
 func (b Binding[T]) Subresource(name string) Binding[T] {
 	b.filter.Subresource = name
-	return b
+	return b.step("Subresource")
 }
 
 // IsCreated adds creation to the binding's events.
-func (b Binding[T]) IsCreated() Binding[T] { return b.on(match.Create) }
+func (b Binding[T]) IsCreated() Binding[T] { return b.on("IsCreated", match.Create) }
 
 // IsUpdated adds updates to the binding's events. For a Pod these include
 // resizing it and adding an ephemeral container.
-func (b Binding[T]) IsUpdated() Binding[T] { return b.on(match.Update) }
+func (b Binding[T]) IsUpdated() Binding[T] { return b.on("IsUpdated", match.Update) }
 
 // IsCreatedOrUpdated adds both to the binding's events.
-func (b Binding[T]) IsCreatedOrUpdated() Binding[T] { return b.on(match.Create, match.Update) }
+func (b Binding[T]) IsCreatedOrUpdated() Binding[T] {
+	return b.on("IsCreatedOrUpdated", match.Create, match.Update)
+}
 
 // IsDeleted adds deletion to the binding's events.
-func (b Binding[T]) IsDeleted() Binding[T] { return b.on(match.Delete) }
+func (b Binding[T]) IsDeleted() Binding[T] { return b.on("IsDeleted", match.Delete) }
 
 // IsConnectedTo adds connections to a [Binding.Subresource] such as "exec".
-func (b Binding[T]) IsConnectedTo() Binding[T] { return b.on(match.Connect) }
+func (b Binding[T]) IsConnectedTo() Binding[T] { return b.on("IsConnectedTo", match.Connect) }
 
-func (b Binding[T]) on(operations ...string) Binding[T] {
+func (b Binding[T]) on(method string, operations ...string) Binding[T] {
 	b.filter.Operations = slices.Concat(b.filter.Operations, operations)
-	return b
+	return b.step(method)
 }
 
 // InNamespace passes objects in any of the namespaces; * matches any text.
 func (b Binding[T]) InNamespace(namespaces ...string) Binding[T] {
 	b.source.Namespaces = slices.Concat(b.source.Namespaces, namespaces)
-	return b
+	return b.step("InNamespace")
 }
 
 // WithName passes objects with any of the names; * matches any text. An object
 // that has only a generateName passes a prefix such as "web-*".
 func (b Binding[T]) WithName(names ...string) Binding[T] {
 	b.filter.Names = slices.Concat(b.filter.Names, names)
-	return b
+	return b.step("WithName")
 }
 
 // WithNameRegex passes objects whose name, or else generateName, holds a match
 // of the regular expression.
 func (b Binding[T]) WithNameRegex(pattern string) Binding[T] {
 	b.filter.NameRegexes = append(slices.Clip(b.filter.NameRegexes), pattern)
-	return b
+	return b.step("WithNameRegex")
 }
 
 // WithLabel passes objects with that label; * in the value matches any text.
 func (b Binding[T]) WithLabel(key, value string) Binding[T] {
 	b.filter.Labels = append(slices.Clip(b.filter.Labels), binding.Pair{Key: key, Value: value})
-	return b
+	return b.step("WithLabel")
 }
 
 // WithAnnotation passes objects with that annotation; * in the value matches any text.
 func (b Binding[T]) WithAnnotation(key, value string) Binding[T] {
 	b.filter.Annotations = append(slices.Clip(b.filter.Annotations), binding.Pair{Key: key, Value: value})
-	return b
+	return b.step("WithAnnotation")
 }
 
 // WithDeletionTimestamp passes objects that are waiting for their finalizers.
 func (b Binding[T]) WithDeletionTimestamp() Binding[T] {
 	b.filter.Deleting = true
-	return b
+	return b.step("WithDeletionTimestamp")
 }
 
 // Owns makes a change to an object of these kinds reconcile its owner, and
 // derives the rights to read and [Env.Apply] them.
 func (b Binding[T]) Owns(resources ...kubeclient.Resource) Binding[T] {
-	b.owns = slices.Concat(b.owns, resources)
+	b = b.step("Owns")
+	b.owns, b.ownSteps = slices.Concat(b.owns, resources), append(slices.Clip(b.ownSteps), b.last)
 	return b
 }
 
@@ -138,6 +141,9 @@ func (b Binding[T]) Watch(callback func(context.Context, *Change[T]) error) Bind
 // succeeds. Changes that arrive while it waits in the queue make one call.
 // Objects that are being deleted are left to [Binding.Finalize].
 func (b Binding[T]) Reconcile(callback func(context.Context, *Change[T]) error) Binding[T] {
+	for _, step := range b.ownSteps {
+		step.Reconciled = true
+	}
 	return b.add(binding.Binding[Env]{Action: binding.Reconcile, Notify: notifier(callback, b.source.Resource), Owns: b.owns})
 }
 
@@ -149,7 +155,17 @@ func (b Binding[T]) Finalize(callback func(context.Context, *Change[T]) error) B
 
 func (b Binding[T]) add(action binding.Binding[Env]) Binding[T] {
 	action.Source, action.Filter = b.source, b.filter
-	b.declaration.Used = true
+	b.last.Followed = true
 	b.capability.declared().Bindings = append(b.capability.declared().Bindings, action)
+	return b
+}
+
+// step records a call that has no effect unless an action follows it.
+func (b Binding[T]) step(method string) Binding[T] {
+	if b.last != nil {
+		b.last.Followed = true
+	}
+	b.last = &binding.Step{Position: b.source.Position, Method: method}
+	b.capability.declared().Steps = append(b.capability.declared().Steps, b.last)
 	return b
 }

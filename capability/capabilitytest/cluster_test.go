@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/capability/capabilitytest"
@@ -100,4 +103,33 @@ func TestAnImpossibleBindingPanicsWithItsPlace(t *testing.T) {
 		}
 	}()
 	capabilitytest.NewCluster(c)
+}
+
+func TestRetryAfterIsAFailureWhereNothingRetries(t *testing.T) {
+	c := capability.New("c")
+	capability.When[*corev1.ConfigMap](c).IsCreated().Watch(func(context.Context, *change) error { return capability.RetryAfter(time.Second) })
+	cluster := capabilitytest.NewCluster(c)
+	defer cluster.Close()
+	if err := cluster.Create(settings()); err == nil || !strings.Contains(err.Error(), "only Reconcile and Finalize") {
+		t.Errorf("Create = %v", err)
+	}
+}
+
+// The usual schema of a condition requires its message, even an empty one.
+func TestAStatusKeepsTheEmptyFieldsThatItsTypeSends(t *testing.T) {
+	c := capability.New("c")
+	capability.When[*corev1.Service](c).IsCreatedOrUpdated().Reconcile(func(ctx context.Context, change *capability.Change[*corev1.Service]) error {
+		meta.SetStatusCondition(&change.Object.Status.Conditions, metav1.Condition{
+			Type: "Ready", Status: metav1.ConditionTrue, Reason: "Done", LastTransitionTime: metav1.NewTime(change.Now()),
+		})
+		return change.UpdateStatus(ctx)
+	})
+	cluster := capabilitytest.NewCluster(c)
+	defer cluster.Close()
+	service := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Service", "metadata": map[string]any{"name": "web"}}}
+	err := cluster.Create(service)
+	const want = "map[conditions:[map[lastTransitionTime:2030-01-01T00:00:00Z message: reason:Done status:True type:Ready]]]"
+	if got := fmt.Sprint(service.Object["status"]); err != nil || got != want {
+		t.Errorf("the status is %s: %v", got, err)
+	}
 }

@@ -7,6 +7,8 @@ package binding
 
 import (
 	"context"
+	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,7 +35,7 @@ type Capability[E any] struct {
 	OnError string
 	Order   Order
 
-	Declarations  []*Declaration
+	Steps         []*Step
 	Bindings      []Binding[E]
 	Mirrors       []*Source
 	Schedules     []*Schedule[E]
@@ -45,10 +47,25 @@ type Capability[E any] struct {
 	Metrics []prometheus.Collector
 }
 
-// A Declaration is one call of When, kept to catch one that ends in no action.
-type Declaration struct {
+// A Step is one call in a chain that When began, kept to catch one that nothing uses.
+type Step struct {
 	Position string
-	Used     bool
+	Method   string
+	// Followed is set once another step, or an action, builds on this one.
+	Followed bool
+	// Reconciled is set on an Owns once a Reconcile builds on it.
+	Reconciled bool
+}
+
+// Check refuses a step that has no effect, such as a filter after the last action.
+func (s *Step) Check() error {
+	switch {
+	case s.Method == "Owns" && !s.Reconciled:
+		return fmt.Errorf("%s: the binding has no Reconcile after Owns", s.Position)
+	case !s.Followed:
+		return fmt.Errorf("%s: the binding has no action after %s: end it with Mutate, Validate, Watch, Reconcile or Finalize", s.Position, s.Method)
+	}
+	return nil
 }
 
 // An Action is what a binding does with the objects that it covers.
@@ -70,8 +87,8 @@ func (a Action) Admits() bool { return a == Mutate || a == Validate }
 type Source struct {
 	// Position is file:line, for errors and logs.
 	Position string
-	// GoType names the type that objects are decoded into.
-	GoType string
+	// GoType is the type that objects are decoded into.
+	GoType reflect.Type
 	// Resource is zero when the Go type does not say which kind it is.
 	Resource kubeclient.Resource
 	// Namespaces are globs; none means all.

@@ -3,6 +3,7 @@ package binding
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ func (b Binding[E]) Resolve(scope Scope) (Binding[E], error) {
 
 // Resolve narrows a source to a scope, and refuses one that could hold nothing.
 func (s Source) Resolve(scope Scope) (Source, error) {
+	if s.GoType.Kind() != reflect.Pointer {
+		return s, fmt.Errorf("%s is not a pointer, so no object can be decoded into it; *unstructured.Unstructured holds any kind", s.GoType)
+	}
 	if s.Resource == (kubeclient.Resource{}) {
 		return s, fmt.Errorf("%s does not say which kind it is: give the type a method Resource() kubeclient.Resource, or call Of", s.GoType)
 	}

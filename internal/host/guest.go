@@ -19,7 +19,10 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-var errPanicked = errors.New("the callback panicked; the log has the stack")
+var (
+	errPanicked = errors.New("the callback panicked; the log has the stack")
+	errNoRetry  = errors.New("the callback returned RetryAfter, which only Reconcile and Finalize can")
+)
 
 // A guest is one capability in one process.
 type guest struct {
@@ -123,6 +126,9 @@ func (g *guest) runReadyHooks(ctx context.Context, env capability.Env) error {
 func (g *guest) call(ctx context.Context, action binding.Action, log *slog.Logger, callback func(context.Context) error) error {
 	began := time.Now()
 	err := guard(g.host.readers.Attach(ctx), log, callback)
+	if verdictOf(err) == postponed && action != binding.Reconcile && action != binding.Finalize {
+		err = errNoRetry
+	}
 	v := verdictOf(err)
 	g.host.metrics.observe(g.Name, action, v, time.Since(began))
 	if (v == failed || v == timedOut) && !errors.Is(ctx.Err(), context.Canceled) {

@@ -125,9 +125,9 @@ func (c *checked) checkSettings() (problems []error) {
 }
 
 func (c *checked) checkBindings(scope binding.Scope) (problems []error) {
-	for _, declaration := range c.Declarations {
-		if !declaration.Used {
-			problems = append(problems, fmt.Errorf("%s: the binding has no action: end it with Mutate, Validate, Watch, Reconcile or Finalize", declaration.Position))
+	for _, step := range c.Steps {
+		if err := step.Check(); err != nil {
+			problems = append(problems, err)
 		}
 	}
 	for _, declared := range c.Bindings {
