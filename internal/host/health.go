@@ -13,6 +13,9 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
+// steadyAfter is how long a connection that has heard nothing must last to end a run of failures.
+const steadyAfter = 10 * time.Second
+
 // watchHealth knows which of a process's watches are failing, and since when.
 type watchHealth struct {
 	metrics *metrics
@@ -26,6 +29,8 @@ type failure struct {
 	subject string
 	since   time.Time
 	cause   error
+	// connected is when a connection, which has yet to prove itself, interrupted the failures.
+	connected time.Time
 }
 
 func newWatchHealth(metrics *metrics, options Options) *watchHealth {
@@ -37,7 +42,7 @@ func (w *watchHealth) options(ctx context.Context, resource kubeclient.Resource)
 	report := w.track(ctx, "the watch on "+resource.Plural)
 	options := w.base
 	options.Observe = func(state watch.State, err error) {
-		report(err)
+		report(state, err)
 		if state != watch.Heard {
 			w.metrics.watchStates.WithLabelValues(resource.Kind, string(state)).Inc()
 		}
@@ -49,21 +54,26 @@ func (w *watchHealth) options(ctx context.Context, resource kubeclient.Resource)
 }
 
 // track gives the function to tell of each success or failure of subject, until ctx ends.
-func (w *watchHealth) track(ctx context.Context, subject string) func(error) {
+func (w *watchHealth) track(ctx context.Context, subject string) func(watch.State, error) {
 	f := &failure{subject: subject}
-	report := func(err error) {
+	report := func(state watch.State, err error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if err == nil || ctx.Err() != nil {
+			f.connected = time.Time{}
+			// The apiserver accepts a watch first, and may then fail it every time.
+			if w.failing[f] && (state == watch.Connected || state == watch.Reconnected) {
+				f.connected = time.Now()
+			}
 			delete(w.failing, f)
 			return
 		}
-		if !w.failing[f] {
-			w.failing[f], f.since = true, time.Now()
+		if !w.failing[f] && time.Since(f.connected) >= steadyAfter {
+			f.since = time.Now()
 		}
-		f.cause = err
+		w.failing[f], f.cause = true, err
 	}
-	context.AfterFunc(ctx, func() { report(nil) })
+	context.AfterFunc(ctx, func() { report("", nil) })
 	return report
 }
 

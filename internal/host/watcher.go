@@ -23,6 +23,7 @@ const (
 // Lead holds the watches and fires the schedules whenever this process has the
 // lease, until ctx ends.
 func (h *Host) Lead(ctx context.Context) error {
+	report := h.watches.track(ctx, "the watcher's lease")
 	h.lease().Lead(ctx, func(ctx context.Context) {
 		h.metrics.leading.Set(1)
 		defer h.metrics.leading.Set(0)
@@ -34,7 +35,7 @@ func (h *Host) Lead(ctx context.Context) error {
 		}
 		h.Reconciler().Watch(ctx, h.watches.options)
 		running.Wait()
-	}, h.watches.track(ctx, "the watcher's lease"))
+	}, func(err error) { report("", err) })
 	return nil
 }
 
