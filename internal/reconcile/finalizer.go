@@ -64,15 +64,19 @@ func (r *Reconciler) editFinalizers(ctx context.Context, h *Handler, object *uns
 		if err != nil {
 			return nil, err
 		}
-		patched, err := r.objects(h.Resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.MergePatchType, patch)
-		if err == nil {
+		patched, refusal := r.objects(h.Resource, object.GetNamespace()).Patch(ctx, object.GetName(), types.MergePatchType, patch)
+		if refusal == nil {
 			return patched, nil
 		}
-		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("%s: write its finalizers: %w", describe(object), err)
+		sent := object
+		if apierrors.IsConflict(refusal) || apierrors.IsNotFound(refusal) {
+			if object, err = r.reread(ctx, h, sent); err != nil {
+				return nil, err
+			}
 		}
-		if object, err = r.reread(ctx, h, object); err != nil {
-			return nil, err
+		// A webhook can answer 409 too. Only a new version shows that another wrote first.
+		if object != nil && object.GetResourceVersion() == sent.GetResourceVersion() {
+			return nil, fmt.Errorf("%s: write its finalizers: %w", describe(sent), refusal)
 		}
 	}
 	return nil, nil

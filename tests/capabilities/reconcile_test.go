@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/tests/apiproxy"
 )
 
 func held(object *corev1.ConfigMap) bool { return len(object.Finalizers) > 0 }
@@ -83,6 +85,25 @@ func TestAFinalizerOutlastsFailuresDowntimeAndALostLabel(t *testing.T) {
 		return slices.Equal(object.Finalizers, []string{"example.com/other"})
 	})
 	in.patch("settings", `{"metadata":{"finalizers":null}}`)
+}
+
+func TestAFinalizerThatAWebhookRefusesWith409IsAFailureAndNotARace(t *testing.T) {
+	in := newInstall(t)
+	c, proxy := in.capability(), apiproxy.New(t, in.Client)
+	whenSettings(c).Finalize(func(context.Context, *configMapChange) error { return nil })
+	var patches atomic.Int32
+	proxy.Inject(func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
+		if r.Method == http.MethodPatch && patches.Add(1) < 5 {
+			http.Error(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","message":"the host is taken","code":409}`, http.StatusConflict)
+		} else {
+			apiserver.ServeHTTP(w, r)
+		}
+	})
+	in.create("settings")
+	deeds, err := in.frozen(proxy.Client, c).Reconcile(t.Context())
+	if !strings.Contains(fmt.Sprint(deeds), "write its finalizers: the host is taken") || patches.Load() != 1 {
+		t.Errorf("after %d patches the tick did %v: %v", patches.Load(), deeds, err)
+	}
 }
 
 func TestReconcileIsToldOfADeletionAndOfWhatChangedBeforeItStarted(t *testing.T) {
