@@ -129,9 +129,11 @@ func unreliable(seed uint64, lost *atomic.Int32) apiproxy.Fault {
 		case roll < 16:
 			time.Sleep(30 * time.Millisecond)
 			apiserver.ServeHTTP(w, r)
-		case roll < 26 && writes:
+		case roll < 22 && writes:
 			lost.Add(1)
 			apiproxy.DropAnswer(w, r, apiserver)
+		case roll < 26 && writes:
+			timeOutAfterwards(w, r, apiserver)
 		case roll < 28 && writes:
 			apiproxy.Drop(w, r, apiserver)
 		default:
@@ -142,9 +144,35 @@ func unreliable(seed uint64, lost *atomic.Int32) apiproxy.Fault {
 
 func TestWritesAndFreshReadsAreLinearizableUnderFaults(t *testing.T) {
 	t.Parallel()
-	const replicas, clientsEach, callsPerRound = 3, 2, 10
 	server := sandboxtest.RealRedis(t)
-	in := newInstall(t, server.URL)
+	expectLinearizable(t, server.URL,
+		func() { must(t, server.Client(t).Save(t.Context()).Err()) },
+		func() { server.Flush(t) },
+		signal(t, server, syscall.SIGSTOP),
+		signal(t, server, syscall.SIGCONT),
+		server.Process.Kill,
+		func() { server.Restart(t) }, // from the snapshot
+		func() {},
+	)
+}
+
+func TestWritesAndFreshReadsAreLinearizableAcrossASentinelFailover(t *testing.T) {
+	t.Parallel()
+	url, master, standby := startSentinelSet(t)
+	expectLinearizable(t, url,
+		func() {},
+		signal(t, master, syscall.SIGSTOP),
+		func() { awaitReplication(t, standby, "role:master") },
+		signal(t, master, syscall.SIGCONT), // for a while, both believe that they are the master
+		func() {},
+	)
+}
+
+// expectLinearizable runs a round of concurrent calls beside each fault of Redis, all on an unreliable apiserver.
+func expectLinearizable(t *testing.T, redisURL string, faults ...func()) {
+	t.Helper()
+	const replicas, clientsEach, callsPerRound = 3, 2, 10
+	in := newInstall(t, redisURL)
 	in.replica(t).set("namespace", "made")
 	var lost atomic.Int32
 	var clients []*client
@@ -161,15 +189,7 @@ func TestWritesAndFreshReadsAreLinearizableUnderFaults(t *testing.T) {
 	var history []porcupine.Operation
 	var clock atomic.Int64
 	outcomes := map[answer]int{}
-	for round, fault := range []func(){
-		func() { must(t, server.Client(t).Save(t.Context()).Err()) },
-		func() { server.Flush(t) },
-		signal(t, server, syscall.SIGSTOP),
-		signal(t, server, syscall.SIGCONT),
-		func() { server.Process.Kill() },
-		func() { server.Restart(t) }, // from the snapshot
-		func() {},
-	} {
+	for round, fault := range faults {
 		var calling sync.WaitGroup
 		for _, c := range clients {
 			calling.Go(func() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -177,6 +178,13 @@ func TestADryRunReachesTheSameResultsAndWritesNothing(t *testing.T) {
 	r.expect("new", absent)
 }
 
+// timeOutAfterwards answers as an apiserver does that gave up waiting for a write which then happened.
+func timeOutAfterwards(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
+	apiserver.ServeHTTP(httptest.NewRecorder(), r)
+	w.Header().Set("Retry-After", "0")
+	w.WriteHeader(http.StatusGatewayTimeout)
+}
+
 func TestAWriteWhoseAnswerIsLostIsNeverCalledAConflict(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
@@ -207,6 +215,9 @@ func TestAWriteWhoseAnswerIsLostIsNeverCalledAConflict(t *testing.T) {
 	rival.expect("k", "2")
 	expectUnknown(r.Delete(ctx, "k"))
 	rival.expect("k", absent)
+
+	onWrites(timeOutAfterwards)
+	must(t, errorOf(r.Create(ctx, "timed out", nil, capability.Forever)))
 
 	onWrites(apiproxy.Drop)
 	_, err = r.Create(ctx, "k", nil, capability.Forever)

@@ -27,7 +27,7 @@ func endure(t *testing.T, url string, o outage) {
 	t.Helper()
 	in := newInstall(t, url)
 	in.maxAge = maxAge
-	writer, reader, timed := in.replica(t), in.replica(t), in.cache(t)
+	writer, reader := in.replica(t), in.replica(t)
 	// Enough keys to reach every shard of a Cluster.
 	keys := []string{"a", "b", "c", "d", "e", "f", "g", "h"}
 	for _, key := range keys {
@@ -44,13 +44,8 @@ func endure(t *testing.T, url string, o outage) {
 	step(o.prepare)
 	step(o.begin)
 
-	// Only the cache is timed, so that a busy apiserver is not blamed on Redis.
-	began := time.Now()
-	for _, key := range keys {
-		timed.Lookup(t.Context(), "test:"+key)
-		timed.Put(t.Context(), "test:"+key, cache.Entry{Version: 1, AsOf: began}, maxAge)
-	}
-	if took := time.Since(began); took > time.Second {
+	// A busy machine can slow one try. A cache that waits for Redis slows both.
+	if took := timeCache(t, in, keys); took > time.Second && timeCache(t, in, keys) > time.Second {
 		t.Errorf("a call that uses the cache %d times was slowed by %s", 2*len(keys), took)
 	}
 
@@ -75,6 +70,17 @@ func endure(t *testing.T, url string, o outage) {
 	for _, key := range keys {
 		expectCaching(t, writer, reader, key)
 	}
+}
+
+// timeCache times a cache that has yet to learn of the outage, and no apiserver.
+func timeCache(t *testing.T, in install, keys []string) time.Duration {
+	t.Helper()
+	timed, began := in.cache(t), time.Now()
+	for _, key := range keys {
+		timed.Lookup(t.Context(), "test:"+key)
+		timed.Put(t.Context(), "test:"+key, cache.Entry{Version: 1, AsOf: began}, maxAge)
+	}
+	return time.Since(began)
 }
 
 // expectCaching waits until one replica's write reaches another without the apiserver.

@@ -64,13 +64,20 @@ sentinel failover-timeout main 2000
 	return loopback.Address(port)
 }
 
+// startSentinelSet gives a master and its standby, and the URL of the Sentinel that watches them.
+func startSentinelSet(t *testing.T) (url string, master, standby *sandboxtest.RedisServer) {
+	t.Helper()
+	master = sandboxtest.RealRedis(t, "--repl-diskless-sync-delay", "0")
+	standby = sandboxtest.RealRedis(t, "--replicaof", "127.0.0.1", portOf(master))
+	awaitReplication(t, standby, "master_link_status:up")
+	return "redis+sentinel://" + startSentinel(t, master) + "?master=main", master, standby
+}
+
 func TestRedisFailedOverBySentinel(t *testing.T) {
 	t.Parallel()
-	master := sandboxtest.RealRedis(t, "--repl-diskless-sync-delay", "0")
-	standby := sandboxtest.RealRedis(t, "--replicaof", "127.0.0.1", portOf(master))
-	awaitReplication(t, standby, "master_link_status:up")
+	url, master, standby := startSentinelSet(t)
 	// A frozen master is the hard case: its connections stay open.
-	endure(t, "redis+sentinel://"+startSentinel(t, master)+"?master=main", outage{
+	endure(t, url, outage{
 		begin: signal(t, master, syscall.SIGSTOP),
 		end:   func() { awaitReplication(t, standby, "role:master") },
 	})
