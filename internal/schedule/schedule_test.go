@@ -52,6 +52,10 @@ func TestDueTimes(t *testing.T) {
 			[]string{"01-01 00:00", "01-04 12:00", "01-05 00:01"}, []string{"01-05 00:00"}, "01-06 00:00"},
 		"cron in a zone, over a change of clocks": {binding.Timing{Cron: "CRON_TZ=Europe/Oslo 0 9 * * *"},
 			[]string{"03-30 00:00", "03-30 12:00", "03-31 12:00"}, []string{"03-30 08:00", "03-31 07:00"}, "04-01 07:00"},
+		"a local time that the clocks skip is not due": {binding.Timing{Cron: "CRON_TZ=Europe/Oslo 30 2 * * *"},
+			[]string{"03-30 12:00", "03-31 12:00"}, nil, "04-01 00:30"},
+		"a local time that the clocks repeat is due twice": {binding.Timing{Cron: "CRON_TZ=Europe/Oslo 30 2 * * *"},
+			[]string{"10-26 12:00", "10-27 00:45", "10-27 01:45"}, []string{"10-27 00:30", "10-27 01:30"}, "10-28 01:30"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			items := store.ScratchItems(time.Now)
