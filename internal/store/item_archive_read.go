@@ -47,6 +47,9 @@ func ReadArchive(file string, data []byte, owner string) (Archive, error) {
 			return Archive{}, err
 		}
 	}
+	if owner != "" && len(reader.seen) == 0 {
+		return Archive{}, fault.Invalid.Errorf("%s has no items of the capability %q", file, owner)
+	}
 	return Archive{Format: archiveFormat, Items: slices.SortedFunc(maps.Values(reader.seen), ArchivedItem.compare)}, nil
 }
 

@@ -37,6 +37,7 @@ func TestReadArchive(t *testing.T) {
 		{export, "foo", `foo b "\xff"; foo.schedules s "{}"; `},
 		{peprStores, "", `foo https://example.com/a-b "one"; foo-bar api-v2-key ""; `},
 		{peprStores, "foo", `foo https://example.com/a-b "one"; `},
+		{peprStores, "fo", `f has no items of the capability "fo"`},
 		{early, "foo", `foo a-b "old"; `},
 		{early, "", `f:1: "foo-a-b" does not show where the capability's name ends: name it with --capability`},
 		{"", "", "f is empty"},

@@ -72,7 +72,7 @@ func (c clusterItems) save(ctx context.Context, item capability.Item) (version s
 	var stored *corev1.ConfigMap
 	if item.Version == "" {
 		stored, err = CreateIn(ctx, c.Client, c.Module, c.configMaps(), sent)
-	} else if stored, err = c.configMaps().Update(ctx, sent); apierrors.IsNotFound(err) {
+	} else if stored, err = c.configMaps().Update(ctx, sent); lostRace(err, apierrors.IsNotFound) {
 		return "", errItemConflict
 	}
 	switch {
@@ -80,7 +80,7 @@ func (c clusterItems) save(ctx context.Context, item capability.Item) (version s
 		item.Version = stored.ResourceVersion
 		c.remember(ctx, item, began)
 		return item.Version, nil
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+	case lostRace(err, apierrors.IsConflict), apierrors.IsAlreadyExists(err):
 		return "", errItemConflict
 	case !mayHaveHappened(err):
 		return "", err
@@ -99,13 +99,24 @@ func (c clusterItems) remove(ctx context.Context, item capability.Item) error {
 	switch {
 	case err == nil:
 		c.forget(ctx, item.Key, itemVersion(item), began)
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+	case lostRace(err, apierrors.IsConflict), lostRace(err, apierrors.IsNotFound):
 		return errItemConflict
 	case mayHaveHappened(err):
 		_, _, _ = c.read(ctx, item.Key, itemVersion(item)) // for Redis's sake: an absence does not say who caused it
 		return unknownOutcome(err)
 	}
 	return err
+}
+
+// lostRace tells the apiserver's own answer, which names an object, from a
+// webhook's refusal with the same code, which no further try would get past.
+func lostRace(err error, hasCode func(error) bool) bool {
+	var refusal apierrors.APIStatus
+	if !hasCode(err) || !errors.As(err, &refusal) {
+		return false
+	}
+	details := refusal.Status().Details
+	return details != nil && details.Name != ""
 }
 
 func mayHaveHappened(err error) bool {

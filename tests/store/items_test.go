@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -230,4 +231,25 @@ func TestAWriteWhoseAnswerIsLostIsNeverCalledAConflict(t *testing.T) {
 	_, err = r.Create(ctx, "k", nil, capability.Forever)
 	expectUnknown(err)
 	r.expect("k", "overtaken")
+}
+
+func TestAWebhooksRefusalIsNotTakenForALostRace(t *testing.T) {
+	t.Parallel()
+	r := newInstall(t, "").replica(t)
+	r.set("k", "v")
+	for _, code := range []int{http.StatusConflict, http.StatusNotFound} {
+		var writes atomic.Int32
+		r.proxy.Inject(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
+			if request.Method != http.MethodGet && writes.Add(1) < 10 {
+				http.Error(w, fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"a webhook denied it","code":%d}`, code), code)
+			} else {
+				apiserver.ServeHTTP(w, request)
+			}
+		})
+		for _, err := range []error{errorOf(r.Set(t.Context(), "k", nil, capability.Forever)), r.Delete(t.Context(), "k")} {
+			if err == nil || !strings.Contains(err.Error(), "a webhook denied it") || writes.Load() != 2 {
+				t.Errorf("with %d: got %v after %d writes", code, err, writes.Load())
+			}
+		}
+	}
 }
