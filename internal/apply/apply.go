@@ -101,7 +101,9 @@ func (a *Applier) write(ctx context.Context, client *kubeclient.Client, object O
 		return nil, err
 	}
 	body := object.body
-	if live != nil && isAutoscaled(live) {
+	if yields, err := a.yieldsReplicas(ctx, object, live); err != nil {
+		return nil, err
+	} else if yields {
 		body = withoutReplicas(body)
 	}
 	// Without force, an object that another owner made a moment ago is a conflict, not a theft.

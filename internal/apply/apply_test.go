@@ -102,29 +102,48 @@ func TestASealBreaksOnlyWhenTheOwnersFieldsAreTouched(t *testing.T) {
 	}
 }
 
-func TestReplicasStayAsAnAutoscalerOutsideThePlanChose(t *testing.T) {
+func TestReplicasStayAsAnAutoscalerChoseOnlyWhileItIsAnothers(t *testing.T) {
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
-	namespace, owner := cluster.Namespace(t), ownerNamed("a")
-	write := func(image string) (replicas int64) {
-		results, err := apply.New(cluster.Client, owner).ApplyAll(t.Context(), []apply.Object{owner.Prepare(parse(t, web, namespace, image))})
+	namespace := cluster.Namespace(t)
+	write := func(owner apply.Owner, manifest map[string]any) *unstructured.Unstructured {
+		results, err := apply.New(cluster.Client, owner).ApplyAll(t.Context(), []apply.Object{owner.Prepare(manifest)})
 		if err != nil {
 			t.Fatal(err)
 		}
-		replicas, _, _ = unstructured.NestedInt64(results[0].Live.Object, "spec", "replicas")
-		return replicas
+		return results[0].Live
 	}
-	write("one")
 	// The apiserver names a manager after its user agent.
 	config := cluster.Config
 	config.UserAgent = "kube-controller-manager"
 	controller, err := kubeclient.New(config)
-	if err == nil {
+	if err != nil {
+		t.Fatal(err)
+	}
+	const autoscaler = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: %s, namespace: %s},
+	  spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: %s}}}`
+	write(ownerNamed("a"), parse(t, web, namespace, "first"))
+	for _, step := range []struct {
+		name, owner, target string
+		replicas            int64
+	}{{"unrelated", "b", "other", 0}, {"pruned-next", "a", "web", 0}, {"anothers", "b", "web", 1}} {
+		write(ownerNamed(step.owner), parse(t, autoscaler, step.name, namespace, step.target))
 		_, err = kubeclient.For[*unstructured.Unstructured](controller, kubeclient.Deployments).In(namespace).Sub("scale").
 			Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 1}}`))
+		replicas, _, _ := unstructured.NestedInt64(write(ownerNamed("a"), parse(t, web, namespace, step.name)).Object, "spec", "replicas")
+		if err != nil || replicas != step.replicas {
+			t.Errorf("with the autoscaler %s there are %d replicas, want %d: %v", step.name, replicas, step.replicas, err)
+		}
 	}
-	if replicas := write("two"); err != nil || replicas != 1 {
-		t.Errorf("there are %d replicas: %v", replicas, err)
+}
+
+func TestARefusedSecretIsNotQuoted(t *testing.T) {
+	t.Parallel()
+	cluster, owner := sandboxtest.Shared(t), ownerNamed("a")
+	object := owner.Prepare(parse(t, `{apiVersion: v1, kind: Secret, metadata: {name: pin, namespace: %s}, stringData: {pin: 73190462}}`, cluster.Namespace(t)))
+	_, err := apply.New(cluster.Client, owner).Apply(t.Context(), object, nil, apply.Options{})
+	if problem := apply.ProblemOf(err); !problem.Refused || !strings.Contains(problem.Message, "expected string") || strings.Contains(err.Error(), "73190462") {
+		t.Errorf("got %+v", problem)
 	}
 }
 

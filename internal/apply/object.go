@@ -98,12 +98,6 @@ func foldStringData(secret map[string]any) {
 	}
 }
 
-func withoutReplicas(body *unstructured.Unstructured) *unstructured.Unstructured {
-	edited := maps.Clone(body.Object)
-	delete(ownMap(edited, "spec"), "replicas")
-	return &unstructured.Unstructured{Object: edited}
-}
-
 func digest(value any) string {
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(value) // what was decoded from JSON always encodes

@@ -59,13 +59,3 @@ func managedFields(live *unstructured.Unstructured) []map[string]any {
 	}
 	return entries
 }
-
-// isAutoscaled reports whether the HorizontalPodAutoscaler controller has chosen an object's replicas.
-func isAutoscaled(live *unstructured.Unstructured) bool {
-	for _, entry := range managedFields(live) {
-		if entry["manager"] == "kube-controller-manager" && entry["subresource"] == "scale" {
-			return true
-		}
-	}
-	return false
-}

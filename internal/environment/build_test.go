@@ -78,6 +78,22 @@ func TestTickRepairsDriftAndLeavesAdditions(t *testing.T) {
 	}
 }
 
+func TestWhatLeavesTheBlueprintLeavesTheNamespace(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{NamespaceLabels: map[string]string{"tier": "preview", "team": "shop"}, Annotations: map[string]string{"note": "old"}})
+	request := push(1, "a", configMap("settings", "1"))
+	e := f.provision(request)
+	f.patch("", namespaces, e.Namespace, `{"metadata": {"labels": {"theirs": "kept"}}}`)
+
+	f.options.Blueprints[""] = blueprint.Blueprint{NamespaceLabels: map[string]string{"team": "shop"}}
+	f.expect(f.provision(request), environment.Ready)
+	for path, want := range map[string]string{"labels.tier": "", "labels.team": "shop", "labels.theirs": "kept", "annotations.note": ""} {
+		f.expectField("", namespaces, e.Namespace, "metadata."+path, want)
+	}
+	if actions := f.tick(); actions != "" {
+		t.Errorf("tick then did %q", actions)
+	}
+}
+
 func TestAJobGatesADeploymentAndThePruning(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	e := f.provision(push(1, "a", configMap("old", "1")))
@@ -180,13 +196,5 @@ func TestACustomResourceFollowsItsCRD(t *testing.T) {
 	f.await(e.ID, environment.TornDown)
 	if f.get("", crds, "widgets."+group) != nil {
 		t.Error("the CRD outlived its environment")
-	}
-}
-
-func TestARefusedSecretIsNotQuoted(t *testing.T) {
-	f := newFixture(t, blueprint.Blueprint{})
-	e := f.provision(push(1, "a", `{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 73190462}}`))
-	if f.expect(e, environment.Failed, "Secret/pin", "expected string"); strings.Contains(e.Reason, "73190462") {
-		t.Errorf("the reason is %q", e.Reason)
 	}
 }

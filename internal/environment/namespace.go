@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +17,12 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-const lifeAnnotation = "postern.dev/life"
+const (
+	lifeAnnotation = "postern.dev/life"
+	// These list the keys that a plan gave a namespace, so that a later one can take them away.
+	labelKeysAnnotation      = "postern.dev/labels"
+	annotationKeysAnnotation = "postern.dev/annotations"
+)
 
 // A tenure is what the namespace of a record's name is to that record.
 type tenure int
@@ -68,8 +74,7 @@ func (s site) namespace(ctx context.Context, name string) (*corev1.Namespace, er
 
 // createNamespace cannot take over another's, as an apply could.
 func (s site) createNamespace(ctx context.Context, r record) (*corev1.Namespace, error) {
-	annotations := map[string]string{}
-	maps.Copy(annotations, r.Annotations)
+	annotations := r.namespaceAnnotations()
 	annotations[lifeAnnotation] = r.Life
 	namespace, err := s.namespaces().Create(ctx, &corev1.Namespace{
 		ObjectMeta: metav1.ObjectMeta{Name: r.Namespace, Labels: r.Labels, Annotations: annotations},
@@ -82,7 +87,14 @@ func (s site) createNamespace(ctx context.Context, r record) (*corev1.Namespace,
 
 // isMarked reports whether a namespace has the labels and annotations that its plan gives it.
 func isMarked(namespace *corev1.Namespace, r record) bool {
-	return includes(namespace.Labels, r.Labels) && includes(namespace.Annotations, r.Annotations)
+	return includes(namespace.Labels, r.Labels) && includes(namespace.Annotations, r.namespaceAnnotations())
+}
+
+func (r record) namespaceAnnotations() map[string]string {
+	keys := func(entries map[string]string) string { return strings.Join(slices.Sorted(maps.Keys(entries)), " ") }
+	annotations := map[string]string{labelKeysAnnotation: keys(r.Labels), annotationKeysAnnotation: keys(r.Annotations)}
+	maps.Copy(annotations, r.Annotations)
+	return annotations
 }
 
 func includes(all, some map[string]string) bool {
@@ -95,9 +107,11 @@ func includes(all, some map[string]string) bool {
 }
 
 func (s site) markNamespace(ctx context.Context, namespace *corev1.Namespace, r record) error {
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{
-		"metadata": {UID: namespace.UID, Labels: r.Labels, Annotations: r.Annotations},
-	})
+	patch, err := json.Marshal(map[string]map[string]any{"metadata": {
+		"uid":         namespace.UID,
+		"labels":      replacing(namespace.Annotations[labelKeysAnnotation], r.Labels),
+		"annotations": replacing(namespace.Annotations[annotationKeysAnnotation], r.namespaceAnnotations()),
+	}})
 	if err == nil {
 		_, err = s.namespaces().Patch(ctx, namespace.Name, types.MergePatchType, patch)
 	}
@@ -105,6 +119,18 @@ func (s site) markNamespace(ctx context.Context, namespace *corev1.Namespace, r 
 		return fmt.Errorf("label namespace %s: %w", namespace.Name, err)
 	}
 	return nil
+}
+
+// replacing is the merge patch that sets the wanted entries and removes the other listed keys.
+func replacing(keys string, wanted map[string]string) map[string]*string {
+	patch := map[string]*string{}
+	for key := range strings.FieldsSeq(keys) {
+		patch[key] = nil
+	}
+	for key, value := range wanted {
+		patch[key] = &value
+	}
+	return patch
 }
 
 // deleteNamespace removes exactly the one that was seen, never a successor of the same name.

@@ -13,6 +13,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/stack"
 	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/typecheck"
 	"postern.dev/postern/plan"
 )
 
@@ -104,7 +105,26 @@ func (m *Manager) draft(ctx context.Context, o *order) (_ *draft, err error) {
 	if d.encoded, err = json.Marshal(d.plan); err != nil {
 		return nil, fmt.Errorf("encode the plan: %w", err)
 	}
+	if err := d.checkTypes(ctx, planned); err != nil {
+		return nil, err
+	}
 	return d, m.checkFeasible(ctx, d)
+}
+
+// checkTypes refuses the fields that the cluster would. A plan that is already the wish has been through this.
+func (d *draft) checkTypes(ctx context.Context, planned *plan.Plan) error {
+	if d.known.Value.Plan.Holds(d.encoded) {
+		return nil
+	}
+	problems := typecheck.Check(planned.All())
+	if len(problems) == 0 {
+		return nil
+	}
+	version, err := d.client.Version(ctx)
+	if err != nil {
+		return fmt.Errorf("read the version of %s: %w", clusterName(d.cluster), err)
+	}
+	return problems.On(version.GitVersion).Err()
 }
 
 // isFor guards against two identities whose short hashes collide.

@@ -34,6 +34,15 @@ func TestARefusedSetWritesNothing(t *testing.T) {
 	f.refuses(environment.Request{Repo: "acme/shop", PR: 1}, fault.Invalid, "name a blueprint or carry files")
 	f.refuses(environment.Request{Blueprint: "other", PR: 1}, fault.Invalid, `no blueprint "other"`)
 
+	mistyped := push(1, "a", strings.Replace(deployment("web", "nginx", ""), "replicas: 1", `replicas: "2"`, 1),
+		`{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 73190462}, date: {}}`)
+	for _, mistyped.DryRun = range []bool{true, false} {
+		err := f.refuses(mistyped, fault.Invalid, "app.yaml:6: Deployment/web: spec.replicas", "app.yaml:13: Secret/pin: stringData[pin]", "Secret/pin: date")
+		if strings.Contains(err.Error(), "73190462") {
+			t.Errorf("a Secret is quoted: %v", err)
+		}
+	}
+
 	badPath := push(1, "a", configMap("fine", "1"))
 	badPath.Paths = []string{"missing"}
 	f.refuses(badPath, fault.Invalid, "missing")
@@ -165,9 +174,9 @@ func TestADryRunShowsEachKindOfChangeAndNoSecret(t *testing.T) {
 			t.Errorf("the diffs show %q", value)
 		}
 	}
-	invalid := push(1, "c", `{apiVersion: v1, kind: ConfigMap, metadata: {name: typo}, date: {}}`)
+	invalid := push(1, "c", `{apiVersion: v1, kind: ConfigMap, metadata: {name: typo}, data: {no spaces: a}}`)
 	invalid.DryRun = true
-	f.refuses(invalid, fault.Denied, "ConfigMap/typo", "date")
+	f.refuses(invalid, fault.Denied, "ConfigMap/typo", "no spaces")
 	f.expectNoWrites()
 }
 

@@ -30,6 +30,7 @@ func TestTheCommandsWorkAloneAndThroughAGateway(t *testing.T) {
 				return p.Run(t, append([]string{"provision", "-f", "deploy", "--repo", repoOf(p), "--pr", "12"}, flags...)...)
 			}
 			provision(pod("nginx", "      securityContext: {privileged: true}\n")).Expect(t, 1, "deploy/app.yaml:8: Pod/web", "privileged")
+			provision(pod("1.27", "")).Expect(t, 2, "deploy/app.yaml:7: Pod/web: spec.containers[0].image: must be a string")
 			provision("kind: [").Expect(t, 2, "deploy/app.yaml:1")
 			provision(pod("nginx", ""), "--var", "colour").Expect(t, 2, "NAME=VALUE")
 			provision(configMap("settings", "{{ postern.colour }}"), "--var", "colour=a=b", "--dry-run").Expect(t, 0, "+  value: a=b", "1 to create")
@@ -52,6 +53,15 @@ func TestTheCommandsWorkAloneAndThroughAGateway(t *testing.T) {
 			p.Run(t, "teardown", "--repo", repoOf(p), "--pr", "12", "--wait").Expect(t, 0, e.ID, "torn_down")
 		})
 	}
+}
+
+func TestPlanRefusesAMistypedFieldAndWarnsOfAnUnknownOne(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t)
+	p.WriteFile(t, "app.yaml", pod("nginx", "      tty: 'true'\n"))
+	p.Run(t, "plan", "-f", "app.yaml").Expect(t, 2, "app.yaml:8: Pod/web: spec.containers[0].tty: must be true or false")
+	p.WriteFile(t, "app.yaml", pod("nginx", "      ttyy: true\n"))
+	p.Run(t, "plan", "-f", "app.yaml").Expect(t, 0, "warning: app.yaml:8: Pod/web: spec.containers[0].ttyy", "DEPENDS ON")
 }
 
 func TestTickEnforcesATTL(t *testing.T) {

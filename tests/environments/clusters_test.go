@@ -22,7 +22,10 @@ func TestANamedClusterInWhichOneAPIGroupIsDown(t *testing.T) {
 	far, _ := sandboxtest.Private(t)
 	takeAGroupDown(t, far)
 	p := harness.OnCluster(t)
-	p.WriteFile(t, "postern.yaml", fmt.Sprintf("version: 1\nclusters:\n  far: {kubeconfig: %q}\nblueprints:\n  shop: {repo: acme/shop, cluster: far}\n", far.Kubeconfig))
+	reachBy := func(settings string) {
+		p.WriteFile(t, "postern.yaml", "version: 1\nclusters:\n  far: {"+settings+"}\nblueprints:\n  shop: {repo: acme/shop, cluster: far}\n")
+	}
+	reachBy(fmt.Sprintf("kubeconfig: %q", far.Kubeconfig))
 	p.Stdin = configMap("settings", "1")
 
 	e := run(t, p, 0, "provision", "-f", "-", "--blueprint", "shop", "--pr", "1", "--wait")
@@ -33,7 +36,16 @@ func TestANamedClusterInWhichOneAPIGroupIsDown(t *testing.T) {
 	p.Run(t, "doctor").Expect(t, 0, "cluster far")
 	p.Run(t, "tick").Expect(t, 0, "Nothing to do")
 
-	run(t, p, 0, "teardown", e.ID)
+	p.WriteFile(t, "far.pem", string(far.Config.CAData))
+	reachBy(fmt.Sprintf("server: %q, caFile: far.pem, token: {env: FAR_TOKEN}", far.Config.Server))
+	p.Run(t, "doctor").Expect(t, 1, "cluster far", "FAR_TOKEN")
+	if refused := p.With("FAR_TOKEN", "not-the-token").Run(t, "status", e.ID); refused.Code == 0 || strings.Contains(refused.String(), "not-the-token") {
+		t.Errorf("a wrong token gave %s", refused)
+	}
+	p = p.With("FAR_TOKEN", far.Config.Token)
+	p.Run(t, "status", e.ID).Expect(t, 0, "ready")
+
+	run(t, p, 0, "teardown", "--blueprint", "shop", "--pr", "1")
 	sandboxtest.Eventually(t, func() error {
 		if stuck := run(t, p, 0, "status", e.ID); stuck.Status != environment.Deleting || !strings.Contains(stuck.Reason, "down.example.com") {
 			return fmt.Errorf("it is %s: %s", stuck.Status, stuck.Reason)

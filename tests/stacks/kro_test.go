@@ -49,6 +49,7 @@ func TestStacks(t *testing.T) {
 		"kro's messages":          testKroMessages,
 		"a child that escapes":    testEscapingChild,
 		"a child that cannot run": testFailingChild,
+		"a plan through kubectl":  testPlanThroughKubectl,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -7,10 +7,12 @@ import (
 	"sync"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/functions/status"
 	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/sandbox/node"
+	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/source"
 	"postern.dev/postern/tests/harness"
@@ -184,4 +186,20 @@ func testFailingChild(u user) {
         spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: main, image: "${schema.spec.image}"}]}}}}`))
 	u.Stdin = instance("Worker", "one", fmt.Sprintf("image: %q", node.InvalidImage.Image()))
 	u.Run(u.t, "provision", "-f", "-", "--shared", "platform", "--key", "worker", "--wait").Expect(u.t, 1, "Worker/one: Deployment/worker", "InvalidImageName")
+}
+
+func testPlanThroughKubectl(u user) {
+	t := u.t
+	u.WriteFile(t, "platform/memo.yaml", noteDefinition("Memo"))
+	u.Stdin = instance("Memo", "one", "text: hello")
+	kubectl := u.Postern
+	kubectl.Binary = sandboxtest.Program(t, programs.Kubectl)
+	kubectl.Stdin = u.Run(t, "plan", "-f", "-", "--shared", "platform", "--key", "memo", "-o", "yaml").Expect(t, 0).Stdout
+
+	kubectl.Run(t, "apply", "--server-side", "-f", "-").Expect(t, 1, "resourcegraphdefinition.kro.run/memo serverside-applied", `no matches for kind "Memo"`)
+	sandboxtest.Eventually(t, func() error {
+		_, err := u.Cluster.Client.Resolve(t.Context(), schema.FromAPIVersionAndKind(kro, "Memo"))
+		return err
+	})
+	kubectl.Run(t, "apply", "--server-side", "-f", "-").Expect(t, 0, "memo.kro.run/one serverside-applied")
 }

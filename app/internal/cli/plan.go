@@ -12,6 +12,7 @@ import (
 	"postern.dev/postern/internal/blueprint"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/source"
+	"postern.dev/postern/internal/typecheck"
 	"postern.dev/postern/plan"
 )
 
@@ -83,7 +84,17 @@ func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*
 			return nil, err
 		}
 	}
-	return plan.New(objects, options)
+	planned, err := plan.New(objects, options)
+	if err != nil {
+		return nil, err
+	}
+	problems := typecheck.Check(planned.All())
+	for _, problem := range problems {
+		if problem.Unknown { // only a cluster can say that it does not know the field either
+			c.note("warning: %s", problem)
+		}
+	}
+	return planned, problems.Certain().Err()
 }
 
 // match finds the blueprint, and the variables that provision would give a new environment.

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/spf13/cobra"
 
+	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/functions/teardown"
 	"postern.dev/postern/internal/blueprint"
 	"postern.dev/postern/internal/environment"
@@ -27,11 +29,18 @@ a custom resource with finalizers keeps the namespace until another teardown, or
   postern teardown --repo acme/shop --pr 12`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
+			runtime, err := c.runtime(command, wire.Command)
+			if err != nil {
+				return err
+			}
+			if identity.PR != 0 {
+				identity.Repo = cmp.Or(identity.Repo, runtime.Config.AllBlueprints()[identity.Blueprint].Repo)
+			}
 			id, err := idOf(arguments, identity)
 			if err != nil {
 				return err
 			}
-			caller, err := c.caller(command, "teardown", "provision")
+			caller, err := runtime.Caller(command.Context(), "teardown", "provision")
 			if err != nil {
 				return err
 			}
@@ -43,7 +52,7 @@ a custom resource with finalizers keeps the namespace until another teardown, or
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&identity.Repo, "repo", "", "the repository, as `OWNER/NAME`")
+	flags.StringVar(&identity.Repo, "repo", "", "the repository, as `OWNER/NAME`; unless set, the blueprint's")
 	flags.IntVar(&identity.PR, "pr", 0, "the pull request's number `N`")
 	flags.StringVar(&identity.Key, "key", "", "the `KEY` that stands in for --repo and --pr")
 	flags.StringVar(&identity.Blueprint, "blueprint", "", "the `NAME` of the blueprint that it was provisioned with, if any")
