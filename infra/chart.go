@@ -21,7 +21,7 @@ var chartSources embed.FS
 
 // Chart gives a Helm chart, which holds no secret of its own making.
 func (d *Design) Chart() (Files, error) {
-	files, err := d.chart(true)
+	files, err := d.chart()
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (d *Design) Chart() (Files, error) {
 }
 
 // chart gives what rendering needs: the templates, the values and the derived files.
-func (d *Design) chart(forHelm bool) (Files, error) {
+func (d *Design) chart() (Files, error) {
 	files := Files{}
 	err := fs.WalkDir(chartSources, "chart", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -61,7 +61,7 @@ func (d *Design) chart(forHelm bool) (Files, error) {
 	var failures [4]error
 	files[valuesFile], failures[0] = chosen.document()
 	files["derived/module.yaml"], failures[1] = yaml.Marshal(d.derived)
-	files["derived/crds.yaml"], failures[2] = encodeObjects(d.crds(forHelm))
+	files["derived/crds.yaml"], failures[2] = encodeObjects(d.crds())
 	files["derived/configuration.yaml"], failures[3] = encodeObjects(configuration)
 	return files, errors.Join(failures[:]...)
 }

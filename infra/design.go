@@ -128,6 +128,12 @@ func (d *Design) Notes() []string { return slices.Clone(d.derived.Notes) }
 // HasWebhooks reports whether the install answers the apiserver.
 func (d *Design) HasWebhooks() bool { return len(d.derived.Webhooks) > 0 }
 
+// OnLambda reports whether the functions run on AWS Lambda, and not in pods.
+func (d *Design) OnLambda() bool { return d.derived.Lambda != nil }
+
+// NamesImage reports whether the image was chosen, and not left to the default.
+func (d *Design) NamesImage() bool { return d.module.Config.Installation.Image != "" }
+
 func (d *Design) deriveNamespaces() {
 	name := d.derived.Name
 	wanted := map[string]bool{name.SystemNamespace(): true}
@@ -150,14 +156,13 @@ func ownNamespaces(name module.Name) []string {
 	return []string{name.SystemNamespace(), name.StoreNamespace(), name.RegistryNamespace()}
 }
 
-// crds gives the capabilities' definitions. Deleting one deletes its objects, so Helm is told to keep them.
-func (d *Design) crds(helm bool) []*unstructured.Unstructured {
+// crds gives the capabilities' definitions. Deleting one deletes its objects, so Helm
+// is told to keep them. That goes for plain manifests too, which Zarf installs with Helm.
+func (d *Design) crds() []*unstructured.Unstructured {
 	crds := d.module.Capabilities.CRDs()
 	for _, crd := range crds {
 		crd.SetLabels(merged(crd.GetLabels(), d.derived.Labels))
-		if helm {
-			crd.SetAnnotations(merged(crd.GetAnnotations(), map[string]string{keepAnnotation: "keep"}))
-		}
+		crd.SetAnnotations(merged(crd.GetAnnotations(), map[string]string{keepAnnotation: "keep"}))
 	}
 	return crds
 }

@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +33,7 @@ func helmFunctions(templates *template.Template, lookup Lookup) template.FuncMap
 			return text.String(), err
 		},
 		"lookup": lookup.asHelm,
+		"fail":   func(message string) (string, error) { return "", errors.New(message) },
 		"genCA":  generateAuthority,
 		"randBytes": func(count int) string {
 			random := make([]byte, count)
@@ -56,12 +59,13 @@ func helmFunctions(templates *template.Template, lookup Lookup) template.FuncMap
 		"nindent": func(width int, text string) string {
 			return strings.ReplaceAll("\n"+text, "\n", "\n"+strings.Repeat(" ", width))
 		},
-		"splitList": splitList,
-		"sha256sum": func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) },
-		"b64enc":    func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) },
-		"b64dec":    func(text string) (string, error) { return asText(base64.StdEncoding.DecodeString(text)) },
-		"toJson":    func(value any) (string, error) { return asText(json.Marshal(value)) },
-		"toYaml":    func(value any) (string, error) { return asText(yaml.Marshal(value)) },
+		"regexMatch": regexp.MatchString,
+		"splitList":  splitList,
+		"sha256sum":  func(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) },
+		"b64enc":     func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) },
+		"b64dec":     func(text string) (string, error) { return asText(base64.StdEncoding.DecodeString(text)) },
+		"toJson":     func(value any) (string, error) { return asText(json.Marshal(value)) },
+		"toYaml":     func(value any) (string, error) { return asText(yaml.Marshal(value)) },
 		"fromYaml": func(text string) (parsed dict, err error) {
 			err = yaml.Unmarshal([]byte(text), &parsed)
 			return parsed, err

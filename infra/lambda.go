@@ -5,6 +5,7 @@ import (
 	"embed"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"text/template"
 
@@ -119,7 +120,7 @@ func (d *Design) functions() []function {
 func secretARN(reference string) string {
 	id, _, _ := strings.Cut(reference, "#")
 	if strings.HasPrefix(id, "arn:") {
-		return `"` + id + `"`
+		return strconv.Quote(id)
 	}
-	return `!Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:` + id + `-??????"`
+	return "!Sub " + strconv.Quote("arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:"+id+"-??????")
 }

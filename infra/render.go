@@ -27,7 +27,7 @@ type Manifest struct {
 
 // Render gives the install's objects, in the order in which they are to be written.
 func (d *Design) Render(lookup Lookup) ([]Manifest, error) {
-	files, err := d.chart(false)
+	files, err := d.chart()
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ type installation struct {
 // Install makes the cluster hold a design, whether or not it holds an earlier one.
 //
 // The webhooks come last, and only once the apiserver has been seen to get an
-// answer through them. So an install that fails leaves admission as it was.
+// answer through them. So an install that fails registers none.
 func (in Installer) Install(ctx context.Context, design *infra.Design, options Options) (Report, error) {
 	run := &installation{Installer: in, report: Report{Objects: []Change{}}}
 	err := run.install(ctx, design, options)
@@ -45,6 +45,9 @@ func (in Installer) Install(ctx context.Context, design *infra.Design, options O
 func (in *installation) install(ctx context.Context, design *infra.Design, options Options) error {
 	stale, err := in.inventory(ctx, removalOrder...)
 	if err != nil {
+		return err
+	}
+	if err := in.checkUpgrade(ctx, design, stale); err != nil {
 		return err
 	}
 	wanted, err := in.render(ctx, design, options)
@@ -59,12 +62,11 @@ func (in *installation) install(ctx context.Context, design *infra.Design, optio
 	})
 	staleWebhooks, staleRest := partition(stale, isWebhook)
 	webhooks, rest := partition(wanted, isWebhook)
-	deployments, _ := partition(rest, func(t apply.Type) bool { return t == deploymentType })
 
 	for _, step := range []func() error{
 		func() error { return in.remove(ctx, staleWebhooks, apply.Pruned, &in.report) },
 		func() error { return in.writeAll(ctx, rest) },
-		func() error { return in.awaitRollouts(ctx, deployments) },
+		func() error { return in.awaitRollouts(ctx, ofType(rest, deploymentType)) },
 		func() error { return in.awaitAnswer(ctx, webhooks) },
 		func() error { return in.writeAll(ctx, webhooks) },
 		func() error { return in.writeBlocked(ctx) },
@@ -78,10 +80,11 @@ func (in *installation) install(ctx context.Context, design *infra.Design, optio
 }
 
 func (in *installation) render(ctx context.Context, design *infra.Design, options Options) ([]*unstructured.Unstructured, error) {
+	in.report.Notes = design.Notes()
 	manifests, err := design.Render(func(ref apply.Ref) (*unstructured.Unstructured, error) {
 		live, err := in.applier().Get(ctx, ref)
 		if live != nil && options.RotateSecrets && ref.Type == secretType {
-			rotate(live)
+			err = in.rotate(ctx, live)
 		}
 		return live, err
 	})
@@ -92,7 +95,6 @@ func (in *installation) render(ctx context.Context, design *infra.Design, option
 	for _, manifest := range manifests {
 		objects = append(objects, manifest.Objects...)
 	}
-	in.report.Notes = design.Notes()
 	credentials, err := in.credentials(ctx, design.Credentials(), options.Secrets)
 	if credentials != nil {
 		firstDeployment := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return apply.RefOf(object).Type == deploymentType })
@@ -174,6 +176,11 @@ func (in *installation) createBorrowed(ctx context.Context, object *unstructured
 	}
 	in.report.add(apply.RefOf(object), apply.Created)
 	return nil
+}
+
+func ofType(objects []*unstructured.Unstructured, wanted apply.Type) []*unstructured.Unstructured {
+	picked, _ := partition(objects, func(t apply.Type) bool { return t == wanted })
+	return picked
 }
 
 func partition(objects []*unstructured.Unstructured, picks func(apply.Type) bool) (picked, rest []*unstructured.Unstructured) {

@@ -23,11 +23,13 @@ const (
 )
 
 var (
-	namespaceType     = apply.Type{APIVersion: "v1", Kind: "Namespace"}
-	secretType        = apply.Type{APIVersion: "v1", Kind: "Secret"}
-	deploymentType    = apply.Type{APIVersion: "apps/v1", Kind: "Deployment"}
-	definitionType    = apply.Type{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}
-	policyBindingType = apply.Type{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicyBinding"}
+	namespaceType      = apply.Type{APIVersion: "v1", Kind: "Namespace"}
+	secretType         = apply.Type{APIVersion: "v1", Kind: "Secret"}
+	deploymentType     = apply.Type{APIVersion: "apps/v1", Kind: "Deployment"}
+	accountType        = apply.Type{APIVersion: "v1", Kind: "ServiceAccount"}
+	clusterBindingType = apply.Type{APIVersion: rbacAPI, Kind: "ClusterRoleBinding"}
+	definitionType     = apply.Type{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}
+	policyBindingType  = apply.Type{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicyBinding"}
 )
 
 // removalOrder has every kind that holds no data. Webhooks go before the pods
@@ -43,11 +45,11 @@ var removalOrder = []apply.Type{
 	{APIVersion: "cert-manager.io/v1", Kind: "Issuer"},
 	{APIVersion: "v1", Kind: "ConfigMap"},
 	secretType,
-	{APIVersion: rbacAPI, Kind: "ClusterRoleBinding"},
+	clusterBindingType,
 	{APIVersion: rbacAPI, Kind: "RoleBinding"},
 	{APIVersion: rbacAPI, Kind: "ClusterRole"},
 	{APIVersion: rbacAPI, Kind: "Role"},
-	{APIVersion: "v1", Kind: "ServiceAccount"},
+	accountType,
 	policyBindingType,
 	{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicy"},
 }
@@ -64,7 +66,7 @@ func (in Installer) inventory(ctx context.Context, types ...apply.Type) ([]*unst
 	if err := cmp.Or(failures...); err != nil { // one cause tends to fail them all
 		return nil, err
 	}
-	installed := slices.Concat(lists...)
+	installed := slices.DeleteFunc(slices.Concat(lists...), in.isCopy)
 	for _, object := range installed {
 		ref := apply.RefOf(object)
 		if release := object.GetAnnotations()[helmRelease]; release != "" && ref.Type != definitionType { // Helm leaves those behind
@@ -72,6 +74,13 @@ func (in Installer) inventory(ctx context.Context, types ...apply.Type) ([]*unst
 		}
 	}
 	return installed, nil
+}
+
+// isCopy is true of an object that has the install's labels where no install puts one, as a user's backup of a Secret does.
+// Only rights are written outside the system namespace.
+func (in Installer) isCopy(object *unstructured.Unstructured) bool {
+	namespace := object.GetNamespace()
+	return namespace != "" && namespace != in.Module.SystemNamespace() && object.GetAPIVersion() != rbacAPI
 }
 
 // list gives objects' metadata, from all namespaces. A kind that is not served has none.

@@ -6,27 +6,71 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/infra"
 	"postern.dev/postern/internal/apply"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/registration"
 	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/kubeclient"
 )
 
 // rotate puts a new line before the newest of each secret that callers present. Every line is accepted.
-func rotate(installed *unstructured.Unstructured) {
-	data, _ := installed.Object["data"].(map[string]any)
+//
+// After a rotation that stopped short of the webhooks it changes nothing, since
+// a further one would revoke the secret that the apiserver still sends.
+func (in *installation) rotate(ctx context.Context, installed *unstructured.Unstructured) error {
+	data := dataOf(installed)
+	if newest, found := newestLine(data["webhookSecret"]); found {
+		sent, err := in.sentSecrets(ctx)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(sent, func(secret string) bool { return secret != newest }) {
+			in.report.Notes = append(in.report.Notes, "The last rotation had not finished, so this run goes on with it and makes no newer secrets.")
+			return nil
+		}
+	}
 	for _, key := range []string{"webhookSecret", "apiToken", "monitorToken"} {
-		encoded, found := data[key].(string)
-		if lines, err := base64.StdEncoding.DecodeString(encoded); found && err == nil {
-			newest, _, _ := strings.Cut(string(lines), "\n")
+		if newest, found := newestLine(data[key]); found {
 			data[key] = base64.StdEncoding.EncodeToString([]byte(strings.ToLower(rand.Text()+rand.Text()) + "\n" + newest))
 		}
 	}
+	return nil
+}
+
+func newestLine(value any) (line string, found bool) {
+	encoded, found := value.(string)
+	lines, err := base64.StdEncoding.DecodeString(encoded)
+	line, _, _ = strings.Cut(string(lines), "\n")
+	return line, found && err == nil
+}
+
+// sentSecrets are those in the paths of the registered webhooks.
+func (in Installer) sentSecrets(ctx context.Context) (sent []string, err error) {
+	for _, kind := range []kubeclient.Resource{registration.Mutating, registration.Validating} {
+		// The validating kind has the fields that the two share.
+		live, err := kubeclient.For[*admissionv1.ValidatingWebhookConfiguration](in.Client, kind).Get(ctx, string(in.Module))
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("%s/%s: %w", kind.Kind, in.Module, err)
+		}
+		for _, webhook := range live.Webhooks {
+			if service := webhook.ClientConfig.Service; service != nil && service.Path != nil {
+				sent = append(sent, path.Base(*service.Path))
+			}
+		}
+	}
+	return sent, nil
 }
 
 // credentials gives the Secret of the user's credentials: those that this

@@ -24,13 +24,12 @@ func (in Installer) Uninstall(ctx context.Context, purge bool) (Report, error) {
 	if err != nil {
 		return report, err
 	}
-	environments, err := in.list(ctx, namespaceType, in.Module.Selector()+","+environment.Label)
+	environments, err := in.liveEnvironments(ctx)
 	if err != nil {
 		return report, err
 	}
-	environments = slices.DeleteFunc(environments, isTerminating)
 	if purge && len(environments) > 0 {
-		return report, fault.Conflict.Errorf("purging would lose the records of live environments (%d, such as %s); tear them down first", len(environments), environments[0].GetName())
+		return report, fault.Conflict.Errorf("purging would lose the records of live environments (%d, such as %s); tear them down first", len(environments), environments[0])
 	}
 
 	if err := in.remove(ctx, installed, Deleted, &report); err != nil {
@@ -49,6 +48,23 @@ func (in Installer) Uninstall(ctx context.Context, purge bool) (Report, error) {
 		report.Notes = append(report.Notes, fmt.Sprintf("Environments are still running (%d), and expire only when something calls tick.", len(environments)))
 	}
 	return report, nil
+}
+
+// liveEnvironments names their namespaces. Only the records know of those in other clusters,
+// and only the namespaces of those whose record is in a newer format.
+func (in Installer) liveEnvironments(ctx context.Context) (names []string, err error) {
+	namespaces, err := in.list(ctx, namespaceType, in.Module.Selector()+","+environment.Label)
+	if err != nil {
+		return nil, err
+	}
+	for _, namespace := range slices.DeleteFunc(namespaces, isTerminating) {
+		names = append(names, namespace.GetName())
+	}
+	recorded, err := environment.NewManager(environment.Options{Module: in.Module, Home: in.Client}).Recorded(ctx, environment.Query{Live: true})
+	for _, e := range recorded {
+		names = append(names, e.Namespace)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }
 
 func (in Installer) data(ctx context.Context) ([]*unstructured.Unstructured, error) {

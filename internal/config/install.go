@@ -113,6 +113,9 @@ func (c *Config) validateInstall() error {
 	if seconds := install.Webhooks.TimeoutSeconds; seconds < 1 || seconds > 30 {
 		problems = append(problems, fmt.Errorf("install.webhooks.timeoutSeconds: %d is not from 1 to 30", seconds))
 	}
+	if replicas := install.Admission.Replicas; replicas != nil && *replicas < 1 {
+		problems = append(problems, fmt.Errorf("install.admission.replicas: with %d, nothing would answer the webhooks; to do without them, leave mutate and validate out of functions", *replicas))
+	}
 	if _, err := metav1.LabelSelectorAsSelector(install.Webhooks.NamespaceSelector); err != nil {
 		problems = append(problems, fmt.Errorf("install.webhooks.namespaceSelector: %w", err))
 	}

@@ -63,6 +63,9 @@ func TestEachDeploymentTakesItsSettingsAndMeetsRestricted(t *testing.T) {
 	for _, name := range []string{"postern", "postern-provisioner", "postern-watcher", "postern-redis"} {
 		find[appsv1.Deployment](t, rendered, "Deployment/"+name)
 	}
+	if definition := rendered[rendered.index("CustomResourceDefinition/webapps.example.com")]; definition.GetAnnotations()["helm.sh/resource-policy"] != "keep" {
+		t.Error("removing a Zarf package of these manifests would delete every WebApp")
+	}
 	p.Run(t, "check", "-f", "deploy", "--policies", "builtin:restricted").Expect(t, 0, " 0 denied, 0 with warnings")
 
 	admission := find[appsv1.Deployment](t, rendered, "Deployment/postern").Spec.Template
@@ -209,6 +212,7 @@ func TestBadInputIsRefusedAndWritesNothing(t *testing.T) {
 		{"", "--out=taken", "taken/20-rbac.yaml is in the way"},
 		{"", "--out=newer", "has format 2"},
 		{"install:\n  admission:\n    replica: 3", "", `postern.yaml:3: install.admission.replica: unknown key; did you mean "replicas"?`},
+		{"install: {admission: {replicas: 0}}", "", "nothing would answer the webhooks"},
 		{"install: {certificate: {source: secret}}", "", "needs the keys secret and caBundle"},
 		{"install: {certificate: {source: secret, secret: a, caBundle: ca.pem}}", "", "holds no PEM certificate"},
 		{"runners: {default: {namespace: postern-system, image: a}}", "", "give the runner a namespace of its own"},

@@ -98,12 +98,12 @@ func secretValues(t *testing.T, manifests objects) string {
 	return string(encoded)
 }
 
-// comparable leaves out the one thing that only Helm needs: to be told what to keep.
+// comparable leaves out the one thing that only Helm needs: to be told to keep the namespaces.
 func (o objects) comparable() map[apply.Ref]map[string]any {
 	byRef := map[apply.Ref]map[string]any{}
 	for _, object := range o {
 		copied := object.DeepCopy()
-		if annotations := copied.GetAnnotations(); len(annotations) == 1 && annotations["helm.sh/resource-policy"] == "keep" {
+		if annotations := copied.GetAnnotations(); copied.GetKind() == "Namespace" && len(annotations) == 1 && annotations["helm.sh/resource-policy"] == "keep" {
 			copied.SetAnnotations(nil)
 		}
 		byRef[apply.RefOf(copied)] = copied.Object
@@ -124,6 +124,16 @@ func TestTheChartDocumentsAndChecksItsValues(t *testing.T) {
 	helm := tool(t, p, programs.Helm)
 	for value, want := range map[string]string{"admission.replica=1": "replica", "webhooks.failurePolicy=Open": "failurePolicy", "admission.replicas=two": "replicas"} {
 		helm.Run(t, "template", "any", "chart", "--set", value).Expect(t, 1, "schema", want)
+	}
+	// Each of these would leave the webhooks with no answer.
+	for value, want := range map[string]string{
+		"admission.replicas=0":                           "at least 1",
+		"certificate.source=secret,certificate.secret=a": "PEM text in certificate.caBundle",
+		"certificate.secret=a":                           "goes with certificate.source secret",
+		"secrets.caCert=a":                               "go together",
+		"secrets.webhookSecret=Not/Plain":                "lower-case letters and digits",
+	} {
+		helm.Run(t, "template", "any", "chart", "--set", value).Expect(t, 1, want)
 	}
 }
 

@@ -54,14 +54,16 @@ func (s site) expectNoWebhooks(t *testing.T) {
 }
 
 // installUnanswered runs an install as far as it gets while no process answers for the pods.
-func (s site) installUnanswered(t *testing.T) {
+func (s site) installUnanswered(t *testing.T, flags ...string) {
 	t.Helper()
 	sandboxtest.Eventually(t, func() error { // a busy machine may run out of patience at an earlier step
-		result := s.Run(t, "install", "--timeout=1s").Expect(t, 3)
+		result := s.Run(t, append([]string{"install", "--timeout=1s"}, flags...)...).Expect(t, 3)
 		if !strings.Contains(result.Stderr, "for the apiserver to get an answer from admission: ") {
 			return fmt.Errorf("%s", result)
 		}
-		result.Expect(t, 3, "/***")
+		if strings.Contains(result.String(), s.secret(t, "webhookSecret")[:32]) {
+			t.Errorf("the webhook secret was printed: %s", result)
+		}
 		return nil
 	})
 }
@@ -101,16 +103,12 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		awaitStatus(t, provisioner.Endpoint, made.ID, "ready")
 	})
 	t.Run("a rotation keeps the old secrets working", func(t *testing.T) {
-		old, rotation := s.secret(t, "webhookSecret"), s.Start(t, "install", "--rotate-secrets")
-		sandboxtest.Eventually(t, func() error {
-			if s.secret(t, "webhookSecret") == old {
-				return fmt.Errorf("not rotated yet: %s", rotation.Output())
-			}
-			return nil
-		})
+		// No pod has the new secret yet, so this stops short of the webhooks. The next must not revoke what they send.
+		old := s.secret(t, "webhookSecret")
+		s.installUnanswered(t, "--rotate-secrets")
 		stop := s.admitContinually(t, namespace)
 		s.project(t, get[*appsv1.Deployment](t, s.Cluster, kubeclient.Deployments, s.system, s.name).Spec.Template.Spec.Volumes[0].Projected, admission.volume)
-		check(t, rotation.Wait())
+		s.Run(t, "install", "--rotate-secrets").Expect(t, 0, "The last rotation had not finished")
 		stop()
 		newest, previous, _ := strings.Cut(s.secret(t, "webhookSecret"), "\n")
 		path := get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, registration.Validating, "", s.name).Webhooks[0].ClientConfig.Service.Path
@@ -124,6 +122,8 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	})
 
 	provisioner.Kill()
+	backup := s.named(`{apiVersion: v1, kind: Secret, metadata: {name: backup, namespace: %s, labels: {postern.dev/module: MODULE, postern.dev/installed: "true"}}}`)
+	check(t, creating(backup, namespace)(t.Context(), s.Cluster.Client))
 	s.Run(t, "uninstall", "--purge").Expect(t, 1, "tear them down first", made.Namespace)
 	expectInOrder(t, s.run(t, "uninstall"), "delete ValidatingWebhookConfiguration/MODULE", "delete Deployment/MODULE",
 		"delete ClusterRoleBinding/MODULE-provisioner", "delete ValidatingAdmissionPolicy/MODULE-provisioner", "keep Namespace/MODULE-system")
@@ -131,6 +131,11 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		t.Errorf("left over: %q", left)
 	}
 	s.Run(t, "status", made.ID).Expect(t, 0, "ready")
+	check(t, getting(kubeclient.Secrets, namespace, "backup")(t.Context(), s.Cluster.Client))
+
+	// Now only its record tells of the environment, as with one in another cluster.
+	check(t, deleting(kubeclient.Namespaces, "", made.Namespace)(t.Context(), s.Cluster.Client))
+	s.Run(t, "uninstall", "--purge").Expect(t, 1, "tear them down first", made.Namespace)
 }
 
 func TestInstallSaysWhyItCannotGoOn(t *testing.T) {
@@ -167,6 +172,18 @@ func TestInstallSaysWhyItCannotGoOn(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnUpgradeWithoutTheInstallsSettingsIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "functions: [status]")
+	s.Run(t, "install", "--lambda").Expect(t, 0)
+	s.Run(t, "install").Expect(t, 1, "runs on Lambda, so add --lambda")
+	s.Run(t, "uninstall").Expect(t, 0)
+
+	s.Run(t, "install", "--image", "example.com/postern:1").Expect(t, 0)
+	s.Run(t, "install", "--lambda").Expect(t, 1, "runs in pods")
+	s.Run(t, "install", "--rotate-secrets").Expect(t, 1, "runs example.com/postern:1, and now no image is set")
 }
 
 func TestInstallCopiesCredentialsAndLeavesTheUsersNamespace(t *testing.T) {

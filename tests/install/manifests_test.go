@@ -220,7 +220,7 @@ func TestAModuleWithAWatcher(t *testing.T) {
 	cluster, _ := sandboxtest.Private(t)
 	s := siteOf(harness.New(t).On(cluster, "webapps"))
 	s.Binary = harness.Build(t, "examples/operator")
-	s.WriteFile(t, "postern.yaml", "functions: [mutate, validate, watch, tick, doctor]\nignoredNamespaces: [legacy-*, vendor]\npolicies: [builtin:baseline, leases.rego]")
+	s.WriteFile(t, "postern.yaml", "defaultBlueprint: {allowedKinds: [WebApp.example.com]}\nignoredNamespaces: [legacy-*, vendor]\npolicies: [builtin:baseline, leases.rego]")
 	s.WriteFile(t, "leases.rego", "# METADATA\n# custom: {match: {groups: [coordination.k8s.io], kinds: [Lease]}}\npackage leases\ndeny contains \"no\" if false")
 	s.applyManifests(t)
 
@@ -249,7 +249,13 @@ func TestAModuleWithAWatcher(t *testing.T) {
 	kubectl := tool(t, s.Postern, programs.Kubectl)
 	kubectl.Run(t, "wait", "webapp/shop", "--namespace", namespace, "--for=jsonpath={.status.phase}=Ready", "--timeout=2m").Expect(t, 0)
 	kubectl.Run(t, "delete", "webapp/shop", "--namespace", namespace, "--timeout=2m").Expect(t, 0)
-	expectHealthy(t, admission, watcher)
+
+	// The provisioner runs the capability itself, with its own rights, before it writes anything.
+	provisioner := s.startPod(t, "webapps-provisioner")
+	provisioner.Call(t, http.MethodPost, environments, map[string]any{
+		"key": "shop", "files": map[string]string{"a.yaml": "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: shop}, spec: {image: 'example.com/shop:latest'}}"},
+	}).Expect(t, http.StatusUnprocessableEntity, "name a version")
+	expectHealthy(t, admission, watcher, provisioner)
 
 	s.Run(t, "uninstall").Expect(t, 0, "keep    CustomResourceDefinition/webapps.example.com")
 	s.Run(t, "uninstall", "--purge").Expect(t, 0, "delete  CustomResourceDefinition/webapps.example.com", "delete  Namespace/webapps-store")

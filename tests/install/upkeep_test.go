@@ -2,14 +2,17 @@ package install_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,6 +58,60 @@ func (s site) admitContinually(t *testing.T, namespace string) (stop func()) {
 	return stop
 }
 
+// reviewContinually is the load that the apiserver's kept connections do not give: every review has a handshake
+// of its own, against a bundle that is up to a second old.
+func (s site) reviewContinually(t *testing.T, replicas []pod) (stop func()) {
+	const review = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "1", "operation": "CREATE", "namespace": "default",
+			"kind": {"version": "v1", "kind": "Pod"}, "resource": {"version": "v1", "resource": "pods"},
+			"object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": "a"}]}}}}`
+	var (
+		group    sync.WaitGroup
+		stopped  atomic.Bool
+		answered atomic.Int64
+	)
+	send := func(p pod) error {
+		configurations := kubeclient.For[*admissionv1.ValidatingWebhookConfiguration](s.Cluster.Client, registration.Validating)
+		for !stopped.Load() {
+			stale := time.Now().Add(time.Second)
+			registered, err := configurations.Get(context.Background(), s.name)
+			if err != nil {
+				return err
+			}
+			target, roots := registered.Webhooks[0].ClientConfig, x509.NewCertPool()
+			roots.AppendCertsFromPEM(target.CABundle)
+			client := &http.Client{Timeout: sandboxtest.Patience, Transport: &http.Transport{
+				DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: infra.ServiceHost(s.Module)},
+			}}
+			for ; time.Now().Before(stale); time.Sleep(20 * time.Millisecond) {
+				response, err := client.Post(p.URL+*target.Service.Path, "application/json", strings.NewReader(review))
+				if err != nil {
+					return err
+				}
+				body, err := io.ReadAll(response.Body)
+				if err = errors.Join(err, response.Body.Close()); err != nil || !bytes.Contains(body, []byte(`"allowed":true`)) {
+					return errors.Join(err, fmt.Errorf("%s: %s", response.Status, body))
+				}
+				answered.Add(1)
+			}
+		}
+		return nil
+	}
+	for _, p := range slices.Repeat(replicas, 2) {
+		group.Go(func() {
+			if err := send(p); err != nil {
+				t.Errorf("after %d reviews: %v", answered.Load(), err)
+			}
+		})
+	}
+	stop = sync.OnceFunc(func() {
+		stopped.Store(true)
+		group.Wait()
+		t.Logf("%d reviews, each on a new connection", answered.Load())
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
 func (s site) bundle(t *testing.T) []byte {
 	return get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, registration.Validating, "", s.name).Webhooks[0].ClientConfig.CABundle
 }
@@ -75,7 +132,7 @@ func TestRotatingTheAuthorityUnderLoadFailsNoAdmission(t *testing.T) {
 	s := newSite(t, "policies: [builtin:baseline, builtin:harden]\nfunctions: [mutate, validate]\nupkeep: {overlap: 5s, leafLifetime: 24s}")
 	s.applyManifests(t)
 	replicas, first := s.startAdmission(t, 2), s.bundle(t)
-	stop := s.admitContinually(t, s.judgedNamespace(t))
+	stopAdmissions, stopReviews := s.admitContinually(t, s.judgedNamespace(t)), s.reviewContinually(t, replicas)
 	original := s.handshake(t, replicas[0])[1]
 
 	// An authority that nears its end is replaced. This one was made for ten years, so another takes its place first.
@@ -97,7 +154,8 @@ func TestRotatingTheAuthorityUnderLoadFailsNoAdmission(t *testing.T) {
 		return waiting
 	})
 	s.handshake(t, s.startPod(t, s.name))
-	stop()
+	stopAdmissions()
+	stopReviews()
 }
 
 func TestTheUsersCertificateIsReloadedAndNeverWritten(t *testing.T) {

@@ -35,6 +35,7 @@ func (c *cli) installCommand() *cobra.Command {
 		Use:   "install",
 		Short: "Install this module in a cluster, or upgrade it",
 		Long: `Apply what 'postern manifests' writes. A second install is an upgrade that keeps secrets and data.
+It reuses no setting, so keep them in postern.yaml.
 
 The provisioner gets its rights only once the policy that confines them is enforced. The webhooks
 come last, and only once the apiserver has had an answer through them.
