@@ -150,7 +150,13 @@ func (f *fixture) expect(e environment.Environment, status environment.Status, t
 	return must(e, differs(e, status, texts...))(f.t)
 }
 
-func (f *fixture) refuses(request environment.Request, kind fault.Kind, texts ...string) error {
+func (f *fixture) refuses(request environment.Request, kind fault.Kind, texts ...string) {
+	f.t.Helper()
+	_ = f.refusal(request, kind, texts...)
+}
+
+// refusal is refuses for a test that looks further into the error.
+func (f *fixture) refusal(request environment.Request, kind fault.Kind, texts ...string) error {
 	f.t.Helper()
 	_, err := f.Provision(f.t.Context(), request)
 	expectFault(f.t, err, kind, texts...)

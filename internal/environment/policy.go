@@ -36,10 +36,10 @@ func (f Finding) String() string {
 
 // judge has the policies check the namespace and all that goes into it, as
 // admission would. What is shared is the operator's own, and is left to admission.
-func (m *Manager) judge(ctx context.Context, cluster string, planned *plan.Plan) (warnings []Finding, err error) {
+func (m *Manager) judge(ctx context.Context, o *order, cluster string, planned *plan.Plan) (warnings []Finding, err error) {
 	evaluator, data, err := m.options.Policies(ctx, cluster)
 	if err != nil {
-		return nil, err
+		return nil, o.blameOperator(err)
 	}
 	declarations := append([]plan.Declaration{planned.Namespace}, planned.Objects...)
 	objects := make([]map[string]any, len(declarations))

@@ -1,6 +1,7 @@
 package environment
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -79,6 +80,11 @@ func (m *Manager) draft(ctx context.Context, o *order) (_ *draft, err error) {
 	if d.known.Exists() && !d.isFor(d.known.Value) {
 		return nil, fault.Conflict.Errorf("the id %s is taken by another environment; give this one a key", d.known.Key)
 	}
+	if !isLive(d.known) { // before the fetch, or a queued pull request would be downloaded at every retry
+		if err := m.checkCap(ctx, d); err != nil {
+			return nil, err
+		}
+	}
 	if err := m.fetch(ctx, o); err != nil {
 		return nil, err
 	}
@@ -91,13 +97,13 @@ func (m *Manager) draft(ctx context.Context, o *order) (_ *draft, err error) {
 		cluster = o.recipe.Cluster
 	}
 	if d.site, err = m.site(ctx, d.known.Key, cluster); err != nil {
-		return nil, err
+		return nil, o.blameOperator(err)
 	}
 	planned, variables, err := m.planFor(ctx, o, d.site, namespace)
 	if err != nil {
 		return nil, err
 	}
-	if d.warnings, err = m.judge(ctx, cluster, planned); err != nil {
+	if d.warnings, err = m.judge(ctx, o, cluster, planned); err != nil {
 		return nil, err
 	}
 	d.cluster, d.rewrites = cluster, planned.Changes
@@ -116,15 +122,15 @@ func (d *draft) checkTypes(ctx context.Context, planned *plan.Plan) error {
 	if d.known.Value.Plan.Holds(d.encoded) {
 		return nil
 	}
-	problems := typecheck.Check(planned.All())
-	if len(problems) == 0 {
+	shared, own := typecheck.Check(planned.Shared), typecheck.Check(planned.Objects)
+	if len(shared)+len(own) == 0 {
 		return nil
 	}
 	version, err := d.client.Version(ctx)
 	if err != nil {
 		return fmt.Errorf("read the version of %s: %w", clusterName(d.cluster), err)
 	}
-	return problems.On(version.GitVersion).Err()
+	return cmp.Or(d.blameOperator(shared.On(version.GitVersion).Err()), own.On(version.GitVersion).Err())
 }
 
 // isFor guards against two identities whose short hashes collide.
@@ -135,9 +141,6 @@ func (d *draft) isFor(r record) bool {
 
 func (m *Manager) checkFeasible(ctx context.Context, d *draft) error {
 	if !isLive(d.known) {
-		if err := m.checkCap(ctx, d); err != nil {
-			return err
-		}
 		namespace, err := d.namespace(ctx, d.plan.Outline.Namespace)
 		if err != nil {
 			return err

@@ -3,6 +3,8 @@ package environment_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -23,7 +25,7 @@ func TestARefusedSetWritesNothing(t *testing.T) {
 	privileged := strings.Replace(deployment("web", "nginx", ""), "name: main,", "name: main, securityContext: {privileged: true},", 1)
 	onHost := job("migrate", "busybox") + "\n      hostNetwork: true"
 
-	err := f.refuses(push(1, "a", configMap("fine", "1"), privileged, onHost), fault.Denied,
+	err := f.refusal(push(1, "a", configMap("fine", "1"), privileged, onHost), fault.Denied,
 		"app.yaml:13: Deployment/web", `"main"`, "spec.template.spec.containers[0].securityContext.privileged", "Job/migrate", "hostNetwork")
 	var findings []environment.Finding
 	if !fault.DetailsOf(err).Decode("findings", &findings) || len(findings) != 2 || findings[0].Object != "Deployment/web" || findings[0].Line != 13 {
@@ -37,7 +39,7 @@ func TestARefusedSetWritesNothing(t *testing.T) {
 	mistyped := push(1, "a", strings.Replace(deployment("web", "nginx", ""), "replicas: 1", `replicas: "2"`, 1),
 		`{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 73190462}, date: {}}`)
 	for _, mistyped.DryRun = range []bool{true, false} {
-		err := f.refuses(mistyped, fault.Invalid, "app.yaml:6: Deployment/web: spec.replicas", "app.yaml:13: Secret/pin: stringData[pin]", "Secret/pin: date")
+		err := f.refusal(mistyped, fault.Invalid, "app.yaml:6: Deployment/web: spec.replicas", "app.yaml:13: Secret/pin: stringData[pin]", "Secret/pin: date")
 		if strings.Contains(err.Error(), "73190462") {
 			t.Errorf("a Secret is quoted: %v", err)
 		}
@@ -247,4 +249,30 @@ func TestABlueprintFetchesItsFilesAndKeepsItsOwnIdentity(t *testing.T) {
 		t.Errorf("got %+v and %+v", byBlueprint, byFiles)
 	}
 	f.refuses(environment.Request{Blueprint: "shop", Repo: "evil/shop", PR: 1}, fault.Invalid, "is for acme/shop")
+}
+
+func TestAFetchedCommitIsNotBlamedForTheOperatorsFilesNorFetchedInVain(t *testing.T) {
+	shared, fetches := filepath.Join(t.TempDir(), "shared.yaml"), 0
+	tree := must(source.FromArchive(archiveOf(t, "app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a b}}`)))(t)
+	f := newFixture(t, blueprint.Blueprint{}, func(o *environment.Options) {
+		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace, Shared: []string{shared}, MaxEnvironments: 1}
+		o.Fetcher = fetcher(func(blueprint.Request) (environment.Checkout, error) {
+			fetches++
+			return environment.Checkout{Tree: tree}, nil
+		})
+	})
+	fetched, sent := environment.Request{Blueprint: "shop", PR: 1}, push(2, "a", configMap("settings", "1"))
+	sent.Blueprint = "shop"
+	for _, broken := range []string{"kind: [", configMap("twice", "1") + "\n---\n" + configMap("twice", "2")} {
+		must(0, os.WriteFile(shared, []byte(broken), 0o600))(t)
+		f.refuses(fetched, fault.Unavailable)
+		f.refuses(sent, fault.Invalid, "shared.yaml")
+	}
+	must(0, os.WriteFile(shared, []byte(configMap("common", "1")), 0o600))(t)
+	f.refuses(fetched, fault.Invalid, "app.yaml:1")
+
+	f.provision(sent)
+	if f.refuses(fetched, fault.Conflict, "maxEnvironments"); fetches != 3 {
+		t.Errorf("there were %d fetches, want none for the pull request that has no place", fetches)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"postern.dev/postern/internal/apply"
 	"postern.dev/postern/internal/fault"
@@ -35,7 +36,7 @@ func (m *Manager) rehearse(ctx context.Context, d *draft) (Environment, error) {
 		}
 	}
 	described := describe(e, observation)
-	described.DryRun, described.Changes = true, append(shared, changes...)
+	described.DryRun, described.Changes = true, slices.Concat(shared, changes)
 	return described, nil
 }
 
@@ -72,12 +73,18 @@ func (m *Manager) preview(ctx context.Context, d *draft, e entry, isPush bool) (
 	if err != nil || !inPlace {
 		return changes, err
 	}
+	prunes, err := d.previewPrunes(ctx, r)
+	return slices.Concat(changes, prunes), err
+}
+
+func (d *draft) previewPrunes(ctx context.Context, r record) ([]apply.Change, error) {
 	survey := r.survey()
 	survey.Namespace = r.Namespace
 	live, err := d.applier.Observe(ctx, survey)
 	if err != nil {
 		return nil, err
 	}
+	var changes []apply.Change
 	for _, stray := range straysOf(live, d.owner, r.Items) {
 		whole, err := d.applier.Get(ctx, apply.RefOf(stray))
 		if err != nil {

@@ -126,11 +126,32 @@ func (m *Manager) planFor(ctx context.Context, o *order, at site, namespace stri
 	options.Scope, options.SharedNamespace = scopeIn(ctx, at.client), m.options.Module.RegistryNamespace()
 	if len(o.recipe.Shared) > 0 {
 		if options.Shared, err = source.Read(ctx, o.recipe.Shared, nil, source.Options{}); err != nil {
-			return nil, variables, err
+			return nil, variables, o.blameOperator(err)
 		}
 	}
 	planned, err := plan.New(objects, options)
+	if err != nil && len(options.Shared) > 0 && isSharedAtFault(options) {
+		err = o.blameOperator(err)
+	}
 	return planned, variables, err
+}
+
+// isSharedAtFault reports whether the shared objects would fail any environment's plan.
+func isSharedAtFault(options plan.Options) bool {
+	anything := plan.Object{Content: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "any"}}}
+	_, err := plan.New([]plan.Object{anything}, plan.Options{
+		Namespace: options.Namespace, Scope: options.Scope, Shared: options.Shared, SharedNamespace: options.SharedNamespace,
+	})
+	return err != nil
+}
+
+// blameOperator marks a fault in the configuration as no verdict on a fetched
+// commit, which is then tried again. Who sends files gets it as bad input.
+func (o *order) blameOperator(err error) error {
+	if o.tree == nil {
+		return err
+	}
+	return fault.Unavailable.Wrap(err)
 }
 
 func (o *order) load(ctx context.Context, options source.Options) ([]plan.Object, error) {

@@ -123,7 +123,7 @@ func TestASingletonKeepsItsKeyAndItsSecrets(t *testing.T) {
 
 	request := push(2, "a", configMap("settings", "1"))
 	f.share(keyed("login", "admin", "letmein"))
-	if err := f.refuses(request, fault.Conflict, "drift", `"admin"`); strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "letmein") {
+	if err := f.refusal(request, fault.Conflict, "drift", `"admin"`); strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "letmein") {
 		t.Errorf("the drift shows a password: %v", err)
 	}
 	f.share(keyed("renamed", "admin", "hunter2"))

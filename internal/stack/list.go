@@ -35,13 +35,13 @@ func (r *Registry) List(ctx context.Context) ([]Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	summaries := make([]Summary, len(page.Records))
+	summaries := make([]Summary, len(page.Records)+len(page.Unreadable))
 	_ = apply.Each(page.Records, func(index int, e entry) error { // what fails makes its member degraded
 		summaries[index] = r.summarise(ctx, e)
 		return nil
 	})
-	for _, unreadable := range page.Unreadable {
-		summaries = append(summaries, Summary{Name: unreadable.Key, Health: "degraded", Reason: unreadable.Error()})
+	for index, unreadable := range page.Unreadable {
+		summaries[len(page.Records)+index] = Summary{Name: unreadable.Key, Health: "degraded", Reason: unreadable.Error()}
 	}
 	slices.SortFunc(summaries, func(a, b Summary) int { return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name)) })
 	return summaries, nil

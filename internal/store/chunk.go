@@ -24,11 +24,12 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
+const chunkType corev1.SecretType = "postern.dev/chunk"
+
 const (
-	chunkType      corev1.SecretType = "postern.dev/chunk"
-	chunkKindLabel                   = "postern.dev/chunk"
-	chunkDataKey                     = "chunk.gz"
-	chunkFormat                      = 1
+	chunkKindLabel = "postern.dev/chunk"
+	chunkDataKey   = "chunk.gz"
+	chunkFormat    = 1
 	// chunkBytes leaves room under a Secret's 1 MiB.
 	chunkBytes = 900 << 10
 	// chunkMaxBytes bounds what is stored, and so what a damaged chunk can unpack to.

@@ -17,12 +17,13 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
+const recordType corev1.SecretType = "postern.dev/record"
+
 const (
-	recordType        corev1.SecretType = "postern.dev/record"
-	recordKindLabel                     = "postern.dev/record"
-	recordIndexPrefix                   = "index.postern.dev/"
-	recordDataKey                       = "record.json"
-	recordMaxBytes                      = corev1.MaxSecretSize
+	recordKindLabel   = "postern.dev/record"
+	recordIndexPrefix = "index.postern.dev/"
+	recordDataKey     = "record.json"
+	recordMaxBytes    = corev1.MaxSecretSize
 
 	secretKeyAnnotation    = "postern.dev/key"
 	secretFormatAnnotation = "postern.dev/format"

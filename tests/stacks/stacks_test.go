@@ -117,7 +117,7 @@ func testSingletons(u user) {
 			singleton("Database", "primary", "text: "+text, "")+noteDefinition("Database"))
 	}
 	share("small")
-	gateways := []string{"--shared", "platform", "--tick-interval", "1s"}
+	gateways := []string{"--shared", "platform", "--tick-interval", "0", "--request-timeout", "5m"}
 	first, second := u.Serve(t, gateways...), u.Serve(t, gateways...)
 	request := func(pr int) environment.Request {
 		files := map[string]string{"app.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}`}
@@ -133,8 +133,11 @@ func testSingletons(u user) {
 		})
 	}
 	all.Wait()
+	// Any one environment takes the stack on, and a tick then finishes the other nine.
+	u.With("POSTERN_SHARED", "platform").Run(t, "provision", "-f", u.WriteFile(t, "app.yaml", request(1).Files["app.yaml"]), "--repo", "acme/singleton", "--pr", "1", "--wait").Expect(t, 0)
 	var page environment.Page
 	sandboxtest.Eventually(t, func() error {
+		second.Call(t, http.MethodPost, "/v1/tick", nil).Expect(t, http.StatusOK)
 		first.Call(t, http.MethodGet, "/v1/environments", nil).Expect(t, http.StatusOK).Decode(t, &page)
 		for _, e := range page.Items {
 			if e.Status != environment.Ready {
