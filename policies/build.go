@@ -132,7 +132,7 @@ func onlyResources(name string, text []byte, resources []document.Document) ([]b
 
 // stateRegoVersions writes down what Postern detects and OPA must be told.
 func stateRegoVersions(manifest *bundle.Manifest, modules []bundle.ModuleFile) {
-	isV0 := func(module bundle.ModuleFile) bool { return module.Parsed.RegoVersion() == ast.RegoV0 }
+	isV0 := func(module bundle.ModuleFile) bool { return module.Parsed.RegoVersionSpan().Min() == ast.RegoV0 }
 	manifest.SetRegoVersion(ast.RegoV1)
 	manifest.FileRegoVersions = map[string]int{}
 	for _, module := range modules {

@@ -14,8 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/open-policy-agent/opa/v1/bundle"
-
 	"postern.dev/postern/internal/fault"
 )
 
@@ -25,7 +23,7 @@ const (
 	MaxBundleFiles = 10_000
 )
 
-const signaturesFile = "." + bundle.SignaturesFile
+const signaturesFile = ".signatures.json"
 
 // A collector gathers files within the limits.
 type collector struct {

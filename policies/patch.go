@@ -177,8 +177,8 @@ func (e edit) applyToMap(parent map[string]any, path []segment) (err error) {
 	return err
 }
 
-func (e edit) applyToList(parent []any, path []segment) ([]any, error) {
-	i, err := len(parent), error(nil)
+func (e edit) applyToList(parent []any, path []segment) (_ []any, err error) {
+	i := len(parent)
 	if key := path[0].key; key != appendKey {
 		if i, err = strconv.Atoi(key); err != nil || i < 0 {
 			return nil, fmt.Errorf("%q is not an index", key)

@@ -157,11 +157,11 @@ var (
 
 // randomSet makes a library and two policies that share it. Their parts may not fit, so the set may not compile.
 func randomSet(v vocabulary) (source string, set *Set, err error) {
-	library := "package lib\no := input.request.object\n"
+	library := []string{"package lib", "o := input.request.object"}
 	for _, forms := range helperForms {
-		library += pick(v.random, forms...) + "\n"
+		library = append(library, pick(v.random, forms...))
 	}
-	files := map[string]string{"lib.rego": library}
+	files := map[string]string{"lib.rego": strings.Join(library, "\n") + "\n"}
 	for _, name := range []string{"first", "second"} {
 		files[name+".rego"] = fmt.Sprintf("package %s\nimport data.lib.o\nimport data.lib.one\nimport data.lib.some_of\nimport data.lib.f\ndeny contains %s if {\n%s\n%s\n}\n",
 			name, pick(v.random, messageForms...), pick(v.random, sourceForms...), pick(v.random, conditionForms...))

@@ -153,10 +153,11 @@ func TestLineOfField(t *testing.T) {
 
 func TestBadInputNamesFileAndLine(t *testing.T) {
 	const noBreak = "invalid YAML: a non-breaking space (U+00A0) stands where YAML needs an ordinary one"
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
+	levels := []string{"a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"}
 	for i := range 9 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10))
+		levels = append(levels, fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 10)))
 	}
+	bomb := strings.Join(levels, "")
 	for _, test := range []struct {
 		text, want string
 		kind       fault.Kind

@@ -74,7 +74,7 @@ func (c *converter) plain(node *yaml.Node) (any, error) {
 
 // number reads YAML 1.1's numbers: 0644, 0x1F and 1_000 as well as JSON's.
 func number(text string) (any, bool) {
-	if !strings.Contains("0123456789+-.", text[:1]) {
+	if !strings.ContainsAny(text[:1], "0123456789+-.") {
 		return nil, false
 	}
 	text = strings.ReplaceAll(text, "_", "")

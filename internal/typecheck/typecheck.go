@@ -65,7 +65,7 @@ type Problem struct {
 	Unknown bool
 }
 
-func (p Problem) Error() string {
+func (p Problem) String() string {
 	return fmt.Sprintf("%s: %s: %.200s: %s", p.Declaration.Origin.At(p.Field), p.Declaration.ID, p.Field, p.Message)
 }
 
@@ -113,7 +113,7 @@ func (p Problems) Err() error {
 	}
 	var listed []error
 	for _, problem := range p[:min(len(p), maxProblems)] {
-		listed = append(listed, problem)
+		listed = append(listed, errors.New(problem.String()))
 	}
 	if more := len(p) - maxProblems; more > 0 {
 		listed = append(listed, fmt.Errorf("and %d more", more))

@@ -22,7 +22,7 @@ import (
 // start runs a peer, with no environment but what it is given, until it is ready.
 func start(b *testing.B, program programs.Program, env []string, ready func(context.Context) error, arguments ...string) *child.Process {
 	command := exec.Command(sandboxtest.Program(b, program), arguments...)
-	command.Env = append(env, "HOME="+b.TempDir())
+	command.Env = append([]string{"HOME=" + b.TempDir()}, env...)
 	process, err := child.Start(command)
 	must(b, err)
 	b.Cleanup(process.Kill)

@@ -22,11 +22,11 @@ func TestScan(t *testing.T) {
 	t.Parallel()
 	p := harness.OnCluster(t)
 	namespace := p.Cluster.Namespace(t)
-	manifests := privilegedPod + "---" + plainPod
+	manifests := []string{privilegedPod, plainPod}
 	for i := range 7 {
-		manifests += fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: map-%d, labels: {scanned: %s}}}\n", i, namespace)
+		manifests = append(manifests, fmt.Sprintf("\n{apiVersion: v1, kind: ConfigMap, metadata: {name: map-%d, labels: {scanned: %s}}}\n", i, namespace))
 	}
-	apply(t, p.Cluster, namespace, manifests)
+	apply(t, p.Cluster, namespace, strings.Join(manifests, "---"))
 
 	t.Run("text", func(t *testing.T) {
 		result := p.Run(t, "scan", "-n", namespace).Expect(t, 1, "scanning Pod (kind 5 of 9): 2 judged, 1 denied\n")
