@@ -123,7 +123,7 @@ func flipped(logged, mutated, validated *admission.Decision) *admission.Decision
 		switch {
 		case logged.Verdict() == mutated.Verdict() && slices.EqualFunc(logged.Patch, mutated.Patch, sameOperation):
 			return nil
-		case mutated.Allowed && !validated.Allowed:
+		case len(logged.Patch) > 0 && mutated.Allowed && !validated.Allowed: // with no patch, the other phase logged this very input
 			return validated
 		}
 		return mutated

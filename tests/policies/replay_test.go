@@ -67,6 +67,13 @@ func TestReplayOfMutations(t *testing.T) {
 		"mutated -> denied: CREATE Pod/shop/plain", "mutated -> allowed: CREATE Secret/shop/db\n    - add /data/stamp\n", "masked in the log")
 }
 
+func TestANewMutatorDoesNotMakeAnOldDenialNew(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t)
+	p.Stdin = logOf(t, p, []string{"--decision-log-inputs", "--decision-log-all"}, "mutate", privilegedPod, "validate", privilegedPod)
+	p.Run(t, "replay", "-", "--policies", "builtin:baseline", "--policies", "builtin:harden").Expect(t, 1, ":1: allowed -> mutated", "2 replayed, 1 flipped")
+}
+
 func TestReplayNeedsInputs(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
