@@ -57,7 +57,7 @@ func (p *planner) newItem(object Object, variables *expander) *item {
 	it := &item{Object: object}
 	expanded, problem := variables.object(object.Content)
 	if problem != nil {
-		p.invalid(it, problem.field(), "%v", problem.err)
+		p.invalid(it, problem.Field(), "%v", problem.err)
 		return nil
 	}
 	if it.Content = expanded; !p.identify(it) {

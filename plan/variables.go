@@ -57,9 +57,9 @@ type fieldError struct {
 	err  error
 }
 
-func (e *fieldError) field() string { return strings.TrimPrefix(e.path, ".") }
+func (e *fieldError) Field() string { return strings.TrimPrefix(e.path, ".") }
 
-func (e *fieldError) Error() string { return e.field() + ": " + e.err.Error() }
+func (e *fieldError) Error() string { return e.Field() + ": " + e.err.Error() }
 
 func keySegment(key string) string {
 	if strings.ContainsAny(key, "./") {
@@ -180,11 +180,18 @@ func (e *expander) parse(match string) (name, filter string, ours bool) {
 	return name, filter, ours
 }
 
+// madeFrom names what an environment's request must hold for a variable to have a value.
+var madeFrom = map[string]string{
+	"repo": "repo", "repoName": "repo", "pr": "pr", "key": "key", "sha": "sha", "shortSha": "sha", "branch": "branch", "branchSlug": "branch",
+}
+
 func (e *expander) lookUp(name string) (string, error) {
 	value, known := e.Values[name]
 	switch {
 	case !known && len(e.Values) == 0:
 		return "", fmt.Errorf("unknown variable %q; none is set here", variablePrefix+name)
+	case !known && madeFrom[name] != "":
+		return "", fmt.Errorf("unknown variable %q; no %s was given", variablePrefix+name, madeFrom[name])
 	case !known:
 		return "", fmt.Errorf("unknown variable %q; those with a value are %s",
 			variablePrefix+name, strings.Join(slices.Sorted(maps.Keys(e.Values)), ", "))

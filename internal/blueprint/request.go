@@ -109,7 +109,7 @@ func (b Blueprint) variables(r Request) plan.Variables {
 	maps.Copy(values, b.Vars)
 	maps.Copy(values, r.Vars)
 	if repo := cmp.Or(r.Repo, b.Repo); repo != "" {
-		values["repo"], values["repoName"] = repo, path.Base(repo)
+		values["repo"] = repo
 	}
 	if r.PR != 0 {
 		values["pr"] = strconv.Itoa(r.PR)
@@ -118,12 +118,26 @@ func (b Blueprint) variables(r Request) plan.Variables {
 		values["key"] = r.Key
 	}
 	if r.SHA != "" {
-		values["sha"], values["shortSha"] = r.SHA, r.SHA[:min(len(r.SHA), shortSHALength)]
+		values["sha"] = r.SHA
 	}
 	if r.Branch != "" {
-		values["branch"], values["branchSlug"] = r.Branch, cmp.Or(slug.Of(r.Branch), slug.Unique("branch", r.Branch))
+		values["branch"] = r.Branch
 	}
+	Derive(values)
 	return plan.Variables{Values: values, Bare: b.BareVariables}
+}
+
+// Derive adds the variables that follow from repo, sha and branch, where they are not set.
+func Derive(values map[string]string) {
+	if repo := values["repo"]; repo != "" {
+		values["repoName"] = cmp.Or(values["repoName"], path.Base(repo))
+	}
+	if sha := values["sha"]; sha != "" {
+		values["shortSha"] = cmp.Or(values["shortSha"], sha[:min(len(sha), shortSHALength)])
+	}
+	if branch := values["branch"]; branch != "" {
+		values["branchSlug"] = cmp.Or(values["branchSlug"], slug.Of(branch), slug.Unique("branch", branch))
+	}
 }
 
 // NamespaceFor names a new environment's namespace. It ends in the hash of the

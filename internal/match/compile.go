@@ -69,10 +69,8 @@ func checkKinds(kinds []string) error {
 		if kind == "" || strings.ContainsAny(kind, "/. ") {
 			return fmt.Errorf("kinds: %q is not a kind; a group goes under groups", kind)
 		}
-		for _, known := range builtinKinds {
-			if kind != known.Kind && (strings.EqualFold(kind, known.Kind) || kind == known.Plural) {
-				return fmt.Errorf("kinds: %q is not a kind; did you mean %s?", kind, known.Kind)
-			}
+		if known, ok := Misspelt(kind); ok {
+			return fmt.Errorf("kinds: %q is not a kind; did you mean %s?", kind, known.Kind)
 		}
 	}
 	return nil

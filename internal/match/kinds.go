@@ -40,6 +40,13 @@ func Misplaced(group, kind string) (Kind, bool) {
 	return findKind(func(k Kind) bool { return k.Kind == kind })
 }
 
+// Misspelt finds the built-in kind that a name differs from only in its case, or by being the plural.
+func Misspelt(kind string) (Kind, bool) {
+	return findKind(func(k Kind) bool {
+		return kind != k.Kind && (strings.EqualFold(kind, k.Kind) || strings.EqualFold(kind, k.Plural))
+	})
+}
+
 func findKind(wanted func(Kind) bool) (Kind, bool) {
 	if i := slices.IndexFunc(builtinKinds, wanted); i >= 0 {
 		return builtinKinds[i], true

@@ -125,6 +125,7 @@ func TestBadRulesAreRefused(t *testing.T) {
 	for rule, want := range map[string]string{
 		`{"kind": ["Pod"]}`:              `unknown field "[0].kind"`,
 		`{"Kinds": ["Pod"]}`:             `unknown field "[0].Kinds"`,
+		`{"kinds": ["Pods"]}`:            "did you mean Pod?",
 		`{"kinds": ["pods"]}`:            "did you mean Pod?",
 		`{"kinds": ["apps/Deployment"]}`: "a group goes under groups",
 		`{"operations": ["create"]}`:     `"create" is not CREATE`,

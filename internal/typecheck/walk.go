@@ -22,15 +22,18 @@ type walker struct {
 	fields map[reflect.Type]map[string]reflect.Type
 }
 
+// unfilled matches a variable that was left as text, and may yet become a number or a quantity.
+var unfilled = regexp.MustCompile(`\{\{\s*postern\.`)
+
 // check gives a value's problems, each with its path from that value.
 func (w walker) check(value any, want reflect.Type) []Problem {
 	if want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
-	if value == nil {
+	text, isText := value.(string)
+	if value == nil || want.Kind() != reflect.String && unfilled.MatchString(text) {
 		return nil
 	}
-	_, isText := value.(string)
 	switch want {
 	case reflect.TypeFor[resource.Quantity]():
 		return require(isQuantity(value), "must be a quantity, such as 500m or 128Mi")

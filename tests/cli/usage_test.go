@@ -55,6 +55,7 @@ func TestBadUsageExitsWith2AndPointsToHelp(t *testing.T) {
 	for line, says := range map[string][]string{
 		"provison":                      {`unknown command "provison"`, "Did you mean this?", "provision", "See 'postern --help'."},
 		"help provison":                 {`unknown command "provison"`},
+		"completion powershel":          {`unknown command "powershel"`},
 		"run sumbit":                    {`unknown command "sumbit"`, "See 'postern run --help'."},
 		"status --wiat":                 {"unknown flag: --wiat", "See 'postern status --help'."},
 		"tick now":                      {`"now"`, "See 'postern tick --help'."},

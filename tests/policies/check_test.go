@@ -135,6 +135,22 @@ warn contains sprintf("it is %s", [base64.decode(input.request.object.data.passw
 	}
 }
 
+func TestCheckWarnsOfWhatOnlyAClusterCouldRefuse(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t)
+	p.Stdin = `apiVersion: apps/v1
+kind: Deployment
+metadata: {name: "web-{{ postern.shortSha }}"}
+spec:
+  replicas: "{{ postern.count | int }}"
+  templat: {}
+---
+{apiVersion: networking.k8s.io/v1, kind: Ingres, metadata: {name: web}}`
+	p.Run(t, "check", "-f", "-").Expect(t, 0, ":6: Deployment/web-", "spec.templat", "has no kind Ingres")
+	p.Run(t, "check", "-f", "-", "--var", "sha=8202758abc").Expect(t, 2, `:5: spec.replicas: unknown variable "postern.count"`)
+	p.Run(t, "check", "-f", "-", "--var", "sha=8202758abc", "--var", "count=2").Expect(t, 0, "Deployment/web-8202758:")
+}
+
 func TestCheckRefusesBadInput(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
@@ -144,12 +160,20 @@ func TestCheckRefusesBadInput(t *testing.T) {
 	p.WriteFile(t, "dot.yaml", "apiVersion: v1\nkind: Pod.\n")
 	p.WriteFile(t, "group.yaml", "apiVersion: app/v1\nkind: Deployment\n")
 	p.WriteFile(t, "core.yaml", "apiVersion: apps/v1\nkind: Pod\n")
+	p.WriteFile(t, "plural.yaml", "apiVersion: apps/v1\nkind: Deployments\n")
+	p.WriteFile(t, "typo.yaml", "apiVersion: v1\nkind: Pdo\n")
+	p.WriteFile(t, "nameless.yaml", "apiVersion: v1\nkind: ConfigMap\n")
+	p.WriteFile(t, "quoted.yaml", strings.Replace(privilegedPod, "privileged: true", `privileged: "true"`, 1))
 	p.WriteFile(t, "exception.yaml", exceptionUntil("2999-01-01"))
 	p.WriteFile(t, "empty/README.md", "")
 	p.WriteFile(t, "bad.rego", "package bad\n\ndeny contains x\n")
 	for want, arguments := range map[string][]string{
 		"-f PATH":             {},
 		"did you mean Pod?":   {"-f", "case.yaml"},
+		"mean Deployment?":    {"-f", "plural.yaml"},
+		"no kind Pdo in v1":   {"-f", "typo.yaml"},
+		"a metadata.name":     {"-f", "nameless.yaml"},
+		"true or false":       {"-f", "quoted.yaml"},
 		"you mean apps/v1?":   {"-f", "group.yaml"},
 		"did you mean v1?":    {"-f", "core.yaml"},
 		"would pass":          {"-f", "pod.yaml", "--policies", "exception.yaml"},

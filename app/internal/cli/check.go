@@ -1,21 +1,15 @@
 package cli
 
 import (
-	"context"
 	"errors"
-	"path"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/match"
 	"postern.dev/postern/internal/report"
-	"postern.dev/postern/internal/source"
 	"postern.dev/postern/plan"
 	"postern.dev/postern/policies"
 )
@@ -51,7 +45,7 @@ The exit code is 1 if any object is denied.`,
 			return c.check(command, flags)
 		},
 	}
-	command.Flags().StringArrayVarP(&flags.files, "file", "f", nil, "each `PATH` to judge")
+	command.Flags().StringArrayVarP(&flags.files, "filename", "f", nil, "each `PATH` to judge")
 	command.Flags().StringArrayVar(&flags.exclude, "exclude", nil, "a `PATTERN` of files and folders to pass over")
 	command.Flags().StringVarP(&flags.namespace, "namespace", "n", "default", "the `NAMESPACE` of objects that name none")
 	command.Flags().StringArrayVar(&flags.inventory, "inventory", nil, "a `PATH` of Namespaces and other objects that policies may read, and do not judge")
@@ -75,6 +69,9 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	}
 	objects, err := c.readManifests(ctx, flags.files, flags)
 	if err != nil {
+		return err
+	}
+	if err := c.checkFields(objects); err != nil {
 		return err
 	}
 	inventory, err := c.readManifests(ctx, flags.inventory, flags)
@@ -119,52 +116,6 @@ func (c *cli) checkWriter(set *policies.Set) report.Writer {
 	default:
 		return report.Text(printableWriter{c.Stdout})
 	}
-}
-
-func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlags) ([]plan.Object, error) {
-	if len(paths) == 0 {
-		return nil, nil
-	}
-	variables := plan.Variables{Values: map[string]string{}}
-	for _, pair := range flags.variables {
-		key, value, found := strings.Cut(pair, "=")
-		if !found || key == "" {
-			return nil, fault.Invalid.Errorf("--var: each must be KEY=VALUE")
-		}
-		variables.Values[key] = value
-	}
-	objects, err := source.Read(ctx, paths, c.Stdin, source.Options{Exclude: flags.exclude, Variables: variables})
-	if err != nil {
-		return nil, err
-	}
-	for i, object := range objects {
-		if err := checkKind(object); err != nil {
-			return nil, err
-		}
-		if len(flags.variables) == 0 {
-			continue
-		}
-		if objects[i].Content, err = variables.Expand(object.Content); err != nil {
-			return nil, fault.Invalid.Errorf("%s: %w", object.Origin, err)
-		}
-	}
-	return objects, nil
-}
-
-// checkKind refuses a kind that no cluster could serve. No policy would match it, so it would pass.
-func checkKind(object plan.Object) error {
-	kind := (&unstructured.Unstructured{Object: object.Content}).GroupVersionKind()
-	known, found := match.BuiltinResource(match.Plural(kind.Kind))
-	meant, misplaced := match.Misplaced(kind.Group, kind.Kind)
-	switch {
-	case misplaced:
-		return fault.Invalid.Errorf("%s: there is no %s in %s; did you mean %s?", object.Origin.At("apiVersion"), kind.Kind, object.Content["apiVersion"], path.Join(meant.Group, meant.Version))
-	case found && known.Group == kind.Group && known.Kind != kind.Kind:
-		return fault.Invalid.Errorf("%s: %q is not a kind; did you mean %s?", object.Origin.At("kind"), kind.Kind, known.Kind)
-	case len(validation.IsDNS1035Label(strings.ToLower(kind.Kind))) > 0:
-		return fault.Invalid.Errorf("%s: apiVersion %q and kind %q name no kind", object.Origin.At("kind"), object.Content["apiVersion"], object.Content["kind"])
-	}
-	return nil
 }
 
 func contents(objects []plan.Object) []map[string]any {

@@ -99,8 +99,12 @@ Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
 	return root
 }
 
-// refuseUnknownTopics makes "help NONSENSE" bad usage, where cobra would exit with 0.
+// refuseUnknownTopics makes "help NONSENSE" and "completion NONSENSE" bad usage, where cobra would exit with 0.
 func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = func(command *cobra.Command, _ []string) error { return command.Help() } // or its Args go unchecked
+	}
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {
 		help.Args = func(_ *cobra.Command, topic []string) error {

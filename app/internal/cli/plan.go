@@ -12,7 +12,6 @@ import (
 	"postern.dev/postern/internal/blueprint"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/source"
-	"postern.dev/postern/internal/typecheck"
 	"postern.dev/postern/plan"
 )
 
@@ -37,7 +36,6 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
   postern plan -f deploy/ --shared platform/ -o mermaid
   postern plan --blueprint shop --pr 12 --sha 8202758 -o json
   postern plan -f deploy/ --key demo -o yaml --show-secrets | kubectl apply --server-side -f -`,
-		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			loaded, err := c.config(command)
 			if err != nil {
@@ -88,13 +86,7 @@ func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	problems := typecheck.Check(planned.All())
-	for _, problem := range problems {
-		if problem.Unknown { // only a cluster can say that it does not know the field either
-			c.note("warning: %s", problem)
-		}
-	}
-	return planned, problems.Certain().Err()
+	return planned, c.checkTypes(planned.All())
 }
 
 // match finds the blueprint, and the variables that provision would give a new environment.

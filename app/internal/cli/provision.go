@@ -36,6 +36,13 @@ func (o *manifestOptions) addFlags(command *cobra.Command) {
 	flags.StringVar(&o.request.Branch, "branch", "", "the branch's `NAME`")
 	flags.StringArrayVar(&o.set, "var", nil, "a variable for the manifests, as `NAME=VALUE`")
 	command.MarkFlagsOneRequired("filename", "blueprint")
+	command.Args = func(command *cobra.Command, more []string) error {
+		if len(o.paths) == 0 {
+			return cobra.NoArgs(command, more)
+		}
+		o.paths = append(o.paths, more...) // a shell turns -f *.yaml into one flag and several arguments
+		return nil
+	}
 }
 
 type provisionOptions struct {
@@ -57,7 +64,6 @@ another provision, or tick, goes on from there.`,
   postern provision -f deploy/ --repo acme/shop --pr 12 --dry-run
   postern provision --blueprint shop --pr 12 --gateway https://postern.example.com
   kustomize build overlays/preview | postern provision -f - --key demo --ttl 2h`,
-		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return c.provision(command, o) },
 	}
 	o.addFlags(command)
