@@ -22,7 +22,9 @@ const (
 	// An object holds 1 MiB, and Helm reads a chart's file of up to 5 MiB.
 	maxFileBytes    = 900 << 10
 	maxPayloadBytes = 3 << 20
-	maxKeyLength    = 200
+	// Helm keeps a release in one Secret: the chart and its output, compressed and in base64.
+	helmSafeBytes = 350 << 10
+	maxKeyLength  = 200
 )
 
 // A part is a ConfigMap or a Secret that holds some of the payload.
@@ -33,7 +35,7 @@ type part struct {
 
 // mountPayload spreads the payload over objects, and tells each component how to put it back together.
 func (d *Design) mountPayload() ([]*unstructured.Unstructured, error) {
-	if err := checkSize(d.payload.common, d.payload.provisioning); err != nil {
+	if err := d.checkSize(d.payload.common, d.payload.provisioning); err != nil {
 		return nil, err
 	}
 	common := split("ConfigMap", string(d.derived.Name)+"-config", d.payload.common)
@@ -58,7 +60,8 @@ func (d *Design) mountPayload() ([]*unstructured.Unstructured, error) {
 	return objects, nil
 }
 
-func checkSize(sets ...Files) error {
+// checkSize refuses what no cluster would take, and notes what only some ways of installing would not.
+func (d *Design) checkSize(sets ...Files) error {
 	const advice = "serve large policies as an https:// or oci:// bundle"
 	total := 0
 	for _, files := range sets {
@@ -66,10 +69,16 @@ func checkSize(sets ...Files) error {
 			if total += len(files[name]); len(files[name]) > maxFileBytes {
 				return fault.TooLarge.Errorf("%s is larger than the %d KiB that a ConfigMap can carry; %s", path.Base(name), maxFileBytes>>10, advice)
 			}
+			if len(files[name]) > partBytes {
+				d.note("%s is larger than %d KiB, so kubectl apply needs --server-side.", path.Base(name), partBytes>>10)
+			}
 		}
 	}
 	if total > maxPayloadBytes {
 		return fault.TooLarge.Errorf("the configuration's files are larger than %d MiB together; %s", maxPayloadBytes>>20, advice)
+	}
+	if total > helmSafeBytes {
+		d.note("The configuration's files are larger than %d KiB together, which may not fit a release of Helm or Zarf; if not, %s.", helmSafeBytes>>10, advice)
 	}
 	return nil
 }

@@ -136,6 +136,15 @@ Resources:
       # Each deploy is a version, and the alias is what is called, so a rollback only moves the alias.
       AutoPublishAlias: live
       AutoPublishAliasAllProperties: true
+      # SAM does not see a parameter's value, so without this a new one would publish no version.
+      VersionDescription: !Join
+        - " "
+        - - !Ref Architecture
+          - !Ref MemorySize
+          - !Ref ClusterName
+          - !Select [0, !Split [".", !Ref ClusterEndpoint]]
+          - !If [HasCache, cached, uncached]
+          - !If [InVpc, !Join [",", !Ref SubnetIds], no-vpc]
       {{- if eq .ID "Admission"}}
       ProvisionedConcurrencyConfig: !If [KeepsWarm, {ProvisionedConcurrentExecutions: !Ref WarmInstances}, !Ref AWS::NoValue]
       {{- end}}
@@ -161,6 +170,7 @@ Resources:
         Tick:
           Type: ScheduleV2
           Properties:
+            OmitName: true # SAM's own would be the same in every stack
             ScheduleExpression: !Ref TickSchedule
             Input: '{"detail-type": "Scheduled Event"}'
             RetryPolicy: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}

@@ -199,6 +199,14 @@ func TestZarfListsEveryImageAndFile(t *testing.T) {
 	}
 }
 
+func TestALargeFileComesWithNotesForKubectlAndHelm(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t)
+	p.WriteFile(t, "big/a.rego", "package a\ndeny contains 1 if false")
+	p.WriteFile(t, "big/data.json", `{"text": "`+strings.Repeat("a", 400<<10)+`"}`)
+	p.Run(t, "manifests", "--policies", "big", "--out", "deploy").Expect(t, 0, "data.json is larger than 160 KiB, so kubectl apply needs --server-side", "may not fit a release of Helm")
+}
+
 func TestBadInputIsRefusedAndWritesNothing(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ configuration, flag, want string }{

@@ -2,19 +2,18 @@ package install_test
 
 import (
 	"archive/zip"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
 
-	"postern.dev/postern/infra/artifact"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
@@ -67,10 +66,9 @@ func (s site) deploy(t *testing.T, aws *account, id string) (function harness.Po
 }
 
 func (s site) unzipBootstrap(t *testing.T) {
-	packed, err := artifact.LambdaZip([]byte(readFile(t, s.Binary)))
+	archive, err := zip.OpenReader(filepath.Join(released(t), "postern_"+releasedVersion+"_lambda_"+runtime.GOARCH+".zip"))
 	check(t, err)
-	archive, err := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
-	check(t, err)
+	defer func() { _ = archive.Close() }()
 	check(t, os.CopyFS(filepath.Join(s.Dir, "unzipped"), archive)) // which keeps only an execute bit that the zip has
 }
 

@@ -254,7 +254,7 @@ func TestAModuleWithAWatcher(t *testing.T) {
 	provisioner := s.startPod(t, "webapps-provisioner")
 	provisioner.Call(t, http.MethodPost, environments, map[string]any{
 		"key": "shop", "files": map[string]string{"a.yaml": "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: shop}, spec: {image: 'example.com/shop:latest'}}"},
-	}).Expect(t, http.StatusUnprocessableEntity, "name a version")
+	}).Expect(t, http.StatusForbidden, "name a version")
 	expectHealthy(t, admission, watcher, provisioner)
 
 	s.Run(t, "uninstall").Expect(t, 0, "keep    CustomResourceDefinition/webapps.example.com")

@@ -2,12 +2,17 @@ package install_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"debug/elf"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -18,6 +23,55 @@ import (
 )
 
 var printedKubeconfig = regexp.MustCompile(`export KUBECONFIG='(.+)'`)
+
+const releasedVersion = "1.2.3"
+
+var release struct {
+	once sync.Once
+	err  error
+}
+
+// released builds the release for this machine's processor once, and gives its folder.
+func released(t *testing.T) string {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		sandboxtest.Missing(t, "the release that is tested runs on Linux")
+	}
+	dist := sandboxtest.Repository(t, "bin", "test", "dist")
+	release.once.Do(func() {
+		build := exec.Command(harness.Build(t, "infra/release"), "build", "-platforms", "linux/"+runtime.GOARCH, "-version", releasedVersion, "-out", dist)
+		build.Dir = sandboxtest.Repository(t)
+		if output, err := build.CombinedOutput(); err != nil {
+			release.err = fmt.Errorf("%w\n%s", err, output)
+		}
+	})
+	check(t, release.err)
+	return dist
+}
+
+func TestAReleaseIsStaticStrippedAndKnowsItsVersion(t *testing.T) {
+	t.Parallel()
+	p, dist := harness.New(t), released(t)
+	p.Binary = filepath.Join(dist, "linux_"+runtime.GOARCH, "postern")
+	p.Run(t, "version").Expect(t, 0, "postern "+releasedVersion+" (")
+
+	program, err := elf.Open(p.Binary)
+	check(t, err)
+	defer func() { _ = program.Close() }()
+	for _, section := range []string{".interp", ".symtab", ".debug_info"} {
+		if program.Section(section) != nil {
+			t.Errorf("the binary has %s", section)
+		}
+	}
+	var want strings.Builder
+	for _, kind := range []string{"lambda_%s.zip", "linux_%s.tar.gz"} {
+		name := "postern_" + releasedVersion + "_" + fmt.Sprintf(kind, runtime.GOARCH)
+		fmt.Fprintf(&want, "%x  %s\n", sha256.Sum256([]byte(readFile(t, dist, name))), name)
+	}
+	if got := readFile(t, dist, "checksums.txt"); got != want.String() {
+		t.Errorf("the checksums are\n%swant\n%s", got, &want)
+	}
+}
 
 // freshClone copies the files that Git knows or would add, so that a missing one shows before it is committed.
 func freshClone(t *testing.T) string {

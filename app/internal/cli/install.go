@@ -42,7 +42,7 @@ come last, and only once the apiserver has had an answer through them.
 
 With --lambda the functions run on AWS, and the cluster gets only their rights and webhooks.`,
 		Example: `  postern install --image example.com/postern:1.0 --policies builtin:restricted
-  postern install --rotate-secrets
+  postern install --config production.yaml --rotate-secrets
   postern install --lambda --admission-url "$URL" --webhook-secret "secretsManager:$ARN"`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
