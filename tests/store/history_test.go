@@ -145,7 +145,7 @@ func unreliable(seed uint64, lost *atomic.Int32) apiproxy.Fault {
 func TestWritesAndFreshReadsAreLinearizableUnderFaults(t *testing.T) {
 	t.Parallel()
 	server := sandboxtest.RealRedis(t)
-	expectLinearizable(t, server.URL,
+	expectLinearizable(t, newInstall(t, server.URL),
 		func() { must(t, server.Client(t).Save(t.Context()).Err()) },
 		func() { server.Flush(t) },
 		signal(t, server, syscall.SIGSTOP),
@@ -159,7 +159,7 @@ func TestWritesAndFreshReadsAreLinearizableUnderFaults(t *testing.T) {
 func TestWritesAndFreshReadsAreLinearizableAcrossASentinelFailover(t *testing.T) {
 	t.Parallel()
 	url, master, standby := startSentinelSet(t)
-	expectLinearizable(t, url,
+	expectLinearizable(t, newInstall(t, url),
 		func() {},
 		signal(t, master, syscall.SIGSTOP),
 		func() { awaitReplication(t, standby, "role:master") },
@@ -168,11 +168,26 @@ func TestWritesAndFreshReadsAreLinearizableAcrossASentinelFailover(t *testing.T)
 	)
 }
 
-// expectLinearizable runs a round of concurrent calls beside each fault of Redis, all on an unreliable apiserver.
-func expectLinearizable(t *testing.T, redisURL string, faults ...func()) {
+func TestWritesAndFreshReadsAreLinearizableAcrossARestartOfTheApiserver(t *testing.T) {
+	t.Parallel()
+	cluster, controlPlane := sandboxtest.Private(t)
+	expectLinearizable(t, install{cluster: cluster, name: "postern", redis: sandboxtest.RealRedis(t).URL},
+		func() {},
+		func() {},
+		func() {
+			time.Sleep(50 * time.Millisecond) // so that it dies with calls in flight
+			controlPlane.StopAPIServer()
+			must(t, controlPlane.StartAPIServer(t.Context()))
+		},
+		func() {},
+		func() {},
+	)
+}
+
+// expectLinearizable runs a round of concurrent calls beside each fault, all on an unreliable apiserver.
+func expectLinearizable(t *testing.T, in install, faults ...func()) {
 	t.Helper()
 	const replicas, clientsEach, callsPerRound = 3, 2, 10
-	in := newInstall(t, redisURL)
 	in.replica(t).set("namespace", "made")
 	var lost atomic.Int32
 	var clients []*client

@@ -41,12 +41,18 @@ func endure(t *testing.T, url string, o outage) {
 	for _, key := range keys {
 		writer.set(key, "old")
 	}
+	connected := [2]*cache.Cache{in.cache(t), in.cache(t)}
+	for _, c := range connected {
+		timeCache(t, c, keys)
+	}
 	step(o.prepare)
 	step(o.begin)
 
 	// A busy machine can slow one try. A cache that waits for Redis slows both.
-	if took := timeCache(t, in, keys); took > time.Second && timeCache(t, in, keys) > time.Second {
-		t.Errorf("a call that uses the cache %d times was slowed by %s", 2*len(keys), took)
+	for state, tries := range map[string][2]*cache.Cache{"connected": connected, "new": {in.cache(t), in.cache(t)}} {
+		if took := timeCache(t, tries[0], keys); took > time.Second && timeCache(t, tries[1], keys) > time.Second {
+			t.Errorf("a call that uses a %s cache %d times was slowed by %s", state, 2*len(keys), took)
+		}
 	}
 
 	for _, key := range keys[1:] {
@@ -73,9 +79,9 @@ func endure(t *testing.T, url string, o outage) {
 }
 
 // timeCache times a cache that has yet to learn of the outage, and no apiserver.
-func timeCache(t *testing.T, in install, keys []string) time.Duration {
+func timeCache(t *testing.T, timed *cache.Cache, keys []string) time.Duration {
 	t.Helper()
-	timed, began := in.cache(t), time.Now()
+	began := time.Now()
 	for _, key := range keys {
 		timed.Lookup(t.Context(), "test:"+key)
 		timed.Put(t.Context(), "test:"+key, cache.Entry{Version: 1, AsOf: began}, maxAge)
