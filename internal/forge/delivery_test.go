@@ -145,3 +145,22 @@ func FuzzReceive(f *testing.F) {
 		}
 	})
 }
+
+func FuzzForgedSignature(f *testing.F) {
+	f.Add("1614265330", "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=")
+	f.Add("-9223372036854775808", "v1, v1")
+	f.Add("", "sha256=")
+	var clients []*forge.Client
+	for _, kind := range []forge.Kind{forge.GitHub, forge.GitLab} {
+		server := forgetest.New(f, kind)
+		server.Config.Secret = server.Secret("whsec_c2VjcmV0")
+		clients = append(clients, connect(f, server.Config, func() time.Time { return time.Unix(1614265330, 0) }))
+	}
+	f.Fuzz(func(t *testing.T, timestamp, signature string) {
+		header := http.Header{"Webhook-Timestamp": {timestamp}, "Webhook-Signature": {signature}, "X-Hub-Signature-256": {signature}}
+		for _, client := range clients {
+			_, err := client.Receive(t.Context(), header, []byte("{}"))
+			wantError(t, err, fault.Unauthorized, "signature")
+		}
+	})
+}
