@@ -44,6 +44,10 @@ tasks:
           echo "notice: tests on other projects' manifests will be skipped, because there is no ../shared" >&2
           [ "$CI" != true ]
         fi
+      - |
+        if [ -z "$GATEKEEPER_LIBRARY" ]; then
+          echo "notice: tests on Gatekeeper's library will be skipped, because GATEKEEPER_LIBRARY names no checkout" >&2
+        fi
       - "{{.TESTENV}} install redis-server kubectl helm cfn-lint chromium aws-lambda-rie kro-controller"
       # Most tests wait for the cluster, so more of them run at once than there are cores.
       - '{{.TESTENV}} sandbox go test {{.GO_FLAGS}} {{.RACE}} -count=1 -p=4 -parallel=8 -timeout=20m {{.CLI_ARGS | default "./..."}}'

@@ -29,16 +29,21 @@ func TestInitWritesAModuleWhoseTestsPass(t *testing.T) {
 			t.Errorf("go %s: %v: %s", args[0], err, output)
 		}
 	}
-	// With the checkout's sums, this resolves every import as go mod tidy would, but offline.
-	sums, err := os.ReadFile(filepath.Join(checkout, "go.sum"))
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o600))
-	runGo(dir, "example.com/my-rails.test", "list", "-mod=mod", "-deps", "-test", ".")
+	// go mod tidy needs the network, so the module borrows the checkout's requirements and sums.
+	read := func(path ...string) string {
+		text, err := os.ReadFile(filepath.Join(path...))
+		must(t, err)
+		return string(text)
+	}
+	_, requirements, _ := strings.Cut(read(checkout, "go.mod"), "\nrequire")
+	p.WriteFile(t, "My Rails/go.mod", read(dir, "go.mod")+"\nrequire"+requirements)
+	p.WriteFile(t, "My Rails/go.sum", read(checkout, "go.sum"))
+	runGo(dir, "example.com/my-rails.test", "list", "-deps", "-test", ".")
 
 	// From the checkout, its packages are already compiled. As a dependency they would all be compiled again.
 	sources, err := filepath.Glob(filepath.Join(dir, "*.go"))
 	must(t, err)
-	runGo(checkout, "--- PASS: TestTheCreator", append([]string{"test", "-v", "-vet=off"}, sources...)...)
+	runGo(checkout, "--- PASS: TestTheCreator", append([]string{"test", "-trimpath", "-v", "-vet=off"}, sources...)...)
 }
 
 func TestInitReplacesNothingAndSaysHowToNameACheckout(t *testing.T) {
