@@ -6,6 +6,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/valyala/fastjson"
+
+	"postern.dev/postern/policies/internal/reads"
 )
 
 // Bounds on the memo, which so holds 32 MiB at the very most.
@@ -17,8 +19,8 @@ const (
 // A memo remembers results by the parts of the input that a program can read. The replicas of
 // a workload differ in little that policies look at, so most of their reviews need no evaluation.
 type memo struct {
-	results *lru.Cache[memoKey, Result]
-	buffers sync.Pool
+	entries *lru.Cache[memoKey, *memoEntry]
+	keys    sync.Pool
 }
 
 type memoKey struct {
@@ -27,39 +29,48 @@ type memoKey struct {
 	digest  [sha256.Size]byte
 }
 
-// memoKeys are one input's keys. That nothing was found holds for all inputs that differ only in
-// what a message would have quoted, such as a container's name, so it is kept under a wider key.
-type memoKeys struct{ nothing, something memoKey }
+// A memoEntry is never edited once it is stored.
+type memoEntry struct {
+	result Result
+	// blanks are those of the input that gave the result. The stencil gives that of any others; it is made when they first come.
+	blanks  string
+	stencil stencil
+}
+
+var nothingFound = new(memoEntry)
+
+// A memoPlace is where one input belongs. That nothing was found holds for all inputs that differ
+// only in what a message would have quoted, so it is kept under a wider key.
+type memoPlace struct {
+	nothing, something memoKey
+	blanks             string
+}
 
 func newMemo() *memo {
-	results, _ := lru.New[memoKey, Result](memoEntries) // fails only for a size below one
-	return &memo{results: results, buffers: sync.Pool{New: func() any { return new([]byte) }}}
+	entries, _ := lru.New[memoKey, *memoEntry](memoEntries) // fails only for a size below one
+	return &memo{entries: entries, keys: sync.Pool{New: func() any { return new(reads.Key) }}}
 }
 
-func (m *memo) lookup(p *program, input *fastjson.Value) (result Result, keys memoKeys, found bool) {
-	keys.nothing = m.key(p, input, false)
-	keys.something = keys.nothing
-	if result, found = m.results.Get(keys.nothing); found || !p.shows {
-		return result, keys, found
+// lookup gives a nil entry for an input that is new.
+func (m *memo) lookup(p *program, input *fastjson.Value) (*memoEntry, memoPlace) {
+	key := m.keys.Get().(*reads.Key)
+	defer m.keys.Put(key)
+	key.Encode(p.reads, input, false)
+	wide := memoKey{p, false, sha256.Sum256(key.Text)}
+	if entry, found := m.entries.Get(wide); found || !p.shows {
+		return entry, memoPlace{nothing: wide, something: wide}
 	}
-	keys.something = m.key(p, input, true)
-	result, found = m.results.Get(keys.something)
-	return result, keys, found
+	key.Encode(p.reads, input, true)
+	place := memoPlace{wide, memoKey{p, true, sha256.Sum256(key.Text)}, string(key.Blanks)}
+	entry, _ := m.entries.Get(place.something)
+	return entry, place
 }
 
-func (m *memo) key(p *program, input *fastjson.Value, shown bool) memoKey {
-	buffer := m.buffers.Get().(*[]byte)
-	defer m.buffers.Put(buffer)
-	*buffer = p.reads.AppendKey((*buffer)[:0], input, shown)
-	return memoKey{p, shown, sha256.Sum256(*buffer)}
-}
+func (m *memo) storeNothing(place memoPlace) { m.entries.Add(place.nothing, nothingFound) }
 
-func (m *memo) store(keys memoKeys, result Result, empty bool) {
-	switch {
-	case empty:
-		m.results.Add(keys.nothing, result)
-	case result.size() <= maxMemoedBytes:
-		m.results.Add(keys.something, result)
+func (m *memo) store(place memoPlace, entry *memoEntry) {
+	if entry.result.size()+len(entry.blanks)+entry.stencil.size() <= maxMemoedBytes {
+		m.entries.Add(place.something, entry)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -95,33 +96,56 @@ func (p *program) run(ctx context.Context, in *Input) (Result, error) {
 		return Result{}, err
 	}
 	if !p.repeatable() {
-		result, _, err := p.evaluate(ctx, in, document)
+		result, _, err := p.judge(ctx, in, document)
 		return result, err
 	}
-	result, keys, found := in.set.memo.lookup(p, document.json)
-	if found {
-		return result, nil
+	memo := in.set.memo
+	known, place := memo.lookup(p, document.json)
+	switch {
+	case known == nil:
+		result, empty, err := p.judge(ctx, in, document)
+		if err == nil && empty {
+			memo.storeNothing(place)
+		} else if err == nil {
+			memo.store(place, &memoEntry{result: result, blanks: place.blanks})
+		}
+		return result, err
+	case known.blanks == place.blanks:
+		return known.result, nil
+	case known.stencil == nil:
+		// This input is not the one that other policies see, so it shares no cache with them.
+		values, err := p.evaluate(ctx, in, p.reads.Blanked(document.json, standIns()), newRuleCache(p.functions))
+		if err != nil {
+			return Result{}, err
+		}
+		known = &memoEntry{known.result, known.blanks, values}
+		memo.store(place, known)
 	}
-	result, empty, err := p.evaluate(ctx, in, document)
-	if err == nil {
-		in.set.memo.store(keys, result, empty)
-	}
-	return result, err
+	return p.decode(known.stencil.fill(place.blanks))
 }
 
-// evaluate drives OPA's evaluator directly, since the rego package would start a goroutine for each query.
-func (p *program) evaluate(ctx context.Context, in *Input, document *inputDocument) (result Result, empty bool, err error) {
-	input := document.term(p)
+func (p *program) judge(ctx context.Context, in *Input, document *inputDocument) (result Result, empty bool, err error) {
+	cache := in.takeCache(p)
+	values, err := p.evaluate(ctx, in, document.term(p), cache)
+	if err != nil {
+		return Result{}, false, err
+	}
+	in.returnCache(p, cache)
+	result, err = p.decode(values)
+	return result, !slices.ContainsFunc(values, func(value ast.Value) bool { return !isEmpty(value) }), err
+}
+
+// evaluate gives each query's value, which is nil if it is undefined. It drives OPA's
+// evaluator directly, since the rego package would start a goroutine for each query.
+func (p *program) evaluate(ctx context.Context, in *Input, input *ast.Term, cache *ruleCache) ([]ast.Value, error) {
 	if p.isTemplate() {
 		input = ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), input), ast.Item(ast.InternedTerm("parameters"), p.parameters))
 	}
-	cache := in.takeCache(p)
 	guard := newGuard(ctx, in.set.limits)
 	store := &store{program: p, input: in}
 
-	empty = true
-	for _, q := range p.queries {
-		var value ast.Value
+	values := make([]ast.Value, len(p.queries))
+	for i, q := range p.queries {
 		err := topdown.NewQuery(q.body).
 			WithCompiler(p.compiler).
 			WithStore(store).
@@ -133,22 +157,26 @@ func (p *program) evaluate(ctx context.Context, in *Input, document *inputDocume
 			// Gatekeeper lets a built-in's error pass as undefined. For a deny rule that fails open.
 			WithStrictBuiltinErrors(!p.isTemplate()).
 			Iter(ctx, func(bindings topdown.QueryResult) error {
-				value = bindings[resultVar].Value
+				values[i] = bindings[resultVar].Value
 				return nil
 			})
 		if guard.stopped != nil {
-			return Result{}, false, guard.stopped
+			return nil, guard.stopped
 		}
 		if err != nil {
-			return Result{}, false, evaluationError(err)
-		}
-		empty = empty && isEmpty(value)
-		if err := result.add(q.rule, value); err != nil {
-			return Result{}, false, fmt.Errorf("%s: %w", q.rule, err)
+			return nil, evaluationError(err)
 		}
 	}
-	in.returnCache(p, cache)
-	return result, empty, nil
+	return values, nil
+}
+
+func (p *program) decode(values []ast.Value) (result Result, err error) {
+	for i, q := range p.queries {
+		if err := result.add(q.rule, values[i]); err != nil {
+			return Result{}, fmt.Errorf("%s: %w", q.rule, err)
+		}
+	}
+	return result, nil
 }
 
 func evaluationError(err error) error {

@@ -15,35 +15,62 @@ const (
 	maxArgumentSize = 64
 )
 
+// A functionIndex holds some functions, by the last segment of their name.
+type functionIndex map[ast.String][]ast.Ref
+
+type call struct {
+	function  *ast.Term // identifies an entry of a functionIndex
+	arguments [3]ast.Value
+}
+
+func (x functionIndex) add(function ast.Ref) {
+	if name, named := function[len(function)-1].Value.(ast.String); named {
+		x[name] = append(x[name], function.Copy())
+	}
+}
+
+// identify recognises the key under which OPA caches a call: the function's name, then its arguments.
+func (x functionIndex) identify(key ast.Ref, accepts func(argument ast.Value) bool) (id call, ok bool) {
+	function, isCall := key[0].Value.(ast.Ref)
+	if !isCall || len(key)-1 > len(id.arguments) {
+		return id, false
+	}
+	for i, argument := range key[1:] {
+		if id.arguments[i] = argument.Value; !accepts(argument.Value) {
+			return id, false
+		}
+	}
+	name, _ := function[len(function)-1].Value.(ast.String)
+	for _, candidate := range x[name] {
+		if candidate.Equal(function) {
+			id.function = candidate[len(candidate)-1]
+			return id, true
+		}
+	}
+	return id, false
+}
+
 // A functionCache remembers, from one review to the next, the calls of functions that depend
 // on nothing but a few short scalars, such as one that parses "128Mi".
 type functionCache struct {
-	// closed holds those functions, by the last segment of their name.
-	closed map[ast.String][]ast.Ref
+	closed     functionIndex // those functions
+	predicates predicates
 
 	mutex   sync.RWMutex
 	results map[call]*ast.Term
 }
 
-type call struct {
-	function  *ast.Term // identifies an entry of closed
-	arguments [3]ast.Value
-}
-
 func newFunctionCache(compiler *ast.Compiler) *functionCache {
-	c := &functionCache{closed: map[ast.String][]ast.Ref{}, results: map[call]*ast.Term{}}
+	c := &functionCache{closed: functionIndex{}, predicates: findPredicates(compiler), results: map[call]*ast.Term{}}
 	seen := map[string]bool{}
 	for _, module := range compiler.Modules {
 		for _, rule := range module.Rules {
 			if n := len(rule.Head.Args); n == 0 || n > len(call{}.arguments) {
 				continue
 			}
-			ref := rule.Ref().Copy()
-			name, named := ref[len(ref)-1].Value.(ast.String)
-			if id := ref.String(); named && !seen[id] {
-				seen[id] = true
-				if isClosed(compiler, ref) {
-					c.closed[name] = append(c.closed[name], ref)
+			if name := rule.Ref().String(); !seen[name] {
+				if seen[name] = true; isClosed(compiler, rule.Ref()) {
+					c.closed.add(rule.Ref())
 				}
 			}
 		}
@@ -61,33 +88,16 @@ func isClosed(compiler *ast.Compiler, function ast.Ref) bool {
 	return !reach.Input && !reach.Volatile
 }
 
-// identify recognises the key under which OPA caches a call: the function's name, then its arguments.
-func (c *functionCache) identify(key ast.Ref) (id call, ok bool) {
-	function, isCall := key[0].Value.(ast.Ref)
-	if !isCall || len(key)-1 > len(id.arguments) {
-		return id, false
-	}
-	for i, argument := range key[1:] {
-		switch value := argument.Value.(type) {
+func (c *functionCache) identify(key ast.Ref) (call, bool) {
+	return c.closed.identify(key, func(argument ast.Value) bool {
+		switch value := argument.(type) {
 		case ast.String:
-			ok = len(value) <= maxArgumentSize
+			return len(value) <= maxArgumentSize
 		case ast.Number:
-			ok = len(value) <= maxArgumentSize
-		default:
-			ok = false
+			return len(value) <= maxArgumentSize
 		}
-		if id.arguments[i] = argument.Value; !ok {
-			return id, false
-		}
-	}
-	name, _ := function[len(function)-1].Value.(ast.String)
-	for _, candidate := range c.closed[name] {
-		if candidate.Equal(function) {
-			id.function = candidate[len(candidate)-1]
-			return id, true
-		}
-	}
-	return id, false
+		return false
+	})
 }
 
 // A ruleCache is OPA's own cache of rules and calls, with a functionCache behind it.
@@ -97,6 +107,8 @@ type ruleCache struct {
 	// depth counts the with statements in force, under which a function may mean something else.
 	depth   int
 	pending map[call]*ast.Term
+	// tried holds the calls of predicates that have begun. Rego has no recursion, so one that comes again has ended.
+	tried map[call]bool
 }
 
 func newRuleCache(functions *functionCache) *ruleCache {
@@ -122,7 +134,24 @@ func (c *ruleCache) Get(key ast.Ref) (*ast.Term, bool) {
 			return result, false
 		}
 	}
-	return c.VirtualCache.Get(key)
+	value, undefined := c.VirtualCache.Get(key)
+	if value == nil && c.hasFailed(key) {
+		return ast.InternedTerm(false), false
+	}
+	return value, undefined
+}
+
+// hasFailed reports whether a predicate's call, which has left no result, was tried before.
+func (c *ruleCache) hasFailed(key ast.Ref) bool {
+	id, ok := c.functions.predicates.identify(key)
+	if !ok || c.tried[id] {
+		return ok
+	}
+	if c.tried == nil {
+		c.tried = map[call]bool{}
+	}
+	c.tried[id] = true
+	return false
 }
 
 func (c *ruleCache) Put(key ast.Ref, value *ast.Term) {

@@ -19,8 +19,8 @@ import (
 	"postern.dev/postern/policies/review"
 )
 
-// These tests hold every shortcut (the pruned input, the memo, the shared rule cache and the
-// function cache) to plain evaluation: OPA's rego package, on the whole input, with nothing kept.
+// These tests hold every shortcut (the pruned input, the memo and its stencils, the shared rule cache, the
+// function cache and the failed predicates) to plain evaluation: OPA's rego package, on the whole input, with nothing kept.
 
 type plainEvaluator map[*query]rego.PreparedEvalQuery
 
@@ -141,6 +141,7 @@ var (
 			`one := x if some x in $P`, "one := $P\none := $C if $P", `one := object.get(o, [$C, "a"], $P)`, `one := object.get(o, $P, o.$F)`},
 		{`f(x) := x.$F`, `f(x) := x[$C] if x.$F else := x`, "f(x) := x.$F if x.$F\nf(x) := x.$F", `f(x) := sprintf("%v", [x.$F])`,
 			`f({"a": x}) := x`, `f([x, _]) := x`, `f(x) := y if some y in x`, `f(x) := upper(x)`, `f(x) := [x, $P]`, `f(x) := type_name(x)`},
+		{`is(x) if x.$F`, "is(x) if x == $C\nis(x) if $P", `is(x) := x.$F`, `is(x) if not f(x)`, `is(x) if some $C in x`, "default is(_) := true\nis(x) := x.$F"},
 	}
 	sourceForms = []string{
 		`x := $P`, `x := one`, `x := one.$F`, `some x in some_of`, `x := some_of[_].$F`, `x := f($P)`, `x := some_of[$C]`, `x := some_of[$P]`,
@@ -150,9 +151,13 @@ var (
 	conditionForms = []string{
 		`true`, `x`, `not x`, `x.$F`, `not x.$F`, `x == $C`, `x.$F != $C`, `x == $P`, `x != $P`, `count(x) > 1`, `is_object(x)`, `x in $P`,
 		`f(x)`, `not f(x)`, `f(x) == $C`, `every y in x { y.$F }`, `x[0]`, `some_of[x]`, `x > $C`, `{x, $P} == {x}`, `sprintf("%v", [x]) == "a"`,
+		`not is(x)`, `not is(x); not is($P)`, `not is(x); is(x) != $C`, `not is($P); is(x)`,
 	}
-	messageForms = []string{`"found"`, `sprintf("%v", [x])`, `sprintf("%v", [x.$F])`, `sprintf("%v %v", [x.$F, $P])`, `{"msg": "found", "field": x.$F}`}
-	placeholder  = regexp.MustCompile(`\$[PFC]`)
+	messageForms = []string{
+		`"found"`, `sprintf("%v", [x])`, `sprintf("%v", [x.$F])`, `sprintf("%v %v", [x.$F, $P])`, `{"msg": "found", "field": x.$F}`,
+		`sprintf("%q", [$P])`, `sprintf("%3s", [$P])`, `sprintf("%v", [{x, $P}])`, `sprintf("%v", [{"a": [x, $P]}])`,
+	}
+	placeholder = regexp.MustCompile(`\$[PFC]`)
 )
 
 // randomSet makes a library and two policies that share it. Their parts may not fit, so the set may not compile.
@@ -163,7 +168,7 @@ func randomSet(v vocabulary) (source string, set *Set, err error) {
 	}
 	files := map[string]string{"lib.rego": strings.Join(library, "\n") + "\n"}
 	for _, name := range []string{"first", "second"} {
-		files[name+".rego"] = fmt.Sprintf("package %s\nimport data.lib.o\nimport data.lib.one\nimport data.lib.some_of\nimport data.lib.f\ndeny contains %s if {\n%s\n%s\n}\n",
+		files[name+".rego"] = fmt.Sprintf("package %s\nimport data.lib.o\nimport data.lib.one\nimport data.lib.some_of\nimport data.lib.f\nimport data.lib.is\ndeny contains %s if {\n%s\n%s\n}\n",
 			name, pick(v.random, messageForms...), pick(v.random, sourceForms...), pick(v.random, conditionForms...))
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -238,6 +243,61 @@ func TestShortcutsAgreeWhereUnreadFieldsStillMatter(t *testing.T) {
 	}
 }
 
+// Each text is shown in each way after every other, so that a stencil made for one is filled with the next.
+func TestStencilsAgreeOnEveryWayToShowText(t *testing.T) {
+	t.Parallel()
+	texts := []any{"a", "b", "", "longer-name", "a b", `"`, `\`, "<é>", "%v", "0", json.Number("1"), nil}
+	for rules, stencilled := range map[string]bool{
+		`deny contains name if some name in names`:                                        true,
+		`deny contains sprintf("%v is not %q", names)`:                                    true,
+		`deny contains sprintf("%s%%%d", [names[0]])`:                                     true,
+		`deny contains sprintf("%v", [{"a": names[0]}, [names[1]]])`:                      true,
+		`deny contains sprintf("%q", [sprintf("<%v>", [name])]) if some name in names`:    true,
+		`deny := [{"msg": "found", "field": name} | some name in names]`:                  true,
+		`patch contains {"op": "add", "path": ["a", names[0]], "value": {names[1], "a"}}`: true,
+		`deny contains sprintf("%v", [{name | some name in names}])`:                      false,
+		`deny contains sprintf("%4s|%.1s", [names[0], names[1]])`:                         false,
+		`deny contains sprintf("%x", [sprintf("%v", [names[0]])])`:                        false,
+		`deny contains sprintf(names[0], [names[1]])`:                                     false,
+		`deny contains upper(sprintf("%v", [names[0]]))`:                                  false,
+		`deny contains names[0] if names[0] != "a"`:                                       false,
+		"named[name] := 1 if some name in names\ndeny contains sprintf(`%v`, [named])":    false,
+		"only := name if some name in names\ndeny contains sprintf(`%v`, [only])":         false,
+	} {
+		source := "package p\no := input.request.object\nnames := [o.first, o.second]\n" + rules
+		set, plain := mustCompile(t, map[string]string{"p.rego": source}), plainEvaluator{}
+		for _, first := range texts {
+			for _, second := range texts {
+				plain.agree(t, set, map[string]any{"object": map[string]any{"first": first, "second": second}}, rules)
+			}
+		}
+		if made := slices.ContainsFunc(set.memo.entries.Values(), func(entry *memoEntry) bool { return entry.stencil != nil }); made != stencilled {
+			t.Errorf("%s: made a stencil: %t", rules, made)
+		}
+	}
+}
+
+func TestAFailedCallIsFalseOnlyWhereNoCallerTakesItsValue(t *testing.T) {
+	t.Parallel()
+	const library = "package p\no := input.request.object\nis(x) if x.on\nother(_) := true\ndeny contains \"first\" if not is(o)\n"
+	for rules, predicate := range map[string]bool{
+		`deny contains "second" if not is(o)`:                                  true,
+		`deny contains "second" if is(o) == false`:                             false,
+		`deny contains type_name(is(o))`:                                       false,
+		`deny contains "second" if [v | v := is(o)] == []`:                     false,
+		`deny contains "second" if other(o) == false with other as is`:         false,
+		`deny contains "second" if is(o) with input.request.object.on as true`: false,
+	} {
+		set, plain := mustCompile(t, map[string]string{"p.rego": library + rules}), plainEvaluator{}
+		for _, on := range []any{true, false} {
+			plain.agree(t, set, map[string]any{"object": map[string]any{"on": on}}, rules)
+		}
+		if found := len(set.Policies[0].validate.functions.predicates["is"]) > 0; found != predicate {
+			t.Errorf("%s: is counts as a predicate: %t", rules, found)
+		}
+	}
+}
+
 const samplePod = `{"apiVersion": "v1", "kind": "Pod",
 	"metadata": {"name": "web", "labels": {"app": "web"}, "annotations": {"container.apparmor.security.beta.kubernetes.io/app": "runtime/default"}},
 	"spec": {"hostNetwork": false, "securityContext": {"runAsUser": 150, "fsGroup": 600, "sysctls": [{"name": "kernel.msgmax"}]},
@@ -271,7 +331,7 @@ func agreeOnRandomPods(t *testing.T, set *Set, pods int) {
 		request := map[string]any{"operation": "CREATE", "kind": map[string]any{"group": "", "version": "v1", "kind": "Pod"}, "object": pod}
 		found += plain.agree(t, set, request, "")
 	}
-	if kept := set.memo.results.Len(); found < pods || kept > pods*len(set.Policies)/2 {
+	if kept := set.memo.entries.Len(); found < pods || kept > pods*len(set.Policies)/2 {
 		t.Errorf("%d pods gave %d findings and %d different keys: the memo was hardly tested", pods, found, kept)
 	}
 }

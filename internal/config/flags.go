@@ -32,8 +32,12 @@ func AddFlags(flags *pflag.FlagSet, names ...string) {
 }
 
 func isArea(name string) bool {
-	field, found := reflect.TypeFor[Config]().FieldByNameFunc(func(field string) bool { return strings.ToLower(field) == name })
-	return found && field.Anonymous
+	for field := range reflect.TypeFor[Config]().Fields() {
+		if field.Anonymous && strings.ToLower(field.Name) == name {
+			return true
+		}
+	}
+	return false
 }
 
 func (s Setting) addFlag(flags *pflag.FlagSet) {

@@ -11,8 +11,8 @@ import (
 // Reviews make much garbage and keep little, so with a small heap Go's default collects hundreds
 // of times a second. A fixed, higher target would instead multiply a large inventory.
 const (
-	gcHeadroom   = 32 << 20
-	maxGCPercent = 800
+	gcHeadroom   = 16 << 20
+	maxGCPercent = 400
 )
 
 // relaxGC lets the heap grow by gcHeadroom between collections, or by its own size if that is more.

@@ -23,7 +23,7 @@ type Query struct {
 // Analyze follows values from the input through the compiled rules, and returns what they read.
 func Analyze(q Query) *Shape {
 	shape := new(Shape)
-	a := &analysis{compiler: q.Compiler, input: &flow{parts: []*Shape{shape}}, documents: map[*ast.Rule]document{}}
+	a := &analysis{compiler: q.Compiler, input: &flow{parts: []*Shape{shape}}, documents: map[*ast.Rule]document{}, unique: map[*ast.Rule]bool{}}
 	if q.Under != "" {
 		a.input = &flow{built: true, fields: map[ast.Value]*flow{ast.String(q.Under): a.input}}
 		for name, constant := range q.Constants {
@@ -37,6 +37,7 @@ func Analyze(q Query) *Shape {
 		return Whole()
 	}
 	shape.settle()
+	shape.findBlanks()
 	return shape
 }
 
@@ -44,6 +45,7 @@ type analysis struct {
 	compiler  *ast.Compiler
 	input     *flow
 	documents map[*ast.Rule]document // those already followed, by their first rule
+	unique    map[*ast.Rule]bool     // whether a rule's body gives it at most one value
 	steps     int
 	lost      bool // something was not understood
 }

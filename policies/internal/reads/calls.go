@@ -43,7 +43,9 @@ func builtin(name string, operands []*ast.Term, args []*flow) *flow {
 		merged.use()
 		return merged
 	case ast.Sprintf.Name:
-		args[0].use()
+		if args[0].use(); !copiesText(args[0], args[1]) {
+			args[1].pin()
+		}
 		return &flow{opaque: true, quotes: args[1:]}
 	case ast.Equal.Name, ast.NotEqual.Name:
 		switch {

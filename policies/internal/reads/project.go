@@ -1,8 +1,6 @@
 package reads
 
 import (
-	"encoding/binary"
-
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/valyala/fastjson"
 )
@@ -10,13 +8,18 @@ import (
 var everything = Whole()
 
 // Term converts the parts of value that the shape reads.
-func (s *Shape) Term(value *fastjson.Value) *ast.Term {
+func (s *Shape) Term(value *fastjson.Value) *ast.Term { return s.term(value, nil) }
+
+func (s *Shape) term(value *fastjson.Value, standIn func() string) *ast.Term {
+	if standIn != nil && s.isBlank(value) {
+		return ast.StringTerm(standIn())
+	}
 	if s.needsAll() {
 		s = everything
 	}
 	switch value.Type() {
 	case fastjson.TypeObject:
-		return s.objectTerm(value.GetObject())
+		return s.objectTerm(value.GetObject(), standIn)
 	case fastjson.TypeArray:
 		item := s.item()
 		if item == nil {
@@ -24,7 +27,7 @@ func (s *Shape) Term(value *fastjson.Value) *ast.Term {
 		}
 		items := make([]*ast.Term, len(value.GetArray()))
 		for i, v := range value.GetArray() {
-			items[i] = item.Term(v)
+			items[i] = item.term(v, standIn)
 		}
 		return ast.ArrayTerm(items...)
 	case fastjson.TypeString:
@@ -38,13 +41,13 @@ func (s *Shape) Term(value *fastjson.Value) *ast.Term {
 	return ast.InternedTerm(value.GetBool())
 }
 
-func (s *Shape) objectTerm(object *fastjson.Object) *ast.Term {
+func (s *Shape) objectTerm(object *fastjson.Object, standIn func() string) *ast.Term {
 	if !s.whole && s.each == nil {
 		var room [8][2]*ast.Term
 		members := room[:0]
 		for _, f := range s.fields {
 			if value := object.Get(f.name); value != nil {
-				members = append(members, [2]*ast.Term{f.key, f.shape.Term(value)})
+				members = append(members, [2]*ast.Term{f.key, f.shape.term(value, standIn)})
 			}
 		}
 		return ast.ObjectTerm(members...)
@@ -52,53 +55,11 @@ func (s *Shape) objectTerm(object *fastjson.Object) *ast.Term {
 	// Of a key that comes twice the first counts, as it does for Get.
 	result := ast.NewObjectWithCapacity(object.Len())
 	object.Visit(func(name []byte, value *fastjson.Value) {
-		if key := ast.StringTerm(string(name)); result.Get(key) == nil {
-			result.Insert(key, s.visited(name).Term(value))
+		if key, member := ast.StringTerm(string(name)), s.visited(name).term(value, standIn); result.Get(key) == nil {
+			result.Insert(key, member)
 		}
 	})
 	return ast.NewTerm(result)
-}
-
-// AppendKey appends an encoding of the parts of value that the shape reads. Two values with
-// one key look the same to the rule; without shown, they still agree on whether it finds anything.
-func (s *Shape) AppendKey(key []byte, value *fastjson.Value, shown bool) []byte {
-	return s.appendRivalry(s.appendKey(key, value, shown), value)
-}
-
-func (s *Shape) appendKey(key []byte, value *fastjson.Value, shown bool) []byte {
-	if value == nil {
-		return append(key, '-')
-	}
-	if s.whole || s.shown && shown {
-		s = everything
-	}
-	kind := value.Type()
-	key = append(key, byte(kind))
-	switch {
-	case kind == fastjson.TypeObject && (s.whole || s.each != nil):
-		key = binary.AppendUvarint(key, uint64(value.GetObject().Len()))
-		value.GetObject().Visit(func(name []byte, member *fastjson.Value) {
-			key = s.visited(name).appendKey(appendText(key, name), member, shown)
-		})
-	case kind == fastjson.TypeObject:
-		for _, f := range s.fields {
-			key = f.shape.appendKey(key, value.GetObject().Get(f.name), shown)
-		}
-	case kind == fastjson.TypeArray && (s.whole || s.each != nil):
-		key = binary.AppendUvarint(key, uint64(len(value.GetArray())))
-		for _, item := range value.GetArray() {
-			key = s.item().appendKey(key, item, shown)
-		}
-	case kind == fastjson.TypeString && (s.whole || s.scalar):
-		key = appendText(key, value.GetStringBytes())
-	case kind == fastjson.TypeNumber && (s.whole || s.scalar):
-		key = append(value.MarshalTo(key), ';')
-	}
-	return key
-}
-
-func appendText(key, text []byte) []byte {
-	return append(binary.AppendUvarint(key, uint64(len(text))), text...)
 }
 
 func (s *Shape) item() *Shape {

@@ -23,16 +23,17 @@ func (f *flow) compete() {
 	}
 }
 
-// appendRivalry appends, for each rival in value, the first rival that equals it.
-func (s *Shape) appendRivalry(key []byte, value *fastjson.Value) []byte {
+// addRivalry adds, for each rival in value, the first rival that equals it.
+func (k *Key) addRivalry(s *Shape, value *fastjson.Value) {
 	rivals := s.appendRivals(nil, value)
 	if len(rivals) > maxRivals {
-		return everything.appendKey(append(key, '!'), value, true)
+		k.Text = append(k.Text, '!')
+		k.add(everything, value)
+		return
 	}
 	for _, rival := range rivals {
-		key = append(key, byte(slices.IndexFunc(rivals, func(other *fastjson.Value) bool { return equal(rival, other) })))
+		k.Text = append(k.Text, byte(slices.IndexFunc(rivals, func(other *fastjson.Value) bool { return equal(rival, other) })))
 	}
-	return key
 }
 
 func (s *Shape) appendRivals(rivals []*fastjson.Value, value *fastjson.Value) []*fastjson.Value {
@@ -79,7 +80,7 @@ func equal(a, b *fastjson.Value) bool {
 // within reports whether b has all of a's members.
 func within(a, b *fastjson.Object) bool {
 	if a.Len() > 256 { // looking up each key would be quadratic
-		return everything.objectTerm(a).Equal(everything.objectTerm(b))
+		return everything.objectTerm(a, nil).Equal(everything.objectTerm(b, nil))
 	}
 	same := true
 	a.Visit(func(name []byte, _ *fastjson.Value) { same = same && equal(a.Get(string(name)), b.Get(string(name))) })

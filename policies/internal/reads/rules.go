@@ -137,7 +137,7 @@ func (a *analysis) single(rules []*ast.Rule, args []*flow) *flow {
 		for branch := rule; branch != nil; branch = branch.Else {
 			value := a.branch(branch, args)
 			if value != nil && !ast.IsScalar(branch.Head.Value.Value) {
-				ambiguous = ambiguous || !determined(a.compiler, branch.Body, branch.Head.Value, ast.NewVarSet(), branch.Head.Args...)
+				ambiguous = ambiguous || !a.hasOneValue(branch)
 			}
 			result = result.join(value)
 		}
@@ -146,6 +146,15 @@ func (a *analysis) single(rules []*ast.Rule, args []*flow) *flow {
 		result.compete()
 	}
 	return result.join(fallback)
+}
+
+func (a *analysis) hasOneValue(rule *ast.Rule) bool {
+	unique, known := a.unique[rule]
+	if !known {
+		unique = determined(a.compiler, rule.Body, rule.Head.Value, ast.NewVarSet(), rule.Head.Args...)
+		a.unique[rule] = unique
+	}
+	return unique
 }
 
 func (a *analysis) branch(rule *ast.Rule, args []*flow) *flow {

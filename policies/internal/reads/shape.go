@@ -18,10 +18,13 @@ type Shape struct {
 	whole  bool // all of the value matters
 	shown  bool // all of the value may appear in a result, but cannot decide whether there is one
 	rival  bool // it matters which other rivals the value equals
+	pinned bool // where it is shown, it may not appear as it is written
 	// holdsRival is set at and above a rival.
 	holdsRival bool
-	fields     []field
-	each       *Shape // every key or index matters, and this much of what it holds
+	// blank is set where a string can only be copied into a result. See [Shape.Blanked].
+	blank  bool
+	fields []field
+	each   *Shape // every key or index matters, and this much of what it holds
 }
 
 type field struct {
@@ -59,6 +62,7 @@ func (s *Shape) merge(other *Shape) {
 	s.whole = s.whole || other.whole
 	s.shown = s.shown || other.shown
 	s.rival = s.rival || other.rival
+	s.pinned = s.pinned || other.pinned
 	for _, f := range other.fields {
 		s.field(f.name).merge(f.shape)
 	}
