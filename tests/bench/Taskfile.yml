@@ -8,4 +8,4 @@ tasks:
       SANDBOX_BINARY: "{{.ROOT_DIR}}/bin/postern"
     cmds:
       # One package at a time, so that none disturbs another's figures.
-      - go test {{.GO_FLAGS}} -run '^$' -bench {{q (.CLI_ARGS | default ".")}} -p=1 -timeout=90m -v ./tests/bench ./tests/policies ./tests/store
+      - go test {{.GO_FLAGS}} -run '^$' -bench {{.CLI_ARGS | default "."}} -p=1 -timeout=90m -v ./tests/bench ./tests/policies ./tests/store

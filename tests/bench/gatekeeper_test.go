@@ -22,7 +22,7 @@ import (
 )
 
 func BenchmarkBesideGatekeeper(b *testing.B) {
-	sandboxtest.Program(b, programs.Gatekeeper) // installed now, and not while its start is being timed
+	forgetPages(b, sandboxtest.Program(b, programs.Gatekeeper), harness.Binary(b))
 	cluster, _ := sandboxtest.Private(b)
 	reviews, policies := podReviews(b, cluster), podConstraints(b)
 	b.Logf("%d constraints", len(policies)/2)
@@ -31,8 +31,16 @@ func BenchmarkBesideGatekeeper(b *testing.B) {
 	var peer, ours *webhook
 	postern := harness.New(b)
 	folder := filepath.Dir(postern.WriteFile(b, "policies/all.json", encode(b, policies)))
-	peerStart := milliseconds(func() { peer = gatekeeper(b, cluster) })
-	ownStart := milliseconds(func() { ours = validator(postern.Serve(b, "--policies", folder)) })
+	startUp := func(server **webhook, start func() *webhook) float64 {
+		return median(starts, func(i int) float64 {
+			if i > 0 {
+				(*server).process.Kill()
+			}
+			return milliseconds(func() { *server = start() })
+		})
+	}
+	peerStart := startUp(&peer, func() *webhook { return gatekeeper(b, cluster) })
+	ownStart := startUp(&ours, func() *webhook { return validator(postern.Serve(b, "--policies", folder)) })
 
 	agree(b, peer, ours, reviews)
 	peerCPU := peer.cpuPerReview(b, reviews, true)

@@ -15,6 +15,7 @@ import (
 
 // atSizes measures at the usual size and at ten times it.
 func atSizes(b *testing.B, usual int, measure func(b *testing.B, size int)) {
+	forgetPages(b, harness.Binary(b))
 	for _, size := range []int{usual, 10 * usual} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			b.ReportMetric(0, "ns/op")

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,6 +26,7 @@ import (
 const (
 	clients  = 8
 	runs     = 3
+	starts   = 5
 	runTime  = 3 * time.Second
 	warmTime = time.Second
 )
@@ -138,6 +141,14 @@ func cpuTime(b *testing.B, process *child.Process) (total time.Duration) {
 		total += time.Duration(ticks) * tick
 	}
 	return total
+}
+
+// forgetPages has programs read from disk, as an installed one is. The kernel keeps a file that has just
+// been linked in large pages, and would count some 30 MiB of it as resident that is never used.
+func forgetPages(b *testing.B, paths ...string) {
+	for _, path := range paths {
+		must(b, errors.Join(exec.Command("sync", path).Run(), exec.Command("dd", "if="+path, "iflag=nocache", "count=0").Run()))
+	}
 }
 
 func peakMiB(b *testing.B, process *child.Process) (mib float64) {

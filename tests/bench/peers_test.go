@@ -82,7 +82,7 @@ func BenchmarkBesideKubectl(b *testing.B) {
 	manifests, home := application(35, 1), b.TempDir()
 	apply := func(n int) {
 		namespace := fmt.Sprint("kubectl-", n)
-		all := "{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}\n---\n" + manifests
+		all := "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + namespace + "}\n---\n" + manifests
 		must(b, kubectl(b, cluster, home, all, "apply", "--server-side", "--namespace", namespace))
 	}
 	timed := func(pause time.Duration, write func(n int)) float64 {

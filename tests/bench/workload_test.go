@@ -78,7 +78,7 @@ spec: {replicas: %[2]d, selector: {matchLabels: {app: service-%[1]d}}, template:
 
 // podReviews are 24 creations of pods as the apiserver has filled them in, managedFields and all.
 func podReviews(b *testing.B, cluster *sandboxtest.Cluster) (reviews []string) {
-	namespace := cluster.Namespace(b)
+	const namespace = metav1.NamespaceDefault
 	pods := kubeclient.For[*unstructured.Unstructured](cluster.Client.DryRun(), kubeclient.Pods).In(namespace)
 	for n := range 24 {
 		text := fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: service-%d-%s, labels: {app: service-%[1]d, example.com/team: shop, hash: %[3]s}}\nspec: %s",

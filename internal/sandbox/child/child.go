@@ -76,7 +76,7 @@ func Run(ctx context.Context, cmd *exec.Cmd) error {
 
 // Await polls ready until it returns nil. It gives up when the program or ctx ends.
 func (p *Process) Await(ctx context.Context, ready func(context.Context) error) error {
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+	for started := time.Now(); ; {
 		err := ready(ctx)
 		if err == nil {
 			return nil
@@ -86,7 +86,7 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 			return p.explain(fmt.Errorf("ended before it was ready (%s)", p.cmd.ProcessState))
 		case <-ctx.Done():
 			return p.explain(fmt.Errorf("not ready: %w: %w", context.Cause(ctx), err))
-		case <-time.After(pause):
+		case <-time.After(min(max(time.Since(started)/20, 5*time.Millisecond), 200*time.Millisecond)): // so that a start can be timed
 		}
 	}
 }
