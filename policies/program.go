@@ -11,6 +11,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/metrics"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies/internal/reads"
 )
 
@@ -35,6 +36,7 @@ type program struct {
 
 	reads         *reads.Shape
 	shows         bool // reads has parts that appear only in results
+	exhaustive    bool // rules do not stop early, so that a result with no error holds for any order of a set
 	volatile      bool // the result depends on the clock or on chance
 	usesInventory bool
 	needs         []Need
@@ -83,7 +85,7 @@ func (p *program) analyze(declared []Need) error {
 		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
 	}
 	p.reads = reads.Analyze(q)
-	p.shows = p.reads.Shows()
+	p.shows, p.exhaustive = p.reads.Shows(), p.reads.StopsInSet()
 
 	reach := reads.Reachable(p.compiler, q.Rules...)
 	p.volatile = reach.Volatile
@@ -95,6 +97,22 @@ func (p *program) run(ctx context.Context, in *Input) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	result, err := p.recall(ctx, in, document)
+	if kind := fault.KindOf(err); err == nil || !p.exhaustive || kind == fault.Timeout || kind == fault.TooLarge {
+		return result, err
+	}
+	// OPA may stop before it meets that error, which only the whole input can show.
+	plain := *p
+	plain.exhaustive = false
+	values, err := plain.evaluate(ctx, in, reads.Whole().Term(document.json), newRuleCache(p.functions))
+	if err != nil {
+		return Result{}, err
+	}
+	return p.decode(values)
+}
+
+// recall evaluates only what the memo cannot answer.
+func (p *program) recall(ctx context.Context, in *Input, document *inputDocument) (Result, error) {
 	if !p.repeatable() {
 		result, _, err := p.judge(ctx, in, document)
 		return result, err
@@ -154,6 +172,7 @@ func (p *program) evaluate(ctx context.Context, in *Input, input *ast.Term, cach
 			WithCancel(guard).
 			WithMetrics(metrics.NoOp()).
 			WithVirtualCache(cache).
+			WithEarlyExit(!p.exhaustive).
 			// Gatekeeper lets a built-in's error pass as undefined. For a deny rule that fails open.
 			WithStrictBuiltinErrors(!p.isTemplate()).
 			Iter(ctx, func(bindings topdown.QueryResult) error {

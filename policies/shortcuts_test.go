@@ -243,6 +243,34 @@ func TestShortcutsAgreeWhereUnreadFieldsStillMatter(t *testing.T) {
 	}
 }
 
+// A rule that stops early meets a member's error or not by the order of a set, which unread fields decide.
+func TestShortcutsAgreeWhereStoppingEarlyHidesAnError(t *testing.T) {
+	t.Parallel()
+	var members []any
+	for _, label := range []string{"a", "b", "c"} {
+		for _, size := range []string{"0", "1", "none"} {
+			members = append(members, map[string]any{"label": label, "size": size})
+		}
+	}
+	const big = "\nbig if { some c in all; to_number(c.size) > 0 }\n"
+	for _, rules := range []string{
+		"all contains c if some c in list" + big + `deny contains "none" if not big`,
+		"all := {c | some c in list}" + big + `deny contains c.label if { big; some c in all }`,
+		`all contains {"label": c.label, "size": c.size} if some c in list` + big + `deny contains c.label if { big; some c in all }`,
+		"all := {c | some c in list}\nsizes contains [to_number(c.size)] if some c in all\nsized if sizes[[_]]\n" + `deny contains "sized" if sized`,
+		"all := {c | some c in list}\nabove(n) if { some c in all; to_number(c.size) > n }\n" + `deny contains "none" if not above(0)`,
+		"all := {c | some c in list}\n" + `deny contains "big" if every c in all { to_number(c.size) > 0 }`,
+		"all := {c | some c in list}\n" + `deny contains "big" if every n in [0] { some c in all; to_number(c.size) > n }`,
+	} {
+		set, plain := mustCompile(t, map[string]string{"p.rego": "package p\nlist := input.request.object.list\n" + rules}), plainEvaluator{}
+		for _, first := range members {
+			for _, second := range members {
+				plain.agree(t, set, map[string]any{"object": map[string]any{"list": []any{first, second}}}, rules)
+			}
+		}
+	}
+}
+
 // Each text is shown in each way after every other, so that a stencil made for one is filled with the next.
 func TestStencilsAgreeOnEveryWayToShowText(t *testing.T) {
 	t.Parallel()

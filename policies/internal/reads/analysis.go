@@ -38,6 +38,7 @@ func Analyze(q Query) *Shape {
 	}
 	shape.settle()
 	shape.findBlanks()
+	shape.stopsInSet = a.stopsInSet && a.setsHoldInput
 	return shape
 }
 
@@ -48,14 +49,19 @@ type analysis struct {
 	unique    map[*ast.Rule]bool     // whether a rule's body gives it at most one value
 	steps     int
 	lost      bool // something was not understood
+	// What is known of the sets that are iterated.
+	stopsInSet, setsHoldInput bool
 }
 
 // A scope holds the variables bound so far. The compiler has ordered each body so that
 // a variable is bound before it is needed, so one pass from the top is exact.
 type scope struct {
 	vars map[ast.Var]*flow
-	// ordered is set in an array comprehension, where the order and number of iterations show.
+	// ordered is set where the order of iterations shows: in an array comprehension, and in
+	// every, which stops at the first member that fails and so may never meet an error.
 	ordered bool
+	// stops is set in a rule with a constant value, which OPA leaves at its first solution.
+	stops bool
 }
 
 func newScope() *scope { return &scope{vars: map[ast.Var]*flow{}} }
@@ -109,8 +115,9 @@ func (a *analysis) expression(s *scope, expr *ast.Expr) bool {
 		}
 		return a.call(s, expr.Operator(), terms[1:])
 	case *ast.Every:
-		key, value := a.value(s, terms.Domain).entries()
-		if inner := s.nested(false); a.bind(inner, terms.Key, key) && a.bind(inner, terms.Value, value) {
+		inner := s.nested(true)
+		key, value := a.iterate(inner, a.value(s, terms.Domain))
+		if a.bind(inner, terms.Key, key) && a.bind(inner, terms.Value, value) {
 			a.body(inner, terms.Body)
 		}
 	case *ast.Not:
@@ -257,13 +264,22 @@ func (a *analysis) follow(s *scope, value *flow, path ast.Ref) *flow {
 			value = value.at(a.value(s, operand))
 			continue
 		}
-		if s.ordered && value.set {
-			value.keys.use()
-		}
 		var key *flow
-		if key, value = value.entries(); !a.bind(s, operand, key) {
+		if key, value = a.iterate(s, value); !a.bind(s, operand, key) {
 			return nil
 		}
 	}
 	return value
+}
+
+// iterate is entries, with a care for sets: their order depends on all of each member, read or not.
+func (a *analysis) iterate(s *scope, collection *flow) (key, value *flow) {
+	if collection != nil && collection.set {
+		if s.ordered {
+			collection.keys.use()
+		}
+		a.stopsInSet = a.stopsInSet || s.stops
+		collection.keys.mark(func(*Shape) { a.setsHoldInput = true }, map[*flow]bool{})
+	}
+	return collection.entries()
 }

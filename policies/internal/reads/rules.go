@@ -162,6 +162,7 @@ func (a *analysis) branch(rule *ast.Rule, args []*flow) *flow {
 		return a.giveUp()
 	}
 	s := newScope()
+	s.stops = rule.Head.Value.IsGround()
 	for i, parameter := range rule.Head.Args {
 		if !a.bind(s, parameter, args[i]) {
 			return nil

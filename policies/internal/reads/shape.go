@@ -22,9 +22,11 @@ type Shape struct {
 	// holdsRival is set at and above a rival.
 	holdsRival bool
 	// blank is set where a string can only be copied into a result. See [Shape.Blanked].
-	blank  bool
-	fields []field
-	each   *Shape // every key or index matters, and this much of what it holds
+	blank bool
+	// stopsInSet is set only at the root.
+	stopsInSet bool
+	fields     []field
+	each       *Shape // every key or index matters, and this much of what it holds
 }
 
 type field struct {
@@ -42,6 +44,10 @@ func (s *Shape) Reaches(name string) bool {
 }
 
 func (s *Shape) needsAll() bool { return s.whole || s.shown || s.rival }
+
+// StopsInSet reports whether a rule may stop at the first fitting member of a set whose order depends on what
+// is not read. Its value is the same in any order, but whether it first meets an error is not.
+func (s *Shape) StopsInSet() bool { return s.stopsInSet }
 
 // Shows reports whether some part is read only to be shown in a result.
 func (s *Shape) Shows() bool {
