@@ -39,8 +39,8 @@ func BenchmarkBesideGatekeeper(b *testing.B) {
 			return milliseconds(func() { *server = start() })
 		})
 	}
-	peerStart := startUp(&peer, func() *webhook { return gatekeeper(b, cluster) })
 	ownStart := startUp(&ours, func() *webhook { return validator(postern.Serve(b, "--policies", folder)) })
+	peerStart := startUp(&peer, func() *webhook { return gatekeeper(b, cluster) })
 
 	agree(b, peer, ours, reviews)
 	peerCPU := peer.cpuPerReview(b, reviews, true)

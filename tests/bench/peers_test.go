@@ -2,6 +2,8 @@ package bench_test
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -11,6 +13,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/version"
 
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
@@ -75,8 +80,22 @@ func provision(b *testing.B, gateway *harness.Gateway, pr int, manifests string)
 	}
 }
 
+// requireRecentKubectl keeps the comparison fair: an older one takes several times as long to apply.
+func requireRecentKubectl(b *testing.B) {
+	command := exec.Command(sandboxtest.Program(b, programs.Kubectl), "version", "--client", "--output=json")
+	command.Env = []string{"HOME=" + b.TempDir()}
+	var versions struct{ ClientVersion version.Info }
+	output, err := command.Output()
+	must(b, errors.Join(err, json.Unmarshal(output, &versions)))
+	b.Log("kubectl", versions.ClientVersion)
+	if utilversion.MustParse(versions.ClientVersion.GitVersion).LessThan(utilversion.MajorMinor(1, 34)) {
+		b.Skipf("%s is older than 1.34; put a later one first on PATH", command.Path)
+	}
+}
+
 func BenchmarkBesideKubectl(b *testing.B) {
 	const rounds, settling = 5, 2 * time.Second
+	requireRecentKubectl(b)
 	cluster, _ := sandboxtest.Private(b)
 	gateway := harness.New(b).On(cluster, "postern").Serve(b, "--tick-interval=0s")
 	manifests, home := application(35, 1), b.TempDir()
