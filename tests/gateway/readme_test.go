@@ -2,7 +2,6 @@ package gateway_test
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,19 +28,6 @@ type newcomer struct {
 // The shell's and the C compiler's tools, and Go.
 const basics = "go gofmt sh uname dirname head tail grep mkdir mktemp mv rm sleep gcc cc as ld"
 
-// cleanClone copies what a commit of the working tree would hold.
-func cleanClone(t *testing.T) string {
-	root, clone := sandboxtest.Repository(t), filepath.Join(t.TempDir(), "postern")
-	listed, err := exec.Command("git", "-C", root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
-	if err != nil {
-		sandboxtest.Missing(t, "this is not a Git checkout: %v", err)
-	}
-	for name := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
-		copyFile(t, filepath.Join(root, name), filepath.Join(clone, name))
-	}
-	return clone
-}
-
 func newNewcomer(t *testing.T, clone string) newcomer {
 	home := t.TempDir()
 	n := newcomer{clone: clone, bin: filepath.Join(home, "bin")}
@@ -60,16 +46,6 @@ func newNewcomer(t *testing.T, clone string) newcomer {
 		return strings.HasPrefix(v, sandboxtest.KubeconfigVariable+"=") || strings.HasPrefix(v, harness.BinaryVariable+"=")
 	})
 	return n
-}
-
-func copyFile(t *testing.T, from, to string) {
-	info, err := os.Stat(from)
-	if errors.Is(err, os.ErrNotExist) {
-		return // deleted, and not yet committed
-	}
-	check(t, err)
-	data, err := os.ReadFile(from)
-	check(t, errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, data, info.Mode())))
 }
 
 func (n newcomer) give(t *testing.T, name, path string) {
@@ -99,7 +75,7 @@ var wholeStory = []string{"baseline/privileged", teamLabel + "=unknown", " ready
 // The two machines take turns at one clone, because linking its programs is most of the cost.
 func TestTheREADMEsCommandsFromACleanClone(t *testing.T) {
 	t.Parallel()
-	clone := cleanClone(t)
+	clone := harness.CleanClone(t)
 
 	t.Run("with micromamba", func(t *testing.T) {
 		micromamba, err := exec.LookPath("micromamba")
@@ -147,7 +123,7 @@ func TestWithOnlyGo(t *testing.T) {
 	if os.Getenv("SANDBOX_COLD") == "" {
 		t.Skip("it takes many minutes; run ./task test:cold")
 	}
-	n := newNewcomer(t, cleanClone(t))
+	n := newNewcomer(t, harness.CleanClone(t))
 	t.Log(n.task(t, "demo").Expect(t, 0, append(wholeStory, "compiling Task", "compiling kube-apiserver")...))
 	t.Log(n.task(t, someTests...).Expect(t, 0, "compiling kro-controller", "using miniredis", "PASS"))
 }

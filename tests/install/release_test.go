@@ -73,26 +73,11 @@ func TestAReleaseIsStaticStrippedAndKnowsItsVersion(t *testing.T) {
 	}
 }
 
-// freshClone copies the files that Git knows or would add, so that a missing one shows before it is committed.
-func freshClone(t *testing.T) string {
-	root, clone := sandboxtest.Repository(t), t.TempDir()
-	listed, err := exec.CommandContext(t.Context(), "git", "-C", root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").Output()
-	if err != nil {
-		sandboxtest.Missing(t, "this is no Git checkout: %v", err)
-	}
-	for name := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
-		if content, err := os.ReadFile(filepath.Join(root, name)); err == nil {
-			harness.Postern{Dir: clone}.WriteFile(t, name, string(content))
-		}
-	}
-	return clone
-}
-
 func TestGoInstallGivesAWholePostern(t *testing.T) {
 	t.Parallel()
 	bin := t.TempDir()
 	install := exec.CommandContext(t.Context(), "go", "install", "-trimpath", "./cmd/postern")
-	install.Dir, install.Env = freshClone(t), append(os.Environ(), "GOBIN="+bin)
+	install.Dir, install.Env = harness.CleanClone(t), append(os.Environ(), "GOBIN="+bin)
 	if output, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
