@@ -73,6 +73,12 @@ func (g *guard) checkHeap() error {
 	return nil
 }
 
+// wasStopped reports whether an evaluation ended at a limit, which a second try would reach too.
+func wasStopped(err error) bool {
+	kind := fault.KindOf(err)
+	return kind == fault.Timeout || kind == fault.TooLarge
+}
+
 func heapSize() uint64 {
 	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(sample)

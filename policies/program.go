@@ -11,7 +11,6 @@ import (
 	"github.com/open-policy-agent/opa/v1/metrics"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies/internal/reads"
 )
 
@@ -98,7 +97,7 @@ func (p *program) run(ctx context.Context, in *Input) (Result, error) {
 		return Result{}, err
 	}
 	result, err := p.recall(ctx, in, document)
-	if kind := fault.KindOf(err); err == nil || !p.exhaustive || kind == fault.Timeout || kind == fault.TooLarge {
+	if err == nil || !p.exhaustive || wasStopped(err) {
 		return result, err
 	}
 	// OPA may stop before it meets that error, which only the whole input can show.
