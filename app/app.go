@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"postern.dev/postern/app/internal/cli"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 )
 
 // Main runs the command line, or on AWS Lambda answers invocations, and then exits the process.
@@ -19,7 +19,7 @@ func Main(m Module) {
 
 func run(m Module) int {
 	program := cli.Program{
-		Name: module.Name(m.Name), Module: m.wired(), Version: buildVersion(),
+		Name: naming.Module(m.Name), Module: m.wired(), Version: buildVersion(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 	}
 	if os.Getenv("AWS_LAMBDA_RUNTIME_API") != "" {

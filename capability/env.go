@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/kubeclient"
 )
 

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/internal/operator/binding"
 )
 
 // Containers gives a pod's init, ordinary and ephemeral containers. Editing

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/internal/operator/binding"
 )
 
 // A Schedule runs a callback at most once per due time, across replicas,

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"time"
 
-	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/internal/operator/binding"
 )
 
 // Forever is the time to live of an item that does not expire.

@@ -6,8 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/binding"
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/kubeclient"
 )
 

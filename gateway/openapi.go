@@ -12,7 +12,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/schema"
+	"postern.dev/postern/internal/config/schema"
 )
 
 // These types are the part of OpenAPI 3.1 that the table needs.

@@ -9,15 +9,15 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/preview"
 )
 
 const reservedPrefix = "kube-"
 
 // ConfinementProbe names an object that the confining policy refuses whoever
 // writes it. A dry run of it shows whether the policy has taken effect.
-func ConfinementProbe(name module.Name) string { return string(name) + "-confinement-probe" }
+func ConfinementProbe(name naming.Module) string { return string(name) + "-confinement-probe" }
 
 // confinement is the policy that makes the provisioner's rights safe. With
 // them alone it could bind itself a role in any namespace, or delete any.
@@ -29,7 +29,7 @@ func (d *Design) confinement(subject rbacv1.Subject, r reach) *admissionv1.Valid
 		isProvisioner = fmt.Sprintf("'%s' in request.userInfo.?groups.orValue([])", subject.Name)
 	}
 	isEnvironment := func(object string) string {
-		return fmt.Sprintf("%[1]s.metadata.?labels[?'%[2]s'].orValue('') == '%[3]s' && %[1]s.metadata.?labels[?'%[4]s'].hasValue()", object, module.Label, name, environment.Label)
+		return fmt.Sprintf("%[1]s.metadata.?labels[?'%[2]s'].orValue('') == '%[3]s' && %[1]s.metadata.?labels[?'%[4]s'].hasValue()", object, naming.ModuleLabel, name, preview.Label)
 	}
 	// The webhooks never see these, so an environment of such a name would escape the policies.
 	reserved := append(exemptNamespaces(name, d.module.IgnoredNamespaces), name.RegistryNamespace(), reservedPrefix+"*")

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
 )
 
 // A Credential is a secret of the user's that the configuration refers to. No generated file holds its value.

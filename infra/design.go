@@ -23,8 +23,8 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/host"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/operator"
 )
 
 const (
@@ -39,30 +39,30 @@ type Module struct {
 	Version           string
 	Bindings          []admission.Binding
 	IgnoredNamespaces []string
-	Capabilities      *host.Module
+	Capabilities      *operator.Module
 }
 
 // Labels mark what an install consists of, and nothing that it makes as it runs.
-func Labels(name module.Name) map[string]string {
+func Labels(name naming.Module) map[string]string {
 	labels := name.Labels()
 	labels[installedLabel] = "true"
 	return labels
 }
 
 // ServiceHost is the name under which the apiserver calls the webhooks.
-func ServiceHost(name module.Name) string {
+func ServiceHost(name naming.Module) string {
 	return string(name) + "." + name.SystemNamespace() + ".svc"
 }
 
 // AuthoritySecret names the Secret that holds an install's own certificate authority.
-func AuthoritySecret(name module.Name) string { return string(name) + "-ca" }
+func AuthoritySecret(name naming.Module) string { return string(name) + "-ca" }
 
 // CredentialsSecret names the Secret that holds what the configuration refers to by env or file.
-func CredentialsSecret(name module.Name) string { return string(name) + "-credentials" }
+func CredentialsSecret(name naming.Module) string { return string(name) + "-credentials" }
 
 // derived is the chart's derived/module.yaml.
 type derived struct {
-	Name          module.Name       `json:"name"`
+	Name          naming.Module     `json:"name"`
 	Namespace     string            `json:"namespace"`
 	Host          string            `json:"host"`
 	Labels        map[string]string `json:"labels"`
@@ -76,7 +76,7 @@ type derived struct {
 	Components        map[role]*component                        `json:"components"`
 	EnvironmentRole   *grant                                     `json:"environmentRole,omitempty"`
 	Confinement       *admissionv1.ValidatingAdmissionPolicySpec `json:"confinement,omitempty"`
-	Webhooks          []webhook                                  `json:"webhooks,omitempty"`
+	Webhooks          []webhookSpec                              `json:"webhooks,omitempty"`
 	NamespaceSelector *metav1.LabelSelector                      `json:"namespaceSelector"`
 }
 
@@ -152,7 +152,7 @@ func (d *Design) deriveNamespaces() {
 	}
 }
 
-func ownNamespaces(name module.Name) []string {
+func ownNamespaces(name naming.Module) []string {
 	return []string{name.SystemNamespace(), name.StoreNamespace(), name.RegistryNamespace()}
 }
 

@@ -17,8 +17,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"postern.dev/postern/internal/apply"
-	"postern.dev/postern/internal/certificate"
+	"postern.dev/postern/internal/admission/webhook/certificate"
+	"postern.dev/postern/internal/kube/apply"
 )
 
 type dict = map[string]any

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/kube/apply"
 )
 
 const (

@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/internal/config"
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/secret"
 	"postern.dev/postern/policies"
 )
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"postern.dev/postern/internal/apply"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/kube/apply"
 )
 
 // A Lookup finds an object of an earlier install, or gives nil. It is how secrets are kept.

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/blueprint"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/runner"
 	"postern.dev/postern/plan"
 )

@@ -9,7 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 )
 
 // Sets of verbs. Server-side apply needs create and patch, and never update.

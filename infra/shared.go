@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/blueprint"
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/source"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/plan"
 )
 

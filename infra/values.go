@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/infra/artifact"
-	"postern.dev/postern/internal/certificate"
+	"postern.dev/postern/internal/admission/webhook/certificate"
 	"postern.dev/postern/internal/config"
+	"postern.dev/postern/internal/config/schema"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/schema"
 )
 
 //go:embed defaults.yaml

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/schema"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/schema"
+	"postern.dev/postern/internal/config/secret"
 )
 
 // A place is where in the configuration a value is.

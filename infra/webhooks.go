@@ -11,13 +11,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/match"
-	"postern.dev/postern/internal/module"
-	"postern.dev/postern/internal/registration"
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/naming"
 )
 
-// A webhook is the derived part of one configuration.
-type webhook struct {
+// A webhookSpec is the derived part of one configuration.
+type webhookSpec struct {
 	Kind            string                           `json:"kind"`
 	Name            string                           `json:"name"`
 	Function        admission.Phase                  `json:"function"`
@@ -30,16 +30,16 @@ type webhook struct {
 func (d *Design) deriveWebhooks() {
 	selector, conditions := Exemptions(d.derived.Name, d.module.IgnoredNamespaces)
 	d.derived.NamespaceSelector = selector
-	for _, w := range []webhook{
-		{Kind: registration.Mutating.Kind, Function: admission.Mutate},
-		{Kind: registration.Validating.Kind, Function: admission.Validate},
+	for _, w := range []webhookSpec{
+		{Kind: webhook.Mutating.Kind, Function: admission.Mutate},
+		{Kind: webhook.Validating.Kind, Function: admission.Validate},
 	} {
 		needed := admission.WebhookFor(d.module.Bindings, w.Function, nil)
 		if len(needed.Rules) == 0 || !d.serves(string(w.Function)) {
 			continue
 		}
 		w.Name = fmt.Sprintf("%s.%s.postern.dev", w.Function, d.derived.Name)
-		if d.derived.Name == module.Default {
+		if d.derived.Name == naming.DefaultModule {
 			w.Name = fmt.Sprintf("%s.postern.dev", w.Function)
 		}
 		w.Rules, w.FailurePolicy, w.SideEffects, w.MatchConditions = needed.Rules, needed.FailurePolicy, needed.SideEffects, conditions
@@ -53,7 +53,7 @@ func (d *Design) deriveWebhooks() {
 // Exemptions keep from a module's webhooks what must work while they are down:
 // kube-system, the module's own namespaces, the ignored ones, and leases.
 // No exemption rests on a label that a user could set.
-func Exemptions(name module.Name, ignored []string) (*metav1.LabelSelector, []admissionv1.MatchCondition) {
+func Exemptions(name naming.Module, ignored []string) (*metav1.LabelSelector, []admissionv1.MatchCondition) {
 	names, globs := splitGlobs(exemptNamespaces(name, ignored))
 	selector := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: names},
@@ -71,7 +71,7 @@ func Exemptions(name module.Name, ignored []string) (*metav1.LabelSelector, []ad
 	return selector, conditions
 }
 
-func exemptNamespaces(name module.Name, ignored []string) []string {
+func exemptNamespaces(name naming.Module, ignored []string) []string {
 	return sortedSet(append([]string{metav1.NamespaceSystem, corev1.NamespaceNodeLease, name.SystemNamespace(), name.StoreNamespace()}, ignored...))
 }
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/slug"
+	"postern.dev/postern/internal/naming"
 )
 
 // claimsHosts reports whether an annotation claims host names behind the back
@@ -35,7 +35,7 @@ func (p *planner) expandHost() {
 	labels := strings.Split(strings.ToLower(host), ".")
 	for i, label := range labels {
 		if label != "" && len(validation.IsDNS1123Label(label)) > 0 {
-			labels[i] = slug.Unique(label, label)
+			labels[i] = naming.UniqueSlug(label, label)
 		}
 	}
 	if p.Host = strings.Join(labels, "."); len(validation.IsDNS1123Subdomain(p.Host)) > 0 {
@@ -72,7 +72,7 @@ func (h *hostMap) of(written string) string {
 	}
 	label, domain, _ := strings.Cut(h.own, ".")
 	hint, _, _ := strings.Cut(written, ".")
-	return strings.TrimSuffix(slug.Unique(label+"-"+hint, h.own, written)+"."+domain, ".")
+	return strings.TrimSuffix(naming.UniqueSlug(label+"-"+hint, h.own, written)+"."+domain, ".")
 }
 
 func (p *planner) rewriteHosts() {

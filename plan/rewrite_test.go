@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"postern.dev/postern/internal/slug"
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/plan"
 )
 
@@ -191,7 +191,7 @@ spec: {list: [1], gone: 1}`,
 
 func TestHosts(t *testing.T) {
 	const host = "pr-{{ postern.pr }}.preview.example.com"
-	api := slug.Unique("pr-7-api", "pr-7.preview.example.com", "api.example.com") + ".preview.example.com"
+	api := naming.UniqueSlug("pr-7-api", "pr-7.preview.example.com", "api.example.com") + ".preview.example.com"
 	for _, test := range []rewriteCase{{
 		name: "every host is the environment's own, and distinct ones stay distinct",
 		objects: `

@@ -10,8 +10,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
-	"postern.dev/postern/internal/match"
 )
 
 // A ConstraintError is a fault in a constraint, as opposed to one in its template.

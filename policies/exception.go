@@ -8,8 +8,8 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
-	"postern.dev/postern/internal/match"
 )
 
 // An Exception excuses some requests from some policies or capabilities, until it expires.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"postern.dev/postern/internal/cache"
+	"postern.dev/postern/internal/state/cache"
 )
 
 const (

@@ -23,9 +23,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"oras.land/oras-go/v2/content"
 
-	"postern.dev/postern/internal/cache"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/internal/state/cache"
 )
 
 func denying(pkg, message string) string {

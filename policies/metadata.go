@@ -14,7 +14,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	kjson "sigs.k8s.io/json"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 )
 
 // settings are the keys under custom in a package's METADATA.

@@ -8,7 +8,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 )
 
 // A Need is a kind that a policy reads from the cluster, in each group and version that would do.

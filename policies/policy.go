@@ -8,7 +8,7 @@ import (
 	"context"
 	"slices"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 )
 
 // An Action is what becomes of a violation.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"postern.dev/postern/internal/watch"
+	"postern.dev/postern/internal/kube/watch"
 )
 
 // objectPath captures the API's root, the namespace, the plural, the name and the subresource.

@@ -21,8 +21,8 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/host"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -42,8 +42,8 @@ type Cluster struct {
 	api       *apiserver
 	server    *httptest.Server
 	client    *kubeclient.Client
-	module    *host.Module
-	host      *host.Host
+	module    *operator.Module
+	host      *operator.Host
 	evaluator *admission.Evaluator
 	elapsed   atomic.Int64
 }
@@ -60,7 +60,7 @@ func NewCluster(capabilities ...*capability.Capability) *Cluster {
 }
 
 func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
-	if c.module, err = host.Load(host.Settings{Name: module.Default}, capabilities); err != nil {
+	if c.module, err = operator.Load(operator.Settings{Name: naming.DefaultModule}, capabilities); err != nil {
 		return err
 	}
 	c.api = newAPIServer(c.Now)
@@ -68,7 +68,7 @@ func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
 	if c.client, err = kubeclient.New(kubeclient.Config{Server: c.server.URL}); err != nil {
 		return err
 	}
-	if c.host, err = host.New(c.module, host.Options{Client: c.client, Now: c.Now}); err != nil {
+	if c.host, err = operator.New(c.module, operator.Options{Client: c.client, Now: c.Now}); err != nil {
 		return err
 	}
 	if c.evaluator, err = admission.New(admission.Options{Steps: c.host.Steps(), Now: c.Now}); err != nil {
@@ -103,7 +103,7 @@ func (c *Cluster) Advance(duration time.Duration) error {
 	c.elapsed.Add(int64(duration))
 	ctx := context.Background()
 	failures := []error{c.settle(ctx)}
-	for _, chore := range []func(context.Context) ([]host.Deed, error){c.host.SweepStore, c.host.Reconcile, c.host.FireSchedules} {
+	for _, chore := range []func(context.Context) ([]operator.Deed, error){c.host.SweepStore, c.host.Reconcile, c.host.FireSchedules} {
 		deeds, err := chore(ctx)
 		for _, deed := range deeds {
 			failures = append(failures, deed.Err)

@@ -18,8 +18,8 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/binding"
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/kubeclient"
 )
 

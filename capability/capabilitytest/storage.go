@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"postern.dev/postern/internal/watch"
+	"postern.dev/postern/internal/kube/watch"
 )
 
 var errChanged = errors.New("the object has been modified")

@@ -13,22 +13,22 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/policies"
 )
 
 // Environments is what the console does with them. [environment.Manager] is one.
 type Environments interface {
-	List(context.Context, environment.Query) (environment.Page, error)
-	Status(ctx context.Context, id string) (environment.Environment, error)
-	Extend(ctx context.Context, id string, ttl time.Duration) (environment.Environment, error)
-	Teardown(ctx context.Context, id string) (environment.Environment, error)
+	List(context.Context, preview.Query) (preview.Page, error)
+	Status(ctx context.Context, id string) (preview.Environment, error)
+	Extend(ctx context.Context, id string, ttl time.Duration) (preview.Environment, error)
+	Teardown(ctx context.Context, id string) (preview.Environment, error)
 }
 
 // Options are what the console shows. Each part is asked for when a page needs it.
 type Options struct {
-	Module  module.Name
+	Module  naming.Module
 	Version string
 	// Tokens gives the API tokens that sign in. It is nil when none is configured.
 	Tokens func(context.Context) ([]string, error)

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview"
 )
 
 // Each row costs a few reads of the cluster, at every refresh.
@@ -20,38 +20,38 @@ const environmentsPerPage = 25
 type environmentsPage struct {
 	Repo, Next string
 	Later      bool // this is not the first page
-	Items      []environment.Environment
+	Items      []preview.Environment
 	Counts     []count
 	Unreadable []string
 }
 
 type count struct {
-	Status environment.Status
+	Status preview.Status
 	Number int
 }
 
 type environmentPage struct {
-	environment.Environment
+	preview.Environment
 	MayExtend, MayTearDown bool
 }
 
 // urgency puts what needs a person first.
-var urgency = []environment.Status{environment.Failed, environment.Provisioning, environment.Ready, environment.Deleting, environment.TornDown}
+var urgency = []preview.Status{preview.Failed, preview.Provisioning, preview.Ready, preview.Deleting, preview.TornDown}
 
 func (c *console) listEnvironments(ctx context.Context, v *visit) (functions.Response, error) {
 	environments, err := c.Environments(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	query := environment.Query{Repo: strings.TrimSpace(v.Query.Get("repo")), Continue: v.Query.Get("continue"), Limit: environmentsPerPage}
+	query := preview.Query{Repo: strings.TrimSpace(v.Query.Get("repo")), Continue: v.Query.Get("continue"), Limit: environmentsPerPage}
 	listed, err := environments.List(ctx, query)
 	if err != nil {
 		return functions.Response{}, err
 	}
 	// The order is by id and not by status, so that no row moves under the pointer.
-	slices.SortFunc(listed.Items, func(a, b environment.Environment) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(listed.Items, func(a, b preview.Environment) int { return strings.Compare(a.ID, b.ID) })
 	page := environmentsPage{Repo: query.Repo, Next: listed.Continue, Later: query.Continue != "", Items: listed.Items, Unreadable: listed.Unreadable}
-	numbers := map[environment.Status]int{}
+	numbers := map[preview.Status]int{}
 	for _, item := range listed.Items {
 		numbers[item.Status]++
 	}
@@ -72,10 +72,10 @@ func (c *console) showEnvironment(ctx context.Context, v *visit) (functions.Resp
 	if err != nil {
 		return functions.Response{}, err
 	}
-	found.Objects = slices.SortedStableFunc(slices.Values(slices.Concat(found.Shared, found.Objects)), func(a, b environment.Object) int {
+	found.Objects = slices.SortedStableFunc(slices.Values(slices.Concat(found.Shared, found.Objects)), func(a, b preview.Object) int {
 		return slices.Index(urgency, a.Status) - slices.Index(urgency, b.Status)
 	})
-	live := found.Status != environment.Deleting && found.Status != environment.TornDown
+	live := found.Status != preview.Deleting && found.Status != preview.TornDown
 	page := environmentPage{Environment: found, MayExtend: live && c.MayExtend && found.ExpiresAt != nil, MayTearDown: live && c.MayTearDown}
 	return render(c, v, http.StatusOK, "environment", found.ID, page)
 }

@@ -16,7 +16,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 )
 
 //go:embed pages assets
@@ -35,7 +35,7 @@ var pages = sync.OnceValue(func() *template.Template {
 // A view is what every template gets.
 type view[T any] struct {
 	Title, Name, Root, CSRF, Version string
-	Module                           module.Name
+	Module                           naming.Module
 	Now                              time.Time
 	Page                             T
 }

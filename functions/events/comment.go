@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"postern.dev/postern/internal/forge"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 // GitHub takes 65,536 characters.
@@ -14,7 +14,7 @@ const maxCommentBytes = 60_000
 
 // commentOn writes a section for each preview, or nothing if all are skipped.
 // Every word that is not written here goes through code or webAddress.
-func commentOn(previews map[string]preview) string {
+func commentOn(previews map[string]pullRequest) string {
 	for _, linesEach := range []int{maxLines, 3, 0} {
 		if text := commentWithin(previews, linesEach); len(text) <= maxCommentBytes {
 			return text
@@ -23,7 +23,7 @@ func commentOn(previews map[string]preview) string {
 	return "There are too many previews for one comment. Each has a commit status.\n"
 }
 
-func commentWithin(previews map[string]preview, linesEach int) string {
+func commentWithin(previews map[string]pullRequest, linesEach int) string {
 	var sections []string
 	for _, name := range slices.Sorted(maps.Keys(previews)) {
 		p := previews[name]
@@ -40,7 +40,7 @@ func commentWithin(previews map[string]preview, linesEach int) string {
 	return strings.Join(sections, "\n")
 }
 
-func wordsFor(p preview) (icon, headline, advice string) {
+func wordsFor(p pullRequest) (icon, headline, advice string) {
 	commit := shortCommit(p.Commit)
 	switch p.State {
 	case awaitingApproval:
@@ -70,7 +70,7 @@ func wordsFor(p preview) (icon, headline, advice string) {
 }
 
 // facts describes the environment that is there.
-func facts(p preview) string {
+func facts(p pullRequest) string {
 	if p.Live.ID == "" {
 		return ""
 	}

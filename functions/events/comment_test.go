@@ -17,7 +17,7 @@ const (
 
 func TestTheCommentHasASectionForEachPreview(t *testing.T) {
 	expiry := time.Date(2027, 1, 2, 13, 4, 0, 0, time.FixedZone("", 3600))
-	got := commentOn(map[string]preview{
+	got := commentOn(map[string]pullRequest{
 		"docs": {State: skipped},
 		"shop": {
 			Commit: newest, State: ready, Warnings: linesOf("Deployment/web: [team] name a team"),
@@ -55,9 +55,9 @@ func TestTheCommentAlwaysFits(t *testing.T) {
 	for range 1000 {
 		findings = append(findings, strings.Repeat("語", 5000))
 	}
-	failure := preview{Commit: newest, State: refused, Reasons: linesOf(findings...)}
+	failure := pullRequest{Commit: newest, State: refused, Reasons: linesOf(findings...)}
 	for count, want := range map[int]string{1: "- 985 more", 8: "- 997 more", 100: "- 1000 more", 1000: "too many previews"} {
-		previews := map[string]preview{}
+		previews := map[string]pullRequest{}
 		for i := range count {
 			previews[fmt.Sprint(i)] = failure
 		}

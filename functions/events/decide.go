@@ -5,9 +5,9 @@ import (
 	"errors"
 	"maps"
 
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/forge"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 // decide reads the pull request and makes each preview match it. It reports
@@ -20,7 +20,7 @@ func (v *visit) decide(ctx context.Context) bool {
 		return false
 	}
 	before := v.Previews
-	v.Pull, v.Previews = pull, map[string]preview{}
+	v.Pull, v.Previews = pull, map[string]pullRequest{}
 	for _, recipe := range v.repo.recipes {
 		p := before[recipe.Name]
 		if p.is(refused) && v.Rules != v.repo.rules || v.deniedByOldPolicies(ctx, p) {
@@ -50,7 +50,7 @@ func (v *visit) decide(ctx context.Context) bool {
 }
 
 // deniedByOldPolicies loads the policies only if there is a denial to compare them with.
-func (d *Driver) deniedByOldPolicies(ctx context.Context, p preview) bool {
+func (d *Driver) deniedByOldPolicies(ctx context.Context, p pullRequest) bool {
 	if p.DeniedBy == "" {
 		return false
 	}
@@ -59,7 +59,7 @@ func (d *Driver) deniedByOldPolicies(ctx context.Context, p preview) bool {
 }
 
 // settle takes one preview as far as it can go. After an error, the preview is still the best that is known.
-func (v *visit) settle(ctx context.Context, recipe recipe, p preview) (preview, error) {
+func (v *visit) settle(ctx context.Context, recipe recipe, p pullRequest) (pullRequest, error) {
 	if v.Pull.Closed {
 		return v.remove(ctx, recipe, p, "the pull request is closed")
 	}
@@ -70,7 +70,7 @@ func (v *visit) settle(ctx context.Context, recipe recipe, p preview) (preview, 
 		return v.remove(ctx, recipe, p, why)
 	}
 	if p.Commit != v.Pull.Commit || p.is(skipped, removed) {
-		p = preview{Commit: v.Pull.Commit, State: queued, Owned: p.Owned, Live: p.Live}
+		p = pullRequest{Commit: v.Pull.Commit, State: queued, Owned: p.Owned, Live: p.Live}
 	}
 	p, err := v.look(ctx, recipe, p)
 	if err != nil || p.deployed() || p.is(refused, ended) {
@@ -95,7 +95,7 @@ func (v *visit) filter(ctx context.Context, recipe recipe) (string, error) {
 }
 
 // gate leaves a preview queued only if nothing holds its commit back.
-func (v *visit) gate(ctx context.Context, recipe recipe, p preview) (preview, error) {
+func (v *visit) gate(ctx context.Context, recipe recipe, p pullRequest) (pullRequest, error) {
 	if v.Pull.Fork {
 		approved, err := v.repo.forge.Approved(ctx, v.Pull)
 		if err != nil {
@@ -124,7 +124,7 @@ func (v *visit) gate(ctx context.Context, recipe recipe, p preview) (preview, er
 	return p, nil
 }
 
-func (v *visit) deploy(ctx context.Context, recipe recipe, p preview) (preview, error) {
+func (v *visit) deploy(ctx context.Context, recipe recipe, p pullRequest) (pullRequest, error) {
 	// Asking first also keeps policies that do not load from passing for the commit's fault.
 	revision, err := v.options.PolicyRevision(ctx)
 	if err != nil {
@@ -138,7 +138,7 @@ func (v *visit) deploy(ctx context.Context, recipe recipe, p preview) (preview, 
 			return p, err
 		}
 	}
-	e, err := v.options.Environments.Provision(ctx, environment.Request{
+	e, err := v.options.Environments.Provision(ctx, preview.Request{
 		Blueprint: recipe.Name, PR: v.Number, SHA: v.Pull.Commit, Branch: v.Pull.Branch, Fork: v.Pull.Fork,
 	})
 	if err == nil {
@@ -159,22 +159,22 @@ func (v *visit) deploy(ctx context.Context, recipe recipe, p preview) (preview, 
 
 // remove tears down what the wish made, and after a close whatever there is.
 // An environment that someone provisioned by hand is no business of the filters.
-func (v *visit) remove(ctx context.Context, recipe recipe, p preview, why string) (preview, error) {
+func (v *visit) remove(ctx context.Context, recipe recipe, p pullRequest, why string) (pullRequest, error) {
 	announced := !p.is("", skipped)
 	if p.Owned || v.Pull.Closed {
 		e, err := v.options.Environments.Teardown(ctx, recipe.environmentID(v.Number))
 		if err != nil {
 			return p, err
 		}
-		if e.Status == environment.Deleting && !p.is(removed) {
+		if e.Status == preview.Deleting && !p.is(removed) {
 			v.note("tore down "+e.ID, nil)
 			announced = true
 		}
 	}
 	if !announced {
-		return preview{State: skipped}, nil
+		return pullRequest{State: skipped}, nil
 	}
-	return preview{Commit: p.Commit}.become(removed, why), nil
+	return pullRequest{Commit: p.Commit}.become(removed, why), nil
 }
 
 // observe brings the previews up to date with their environments, and asks the forge nothing.
@@ -192,10 +192,10 @@ func (v *visit) observe(ctx context.Context) {
 	}
 }
 
-func (v *visit) look(ctx context.Context, recipe recipe, p preview) (preview, error) {
+func (v *visit) look(ctx context.Context, recipe recipe, p pullRequest) (pullRequest, error) {
 	e, err := v.options.Environments.Status(ctx, recipe.environmentID(v.Number))
 	if fault.KindOf(err) == fault.NotFound {
-		e.Status, err = environment.TornDown, nil
+		e.Status, err = preview.TornDown, nil
 	}
 	if err != nil {
 		return p, err

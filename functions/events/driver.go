@@ -10,11 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/module"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -27,9 +27,9 @@ const (
 
 // Options are what a [Driver] works with.
 type Options struct {
-	Module       module.Name
+	Module       naming.Module
 	Kube         *kubeclient.Client
-	Environments *environment.Manager
+	Environments *preview.Manager
 	// Forges has each one that a blueprint names.
 	Forges     map[string]*forge.Client
 	Blueprints map[string]blueprint.Blueprint
@@ -46,9 +46,9 @@ type Options struct {
 type Driver struct {
 	options Options
 	repos   map[repoKey]*repo
-	wishes  *store.Records[wish]
-	sweeps  *store.Records[time.Time]
-	locks   *store.Locks
+	wishes  *record.Records[wish]
+	sweeps  *record.Records[time.Time]
+	locks   *record.Locks
 
 	// queue holds the keys of wishes that are stored and should not wait for a tick.
 	queue   chan string
@@ -60,9 +60,9 @@ func NewDriver(options Options) *Driver {
 	return &Driver{
 		options: options,
 		repos:   reposOf(options),
-		wishes:  store.NewRecords(options.Kube, options.Module, wishKind()),
-		sweeps:  store.NewRecords(options.Kube, options.Module, store.RecordKind[time.Time]{Name: "sweep", Format: 1}),
-		locks:   store.NewLocks(options.Kube, options.Module),
+		wishes:  record.NewRecords(options.Kube, options.Module, wishKind()),
+		sweeps:  record.NewRecords(options.Kube, options.Module, record.RecordKind[time.Time]{Name: "sweep", Format: 1}),
+		locks:   record.NewLocks(options.Kube, options.Module),
 		queue:   make(chan string, queueLength),
 	}
 }

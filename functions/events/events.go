@@ -17,7 +17,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/forge"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 // Path is the function's route.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"postern.dev/postern/internal/forge"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/policies"
 )
 
@@ -29,8 +29,8 @@ const (
 
 const maxLines = 15
 
-// A preview is what a wish remembers of one blueprint, and all that its feedback is made from.
-type preview struct {
+// A pullRequest is what a wish remembers of one blueprint, and all that its feedback is made from.
+type pullRequest struct {
 	Commit string `json:"commit"`
 	State  state  `json:"state"`
 	// Owned means that an environment may exist because of the wish, which must then remove it.
@@ -74,7 +74,7 @@ func linesOf(messages ...string) lines {
 	return l
 }
 
-func findingLines(findings []environment.Finding) lines {
+func findingLines(findings []preview.Finding) lines {
 	messages := make([]string, len(findings))
 	for i, finding := range findings {
 		messages[i] = finding.String()
@@ -82,18 +82,18 @@ func findingLines(findings []environment.Finding) lines {
 	return linesOf(messages...)
 }
 
-func (p preview) is(states ...state) bool { return slices.Contains(states, p.State) }
+func (p pullRequest) is(states ...state) bool { return slices.Contains(states, p.State) }
 
-func (p preview) deployed() bool { return p.is(provisioning, ready, failed) }
+func (p pullRequest) deployed() bool { return p.is(provisioning, ready, failed) }
 
 // become forgets what explained the state before.
-func (p preview) become(next state, reasons ...string) preview {
+func (p pullRequest) become(next state, reasons ...string) pullRequest {
 	p.State, p.Reasons, p.Check, p.DeniedBy = next, linesOf(reasons...), "", ""
 	return p
 }
 
 // seeing brings a preview up to date with its environment, whoever changed that.
-func (p preview) seeing(e environment.Environment) preview {
+func (p pullRequest) seeing(e preview.Environment) pullRequest {
 	if !isLive(e) {
 		p.Live = live{}
 		if p.deployed() {
@@ -118,45 +118,45 @@ func (p preview) seeing(e environment.Environment) preview {
 	return p
 }
 
-func isLive(e environment.Environment) bool {
-	return e.Status != environment.Deleting && e.Status != environment.TornDown
+func isLive(e preview.Environment) bool {
+	return e.Status != preview.Deleting && e.Status != preview.TornDown
 }
 
-func stateOf(e environment.Environment) state {
+func stateOf(e preview.Environment) state {
 	switch e.Status {
-	case environment.Ready:
+	case preview.Ready:
 		return ready
-	case environment.Failed:
+	case preview.Failed:
 		return failed
 	}
 	return provisioning
 }
 
 // reasonsOf names each failing object, or else gives the environment's own reason.
-func reasonsOf(e environment.Environment) lines {
+func reasonsOf(e preview.Environment) lines {
 	var failures []string
 	for _, object := range slices.Concat(e.Shared, e.Objects) {
-		if object.Status == environment.Failed {
+		if object.Status == preview.Failed {
 			failures = append(failures, object.String()+": "+object.Reason)
 		}
 	}
-	if len(failures) == 0 && e.Status != environment.Ready {
+	if len(failures) == 0 && e.Status != preview.Ready {
 		return linesOf(e.Reason)
 	}
 	return linesOf(failures...)
 }
 
 // turnedDown says what a failure to provision means, and whether it is Postern's own trouble.
-func (p preview) turnedDown(err error, policyRevision string) (next preview, trouble bool) {
+func (p pullRequest) turnedDown(err error, policyRevision string) (next pullRequest, trouble bool) {
 	switch fault.KindOf(err) {
 	case fault.Denied, fault.Invalid, fault.TooLarge:
-		var findings []environment.Finding
+		var findings []preview.Finding
 		if !fault.DetailsOf(err).Decode("findings", &findings) {
 			return p.become(refused, strings.Split(err.Error(), "\n")...), false
 		}
 		p = p.become(refused)
 		p.DeniedBy = policyRevision
-		p.Reasons = findingLines(slices.DeleteFunc(findings, func(f environment.Finding) bool { return f.Action != policies.Deny }))
+		p.Reasons = findingLines(slices.DeleteFunc(findings, func(f preview.Finding) bool { return f.Action != policies.Deny }))
 		return p, false
 	case fault.Conflict, fault.NotFound, fault.Overloaded: // such as a full blueprint, which may pass
 		summary, _, _ := strings.Cut(err.Error(), "\n")

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"time"
 
-	"postern.dev/postern/internal/forge"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 // The least time between edits that change only the reasons. Each such edit then waits as long again.
@@ -66,8 +66,8 @@ func (v *visit) staleComment() (text string, next postedComment, stale bool) {
 }
 
 // outlineOf keeps whether there are reasons, since the first of them is news.
-func outlineOf(previews map[string]preview) map[string]preview {
-	outline := map[string]preview{}
+func outlineOf(previews map[string]pullRequest) map[string]pullRequest {
+	outline := map[string]pullRequest{}
 	for name, p := range previews {
 		if p.is(provisioning, failed, queued) {
 			p.Reasons = lines{More: min(len(p.Reasons.First), 1)}
@@ -126,7 +126,7 @@ func (v *visit) postStatuses(ctx context.Context) (failures error) {
 }
 
 // statusOf holds none of a pull request's own text, and no reason that could change while the state does not.
-func statusOf(p preview) forge.Status {
+func statusOf(p pullRequest) forge.Status {
 	switch p.State {
 	case awaitingApproval:
 		return forge.Status{State: forge.Waiting, Description: "Waiting for a maintainer to approve this commit"}

@@ -13,7 +13,7 @@ func TestReasonsThatKeepMovingCostFewEdits(t *testing.T) {
 	now := start
 	v := &visit{Driver: &Driver{options: Options{Now: func() time.Time { return now }}}}
 	edits := func(s state, reason string) bool {
-		v.Previews = map[string]preview{"shop": {Commit: newest, State: s, Reasons: linesOf(reason)}}
+		v.Previews = map[string]pullRequest{"shop": {Commit: newest, State: s, Reasons: linesOf(reason)}}
 		_, next, stale := v.staleComment()
 		if stale {
 			v.Posted.Comment = next

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/state/record"
 )
 
 // How long after its last change a waiting pull request is read at every sweep.
@@ -53,7 +53,7 @@ func (d *Driver) claimSweep(ctx context.Context, repo *repo) (bool, error) {
 		return false, err
 	}
 	last.Value = now
-	if _, err = d.sweeps.Put(ctx, last); errors.Is(err, store.ErrStale) {
+	if _, err = d.sweeps.Put(ctx, last); errors.Is(err, record.ErrStale) {
 		return false, nil
 	}
 	return err == nil, err
@@ -68,7 +68,7 @@ func (d *Driver) findMissed(ctx context.Context, repo *repo) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	environments, err := d.options.Environments.Recorded(ctx, environment.Query{Repo: repo.name, Live: true})
+	environments, err := d.options.Environments.Recorded(ctx, preview.Query{Repo: repo.name, Live: true})
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (d *Driver) findMissed(ctx context.Context, repo *repo) ([]int, error) {
 	now := d.options.Now()
 	for _, pull := range open {
 		if w, known := wishes[pull.Number]; known {
-			denialOutdated := func(p preview) bool { return d.deniedByOldPolicies(ctx, p) }
+			denialOutdated := func(p pullRequest) bool { return d.deniedByOldPolicies(ctx, p) }
 			missed[pull.Number] = w.Rules != repo.rules || w.behind(pull, now) || repo.stillWants(pull, now) && w.anyPreview(denialOutdated)
 		} else {
 			missed[pull.Number] = repo.stillWants(pull, now)

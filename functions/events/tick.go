@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/state/record"
 )
 
 // Tick sweeps each repo whose time has come, and goes on with every wish that is not at rest.
@@ -47,11 +47,11 @@ func (d *Driver) Tick(ctx context.Context) ([]functions.Action, error) {
 	return actions, failure
 }
 
-func (d *Driver) wishesOf(ctx context.Context, repo *repo) (store.RecordPage[wish], error) {
-	return d.wishes.List(ctx, store.RecordQuery{Where: map[string]string{"repo": repo.key.String()}})
+func (d *Driver) wishesOf(ctx context.Context, repo *repo) (record.RecordPage[wish], error) {
+	return d.wishes.List(ctx, record.RecordQuery{Where: map[string]string{"repo": repo.key.String()}})
 }
 
-func unreadable(page store.RecordPage[wish]) (actions []functions.Action) {
+func unreadable(page record.RecordPage[wish]) (actions []functions.Action) {
 	for _, record := range page.Unreadable {
 		actions = append(actions, action(record.Key, "read", record))
 	}
@@ -60,9 +60,9 @@ func unreadable(page store.RecordPage[wish]) (actions []functions.Action) {
 
 // inTurn puts first the wishes that are due. Otherwise the order is random, so
 // that ticks that run out of time do not always neglect the same ones.
-func (d *Driver) inTurn(records []store.Record[wish]) []store.Record[wish] {
+func (d *Driver) inTurn(records []record.Record[wish]) []record.Record[wish] {
 	rand.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
-	var due, others []store.Record[wish]
+	var due, others []record.Record[wish]
 	for _, record := range records {
 		if record.Value.due(d.options.Now()) {
 			due = append(due, record)
@@ -75,7 +75,7 @@ func (d *Driver) inTurn(records []store.Record[wish]) []store.Record[wish] {
 
 // tend looks before it locks, so that a wish at rest costs no write. Previews
 // that are not expected to move are looked at only after a sweep, or once they expire.
-func (d *Driver) tend(ctx context.Context, repo *repo, record store.Record[wish], swept bool) (actions []functions.Action) {
+func (d *Driver) tend(ctx context.Context, repo *repo, record record.Record[wish], swept bool) (actions []functions.Action) {
 	defer d.survive(ctx, record.Key, &actions)
 	now, glance := d.options.Now(), &visit{Driver: d, wish: record.Value, key: record.Key, repo: repo}
 	if timeLeft(ctx) < minVisitTime {

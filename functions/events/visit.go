@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/state/record"
 )
 
 const (
@@ -42,7 +42,7 @@ func (d *Driver) advance(ctx context.Context, key string) (actions []functions.A
 		v := &visit{Driver: d, key: key}
 		err := d.locks.Try(ctx, "wish:"+key, timeLeft(ctx), v.run)
 		actions = append(actions, v.actions...)
-		if errors.Is(err, store.ErrLocked) {
+		if errors.Is(err, record.ErrLocked) {
 			break
 		}
 		if err != nil {
@@ -72,8 +72,8 @@ func timeLeft(ctx context.Context) time.Duration {
 }
 
 func (v *visit) run(ctx context.Context) error {
-	record, err := v.wishes.Get(ctx, v.key)
-	if v.wish, v.repo = record.Value, v.repos[record.Value.Repo]; err != nil || v.repo == nil {
+	stored, err := v.wishes.Get(ctx, v.key)
+	if v.wish, v.repo = stored.Value, v.repos[stored.Value.Repo]; err != nil || v.repo == nil {
 		return err
 	}
 	// However long provisioning takes, it leaves time to say how far it got.
@@ -86,26 +86,26 @@ func (v *visit) run(ctx context.Context) error {
 
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), max(saveTime, timeLeft(ctx)))
 	defer cancel()
-	if record, err = v.save(ctx); err != nil || record.Value.Hints != v.Hints || !v.finished() {
+	if stored, err = v.save(ctx); err != nil || stored.Value.Hints != v.Hints || !v.finished() {
 		return err
 	}
-	if err := v.wishes.Delete(ctx, record); !errors.Is(err, store.ErrStale) {
+	if err := v.wishes.Delete(ctx, stored); !errors.Is(err, record.ErrStale) {
 		return err
 	}
 	return nil
 }
 
 // save keeps any hint that has come since the visit began.
-func (v *visit) save(ctx context.Context) (store.Record[wish], error) {
-	return v.wishes.Update(ctx, v.key, func(record *store.Record[wish]) error {
+func (v *visit) save(ctx context.Context) (record.Record[wish], error) {
+	return v.wishes.Update(ctx, v.key, func(stored *record.Record[wish]) error {
 		next := v.wish
-		if record.Value.Hints > v.Hints {
-			next.Hints, next.Retry = record.Value.Hints, retry{}
+		if stored.Value.Hints > v.Hints {
+			next.Hints, next.Retry = stored.Value.Hints, retry{}
 		}
-		if digest(next) == digest(record.Value) {
-			return store.ErrUnchanged
+		if digest(next) == digest(stored.Value) {
+			return record.ErrUnchanged
 		}
-		record.Value = next
+		stored.Value = next
 		return nil
 	})
 }
@@ -115,7 +115,7 @@ func (v *visit) finished() bool {
 	switch {
 	case v.notFound && v.Retry.Attempts >= maxAttempts:
 		return !slices.ContainsFunc(v.repo.recipes, func(r recipe) bool { return v.Previews[r.Name].Live.ID != "" })
-	case v.anyPreview(func(p preview) bool { return p.Owned }):
+	case v.anyPreview(func(p pullRequest) bool { return p.Owned }):
 		return false
 	case v.undecided():
 		return v.Pull.Number == 0 && v.Retry.Attempts >= maxAttempts // it could never be read; if it is real, a sweep finds it

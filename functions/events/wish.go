@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/state/record"
 )
 
 const (
@@ -30,14 +30,14 @@ type wish struct {
 	Retry  retry `json:"retry,omitzero"`
 
 	// Pull and Rules are what the previews were last decided from.
-	Pull     forge.PullRequest  `json:"pull,omitzero"`
-	Rules    string             `json:"rules,omitempty"`
-	Previews map[string]preview `json:"previews,omitempty"` // by blueprint
-	Posted   posted             `json:"posted,omitzero"`
+	Pull     forge.PullRequest      `json:"pull,omitzero"`
+	Rules    string                 `json:"rules,omitempty"`
+	Previews map[string]pullRequest `json:"previews,omitempty"` // by blueprint
+	Posted   posted                 `json:"posted,omitzero"`
 }
 
-func wishKind() store.RecordKind[wish] {
-	return store.RecordKind[wish]{
+func wishKind() record.RecordKind[wish] {
+	return record.RecordKind[wish]{
 		Name: "wish", Format: 1,
 		Index: func(w wish) map[string]string { return map[string]string{"repo": w.Repo.String()} },
 		Sound: func(w wish) bool { return w.Repo != repoKey{} && w.Number > 0 },
@@ -52,14 +52,14 @@ func (w wish) undecided() bool { return w.Hints != w.Heeded || w.has(queued) }
 func (w wish) due(now time.Time) bool { return w.undecided() && w.Retry.due(now) }
 
 func (w wish) has(states ...state) bool {
-	return w.anyPreview(func(p preview) bool { return p.is(states...) })
+	return w.anyPreview(func(p pullRequest) bool { return p.is(states...) })
 }
 
 func (w wish) expired(now time.Time) bool {
-	return w.anyPreview(func(p preview) bool { return !p.Live.ExpiresAt.IsZero() && now.After(p.Live.ExpiresAt) })
+	return w.anyPreview(func(p pullRequest) bool { return !p.Live.ExpiresAt.IsZero() && now.After(p.Live.ExpiresAt) })
 }
 
-func (w wish) anyPreview(matches func(preview) bool) bool {
+func (w wish) anyPreview(matches func(pullRequest) bool) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(w.Previews)), matches)
 }
 
@@ -67,7 +67,7 @@ func (w wish) anyPreview(matches func(preview) bool) bool {
 // do, which is why deliveries may come twice, late or in any order.
 func (d *Driver) hint(ctx context.Context, repo *repo, number int) (key string, err error) {
 	key = wishKey(repo.key, number)
-	_, err = d.wishes.Update(ctx, key, func(record *store.Record[wish]) error {
+	_, err = d.wishes.Update(ctx, key, func(record *record.Record[wish]) error {
 		record.Value.Repo, record.Value.Number = repo.key, number
 		record.Value.Hints++
 		record.Value.Retry = retry{}

@@ -30,19 +30,19 @@ func TestAWishOfFormat1LosesNothing(t *testing.T) {
 }
 
 func TestAnUnreadablePullRequestIsForgottenOnlyWhenNothingDependsOnIt(t *testing.T) {
-	expired, running := preview{State: ended, Owned: true}, preview{State: ready, Owned: true, Live: live{ID: "shop-12-5f3a9c"}}
+	expired, running := pullRequest{State: ended, Owned: true}, pullRequest{State: ready, Owned: true, Live: live{ID: "shop-12-5f3a9c"}}
 	for name, c := range map[string]struct {
-		notFound bool
-		attempts int
-		preview  preview
-		want     bool
+		notFound    bool
+		attempts    int
+		pullRequest pullRequest
+		want        bool
 	}{
 		"deleted, and expired":       {true, maxAttempts, expired, true},
 		"deleted, and still running": {true, maxAttempts, running, false},
 		"missing for a moment":       {true, 1, expired, false},
 		"a long outage":              {false, 100, expired, false},
 	} {
-		v := visit{notFound: c.notFound, wish: wish{Hints: 1, Retry: retry{Attempts: c.attempts}, Previews: map[string]preview{"shop": c.preview}}}
+		v := visit{notFound: c.notFound, wish: wish{Hints: 1, Retry: retry{Attempts: c.attempts}, Previews: map[string]pullRequest{"shop": c.pullRequest}}}
 		v.repo = &repo{recipes: []recipe{{Name: "shop"}}}
 		if got := v.finished(); got != c.want {
 			t.Errorf("%s: finished is %t", name, got)

@@ -10,8 +10,8 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/source"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/source"
 )
 
 // The function's routes.
@@ -30,9 +30,9 @@ type Extension struct {
 }
 
 // New makes the function.
-func New(environments *environment.Manager) functions.Function {
+func New(environments *preview.Manager) functions.Function {
 	provision := func(ctx context.Context, call functions.Request) (functions.Response, error) {
-		request, err := functions.Decode[environment.Request](call)
+		request, err := functions.Decode[preview.Request](call)
 		if err != nil {
 			return functions.Response{}, err
 		}
@@ -46,16 +46,16 @@ func New(environments *environment.Manager) functions.Function {
 		if err != nil && len(call.Body) > 0 {
 			return functions.Response{}, err
 		}
-		ttl, err := environment.ParseTTL(extension.TTL)
+		ttl, err := preview.ParseTTL(extension.TTL)
 		if err != nil {
 			return functions.Response{}, err
 		}
 		return status.Answer(environments.Extend(ctx, call.Params["id"], ttl))
 	}
-	answer, progress := reflect.TypeFor[environment.Environment](), []int{http.StatusOK, http.StatusAccepted}
+	answer, progress := reflect.TypeFor[preview.Environment](), []int{http.StatusOK, http.StatusAccepted}
 	return functions.Function{Name: "provision", Routes: []functions.Route{{
 		Method: http.MethodPost, Path: Path, Handle: provision, MaxBody: maxBody,
-		Doc: functions.Doc{Summary: "Make an environment, or push to it", Request: reflect.TypeFor[environment.Request](), Response: answer, Statuses: progress},
+		Doc: functions.Doc{Summary: "Make an environment, or push to it", Request: reflect.TypeFor[preview.Request](), Response: answer, Statuses: progress},
 	}, {
 		Method: http.MethodPost, Path: ResumePath, Handle: resume,
 		Doc: functions.Doc{Summary: "Go on with an environment's unfinished work, and report", Response: answer, Statuses: progress},

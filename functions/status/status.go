@@ -12,9 +12,9 @@ import (
 	"strconv"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/stack"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/stack"
 )
 
 // The function's routes.
@@ -30,7 +30,7 @@ type Stacks struct {
 }
 
 // New makes the function.
-func New(environments *environment.Manager) functions.Function {
+func New(environments *preview.Manager) functions.Function {
 	get := func(ctx context.Context, call functions.Request) (functions.Response, error) {
 		return Answer(environments.Status(ctx, call.Params["id"]))
 	}
@@ -47,7 +47,7 @@ func New(environments *environment.Manager) functions.Function {
 	}
 	return functions.Function{Name: "status", Routes: []functions.Route{{
 		Method: http.MethodGet, Path: ListPath, Handle: list,
-		Doc: functions.Doc{Summary: "List environments, each with its status", Response: reflect.TypeFor[environment.Page](), Query: map[string]string{
+		Doc: functions.Doc{Summary: "List environments, each with its status", Response: reflect.TypeFor[preview.Page](), Query: map[string]string{
 			"repo":      "Only this repository's, as OWNER/NAME",
 			"blueprint": "Only this blueprint's",
 			"live":      "If true, leave out what is deleting or torn down",
@@ -56,7 +56,7 @@ func New(environments *environment.Manager) functions.Function {
 		}},
 	}, {
 		Method: http.MethodGet, Path: Path, Handle: get,
-		Doc: functions.Doc{Summary: "Report on an environment", Response: reflect.TypeFor[environment.Environment]()},
+		Doc: functions.Doc{Summary: "Report on an environment", Response: reflect.TypeFor[preview.Environment]()},
 	}, {
 		Method: http.MethodGet, Path: StacksPath, Handle: stacks,
 		Doc: functions.Doc{Summary: "List shared definitions and singletons", Response: reflect.TypeFor[Stacks]()},
@@ -72,7 +72,7 @@ func Answer[T any](result T, err error) (functions.Response, error) {
 }
 
 // Progress is Answer for a call that writes: it says 202 while there is more to come.
-func Progress(described environment.Environment, err error) (functions.Response, error) {
+func Progress(described preview.Environment, err error) (functions.Response, error) {
 	response, err := Answer(described, err)
 	if err == nil && described.Status.Changing() && !described.DryRun {
 		response.Status = http.StatusAccepted
@@ -80,8 +80,8 @@ func Progress(described environment.Environment, err error) (functions.Response,
 	return response, err
 }
 
-func parseQuery(values url.Values) (query environment.Query, err error) {
-	query = environment.Query{Repo: values.Get("repo"), Blueprint: values.Get("blueprint"), Continue: values.Get("continue")}
+func parseQuery(values url.Values) (query preview.Query, err error) {
+	query = preview.Query{Repo: values.Get("repo"), Blueprint: values.Get("blueprint"), Continue: values.Get("continue")}
 	if text := values.Get("limit"); text != "" {
 		if query.Limit, err = strconv.Atoi(text); err != nil {
 			return query, fault.Invalid.Errorf("limit: %.40q is not a number", text)

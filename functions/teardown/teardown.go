@@ -10,8 +10,8 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview"
 )
 
 // The function's routes. A stack's name goes in the query, since it has a slash.
@@ -22,12 +22,12 @@ const (
 
 // A Removal is how far the removal of a definition or a singleton has come.
 type Removal struct {
-	Name   string             `json:"name"`
-	Status environment.Status `json:"status" doc:"torn_down, or deleting while its finalizers run; tick then finishes"`
+	Name   string         `json:"name"`
+	Status preview.Status `json:"status" doc:"torn_down, or deleting while its finalizers run; tick then finishes"`
 }
 
 // New makes the function.
-func New(environments *environment.Manager) functions.Function {
+func New(environments *preview.Manager) functions.Function {
 	teardown := func(ctx context.Context, call functions.Request) (functions.Response, error) {
 		return status.Progress(environments.Teardown(ctx, call.Params["id"]))
 	}
@@ -40,14 +40,14 @@ func New(environments *environment.Manager) functions.Function {
 		case err != nil:
 			return functions.Response{}, err
 		case gone:
-			return functions.JSON(http.StatusOK, Removal{Name: name, Status: environment.TornDown})
+			return functions.JSON(http.StatusOK, Removal{Name: name, Status: preview.TornDown})
 		}
-		return functions.JSON(http.StatusAccepted, Removal{Name: name, Status: environment.Deleting})
+		return functions.JSON(http.StatusAccepted, Removal{Name: name, Status: preview.Deleting})
 	}
 	progress := []int{http.StatusOK, http.StatusAccepted}
 	return functions.Function{Name: "teardown", Routes: []functions.Route{{
 		Method: http.MethodDelete, Path: Path, Handle: teardown,
-		Doc: functions.Doc{Summary: "Tear an environment down", Response: reflect.TypeFor[environment.Environment](), Statuses: progress},
+		Doc: functions.Doc{Summary: "Tear an environment down", Response: reflect.TypeFor[preview.Environment](), Statuses: progress},
 	}, {
 		Method: http.MethodDelete, Path: StacksPath, Handle: removeShared,
 		Doc: functions.Doc{Summary: "Remove a shared definition or singleton that nothing uses", Response: reflect.TypeFor[Removal](), Statuses: progress, Query: map[string]string{

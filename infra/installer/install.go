@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/infra"
-	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/kubeclient"
 )
 

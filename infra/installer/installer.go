@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/apply"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -30,7 +30,7 @@ const (
 // An Installer works on one module's install in one cluster.
 type Installer struct {
 	Client *kubeclient.Client
-	Module module.Name
+	Module naming.Module
 	// Patience bounds each wait.
 	Patience time.Duration
 	// Progress is told what is being waited for.

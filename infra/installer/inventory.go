@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"postern.dev/postern/infra"
-	"postern.dev/postern/internal/apply"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/kubeclient"
 )
 

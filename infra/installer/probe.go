@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"postern.dev/postern/infra"
-	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/kubeclient"
 )
 

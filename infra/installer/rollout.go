@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/apply"
-	"postern.dev/postern/internal/readiness"
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/kube/ready"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -36,8 +36,8 @@ func (in Installer) checkRollout(ctx context.Context, ref apply.Ref, since time.
 	if err := errors.Join(err, podsErr, setsErr); err != nil {
 		return err
 	}
-	judge := readiness.Judge{Evidence: readiness.Evidence{Pods: pods, ReplicaSets: sets}, AppliedAt: since, Now: time.Now()}
-	if verdict := judge.Object(live); verdict.State != readiness.Ready {
+	judge := ready.Judge{Evidence: ready.Evidence{Pods: pods, ReplicaSets: sets}, AppliedAt: since, Now: time.Now()}
+	if verdict := judge.Object(live); verdict.State != ready.Ready {
 		return errors.New(verdict.Reason)
 	}
 	return nil

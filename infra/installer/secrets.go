@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/infra"
-	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/registration"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -56,7 +56,7 @@ func newestLine(value any) (line string, found bool) {
 
 // sentSecrets are those in the paths of the registered webhooks.
 func (in Installer) sentSecrets(ctx context.Context) (sent []string, err error) {
-	for _, kind := range []kubeclient.Resource{registration.Mutating, registration.Validating} {
+	for _, kind := range []kubeclient.Resource{webhook.Mutating, webhook.Validating} {
 		// The validating kind has the fields that the two share.
 		live, err := kubeclient.For[*admissionv1.ValidatingWebhookConfiguration](in.Client, kind).Get(ctx, string(in.Module))
 		if apierrors.IsNotFound(err) {

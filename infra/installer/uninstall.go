@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/apply"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/preview"
 )
 
 // Uninstall removes the install, webhooks first. What holds data stays, unless it is to be purged:
@@ -53,14 +53,14 @@ func (in Installer) Uninstall(ctx context.Context, purge bool) (Report, error) {
 // liveEnvironments names their namespaces. Only the records know of those in other clusters,
 // and only the namespaces of those whose record is in a newer format.
 func (in Installer) liveEnvironments(ctx context.Context) (names []string, err error) {
-	namespaces, err := in.list(ctx, namespaceType, in.Module.Selector()+","+environment.Label)
+	namespaces, err := in.list(ctx, namespaceType, in.Module.Selector()+","+preview.Label)
 	if err != nil {
 		return nil, err
 	}
 	for _, namespace := range slices.DeleteFunc(namespaces, isTerminating) {
 		names = append(names, namespace.GetName())
 	}
-	recorded, err := environment.NewManager(environment.Options{Module: in.Module, Home: in.Client}).Recorded(ctx, environment.Query{Live: true})
+	recorded, err := preview.NewManager(preview.Options{Module: in.Module, Home: in.Client}).Recorded(ctx, preview.Query{Live: true})
 	for _, e := range recorded {
 		names = append(names, e.Namespace)
 	}

@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/match"
 	"postern.dev/postern/policies"
 )
 

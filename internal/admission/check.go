@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/match"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/review"
 )

@@ -11,8 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/cache"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 )
 
 func logged(t *testing.T, log *bytes.Buffer) (decisions []Decision) {

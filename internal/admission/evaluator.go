@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/review"
 )

@@ -15,8 +15,8 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
-	"postern.dev/postern/internal/match"
 	"postern.dev/postern/policies"
 )
 

@@ -11,7 +11,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/review"
 )

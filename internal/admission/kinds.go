@@ -4,7 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 )
 
 // kinds is what a set's own CustomResourceDefinitions tell of its kinds.

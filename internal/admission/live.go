@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
-	"postern.dev/postern/internal/cache"
+	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )

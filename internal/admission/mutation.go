@@ -8,7 +8,7 @@ import (
 
 	"github.com/wI2L/jsondiff"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/policies"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/policies"
 )
 

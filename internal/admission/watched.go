@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/watch"
+	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )

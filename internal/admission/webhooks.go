@@ -8,7 +8,7 @@ import (
 
 	registration "k8s.io/api/admissionregistration/v1"
 
-	"postern.dev/postern/internal/match"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/policies"
 )
 

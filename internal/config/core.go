@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"net/url"
 
-	"postern.dev/postern/internal/module"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/naming"
 )
 
 // Core is what every command takes.
 type Core struct {
-	Name module.Name `json:"name" default:"postern" help:"the install's NAME, which scopes its namespaces, webhooks, ownership and Redis keys"`
-	Log  Log         `json:"log"`
+	Name naming.Module `json:"name" default:"postern" help:"the install's NAME, which scopes its namespaces, webhooks, ownership and Redis keys"`
+	Log  Log           `json:"log"`
 }
 
 // Log says what goes to standard error.

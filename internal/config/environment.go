@@ -9,9 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"postern.dev/postern/internal/apply"
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/preview/blueprint"
 )
 
 // Environment is what provision may make.

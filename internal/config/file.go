@@ -15,9 +15,9 @@ import (
 	"github.com/agnivade/levenshtein"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/config/schema"
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/document"
-	"postern.dev/postern/internal/schema"
-	"postern.dev/postern/internal/secret"
 )
 
 // readFile lays a postern.yaml over the configuration, and reports every mistake in it with its line.

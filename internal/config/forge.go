@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/forge"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 // Forge is where pull requests come from.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/forge/trigger"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/preview/forge/trigger"
 )
 
 func TestABlueprintMustSuitItsForge(t *testing.T) {

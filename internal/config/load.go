@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // Sources is where a configuration comes from.
 type Sources struct {
 	// Name, if set, is the module's own default name.
-	Name module.Name
+	Name naming.Module
 	// File is the value of --config.
 	File string
 	// Getenv reads a variable. An empty one counts as unset.

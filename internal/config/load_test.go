@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"postern.dev/postern/internal/config"
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/secret"
 )
 
 // loadFrom loads conf/postern.yaml, in a working folder of its own.

@@ -5,7 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
 )
 
 // Policy is what admission judges by.

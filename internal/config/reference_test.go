@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"postern.dev/postern/internal/schema"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/schema"
+	"postern.dev/postern/internal/config/secret"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference in docs/configuration.md")

@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
 )
 
 // Server is how the gateway listens and what it serves.

@@ -14,8 +14,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/schema"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/schema"
+	"postern.dev/postern/internal/config/secret"
 )
 
 // A Setting is one value with a key, a flag and a variable.

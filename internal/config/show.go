@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"postern.dev/postern/internal/schema"
+	"postern.dev/postern/internal/config/schema"
 )
 
 // These match text and not a parsed URL, so that a malformed address is masked too.

@@ -12,8 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"postern.dev/postern/internal/module"
-	"postern.dev/postern/internal/slug"
+	"postern.dev/postern/internal/naming"
 )
 
 const (
@@ -29,12 +28,12 @@ const (
 )
 
 // PodName returns the name of a run's pod.
-func PodName(owner module.Name, run string) string {
-	return slug.Unique("run-"+run, string(owner), run)
+func PodName(owner naming.Module, run string) string {
+	return naming.UniqueSlug("run-"+run, string(owner), run)
 }
 
 // Pod returns the pod that the named runner gives a run. It meets the restricted Pod Security Standard.
-func (rs Runners) Pod(name string, owner module.Name, run string, now time.Time) *corev1.Pod {
+func (rs Runners) Pod(name string, owner naming.Module, run string, now time.Time) *corev1.Pod {
 	r := rs[name]
 	labels := owner.Labels()
 	maps.Copy(labels, r.Labels)

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -26,7 +26,7 @@ const (
 // Pool is the runs of one module. It keeps nothing between calls.
 type Pool struct {
 	Client  *kubeclient.Client
-	Module  module.Name
+	Module  naming.Module
 	Runners Runners
 	Now     func() time.Time
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/valyala/fastjson"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/match"
 )
 
 var parsers = sync.Pool{New: func() any { return new(fastjson.Parser) }}

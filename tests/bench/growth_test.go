@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -76,10 +76,10 @@ func BenchmarkGrowthOfEnvironments(b *testing.B) {
 
 func countReady(b *testing.B, gateway *harness.Gateway) (ready int) {
 	for next := ""; ; {
-		var page environment.Page
+		var page preview.Page
 		gateway.Call(b, http.MethodGet, "/v1/environments?continue="+url.QueryEscape(next), nil).Expect(b, http.StatusOK).Decode(b, &page)
 		for _, item := range page.Items {
-			if item.Status == environment.Ready {
+			if item.Status == preview.Ready {
 				ready++
 			}
 		}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"postern.dev/postern/capability"
-	"postern.dev/postern/internal/host"
+	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
@@ -31,7 +31,7 @@ func TestEachDueTimeFiresOnceThroughFailuresRestartsAndReplicas(t *testing.T) {
 		}
 		var replicas sync.WaitGroup
 		for range 3 {
-			h, err := host.New(in.load(c), host.Options{Client: in.Client, Now: func() time.Time { return now }})
+			h, err := operator.New(in.load(c), operator.Options{Client: in.Client, Now: func() time.Time { return now }})
 			must(t, err)
 			replicas.Go(func() {
 				if _, err := h.FireSchedules(t.Context()); err != nil {

@@ -15,14 +15,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/capability"
-	"postern.dev/postern/internal/host"
+	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
 
-// An operator is examples/operator, with one WebApp to look after.
-type operator struct {
+// A webAppOperator is examples/operator, with one WebApp to look after.
+type webAppOperator struct {
 	harness.Postern
 	t           *testing.T
 	apps        kubeclient.Collection[*unstructured.Unstructured]
@@ -37,8 +37,8 @@ func readExample(t *testing.T, name string) []byte {
 	return text
 }
 
-func newOperator(t *testing.T) operator {
-	o := operator{Postern: harness.OnCluster(t), t: t, shop: &unstructured.Unstructured{}}
+func newOperator(t *testing.T) webAppOperator {
+	o := webAppOperator{Postern: harness.OnCluster(t), t: t, shop: &unstructured.Unstructured{}}
 	o.Binary = harness.Build(t, "examples/operator")
 	namespace := o.Cluster.Namespace(t, o.Module.Labels())
 	webApps := kubeclient.Resource{Group: "example.com", Version: "v1", Kind: "WebApp", Plural: "webapps", Namespaced: true}
@@ -48,7 +48,7 @@ func newOperator(t *testing.T) operator {
 	return o
 }
 
-func (o operator) createShop() {
+func (o webAppOperator) createShop() {
 	o.t.Helper()
 	_, err := o.apps.Create(o.t.Context(), o.shop)
 	must(o.t, err)
@@ -66,7 +66,7 @@ func TestTheOperatorExample(t *testing.T) {
 	client := sandboxtest.Shared(t).Client
 	c := capability.New("crd")
 	c.Defines(readExample(t, "crd.yaml"))
-	definitions, err := host.Load(host.Settings{Name: "test"}, []*capability.Capability{c})
+	definitions, err := operator.Load(operator.Settings{Name: "test"}, []*capability.Capability{c})
 	must(t, err)
 	must(t, definitions.InstallCRDs(t.Context(), client))
 	sandboxtest.Cleanup(t, func(ctx context.Context) error {
@@ -77,7 +77,7 @@ func TestTheOperatorExample(t *testing.T) {
 	t.Run("on Lambda", func(t *testing.T) { newOperator(t).onLambda() })
 }
 
-func (o operator) served() {
+func (o webAppOperator) served() {
 	t, ctx := o.t, o.t.Context()
 	admission := o.Serve(t, "--functions", "mutate,validate,monitor")
 	admission.Register(t, harness.Rule("example.com", "webapps"))
@@ -108,7 +108,7 @@ func (o operator) served() {
 	}
 }
 
-func (o operator) onLambda() {
+func (o webAppOperator) onLambda() {
 	t := o.t
 	lambda := o.Lambda(t)
 	tick := func() string { return lambda.Invoke(t, map[string]string{"detail-type": "Scheduled Event"}) }

@@ -20,9 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"postern.dev/postern/capability"
-	"postern.dev/postern/internal/binding"
-	"postern.dev/postern/internal/host"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -33,7 +33,7 @@ type configMapChange = capability.Change[*corev1.ConfigMap]
 type install struct {
 	*sandboxtest.Cluster
 	t         *testing.T
-	name      module.Name
+	name      naming.Module
 	namespace string
 }
 
@@ -75,9 +75,9 @@ func (i install) delete(name string) {
 	must(i.t, i.configMaps().Delete(i.t.Context(), name, kubeclient.DeleteOptions{}))
 }
 
-func (i install) load(c *capability.Capability) *host.Module {
+func (i install) load(c *capability.Capability) *operator.Module {
 	i.t.Helper()
-	declared, err := host.Load(host.Settings{Name: i.name}, []*capability.Capability{c})
+	declared, err := operator.Load(operator.Settings{Name: i.name}, []*capability.Capability{c})
 	must(i.t, err)
 	return declared
 }
@@ -100,7 +100,7 @@ func (i install) confined(c *capability.Capability) *kubeclient.Client {
 }
 
 type replica struct {
-	*host.Host
+	*operator.Host
 	metrics *prometheus.Registry
 	log     *journal
 	stop    func()
@@ -111,7 +111,7 @@ func (i install) frozen(client *kubeclient.Client, c *capability.Capability) *re
 	i.t.Helper()
 	r := &replica{metrics: prometheus.NewRegistry(), log: &journal{t: i.t}}
 	var err error
-	r.Host, err = host.New(i.load(c), host.Options{
+	r.Host, err = operator.New(i.load(c), operator.Options{
 		Client: client, Metrics: r.metrics, Log: slog.New(slog.NewTextHandler(r.log, nil)),
 		LeaseDuration: 4 * time.Second, IdleTimeout: time.Second, Tolerance: time.Second,
 	})

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"postern.dev/postern/internal/binding"
+	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"

@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
@@ -55,7 +55,7 @@ spec:
         privileged: true
 `
 
-func provision(t *testing.T, gateway *harness.Gateway, repo string, pr int, branch, image string) (made environment.Environment) {
+func provision(t *testing.T, gateway *harness.Gateway, repo string, pr int, branch, image string) (made preview.Environment) {
 	t.Helper()
 	gateway.Call(t, http.MethodPost, "/v1/environments", map[string]any{
 		"repo": repo, "pr": pr, "branch": branch, "sha": "8202758e5c1f4a7d9b3e6c0a2f8d4b1e7a9c3f50", "ttl": "24h",
@@ -101,7 +101,7 @@ func TestADayInTheConsole(t *testing.T) {
 
 	b.press("Extend")
 	b.sees("in 47h")
-	var extended environment.Environment
+	var extended preview.Environment
 	gateway.Call(t, http.MethodGet, "/v1/environments/"+late.ID, nil).Decode(t, &extended)
 	if gained := extended.ExpiresAt.Sub(*late.ExpiresAt).Round(time.Hour); gained != 24*time.Hour {
 		t.Errorf("extending by a day added %s", gained)

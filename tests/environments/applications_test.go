@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
@@ -37,16 +37,16 @@ func TestTheExampleIsReadyForTwoPullRequestsAtOnce(t *testing.T) {
 	}
 }
 
-func readyTwice(t *testing.T, path string) (first, second environment.Environment) {
+func readyTwice(t *testing.T, path string) (first, second preview.Environment) {
 	t.Helper()
 	p := harness.OnCluster(t)
-	provision := func(pr string) environment.Environment {
+	provision := func(pr string) preview.Environment {
 		return run(t, p, 0, "provision", "-f", path, "--repo", repoOf(p), "--pr", pr, "--sha", "8202758", "--wait")
 	}
 	first, second = provision("1"), provision("2")
-	var page environment.Page
+	var page preview.Page
 	p.Run(t, "status", "-o", "json").Expect(t, 0).Decode(t, &page)
-	if len(page.Items) != 2 || page.Items[0].Status != environment.Ready || page.Items[1].Status != environment.Ready {
+	if len(page.Items) != 2 || page.Items[0].Status != preview.Ready || page.Items[1].Status != preview.Ready {
 		t.Errorf("the listing is %+v", page)
 	}
 	return first, second
@@ -61,11 +61,11 @@ func TestTheBoutiquePassesAdmissionAndIsTornDownOverHTTP(t *testing.T) {
 	p := harness.OnCluster(t)
 	gateway := p.Serve(t, "--decision-log-all")
 	gateway.Register(t)
-	var first, second environment.Environment
+	var first, second preview.Environment
 	gateway.Call(t, http.MethodPost, environments, requestOf(p, 1, "a", string(manifests))).Expect(t, http.StatusAccepted, `"provisioning"`).Decode(t, &first)
 	gateway.Call(t, http.MethodPost, environments, requestOf(p, 2, "a", string(manifests))).Expect(t, http.StatusAccepted).Decode(t, &second)
-	awaitStatus(t, gateway, second.ID, environment.Ready)
-	if ready := awaitStatus(t, gateway, first.ID, environment.Ready); len(ready.Objects) != 35 || ready.URL == nil {
+	awaitStatus(t, gateway, second.ID, preview.Ready)
+	if ready := awaitStatus(t, gateway, first.ID, preview.Ready); len(ready.Objects) != 35 || ready.URL == nil {
 		t.Errorf("it is ready with %d objects and the URL %v", len(ready.Objects), ready.URL)
 	}
 	pods := list[*corev1.Pod](t, p.Cluster, kubeclient.Pods, first.Namespace, "")
@@ -79,8 +79,8 @@ func TestTheBoutiquePassesAdmissionAndIsTornDownOverHTTP(t *testing.T) {
 	}
 
 	gateway.Call(t, http.MethodDelete, environments+"/"+first.ID, nil).Expect(t, http.StatusAccepted, `"deleting"`)
-	awaitStatus(t, gateway, first.ID, environment.TornDown)
-	if left := list[*corev1.Namespace](t, p.Cluster, kubeclient.Namespaces, "", p.Module.Selector()+","+environment.Label); len(left) != 1 || left[0].Name != second.Namespace {
+	awaitStatus(t, gateway, first.ID, preview.TornDown)
+	if left := list[*corev1.Namespace](t, p.Cluster, kubeclient.Namespaces, "", p.Module.Selector()+","+preview.Label); len(left) != 1 || left[0].Name != second.Namespace {
 		t.Errorf("%d namespaces are left", len(left))
 	}
 }

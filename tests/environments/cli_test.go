@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
@@ -39,7 +39,7 @@ func TestTheCommandsWorkAloneAndThroughAGateway(t *testing.T) {
 			provision(pod(node.InvalidImage.Image(), ""), "--wait").Expect(t, 1, "failed", "InvalidImageName")
 			provision(configMap("settings", "1")+"---\n"+pod(node.Pending.Image(), "  restartPolicy: Never\n"), "--wait", "--timeout", "1s").
 				Expect(t, 1, "1/2 ready", "still provisioning after 1s")
-			var e environment.Environment
+			var e preview.Environment
 			provision(configMap("settings", "1"), "--wait", "-o", "json").Expect(t, 0).Decode(t, &e)
 			p.Run(t, "status", e.ID).Expect(t, 0, "ready", e.Namespace, "ConfigMap/settings")
 			p.Run(t, "status", "unknown").Expect(t, 1, "there is no environment unknown")
@@ -69,7 +69,7 @@ func TestTickEnforcesATTL(t *testing.T) {
 	p := harness.OnCluster(t)
 	p.Stdin = configMap("settings", "1")
 	e := run(t, p, 0, "provision", "-f", "-", "--key", string(p.Module), "--ttl", "1s")
-	if expired := awaitStatus(t, p.Serve(t, "--tick-interval", "500ms"), e.ID, environment.TornDown); !expired.Expired {
+	if expired := awaitStatus(t, p.Serve(t, "--tick-interval", "500ms"), e.ID, preview.TornDown); !expired.Expired {
 		t.Errorf("got %+v", expired)
 	}
 }
@@ -91,7 +91,7 @@ func TestASecondGatewayAnswersForTheFirstsEnvironment(t *testing.T) {
 	p, redis := harness.OnCluster(t), sandboxtest.Redis(t)
 	flags := []string{"--redis", redis.URL, "--status-max-age", "1h"}
 	first, second := p.Serve(t, flags...), p.Serve(t, flags...)
-	var e environment.Environment
+	var e preview.Environment
 	first.Call(t, http.MethodPost, environments, requestOf(p, 1, "a", configMap("one", "1"))).Expect(t, http.StatusOK).Decode(t, &e)
 	path := environments + "/" + e.ID
 	second.Call(t, http.MethodGet, path, nil).Expect(t, http.StatusOK, `"ready"`, `"one"`)

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/document"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
@@ -47,7 +47,7 @@ func TestANamedClusterInWhichOneAPIGroupIsDown(t *testing.T) {
 
 	run(t, p, 0, "teardown", "--blueprint", "shop", "--pr", "1")
 	sandboxtest.Eventually(t, func() error {
-		if stuck := run(t, p, 0, "status", e.ID); stuck.Status != environment.Deleting || !strings.Contains(stuck.Reason, "down.example.com") {
+		if stuck := run(t, p, 0, "status", e.ID); stuck.Status != preview.Deleting || !strings.Contains(stuck.Reason, "down.example.com") {
 			return fmt.Errorf("it is %s: %s", stuck.Status, stuck.Reason)
 		}
 		return nil

@@ -8,9 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/source"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
@@ -20,8 +20,8 @@ const environments = "/v1/environments"
 // repoOf keeps a test's namespaces apart from every other's.
 func repoOf(p harness.Postern) string { return "acme/" + string(p.Module) }
 
-func requestOf(p harness.Postern, pr int, sha, manifests string) environment.Request {
-	return environment.Request{Repo: repoOf(p), PR: pr, SHA: sha, Upload: source.Upload{Files: map[string]string{"app.yaml": manifests}}}
+func requestOf(p harness.Postern, pr int, sha, manifests string) preview.Request {
+	return preview.Request{Repo: repoOf(p), PR: pr, SHA: sha, Upload: source.Upload{Files: map[string]string{"app.yaml": manifests}}}
 }
 
 func configMap(name, value string) string {
@@ -29,13 +29,13 @@ func configMap(name, value string) string {
 }
 
 // run runs a command that answers with an environment.
-func run(t *testing.T, p harness.Postern, code int, arguments ...string) (e environment.Environment) {
+func run(t *testing.T, p harness.Postern, code int, arguments ...string) (e preview.Environment) {
 	t.Helper()
 	p.Run(t, append(arguments, "-o", "json")...).Expect(t, code).Decode(t, &e)
 	return e
 }
 
-func awaitStatus(t *testing.T, gateway *harness.Gateway, id string, want environment.Status) (e environment.Environment) {
+func awaitStatus(t *testing.T, gateway *harness.Gateway, id string, want preview.Status) (e preview.Environment) {
 	t.Helper()
 	sandboxtest.Eventually(t, func() error {
 		if gateway.Call(t, http.MethodGet, environments+"/"+id, nil).Expect(t, http.StatusOK).Decode(t, &e); e.Status != want {

@@ -15,11 +15,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/sandbox/tap"
-	"postern.dev/postern/internal/stack"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
@@ -161,15 +161,15 @@ func (w *world) hook(call errand, nth int, stopped chan<- struct{}, woken chan b
 
 func (w *world) unfulfilled(r *replica) error {
 	namespaces := map[string]string{}
-	for _, namespace := range list[*corev1.Namespace](w.t, w.p.Cluster, kubeclient.Namespaces, "", w.p.Module.Selector()+","+environment.Label) {
-		namespaces[namespace.Labels[environment.Label]] = namespace.Name
+	for _, namespace := range list[*corev1.Namespace](w.t, w.p.Cluster, kubeclient.Namespaces, "", w.p.Module.Selector()+","+preview.Label) {
+		namespaces[namespace.Labels[preview.Label]] = namespace.Name
 	}
 	for id, wish := range w.wishes {
-		var e environment.Environment
+		var e preview.Environment
 		r.Call(w.t, http.MethodGet, environments+"/"+id, nil).Expect(w.t, http.StatusOK).Decode(w.t, &e)
 		got, want := string(e.Status), "torn_down"
 		if wish != gone {
-			for _, object := range list[*corev1.ConfigMap](w.t, w.p.Cluster, kubeclient.ConfigMaps, e.Namespace, environment.Label) {
+			for _, object := range list[*corev1.ConfigMap](w.t, w.p.Cluster, kubeclient.ConfigMaps, e.Namespace, preview.Label) {
 				got += fmt.Sprintf(" %s=%s", object.Name, object.Data["value"])
 			}
 			want = fmt.Sprintf("ready common=%[1]s only-%[1]s=%[1]s", wish)
@@ -190,7 +190,7 @@ func (w *world) expectNoSparePlans() {
 	client, later := w.p.Cluster.Client, func() time.Time { return time.Now().Add(time.Hour) }
 	cluster := func(context.Context, string) (*kubeclient.Client, error) { return client, nil }
 	stacks := stack.NewRegistry(stack.Options{Module: w.p.Module, Home: client, Cluster: cluster, Now: later})
-	manager := environment.NewManager(environment.Options{Module: w.p.Module, Home: client, Cluster: cluster, Stacks: stacks, Now: later})
+	manager := preview.NewManager(preview.Options{Module: w.p.Module, Home: client, Cluster: cluster, Stacks: stacks, Now: later})
 	if err := manager.Tick(w.t.Context(), func(string, string, error) {}); err != nil {
 		w.t.Fatal(err)
 	}

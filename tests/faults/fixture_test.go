@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/sandbox/tap"
 	"postern.dev/postern/kubeclient"
@@ -125,23 +125,23 @@ func (s scene) converge(t *testing.T, prs ...int) map[int]string {
 }
 
 func (s scene) settled(t *testing.T, pr int) (sha string, err error) {
-	var said environment.Environment
+	var said preview.Environment
 	reply := s.steady.status(t, pr)
 	if reply.Status == http.StatusOK {
 		reply.Decode(t, &said)
 	}
 	client, namespace := s.postern.Cluster.Client, "pr-"+s.steady.idOf(pr)
-	if reply.Status == http.StatusNotFound || said.Status == environment.TornDown {
+	if reply.Status == http.StatusNotFound || said.Status == preview.TornDown {
 		if _, err := kubeclient.For[*corev1.Namespace](client, kubeclient.Namespaces).Get(t.Context(), namespace); !apierrors.IsNotFound(err) {
 			return "", fmt.Errorf("its namespace may be left behind: %v", err) //nolint:errorlint // it is nil when the namespace is there
 		}
 		return "", nil
 	}
-	if said.Status != environment.Ready {
+	if said.Status != preview.Ready {
 		return "", fmt.Errorf("status is %s", reply)
 	}
 	sha = said.Vars["sha"]
-	options := kubeclient.ListOptions{LabelSelector: environment.Label}
+	options := kubeclient.ListOptions{LabelSelector: preview.Label}
 	maps, mapsErr := kubeclient.For[*corev1.ConfigMap](client, kubeclient.ConfigMaps).In(namespace).Collect(t.Context(), options)
 	web, webErr := kubeclient.For[*appsv1.Deployment](client, kubeclient.Deployments).In(namespace).Get(t.Context(), "web")
 	if err := errors.Join(mapsErr, webErr); err != nil {

@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/forge/forgetest"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/forge/forgetest"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -67,7 +67,7 @@ func (s scene) namespace(name string, pull *forgetest.Pull) string {
 }
 
 // environment has no status if there is none.
-func (s scene) environment(name string, pull *forgetest.Pull) (e environment.Environment) {
+func (s scene) environment(name string, pull *forgetest.Pull) (e preview.Environment) {
 	s.t.Helper()
 	if reply := s.api.Call(s.t, http.MethodGet, "/v1/environments/"+s.id(name, pull), nil); reply.Status != http.StatusNotFound {
 		reply.Expect(s.t, http.StatusOK).Decode(s.t, &e)
@@ -88,7 +88,7 @@ func (s scene) serves(name string, pull *forgetest.Pull, text, commit string) ch
 }
 
 // is holds if the environment has one of the statuses, where "" is no environment.
-func (s scene) is(name string, pull *forgetest.Pull, statuses ...environment.Status) check {
+func (s scene) is(name string, pull *forgetest.Pull, statuses ...preview.Status) check {
 	return func() error {
 		e := s.environment(name, pull)
 		if slices.Contains(statuses, e.Status) {
@@ -101,7 +101,7 @@ func (s scene) is(name string, pull *forgetest.Pull, statuses ...environment.Sta
 func (s scene) never(name string, pull *forgetest.Pull) check { return s.is(name, pull, "") }
 
 func (s scene) going(name string, pull *forgetest.Pull) check {
-	return s.is(name, pull, environment.Deleting, environment.TornDown)
+	return s.is(name, pull, preview.Deleting, preview.TornDown)
 }
 
 // says holds if Postern has exactly one comment, and it has each text.

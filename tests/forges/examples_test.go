@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -68,7 +68,7 @@ func TestTheCIExamplesRun(t *testing.T) {
 			shell.Binary = "sh"
 
 			shell.Run(t, "-ec", scripts[c.provision]).Expect(t, 0)
-			var made environment.Environment
+			var made preview.Environment
 			if err := json.Unmarshal(readFile(t, filepath.Join(p.Dir, "preview.json")), &made); err != nil || made.Vars["branch"] != branch {
 				t.Errorf("got %+v, %v", made, err)
 			}

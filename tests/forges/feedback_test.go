@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/forge/forgetest"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/forge/forgetest"
 	"postern.dev/postern/internal/sandbox/node"
 )
 
@@ -48,7 +48,7 @@ func TestFeedbackThatFailsHarmsNoEnvironmentAndCatchesUp(t *testing.T) {
 		})
 		pull := s.open(1, settings("one"), forgetest.PullState{})
 		s.deliver(pull.Event("opened"))
-		s.until(s.heeded, s.is("shop", pull, environment.Ready))
+		s.until(s.heeded, s.is("shop", pull, preview.Ready))
 		s.now(silent(pull))
 		f.Intercept(nil)
 		s.until(says(pull, "is ready"), s.marked("shop", pull, "success"))

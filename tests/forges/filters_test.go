@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/forge/forgetest"
-	"postern.dev/postern/internal/forge/trigger"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/preview/forge/forgetest"
+	"postern.dev/postern/internal/preview/forge/trigger"
 )
 
 func TestBlueprintsShareARepoAndAComment(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"testing"
 
-	"postern.dev/postern/internal/forge/forgetest"
-	"postern.dev/postern/internal/forge/trigger"
+	"postern.dev/postern/internal/preview/forge/forgetest"
+	"postern.dev/postern/internal/preview/forge/trigger"
 )
 
 func TestProvisionByBlueprintFetchesFromTheForge(t *testing.T) {

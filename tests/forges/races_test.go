@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/forge/forgetest"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/forge/forgetest"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
@@ -72,7 +72,7 @@ func TestOpenAndPushAtOnceThroughTwoGateways(t *testing.T) {
 	sandboxtest.Eventually(t, func() error {
 		return all(s.heeded, says(pull, "is ready", newest[:7]), s.serves("shop", pull, "two", newest))
 	})
-	var listed environment.Page
+	var listed preview.Page
 	if s.api.Call(t, http.MethodGet, "/v1/environments", nil).Decode(t, &listed); len(listed.Items) != 1 {
 		t.Errorf("want one environment, got %+v", listed.Items)
 	}
@@ -92,7 +92,7 @@ func TestCloseWhileADeployRunsAndALatePush(t *testing.T) {
 	s.until(s.noWishes, says(pull, "was removed"), s.going("shop", pull))
 
 	s.deliver(late)
-	s.until(s.noWishes, s.is("shop", pull, environment.TornDown))
+	s.until(s.noWishes, s.is("shop", pull, preview.TornDown))
 	s.provision(`{"blueprint": "shop", "pr": 1}`).Expect(t, http.StatusConflict, "acme/shop#1 is closed")
 	if got := s.forge.Calls("/tarball"); got != 1 {
 		t.Errorf("%d downloads, so something tried to revive it", got)

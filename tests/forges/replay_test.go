@@ -8,11 +8,11 @@ import (
 	"slices"
 	"testing"
 
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/forge/forgetest"
-	"postern.dev/postern/internal/forge/trigger"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/preview/forge/forgetest"
+	"postern.dev/postern/internal/preview/forge/trigger"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
@@ -92,7 +92,7 @@ func (r *replay) expectAfter(name string) {
 		return
 	}
 	r.until(r.heeded, says(r.pull, "is ready", r.pull.Head()[:7]),
-		r.marked(recipe, r.pull, "success"), r.serves(recipe, r.pull, r.text, r.pull.Head()), r.is(recipe, r.pull, environment.Ready))
+		r.marked(recipe, r.pull, "success"), r.serves(recipe, r.pull, r.text, r.pull.Head()), r.is(recipe, r.pull, preview.Ready))
 }
 
 func orders() map[string]func(*replay) {

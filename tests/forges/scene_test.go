@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"postern.dev/postern/functions/tick"
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/forge/forgetest"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/preview/forge/forgetest"
 	"postern.dev/postern/tests/harness"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/forge/forgetest"
-	"postern.dev/postern/internal/forge/trigger"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/preview/forge/forgetest"
+	"postern.dev/postern/internal/preview/forge/trigger"
 )
 
 func TestTheSweepStandsInForEveryLostDelivery(t *testing.T) {
@@ -64,7 +64,7 @@ func TestOnlyAPositiveClosedTearsDown(t *testing.T) {
 			if err := s.tick().Err(); !strings.Contains(fmt.Sprint(err), outage.cause) {
 				t.Errorf("want tick to report %q, got %v", outage.cause, err)
 			}
-			s.now(s.is("shop", pull, environment.Ready), says(pull, "is ready"))
+			s.now(s.is("shop", pull, preview.Ready), says(pull, "is ready"))
 		}
 		f.Intercept(nil)
 		s.until(says(pull, "was removed"), s.going("shop", pull))

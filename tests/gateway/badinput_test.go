@@ -9,10 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/sandbox"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/source"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )

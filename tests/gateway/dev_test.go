@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/registration"
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -51,7 +51,7 @@ func interrupt(t *testing.T, dev *child.Process) {
 
 func webhookConfigurations(t *testing.T, p harness.Postern) (count int) {
 	t.Helper()
-	for _, kind := range []kubeclient.Resource{registration.Mutating, registration.Validating} {
+	for _, kind := range []kubeclient.Resource{webhook.Mutating, webhook.Validating} {
 		found, err := kubeclient.For[*metav1.PartialObjectMetadata](p.Cluster.Client, kind).Collect(t.Context(), kubeclient.ListOptions{LabelSelector: p.Module.Selector()})
 		check(t, err)
 		count += len(found)

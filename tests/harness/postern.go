@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
@@ -34,7 +34,7 @@ type Postern struct {
 	Stdin  string
 	// Cluster and Module are set by [OnCluster].
 	Cluster *sandboxtest.Cluster
-	Module  module.Name
+	Module  naming.Module
 
 	env map[string]string
 }
@@ -56,7 +56,7 @@ func OnCluster(t testing.TB) Postern {
 }
 
 // On returns a copy that is the given module on the given cluster.
-func (p Postern) On(cluster *sandboxtest.Cluster, name module.Name) Postern {
+func (p Postern) On(cluster *sandboxtest.Cluster, name naming.Module) Postern {
 	p.Cluster, p.Module = cluster, name
 	return p.With("KUBECONFIG", cluster.Kubeconfig).With("POSTERN_NAME", string(name))
 }

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"postern.dev/postern/infra/installer"
-	"postern.dev/postern/internal/apply"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"

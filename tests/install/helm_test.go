@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"

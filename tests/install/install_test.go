@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"postern.dev/postern/infra/installer"
-	"postern.dev/postern/internal/apply"
-	"postern.dev/postern/internal/registration"
+	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -45,7 +45,7 @@ func expectInOrder(t *testing.T, actions []string, wanted ...string) {
 
 func (s site) expectNoWebhooks(t *testing.T) {
 	t.Helper()
-	for _, kind := range []kubeclient.Resource{registration.Mutating, registration.Validating} {
+	for _, kind := range []kubeclient.Resource{webhook.Mutating, webhook.Validating} {
 		found, err := untyped(s.Cluster.Client, kind, "").Collect(t.Context(), kubeclient.ListOptions{LabelSelector: s.Module.Selector()})
 		if err != nil || len(found) > 0 {
 			t.Fatalf("want no %s, got %d (%v)", kind.Kind, len(found), err)
@@ -111,7 +111,7 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		s.Run(t, "install", "--rotate-secrets").Expect(t, 0, "The last rotation had not finished")
 		stop()
 		newest, previous, _ := strings.Cut(s.secret(t, "webhookSecret"), "\n")
-		path := get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, registration.Validating, "", s.name).Webhooks[0].ClientConfig.Service.Path
+		path := get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, webhook.Validating, "", s.name).Webhooks[0].ClientConfig.Service.Path
 		if previous != old || *path != "/v1/validate/"+newest {
 			t.Errorf("want the webhooks on a new secret, with the old one after it")
 		}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"postern.dev/postern/internal/registration"
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -130,9 +130,9 @@ func TestWhatEachAccountCannotDo(t *testing.T) {
 
 		{"make the shared definition", creating("%s", definition), byRBAC, allowed},
 		{"make another definition", creating("%s", strings.ReplaceAll(definition, "octopi", "squids")), byRBAC, byPolicy},
-		{"change the install's webhook", patching(registration.Validating, "", s.name, "{}"), allowed, byRBAC},
-		{"change another webhook", patching(registration.Validating, "", "other", "{}"), byRBAC, byRBAC},
-		{"delete the install's webhook", deleting(registration.Validating, "", s.name), byRBAC, byRBAC},
+		{"change the install's webhook", patching(webhook.Validating, "", s.name, "{}"), allowed, byRBAC},
+		{"change another webhook", patching(webhook.Validating, "", "other", "{}"), byRBAC, byRBAC},
+		{"delete the install's webhook", deleting(webhook.Validating, "", s.name), byRBAC, byRBAC},
 		{"lift the confinement", deleting(policy, "", s.name+"-provisioner"), byRBAC, byRBAC},
 	} {
 		for _, account := range []struct {

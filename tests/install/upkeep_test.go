@@ -23,8 +23,8 @@ import (
 
 	"postern.dev/postern/infra"
 	"postern.dev/postern/infra/artifact"
-	"postern.dev/postern/internal/certificate"
-	"postern.dev/postern/internal/registration"
+	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/admission/webhook/certificate"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -70,7 +70,7 @@ func (s site) reviewContinually(t *testing.T, replicas []pod) (stop func()) {
 		answered atomic.Int64
 	)
 	send := func(p pod) error {
-		configurations := kubeclient.For[*admissionv1.ValidatingWebhookConfiguration](s.Cluster.Client, registration.Validating)
+		configurations := kubeclient.For[*admissionv1.ValidatingWebhookConfiguration](s.Cluster.Client, webhook.Validating)
 		for !stopped.Load() {
 			stale := time.Now().Add(time.Second)
 			registered, err := configurations.Get(context.Background(), s.name)
@@ -113,7 +113,7 @@ func (s site) reviewContinually(t *testing.T, replicas []pod) (stop func()) {
 }
 
 func (s site) bundle(t *testing.T) []byte {
-	return get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, registration.Validating, "", s.name).Webhooks[0].ClientConfig.CABundle
+	return get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, webhook.Validating, "", s.name).Webhooks[0].ClientConfig.CABundle
 }
 
 // handshake connects anew, as an apiserver that has just read the bundle would, and gives the chain.
@@ -187,7 +187,7 @@ func TestTheUsersCertificateIsReloadedAndNeverWritten(t *testing.T) {
 	stop()
 
 	account := s.Cluster.As(t, s.Cluster.Token(t, s.system, s.name)).Client.DryRun()
-	check(t, refusal(patching(registration.Validating, "", s.name, "{}")(t.Context(), account), byRBAC))
+	check(t, refusal(patching(webhook.Validating, "", s.name, "{}")(t.Context(), account), byRBAC))
 	check(t, refusal(getting(kubeclient.Secrets, s.system, "mine")(t.Context(), account), byRBAC))
 }
 

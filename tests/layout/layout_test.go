@@ -23,7 +23,10 @@ var layers = [][]string{
 	{"plan"},
 	{"capability"},
 	{"policies"},
-	{"internal/binding", "internal/cache", "internal/document", "internal/fault", "internal/match", "internal/module", "internal/secret", "internal/slug", "internal/watch"},
+	{
+		"internal/operator/binding", "internal/state/cache", "internal/document", "internal/fault", "internal/admission/match",
+		"internal/naming", "internal/config/secret", "internal/kube/watch",
+	},
 	{"kubeclient"},
 }
 

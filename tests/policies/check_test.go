@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"postern.dev/postern/internal/report"
+	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/tests/harness"
 )
 

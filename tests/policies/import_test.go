@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"postern.dev/postern/internal/gatekeeper"
+	"postern.dev/postern/policies/gatekeeper/importer"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -65,9 +65,9 @@ func TestImportGatekeeper(t *testing.T) {
 
 	ignored := p.Cluster.Namespace(t, map[string]string{"admission.gatekeeper.sh/ignore": "true"})
 	apply(t, p.Cluster, ignored, gatekeeperKinds+"---"+ownerTemplate+"---"+ownerConstraint("Pod")+"status: {totalViolations: 3}"+gatekeeperObjects)
-	var got gatekeeper.Import
+	var got importer.Import
 	p.Run(t, "import", "gatekeeper", "--out", "policies", "-o", "json").Expect(t, 0).Decode(t, &got)
-	skipped := []gatekeeper.Remark{
+	skipped := []importer.Remark{
 		{Kind: "Assign", Name: "pull", Reason: "not supported: write the mutation as a patch rule in Rego"},
 		{Kind: "ConstraintTemplate", Name: "onlycel", Reason: "it has no Rego, and CEL-only templates are not supported"},
 		{Kind: "NeedsLabel", Name: "odd", Reason: `enforcementAction: "shout" is not deny, warn, dryrun or scoped`},

@@ -8,7 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"postern.dev/postern/internal/replay"
+	"postern.dev/postern/internal/admission/replay"
 	"postern.dev/postern/tests/harness"
 )
 

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
-	"postern.dev/postern/internal/report"
+	"postern.dev/postern/internal/admission/audit"
+	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/scan"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
@@ -112,7 +112,7 @@ func BenchmarkScan(b *testing.B) {
 			live, peak := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
 			runtime.GC()
 			for b.Loop() {
-				job := scan.Scan{Kube: cluster.Client, Evaluator: evaluatorOf(b, "builtin:restricted"), Progress: func(scan.Progress) {
+				job := audit.Scan{Kube: cluster.Client, Evaluator: evaluatorOf(b, "builtin:restricted"), Progress: func(audit.Progress) {
 					metrics.Read(live)
 					peak = max(peak, live[0].Value.Uint64())
 				}}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"postern.dev/postern/internal/policytest"
+	"postern.dev/postern/internal/admission/policytest"
 	"postern.dev/postern/tests/harness"
 )
 

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/apply"
 	"postern.dev/postern/internal/document"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -41,7 +41,7 @@ func TestStacks(t *testing.T) {
 	for name, test := range map[string]func(user){
 		"an environment goes on once kro is there": func(u user) {
 			u.Postern = early.Postern
-			u.tickUntil(e.ID, environment.Ready)
+			u.tickUntil(e.ID, preview.Ready)
 		},
 		"the public examples":     testPublicExamples,
 		"nested definitions":      testNestedDefinitions,
@@ -106,13 +106,13 @@ type user struct {
 }
 
 // environment runs a command that answers with one.
-func (u user) environment(code int, arguments ...string) (e environment.Environment) {
+func (u user) environment(code int, arguments ...string) (e preview.Environment) {
 	u.t.Helper()
 	u.Run(u.t, append(arguments, "-o", "json")...).Expect(u.t, code).Decode(u.t, &e)
 	return e
 }
 
-func (u user) tickUntil(id string, want environment.Status) (e environment.Environment) {
+func (u user) tickUntil(id string, want preview.Status) (e preview.Environment) {
 	u.t.Helper()
 	sandboxtest.Eventually(u.t, func() error {
 		u.Run(u.t, "tick").Expect(u.t, 0)

@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/functions/status"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/source"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -36,7 +36,7 @@ blueprints:
       - {kind: WebApp, merge: {spec: {namespace: "{{ postern.namespace }}"}}}
 `, example("webapp/rg.yaml"), example("job-example/rgd.yaml"), node.AddressAnnotation))
 
-	var made []environment.Environment
+	var made []preview.Environment
 	for _, pr := range []string{"1", "2"} {
 		e := u.environment(0, "provision", "--blueprint", "shop", "--pr", pr, "--wait", "-f", example("webapp/instance.yaml"), "-f", example("job-example/instance.yaml"))
 		if made = append(made, e); e.URL == nil || *e.URL != "http://"+e.Namespace+".example.com" || e.Outputs["availableReplicas"] != 1.0 {
@@ -54,7 +54,7 @@ blueprints:
 
 	u.environment(0, "teardown", made[0].ID)
 	u.environment(0, "teardown", made[1].ID, "--wait")
-	u.tickUntil(made[0].ID, environment.TornDown)
+	u.tickUntil(made[0].ID, preview.TornDown)
 	u.expectStacks("ResourceGraphDefinition/job-deployment.kro.run 0 0 healthy", "ResourceGraphDefinition/webapp.kro.run 0 0 healthy")
 	u.Run(t, "stacks", "remove", "ResourceGraphDefinition/webapp.kro.run").Expect(t, 0, "removed")
 	sandboxtest.Eventually(t, func() error {
@@ -97,9 +97,9 @@ func testNestedDefinitions(u user) {
 	u.Run(t, provision("1", "--dry-run")...).Expect(t, 0, "create ResourceGraphDefinition/page", "create Site/shop")
 
 	// The first is left to ticks, so it has to resume across calls.
-	first := u.tickUntil(u.environment(0, provision("1")...).ID, environment.Ready)
+	first := u.tickUntil(u.environment(0, provision("1")...).ID, preview.Ready)
 	second := u.environment(0, provision("2", "--wait")...)
-	for index, e := range []environment.Environment{first, second} {
+	for index, e := range []preview.Environment{first, second} {
 		if host := fmt.Sprintf("pr-%d.example.com", index+1); e.Outputs["address"] != host || e.URL == nil || *e.URL != "https://"+host {
 			t.Errorf("it has the URL %v and the outputs %v", e.URL, e.Outputs)
 		}
@@ -119,9 +119,9 @@ func testSingletons(u user) {
 	share("small")
 	gateways := []string{"--shared", "platform", "--tick-interval", "0", "--request-timeout", "5m"}
 	first, second := u.Serve(t, gateways...), u.Serve(t, gateways...)
-	request := func(pr int) environment.Request {
+	request := func(pr int) preview.Request {
 		files := map[string]string{"app.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}`}
-		return environment.Request{Repo: "acme/singleton", PR: pr, Upload: source.Upload{Files: files}}
+		return preview.Request{Repo: "acme/singleton", PR: pr, Upload: source.Upload{Files: files}}
 	}
 	var all sync.WaitGroup
 	for pr := 1; pr <= 10; pr++ {
@@ -135,12 +135,12 @@ func testSingletons(u user) {
 	all.Wait()
 	// Any one environment takes the stack on, and a tick then finishes the other nine.
 	u.With("POSTERN_SHARED", "platform").Run(t, "provision", "-f", u.WriteFile(t, "app.yaml", request(1).Files["app.yaml"]), "--repo", "acme/singleton", "--pr", "1", "--wait").Expect(t, 0)
-	var page environment.Page
+	var page preview.Page
 	sandboxtest.Eventually(t, func() error {
 		second.Call(t, http.MethodPost, "/v1/tick", nil).Expect(t, http.StatusOK)
 		first.Call(t, http.MethodGet, "/v1/environments", nil).Expect(t, http.StatusOK).Decode(t, &page)
 		for _, e := range page.Items {
-			if e.Status != environment.Ready {
+			if e.Status != preview.Ready {
 				return fmt.Errorf("%s is %s: %s", e.ID, e.Status, e.Reason)
 			}
 		}

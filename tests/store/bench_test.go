@@ -7,7 +7,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/state/item"
 )
 
 // BenchmarkStore shows that only List grows with the number of items.
@@ -15,10 +15,10 @@ func BenchmarkStore(b *testing.B) {
 	for _, size := range []int{100, 1_000, 10_000} {
 		b.Run(fmt.Sprintf("items=%d", size), func(b *testing.B) {
 			ctx, in := b.Context(), newInstall(b, sandboxtest.RealRedis(b).URL)
-			shelf := store.NewShelf(store.ShelfOptions{Client: in.cluster.Client, Module: in.name, Cache: in.cache(b)})
-			var archive store.Archive
+			shelf := item.NewShelf(item.ShelfOptions{Client: in.cluster.Client, Module: in.name, Cache: in.cache(b)})
+			var archive item.Archive
 			for i := range size {
-				archive.Items = append(archive.Items, store.ArchivedItem{Owner: "foo", Key: strconv.Itoa(i), Binary: make([]byte, 100)})
+				archive.Items = append(archive.Items, item.ArchivedItem{Owner: "foo", Key: strconv.Itoa(i), Binary: make([]byte, 100)})
 			}
 			must(b, errorOf(shelf.Import(ctx, archive, false)))
 

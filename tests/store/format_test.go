@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/capability"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/state"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -29,7 +29,7 @@ func (i install) plantFixture(t *testing.T, edit func(*corev1.ConfigMap)) *corev
 	must(t, yaml.UnmarshalStrict(bytes.ReplaceAll(text, []byte("MODULE"), []byte(i.name)), &fixture))
 	fixture.Namespace = i.name.StoreNamespace()
 	edit(fixture)
-	fixture, err = store.CreateIn(t.Context(), i.cluster.Client, i.name, i.configMaps(), fixture)
+	fixture, err = state.CreateIn(t.Context(), i.cluster.Client, i.name, i.configMaps(), fixture)
 	must(t, err)
 	return fixture
 }

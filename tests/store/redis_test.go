@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"postern.dev/postern/internal/cache"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/internal/state/cache"
 )
 
 // maxAge stands in for the store's 30 seconds, which a test cannot wait for.

@@ -7,17 +7,17 @@ import (
 	"time"
 
 	"postern.dev/postern/capability"
-	"postern.dev/postern/internal/cache"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/state/cache"
+	"postern.dev/postern/internal/state/item"
 	"postern.dev/postern/tests/apiproxy"
 )
 
 // An install is what the replicas of one module share.
 type install struct {
 	cluster *sandboxtest.Cluster
-	name    module.Name
+	name    naming.Module
 	redis   string
 	maxAge  time.Duration
 	now     func() time.Time
@@ -32,14 +32,14 @@ func newInstall(t testing.TB, redis string) install {
 type replica struct {
 	capability.Store
 	t     testing.TB
-	shelf *store.Shelf
+	shelf *item.Shelf
 	proxy *apiproxy.Proxy
 }
 
 func (i install) replica(t testing.TB) replica {
 	t.Helper()
 	proxy := apiproxy.New(t, i.cluster.Client)
-	shelf := store.NewShelf(store.ShelfOptions{Client: proxy.Client, Module: i.name, Cache: i.cache(t), MaxAge: i.maxAge, Now: i.now})
+	shelf := item.NewShelf(item.ShelfOptions{Client: proxy.Client, Module: i.name, Cache: i.cache(t), MaxAge: i.maxAge, Now: i.now})
 	return replica{Store: shelf.Of("foo"), t: t, shelf: shelf, proxy: proxy}
 }
 

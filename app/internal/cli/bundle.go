@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/secret"
 	"postern.dev/postern/policies"
 )
 

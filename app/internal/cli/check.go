@@ -8,8 +8,8 @@ import (
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/report"
 	"postern.dev/postern/plan"
 	"postern.dev/postern/policies"
 )

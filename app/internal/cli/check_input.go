@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"postern.dev/postern/internal/blueprint"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/match"
-	"postern.dev/postern/internal/source"
-	"postern.dev/postern/internal/typecheck"
+	"postern.dev/postern/internal/kube/typecheck"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/plan"
 )
 

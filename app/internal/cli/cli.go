@@ -15,12 +15,12 @@ import (
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 )
 
 // A Program is a whole Postern: a module and the streams that it talks on.
 type Program struct {
-	Name           module.Name
+	Name           naming.Module
 	Module         wire.Module
 	Version        string
 	Stdin          io.Reader

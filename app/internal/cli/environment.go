@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 )
 
 func (c *cli) environmentCommands() []*cobra.Command {
@@ -24,11 +24,11 @@ func about(id string) functions.Request {
 	return functions.Request{Params: map[string]string{"id": id}}
 }
 
-func (c *cli) showEnvironment(e environment.Environment) error {
+func (c *cli) showEnvironment(e preview.Environment) error {
 	return show(c, e, func(w io.Writer) error { return writeEnvironment(w, e) })
 }
 
-func writeEnvironment(w io.Writer, e environment.Environment) error {
+func writeEnvironment(w io.Writer, e preview.Environment) error {
 	fields := [][2]string{
 		{"Environment", e.ID}, {"Status", string(e.Status)}, {"Reason", e.Reason}, {"Cluster", e.Cluster},
 		{"Namespace", e.Namespace}, {"URL", textOr(e.URL)}, {"Commit", e.Vars["sha"]}, {"Expires", expiryOf(e)},
@@ -60,7 +60,7 @@ func writeEnvironment(w io.Writer, e environment.Environment) error {
 	return writeTable(w, []string{"OBJECT", "STATUS", "REASON"}, rows)
 }
 
-func writeEnvironments(w io.Writer, environments []environment.Environment) error {
+func writeEnvironments(w io.Writer, environments []preview.Environment) error {
 	if len(environments) == 0 {
 		_, err := fmt.Fprintln(w, "No environments.")
 		return err
@@ -73,7 +73,7 @@ func writeEnvironments(w io.Writer, environments []environment.Environment) erro
 	return writeTable(w, []string{"ID", "FOR", "STATUS", "EXPIRES", "URL", "REASON"}, rows)
 }
 
-func expiryOf(e environment.Environment) string {
+func expiryOf(e preview.Environment) string {
 	if e.ExpiresAt == nil {
 		return ""
 	}

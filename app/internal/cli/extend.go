@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern.dev/postern/functions/provision"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 )
 
 func (c *cli) extendCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func (c *cli) extendCommand() *cobra.Command {
 			if request.Body, err = json.Marshal(extension); err != nil {
 				return err
 			}
-			answer, err := call[environment.Environment](command.Context(), caller, http.MethodPost, provision.ExtendPath, request)
+			answer, err := call[preview.Environment](command.Context(), caller, http.MethodPost, provision.ExtendPath, request)
 			if err != nil {
 				return err
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern.dev/postern/app/internal/wire"
-	"postern.dev/postern/internal/gatekeeper"
+	"postern.dev/postern/policies/gatekeeper/importer"
 )
 
 func (c *cli) importCommand() *cobra.Command {
@@ -36,7 +36,7 @@ that --policies can load, and list what could not be taken. Nothing in the clust
 }
 
 func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
-	if err := gatekeeper.CheckFolder(folder); err != nil {
+	if err := importer.CheckFolder(folder); err != nil {
 		return err
 	}
 	runtime, err := c.runtime(command, wire.Command)
@@ -47,7 +47,7 @@ func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
 	if err != nil {
 		return err
 	}
-	imported, err := gatekeeper.Read(command.Context(), kube)
+	imported, err := importer.Read(command.Context(), kube)
 	if err != nil {
 		return err
 	}
@@ -57,11 +57,11 @@ func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
 	return show(c, imported, func(w io.Writer) error { return writeImport(w, imported, folder) })
 }
 
-func writeImport(w io.Writer, imported *gatekeeper.Import, folder string) error {
+func writeImport(w io.Writer, imported *importer.Import, folder string) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Wrote %s\n  templates: %d\n  constraints: %d\n  exempt namespaces: %s\n",
 		folder, imported.Templates, imported.Constraints, cmp.Or(strings.Join(imported.ExemptNamespaces, ", "), "none"))
-	list := func(heading string, remarks []gatekeeper.Remark) {
+	list := func(heading string, remarks []importer.Remark) {
 		if len(remarks) > 0 {
 			fmt.Fprintf(&text, "\n%s\n", heading)
 		}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"postern.dev/postern/internal/blueprint"
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/source"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/plan"
 )
 

@@ -12,15 +12,15 @@ import (
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/provision"
-	"postern.dev/postern/internal/apply"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/source"
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/source"
 )
 
 // manifestOptions say which manifests to plan, and for whom.
 type manifestOptions struct {
-	request             environment.Request
+	request             preview.Request
 	paths, exclude, set []string
 }
 
@@ -104,7 +104,7 @@ func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 	if err != nil {
 		return err
 	}
-	answer, err := call[environment.Environment](ctx, caller, http.MethodPost, provision.Path, functions.Request{Body: body})
+	answer, err := call[preview.Environment](ctx, caller, http.MethodPost, provision.Path, functions.Request{Body: body})
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 	if answer.DryRun {
 		return show(c, answer, func(w io.Writer) error { return writeChanges(w, answer) })
 	}
-	return c.conclude(ctx, caller, answer, o.wait, environment.Ready)
+	return c.conclude(ctx, caller, answer, o.wait, preview.Ready)
 }
 
 func parseVars(assignments []string) (map[string]string, error) {
@@ -129,7 +129,7 @@ func parseVars(assignments []string) (map[string]string, error) {
 	return vars, nil
 }
 
-func (c *cli) notePlan(e environment.Environment) {
+func (c *cli) notePlan(e preview.Environment) {
 	for _, rewrite := range e.Rewrites {
 		c.note("rewrote %s", rewrite)
 	}
@@ -138,7 +138,7 @@ func (c *cli) notePlan(e environment.Environment) {
 	}
 }
 
-func writeChanges(w io.Writer, e environment.Environment) error {
+func writeChanges(w io.Writer, e preview.Environment) error {
 	var text strings.Builder
 	counts := map[apply.Action]int{}
 	for _, change := range e.Changes {

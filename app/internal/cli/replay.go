@@ -16,8 +16,8 @@ import (
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/replay"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/replay"
 )
 
 func (c *cli) replayCommand() *cobra.Command {

@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/internal/admission/audit"
+	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/report"
-	"postern.dev/postern/internal/scan"
 )
 
 func (c *cli) scanCommand() *cobra.Command {
-	var job scan.Scan
+	var job audit.Scan
 	command := &cobra.Command{
 		Use:   "scan",
 		Short: "Judge what is already in the cluster",
@@ -39,11 +39,11 @@ The exit code is 1 if any object would be denied, and 3 if some kind could not b
 	flags.StringSliceVar(&job.Kinds, "kind", nil, "only each `KIND`, such as Pod or deployments.apps")
 	flags.StringVarP(&job.Selector, "selector", "l", "", "only the objects whose labels match this `SELECTOR`")
 	flags.BoolVar(&job.SkipOwned, "skip-owned", false, "leave out objects that have a controller, such as a Deployment's Pods")
-	flags.IntVar(&job.PageSize, "page-size", scan.DefaultPageSize, "hold `N` objects in memory at once")
+	flags.IntVar(&job.PageSize, "page-size", audit.DefaultPageSize, "hold `N` objects in memory at once")
 	return withPolicies(settings(c.formats(command, "text", "json", "policyreport"), "kubeconfig", "context"))
 }
 
-func (c *cli) scan(command *cobra.Command, job scan.Scan) error {
+func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	ctx := command.Context()
 	runtime, err := c.runtime(command, wire.Command)
 	if err != nil {
@@ -63,7 +63,7 @@ func (c *cli) scan(command *cobra.Command, job scan.Scan) error {
 		writer = report.PolicyReports(c.Stdout, runtime.Config.Name, job.Evaluator.Policies(ctx).Policies, runtime.Now())
 	}
 	progress := progressLine{out: c.Stderr, inPlace: isTerminal(c.Stderr)}
-	job.Progress = func(at scan.Progress) {
+	job.Progress = func(at audit.Progress) {
 		progress.show(fmt.Sprintf("scanning %s (kind %d of %d): %d judged, %d denied", at.Kind, at.Step, at.Steps, at.Summary.Objects, at.Summary.Denied))
 	}
 	summary, err := job.Run(ctx, func(object report.Object) error {

@@ -12,8 +12,8 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
 	"postern.dev/postern/functions/teardown"
-	"postern.dev/postern/internal/environment"
-	"postern.dev/postern/internal/stack"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/stack"
 )
 
 func (c *cli) stacksCommand() *cobra.Command {
@@ -79,7 +79,7 @@ and for a definition, with no instance anywhere in the cluster.`,
 			}
 			return show(c, removal, func(w io.Writer) error {
 				outcome := "is removed"
-				if removal.Status == environment.Deleting {
+				if removal.Status == preview.Deleting {
 					outcome = "is being removed; tick finishes once its finalizers have run"
 				}
 				_, err := fmt.Fprintln(w, printable(removal.Name), outcome+".")

@@ -11,11 +11,11 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
-	"postern.dev/postern/internal/environment"
+	"postern.dev/postern/internal/preview"
 )
 
 func (c *cli) statusCommand() *cobra.Command {
-	var query environment.Query
+	var query preview.Query
 	command := &cobra.Command{
 		Use:   "status [ID]",
 		Short: "Report on one environment, or list them all",
@@ -34,7 +34,7 @@ It writes nothing, and exits with 0 whenever it could report, whatever the statu
 			if len(arguments) == 0 {
 				return c.listEnvironments(command.Context(), caller, query)
 			}
-			answer, err := call[environment.Environment](command.Context(), caller, http.MethodGet, status.Path, about(arguments[0]))
+			answer, err := call[preview.Environment](command.Context(), caller, http.MethodGet, status.Path, about(arguments[0]))
 			if err != nil {
 				return err
 			}
@@ -47,10 +47,10 @@ It writes nothing, and exits with 0 whenever it could report, whatever the statu
 	return settings(command, "cluster", "client", "ready-timeout", "stack-timeout", "status-max-age")
 }
 
-func (c *cli) listEnvironments(ctx context.Context, caller functions.Caller, query environment.Query) error {
-	all := environment.Page{Items: []environment.Environment{}}
+func (c *cli) listEnvironments(ctx context.Context, caller functions.Caller, query preview.Query) error {
+	all := preview.Page{Items: []preview.Environment{}}
 	for {
-		page, err := call[environment.Page](ctx, caller, http.MethodGet, status.ListPath, functions.Request{Query: url.Values{
+		page, err := call[preview.Page](ctx, caller, http.MethodGet, status.ListPath, functions.Request{Query: url.Values{
 			"repo": {query.Repo}, "blueprint": {query.Blueprint}, "live": {strconv.FormatBool(query.Live)}, "continue": {query.Continue},
 		}})
 		if err != nil {

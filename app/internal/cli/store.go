@@ -10,7 +10,7 @@ import (
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/state/item"
 )
 
 // listedItem describes an item without its value.
@@ -21,7 +21,7 @@ type listedItem struct {
 	ExpiresAt  time.Time `json:"expiresAt,omitzero"`
 }
 
-func listed(item store.ArchivedItem) listedItem {
+func listed(item item.ArchivedItem) listedItem {
 	return listedItem{Capability: item.Owner, Key: item.Key, Bytes: len(item.Value()), ExpiresAt: item.ExpiresAt}
 }
 
@@ -48,9 +48,9 @@ take 30 seconds to see a write.`,
 }
 
 // shelf opens the store, having checked the capability's name if one is given.
-func (c *cli) shelf(command *cobra.Command, capability ...string) (*store.Shelf, error) {
+func (c *cli) shelf(command *cobra.Command, capability ...string) (*item.Shelf, error) {
 	for _, name := range capability {
-		if err := store.CheckItemOwner(name); err != nil {
+		if err := item.CheckItemOwner(name); err != nil {
 			return nil, err
 		}
 	}
@@ -107,15 +107,15 @@ func (c *cli) storeGetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			item, err := shelf.Of(args[0]).GetFresh(command.Context(), args[1])
+			found, err := shelf.Of(args[0]).GetFresh(command.Context(), args[1])
 			if err != nil {
 				return err
 			}
-			return show(c, store.ArchiveItem(args[0], item), func(w io.Writer) (err error) {
+			return show(c, item.ArchiveItem(args[0], found), func(w io.Writer) (err error) {
 				if isTerminal(w) {
-					_, err = fmt.Fprintln(w, printable(string(item.Value)))
+					_, err = fmt.Fprintln(w, printable(string(found.Value)))
 				} else {
-					_, err = w.Write(item.Value)
+					_, err = w.Write(found.Value)
 				}
 				return err
 			})
@@ -145,11 +145,11 @@ func (c *cli) storeSetCommand() *cobra.Command {
 			if ifAbsent {
 				write = shelf.Of(args[0]).Create
 			}
-			item, err := write(command.Context(), args[1], value, ttl)
+			written, err := write(command.Context(), args[1], value, ttl)
 			if err != nil {
 				return err
 			}
-			stored := listed(store.ArchiveItem(args[0], item))
+			stored := listed(item.ArchiveItem(args[0], written))
 			return show(c, stored, func(w io.Writer) error { return writeItems(w, []listedItem{stored}) })
 		},
 	}
@@ -162,7 +162,7 @@ func (c *cli) itemValue(given []string) ([]byte, error) {
 	if len(given) > 0 {
 		return []byte(given[0]), nil
 	}
-	value, err := io.ReadAll(io.LimitReader(c.Stdin, store.MaxItemValue+1)) // the store refuses the byte too many
+	value, err := io.ReadAll(io.LimitReader(c.Stdin, item.MaxItemValue+1)) // the store refuses the byte too many
 	return value, fault.Invalid.Wrap(err)
 }
 

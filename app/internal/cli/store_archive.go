@@ -10,7 +10,7 @@ import (
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/state/item"
 )
 
 func (c *cli) storeExportCommand() *cobra.Command {
@@ -30,10 +30,10 @@ func (c *cli) storeExportCommand() *cobra.Command {
 	}
 }
 
-func (c *cli) exportStore(command *cobra.Command, capability []string) (store.Archive, error) {
+func (c *cli) exportStore(command *cobra.Command, capability []string) (item.Archive, error) {
 	shelf, err := c.shelf(command, capability...)
 	if err != nil {
-		return store.Archive{}, err
+		return item.Archive{}, err
 	}
 	return shelf.Export(command.Context(), cmp.Or(capability...))
 }
@@ -75,21 +75,21 @@ without --overwrite. An import that was cut short can be run again.`,
 	return command
 }
 
-func (c *cli) readArchive(name, capability string) (store.Archive, error) {
+func (c *cli) readArchive(name, capability string) (item.Archive, error) {
 	input := c.Stdin
 	if name == "-" {
 		name = "standard input"
 	} else {
 		file, err := os.Open(name)
 		if err != nil {
-			return store.Archive{}, fault.Invalid.Wrap(err)
+			return item.Archive{}, fault.Invalid.Wrap(err)
 		}
 		defer func() { _ = file.Close() }()
 		input = file
 	}
 	data, err := io.ReadAll(io.LimitReader(input, document.MaxBytes+1)) // the parser refuses the byte too many
 	if err != nil {
-		return store.Archive{}, fault.Invalid.Wrap(err)
+		return item.Archive{}, fault.Invalid.Wrap(err)
 	}
-	return store.ReadArchive(name, data, capability)
+	return item.ReadArchive(name, data, capability)
 }

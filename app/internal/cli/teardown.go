@@ -8,9 +8,9 @@ import (
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/functions/teardown"
-	"postern.dev/postern/internal/blueprint"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/blueprint"
 )
 
 func (c *cli) teardownCommand() *cobra.Command {
@@ -44,11 +44,11 @@ a custom resource with finalizers keeps the namespace until another teardown, or
 			if err != nil {
 				return err
 			}
-			answer, err := call[environment.Environment](command.Context(), caller, http.MethodDelete, teardown.Path, about(id))
+			answer, err := call[preview.Environment](command.Context(), caller, http.MethodDelete, teardown.Path, about(id))
 			if err != nil {
 				return err
 			}
-			return c.conclude(command.Context(), caller, answer, wait, environment.TornDown)
+			return c.conclude(command.Context(), caller, answer, wait, preview.TornDown)
 		},
 	}
 	flags := command.Flags()

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"postern.dev/postern/internal/admission/policytest"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/policytest"
 )
 
 func (c *cli) testCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/provision"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview"
 )
 
 const (
@@ -33,8 +33,8 @@ func (o *waitOptions) addFlags(command *cobra.Command, usage string) {
 }
 
 // conclude waits for the goal if it was asked to, prints the environment, and fails if the goal is out of reach.
-func (c *cli) conclude(ctx context.Context, caller functions.Caller, e environment.Environment, wait waitOptions, goal environment.Status) error {
-	onTheWay := map[environment.Status]environment.Status{environment.Ready: environment.Provisioning, environment.TornDown: environment.Deleting}[goal]
+func (c *cli) conclude(ctx context.Context, caller functions.Caller, e preview.Environment, wait waitOptions, goal preview.Status) error {
+	onTheWay := map[preview.Status]preview.Status{preview.Ready: preview.Provisioning, preview.TornDown: preview.Deleting}[goal]
 	if wait.enabled {
 		var err error
 		if e, err = c.waitWhile(ctx, caller, e, onTheWay, time.Now().Add(wait.timeout)); err != nil {
@@ -54,7 +54,7 @@ func (c *cli) conclude(ctx context.Context, caller functions.Caller, e environme
 }
 
 // waitWhile resumes an environment for as long as it has the given status, and notes each change.
-func (c *cli) waitWhile(ctx context.Context, caller functions.Caller, e environment.Environment, while environment.Status, giveUp time.Time) (environment.Environment, error) {
+func (c *cli) waitWhile(ctx context.Context, caller functions.Caller, e preview.Environment, while preview.Status, giveUp time.Time) (preview.Environment, error) {
 	started, answered, noted := time.Now(), time.Now(), ""
 	for pause := firstPause; e.Status == while && time.Now().Before(giveUp); pause = min(pause*3/2, longestPause) {
 		if line := progressOf(e); line != noted {
@@ -66,7 +66,7 @@ func (c *cli) waitWhile(ctx context.Context, caller functions.Caller, e environm
 		case <-ctx.Done():
 			return e, ctx.Err()
 		}
-		next, err := call[environment.Environment](ctx, caller, http.MethodPost, provision.ResumePath, about(e.ID))
+		next, err := call[preview.Environment](ctx, caller, http.MethodPost, provision.ResumePath, about(e.ID))
 		switch kind := fault.KindOf(err); {
 		case err == nil:
 			next.Rewrites, next.Findings = e.Rewrites, e.Findings
@@ -78,14 +78,14 @@ func (c *cli) waitWhile(ctx context.Context, caller functions.Caller, e environm
 	return e, nil
 }
 
-func progressOf(e environment.Environment) string {
+func progressOf(e preview.Environment) string {
 	reason := strings.Join(strings.Fields(e.Reason), " ")
-	if e.Status != environment.Provisioning {
+	if e.Status != preview.Provisioning {
 		return reason
 	}
 	ready := 0
 	for _, object := range e.Objects {
-		if object.Status == environment.Ready {
+		if object.Status == preview.Ready {
 			ready++
 		}
 	}

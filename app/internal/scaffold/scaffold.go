@@ -16,7 +16,7 @@ import (
 	"text/template"
 
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 )
 
 const posternModule = "postern.dev/postern"
@@ -97,7 +97,7 @@ func (o Options) resolve() (values, error) {
 		return values{}, err
 	}
 	v := values{Name: strings.Trim(notInName.ReplaceAllString(strings.ToLower(filepath.Base(dir)), "-"), "-")}
-	if module.Name(v.Name).Validate() != nil {
+	if naming.Module(v.Name).Validate() != nil {
 		v.Name = "my-module"
 	}
 	v.ModulePath = cmp.Or(o.ModulePath, "example.com/"+v.Name)

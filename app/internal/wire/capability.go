@@ -12,8 +12,8 @@ import (
 	"postern.dev/postern/functions/monitor"
 	"postern.dev/postern/gateway"
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/host"
-	"postern.dev/postern/internal/store"
+	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/internal/state/item"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -26,8 +26,8 @@ type Module struct {
 }
 
 type capabilityParts struct {
-	capabilityModule lazy[*host.Module]
-	capabilityHost   lazy[*host.Host]
+	capabilityModule lazy[*operator.Module]
+	capabilityHost   lazy[*operator.Host]
 }
 
 // IgnoredNamespaces are the globs of the module and of the configuration.
@@ -36,9 +36,9 @@ func (r *Runtime) IgnoredNamespaces() []string {
 }
 
 // Capabilities is what the module declares, checked. It needs no cluster.
-func (r *Runtime) Capabilities(ctx context.Context) (*host.Module, error) {
-	return r.capabilityModule.get(ctx, func(context.Context) (*host.Module, error) {
-		return host.Load(host.Settings{
+func (r *Runtime) Capabilities(ctx context.Context) (*operator.Module, error) {
+	return r.capabilityModule.get(ctx, func(context.Context) (*operator.Module, error) {
+		return operator.Load(operator.Settings{
 			Name:              r.Config.Name,
 			IgnoredNamespaces: r.IgnoredNamespaces(),
 			OnError:           cmp.Or(capability.ErrorMode(r.Config.Capability.OnError), r.Module.OnError),
@@ -48,17 +48,17 @@ func (r *Runtime) Capabilities(ctx context.Context) (*host.Module, error) {
 }
 
 // Shelf holds the capabilities' items.
-func (r *Runtime) Shelf(ctx context.Context) (*store.Shelf, error) {
+func (r *Runtime) Shelf(ctx context.Context) (*item.Shelf, error) {
 	client, err := r.Kube(ctx)
 	if err != nil {
 		return nil, err
 	}
 	shared, err := r.Cache(ctx)
-	return store.NewShelf(store.ShelfOptions{Client: client, Module: r.Config.Name, Cache: shared, Now: r.Now}), err
+	return item.NewShelf(item.ShelfOptions{Client: client, Module: r.Config.Name, Cache: shared, Now: r.Now}), err
 }
 
-func (r *Runtime) host(ctx context.Context) (*host.Host, error) {
-	return r.capabilityHost.get(ctx, func(ctx context.Context) (*host.Host, error) {
+func (r *Runtime) host(ctx context.Context) (*operator.Host, error) {
+	return r.capabilityHost.get(ctx, func(ctx context.Context) (*operator.Host, error) {
 		declared, err := r.Capabilities(ctx)
 		if err != nil {
 			return nil, err
@@ -67,7 +67,7 @@ func (r *Runtime) host(ctx context.Context) (*host.Host, error) {
 		if err != nil {
 			return nil, err
 		}
-		options := host.Options{
+		options := operator.Options{
 			Cache: shelf.Cache, Log: r.Log, Metrics: r.Metrics, Now: r.Now,
 			LeaseDuration: r.Config.Watch.Lease.Duration,
 			IdleTimeout:   r.Config.Watch.IdleTimeout.Duration,
@@ -76,21 +76,21 @@ func (r *Runtime) host(ctx context.Context) (*host.Host, error) {
 		if r.HasCluster(ctx) {
 			options.Client = shelf.Client
 		}
-		return host.New(declared, options)
+		return operator.New(declared, options)
 	})
 }
 
 // addCapabilitySteps puts the module into an admission chain. Offline, it never touches a cluster.
 func (r *Runtime) addCapabilitySteps(ctx context.Context, options *admission.Options, offline bool) error {
 	options.IgnoredNamespaces = append(options.IgnoredNamespaces, r.IgnoredNamespaces()...)
-	host.AddHooks(options, r.Module.Hooks)
+	operator.AddHooks(options, r.Module.Hooks)
 	declared, err := r.Capabilities(ctx)
 	if err != nil || declared.Empty() {
 		return err
 	}
-	var h *host.Host
+	var h *operator.Host
 	if offline {
-		h, err = host.New(declared, host.Options{Log: r.Log, Now: r.Now})
+		h, err = operator.New(declared, operator.Options{Log: r.Log, Now: r.Now})
 	} else {
 		h, err = r.host(ctx)
 	}
@@ -146,7 +146,7 @@ func (r *Runtime) addCapabilities(ctx context.Context, s *Service) error {
 	return nil
 }
 
-func (r *Runtime) addCapabilityLoops(ctx context.Context, s *Service, declared *host.Module, h *host.Host) {
+func (r *Runtime) addCapabilityLoops(ctx context.Context, s *Service, declared *operator.Module, h *operator.Host) {
 	s.Loops = append(s.Loops, h.Run)
 	s.Checks = append(s.Checks,
 		gateway.Check{Name: "capabilities", Severity: gateway.Readiness, Run: h.Ready},
@@ -162,7 +162,7 @@ func (r *Runtime) addCapabilityLoops(ctx context.Context, s *Service, declared *
 	}
 }
 
-func (r *Runtime) checkCapabilitiesOnLambda(ctx context.Context, declared *host.Module) error {
+func (r *Runtime) checkCapabilitiesOnLambda(ctx context.Context, declared *operator.Module) error {
 	unserved, err := declared.CheckLambda()
 	for _, binding := range unserved {
 		r.Log.WarnContext(ctx, "a tick sees no events, so on Lambda this binding is never called", "binding", binding)
@@ -170,7 +170,7 @@ func (r *Runtime) checkCapabilitiesOnLambda(ctx context.Context, declared *host.
 	return err
 }
 
-func capabilityChore(name string, run func(context.Context) ([]host.Deed, error)) functions.Chore {
+func capabilityChore(name string, run func(context.Context) ([]operator.Deed, error)) functions.Chore {
 	return functions.Chore{Name: name, Run: func(ctx context.Context) ([]functions.Action, error) {
 		deeds, err := run(ctx)
 		actions := make([]functions.Action, len(deeds))
@@ -184,7 +184,7 @@ func capabilityChore(name string, run func(context.Context) ([]host.Deed, error)
 }
 
 // permitted makes a check of each resource that the rights name.
-func permitted(client *kubeclient.Client, rights host.Rights) (checks []doctor.Check) {
+func permitted(client *kubeclient.Client, rights operator.Rights) (checks []doctor.Check) {
 	for _, namespace := range slices.Sorted(maps.Keys(rights)) {
 		for _, rule := range rights[namespace] {
 			for _, group := range rule.APIGroups {

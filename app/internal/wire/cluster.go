@@ -9,8 +9,8 @@ import (
 
 	"postern.dev/postern/functions/doctor"
 	"postern.dev/postern/gateway"
-	"postern.dev/postern/internal/cache"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/kubeclient"
 )
 

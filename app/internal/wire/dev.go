@@ -13,11 +13,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/sandbox"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
-	"postern.dev/postern/internal/secret"
 )
 
 // DevOptions say which cluster `postern dev` works on, and how that reaches this machine.

@@ -14,23 +14,23 @@ import (
 	"postern.dev/postern/functions/teardown"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/environment"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/forge/manifests"
-	"postern.dev/postern/internal/stack"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/forge/manifests"
+	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )
 
 type environmentParts struct {
-	environments lazy[*environment.Manager]
+	environments lazy[*preview.Manager]
 	// namedClusters holds a *lazy[*kubeclient.Client] for each name that has been asked for.
 	namedClusters sync.Map
 }
 
 // Environments provisions, reports on and tears down environments.
-func (r *Runtime) Environments(ctx context.Context) (*environment.Manager, error) {
-	return r.environments.get(ctx, func(ctx context.Context) (*environment.Manager, error) {
+func (r *Runtime) Environments(ctx context.Context) (*preview.Manager, error) {
+	return r.environments.get(ctx, func(ctx context.Context) (*preview.Manager, error) {
 		home, err := r.Kube(ctx)
 		if err != nil {
 			return nil, err
@@ -47,7 +47,7 @@ func (r *Runtime) Environments(ctx context.Context) (*environment.Manager, error
 		stacks := stack.NewRegistry(stack.Options{
 			Module: r.Config.Name, Home: home, Cluster: r.namedCluster, Grant: grant, Timeout: settings.StackTimeout.Duration, Now: r.Now,
 		})
-		return environment.NewManager(environment.Options{
+		return preview.NewManager(preview.Options{
 			Module: r.Config.Name, Home: home, Cluster: r.namedCluster, Clusters: slices.Sorted(maps.Keys(settings.Clusters)),
 			Grant: grant, Stacks: stacks, Blueprints: settings.AllBlueprints(), Fetcher: manifests.Fetcher(r.namedForge), Policies: r.planPolicies,
 			ReadyTimeout: settings.ReadyTimeout.Duration, Cache: shared, StatusMaxAge: settings.StatusMaxAge.Duration, Now: r.Now,
@@ -124,7 +124,7 @@ func (r *Runtime) addEnvironments(ctx context.Context, s *Service) error {
 	return nil
 }
 
-func choreOf(name string, tick func(context.Context, environment.Report) error) functions.Chore {
+func choreOf(name string, tick func(context.Context, preview.Report) error) functions.Chore {
 	return functions.Chore{Name: name, Run: func(ctx context.Context) (actions []functions.Action, err error) {
 		err = tick(ctx, func(subject, done string, err error) {
 			action := functions.Action{Subject: subject, Action: done}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/functions/doctor"
-	"postern.dev/postern/internal/apply"
+	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
 )

@@ -9,8 +9,8 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/doctor"
 	"postern.dev/postern/functions/events"
-	"postern.dev/postern/internal/forge"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 type forgeParts struct {

@@ -12,8 +12,8 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/tick"
 	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/secret"
 )
 
 // Gateway puts a service behind HTTP. It reads the secrets once, so that a missing one stops the start.

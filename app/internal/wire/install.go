@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"postern.dev/postern/infra"
-	"postern.dev/postern/internal/eks"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/eks"
 	"postern.dev/postern/kubeclient"
 )
 

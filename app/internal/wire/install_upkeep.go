@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"postern.dev/postern/gateway"
+	"postern.dev/postern/gateway/lambda/emf"
 	"postern.dev/postern/infra"
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/certificate"
-	"postern.dev/postern/internal/emf"
+	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/admission/webhook/certificate"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/registration"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -44,12 +44,12 @@ func (r *Runtime) addInstall(ctx context.Context, s *Service) error {
 	return nil
 }
 
-func (r *Runtime) registration(ctx context.Context) (registration.Registration, error) {
+func (r *Runtime) registration(ctx context.Context) (webhook.Registration, error) {
 	client, err := r.Kube(ctx)
 	if err == nil && !r.HasCluster(ctx) {
 		err = fault.Invalid.Errorf("upkeep.certificate and upkeep.rules need a cluster")
 	}
-	return registration.Registration{Client: client, Module: r.Config.Name}, err
+	return webhook.Registration{Client: client, Module: r.Config.Name}, err
 }
 
 func (r *Runtime) keepCertificate(ctx context.Context, s *Service) error {
@@ -89,10 +89,10 @@ func (r *Runtime) followRules(ctx context.Context, s *Service) error {
 	if err != nil {
 		return err
 	}
-	follower := &registration.Follower{Registration: webhooks, Update: r.Config.Upkeep.Rules == "update", Log: r.Log, Now: r.Now}
-	follower.Wanted = func(ctx context.Context) registration.Rules {
+	follower := &webhook.Follower{Registration: webhooks, Update: r.Config.Upkeep.Rules == "update", Log: r.Log, Now: r.Now}
+	follower.Wanted = func(ctx context.Context) webhook.Rules {
 		bindings := evaluator.Bindings(ctx)
-		var rules registration.Rules
+		var rules webhook.Rules
 		if s.Wants("mutate") {
 			rules.Mutate = admission.WebhookFor(bindings, admission.Mutate, nil).Rules
 		}

@@ -11,8 +11,8 @@ import (
 	"postern.dev/postern/functions/validate"
 	"postern.dev/postern/gateway"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/secret"
 	"postern.dev/postern/policies"
 )
 

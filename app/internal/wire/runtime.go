@@ -12,9 +12,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"postern.dev/postern/internal/cache"
 	"postern.dev/postern/internal/config"
-	"postern.dev/postern/internal/secret"
+	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/state/cache"
 )
 
 // A Mode is how long a process lives, and so what it may keep running.

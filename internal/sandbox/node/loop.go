@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"postern.dev/postern/internal/watch"
+	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/kubeclient"
 )
 

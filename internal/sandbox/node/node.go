@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/watch"
+	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/kubeclient"
 )
 

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"postern.dev/postern/internal/module"
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/kubeclient"
 )
@@ -47,9 +47,9 @@ func (c *Cluster) Namespace(t testing.TB, labels ...map[string]string) string {
 
 // Module returns a module name that no other test has. After the test, its own namespaces and
 // all that carry its label are deleted.
-func (c *Cluster) Module(t testing.TB) module.Name {
+func (c *Cluster) Module(t testing.TB) naming.Module {
 	t.Helper()
-	name := module.Name(Unique("test"))
+	name := naming.Module(Unique("test"))
 	for _, namespace := range []string{name.SystemNamespace(), name.StoreNamespace(), name.RegistryNamespace()} {
 		Cleanup(t, func(ctx context.Context) error {
 			return c.namespaces().Delete(ctx, namespace, kubeclient.DeleteOptions{})

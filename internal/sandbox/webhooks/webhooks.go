@@ -11,15 +11,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/internal/module"
-	"postern.dev/postern/internal/registration"
+	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
 )
 
 // Registration is a mutating and a validating webhook configuration of one name.
 type Registration struct {
 	Name   string
-	Module module.Name
+	Module naming.Module
 
 	URL      string // of the gateway, as the apiserver reaches it
 	Secret   string // the webhook secret, if the gateway has one
@@ -39,10 +39,10 @@ type configuration struct {
 
 // Apply creates or replaces both configurations, and waits until the apiserver has called through each.
 func (r Registration) Apply(ctx context.Context, client *kubeclient.Client) error {
-	if err := r.apply(ctx, client, registration.Mutating, "mutate", r.Mutate); err != nil {
+	if err := r.apply(ctx, client, webhook.Mutating, "mutate", r.Mutate); err != nil {
 		return err
 	}
-	return r.apply(ctx, client, registration.Validating, "validate", r.Validate)
+	return r.apply(ctx, client, webhook.Validating, "validate", r.Validate)
 }
 
 func (r Registration) apply(ctx context.Context, client *kubeclient.Client, kind kubeclient.Resource, function string, rules []admissionv1.RuleWithOperations) error {
@@ -80,7 +80,7 @@ func (r Registration) clientConfig(path string) admissionv1.WebhookClientConfig 
 // Remove deletes both configurations.
 func (r Registration) Remove(ctx context.Context, client *kubeclient.Client) error {
 	var failures []error
-	for _, kind := range []kubeclient.Resource{registration.Mutating, registration.Validating} {
+	for _, kind := range []kubeclient.Resource{webhook.Mutating, webhook.Validating} {
 		collection := kubeclient.For[*configuration](client, kind)
 		found, err := r.existing(ctx, collection)
 		if found != nil {

@@ -1,0 +1,128 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
+)
+
+// resources finds what some validator could judge, each in one version, and says which API groups could not be asked.
+func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, unread []string, err error) {
+	rules := s.rules(ctx)
+	matcher, err := match.Compile(rules...)
+	if err != nil {
+		return nil, nil, err
+	}
+	discovery, err := s.Kube.Discover(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(rules) == 0 {
+		return nil, nil, fault.Invalid.Errorf("the policies hold no validator, and a scan does not mutate")
+	}
+	taken := map[schema.GroupResource]bool{}
+	for _, served := range discovery.Resources {
+		name := schema.GroupResource{Group: served.Group, Resource: served.Plural}
+		creation := match.Request{Operation: match.Create, Kind: served.GroupVersionKind(), Resource: name.WithVersion(served.Version)}
+		if !taken[name] && s.wants(served, rules) && matcher.CoversRoute(&creation) {
+			taken[name], resources = true, append(resources, served.Resource)
+		}
+	}
+	if err := s.checkKinds(discovery, resources); err != nil {
+		return nil, nil, err
+	}
+	slices.SortFunc(resources, func(a, b kubeclient.Resource) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
+	})
+	for _, down := range discovery.Unavailable {
+		if len(s.Kinds) == 0 && slices.ContainsFunc(rules, func(rule match.Rule) bool { return reachesGroup(rule, down.Group) }) {
+			unread = append(unread, fmt.Sprintf("%s: its API server is not answering", down))
+		}
+	}
+	return resources, unread, nil
+}
+
+// checkKinds refuses a kind that was asked for and would not be scanned, since its report would look clean.
+func (s Scan) checkKinds(discovery kubeclient.Discovery, chosen []kubeclient.Resource) error {
+	for _, name := range s.Kinds {
+		i := slices.IndexFunc(discovery.Resources, func(served kubeclient.Served) bool { return isCalled(served.Resource, name) })
+		switch {
+		case slices.ContainsFunc(chosen, func(resource kubeclient.Resource) bool { return isCalled(resource, name) }):
+		case i < 0:
+			return fault.Invalid.Errorf("the cluster has no kind %s", name)
+		case len(s.Namespaces) > 0 && !discovery.Resources[i].Namespaced:
+			return fault.Invalid.Errorf("%s is in no namespace", name)
+		default:
+			return fault.Invalid.Errorf("no policy judges %s", name)
+		}
+	}
+	return nil
+}
+
+// rules are those of every validator, including constraints that act in a scan and not at admission.
+func (s Scan) rules(ctx context.Context) match.Rules {
+	var rules match.Rules
+	add := func(more match.Rules) {
+		if len(more) == 0 {
+			more = match.Rules{{}}
+		}
+		rules = append(rules, more...)
+	}
+	for _, binding := range s.Evaluator.Bindings(ctx) {
+		if binding.Phase == admission.Validate {
+			add(binding.Rules)
+		}
+	}
+	for _, policy := range s.Evaluator.Policies(ctx).Policies {
+		if policy.Validates && policy.ActionAt(policies.AtScan) != "" {
+			add(policy.Rules)
+		}
+	}
+	return rules
+}
+
+func (s Scan) wants(served kubeclient.Served, rules match.Rules) bool {
+	switch {
+	case !slices.Contains(served.Verbs, "list"), !slices.Contains(served.Verbs, "create"): // such as metrics, which never pass admission
+		return false
+	case len(s.Namespaces) > 0 && !served.Namespaced:
+		return false
+	case len(s.Kinds) > 0:
+		return slices.ContainsFunc(s.Kinds, func(name string) bool { return isCalled(served.Resource, name) })
+	case isRecord(served.Resource):
+		return slices.ContainsFunc(rules, func(rule match.Rule) bool { return slices.Contains(rule.Kinds, served.Kind) })
+	}
+	return true
+}
+
+// isRecord reports whether a kind only tells of other objects. A scan that judged its own reports would report on them in turn.
+func isRecord(resource kubeclient.Resource) bool {
+	return resource.Kind == "Event" || resource.Group == "wgpolicyk8s.io" || resource.Group == "openreports.io"
+}
+
+func isCalled(resource kubeclient.Resource, name string) bool {
+	names := []string{resource.Kind, resource.Plural, qualified(resource.Kind, resource.Group), qualified(resource.Plural, resource.Group)}
+	return slices.ContainsFunc(names, func(own string) bool { return strings.EqualFold(own, name) })
+}
+
+// reachesGroup reports whether a rule could cover a kind of an aggregated API, whose kinds are not built in.
+func reachesGroup(rule match.Rule, group string) bool {
+	if len(rule.Groups) > 0 && !slices.Contains(rule.Groups, match.Any) {
+		return slices.Contains(rule.Groups, group)
+	}
+	return len(rule.Kinds) == 0 || slices.ContainsFunc(rule.Kinds, func(kind string) bool { return len(match.BuiltinKinds(kind)) == 0 })
+}
+
+func qualified(name, group string) string {
+	return strings.TrimSuffix(name+"."+group, ".")
+}

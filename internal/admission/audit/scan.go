@@ -1,0 +1,173 @@
+// Package audit judges what is already in a cluster, one page at a time.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/report"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/plan"
+)
+
+// DefaultPageSize is how many objects are in memory at once.
+const DefaultPageSize = 250
+
+// inventoryAge is long enough that a scan reads what its policies look up only once.
+const inventoryAge = time.Hour
+
+// A Scan says what to judge. Kube and Evaluator are required.
+type Scan struct {
+	Kube      *kubeclient.Client
+	Evaluator *admission.Evaluator
+
+	// Namespaces narrows the scan to these, and leaves cluster-scoped objects out.
+	Namespaces []string
+	// Kinds narrows it to these, each a kind or a plural, with or without its group.
+	Kinds    []string
+	Selector string
+	// SkipOwned leaves out objects that have a controller, such as a Deployment's Pods.
+	SkipOwned bool
+	PageSize  int
+	// Progress is called after each page that held anything.
+	Progress func(Progress)
+}
+
+// Progress is how far a scan has come.
+type Progress struct {
+	Kind string
+	// Step counts kinds from 1 to Steps.
+	Step, Steps int
+	Summary     report.Summary
+}
+
+// Run gives each object's verdict to emit. A kind that cannot be listed does not end it, and is named in the summary.
+func (s Scan) Run(ctx context.Context, emit func(report.Object) error) (report.Summary, error) {
+	if _, err := labels.Parse(s.Selector); err != nil {
+		return report.Summary{}, fault.Invalid.Errorf("selector: %w", err)
+	}
+	resources, unread, err := s.resources(ctx)
+	if err != nil {
+		return report.Summary{}, err
+	}
+	namespaces, err := s.namespaces(ctx)
+	if err != nil {
+		return report.Summary{}, err
+	}
+	r := run{Scan: s, emit: emit, cluster: &admission.Live{Kube: s.Kube, MaxAge: inventoryAge}}
+	r.progress.Steps, r.progress.Summary.Unread = len(resources), unread
+	for i, resource := range resources {
+		r.progress.Kind, r.progress.Step = resource.Kind, i+1
+		for _, namespace := range namespaces {
+			if err := r.scan(ctx, resource, namespace); err != nil {
+				return r.progress.Summary, err
+			}
+		}
+	}
+	return r.progress.Summary, nil
+}
+
+// namespaces refuses one that does not exist, since listing it would give a clean report. "" is all of them.
+func (s Scan) namespaces(ctx context.Context) ([]string, error) {
+	if len(s.Namespaces) == 0 {
+		return []string{""}, nil
+	}
+	names := slices.Compact(slices.Sorted(slices.Values(s.Namespaces)))
+	for _, name := range names {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return nil, fault.Invalid.Errorf("%q is not a namespace's name", name)
+		}
+		_, err := kubeclient.For[*metav1.PartialObjectMetadata](s.Kube, kubeclient.Namespaces).Get(ctx, name)
+		switch {
+		case apierrors.IsNotFound(err):
+			return nil, fault.Invalid.Errorf("there is no namespace %s", name)
+		case err != nil && !apierrors.IsForbidden(err):
+			return nil, fmt.Errorf("namespace %s: %w", name, err)
+		}
+	}
+	return names, nil
+}
+
+type run struct {
+	Scan
+	emit     func(report.Object) error
+	cluster  *admission.Live
+	progress Progress
+}
+
+func (r *run) scan(ctx context.Context, resource kubeclient.Resource, namespace string) error {
+	collection := kubeclient.For[*unstructured.Unstructured](r.Kube, resource).In(namespace)
+	options := kubeclient.ListOptions{LabelSelector: r.Selector, Limit: cmp.Or(r.PageSize, DefaultPageSize)}
+	for {
+		page, err := collection.List(ctx, options)
+		if token := renewedToken(err); token != "" && token != options.Continue {
+			options.Continue = token
+			continue
+		}
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case apierrors.IsNotFound(err): // its definition has just been deleted
+			return nil
+		case err != nil:
+			r.progress.Summary.Unread = append(r.progress.Summary.Unread, fmt.Sprintf("%s: %v", qualified(resource.Plural, resource.Group), err))
+			return nil
+		}
+		if err := r.judge(ctx, page.Items); err != nil {
+			return err
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return nil
+		}
+	}
+}
+
+// renewedToken goes on from where a list expired. The rest is then of a later moment, which a scan can bear.
+func renewedToken(err error) string {
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) {
+		return refusal.ErrStatus.Continue
+	}
+	return ""
+}
+
+func (r *run) judge(ctx context.Context, items []*unstructured.Unstructured) error {
+	var objects []map[string]any
+	for _, item := range items {
+		if !r.SkipOwned || metav1.GetControllerOf(item) == nil {
+			objects = append(objects, item.Object)
+		}
+	}
+	if len(objects) == 0 {
+		return nil
+	}
+	verdicts, err := r.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Cluster: r.cluster})
+	if err != nil {
+		return err
+	}
+	for _, verdict := range verdicts {
+		object, err := report.Describe(verdict, plan.Origin{}, r.Evaluator.IgnoredNamespaces())
+		if err != nil {
+			return err
+		}
+		r.progress.Summary.Count(object)
+		if err := r.emit(object); err != nil {
+			return err
+		}
+	}
+	if r.Progress != nil {
+		r.Progress(r.progress)
+	}
+	return nil
+}

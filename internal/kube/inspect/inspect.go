@@ -1,0 +1,113 @@
+// Package inspect judges live objects. It fetches, in a few list calls, the
+// evidence that package readiness needs, and only when there is something to explain.
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/ready"
+	"postern.dev/postern/kubeclient"
+)
+
+// An Inspector judges the objects of one namespace at one moment.
+type Inspector struct {
+	Client    *kubeclient.Client
+	Namespace string
+	// Confined fails a kro instance that has a child anywhere else.
+	Confined bool
+	KroKinds []schema.GroupKind
+	Grace    ready.Grace
+	// Timeout fails whatever is still on its way that long after its write.
+	Timeout time.Duration
+	Now     time.Time
+}
+
+// A Subject is an object to judge.
+type Subject struct {
+	Live      *unstructured.Unstructured
+	AppliedAt time.Time
+	// JustWritten spares the lists: no pod or Event can say anything of it yet.
+	JustWritten bool
+}
+
+// Judge gives a verdict for each subject, in order.
+func (i Inspector) Judge(ctx context.Context, subjects ...Subject) ([]ready.Verdict, error) {
+	judge := ready.Judge{Now: i.Now, Grace: i.Grace, KroKinds: i.KroKinds}
+	verdicts := make([]ready.Verdict, len(subjects))
+	var open []int
+	var puzzling []*unstructured.Unstructured
+	for index, subject := range subjects {
+		children, err := i.children(ctx, subject.Live, 0)
+		if err != nil {
+			return nil, err
+		}
+		if outsider := i.outsider(children); outsider != "" {
+			verdicts[index] = ready.Verdict{State: ready.Failed, Reason: outsider}
+			continue
+		}
+		judge.Evidence.Children = append(judge.Evidence.Children, children...)
+		judge.AppliedAt = subject.AppliedAt
+		if verdicts[index] = judge.Object(subject.Live); verdicts[index].State != ready.Ready && !subject.JustWritten {
+			open, puzzling = append(open, index), append(puzzling, subject.Live)
+		}
+	}
+	if err := i.gather(ctx, ready.Needs(puzzling...), &judge.Evidence); err != nil {
+		return nil, err
+	}
+	for _, index := range open {
+		judge.AppliedAt = subjects[index].AppliedAt
+		verdicts[index] = i.Overdue(judge.Object(subjects[index].Live), judge.AppliedAt)
+	}
+	return verdicts, nil
+}
+
+// IsReady is a verdict without its reason, which takes fewer calls.
+func (i Inspector) IsReady(ctx context.Context, live *unstructured.Unstructured) (bool, error) {
+	verdicts, err := i.Judge(ctx, Subject{Live: live, AppliedAt: i.Now, JustWritten: true})
+	return err == nil && verdicts[0].State == ready.Ready, err
+}
+
+// Overdue turns a wait that has outlasted the timeout into a failure.
+func (i Inspector) Overdue(verdict ready.Verdict, since time.Time) ready.Verdict {
+	if verdict.State != ready.Provisioning || i.Timeout <= 0 || since.IsZero() || i.Now.Sub(since) <= i.Timeout {
+		return verdict
+	}
+	return ready.Verdict{State: ready.Failed, Reason: fmt.Sprintf("%s (past the timeout of %s)", verdict.Reason, i.Timeout)}
+}
+
+func (i Inspector) gather(ctx context.Context, needs ready.Lists, evidence *ready.Evidence) error {
+	if i.Namespace == "" {
+		return nil
+	}
+	var group errgroup.Group
+	if needs.Pods {
+		group.Go(collect[*corev1.Pod](ctx, i, kubeclient.Pods, "", &evidence.Pods))
+	}
+	if needs.ReplicaSets {
+		replicaSets := kubeclient.Resource{Group: "apps", Version: "v1", Kind: "ReplicaSet", Plural: "replicasets", Namespaced: true}
+		group.Go(collect[*appsv1.ReplicaSet](ctx, i, replicaSets, "", &evidence.ReplicaSets))
+	}
+	if needs.Events {
+		group.Go(collect[*corev1.Event](ctx, i, kubeclient.Events, "type="+corev1.EventTypeWarning, &evidence.Events))
+	}
+	return group.Wait()
+}
+
+func collect[T metav1.Object](ctx context.Context, i Inspector, resource kubeclient.Resource, fields string, into *[]T) func() error {
+	return func() (err error) {
+		*into, err = kubeclient.For[T](i.Client, resource).In(i.Namespace).Collect(ctx, kubeclient.ListOptions{FieldSelector: fields})
+		if err != nil {
+			return fmt.Errorf("list %s: %w", resource.Plural, err)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,110 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/ready"
+	"postern.dev/postern/kubeclient"
+)
+
+const (
+	kroFinalizer       = "kro.run/finalizer"
+	kroDefinitionLabel = "kro.run/resource-graph-definition-name"
+	// maxNesting stops definitions that make instances of each other.
+	maxNesting = 8
+)
+
+// KroDefinitions is the resource of kro's ResourceGraphDefinitions.
+var KroDefinitions = kubeclient.Resource{Group: "kro.run", Version: "v1alpha1", Kind: "ResourceGraphDefinition", Plural: "resourcegraphdefinitions"}
+
+// IsKroInstance reports whether kro has taken an object on as an instance.
+func IsKroInstance(live *unstructured.Unstructured) bool {
+	return slices.Contains(live.GetFinalizers(), kroFinalizer) && live.GetKind() != KroDefinitions.Kind && live.GetLabels()[kroDefinitionLabel] != ""
+}
+
+// children finds what kro has made for an instance, and for the instances
+// among those. kro sets no owner references, so only a label leads to them.
+func (i Inspector) children(ctx context.Context, instance *unstructured.Unstructured, depth int) ([]*unstructured.Unstructured, error) {
+	if depth == maxNesting || !IsKroInstance(instance) {
+		return nil, nil
+	}
+	kinds, err := i.childKinds(ctx, instance.GetLabels()[kroDefinitionLabel])
+	if err != nil {
+		return nil, err
+	}
+	var found []*unstructured.Unstructured
+	for _, kind := range kinds {
+		children, err := i.listChildren(ctx, kind, instance)
+		if err != nil {
+			return nil, fmt.Errorf("list the %s objects of %s/%s: %w", kind.Kind, instance.GetKind(), instance.GetName(), err)
+		}
+		for _, child := range children {
+			descendants, err := i.children(ctx, child, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			found = append(append(found, child), descendants...)
+		}
+	}
+	return found, nil
+}
+
+func (i Inspector) childKinds(ctx context.Context, name string) ([]schema.GroupVersionKind, error) {
+	definition, err := kubeclient.For[*unstructured.Unstructured](i.Client, KroDefinitions).Get(ctx, name)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s/%s: %w", KroDefinitions.Kind, name, err)
+	}
+	var kinds []schema.GroupVersionKind
+	resources, _, _ := unstructured.NestedSlice(definition.Object, "spec", "resources")
+	for _, item := range resources {
+		resource, _ := item.(map[string]any)
+		template, _ := resource["template"].(map[string]any)
+		if kind := (&unstructured.Unstructured{Object: template}).GroupVersionKind(); kind.Kind != "" && !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds, nil
+}
+
+// listChildren looks everywhere if Postern may, and otherwise where it may.
+func (i Inspector) listChildren(ctx context.Context, kind schema.GroupVersionKind, instance *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	resource, err := i.Client.Resolve(ctx, kind)
+	if kubeclient.IsUnknownKind(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	objects := kubeclient.For[*unstructured.Unstructured](i.Client, resource)
+	options := kubeclient.ListOptions{LabelSelector: ready.KroInstanceLabel + "=" + string(instance.GetUID())}
+	children, err := objects.Collect(ctx, options)
+	if apierrors.IsForbidden(err) && resource.Namespaced && i.Namespace != "" {
+		children, err = objects.In(i.Namespace).Collect(ctx, options)
+	}
+	if apierrors.IsForbidden(err) { // kro's own word on that kind has to do
+		return nil, nil
+	}
+	return children, err
+}
+
+// outsider describes the first child that has escaped the namespace, if that is not allowed.
+func (i Inspector) outsider(children []*unstructured.Unstructured) string {
+	index := slices.IndexFunc(children, func(child *unstructured.Unstructured) bool { return child.GetNamespace() != i.Namespace })
+	if index < 0 || !i.Confined {
+		return ""
+	}
+	child, where := children[index], "at cluster scope"
+	if child.GetNamespace() != "" {
+		where = "in namespace " + child.GetNamespace()
+	}
+	return fmt.Sprintf("kro made %s/%s %s, outside the environment", child.GetKind(), child.GetName(), where)
+}

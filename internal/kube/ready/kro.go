@@ -1,0 +1,113 @@
+package ready
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// KroInstanceLabel holds, on each child, the UID of the instance that made it.
+const KroInstanceLabel = "kro.run/instance-id"
+
+const (
+	kroGroup     = "kro.run"
+	kroFinalizer = "kro.run/finalizer"
+	kroSilent    = "kro has not looked at it; is its controller running?"
+	// kroDiscoveryLag is how long kro may take to learn of a kind that is already served.
+	kroDiscoveryLag = 30 * time.Second
+)
+
+// kroDefinition does not read status.state, which can still describe the previous graph.
+func (j Judge) kroDefinition(object *unstructured.Unstructured) Verdict {
+	conditions := conditionsOf(object)
+	switch accepted, summary := named(conditions, "GraphAccepted", "ResourceGraphAccepted"), named(conditions, "Ready"); {
+	case accepted.isFalse() && usesCustomKinds(object):
+		return j.tolerate(min(kroDiscoveryLag, j.Grace.controller()), accepted.String())
+	case accepted.isFalse():
+		return failed("%s", accepted)
+	case summary.isTrue():
+		return ready()
+	case summary.present():
+		return j.tolerate(j.Grace.controller(), summary.String())
+	}
+	return j.tolerate(j.Grace.controller(), kroSilent)
+}
+
+func usesCustomKinds(definition *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(mapsAt(definition.Object, "spec", "resources"), func(resource map[string]any) bool {
+		apiVersion := textAt(resource, "template", "apiVersion") + textAt(resource, "externalRef", "apiVersion")
+		group := schema.FromAPIVersionAndKind(apiVersion, "").Group
+		return strings.Contains(group, ".") && group != ingressKind.Group && group != rbacGroup
+	})
+}
+
+func (j Judge) isKroInstance(object *unstructured.Unstructured) bool {
+	kind := object.GroupVersionKind().GroupKind()
+	return kind.Group == kroGroup && kind.Kind != "ResourceGraphDefinition" || slices.Contains(j.KroKinds, kind) ||
+		kind.Group != kroGroup && slices.Contains(object.GetFinalizers(), kroFinalizer)
+}
+
+// kroInstance judges the children too: to kro, one with no readyWhen is ready once it exists.
+func (j Judge) kroInstance(object *unstructured.Unstructured) Verdict {
+	conditions, state := conditionsOf(object), textAt(statusOf(object), "state")
+	summary := named(conditions, "Ready", "InstanceSynced")
+	switch {
+	case state == "":
+		return j.tolerate(j.Grace.controller(), kroSilent)
+	case slices.ContainsFunc(conditions, func(c condition) bool { return c.stale }):
+		return j.tolerate(j.Grace.controller(), unobserved)
+	}
+	children := j.children(object)
+	switch {
+	case children.State == Failed:
+		return children
+	case state == "ERROR", state == "FAILED":
+		return j.tolerate(j.Grace.controller(), "kro reports "+state, kroMessage(conditions))
+	case children.State != Ready:
+		return children
+	case state != "ACTIVE", summary.present() && !summary.isTrue():
+		// kro words its ordinary waiting as a failure.
+		return waiting("%s", explain("kro reports "+state, strings.TrimPrefix(kroMessage(conditions), "resource reconciliation failed: ")))
+	}
+	return ready()
+}
+
+func kroMessage(conditions []condition) string {
+	for _, c := range conditions {
+		if c.isFalse() && c.message != "" {
+			return c.message
+		}
+	}
+	return named(conditions, "Ready").message
+}
+
+func (j Judge) children(instance *unstructured.Unstructured) Verdict {
+	var own, others []*unstructured.Unstructured
+	for _, child := range j.Evidence.Children {
+		if child.GetLabels()[KroInstanceLabel] == string(instance.GetUID()) && child.GetUID() != instance.GetUID() {
+			own = append(own, child)
+		} else {
+			others = append(others, child)
+		}
+	}
+	j.Evidence.Children = others // So that labels which point in a circle cannot recurse for ever.
+	worst := ready()
+	for _, child := range own {
+		if verdict := j.Object(child); verdict.State != Ready && (worst.State == Ready || worse(verdict, worst)) {
+			worst = verdict.within(child.GetKind() + "/" + child.GetName())
+		}
+	}
+	return worst
+}
+
+// Outputs returns the status fields that an instance's definition declares.
+func Outputs(instance *unstructured.Unstructured) map[string]any {
+	outputs := maps.Clone(statusOf(instance))
+	delete(outputs, "conditions")
+	delete(outputs, "state")
+	return outputs
+}

@@ -1,0 +1,176 @@
+// Package ready says whether a live object is ready, and if not, the true
+// reason. It reads no cluster and no clock: the caller brings both.
+package ready
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// A State is how far an object has come. Failed is not final: the same object
+// is ready once its cause has gone.
+type State string
+
+// The states.
+const (
+	Ready        State = "ready"
+	Provisioning State = "provisioning"
+	Failed       State = "failed"
+)
+
+// A Verdict is a state and why. The reason does not name the judged object.
+type Verdict struct {
+	State  State
+	Reason string
+}
+
+// Evidence is what the namespace holds besides the judged objects. Without it,
+// whatever is ready is still found ready; the rest gets a vaguer reason, and may
+// read as provisioning when it has failed.
+type Evidence struct {
+	Pods        []*corev1.Pod
+	ReplicaSets []*appsv1.ReplicaSet
+	Events      []*corev1.Event
+	// Children are the objects that kro made. They are the exception: an
+	// instance whose children are left out is ready as soon as kro says so.
+	Children []*unstructured.Unstructured
+}
+
+// A Judge holds what is the same for every object of an environment.
+type Judge struct {
+	Evidence Evidence
+	// Grace periods count from AppliedAt.
+	AppliedAt, Now time.Time
+	Grace          Grace
+	// KroKinds are the kinds that kro definitions define. Until kro first
+	// touches an instance outside the group kro.run, nothing else tells.
+	KroKinds []schema.GroupKind
+}
+
+const (
+	gatewayGroup = "gateway.networking.k8s.io"
+	rbacGroup    = "rbac.authorization.k8s.io"
+)
+
+var (
+	serviceKind = schema.GroupKind{Kind: "Service"}
+	ingressKind = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	routeKind   = schema.GroupKind{Group: gatewayGroup, Kind: "HTTPRoute"}
+)
+
+// Object judges one live object.
+func (j Judge) Object(object *unstructured.Unstructured) Verdict {
+	kind := object.GroupVersionKind().GroupKind()
+	switch override := object.GetAnnotations()[ReadyWhenAnnotation]; {
+	case object.GetDeletionTimestamp() != nil:
+		return waiting("being deleted")
+	case MetadataSuffices(kind), kind == serviceKind, kind == ingressKind:
+		return ready()
+	case override != "":
+		return readyWhen(object, override)
+	}
+	if verdict, settled := commonRules(object); settled {
+		return verdict
+	}
+	switch kind.String() {
+	case "Deployment.apps":
+		return typed(object, j.deployment)
+	case "StatefulSet.apps":
+		return typed(object, j.statefulSet)
+	case "DaemonSet.apps":
+		return typed(object, j.daemonSet)
+	case "ReplicaSet.apps", "ReplicationController":
+		return j.replicaSet(object)
+	case "Job.batch":
+		return typed(object, j.job)
+	case "Pod":
+		return typed(object, j.Pod)
+	case "PersistentVolumeClaim":
+		return claim(object)
+	case "CustomResourceDefinition.apiextensions.k8s.io":
+		return customResourceDefinition(object)
+	case "ResourceGraphDefinition.kro.run":
+		return j.kroDefinition(object)
+	}
+	switch {
+	case kind.Group == gatewayGroup && kind.Kind == "Gateway":
+		return j.gateway(object)
+	case kind.Group == gatewayGroup && strings.HasSuffix(kind.Kind, "Route"):
+		return j.route(object)
+	case j.isKroInstance(object):
+		return j.kroInstance(object)
+	}
+	return custom(object)
+}
+
+// MetadataSuffices reports whether objects of a kind are ready once they exist,
+// so that they can be listed without their content.
+func MetadataSuffices(kind schema.GroupKind) bool {
+	return kind.Group == rbacGroup || slices.Contains([]string{
+		"ConfigMap", "LimitRange", "ResourceQuota", "Secret", "ServiceAccount",
+		"CronJob.batch", "HorizontalPodAutoscaler.autoscaling", "NetworkPolicy.networking.k8s.io", "PodDisruptionBudget.policy",
+	}, kind.String())
+}
+
+// Lists names parts of the Evidence.
+type Lists struct {
+	Pods, ReplicaSets, Events bool
+}
+
+// Needs says which lists could explain why these objects are not ready.
+func Needs(objects ...*unstructured.Unstructured) Lists {
+	var lists Lists
+	for _, object := range objects {
+		switch object.GroupVersionKind().GroupKind().String() {
+		case "StatefulSet.apps", "DaemonSet.apps", "ReplicaSet.apps", "ReplicationController", "Job.batch":
+			lists.Pods, lists.Events = true, true
+		case "Pod":
+			lists.Events = true
+		case "Deployment.apps":
+			return Lists{Pods: true, ReplicaSets: true, Events: true}
+		default:
+			if (Judge{}).isKroInstance(object) {
+				return Lists{Pods: true, ReplicaSets: true, Events: true}
+			}
+		}
+	}
+	return lists
+}
+
+func ready() Verdict { return Verdict{State: Ready} }
+
+func waiting(format string, args ...any) Verdict {
+	return Verdict{State: Provisioning, Reason: fmt.Sprintf(format, args...)}
+}
+
+func failed(format string, args ...any) Verdict {
+	return Verdict{State: Failed, Reason: fmt.Sprintf(format, args...)}
+}
+
+// within puts a cause's context in front of it.
+func (v Verdict) within(context string) Verdict {
+	v.Reason = explain(context, v.Reason)
+	return v
+}
+
+// explain joins the parts of a reason, each on one line and of a readable length.
+func explain(parts ...string) string {
+	const maxPart = 1000
+	var kept []string
+	for _, part := range parts {
+		if part = strings.Join(strings.Fields(part), " "); len(part) > maxPart {
+			part = strings.ToValidUTF8(part[:maxPart], "") + "…"
+		}
+		if part != "" {
+			kept = append(kept, part)
+		}
+	}
+	return strings.Join(kept, ": ")
+}

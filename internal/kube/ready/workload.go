@@ -1,0 +1,204 @@
+package ready
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+const (
+	revisionAnnotation    = "deployment.kubernetes.io/revision"
+	daemonGenerationLabel = "pod-template-generation"
+)
+
+func typed[T any](object *unstructured.Unstructured, judge func(*T) Verdict) Verdict {
+	var value T
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &value); err != nil {
+		return failed("unreadable: %v", err)
+	}
+	return judge(&value)
+}
+
+func replicas(set *int32) int32 {
+	if set == nil {
+		return 1
+	}
+	return *set
+}
+
+func progress(done, want int32, what string) string {
+	return fmt.Sprintf("%d of %d %s", done, want, what)
+}
+
+func (j Judge) deployment(d *appsv1.Deployment) Verdict {
+	if d.Status.ObservedGeneration == 0 {
+		return waiting(unobserved)
+	}
+	want, status := replicas(d.Spec.Replicas), d.Status
+	conditions := map[appsv1.DeploymentConditionType]appsv1.DeploymentCondition{}
+	for _, c := range status.Conditions {
+		conditions[c.Type] = c
+	}
+	rollout, hasDeadline := conditions[appsv1.DeploymentProgressing]
+	complete := conditions[appsv1.DeploymentAvailable].Status == corev1.ConditionTrue &&
+		(!hasDeadline || d.Spec.Paused || rollout.Reason == "NewReplicaSetAvailable")
+	if complete && status.Replicas == want && min(status.UpdatedReplicas, status.ReadyReplicas, status.AvailableReplicas) >= want {
+		return ready()
+	}
+
+	// Old pods do not count, however ready they are.
+	upToDate := max(0, status.AvailableReplicas-(status.Replicas-status.UpdatedReplicas))
+	var pods []*corev1.Pod
+	if newest := j.newestReplicaSet(d); newest != nil {
+		upToDate, pods = newest.Status.AvailableReplicas, j.podsOf(newest)
+	}
+	verdict, _ := j.worstPod(pods)
+	switch refusal := conditions[appsv1.DeploymentReplicaFailure]; {
+	case verdict.State == Failed:
+	case refusal.Status == corev1.ConditionTrue:
+		verdict = j.tolerate(j.Grace.refusal(), refusal.Reason, refusal.Message)
+	case d.Spec.Paused && verdict.Reason == "":
+		verdict.Reason = "the rollout is paused"
+	case upToDate >= want && status.Replicas > want:
+		verdict.Reason = "waiting for old pods to go"
+	}
+	if rollout.Reason == "ProgressDeadlineExceeded" {
+		verdict = failed("%s", explain(rollout.Reason, verdict.Reason))
+	}
+	return verdict.within(progress(min(upToDate, want), want, "ready"))
+}
+
+func (j Judge) newestReplicaSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
+	for _, set := range j.Evidence.ReplicaSets {
+		if metav1.IsControlledBy(set, d) && set.Annotations[revisionAnnotation] == d.Annotations[revisionAnnotation] {
+			return set
+		}
+	}
+	return nil
+}
+
+func (j Judge) statefulSet(s *appsv1.StatefulSet) Verdict {
+	if s.Status.ObservedGeneration == 0 {
+		return waiting(unobserved)
+	}
+	want, status, strategy := replicas(s.Spec.Replicas), s.Status, s.Spec.UpdateStrategy
+	mustUpdate := want
+	switch {
+	case strategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+		mustUpdate = 0
+	case strategy.RollingUpdate != nil && strategy.RollingUpdate.Partition != nil:
+		mustUpdate = max(0, want-*strategy.RollingUpdate.Partition)
+	}
+	if status.Replicas == want && status.ReadyReplicas >= want && status.UpdatedReplicas >= mustUpdate {
+		return ready()
+	}
+	pods := j.podsOf(s)
+	missing := len(pods) < int(want)
+	// An old pod that is not ready holds up the rollout, so it is a cause if no new one is.
+	verdict, explained := j.worstPod(withLabel(pods, appsv1.ControllerRevisionHashLabelKey, status.UpdateRevision))
+	if old, stuck := j.worstPod(pods); !explained && stuck {
+		verdict = old.within("a pod of an earlier revision holds up the rollout")
+	} else if !explained && missing {
+		verdict = j.refused(s)
+	}
+	if status.ReadyReplicas >= want {
+		return verdict.within(progress(status.UpdatedReplicas, mustUpdate, "updated"))
+	}
+	return verdict.within(progress(status.ReadyReplicas, want, "ready"))
+}
+
+func (j Judge) daemonSet(d *appsv1.DaemonSet) Verdict {
+	if d.Status.ObservedGeneration == 0 {
+		return waiting(unobserved)
+	}
+	status, want := d.Status, d.Status.DesiredNumberScheduled
+	done := min(status.CurrentNumberScheduled, status.UpdatedNumberScheduled, status.NumberAvailable, status.NumberReady)
+	if done >= want {
+		return ready()
+	}
+	pods := withLabel(j.podsOf(d), daemonGenerationLabel, d.Annotations[appsv1.DeprecatedTemplateGeneration])
+	return j.cause(d, pods, want).within(progress(done, want, "ready"))
+}
+
+// replicaSet also judges a ReplicationController, whose counts have the same names.
+func (j Judge) replicaSet(object *unstructured.Unstructured) Verdict {
+	count := func(path ...string) int32 {
+		n, _, _ := unstructured.NestedInt64(object.Object, path...)
+		return int32(n)
+	}
+	want, available := count("spec", "replicas"), count("status", "availableReplicas")
+	switch refusal := named(conditionsOf(object), "ReplicaFailure"); {
+	case count("status", "observedGeneration") == 0:
+		return waiting(unobserved)
+	case available >= want && count("status", "replicas") == want:
+		return ready()
+	case refusal.isTrue():
+		return j.tolerate(j.Grace.refusal(), progress(available, want, "ready"), refusal.reason, refusal.message)
+	}
+	return j.cause(object, j.podsOf(object), want).within(progress(available, want, "ready"))
+}
+
+func (j Judge) job(job *batchv1.Job) Verdict {
+	pods := j.podsOf(job)
+	lastFailure := lastFailure(pods)
+	for _, c := range job.Status.Conditions {
+		switch {
+		case c.Status != corev1.ConditionTrue:
+		case c.Type == batchv1.JobComplete:
+			return ready()
+		case c.Type == batchv1.JobFailed, c.Type == batchv1.JobFailureTarget:
+			if lastFailure == "" {
+				lastFailure = c.Message
+			}
+			return failed("%s", explain(c.Reason, lastFailure))
+		}
+	}
+	summary := progress(job.Status.Succeeded, replicas(job.Spec.Completions), "completed")
+	if job.Spec.Suspend != nil && *job.Spec.Suspend {
+		return waiting("%s: the Job is suspended", summary)
+	}
+	verdict, explained := j.worstPod(pods)
+	switch {
+	case !explained && lastFailure != "":
+		verdict.Reason = explain("retrying", lastFailure)
+	case len(pods) == 0 && job.Status.Active == 0:
+		verdict = j.refused(job)
+	}
+	return verdict.within(summary)
+}
+
+func (j Judge) cause(owner metav1.Object, pods []*corev1.Pod, want int32) Verdict {
+	verdict, explained := j.worstPod(pods)
+	if !explained && len(pods) < int(want) {
+		return j.refused(owner)
+	}
+	return verdict
+}
+
+// refused finds why a controller makes no pod. Most say so only in an Event.
+func (j Judge) refused(owner metav1.Object) Verdict {
+	if event := j.lastWarning(owner); event != nil && event.Reason == "FailedCreate" {
+		return j.tolerate(j.Grace.refusal(), event.Reason, event.Message)
+	}
+	return Verdict{State: Provisioning}
+}
+
+func (j Judge) podsOf(owner metav1.Object) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, pod := range j.Evidence.Pods {
+		if pod.DeletionTimestamp == nil && metav1.IsControlledBy(pod, owner) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+func withLabel(pods []*corev1.Pod, key, value string) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.Labels[key] != value })
+}

@@ -1,0 +1,159 @@
+// Package reconcile runs capabilities' Watch, Reconcile and Finalize callbacks:
+// from watches in a process that stays up, or from one list in one that does not.
+package reconcile
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/watch"
+	"postern.dev/postern/internal/operator/binding"
+	"postern.dev/postern/kubeclient"
+)
+
+// A Handler is one binding that is not for admission.
+type Handler struct {
+	binding.Source
+	// Owner names the capability, and is its finalizer.
+	Owner   string
+	Action  binding.Action
+	Order   binding.Order
+	Rule    match.Rule
+	Matcher match.Matcher
+	Owns    []kubeclient.Resource
+	// Call runs the callback, and reports its failure.
+	Call func(context.Context, binding.Notice) error
+	Log  *slog.Logger
+}
+
+// A Reconciler holds a module's handlers.
+type Reconciler struct {
+	Client   *kubeclient.Client
+	Handlers []*Handler
+}
+
+func (h *Handler) on(operation string) bool { return slices.Contains(h.Rule.Operations, operation) }
+
+// followsState reports whether the handler wants every object that a list finds:
+// any of them may have been created or updated while nobody watched.
+func (h *Handler) followsState() bool {
+	return h.Action == binding.Finalize || h.Action == binding.Reconcile && (h.on(match.Create) || h.on(match.Update))
+}
+
+// A reaction is what a change asks of a handler.
+type reaction int
+
+const (
+	skip   reaction = iota
+	notify          // call it with this very change
+	settle          // give it a turn with the object's latest state
+)
+
+func (h *Handler) react(ctx context.Context, change watch.Change[*unstructured.Unstructured]) reaction {
+	wanted := h.on(operationOf(change.Type))
+	switch {
+	case h.Action == binding.Watch, change.Type == watch.Deleted:
+		if wanted && h.Action != binding.Finalize && h.covers(ctx, change.Object) {
+			return notify
+		}
+	case wanted, h.Action == binding.Finalize, change.Initial && h.followsState():
+		if h.hasWork(ctx, change.Object) {
+			return settle
+		}
+	}
+	return skip
+}
+
+func operationOf(change watch.ChangeType) string {
+	switch change {
+	case watch.Added:
+		return match.Create
+	case watch.Deleted:
+		return match.Delete
+	}
+	return match.Update
+}
+
+// hasWork reports whether a Reconcile or Finalize handler has anything to do for an object that exists.
+func (h *Handler) hasWork(ctx context.Context, object metav1.Object) bool {
+	deleting := object.GetDeletionTimestamp() != nil
+	switch {
+	case h.Action == binding.Finalize && deleting:
+		return h.holds(object)
+	case h.Action == binding.Finalize:
+		return !h.holds(object) && h.covers(ctx, object)
+	}
+	// Reconciling an object on its way out would bring back what Finalize removes.
+	return (!deleting || h.Rule.Deleting != nil) && h.covers(ctx, object)
+}
+
+// covers tests the filters on an object's present state.
+func (h *Handler) covers(ctx context.Context, object metav1.Object) bool {
+	kind := h.Resource.GroupVersionKind()
+	// Only a namespace selector can fail, and bindings have none.
+	miss, _ := h.Matcher.Explain(&match.Request{
+		Kind:      kind,
+		Namespace: object.GetNamespace(),
+		Name:      object.GetName(),
+		Object: &match.Object{
+			Kind:        kind,
+			Name:        object.GetName(),
+			Labels:      object.GetLabels(),
+			Annotations: object.GetAnnotations(),
+			Deleting:    object.GetDeletionTimestamp() != nil,
+		},
+	})
+	if miss != match.Matched {
+		h.Log.DebugContext(ctx, "binding skipped", "namespace", object.GetNamespace(), "name", object.GetName(), "filter", miss)
+	}
+	return miss == match.Matched
+}
+
+func (h *Handler) lane(object metav1.Object) string {
+	parts := []string{h.Owner, h.Resource.Group, h.Resource.Kind, object.GetNamespace(), object.GetName()}
+	switch h.Order {
+	case binding.Global:
+		return ""
+	case binding.ByKind:
+		parts = parts[:3]
+	case binding.ByNamespace:
+		parts = parts[:4]
+	}
+	return strings.Join(parts, "/")
+}
+
+// settle gives a Reconcile or Finalize handler its turn with an object that exists.
+func (r *Reconciler) settle(ctx context.Context, h *Handler, change watch.ChangeType, object *unstructured.Unstructured) error {
+	if !h.hasWork(ctx, object) {
+		return nil
+	}
+	if h.Action == binding.Finalize {
+		return r.finalize(ctx, h, object)
+	}
+	if finalizer := r.finalizerFor(h); finalizer != nil {
+		var err error
+		if object, err = r.hold(ctx, finalizer, object); err != nil || object == nil || !h.hasWork(ctx, object) {
+			return err
+		}
+	}
+	return h.Call(ctx, binding.Notice{Type: change, Object: object})
+}
+
+func (r *Reconciler) finalizerFor(h *Handler) *Handler {
+	for _, other := range r.Handlers {
+		if other.Action == binding.Finalize && other.Owner == h.Owner && other.Resource == h.Resource {
+			return other
+		}
+	}
+	return nil
+}
+
+func (r *Reconciler) objects(resource kubeclient.Resource, namespace string) kubeclient.Collection[*unstructured.Unstructured] {
+	return kubeclient.For[*unstructured.Unstructured](r.Client, resource).In(namespace)
+}

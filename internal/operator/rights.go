@@ -1,0 +1,91 @@
+package operator
+
+import (
+	"reflect"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"postern.dev/postern/internal/operator/binding"
+	"postern.dev/postern/kubeclient"
+)
+
+// Rights are RBAC rules by namespace. Those under "" hold in the whole cluster.
+type Rights map[string][]rbacv1.PolicyRule
+
+func (r Rights) add(namespace string, rules ...rbacv1.PolicyRule) {
+	for _, rule := range rules {
+		if !slices.ContainsFunc(r[namespace], func(other rbacv1.PolicyRule) bool { return reflect.DeepEqual(rule, other) }) {
+			r[namespace] = append(r[namespace], rule)
+		}
+	}
+}
+
+func rule(resource kubeclient.Resource, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Resources: []string{resource.Plural}, Verbs: verbs}
+}
+
+// AdmissionRights is what the capabilities need in a process that answers
+// reviews. The store's namespace must exist, as there is no right to make it.
+func (m *Module) AdmissionRights() Rights {
+	rights := m.commonRights()
+	for _, c := range m.capabilities {
+		admits := slices.ContainsFunc(c.bindings, func(b bound) bool { return b.Action.Admits() })
+		if admits || len(c.ReadyHooks) > 0 || len(c.Subscriptions) > 0 {
+			rights.add("", c.Rules...)
+		}
+	}
+	return rights
+}
+
+// WatcherRights is what the capabilities need in a process that holds the
+// watches, or that ticks in their place. It includes [Module.AdmissionRights].
+func (m *Module) WatcherRights() Rights {
+	rights := m.AdmissionRights()
+	if !m.NeedsWatcher() {
+		return rights
+	}
+	ownLease := rule(kubeclient.Leases, "get", "update")
+	ownLease.ResourceNames = []string{leaseName}
+	rights.add(m.name.StoreNamespace(), rule(kubeclient.Leases, "create"), ownLease)
+	rights.add("", rule(kubeclient.Resource{Group: "events.k8s.io", Plural: "events"}, "create"))
+	for _, c := range m.capabilities {
+		rights.add("", c.Rules...)
+		for _, b := range c.bindings {
+			for _, namespace := range b.ListIn() {
+				rights.add(namespace, watcherRules(b)...)
+			}
+		}
+	}
+	return rights
+}
+
+func watcherRules(b bound) []rbacv1.PolicyRule {
+	if b.Action.Admits() {
+		return nil
+	}
+	rules := []rbacv1.PolicyRule{rule(b.Resource, "get", "list", "watch")}
+	if b.Action == binding.Finalize {
+		rules = append(rules, rule(b.Resource, "patch"))
+	}
+	if b.Action != binding.Watch {
+		rules = append(rules, rule(kubeclient.Resource{Group: b.Resource.Group, Plural: b.Resource.Plural + "/status"}, "patch"))
+	}
+	for _, owned := range b.Owns {
+		rules = append(rules, rule(owned, "get", "list", "watch", "create", "patch"))
+	}
+	return rules
+}
+
+func (m *Module) commonRights() Rights {
+	rights := Rights{}
+	for _, c := range m.capabilities {
+		rights.add(m.name.StoreNamespace(), rule(kubeclient.ConfigMaps, "get", "list", "watch", "create", "update", "delete"))
+		for _, declared := range c.Mirrors {
+			for _, namespace := range c.mirrors[declared].ListIn() {
+				rights.add(namespace, rule(declared.Resource, "get", "list", "watch"))
+			}
+		}
+	}
+	return rights
+}

@@ -1,0 +1,70 @@
+package blueprint
+
+import (
+	"maps"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"postern.dev/postern/internal/kube/ready"
+	"postern.dev/postern/internal/preview/source"
+	"postern.dev/postern/plan"
+)
+
+// guardName is the name of each namespace's quota, limit range and network policy.
+const guardName = "postern"
+
+// SourceOptions says how to read the environment's manifests.
+func (b Blueprint) SourceOptions(variables plan.Variables) source.Options {
+	return source.Options{Exclude: b.Exclude, Folder: b.Path, Variables: variables, Helm: b.Helm}
+}
+
+// PlanOptions says how to plan the environment. Labels is a new map, for the
+// caller to add to; Scope, Shared and SharedNamespace are the caller's to set.
+func (b Blueprint) PlanOptions(variables plan.Variables) plan.Options {
+	options := plan.Options{
+		Namespace:        variables.Values["namespace"],
+		Variables:        variables,
+		Labels:           map[string]string{},
+		Annotations:      b.Annotations,
+		NamespaceLabels:  b.NamespaceLabels,
+		AllowedKinds:     b.AllowedKinds,
+		Grantable:        b.GrantableRules(),
+		Images:           b.Images,
+		ImagePullSecrets: b.ImagePullSecrets,
+		Patches:          b.Patches,
+		Host:             b.URL.Host,
+		Expose:           b.URL.Expose,
+		CopiedSecrets:    b.CopySecrets,
+	}
+	maps.Copy(options.Labels, b.Labels)
+	for _, guard := range b.guards() {
+		if guard.spec != nil {
+			options.Extra = append(options.Extra, plan.Object{
+				Content: map[string]any{"apiVersion": guard.apiVersion, "kind": guard.kind, "metadata": map[string]any{"name": guardName}, "spec": guard.spec},
+				Origin:  plan.Origin{File: "the blueprint's " + guard.key},
+			})
+		}
+	}
+	return options
+}
+
+// GrantableRules is what Postern must itself hold to create the environments' Roles.
+func (b Blueprint) GrantableRules() []rbacv1.PolicyRule {
+	if b.Grantable == nil {
+		return plan.DefaultGrantable()
+	}
+	rules := make([]rbacv1.PolicyRule, len(b.Grantable))
+	for i, grant := range b.Grantable {
+		rules[i] = rbacv1.PolicyRule{APIGroups: grant.APIGroups, Resources: grant.Resources, Verbs: grant.Verbs, ResourceNames: grant.ResourceNames}
+	}
+	return rules
+}
+
+// URLRule says where a planned environment's URL comes from.
+func (b Blueprint) URLRule(planned *plan.Plan) ready.URLRule {
+	u := b.URL
+	return ready.URLRule{
+		Host: planned.Host, Ingress: u.Ingress, Route: u.Route, Service: u.Service, Output: u.Output,
+		Scheme: u.Scheme, Port: u.Port, Path: u.Path,
+	}
+}

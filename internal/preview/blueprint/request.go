@@ -1,0 +1,169 @@
+package blueprint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/plan"
+)
+
+// Limits on a request.
+const (
+	MaxVars        = 100
+	MaxVarBytes    = 4096
+	maxNameBytes   = 255
+	shortSHALength = 7
+	// An ID leaves room for "pr-" and its hash in a namespace's 63 characters.
+	maxIDStem = 53
+)
+
+var (
+	repoPattern = regexp.MustCompile(`^[\w.-]*\w[\w.-]*(/[\w.-]*\w[\w.-]*)+$`)
+	shaPattern  = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
+	varPattern  = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,62}$`)
+
+	// derived are the variables that a request cannot set: names and hosts are made of them.
+	derived = []string{"branch", "branchSlug", "id", "key", "namespace", "pr", "repo", "repoName", "sha", "shortSha"}
+)
+
+// A Request says which environment is wanted, and at which commit.
+type Request struct {
+	Blueprint string
+	Repo      string
+	PR        int
+	// Key stands in for Repo and PR.
+	Key         string
+	SHA, Branch string
+	Vars        map[string]string
+}
+
+// Validate reports everything that is wrong with the request.
+func (r Request) Validate() error {
+	var p problems
+	p.check(r.Key != "" || r.Repo != "" && r.PR != 0, "an environment needs a repo and a pr, or a key")
+	p.check(r.Key == "" || r.PR == 0, "give a pr or a key, not both")
+	p.check(r.PR >= 0, "pr: must be a positive number")
+	p.check(r.Repo == "" || isRepo(r.Repo), "repo: %.80q is not OWNER/NAME", r.Repo)
+	p.check(r.SHA == "" || shaPattern.MatchString(r.SHA), "sha: %.80q is not a commit", r.SHA)
+	p.check(isOneLine(r.Key), "key: must be one line of at most %d bytes", maxNameBytes)
+	p.check(isOneLine(r.Branch), "branch: must be one line of at most %d bytes", maxNameBytes)
+	p.checkVars(r.Vars)
+	return fault.Invalid.Wrap(errors.Join(p...))
+}
+
+func isRepo(text string) bool { return len(text) <= maxNameBytes && repoPattern.MatchString(text) }
+
+func isOneLine(text string) bool {
+	return len(text) <= maxNameBytes && !strings.ContainsFunc(text, unicode.IsControl)
+}
+
+type problems []error
+
+func (p *problems) check(ok bool, format string, args ...any) {
+	if !ok {
+		*p = append(*p, fmt.Errorf(format, args...))
+	}
+}
+
+func (p *problems) checkVars(vars map[string]string) {
+	if p.check(len(vars) <= MaxVars, "vars: more than %d", MaxVars); len(vars) > MaxVars {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(vars)) {
+		p.check(varPattern.MatchString(name), "vars: %.80q is not a name of letters, digits, '_', '.' and '-'", name)
+		p.check(!slices.Contains(derived, name), "vars: %s is a built-in variable", name)
+		p.check(len(vars[name]) <= MaxVarBytes, "vars: %.80s is longer than %d bytes", name, MaxVarBytes)
+	}
+}
+
+// identity is what tells environments apart. Forges ignore a repository's case.
+func (r Request) identity() []string {
+	if r.Key != "" {
+		return []string{r.Blueprint, r.Key}
+	}
+	return []string{r.Blueprint, strings.ToLower(r.Repo), strconv.Itoa(r.PR)}
+}
+
+// ID names the environment, as in shop-12-5f3a9c.
+func (r Request) ID() string {
+	stem, number := naming.Slug(r.Key), ""
+	if r.Key == "" {
+		stem, number = naming.Slug(path.Base(r.Repo)), "-"+strconv.Itoa(r.PR)
+	}
+	return naming.UniqueSlug(stem[:min(len(stem), maxIDStem-len(number))]+number, r.identity()...)
+}
+
+// variables has those that the request gives a value; using another is an error.
+func (b Blueprint) variables(r Request) plan.Variables {
+	values := map[string]string{"id": r.ID()}
+	maps.Copy(values, b.Vars)
+	maps.Copy(values, r.Vars)
+	if repo := cmp.Or(r.Repo, b.Repo); repo != "" {
+		values["repo"] = repo
+	}
+	if r.PR != 0 {
+		values["pr"] = strconv.Itoa(r.PR)
+	}
+	if r.Key != "" {
+		values["key"] = r.Key
+	}
+	if r.SHA != "" {
+		values["sha"] = r.SHA
+	}
+	if r.Branch != "" {
+		values["branch"] = r.Branch
+	}
+	Derive(values)
+	return plan.Variables{Values: values, Bare: b.BareVariables}
+}
+
+// Derive adds the variables that follow from repo, sha and branch, where they are not set.
+func Derive(values map[string]string) {
+	if repo := values["repo"]; repo != "" {
+		values["repoName"] = cmp.Or(values["repoName"], path.Base(repo))
+	}
+	if sha := values["sha"]; sha != "" {
+		values["shortSha"] = cmp.Or(values["shortSha"], sha[:min(len(sha), shortSHALength)])
+	}
+	if branch := values["branch"]; branch != "" {
+		values["branchSlug"] = cmp.Or(values["branchSlug"], naming.Slug(branch), naming.UniqueSlug("branch", branch))
+	}
+}
+
+// NamespaceFor names a new environment's namespace. It ends in the hash of the
+// identity, so no template can make two environments share one.
+func (b Blueprint) NamespaceFor(r Request) (string, error) {
+	text, err := b.variables(r).Text(cmp.Or(b.Namespace, "pr-{{ postern.id }}"))
+	if err != nil {
+		return "", fault.Invalid.Errorf("the blueprint's namespace: %w", err)
+	}
+	// Policies often exempt kube-*, and a branch's author may choose how the name starts.
+	if strings.HasPrefix(naming.Slug(text)+"-", "kube-") {
+		text = "pr-" + text
+	}
+	return naming.UniqueSlug(text, r.identity()...), nil
+}
+
+// Variables gives every variable of an environment in a namespace.
+func (b Blueprint) Variables(r Request, namespace string) (plan.Variables, error) {
+	variables := b.variables(r)
+	variables.Values["namespace"] = namespace
+	if _, given := r.Vars["image"]; b.Image != "" && !given {
+		image, err := variables.Text(b.Image)
+		if err != nil {
+			return plan.Variables{}, fault.Invalid.Errorf("the blueprint's image: %w", err)
+		}
+		variables.Values["image"] = image
+	}
+	return variables, nil
+}

@@ -1,0 +1,91 @@
+package preview
+
+import (
+	"time"
+
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/plan"
+)
+
+// A Status is where an environment or one of its objects stands.
+type Status string
+
+// The statuses. Failed is not final: an environment is ready again once its cause has gone.
+const (
+	Provisioning Status = "provisioning"
+	Ready        Status = "ready"
+	Failed       Status = "failed"
+	Deleting     Status = "deleting"
+	TornDown     Status = "torn_down"
+)
+
+// Changing reports whether the status will move on by itself.
+func (s Status) Changing() bool { return s == Provisioning || s == Deleting }
+
+// An Environment is the answer to every call about one.
+type Environment struct {
+	ID        string `json:"id"`
+	Namespace string `json:"namespace"`
+	Observation
+	ExpiresAt *time.Time        `json:"expiresAt" doc:"When tick tears it down, unless a push renews it"`
+	Vars      map[string]string `json:"vars" doc:"The variables of the newest push"`
+
+	Blueprint string    `json:"blueprint,omitempty"`
+	Repo      string    `json:"repo,omitempty"`
+	PR        int       `json:"pr,omitempty"`
+	Key       string    `json:"key,omitempty"`
+	Cluster   string    `json:"cluster,omitempty" doc:"The named cluster that it runs in, if not the default one"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
+	PushedAt  time.Time `json:"pushedAt,omitzero" doc:"When its plan last changed"`
+	Expired   bool      `json:"expired,omitempty" doc:"True if its time ran out, rather than someone tearing it down"`
+
+	Rewrites []plan.Change  `json:"rewrites,omitempty" doc:"From provision only: how the plan differs from the manifests"`
+	Findings []Finding      `json:"findings,omitempty" doc:"From provision only: the policies' warnings"`
+	DryRun   bool           `json:"dryRun,omitempty" doc:"True if nothing was written"`
+	Changes  []apply.Change `json:"changes,omitempty" doc:"From a dry run only: what would be written"`
+}
+
+// An Observation is what the cluster said of an environment at one time.
+type Observation struct {
+	Status     Status         `json:"status" doc:"provisioning, ready, failed, deleting or torn_down"`
+	Reason     string         `json:"reason" doc:"What it is waiting for, or why it failed"`
+	URL        *string        `json:"url"`
+	Objects    []Object       `json:"objects"`
+	Shared     []Object       `json:"shared,omitempty" doc:"The definitions and singletons that it stands on"`
+	Outputs    map[string]any `json:"outputs,omitempty" doc:"The status fields of its kro instances"`
+	ObservedAt time.Time      `json:"observedAt,omitzero" doc:"When the cluster was read"`
+}
+
+// An Object is the state of one of an environment's objects.
+type Object struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+	Status     Status `json:"status"`
+	Reason     string `json:"reason,omitempty"`
+}
+
+func (o Object) String() string { return o.Kind + "/" + o.Name }
+
+func objectOf(ref apply.Ref, status Status, reason string) Object {
+	return Object{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, Status: status, Reason: reason}
+}
+
+func describe(e entry, observation Observation) Environment {
+	r := e.Value
+	described := Environment{
+		ID: e.Key, Namespace: r.Namespace, Observation: observation, Vars: r.Vars,
+		Blueprint: r.Blueprint, Repo: r.Repo, PR: r.PR, Key: r.Key, Cluster: r.Cluster,
+		CreatedAt: r.CreatedAt, PushedAt: r.PushedAt, Expired: r.Expired,
+	}
+	if !r.ExpiresAt.IsZero() && !r.deleted() {
+		described.ExpiresAt = &r.ExpiresAt
+	}
+	if described.Objects == nil {
+		described.Objects = []Object{}
+	}
+	if described.Vars == nil {
+		described.Vars = map[string]string{}
+	}
+	return described
+}

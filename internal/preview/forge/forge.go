@@ -1,0 +1,144 @@
+// Package forge talks to GitHub and GitLab in one vocabulary, GitHub's: a merge
+// request is a pull request, a project is a repo, and a note is a comment.
+package forge
+
+import (
+	"context"
+	"io"
+	"iter"
+	"net/http"
+	"regexp"
+	"time"
+
+	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/fault"
+)
+
+// A Client is one configured forge. It is safe for concurrent use.
+type Client struct {
+	dialect
+	name    string
+	config  Config
+	options Options
+}
+
+// Options are what every client of a process shares.
+type Options struct {
+	Secrets   *secret.Resolver
+	UserAgent string
+	Now       func() time.Time
+}
+
+// A dialect is what GitHub and GitLab each do in their own way.
+type dialect interface {
+	// PullRequest reads the present state. Anything but a clear answer is an error.
+	PullRequest(ctx context.Context, repo string, number int) (PullRequest, error)
+	// OpenPullRequests lists all that are open, or fails.
+	OpenPullRequests(ctx context.Context, repo string) ([]PullRequest, error)
+	// Touches reports whether a changed file, by its old or its new name, is
+	// wanted. A change too large for the forge to list touches everything.
+	Touches(ctx context.Context, pull PullRequest, wanted func(path string) bool) (bool, error)
+	// Check gives the latest state of a named check on the head commit. One that has not begun is Waiting.
+	Check(ctx context.Context, pull PullRequest, name string) (State, error)
+	// Archive downloads a ref as a .tar.gz. An empty ref is the default branch.
+	Archive(ctx context.Context, repo, ref string) (io.ReadCloser, error)
+	// SetStatus marks the head commit.
+	SetStatus(ctx context.Context, pull PullRequest, status Status) error
+
+	comments(ctx context.Context, pull PullRequest) iter.Seq2[comment, error]
+	createComment(ctx context.Context, pull PullRequest, body string) (int64, error)
+	editComment(ctx context.Context, pull PullRequest, id int64, body string) error
+	self(ctx context.Context, repo string) (user, error)
+	canPush(ctx context.Context, repo string, who user) (bool, error)
+
+	authentic(header http.Header, body []byte, secret string, now time.Time) bool
+	delivery(header http.Header, body []byte) (Delivery, error)
+}
+
+// New makes a client. It reads no secret and makes no call.
+func New(name string, config Config, options Options) (*Client, error) {
+	if err := config.Validate(); err != nil {
+		return nil, fault.Invalid.Errorf("forge %s: %w", name, err)
+	}
+	api, err := newREST(name, config, options)
+	if err != nil {
+		return nil, fault.Invalid.Errorf("forge %s: %w", name, err)
+	}
+	client := &Client{name: name, config: config, options: options}
+	if config.Kind == GitLab {
+		client.dialect = &gitLab{api: api}
+	} else {
+		client.dialect = newGitHub(api, config.App, options)
+	}
+	return client, nil
+}
+
+// Probe checks that the credentials work and reach a repo, and says whose they are.
+func (c *Client) Probe(ctx context.Context, repo string) (login string, open int, err error) {
+	self, err := c.self(ctx, repo)
+	if err != nil {
+		return "", 0, err
+	}
+	pulls, err := c.OpenPullRequests(ctx, repo)
+	return self.Login, len(pulls), err
+}
+
+// A PullRequest is what a forge said of one at some moment.
+type PullRequest struct {
+	Repo   string `json:"repo"`
+	Number int    `json:"number"`
+	// Closed is true only if the forge said closed or merged.
+	Closed     bool      `json:"closed,omitempty"`
+	Draft      bool      `json:"draft,omitempty"`
+	Commit     string    `json:"commit"`
+	Branch     string    `json:"branch"`
+	BaseBranch string    `json:"baseBranch"`
+	Labels     []string  `json:"labels,omitempty"`
+	UpdatedAt  time.Time `json:"updatedAt"`
+	// Fork is true unless the branch is known to be in Repo itself.
+	Fork bool `json:"fork,omitempty"`
+	// HeadRepoID is the repo that holds the branch, or 0 if it was deleted.
+	HeadRepoID int64 `json:"headRepoID,omitempty"`
+}
+
+// A State is how a check, or a preview, stands on a commit.
+type State string
+
+// The states. A check is only ever Waiting, Passed or Failed.
+const (
+	Waiting   State = "waiting"
+	Running   State = "running"
+	Passed    State = "passed"
+	Failed    State = "failed"
+	Withdrawn State = "withdrawn" // it will never finish, and that is no failure
+)
+
+// A Status is a mark on a commit.
+type Status struct {
+	Name        string `json:"name"`
+	State       State  `json:"state"`
+	Description string `json:"description"`
+	URL         string `json:"url,omitempty"`
+}
+
+type user struct {
+	ID    int64
+	Login string
+}
+
+type comment struct {
+	ID     int64
+	Author user
+	Body   string
+}
+
+// Either of Git's two object formats.
+var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
+// Clip shortens text to at most limit characters, and shows that it did.
+func Clip(text string, limit int) string {
+	if runes := []rune(text); len(runes) > limit {
+		return string(runes[:limit-1]) + "…"
+	}
+	return text
+}

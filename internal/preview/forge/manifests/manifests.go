@@ -1,0 +1,82 @@
+// Package manifests fetches a blueprint's files from its forge. Webhooks and
+// provision both come through here, so the rules on closed pull requests and
+// forks hold for both.
+package manifests
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/preview/source"
+)
+
+// A Fetcher gives the client of a forge by its name, and with that is an [environment.Fetcher].
+type Fetcher func(ctx context.Context, forge string) (*forge.Client, error)
+
+// Fetch downloads the request's commit, or the blueprint's separate repo at its ref.
+func (f Fetcher) Fetch(ctx context.Context, recipe blueprint.Blueprint, request blueprint.Request) (preview.Checkout, error) {
+	client, err := f(ctx, recipe.Forge)
+	if err != nil {
+		return preview.Checkout{}, err
+	}
+	checkout := preview.Checkout{SHA: request.SHA, Branch: request.Branch}
+	if request.PR != 0 {
+		if checkout, err = admit(ctx, client, recipe.Repo, request); err != nil {
+			return preview.Checkout{}, err
+		}
+	}
+	// A fork's commits can be read in the repo that its pull request is for.
+	repo, ref := recipe.Repo, cmp.Or(checkout.SHA, checkout.Branch)
+	if recipe.ManifestRepo != "" {
+		repo, ref = recipe.ManifestRepo, recipe.Ref
+	}
+	checkout.Tree, err = download(ctx, client, repo, ref)
+	return checkout, err
+}
+
+// admit asks the forge whether a pull request's commit may be deployed.
+func admit(ctx context.Context, client *forge.Client, repo string, request blueprint.Request) (preview.Checkout, error) {
+	name := fmt.Sprintf("pull request %s#%d", repo, request.PR)
+	pull, err := client.PullRequest(ctx, repo, request.PR)
+	if err != nil {
+		return preview.Checkout{}, explainMissing(err, name)
+	}
+	if pull.Closed {
+		return preview.Checkout{}, fault.Conflict.Errorf("%s is closed", name)
+	}
+	if !strings.HasPrefix(pull.Commit, request.SHA) {
+		pull.Commit = request.SHA
+	}
+	if pull.Fork {
+		approved, err := client.Approved(ctx, pull)
+		if err != nil {
+			return preview.Checkout{}, err
+		}
+		if !approved {
+			return preview.Checkout{}, fault.Conflict.Errorf("%s is from a fork, so a maintainer must first comment %q", name, forge.ApprovalFor(pull.Commit))
+		}
+	}
+	return preview.Checkout{SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork}, nil
+}
+
+func download(ctx context.Context, client *forge.Client, repo, ref string) (*source.Tree, error) {
+	archive, err := client.Archive(ctx, repo, ref)
+	if err != nil {
+		return nil, explainMissing(err, cmp.Or(ref, "the default branch")+" of "+repo)
+	}
+	defer archive.Close()
+	return source.FromArchive(archive)
+}
+
+func explainMissing(err error, what string) error {
+	if forge.IsNotFound(err) {
+		return fault.NotFound.Errorf("%s does not exist, or the forge's token may not see it", what)
+	}
+	return err
+}

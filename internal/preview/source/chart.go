@@ -1,0 +1,137 @@
+package source
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/naming"
+)
+
+// A chartCopy is a chart's files, with the local charts that it depends on under charts/.
+type chartCopy struct {
+	root, name string
+	files      map[string]chartFileCopy
+	parser     document.Parser
+}
+
+type chartFileCopy struct {
+	source string
+	data   []byte
+}
+
+func chartFiles(from *meter, root string) (*chartCopy, error) {
+	c := &chartCopy{root: root, files: map[string]chartFileCopy{}, parser: from.chartParser()}
+	name, err := c.addChart(from, root, ".")
+	c.name = name
+	return c, err
+}
+
+// addChart does for file:// dependencies what "helm dependency build" would, and returns the chart's name.
+func (c *chartCopy) addChart(from *meter, source, target string) (string, error) {
+	if err := c.addFolder(from, source, target); err != nil {
+		return "", err
+	}
+	docs, err := c.parser.Parse(path.Join(source, chartFile), c.files[path.Join(target, chartFile)].data)
+	if err != nil {
+		return "", err
+	}
+	if len(docs) == 0 {
+		return "", fault.Invalid.Errorf("%s: missing or empty", path.Join(source, chartFile))
+	}
+	described := docs[0].Object().Object
+	dependencies, _ := described["dependencies"].([]any)
+	for _, entry := range dependencies {
+		dependency, _ := entry.(map[string]any)
+		name, _ := dependency["name"].(string)
+		repository, _ := dependency["repository"].(string)
+		location, local := strings.CutPrefix(repository, "file://")
+		place := path.Join(target, "charts", naming.Slug(name))
+		if !local || c.has(place) {
+			continue
+		}
+		folderName := path.Join(source, location)
+		if path.IsAbs(location) || !fs.ValidPath(folderName) || from.typeOf(summit(source, location)) == missing || from.typeOf(path.Join(folderName, chartFile)) != regular {
+			return "", docs[0].Errorf("the dependency %q is not a chart in the repository", name)
+		}
+		if _, err := c.addChart(from, folderName, place); err != nil {
+			return "", err
+		}
+	}
+	name, _ := described["name"].(string)
+	return name, nil
+}
+
+// has reports whether a subchart is there already, as a folder or packed.
+func (c *chartCopy) has(place string) bool {
+	for name := range c.files {
+		version, packed := strings.CutPrefix(name, place+"-")
+		if name == path.Join(place, chartFile) || packed && strings.HasSuffix(version, ".tgz") && strings.ContainsAny(version[:1], "0123456789v") {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *chartCopy) addFolder(from *meter, source, target string) error {
+	if strings.Count(target, "/") > maxFolderDepth {
+		return fault.TooLarge.Errorf("%s: folders or dependencies are more than %d deep", c.root, maxFolderDepth)
+	}
+	children, err := from.list(source)
+	if err != nil {
+		return err
+	}
+	for _, base := range children {
+		child := path.Join(source, base)
+		switch {
+		case strings.HasPrefix(base, ".") && base != ".helmignore":
+		case from.typeOf(child) == folder:
+			err = c.addFolder(from, child, path.Join(target, base))
+		default:
+			file := chartFileCopy{source: child}
+			file.data, err = from.read(child)
+			c.files[path.Join(target, base)] = file
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *chartCopy) write(dir string, tokens *tokens) error {
+	for _, name := range slices.Sorted(maps.Keys(c.files)) {
+		data, err := c.content(name, tokens)
+		if err != nil {
+			return err
+		}
+		target := filepath.Join(dir, filepath.FromSlash(name))
+		if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(target, data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// content leaves alone the files that a template may embed, but for their variables.
+func (c *chartCopy) content(name string, tokens *tokens) ([]byte, error) {
+	file := c.files[name]
+	_, besideChart := c.files[path.Join(path.Dir(name), chartFile)]
+	switch base := path.Base(name); {
+	case base == "values.yaml" && besideChart:
+		return c.expandValuesFile(file.source, file.data, tokens.variables)
+	case base == chartFile, slices.Contains(strings.Split(name, "/"), "templates"), strings.HasPrefix(name, "crds/"):
+		text, err := document.Text(file.source, file.data)
+		return tokens.hide(text), err
+	}
+	return tokens.hide(file.data), nil
+}

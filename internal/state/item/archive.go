@@ -1,0 +1,147 @@
+package item
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/sync/errgroup"
+
+	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/kubeclient"
+)
+
+const archiveFormat = 1
+
+// An Archive is items outside the cluster: a backup, or a move.
+type Archive struct {
+	Format int            `json:"format"`
+	Items  []ArchivedItem `json:"items"`
+}
+
+// An ArchivedItem has its value as text where it is that, and else as base64.
+type ArchivedItem struct {
+	Owner     string    `json:"capability"`
+	Key       string    `json:"key"`
+	Text      *string   `json:"value,omitempty"`
+	Binary    []byte    `json:"base64,omitempty"`
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+}
+
+// ArchiveItem gives an item's form in an archive.
+func ArchiveItem(owner string, item capability.Item) ArchivedItem {
+	archived := ArchivedItem{Owner: owner, Key: item.Key, ExpiresAt: item.ExpiresAt}
+	if utf8.Valid(item.Value) && !bytes.ContainsFunc(item.Value, unsafeInArchive) {
+		archived.Text = new(string(item.Value))
+	} else {
+		archived.Binary = item.Value
+	}
+	return archived
+}
+
+// unsafeInArchive finds the characters that editors, terminals and YAML parsers change or refuse.
+func unsafeInArchive(r rune) bool {
+	return r < ' ' && r != '\n' && r != '\t' || r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff
+}
+
+// Value gives the item's bytes.
+func (a ArchivedItem) Value() []byte {
+	if a.Text != nil {
+		return []byte(*a.Text)
+	}
+	return a.Binary
+}
+
+func (a ArchivedItem) compare(b ArchivedItem) int {
+	return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Key, b.Key))
+}
+
+// Export reads the live items of one owner, or of all for "", as of one moment.
+func (s *Shelf) Export(ctx context.Context, owner string) (Archive, error) {
+	all, err := s.configMaps().Collect(ctx, kubeclient.ListOptions{LabelSelector: s.selector(owner)})
+	if err != nil {
+		return Archive{}, fmt.Errorf("list items: %w", err)
+	}
+	archive := Archive{Format: archiveFormat, Items: []ArchivedItem{}}
+	for _, stored := range all {
+		item, err := decodeItem(s.Module, stored)
+		if err != nil {
+			return Archive{}, err
+		}
+		if !itemExpired(item, s.Now()) {
+			archive.Items = append(archive.Items, ArchiveItem(stored.Labels[itemOwnerLabel], item))
+		}
+	}
+	slices.SortFunc(archive.Items, ArchivedItem.compare)
+	return archive, nil
+}
+
+// Imported counts what became of an archive's items.
+type Imported struct {
+	Written   int `json:"written"`
+	Unchanged int `json:"unchanged"`
+	Expired   int `json:"expired"`
+}
+
+// Import stores an archive's items, and can be repeated after a failure. Unless
+// overwrite is set, it writes nothing if a key already holds another value.
+func (s *Shelf) Import(ctx context.Context, archive Archive, overwrite bool) (Imported, error) {
+	existing, err := s.Export(ctx, "")
+	if err != nil {
+		return Imported{}, err
+	}
+	var imported Imported
+	var wanted []ArchivedItem
+	for _, item := range archive.Items {
+		i, exists := slices.BinarySearchFunc(existing.Items, item, ArchivedItem.compare)
+		switch {
+		case itemExpired(capability.Item{ExpiresAt: item.ExpiresAt}, s.Now()):
+			imported.Expired++
+		case exists && bytes.Equal(existing.Items[i].Value(), item.Value()) && (!overwrite || existing.Items[i].ExpiresAt.Equal(item.ExpiresAt)):
+			imported.Unchanged++
+		case exists && !overwrite:
+			return Imported{}, fault.Conflict.Errorf("item %q of %s already has another value, so nothing was imported; --overwrite replaces it", item.Key, item.Owner)
+		default:
+			wanted = append(wanted, item)
+		}
+	}
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(itemWriters)
+	for _, item := range wanted {
+		group.Go(func() error {
+			if err := s.restore(ctx, item, overwrite); err != nil {
+				return fmt.Errorf("%s: %w", item.Owner, err)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			imported.Written++
+			return nil
+		})
+	}
+	err = group.Wait()
+	return imported, err
+}
+
+func (s *Shelf) restore(ctx context.Context, archived ArchivedItem, overwrite bool) error {
+	items := s.Of(archived.Owner)
+	allowed := func(current capability.Item) bool { return overwrite || !items.live(current) }
+	err := items.change(ctx, archived.Key, allowed, func(current capability.Item) error {
+		_, err := items.backend.save(ctx, capability.Item{Key: archived.Key, Value: archived.Value(), Version: current.Version, ExpiresAt: archived.ExpiresAt.UTC()})
+		return err
+	})
+	if errors.Is(err, errItemConflict) {
+		return fault.Conflict.Errorf("item %q was written during the import", archived.Key)
+	}
+	if err != nil {
+		return fmt.Errorf("write item %q: %w", archived.Key, err)
+	}
+	return nil
+}

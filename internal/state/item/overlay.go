@@ -1,0 +1,78 @@
+package item
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strconv"
+	"sync"
+
+	"postern.dev/postern/capability"
+)
+
+// An itemOverlay keeps writes in memory, over a backend that it only reads.
+type itemOverlay struct {
+	under itemBackend // nil: empty
+
+	mu      sync.Mutex
+	written map[string]capability.Item // without a Version: deleted
+	writes  int
+}
+
+func (o *itemOverlay) load(ctx context.Context, key string, fresh bool) (capability.Item, error) {
+	o.mu.Lock()
+	item, written := o.written[key]
+	o.mu.Unlock()
+	if written || o.under == nil {
+		item.Value = bytes.Clone(item.Value)
+		return item, nil
+	}
+	return o.under.load(ctx, key, fresh)
+}
+
+func (o *itemOverlay) list(ctx context.Context) (items []capability.Item, err error) {
+	if o.under != nil {
+		if items, err = o.under.list(ctx); err != nil {
+			return nil, err
+		}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	items = slices.DeleteFunc(items, func(item capability.Item) bool {
+		_, written := o.written[item.Key]
+		return written
+	})
+	for _, item := range o.written {
+		if item.Version != "" {
+			item.Value = bytes.Clone(item.Value)
+			items = append(items, item)
+		}
+	}
+	return items, nil
+}
+
+func (o *itemOverlay) save(_ context.Context, item capability.Item) (string, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.writes++
+	next := item
+	next.Value, next.Version = bytes.Clone(item.Value), "unstored-"+strconv.Itoa(o.writes)
+	return next.Version, o.swap(item, next)
+}
+
+func (o *itemOverlay) remove(_ context.Context, item capability.Item) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.swap(item, capability.Item{})
+}
+
+func (o *itemOverlay) swap(expected, next capability.Item) error {
+	if current, written := o.written[expected.Key]; written && current.Version != expected.Version {
+		return errItemConflict
+	}
+	if o.written == nil {
+		o.written = map[string]capability.Item{}
+	}
+	o.written[expected.Key] = next
+	return nil
+}

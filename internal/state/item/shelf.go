@@ -1,0 +1,138 @@
+package item
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/watch"
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/state/cache"
+	"postern.dev/postern/kubeclient"
+)
+
+// MaxItemAge is the oldest that an answer from Redis can be, as [capability.Store] promises.
+const MaxItemAge = 30 * time.Second
+
+// ShelfOptions say where a module's items are.
+type ShelfOptions struct {
+	Client *kubeclient.Client
+	Module naming.Module
+	Cache  *cache.Cache     // nil: everything reads through
+	Now    func() time.Time // decides expiry; nil: time.Now
+	MaxAge time.Duration    // 0: MaxItemAge
+}
+
+// A Shelf holds the items of all of a module's owners. An owner is a
+// capability's name, with a suffix after a dot for what Postern keeps for it.
+type Shelf struct{ ShelfOptions }
+
+// NewShelf makes a shelf without touching the cluster.
+func NewShelf(options ShelfOptions) *Shelf {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	options.MaxAge = cmp.Or(options.MaxAge, MaxItemAge)
+	return &Shelf{options}
+}
+
+// CheckItemOwner refuses a name that could not label an item.
+func CheckItemOwner(owner string) error {
+	if len(owner) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(owner)) > 0 {
+		return fault.Invalid.Errorf("%.70q is not a capability's name, which has lower-case letters, digits and hyphens", owner)
+	}
+	return nil
+}
+
+// Of gives one owner's store.
+func (s *Shelf) Of(owner string) *Items {
+	return &Items{backend: clusterItems{Shelf: s, owner: owner}, now: s.Now}
+}
+
+func (s *Shelf) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
+	return kubeclient.For[*corev1.ConfigMap](s.Client, kubeclient.ConfigMaps).In(s.Module.StoreNamespace())
+}
+
+// selector selects one owner's items, or everyone's for "".
+func (s *Shelf) selector(owner string) string {
+	return s.Module.Selector() + "," + strings.TrimSuffix(itemOwnerLabel+"="+owner, "=")
+}
+
+// Check reports whether the items can be read.
+func (s *Shelf) Check(ctx context.Context) error {
+	if _, err := s.configMaps().List(ctx, kubeclient.ListOptions{Limit: 1}); err != nil {
+		return fmt.Errorf("read the store: %w", err)
+	}
+	return nil
+}
+
+// Sweep removes expired items, which reads already ignore, and counts them. It
+// goes on past an item that it cannot read or remove.
+func (s *Shelf) Sweep(ctx context.Context) (int, error) {
+	now := s.Now()
+	selector := fmt.Sprintf("%s,%s<%d", s.selector(""), itemExpiryLabel, now.Unix()+1)
+	var (
+		removed atomic.Int64
+		group   errgroup.Group
+	)
+	group.SetLimit(itemWriters)
+	for stored, err := range s.configMaps().All(ctx, kubeclient.ListOptions{LabelSelector: selector}) {
+		group.Go(func() error {
+			if err != nil {
+				return err
+			}
+			item, err := decodeItem(s.Module, stored)
+			if err != nil || !itemExpired(item, now) {
+				return err
+			}
+			switch err := (clusterItems{Shelf: s, owner: stored.Labels[itemOwnerLabel]}).remove(ctx, item); {
+			case err == nil:
+				removed.Add(1)
+			case !errors.Is(err, errItemConflict): // a conflict: renewed meanwhile
+				return err
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return int(removed.Load()), fmt.Errorf("remove expired items: %w", err)
+	}
+	return int(removed.Load()), nil
+}
+
+// Follow delivers an owner's items, and then each change, until ctx ends. An
+// item that cannot be read is logged to options.Log, and left out.
+func (s *Shelf) Follow(ctx context.Context, owner string, options watch.Options, deliver func(item capability.Item, deleted bool)) error {
+	options.LabelSelector = s.selector(owner)
+	return watch.Follow(ctx, s.configMaps(), options, func(change watch.Change[*corev1.ConfigMap]) {
+		item, err := decodeItem(s.Module, change.Object)
+		switch {
+		case err != nil && options.Log != nil:
+			options.Log.WarnContext(ctx, "store item left out of a subscription", "error", err)
+		case err == nil && (!change.Initial || !itemExpired(item, s.Now())):
+			deliver(item, change.Type == watch.Deleted)
+		}
+	})
+}
+
+// ItemIn gives the item that an object holds, if it is one of this shelf's.
+func (s *Shelf) ItemIn(object *unstructured.Unstructured) (owner string, item capability.Item, ok bool) {
+	var stored corev1.ConfigMap
+	if object.GetNamespace() != s.Module.StoreNamespace() || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored) != nil {
+		return "", item, false
+	}
+	item, err := decodeItem(s.Module, &stored)
+	return stored.Labels[itemOwnerLabel], item, err == nil
+}

@@ -1,0 +1,68 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/state"
+	"postern.dev/postern/kubeclient"
+)
+
+// A RecordQuery narrows a listing and pages through it.
+type RecordQuery struct {
+	// Where holds the wanted values of fields from [RecordKind.Index].
+	Where map[string]string
+	// Limit is the size of a page. With none, all records come at once.
+	Limit int
+	// Continue is the previous page's token.
+	Continue string
+}
+
+// A RecordPage is one part of a listing.
+type RecordPage[T any] struct {
+	Records []Record[T]
+	// Unreadable records stand apart, so that one of them does not hide the rest.
+	Unreadable []*UnreadableError
+	// Continue is empty on the last page.
+	Continue string
+}
+
+// List reads records in a stable order.
+func (r *Records[T]) List(ctx context.Context, query RecordQuery) (RecordPage[T], error) {
+	selector := labels.Set(r.shelf.module.Labels())
+	selector[recordKindLabel] = r.kind.Name
+	for field, value := range query.Where {
+		selector[recordIndexPrefix+field] = state.Hash(value)
+	}
+	list := r.shelf.secrets().Snapshot
+	if query.Limit > 0 {
+		list = r.shelf.secrets().List
+	}
+	secrets, err := list(ctx, kubeclient.ListOptions{LabelSelector: selector.String(), Limit: query.Limit, Continue: query.Continue})
+	if query.Continue != "" && (apierrors.IsResourceExpired(err) || apierrors.IsBadRequest(err)) {
+		return RecordPage[T]{}, fault.Invalid.Errorf("the continue token is wrong or has expired: start from the first page")
+	}
+	if err != nil {
+		return RecordPage[T]{}, fmt.Errorf("list %s records: %w", r.kind.Name, err)
+	}
+	return r.decodePage(secrets), nil
+}
+
+func (r *Records[T]) decodePage(secrets kubeclient.Page[*corev1.Secret]) RecordPage[T] {
+	page := RecordPage[T]{Continue: secrets.Continue}
+	for _, secret := range secrets.Items {
+		record, err := r.decode(secret)
+		if unreadable, ok := errors.AsType[*UnreadableError](err); ok {
+			page.Unreadable = append(page.Unreadable, unreadable)
+			continue
+		}
+		page.Records = append(page.Records, record)
+	}
+	return page
+}

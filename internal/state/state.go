@@ -1,0 +1,50 @@
+// Package state has what the stores below it share. Package record keeps
+// Postern's own state, item keeps capabilities' state, and cache is Redis.
+package state
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/kubeclient"
+)
+
+// CreateIn stores a new object in one of the module's own namespaces, which the
+// object names, and makes that namespace on first use.
+func CreateIn[T metav1.Object](ctx context.Context, client *kubeclient.Client, name naming.Module, collection kubeclient.Collection[T], object T) (T, error) {
+	stored, err := collection.Create(ctx, object)
+	if !apierrors.IsNotFound(err) {
+		return stored, err
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: object.GetNamespace(), Labels: name.Labels()}}
+	_, err = kubeclient.For[*corev1.Namespace](client, kubeclient.Namespaces).Create(ctx, namespace)
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return stored, fmt.Errorf("create namespace %s: %w", namespace.Name, err)
+	}
+	return collection.Create(ctx, object)
+}
+
+// Hash makes any text fit for an object's name or a label's value.
+func Hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Backoff spreads out writers that keep meeting each other.
+func Backoff(ctx context.Context, attempt int) error {
+	select {
+	case <-time.After(rand.N(4 * time.Millisecond << min(attempt, 5))):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,199 @@
+// Package importer copies what a cluster's Gatekeeper enforces into a folder that Postern can serve.
+package importer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
+)
+
+const (
+	groupSuffix      = ".gatekeeper.sh"
+	templatesGroup   = "templates" + groupSuffix
+	constraintsGroup = "constraints" + groupSuffix
+	configGroup      = "config" + groupSuffix
+	syncSetGroup     = "syncset" + groupSuffix
+	statusGroup      = "status" + groupSuffix
+)
+
+type object = *unstructured.Unstructured
+
+// An Import is what could be taken from a cluster, and what could not.
+type Import struct {
+	Templates   int `json:"templates"`
+	Constraints int `json:"constraints"`
+	// ExemptNamespaces are those that Gatekeeper's webhook never sees.
+	ExemptNamespaces []string `json:"exemptNamespaces"`
+	// Skipped is what Postern will not enforce.
+	Skipped []Remark `json:"skipped"`
+	// Notes are about what was taken but may act a little differently.
+	Notes []Remark `json:"notes"`
+
+	files    map[string][]object
+	settings []object // the Config and the SyncSets
+}
+
+// A Remark is about one of Gatekeeper's objects.
+type Remark struct {
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+func remark(about object, reason string) Remark {
+	return Remark{Kind: about.GetKind(), Name: about.GetName(), Reason: reason}
+}
+
+// Read takes each object that Postern can load. It changes nothing in the cluster, and fails rather than give a part.
+func Read(ctx context.Context, kube *kubeclient.Client) (*Import, error) {
+	byGroup, err := listAll(ctx, kube)
+	if err != nil {
+		return nil, err
+	}
+	if len(byGroup[templatesGroup]) == 0 {
+		return nil, fault.NotFound.Errorf("the cluster at %s has no ConstraintTemplates", kube.Server())
+	}
+	im := &Import{ExemptNamespaces: []string{}, Skipped: []Remark{}, Notes: []Remark{}, files: map[string][]object{}}
+	for group, objects := range byGroup {
+		if group != templatesGroup && group != constraintsGroup {
+			im.takeSettings(group, objects)
+		}
+	}
+	slices.SortFunc(im.settings, byKindAndName)
+	if len(im.settings) > 0 {
+		im.files["config.yaml"] = im.settings
+	}
+	im.takePolicies(byGroup[templatesGroup], byGroup[constraintsGroup])
+	if err := im.takeExemptions(ctx, kube); err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(im.Skipped, func(a, b Remark) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	return im, nil
+}
+
+// listAll reads every group under gatekeeper.sh, so that a kind unknown to Postern is reported too.
+func listAll(ctx context.Context, kube *kubeclient.Client) (map[string][]object, error) {
+	discovery, err := kube.Discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, down := range discovery.Unavailable {
+		if strings.HasSuffix(down.Group, groupSuffix) {
+			return nil, fault.Unavailable.Errorf("the cluster is not serving %s just now", down)
+		}
+	}
+	byGroup := map[string][]object{}
+	for _, served := range discovery.Resources {
+		if !served.Preferred || !strings.HasSuffix(served.Group, groupSuffix) || served.Group == statusGroup {
+			continue
+		}
+		objects, err := kubeclient.For[object](kube, served.Resource).Collect(ctx, kubeclient.ListOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("list %s.%s: %w", served.Plural, served.Group, err)
+		}
+		for _, stored := range objects {
+			byGroup[served.Group] = append(byGroup[served.Group], asWritten(stored))
+		}
+	}
+	return byGroup, nil
+}
+
+// asWritten drops what the cluster added to an object.
+func asWritten(stored object) object {
+	written := &unstructured.Unstructured{Object: map[string]any{}}
+	written.SetGroupVersionKind(stored.GroupVersionKind())
+	written.SetName(stored.GetName())
+	written.SetNamespace(stored.GetNamespace())
+	written.SetLabels(stored.GetLabels())
+	annotations := stored.GetAnnotations()
+	if delete(annotations, "kubectl.kubernetes.io/last-applied-configuration"); len(annotations) > 0 {
+		written.SetAnnotations(annotations)
+	}
+	if spec := stored.Object["spec"]; spec != nil {
+		written.Object["spec"] = spec
+	}
+	return written
+}
+
+func (im *Import) takeSettings(group string, objects []object) {
+	for _, setting := range objects {
+		switch reason := refusal(setting); {
+		case group == configGroup && setting.GetName() != "config":
+			im.Skipped = append(im.Skipped, remark(setting, `Gatekeeper reads only the Config named "config"`))
+		case reason == "" && (group == configGroup || group == syncSetGroup):
+			im.settings = append(im.settings, setting)
+		default:
+			im.Skipped = append(im.Skipped, remark(setting, cmp.Or(reason, "Postern has no use for "+group)))
+		}
+	}
+}
+
+func (im *Import) takePolicies(templates, constraints []object) {
+	taken := map[string]object{}
+	for _, template := range templates {
+		if reason := refusal(template); reason != "" {
+			im.Skipped = append(im.Skipped, remark(template, reason))
+			continue
+		}
+		kind, _, _ := unstructured.NestedString(template.Object, "spec", "crd", "spec", "names", "kind")
+		taken[kind], im.files[template.GetName()+"/template.yaml"] = template, []object{template}
+		im.Templates++
+		if hasCEL(template) {
+			im.Notes = append(im.Notes, remark(template, "Gatekeeper runs its CEL and Postern its Rego, so messages may differ"))
+		}
+	}
+	for _, constraint := range constraints {
+		template, reason := taken[constraint.GetKind()], "its template is missing or was not taken"
+		if template != nil {
+			reason = refusal(slices.Concat(im.settings, []object{template, constraint})...)
+		}
+		if reason != "" {
+			im.Skipped = append(im.Skipped, remark(constraint, reason))
+			continue
+		}
+		file := template.GetName() + "/constraints.yaml"
+		im.files[file] = append(im.files[file], constraint)
+		im.Constraints++
+	}
+}
+
+func hasCEL(template object) bool {
+	targets, _, _ := unstructured.NestedSlice(template.Object, "spec", "targets")
+	return slices.ContainsFunc(targets, func(target any) bool {
+		fields, _ := target.(map[string]any)
+		code, _ := fields["code"].([]any)
+		return slices.ContainsFunc(code, func(entry any) bool {
+			fields, _ := entry.(map[string]any)
+			return fields["engine"] == "K8sNativeValidation"
+		})
+	})
+}
+
+// The positions and names in a load error, which mean nothing for an object that has no file.
+var errorPlace = regexp.MustCompile(`(?m)^(cluster:\d+: )+(\w+ [\w.-]+(: | is ))?| \(in ConstraintTemplate .*\)$`)
+
+// refusal says why Postern would not load some objects together, or "".
+func refusal(objects ...object) string {
+	docs := make([]document.Document, len(objects))
+	for i, o := range objects {
+		docs[i] = document.Document{File: "cluster", Value: o.Object}
+	}
+	if _, err := policies.Compile(policies.Limits{}, policies.DocumentBundle("cluster", docs...)); err != nil {
+		return errorPlace.ReplaceAllString(err.Error(), "")
+	}
+	return ""
+}
+
+func byKindAndName(a, b object) int {
+	return cmp.Or(cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetName(), b.GetName()))
+}
