@@ -14,21 +14,15 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/gateway"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // serve gives the gateway's address, and a function that stops it and gives Serve's result.
 func serve(t *testing.T, options gateway.Options, tlsConfig *tls.Config, delay time.Duration) (string, func() error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Succeed(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	result := make(chan error, 1)
 	go func() { result <- gateway.New(options).Serve(ctx, listener, tlsConfig, delay) }()
@@ -72,20 +66,20 @@ func TestShutdownTurnsUnreadyKeepsServingThenDrains(t *testing.T) {
 	if code := <-inFlight; code != http.StatusOK {
 		t.Errorf("the call in flight got %d", code)
 	}
-	check(t, <-stopped)
+	must.Succeed(t, <-stopped)
 }
 
 func TestARefusedCallThatStallsLosesItsConnection(t *testing.T) {
 	t.Parallel()
 	address, _ := serve(t, gateway.Options{Timeout: 100 * time.Millisecond}, nil, 0)
 	connection, err := net.Dial("tcp", address)
-	check(t, err)
+	must.Succeed(t, err)
 	defer func() { _ = connection.Close() }()
-	check(t, connection.SetDeadline(time.Now().Add(sandboxtest.Patience/2)))
+	must.Succeed(t, connection.SetDeadline(time.Now().Add(sandboxtest.Patience/2)))
 	_, err = io.WriteString(connection, "POST /nowhere HTTP/1.1\r\nHost: a\r\nContent-Length: 10\r\n\r\nhalf")
-	check(t, err)
+	must.Succeed(t, err)
 	_, err = io.ReadAll(connection)
-	check(t, err)
+	must.Succeed(t, err)
 }
 
 func TestClientCertificatesAndARenewedServerCertificate(t *testing.T) {
@@ -93,17 +87,17 @@ func TestClientCertificatesAndARenewedServerCertificate(t *testing.T) {
 	dir := t.TempDir()
 	write := func(name string) loopback.Certificate {
 		certificate, err := loopback.WriteCertificate(dir, name)
-		check(t, err)
+		must.Succeed(t, err)
 		return certificate
 	}
 	server, apiserver, stranger := write("server"), write("apiserver"), write("stranger")
 	source, err := gateway.CertificateFiles(server.CertFile, server.KeyFile, slog.New(slog.DiscardHandler))
-	check(t, err)
+	must.Succeed(t, err)
 	tlsConfig, err := gateway.TLSConfig(source, apiserver.CertFile)
-	check(t, err)
+	must.Succeed(t, err)
 	call := func(address string, as loopback.Certificate) int {
 		pair, err := tls.LoadX509KeyPair(as.CertFile, as.KeyFile)
-		check(t, err)
+		must.Succeed(t, err)
 		client := server.Trust()
 		client.Certificates = []tls.Certificate{pair}
 		code, _ := status(http.MethodPost, "https://"+address+"/hook", client)
@@ -134,7 +128,7 @@ func TestTheClientGetsWhatACallInProcessGets(t *testing.T) {
 	})
 	address, _ := serve(t, gateway.Options{Table: routes, APIToken: accepts("t")}, nil, 0)
 	client, err := gateway.NewClient("http://"+address+"/", "t", "")
-	check(t, err)
+	must.Succeed(t, err)
 	request := functions.Request{Params: map[string]string{"id": "a/b?"}, Query: map[string][]string{"q": {"c&d"}}, Body: []byte("e")}
 	for _, caller := range []functions.Caller{routes, client} {
 		if _, err := caller.Call(t.Context(), http.MethodPost, "/api/{id}", request); fault.KindOf(err) != fault.Conflict || err.Error() != "a/b? c&d e" {

@@ -24,19 +24,13 @@ import (
 	"oras.land/oras-go/v2/content"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/cache"
 )
 
 func denying(pkg, message string) string {
 	return fmt.Sprintf("package %s\ndeny contains %q\n", pkg, message)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // opaArchive is written, and perhaps signed, by OPA's own code.
@@ -47,10 +41,10 @@ func opaArchive(t testing.TB, source, key string) []byte {
 		Modules: []bundle.ModuleFile{{URL: "/p.rego", Path: "/p.rego", Raw: []byte(source)}},
 	}
 	if key != "" {
-		must(t, b.GenerateSignature(bundle.NewSigningConfig(key, "HS256", ""), "any", false))
+		must.Succeed(t, b.GenerateSignature(bundle.NewSigningConfig(key, "HS256", ""), "any", false))
 	}
 	var archive bytes.Buffer
-	must(t, bundle.NewWriter(&archive).DisableFormat(true).Write(b))
+	must.Succeed(t, bundle.NewWriter(&archive).DisableFormat(true).Write(b))
 	return archive.Bytes()
 }
 
@@ -60,11 +54,11 @@ func packed(t testing.TB, files Files) []byte {
 	zipped, _ := gzip.NewWriterLevel(&archive, gzip.BestSpeed)
 	entries := tar.NewWriter(zipped)
 	for name, data := range files {
-		must(t, entries.WriteHeader(&tar.Header{Name: name, Size: int64(len(data))}))
+		must.Succeed(t, entries.WriteHeader(&tar.Header{Name: name, Size: int64(len(data))}))
 		_, err := entries.Write(data)
-		must(t, err)
+		must.Succeed(t, err)
 	}
-	must(t, errors.Join(entries.Close(), zipped.Close()))
+	must.Succeed(t, errors.Join(entries.Close(), zipped.Close()))
 	return archive.Bytes()
 }
 
@@ -80,7 +74,7 @@ func TestSignatures(t *testing.T) {
 	signed := opaArchive(t, denying("p", "one"), "secret")
 	edited := func(edit func(Files)) []byte {
 		files, err := ReadArchive(signed)
-		must(t, err)
+		must.Succeed(t, err)
 		edit(files)
 		return packed(t, files)
 	}
@@ -101,11 +95,11 @@ func TestSignatures(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "bundle.tar.gz")
-			must(t, os.WriteFile(path, c.archive, 0o600))
+			must.Succeed(t, os.WriteFile(path, c.archive, 0o600))
 			l, err := Load(t.Context(), Options{Sources: []string{path, "builtin:baseline"}, Verification: c.verification})
 			if c.want != "" {
 				wantError(t, err, c.want)
-			} else if must(t, err); serving(t, l) != "one" || l.Status().Sources[0].Revision != "r1" {
+			} else if must.Succeed(t, err); serving(t, l) != "one" || l.Status().Sources[0].Revision != "r1" {
 				t.Errorf("serving %q with %+v", serving(t, l), l.Status())
 			}
 		})
@@ -115,7 +109,7 @@ func TestSignatures(t *testing.T) {
 func TestBadSourcesAreNamed(t *testing.T) {
 	huge := filepath.Join(t.TempDir(), "huge.tar.gz")
 	half := make([]byte, MaxBundleBytes/2+1)
-	must(t, os.WriteFile(huge, packed(t, Files{"a": half, "b": half}), 0o600))
+	must.Succeed(t, os.WriteFile(huge, packed(t, Files{"a": half, "b": half}), 0o600))
 	for source, want := range map[string]string{
 		"builtin:strict":                      "there are baseline",
 		"no/such/folder":                      "policies no/such/folder: no such file or folder",
@@ -138,23 +132,23 @@ func TestBadSourcesAreNamed(t *testing.T) {
 
 func TestAMountedConfigMapIsReadOnce(t *testing.T) {
 	dir := t.TempDir()
-	must(t, errors.Join(
+	must.Succeed(t, errors.Join(
 		os.Mkdir(dir+"/..2027_01_01", 0o700), os.WriteFile(dir+"/..2027_01_01/p.rego", []byte(withMetadata("{action: deny}")), 0o600),
 		os.Symlink("..2027_01_01", dir+"/..data"), os.Symlink("..data/p.rego", dir+"/p.rego"),
 		os.Symlink(".", dir+"/loop"), os.Symlink("gone", dir+"/.#p.rego"),
 	))
 	files, err := ReadPath(dir)
-	if must(t, err); fmt.Sprint(files.paths()) != "[p.rego]" {
+	if must.Succeed(t, err); fmt.Sprint(files.paths()) != "[p.rego]" {
 		t.Errorf("read %v", files.paths())
 	}
 }
 
 func TestExtensionsMayBeInCapitals(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(dir+"/P.REGO", []byte(denying("p", "one")), 0o600))
+	must.Succeed(t, os.WriteFile(dir+"/P.REGO", []byte(denying("p", "one")), 0o600))
 	for _, source := range []string{dir, dir + "/P.REGO"} {
 		l, err := Load(t.Context(), Options{Sources: []string{source}})
-		if must(t, err); serving(t, l) != "one" {
+		if must.Succeed(t, err); serving(t, l) != "one" {
 			t.Errorf("%s serves %q", source, serving(t, l))
 		}
 	}
@@ -162,11 +156,11 @@ func TestExtensionsMayBeInCapitals(t *testing.T) {
 
 func TestABrokenSourceLeavesItsLastGoodBundleServing(t *testing.T) {
 	a, b := t.TempDir(), t.TempDir()
-	write := func(dir, text string) { must(t, os.WriteFile(dir+"/p.rego", []byte(text), 0o600)) }
+	write := func(dir, text string) { must.Succeed(t, os.WriteFile(dir+"/p.rego", []byte(text), 0o600)) }
 	write(a, denying("a", "a1"))
 	write(b, denying("b", "b1"))
 	l, err := Load(t.Context(), Options{Sources: []string{a, b}})
-	must(t, err)
+	must.Succeed(t, err)
 
 	for _, step := range []struct{ dir, text, serving, failure string }{
 		{a, denying("a", "a2"), "a2; b1", ""},
@@ -248,7 +242,7 @@ func TestFreshnessIsCheckedWithinARequest(t *testing.T) {
 	}
 	options.Token = constant("token")
 	l, err := Load(t.Context(), options)
-	must(t, err)
+	must.Succeed(t, err)
 
 	for _, step := range []struct {
 		publish          []byte
@@ -272,15 +266,15 @@ func TestFreshnessIsCheckedWithinARequest(t *testing.T) {
 
 func TestRedisSparesAColdStartTheDownload(t *testing.T) {
 	shared, err := cache.Open(cache.Options{URL: sandboxtest.Redis(t).URL, Module: "postern"})
-	must(t, err)
-	t.Cleanup(func() { must(t, shared.Close()) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, shared.Close()) })
 	service, now := newBundleService(t, opaArchive(t, denying("p", "one"), "secret")), testTime
 	start := func(answers string) *Loader {
 		t.Helper()
 		l, err := Load(t.Context(), Options{
 			Sources: []string{service.URL}, Token: constant("token"), Verification: hmacKey("secret"), Cache: shared, Now: func() time.Time { return now },
 		})
-		must(t, err)
+		must.Succeed(t, err)
 		if got := service.swap(nil); got != answers || serving(t, l) != "one" {
 			t.Errorf("serving %q after %s, want %s", serving(t, l), got, answers)
 		}
@@ -292,7 +286,7 @@ func TestRedisSparesAColdStartTheDownload(t *testing.T) {
 	l := start("[304]")
 
 	forged, err := json.Marshal(cachedArchive{cachedArchiveFormat, "tag", now, opaArchive(t, denying("p", "forged"), "other")})
-	must(t, err)
+	must.Succeed(t, err)
 	shared.Set(t.Context(), l.feeds[0].cacheKey(), forged, time.Hour)
 	start("[200]")
 }
@@ -334,8 +328,8 @@ func TestARegistry(t *testing.T) {
 	wantError(t, err, "the registry answered 401")
 	options.Token = constant("me:pw")
 	l, err := Load(t.Context(), options)
-	must(t, err)
-	if must(t, l.Reload(t.Context())); serving(t, l) != "one" || len(gets) != 3 {
+	must.Succeed(t, err)
+	if must.Succeed(t, l.Reload(t.Context())); serving(t, l) != "one" || len(gets) != 3 {
 		t.Errorf("serving %q after %d downloads; want the index, the manifest and the layer, once", serving(t, l), len(gets))
 	}
 }

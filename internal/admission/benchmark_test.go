@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+
+	"postern.dev/postern/internal/fault/must"
 )
 
 const benchmarkPod = `{apiVersion: v1, kind: Pod, metadata: {name: web-IDENTITY, labels: {app: web}}, spec: {containers: [
@@ -33,7 +35,7 @@ func BenchmarkValidate(b *testing.B) {
 						body = bytes.ReplaceAll(body, []byte("CONTENT"), strconv.AppendInt(nil, int64(i), 10))
 					}
 					_, err := e.Answer(b.Context(), Validate, body)
-					must(b, err)
+					must.Succeed(b, err)
 				}
 			})
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"postern.dev/postern/internal/fault/must"
 )
 
 const cronJob = `{apiVersion: batch/v1, kind: CronJob, metadata: {name: report},
@@ -13,7 +15,7 @@ func check(t *testing.T, e *Evaluator, text string, options CheckOptions) []Chec
 	t.Helper()
 	given := objects(t, text)
 	checked, err := e.Check(t.Context(), given, options)
-	must(t, err)
+	must.Succeed(t, err)
 	expect(t, "the caller's objects", string(encode(t, given)), string(encode(t, objects(t, text))))
 	return checked
 }

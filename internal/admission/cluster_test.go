@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/kubeclient"
@@ -26,7 +27,7 @@ func write(t *testing.T, client *kubeclient.Client, namespace string, object fie
 	t.Helper()
 	u := &unstructured.Unstructured{Object: object}
 	resource, err := client.Resolve(t.Context(), u.GroupVersionKind())
-	must(t, err)
+	must.Succeed(t, err)
 	collection := kubeclient.For[*unstructured.Unstructured](client, resource)
 	if resource.Namespaced {
 		collection = collection.In(namespace)
@@ -40,7 +41,7 @@ func write(t *testing.T, client *kubeclient.Client, namespace string, object fie
 func writeNamed(t *testing.T, client *kubeclient.Client, namespace, kind, name string) {
 	t.Helper()
 	_, err := write(t, client, namespace, fields{"apiVersion": "v1", "kind": kind, "metadata": fields{"name": name}})
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func TestWatchesKeepTheInventoryFresh(t *testing.T) {
@@ -72,7 +73,7 @@ func TestWatchesKeepTheInventoryFresh(t *testing.T) {
 	writeNamed(t, cluster.Client, namespace, "LimitRange", "b")
 	await("a,b")
 	limitRanges := kubeclient.Resource{Version: "v1", Kind: "LimitRange", Plural: "limitranges", Namespaced: true}
-	must(t, kubeclient.For[*unstructured.Unstructured](cluster.Client, limitRanges).In(namespace).Delete(t.Context(), "a", kubeclient.DeleteOptions{}))
+	must.Succeed(t, kubeclient.For[*unstructured.Unstructured](cluster.Client, limitRanges).In(namespace).Delete(t.Context(), "a", kubeclient.DeleteOptions{}))
 	await("b")
 
 	// With its watch stopped, the mirror is as far behind as it can be.
@@ -88,8 +89,8 @@ func TestInventoryIsSharedUpToItsAgeButSecretsAreNot(t *testing.T) {
 	t.Parallel()
 	cluster, redis, now := sandboxtest.Shared(t), sandboxtest.Redis(t), time.Now()
 	shared, err := cache.Open(cache.Options{URL: redis.URL, Module: "postern"})
-	must(t, err)
-	t.Cleanup(func() { must(t, shared.Close()) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, shared.Close()) })
 	namespace := cluster.Namespace(t)
 	coldStart := func(kind string, maxAge time.Duration) string {
 		live := &Live{Kube: cluster.Client, MaxAge: maxAge, Cache: shared, Now: func() time.Time { return now }}
@@ -151,7 +152,7 @@ func TestDefaultsAreTheAPIServers(t *testing.T) {
 		given := object(t, fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: x}, %s}", apiVersion, kind, rest))
 		ours := kinds{}.asCreated(given, namespace)
 		theirs, err := write(t, cluster.Client.DryRun(), namespace, given)
-		must(t, err)
+		must.Succeed(t, err)
 		expectSubset(t, kind, ours, theirs)
 		if kind == "Deployment" || kind == "Secret" {
 			delete(theirs, "metadata")

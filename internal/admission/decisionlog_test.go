@@ -13,13 +13,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/fault/must"
 )
 
 func logged(t *testing.T, log *bytes.Buffer) (decisions []Decision) {
 	t.Helper()
 	for line := range bytes.Lines(log.Bytes()) {
 		decisions = append(decisions, Decision{})
-		must(t, json.Unmarshal(line, &decisions[len(decisions)-1]))
+		must.Succeed(t, json.Unmarshal(line, &decisions[len(decisions)-1]))
 	}
 	return decisions
 }
@@ -50,7 +51,7 @@ func TestNoSecretDataIsShownAnywhere(t *testing.T) {
 
 	expect(t, "the apiserver gets the real patch", verdict(t, e, Mutate, body), `allowed; [{"op":"add","path":"/data/copy","value":"aHVudGVyMg=="}]`)
 	checked, err := e.Check(t.Context(), []fields{secret}, CheckOptions{})
-	must(t, err)
+	must.Succeed(t, err)
 	shown := fmt.Sprint(verdict(t, e, Validate, body), log.String(), out.String(),
 		string(encode(t, []any{e.Recent(0), checked[0].Findings, checked[0].Patch, Mask(checked[0].Object)})))
 	for _, value := range []string{"hunter2", "aHVudGVyMg", "swordfish", "c3dvcmRmaXNo", "plaintext"} {
@@ -58,7 +59,7 @@ func TestNoSecretDataIsShownAnywhere(t *testing.T) {
 	}
 
 	replayed, err := e.Validate(t.Context(), logged(t, &log)[1].Input)
-	must(t, err)
+	must.Succeed(t, err)
 	expect(t, "the kept input is still a review", replayed.Findings[0].String(), "[a] [masked] is [masked]")
 }
 

@@ -17,17 +17,11 @@ import (
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies"
 )
 
 var testTime = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -71,30 +65,30 @@ func newEvaluator(t testing.TB, options Options, sources ...string) *Evaluator {
 		delete(files, "0.rego")
 		files["empty.rego"] = []byte("package empty")
 		for name, content := range files {
-			must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+			must.Succeed(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 		}
 		loader, err := policies.Load(t.Context(), policies.Options{Sources: append(strings.Fields(sources[0]), dir)})
-		must(t, err)
+		must.Succeed(t, err)
 		options.Policies = loader.Current
 	} else {
 		bundle, err := policies.ParseBundle(".", files)
-		must(t, err)
+		must.Succeed(t, err)
 		set, err := policies.Compile(policies.Limits{}, bundle)
-		must(t, err)
+		must.Succeed(t, err)
 		options.Policies = Fixed(set)
 	}
 	if options.Now == nil {
 		options.Now = func() time.Time { return testTime }
 	}
 	e, err := New(options)
-	must(t, err)
+	must.Succeed(t, err)
 	return e
 }
 
 func objects(t testing.TB, text string) []fields {
 	t.Helper()
 	docs, err := document.Parse("test.yaml", []byte(text))
-	must(t, err)
+	must.Succeed(t, err)
 	parsed := make([]fields, len(docs))
 	for i, doc := range docs {
 		parsed[i] = doc.Object().Object
@@ -111,7 +105,7 @@ func pod(t testing.TB, metadata, spec string) fields {
 func encode(t testing.TB, value any) []byte {
 	t.Helper()
 	data, err := json.Marshal(value)
-	must(t, err)
+	must.Succeed(t, err)
 	return data
 }
 
@@ -119,7 +113,7 @@ func decode(t testing.TB, data []byte) (value fields) {
 	t.Helper()
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	must(t, decoder.Decode(&value))
+	must.Succeed(t, decoder.Decode(&value))
 	return value
 }
 
@@ -148,9 +142,9 @@ func create(t testing.TB, object fields, members ...any) []byte {
 func answer(t testing.TB, e *Evaluator, phase Phase, body []byte) *admissionv1.AdmissionResponse {
 	t.Helper()
 	data, err := e.Answer(t.Context(), phase, body)
-	must(t, err)
+	must.Succeed(t, err)
 	var review admissionv1.AdmissionReview
-	must(t, json.Unmarshal(data, &review))
+	must.Succeed(t, json.Unmarshal(data, &review))
 	return review.Response
 }
 
@@ -180,9 +174,9 @@ func applied(t testing.TB, object fields, patch []byte) fields {
 	data := encode(t, object)
 	if patch != nil {
 		decoded, err := jsonpatch.DecodePatch(patch)
-		must(t, err)
+		must.Succeed(t, err)
 		data, err = decoded.Apply(data)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	return decode(t, data)
 }

@@ -12,6 +12,7 @@ import (
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies"
 )
 
@@ -116,7 +117,7 @@ func TestAnExceptionExpiresEverywhereAtOnce(t *testing.T) {
 		expect(t, "mutate", answer(t, e, Mutate, create(t, plain)).Patch == nil, inForce)
 		for _, stored := range []bool{false, true} {
 			checked, err := e.Check(t.Context(), []fields{plain}, CheckOptions{Stored: stored})
-			must(t, err)
+			must.Succeed(t, err)
 			expect(t, "check or scan", checked[0].Allowed && len(checked[0].Excused) == 1, inForce)
 		}
 		now = testTime.Add(12 * time.Hour)

@@ -8,6 +8,7 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -57,7 +58,7 @@ func TestWebhookRules(t *testing.T) {
 					AdmissionReviewVersions: []string{"v1"}, ClientConfig: registration.WebhookClientConfig{URL: new("https://127.0.0.1:1")},
 				}},
 			})
-			must(t, err)
+			must.Succeed(t, err)
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/sandbox/node"
@@ -166,7 +167,7 @@ func TestAnAutoscalersChoiceStays(t *testing.T) {
 	const autoscaler = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web},
 	  spec: {minReplicas: 3, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`
 	e := f.provision(push(1, "a", deployment("web", "nginx:1", ""), autoscaler))
-	must(f.objects(e.Namespace, deployments).Sub("scale").Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`)))(t)
+	must.Get(f.objects(e.Namespace, deployments).Sub("scale").Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`)))(t)
 	f.provision(push(1, "b", deployment("web", "nginx:2", ""), autoscaler))
 	f.tick()
 	f.expectField(e.Namespace, deployments, "web", "spec.replicas", "3")

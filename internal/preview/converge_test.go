@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/sandbox/tap"
@@ -29,7 +30,7 @@ func (f *fixture) expectVersion(id string, n int) {
 	e := f.expect(f.status(id), preview.Ready)
 	var names []string
 	for _, kind := range []string{configMaps, secrets, "v1/ServiceAccount"} {
-		for _, object := range must(f.objects(e.Namespace, kind).Collect(f.t.Context(), kubeclient.ListOptions{LabelSelector: preview.Label}))(f.t) {
+		for _, object := range must.Get(f.objects(e.Namespace, kind).Collect(f.t.Context(), kubeclient.ListOptions{LabelSelector: preview.Label}))(f.t) {
 			names = append(names, object.GetName())
 		}
 	}
@@ -181,7 +182,7 @@ func TestAProvisionOutOfTimeAnswersAndTheNextGoesOn(t *testing.T) {
 		}
 		return deliver() != 0
 	})
-	f.expect(must(slow.Provision(ctx, version(1)))(t), preview.Provisioning, "ConfigMap/common")
+	f.expect(must.Get(slow.Provision(ctx, version(1)))(t), preview.Provisioning, "ConfigMap/common")
 	cancel()
 	f.tap.Take()
 	e := f.provision(version(1))

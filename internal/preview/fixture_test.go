@@ -17,6 +17,7 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
@@ -53,7 +54,7 @@ func newFixture(t *testing.T, recipe blueprint.Blueprint, configure ...func(*pre
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
 	f := &fixture{t: t, cluster: cluster, module: cluster.Module(t), ahead: new(atomic.Int64)}
-	evaluator := must(baseline())(t)
+	evaluator := must.Get(baseline())(t)
 	recipe.Namespace = string(f.module) + "-{{ postern.id }}"
 	f.options = preview.Options{
 		Module: f.module, Blueprints: map[string]blueprint.Blueprint{"": recipe}, ReadyTimeout: 30 * time.Minute,
@@ -80,16 +81,6 @@ func (f *fixture) as(cluster *sandboxtest.Cluster) *fixture {
 	return &other
 }
 
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
 func (f *fixture) pass(d time.Duration) { f.ahead.Add(int64(d)) }
 
 func push(pr int, sha string, manifests ...string) preview.Request {
@@ -99,17 +90,17 @@ func push(pr int, sha string, manifests ...string) preview.Request {
 
 func (f *fixture) provision(request preview.Request) preview.Environment {
 	f.t.Helper()
-	return must(f.Provision(f.t.Context(), request))(f.t)
+	return must.Get(f.Provision(f.t.Context(), request))(f.t)
 }
 
 func (f *fixture) status(id string) preview.Environment {
 	f.t.Helper()
-	return must(f.Status(f.t.Context(), id))(f.t)
+	return must.Get(f.Status(f.t.Context(), id))(f.t)
 }
 
 func (f *fixture) teardown(id string) preview.Environment {
 	f.t.Helper()
-	return must(f.Teardown(f.t.Context(), id))(f.t)
+	return must.Get(f.Teardown(f.t.Context(), id))(f.t)
 }
 
 // tick gives a line for each action.
@@ -121,7 +112,7 @@ func (f *fixture) tick() string {
 			lines[len(lines)-1] += ": " + err.Error()
 		}
 	})
-	return strings.Join(must(lines, err)(f.t), "\n")
+	return strings.Join(must.Get(lines, err)(f.t), "\n")
 }
 
 // await resumes an environment until it has the status, and each text in its reason.
@@ -147,7 +138,7 @@ func differs(e preview.Environment, status preview.Status, texts ...string) erro
 
 func (f *fixture) expect(e preview.Environment, status preview.Status, texts ...string) preview.Environment {
 	f.t.Helper()
-	return must(e, differs(e, status, texts...))(f.t)
+	return must.Get(e, differs(e, status, texts...))(f.t)
 }
 
 func (f *fixture) refuses(request preview.Request, kind fault.Kind, texts ...string) {
@@ -176,7 +167,7 @@ func expectFault(t *testing.T, err error, kind fault.Kind, texts ...string) {
 func (f *fixture) objects(namespace, kind string) kubeclient.Collection[*unstructured.Unstructured] {
 	f.t.Helper()
 	cut := strings.LastIndex(kind, "/")
-	resource := must(f.cluster.Client.Resolve(f.t.Context(), schema.FromAPIVersionAndKind(kind[:cut], kind[cut+1:])))(f.t)
+	resource := must.Get(f.cluster.Client.Resolve(f.t.Context(), schema.FromAPIVersionAndKind(kind[:cut], kind[cut+1:])))(f.t)
 	return kubeclient.For[*unstructured.Unstructured](f.cluster.Client, resource).In(namespace)
 }
 
@@ -187,7 +178,7 @@ func (f *fixture) get(namespace, kind, name string) *unstructured.Unstructured {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	return must(object, err)(f.t)
+	return must.Get(object, err)(f.t)
 }
 
 // field gives the text of a field such as "spec.replicas", or "" if the object or the field is missing.
@@ -210,18 +201,18 @@ func (f *fixture) expectField(namespace, kind, name, path, want string) {
 
 func (f *fixture) create(namespace, manifest string) {
 	f.t.Helper()
-	object := must(document.Objects("test.yaml", []byte(manifest)))(f.t)[0].Object()
-	must(f.objects(namespace, object.GetAPIVersion()+"/"+object.GetKind()).Create(f.t.Context(), object))(f.t)
+	object := must.Get(document.Objects("test.yaml", []byte(manifest)))(f.t)[0].Object()
+	must.Get(f.objects(namespace, object.GetAPIVersion()+"/"+object.GetKind()).Create(f.t.Context(), object))(f.t)
 }
 
 func (f *fixture) patch(namespace, kind, name, patch string) {
 	f.t.Helper()
-	must(f.objects(namespace, kind).Patch(f.t.Context(), name, types.MergePatchType, []byte(patch)))(f.t)
+	must.Get(f.objects(namespace, kind).Patch(f.t.Context(), name, types.MergePatchType, []byte(patch)))(f.t)
 }
 
 func (f *fixture) remove(namespace, kind, name string) {
 	f.t.Helper()
-	must(0, f.objects(namespace, kind).Delete(f.t.Context(), name, kubeclient.DeleteOptions{}))(f.t)
+	must.Get(0, f.objects(namespace, kind).Delete(f.t.Context(), name, kubeclient.DeleteOptions{}))(f.t)
 }
 
 // removeAfter deletes a cluster-scoped object once the test has ended.
@@ -233,7 +224,7 @@ func (f *fixture) removeAfter(kind, name string) {
 // stored lists the names of the module's records and chunks that start with the prefix.
 func (f *fixture) stored(prefix string) (names []string) {
 	f.t.Helper()
-	for _, secret := range must(f.objects(f.module.SystemNamespace(), secrets).Collect(f.t.Context(), kubeclient.ListOptions{}))(f.t) {
+	for _, secret := range must.Get(f.objects(f.module.SystemNamespace(), secrets).Collect(f.t.Context(), kubeclient.ListOptions{}))(f.t) {
 		if strings.HasPrefix(secret.GetName(), prefix) {
 			names = append(names, secret.GetName())
 		}

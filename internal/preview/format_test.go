@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 )
@@ -25,14 +26,14 @@ func TestARecordOfFormat1IsStillServed(t *testing.T) {
 		o.Now = func() time.Time { return time.Date(2026, 12, 26, 0, 0, 0, 0, time.UTC) }
 	})
 	read := func(name string) string {
-		return strings.ReplaceAll(string(must(os.ReadFile("testdata/"+name))(t)), "MODULE", string(f.module))
+		return strings.ReplaceAll(string(must.Get(os.ReadFile("testdata/"+name))(t)), "MODULE", string(f.module))
 	}
 	plan := read("format1-plan.json")
 	record := strings.Replace(read("format1-record.json"), "DIGEST", fmt.Sprintf("%x", sha256.Sum256([]byte(plan))), 1)
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	_, err := packer.Write([]byte(plan))
-	must(0, errors.Join(err, packer.Close()))(t)
+	must.Get(0, errors.Join(err, packer.Close()))(t)
 
 	store := func(name, kind, label, key string, data []byte) {
 		f.create(f.module.SystemNamespace(), fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: postern.dev/%s, data: {%s: %q}, metadata: {name: %s,
@@ -80,7 +81,7 @@ func TestARecordOfANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	expectFault(t, err, fault.Conflict, "format 2")
 	_, err = f.Teardown(t.Context(), newer.ID)
 	expectFault(t, err, fault.Conflict, "format 2")
-	if page := must(f.List(t.Context(), preview.Query{}))(t); len(page.Items) != 1 || page.Items[0].ID != other.ID || len(page.Unreadable) != 1 {
+	if page := must.Get(f.List(t.Context(), preview.Query{}))(t); len(page.Items) != 1 || page.Items[0].ID != other.ID || len(page.Unreadable) != 1 {
 		t.Errorf("the listing is %+v", page)
 	}
 	f.pass(time.Hour)

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"testing"
+
+	"postern.dev/postern/internal/fault/must"
 )
 
 const (
@@ -90,5 +92,5 @@ func archiveOf(t *testing.T, name, text string) io.Reader {
 	archive := tar.NewWriter(zipper)
 	err := archive.WriteHeader(&tar.Header{Name: "repo/" + name, Mode: 0o644, Size: int64(len(text))})
 	_, writeErr := io.WriteString(archive, text)
-	return must(&packed, errors.Join(err, writeErr, archive.Close(), zipper.Close()))(t)
+	return must.Get(&packed, errors.Join(err, writeErr, archive.Close(), zipper.Close()))(t)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
@@ -197,7 +198,7 @@ func TestTheCapHoldsUnderSimultaneousProvisions(t *testing.T) {
 		})
 	}
 	all.Wait()
-	live := must(f.Recorded(t.Context(), preview.Query{Live: true}))(t)
+	live := must.Get(f.Recorded(t.Context(), preview.Query{Live: true}))(t)
 	if len(live) != 2 || refused.Load() != 4 {
 		t.Fatalf("%d are live and %d were refused", len(live), refused.Load())
 	}
@@ -235,7 +236,7 @@ func (fetch fetcher) Fetch(_ context.Context, _ blueprint.Blueprint, request blu
 }
 
 func TestABlueprintFetchesItsFilesAndKeepsItsOwnIdentity(t *testing.T) {
-	tree := must(source.FromArchive(archiveOf(t, "deploy/app.yaml", configMap("settings", "{{ postern.sha }}"))))(t)
+	tree := must.Get(source.FromArchive(archiveOf(t, "deploy/app.yaml", configMap("settings", "{{ postern.sha }}"))))(t)
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
 		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop", Path: "deploy", Namespace: o.Blueprints[""].Namespace, CopySecrets: []string{"pull"}}
 		o.Fetcher = fetcher(func(blueprint.Request) (preview.Checkout, error) {
@@ -253,7 +254,7 @@ func TestABlueprintFetchesItsFilesAndKeepsItsOwnIdentity(t *testing.T) {
 
 func TestAFetchedCommitIsNotBlamedForTheOperatorsFilesNorFetchedInVain(t *testing.T) {
 	shared, fetches := filepath.Join(t.TempDir(), "shared.yaml"), 0
-	tree := must(source.FromArchive(archiveOf(t, "app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a b}}`)))(t)
+	tree := must.Get(source.FromArchive(archiveOf(t, "app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a b}}`)))(t)
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
 		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace, Shared: []string{shared}, MaxEnvironments: 1}
 		o.Fetcher = fetcher(func(blueprint.Request) (preview.Checkout, error) {
@@ -264,11 +265,11 @@ func TestAFetchedCommitIsNotBlamedForTheOperatorsFilesNorFetchedInVain(t *testin
 	fetched, sent := preview.Request{Blueprint: "shop", PR: 1}, push(2, "a", configMap("settings", "1"))
 	sent.Blueprint = "shop"
 	for _, broken := range []string{"kind: [", configMap("twice", "1") + "\n---\n" + configMap("twice", "2")} {
-		must(0, os.WriteFile(shared, []byte(broken), 0o600))(t)
+		must.Get(0, os.WriteFile(shared, []byte(broken), 0o600))(t)
 		f.refuses(fetched, fault.Unavailable)
 		f.refuses(sent, fault.Invalid, "shared.yaml")
 	}
-	must(0, os.WriteFile(shared, []byte(configMap("common", "1")), 0o600))(t)
+	must.Get(0, os.WriteFile(shared, []byte(configMap("common", "1")), 0o600))(t)
 	f.refuses(fetched, fault.Invalid, "app.yaml:1")
 
 	f.provision(sent)

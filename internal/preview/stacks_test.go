@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -33,7 +34,7 @@ func newStackFixture(t *testing.T) stackFixture {
 
 func (f stackFixture) share(manifests ...string) {
 	f.t.Helper()
-	must(0, os.WriteFile(f.file, []byte(strings.Join(manifests, "\n---\n")), 0o600))(f.t)
+	must.Get(0, os.WriteFile(f.file, []byte(strings.Join(manifests, "\n---\n")), 0o600))(f.t)
 }
 
 func (f stackFixture) ready(pr int, manifests ...string) preview.Environment {
@@ -58,7 +59,7 @@ func TestADefinitionIsRemovedOnlyOnRequestAndWhenUnused(t *testing.T) {
 	f.expectKept(f.definition, "1 of kind Widget")
 
 	f.remove(elsewhere, f.group+"/v1/Widget", "by-hand")
-	must(f.RemoveShared(t.Context(), "", f.definition))(t)
+	must.Get(f.RemoveShared(t.Context(), "", f.definition))(t)
 	sandboxtest.Eventually(t, func() error {
 		if f.tick(); len(f.stored("stack.")) > 0 {
 			return fmt.Errorf("%v are left", f.stored("stack."))

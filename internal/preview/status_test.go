@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
@@ -35,7 +36,7 @@ func TestStatusNamesTheCause(t *testing.T) {
 	e := f.provision(push(1, "a", deployment("hungry", node.OutOfMemory.Image(), ""), deployment("stuck", node.Unready.Image(), "")))
 	f.await(e.ID, preview.Provisioning, "Deployment/hungry", "OOMKilled", "137")
 	sandboxtest.Eventually(t, func() error {
-		if pods := must(f.objects(e.Namespace, "v1/Pod").Collect(t.Context(), kubeclient.ListOptions{}))(t); len(pods) != 2 {
+		if pods := must.Get(f.objects(e.Namespace, "v1/Pod").Collect(t.Context(), kubeclient.ListOptions{}))(t); len(pods) != 2 {
 			return fmt.Errorf("there are %d pods", len(pods))
 		}
 		return nil
@@ -102,7 +103,7 @@ func (f *fixture) restricted(binds bool) *fixture {
 	f.create(home, fmt.Sprintf(`{apiVersion: %s/v1, kind: RoleBinding, metadata: {name: records}, roleRef: {kind: ClusterRole, name: %s-inside}, %s}`, rbac, name, subject))
 	limited := *f
 	if binds {
-		limited.options.Grant = apply.Grant{ClusterRole: name + "-inside", Subject: must(apply.ParseSubject("system:serviceaccount:" + home + ":provisioner"))(f.t)}
+		limited.options.Grant = apply.Grant{ClusterRole: name + "-inside", Subject: must.Get(apply.ParseSubject("system:serviceaccount:" + home + ":provisioner"))(f.t)}
 	}
 	process := limited.as(f.cluster.As(f.t, f.cluster.Token(f.t, home, "provisioner")))
 	sandboxtest.Eventually(f.t, func() error { return process.Tick(f.t.Context(), func(string, string, error) {}) })
@@ -150,7 +151,7 @@ func TestAnAccountBindsItsOwnRightsInEachNamespace(t *testing.T) {
 func TestACachedStatusNeverOutlastsAWriteOrItsAge(t *testing.T) {
 	redis := sandboxtest.Redis(t)
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
-		o.Cache, o.StatusMaxAge = must(cache.Open(cache.Options{URL: redis.URL, Module: string(o.Module)}))(t), time.Hour
+		o.Cache, o.StatusMaxAge = must.Get(cache.Open(cache.Options{URL: redis.URL, Module: string(o.Module)}))(t), time.Hour
 		sandboxtest.Cleanup(t, func(context.Context) error { return o.Cache.Close() })
 	})
 	other := f.as(f.cluster)
@@ -186,7 +187,7 @@ func TestListingPagesFiltersAndReadsNoPlan(t *testing.T) {
 	f.tap.Take()
 	list := func(query preview.Query) (listed string) {
 		for {
-			page := must(f.List(t.Context(), query))(t)
+			page := must.Get(f.List(t.Context(), query))(t)
 			for _, e := range page.Items {
 				listed += fmt.Sprintf("%d:%t ", e.PR, e.Status == preview.Ready)
 			}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -51,7 +52,7 @@ func TestExpiryIsRenewedExtendedAndEnforced(t *testing.T) {
 	e := f.provision(push(1, "a", configMap("settings", "1")))
 	f.pass(50 * time.Minute)
 	expectLeft(f.provision(push(1, "b", configMap("settings", "1"))), time.Hour)
-	expectLeft(must(f.Extend(t.Context(), e.ID, 5*time.Hour))(t), 5*time.Hour)
+	expectLeft(must.Get(f.Extend(t.Context(), e.ID, 5*time.Hour))(t), 5*time.Hour)
 	expectLeft(f.provision(push(1, "c", configMap("settings", "1"))), 5*time.Hour)
 	_, err := f.Extend(t.Context(), e.ID, 11*time.Hour)
 	expectFault(t, err, fault.Invalid, "ttl")

@@ -19,18 +19,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/sandbox/webhooks"
 	"postern.dev/postern/kubeclient"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestTheClusterSurvivesARestartAndLeavesNothingWhenClosed(t *testing.T) {
 	t.Parallel()
@@ -40,7 +34,7 @@ func TestTheClusterSurvivesARestartAndLeavesNothingWhenClosed(t *testing.T) {
 		_, err := pods.Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "nginx"}}},
 		})
-		check(t, err)
+		must.Succeed(t, err)
 		sandboxtest.Eventually(t, func() error {
 			pod, err := pods.Get(t.Context(), name)
 			if err == nil && pod.Status.Phase != corev1.PodRunning {
@@ -55,9 +49,9 @@ func TestTheClusterSurvivesARestartAndLeavesNothingWhenClosed(t *testing.T) {
 	if _, err := pods.Get(t.Context(), "before"); !kubeclient.IsUnreachable(err) {
 		t.Fatalf("a stopped apiserver gives %v", err)
 	}
-	check(t, sandbox.StartAPIServer(t.Context()))
+	must.Succeed(t, sandbox.StartAPIServer(t.Context()))
 	_, err := pods.Get(t.Context(), "before")
-	check(t, err)
+	must.Succeed(t, err)
 	run("after")
 
 	sandbox.Close()
@@ -91,9 +85,9 @@ func newDenier(t *testing.T) denier {
 	name := cluster.Module(t)
 	d := denier{cluster: cluster, namespace: cluster.Namespace(t, name.Labels())}
 	certificate, err := loopback.WriteCertificate(t.TempDir(), "denier", "denier."+d.namespace+".svc")
-	check(t, err)
+	must.Succeed(t, err)
 	pair, err := tls.LoadX509KeyPair(certificate.CertFile, certificate.KeyFile)
-	check(t, err)
+	must.Succeed(t, err)
 	d.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		if r.URL.Path == "/probe" || json.NewDecoder(r.Body).Decode(&review) != nil {
@@ -130,15 +124,15 @@ func (d denier) says(t *testing.T, want string) error {
 
 func TestWebhooksAreInForceOnceRegistered(t *testing.T) {
 	d := newDenier(t)
-	check(t, d.Apply(t.Context(), d.cluster.Client))
-	check(t, d.says(t, "denied at /v1/validate/sesame"))
+	must.Succeed(t, d.Apply(t.Context(), d.cluster.Client))
+	must.Succeed(t, d.says(t, "denied at /v1/validate/sesame"))
 
 	stranger := d.Registration
 	stranger.Module = "other"
 	if err := stranger.Apply(t.Context(), d.cluster.Client); !strings.Contains(fmt.Sprint(err), "Postern did not make it") {
 		t.Errorf("another module's registration gives %v", err)
 	}
-	check(t, d.Remove(t.Context(), d.cluster.Client))
+	must.Succeed(t, d.Remove(t.Context(), d.cluster.Client))
 	sandboxtest.Eventually(t, func() error { return d.says(t, "<nil>") })
 }
 
@@ -156,9 +150,9 @@ func TestAServiceWebhookIsRoutedToLoopback(t *testing.T) {
 	_, err := kubeclient.For[*corev1.Service](d.cluster.Client, kubeclient.Services).In(d.namespace).Create(t.Context(), &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: "denier"}, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443}}},
 	})
-	check(t, err)
+	must.Succeed(t, err)
 	kind, err := d.cluster.Client.Resolve(t.Context(), registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"))
-	check(t, err)
+	must.Succeed(t, err)
 	_, err = kubeclient.For[*registrationv1.ValidatingWebhookConfiguration](d.cluster.Client, kind).Create(t.Context(), &registrationv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: d.Name, Labels: d.Module.Labels()},
 		Webhooks: []registrationv1.ValidatingWebhook{{
@@ -169,6 +163,6 @@ func TestAServiceWebhookIsRoutedToLoopback(t *testing.T) {
 			},
 		}},
 	})
-	check(t, err)
+	must.Succeed(t, err)
 	sandboxtest.Eventually(t, func() error { return d.says(t, "denied at /by-service") })
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
@@ -76,7 +77,7 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 		pod := newPod("")
 		pod.GenerateName = "web-"
 		created, err := pods.Create(t.Context(), pod)
-		if must(t, err); created.Labels["example.com/team"] != "unknown" {
+		if must.Succeed(t, err); created.Labels["example.com/team"] != "unknown" {
 			t.Errorf("its labels are %v", created.Labels)
 		}
 	})
@@ -84,13 +85,13 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 	t.Run("kubectl debug is judged, and an exception covers it", func(t *testing.T) {
 		debug := func(namespace string) error {
 			_, err := pods.In(namespace).Create(t.Context(), newPod("debugged"))
-			must(t, err)
+			must.Succeed(t, err)
 			_, err = pods.In(namespace).Sub("ephemeralcontainers").Patch(t.Context(), "debugged", types.StrategicMergePatchType,
 				[]byte(`{"spec": {"ephemeralContainers": [{"name": "shell", "image": "example.com/shell:1", "securityContext": {"privileged": true}}]}}`))
 			return err
 		}
 		wantDenial(t, debug(namespace), `ephemeral container "shell"`)
-		must(t, debug(p.Cluster.Namespace(t, p.Module.Labels(), map[string]string{"debugging": "allowed"})))
+		must.Succeed(t, debug(p.Cluster.Namespace(t, p.Module.Labels(), map[string]string{"debugging": "allowed"})))
 	})
 
 	t.Run("kubectl scale is judged", func(t *testing.T) {
@@ -102,7 +103,7 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 				Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: newPod("").Spec},
 			},
 		})
-		must(t, err)
+		must.Succeed(t, err)
 		scale := kubeclient.For[*autoscalingv1.Scale](client, kubeclient.Deployments).In(namespace).Sub("scale")
 		_, err = scale.Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 4}}`))
 		wantDenial(t, err, "[scale] at most 3 replicas")
@@ -114,7 +115,7 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 			_, err := kubeclient.For[*corev1.LimitRange](client, resource).In(namespace).Create(t.Context(), &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: name}})
 			return err
 		}
-		must(t, create(client, "first"))
+		must.Succeed(t, create(client, "first"))
 		sandboxtest.Eventually(t, func() error {
 			if create(client.DryRun(), "second") == nil {
 				return errors.New("the watch has not seen the first")

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -34,13 +35,6 @@ warn contains "set the label example.com/team" if team == "unknown"
 `
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantDenial(t *testing.T, err error, texts ...string) {
 	t.Helper()
 	for _, text := range append(texts, "denied the request") {
@@ -61,7 +55,7 @@ func newPod(name string) *corev1.Pod {
 func save(t *testing.T, p harness.Postern, name, text string) {
 	t.Helper()
 	temporary := p.WriteFile(t, name+".new", text)
-	must(t, os.Rename(temporary, strings.TrimSuffix(temporary, ".new")))
+	must.Succeed(t, os.Rename(temporary, strings.TrimSuffix(temporary, ".new")))
 }
 
 // denial posts a review, and gives the message that refuses it.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -61,12 +62,12 @@ func TestReloadingUnderLoadLosesNoRequest(t *testing.T) {
 
 	save(t, p, "policies/p.rego", "package p\ndeny contains {")
 	sandboxtest.Eventually(t, reports("/readyz", "its last good bundle is serving"))
-	must(t, reports("/metrics", `postern_policy_source_stale{source="policies"} 1`)())
-	must(t, denies(t, gateway.Endpoint, versionedDenial(5))())
+	must.Succeed(t, reports("/metrics", `postern_policy_source_stale{source="policies"} 1`)())
+	must.Succeed(t, denies(t, gateway.Endpoint, versionedDenial(5))())
 
 	save(t, p, "policies/p.rego", versioned(6))
 	sandboxtest.Eventually(t, reports("/readyz", `"policies":"ok"`))
-	must(t, denies(t, gateway.Endpoint, versionedDenial(6))())
+	must.Succeed(t, denies(t, gateway.Endpoint, versionedDenial(6))())
 	if answered.Load() == 0 {
 		t.Error("there was no load")
 	}
@@ -77,7 +78,7 @@ func TestLambdaReloadsWithinARequest(t *testing.T) {
 	p := harness.New(t)
 	save(t, p, "policies/p.rego", versioned(0))
 	lambda := p.With("POSTERN_POLICIES", filepath.Join(p.Dir, "policies")).With("POSTERN_WEBHOOK_SECRET", harness.WebhookSecret).Lambda(t)
-	must(t, denies(t, lambda.Endpoint, versionedDenial(0))())
+	must.Succeed(t, denies(t, lambda.Endpoint, versionedDenial(0))())
 	save(t, p, "policies/p.rego", versioned(1))
 	sandboxtest.Eventually(t, denies(t, lambda.Endpoint, versionedDenial(1)))
 }
@@ -95,7 +96,7 @@ func TestShadowModeAllowsButLogsAndCounts(t *testing.T) {
 		`postern_admission_findings_total{action="deny",policy="p"} 1`, `postern_admission_review_seconds_count{phase="mutate",verdict="mutated"} 1`)
 
 	log, err := os.ReadFile(filepath.Join(p.Dir, "decisions.jsonl"))
-	must(t, err)
+	must.Succeed(t, err)
 	if lines := strings.Split(string(log), "\n"); len(lines) != 3 || !strings.Contains(lines[0], `"mutators":["team"]`) || !strings.Contains(lines[1], `"allowed":false,"shadow":true`) {
 		t.Errorf("the log holds %s", log)
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -52,13 +53,13 @@ func BenchmarkBesideGatekeeper(b *testing.B) {
 
 func read(b *testing.B, path ...string) []*unstructured.Unstructured {
 	text, err := os.ReadFile(filepath.Join(path...))
-	must(b, err)
+	must.Succeed(b, err)
 	return parse(b, filepath.Join(path...), text)
 }
 
 func encode(b *testing.B, objects []*unstructured.Unstructured) string {
 	text, err := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "List", "items": objects})
-	must(b, err)
+	must.Succeed(b, err)
 	return string(text)
 }
 
@@ -72,7 +73,7 @@ func podConstraints(b *testing.B) []*unstructured.Unstructured {
 	for _, object := range objects {
 		if object.GetKind() != "ConstraintTemplate" {
 			pods := map[string]any{"kinds": []any{map[string]any{"apiGroups": []any{""}, "kinds": []any{"Pod"}}}}
-			must(b, unstructured.SetNestedField(object.Object, pods, "spec", "match"))
+			must.Succeed(b, unstructured.SetNestedField(object.Object, pods, "spec", "match"))
 		}
 	}
 	return objects
@@ -81,13 +82,13 @@ func podConstraints(b *testing.B) []*unstructured.Unstructured {
 // libraryConstraints takes the first constraint of each suite, if it covers Pods.
 func libraryConstraints(b *testing.B, root string) (objects []*unstructured.Unstructured) {
 	suites, err := filepath.Glob(filepath.Join(root, "library", "*", "*", "suite.yaml"))
-	must(b, err)
+	must.Succeed(b, err)
 	for _, path := range suites {
 		var suite struct {
 			Tests []struct{ Template, Constraint string }
 		}
 		text, err := os.ReadFile(path)
-		must(b, errors.Join(err, yaml.Unmarshal(text, &suite)))
+		must.Succeed(b, errors.Join(err, yaml.Unmarshal(text, &suite)))
 		folder, first := filepath.Dir(path), suite.Tests[0]
 		constraint := read(b, folder, first.Constraint)
 		kinds, _, _ := unstructured.NestedFieldNoCopy(constraint[0].Object, "spec", "match", "kinds")
@@ -104,11 +105,11 @@ func isSeparator(r rune) bool { return strings.ContainsRune("[] ", r) }
 // installInto stores the policies in the cluster, for which a Gatekeeper has to make each constraint's CRD.
 func installInto(b *testing.B, cluster *sandboxtest.Cluster, policies []*unstructured.Unstructured) {
 	source, err := programs.Gatekeeper.ModuleDir(b.Context())
-	must(b, err)
+	must.Succeed(b, err)
 	foundations := slices.DeleteFunc(read(b, source, "deploy", "gatekeeper.yaml"), func(object *unstructured.Unstructured) bool {
 		return object.GetKind() != "Namespace" && object.GetKind() != "CustomResourceDefinition"
 	})
-	must(b, kubectl(b, cluster, b.TempDir(), encode(b, foundations), "apply", "--server-side"))
+	must.Succeed(b, kubectl(b, cluster, b.TempDir(), encode(b, foundations), "apply", "--server-side"))
 	defer gatekeeper(b, cluster, "--operation=generate", "--operation=status").process.Kill()
 	sandboxtest.Eventually(b, func() error { return kubectl(b, cluster, b.TempDir(), encode(b, policies), "apply", "--server-side") })
 }
@@ -117,7 +118,7 @@ func installInto(b *testing.B, cluster *sandboxtest.Cluster, policies []*unstruc
 func gatekeeper(b *testing.B, cluster *sandboxtest.Cluster, more ...string) *webhook {
 	dir, port, health := b.TempDir(), sandboxtest.FreePort(b), loopback.Address(sandboxtest.FreePort(b))
 	certificate, err := loopback.WriteCertificate(dir, "tls")
-	must(b, err)
+	must.Succeed(b, err)
 	ready := func(context.Context) error {
 		reply, err := http.Get("http://" + health + "/readyz")
 		if err == nil && reply.Body.Close() == nil && reply.StatusCode != http.StatusOK {

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/tests/harness"
 )
@@ -64,7 +65,7 @@ func (w *webhook) ask(review string) (*admissionv1.AdmissionResponse, error) {
 func (w *webhook) verdicts(b *testing.B, reviews []string) (verdicts []string) {
 	for _, review := range reviews {
 		answer, err := w.ask(review)
-		must(b, err)
+		must.Succeed(b, err)
 		names := []string{strconv.FormatBool(answer.Allowed)}
 		if !answer.Allowed {
 			for line := range strings.Lines(answer.Result.Message) {
@@ -107,7 +108,7 @@ func (w *webhook) load(b *testing.B, reviews []string, everyPodNew bool, duratio
 			return err
 		})
 	}
-	must(b, group.Wait())
+	must.Succeed(b, group.Wait())
 	return w.sent.Load() - before
 }
 
@@ -128,7 +129,7 @@ func milliseconds(work func()) float64 {
 
 func proc(b *testing.B, process *child.Process, file string) string {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.PID(), file))
-	must(b, err)
+	must.Succeed(b, err)
 	return string(text)
 }
 
@@ -137,7 +138,7 @@ func cpuTime(b *testing.B, process *child.Process) (total time.Duration) {
 	stat := proc(b, process, "stat")
 	for _, field := range strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])[userTime : systemTime+1] {
 		ticks, err := strconv.Atoi(field)
-		must(b, err)
+		must.Succeed(b, err)
 		total += time.Duration(ticks) * tick
 	}
 	return total
@@ -147,14 +148,14 @@ func cpuTime(b *testing.B, process *child.Process) (total time.Duration) {
 // been linked in large pages, and would count some 30 MiB of it as resident that is never used.
 func forgetPages(b *testing.B, paths ...string) {
 	for _, path := range paths {
-		must(b, errors.Join(exec.Command("sync", path).Run(), exec.Command("dd", "if="+path, "iflag=nocache", "count=0").Run()))
+		must.Succeed(b, errors.Join(exec.Command("sync", path).Run(), exec.Command("dd", "if="+path, "iflag=nocache", "count=0").Run()))
 	}
 }
 
 func peakMiB(b *testing.B, process *child.Process) (mib float64) {
 	_, rest, _ := strings.Cut(proc(b, process, "status"), "VmHWM:")
 	_, err := fmt.Sscan(rest, &mib)
-	must(b, err)
+	must.Succeed(b, err)
 	return mib / 1024
 }
 

@@ -17,6 +17,7 @@ import (
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/version"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -29,11 +30,11 @@ func start(b *testing.B, program programs.Program, env []string, ready func(cont
 	command := exec.Command(sandboxtest.Program(b, program), arguments...)
 	command.Env = append([]string{"HOME=" + b.TempDir()}, env...)
 	process, err := child.Start(command)
-	must(b, err)
+	must.Succeed(b, err)
 	b.Cleanup(process.Kill)
 	ctx, cancel := context.WithTimeout(b.Context(), sandboxtest.Patience)
 	defer cancel()
-	must(b, process.Await(ctx, ready))
+	must.Succeed(b, process.Await(ctx, ready))
 	return process
 }
 
@@ -48,9 +49,9 @@ func BenchmarkBesideOPA(b *testing.B) {
 	reviews := podReviews(b, cluster)
 	controlPlane.Close()
 	rules, err := filepath.Abs("testdata/three-checks.rego")
-	must(b, err)
+	must.Succeed(b, err)
 	text, err := os.ReadFile(rules)
-	must(b, err)
+	must.Succeed(b, err)
 	postern := harness.New(b)
 	gateway := postern.Serve(b, "--policies", filepath.Dir(postern.WriteFile(b, "policies/checks.rego", string(text))))
 
@@ -86,7 +87,7 @@ func requireRecentKubectl(b *testing.B) {
 	command.Env = []string{"HOME=" + b.TempDir()}
 	var versions struct{ ClientVersion version.Info }
 	output, err := command.Output()
-	must(b, errors.Join(err, json.Unmarshal(output, &versions)))
+	must.Succeed(b, errors.Join(err, json.Unmarshal(output, &versions)))
 	b.Log("kubectl", versions.ClientVersion)
 	if utilversion.MustParse(versions.ClientVersion.GitVersion).LessThan(utilversion.MajorMinor(1, 34)) {
 		b.Skipf("%s is older than 1.34; put a later one first on PATH", command.Path)
@@ -102,7 +103,7 @@ func BenchmarkBesideKubectl(b *testing.B) {
 	apply := func(n int) {
 		namespace := fmt.Sprint("kubectl-", n)
 		all := "apiVersion: v1\nkind: Namespace\nmetadata: {name: " + namespace + "}\n---\n" + manifests
-		must(b, kubectl(b, cluster, home, all, "apply", "--server-side", "--namespace", namespace))
+		must.Succeed(b, kubectl(b, cluster, home, all, "apply", "--server-side", "--namespace", namespace))
 	}
 	timed := func(pause time.Duration, write func(n int)) float64 {
 		return median(rounds, func(n int) float64 {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -26,17 +27,10 @@ const (
 	contentMark  = "content-mark"
 )
 
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 func parse(b *testing.B, name string, text []byte) (objects []*unstructured.Unstructured) {
 	b.Helper()
 	documents, err := document.Objects(name, text)
-	must(b, err)
+	must.Succeed(b, err)
 	for _, parsed := range documents {
 		objects = append(objects, parsed.Object())
 	}
@@ -84,7 +78,7 @@ func podReviews(b *testing.B, cluster *sandboxtest.Cluster) (reviews []string) {
 		text := fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: service-%d-%s, labels: {app: service-%[1]d, example.com/team: shop, hash: %[3]s}}\nspec: %s",
 			n, identityMark, contentMark, podSpec(n, "-"+contentMark))
 		pod, err := pods.Create(b.Context(), parse(b, "pod", []byte(text))[0])
-		must(b, err)
+		must.Succeed(b, err)
 		pod.SetUID(identityMark)
 		review, err := json.Marshal(admissionv1.AdmissionReview{
 			TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
@@ -95,7 +89,7 @@ func podReviews(b *testing.B, cluster *sandboxtest.Cluster) (reviews []string) {
 				Object:   runtime.RawExtension{Object: pod},
 			},
 		})
-		must(b, err)
+		must.Succeed(b, err)
 		reviews = append(reviews, tokenVolume.ReplaceAllString(string(review), "kube-api-access-"+identityMark))
 	}
 	return reviews

@@ -22,6 +22,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/sandbox/webhooks"
 	"postern.dev/postern/kubeclient"
@@ -32,7 +33,7 @@ import (
 func (i install) admitThrough(r *replica) {
 	t := i.t
 	evaluator, err := admission.New(admission.Options{Steps: r.Steps()})
-	must(t, err)
+	must.Succeed(t, err)
 	routes := http.NewServeMux()
 	routes.HandleFunc("/v1/{phase}", func(w http.ResponseWriter, request *http.Request) {
 		body, err := io.ReadAll(request.Body)
@@ -61,7 +62,7 @@ func (i install) admitThrough(r *replica) {
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: i.namespace}},
 	}
 	sandboxtest.Cleanup(t, func(ctx context.Context) error { return registration.Remove(ctx, i.Client) })
-	must(t, registration.Apply(t.Context(), i.Client))
+	must.Succeed(t, registration.Apply(t.Context(), i.Client))
 }
 
 func expectRefusal(t *testing.T, err error, text string) {
@@ -113,9 +114,9 @@ func TestDebuggingScalingAndExecAreJudged(t *testing.T) {
 	expectRefusal(t, err, "[c] not from 0 to 9")
 
 	exec, err := kubeclient.Pods.Path(in.namespace, pod.Name, "exec")
-	must(t, err)
+	must.Succeed(t, err)
 	response, err := in.Client.Do(ctx, kubeclient.Request{Method: http.MethodPost, Path: exec, Query: map[string][]string{"command": {"sh"}, "stdout": {"true"}}})
-	must(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	expectRefusal(t, kubeclient.ErrorFrom(response), "[c] no [sh] in web")
 }
@@ -142,7 +143,7 @@ func TestADryRunGetsTheSameVerdictAndWritesNothing(t *testing.T) {
 
 	create(t, in.Client, in.pod("a"))
 	_, err := in.configMaps().Get(ctx, "trace")
-	must(t, err)
+	must.Succeed(t, err)
 	for _, client := range []*kubeclient.Client{in.Client.DryRun(), in.Client} {
 		_, err := tryCreate(ctx, client, in.pod("b"))
 		expectRefusal(t, err, "[c] one is enough")

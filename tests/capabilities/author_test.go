@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -32,7 +33,7 @@ func TestInitWritesAModuleWhoseTestsPass(t *testing.T) {
 	// go mod tidy needs the network, so the module borrows the checkout's requirements and sums.
 	read := func(path ...string) string {
 		text, err := os.ReadFile(filepath.Join(path...))
-		must(t, err)
+		must.Succeed(t, err)
 		return string(text)
 	}
 	_, requirements, _ := strings.Cut(read(checkout, "go.mod"), "\nrequire")
@@ -42,7 +43,7 @@ func TestInitWritesAModuleWhoseTestsPass(t *testing.T) {
 
 	// From the checkout, its packages are already compiled. As a dependency they would all be compiled again.
 	sources, err := filepath.Glob(filepath.Join(dir, "*.go"))
-	must(t, err)
+	must.Succeed(t, err)
 	runGo(checkout, "--- PASS: TestTheCreator", append([]string{"test", "-trimpath", "-v", "-vet=off"}, sources...)...)
 }
 

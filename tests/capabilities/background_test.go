@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
@@ -32,7 +33,7 @@ func TestEachDueTimeFiresOnceThroughFailuresRestartsAndReplicas(t *testing.T) {
 		var replicas sync.WaitGroup
 		for range 3 {
 			h, err := operator.New(in.load(c), operator.Options{Client: in.Client, Now: func() time.Time { return now }})
-			must(t, err)
+			must.Succeed(t, err)
 			replicas.Go(func() {
 				if _, err := h.FireSchedules(t.Context()); err != nil {
 					t.Error(err)
@@ -84,7 +85,7 @@ func TestEveryReplicaIsReadyAfterItsHookAndThenHearsOfTheStore(t *testing.T) {
 	store := a.Store("c")
 	set := func(key, value string) {
 		_, err := store.Set(t.Context(), key, []byte(value), capability.Forever)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	set("flag/x", "1")
 	if a.log.await("not yet"); a.Ready(t.Context()) == nil {
@@ -94,10 +95,10 @@ func TestEveryReplicaIsReadyAfterItsHookAndThenHearsOfTheStore(t *testing.T) {
 	mayStart.Store(true)
 	seenByA.await("flag/x")
 	seenByB.await("flag/x")
-	must(t, a.Ready(t.Context()))
+	must.Succeed(t, a.Ready(t.Context()))
 	set("other", "1")
 	set("flag/x", "2")
-	must(t, store.Delete(t.Context(), "flag/x"))
+	must.Succeed(t, store.Delete(t.Context(), "flag/x"))
 	for _, seen := range []*journal{seenByA, seenByB} {
 		seen.expect("ready", "flag/x 1 false", "flag/x 2 false", "flag/x 2 true")
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -33,7 +34,7 @@ type webAppOperator struct {
 func readExample(t *testing.T, name string) []byte {
 	t.Helper()
 	text, err := os.ReadFile(sandboxtest.Repository(t, "examples", "operator", name))
-	must(t, err)
+	must.Succeed(t, err)
 	return text
 }
 
@@ -44,14 +45,14 @@ func newOperator(t *testing.T) webAppOperator {
 	webApps := kubeclient.Resource{Group: "example.com", Version: "v1", Kind: "WebApp", Plural: "webapps", Namespaced: true}
 	o.apps = kubeclient.For[*unstructured.Unstructured](o.Cluster.Client, webApps).In(namespace)
 	o.deployments = kubeclient.For[*appsv1.Deployment](o.Cluster.Client, kubeclient.Deployments).In(namespace)
-	must(t, yaml.Unmarshal(readExample(t, "shop.yaml"), o.shop))
+	must.Succeed(t, yaml.Unmarshal(readExample(t, "shop.yaml"), o.shop))
 	return o
 }
 
 func (o webAppOperator) createShop() {
 	o.t.Helper()
 	_, err := o.apps.Create(o.t.Context(), o.shop)
-	must(o.t, err)
+	must.Succeed(o.t, err)
 }
 
 func readyAt(generation int64) func(*unstructured.Unstructured) bool {
@@ -67,8 +68,8 @@ func TestTheOperatorExample(t *testing.T) {
 	c := capability.New("crd")
 	c.Defines(readExample(t, "crd.yaml"))
 	definitions, err := operator.Load(operator.Settings{Name: "test"}, []*capability.Capability{c})
-	must(t, err)
-	must(t, definitions.InstallCRDs(t.Context(), client))
+	must.Succeed(t, err)
+	must.Succeed(t, definitions.InstallCRDs(t.Context(), client))
 	sandboxtest.Cleanup(t, func(ctx context.Context) error {
 		crds := kubeclient.Resource{Group: "apiextensions.k8s.io", Version: "v1", Plural: "customresourcedefinitions"}
 		return kubeclient.For[*unstructured.Unstructured](client, crds).Delete(ctx, "webapps.example.com", kubeclient.DeleteOptions{})
@@ -91,17 +92,17 @@ func (o webAppOperator) served() {
 	watcher.Call(t, http.MethodPost, watcher.WebhookPath("validate"), "{}").Expect(t, http.StatusNotFound)
 	awaitObject(t, o.apps, "shop", readyAt(1))
 	_, err = o.apps.Patch(ctx, "shop", types.MergePatchType, []byte(`{"spec":{"image":"example.com/shop:2"}}`))
-	must(t, err)
+	must.Succeed(t, err)
 	awaitObject(t, o.apps, "shop", readyAt(2))
 
 	_, err = o.deployments.Patch(ctx, "shop", types.MergePatchType, []byte(`{"spec":{"replicas":0}}`))
-	must(t, err)
+	must.Succeed(t, err)
 	awaitObject(t, o.deployments, "shop", func(d *appsv1.Deployment) bool {
 		return *d.Spec.Replicas == 2 && d.Spec.Template.Spec.Containers[0].Image == "example.com/shop:2"
 	})
 	o.Run(t, "store", "list").Expect(t, 0, "image/", "webapps.schedules")
 
-	must(t, o.apps.Delete(ctx, "shop", kubeclient.DeleteOptions{}))
+	must.Succeed(t, o.apps.Delete(ctx, "shop", kubeclient.DeleteOptions{}))
 	awaitGone(t, o.apps, "shop")
 	if items := o.Run(t, "store", "list", "webapps").Expect(t, 0, "report").Stdout; strings.Contains(items, "image/") {
 		t.Errorf("the finalizer left %s", items)
@@ -124,7 +125,7 @@ func (o webAppOperator) onLambda() {
 		}
 		return nil
 	})
-	must(t, o.apps.Delete(t.Context(), "shop", kubeclient.DeleteOptions{}))
+	must.Succeed(t, o.apps.Delete(t.Context(), "shop", kubeclient.DeleteOptions{}))
 	o.Run(t, "tick").Expect(t, 0, "finalize") // the command does the same
 	awaitGone(t, o.apps, "shop")
 }

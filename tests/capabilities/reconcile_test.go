@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/apiproxy"
 )
@@ -47,7 +48,7 @@ func TestReconcileRetriesAndFollowsWhatItOwnsWithOnlyTheDerivedRights(t *testing
 	in.create("source")
 	in.patch("source", `{"data":{"k":"v"}}`)
 	first := awaitObject(t, secrets, "copy", func(s *corev1.Secret) bool { return string(s.Data["k"]) == "v" })
-	must(t, secrets.Delete(t.Context(), "copy", kubeclient.DeleteOptions{}))
+	must.Succeed(t, secrets.Delete(t.Context(), "copy", kubeclient.DeleteOptions{}))
 	awaitObject(t, secrets, "copy", func(s *corev1.Secret) bool { return s.UID != first.UID })
 
 	in.delete("source")

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/operator/binding"
@@ -67,18 +68,18 @@ func (i install) create(name string) {
 func (i install) patch(name, patch string) {
 	i.t.Helper()
 	_, err := i.configMaps().Patch(i.t.Context(), name, types.MergePatchType, []byte(patch))
-	must(i.t, err)
+	must.Succeed(i.t, err)
 }
 
 func (i install) delete(name string) {
 	i.t.Helper()
-	must(i.t, i.configMaps().Delete(i.t.Context(), name, kubeclient.DeleteOptions{}))
+	must.Succeed(i.t, i.configMaps().Delete(i.t.Context(), name, kubeclient.DeleteOptions{}))
 }
 
 func (i install) load(c *capability.Capability) *operator.Module {
 	i.t.Helper()
 	declared, err := operator.Load(operator.Settings{Name: i.name}, []*capability.Capability{c})
-	must(i.t, err)
+	must.Succeed(i.t, err)
 	return declared
 }
 
@@ -115,7 +116,7 @@ func (i install) frozen(client *kubeclient.Client, c *capability.Capability) *re
 		Client: client, Metrics: r.metrics, Log: slog.New(slog.NewTextHandler(r.log, nil)),
 		LeaseDuration: 4 * time.Second, IdleTimeout: time.Second, Tolerance: time.Second,
 	})
-	must(i.t, err)
+	must.Succeed(i.t, err)
 	return r
 }
 
@@ -191,7 +192,7 @@ func tryCreate[T metav1.Object](ctx context.Context, client *kubeclient.Client, 
 func create[T metav1.Object](t *testing.T, client *kubeclient.Client, object T) T {
 	t.Helper()
 	created, err := tryCreate(t.Context(), client, object)
-	must(t, err)
+	must.Succeed(t, err)
 	return created
 }
 
@@ -214,11 +215,4 @@ func awaitGone[T metav1.Object](t *testing.T, collection kubeclient.Collection[T
 		}
 		return nil
 	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -72,7 +73,7 @@ func TestTheUniqueHostExampleAdmitsOneOfTwentyAcrossTwoReplicas(t *testing.T) {
 		return nil
 	})
 	ingresses := kubeclient.For[*networkingv1.Ingress](client, resource).In(winner.Namespace)
-	must(t, ingresses.Delete(ctx, winner.Name, kubeclient.DeleteOptions{}))
+	must.Succeed(t, ingresses.Delete(ctx, winner.Name, kubeclient.DeleteOptions{}))
 	awaitGone(t, ingresses, winner.Name)
 	create(t, client.DryRun(), ingress(namespaces[0], "next", host))
 

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/sandbox/tap"
 	"postern.dev/postern/kubeclient"
@@ -28,7 +29,7 @@ func TestAConnectionDroppedAfterAnyWriteLosesNothing(t *testing.T) {
 	prs := eachStep(t, func(pr int) bool {
 		reached := atWrite(tapped, pr, func(deliver func() int) { deliver(); panic(http.ErrAbortHandler) })
 		if victim.wish(t, pr, oldCommit) != nil {
-			must(t, victim.wish(t, pr, oldCommit))
+			must.Succeed(t, victim.wish(t, pr, oldCommit))
 		}
 		return reached()
 	})
@@ -47,7 +48,7 @@ func TestThrottlingFailsNoCall(t *testing.T) {
 	tapped.Throttle(func(tap.Call) bool { return calls.Add(1)%3 == 1 })
 
 	for _, sha := range []string{oldCommit, newCommit, ""} {
-		must(t, victim.wish(t, 1, sha))
+		must.Succeed(t, victim.wish(t, 1, sha))
 		sandboxtest.Eventually(t, func() error { // with no tick: the call itself did all the work
 			if got, err := s.settled(t, 1); err != nil || got == sha {
 				return err
@@ -70,7 +71,7 @@ func TestASlowApiserverLeavesTheRestToTick(t *testing.T) {
 		deliver()
 		return true
 	})
-	must(t, victim.wish(t, 1, oldCommit))
+	must.Succeed(t, victim.wish(t, 1, oldCommit))
 	s.steady.status(t, 1).Expect(t, http.StatusOK, `"status":"provisioning"`)
 	if commits := s.converge(t, 1); commits[1] != oldCommit {
 		t.Errorf("got %v", commits)
@@ -97,16 +98,16 @@ users: [{name: a, user: {tokenFile: %q}}]`, cluster.Config.Server, base64.StdEnc
 	}
 	push(oldCommit)
 
-	must(t, controlPlane.SignalAPIServer(syscall.SIGSTOP))
+	must.Succeed(t, controlPlane.SignalAPIServer(syscall.SIGSTOP))
 	s.steady.status(t, 1).Expect(t, http.StatusGatewayTimeout, cluster.Config.Server)
 	controlPlane.StopAPIServer()
 	s.steady.status(t, 1).Expect(t, http.StatusServiceUnavailable, cluster.Config.Server)
 	s.steady.Call(t, http.MethodGet, "/readyz", nil).Expect(t, http.StatusOK)
-	must(t, controlPlane.StartAPIServer(t.Context()))
+	must.Succeed(t, controlPlane.StartAPIServer(t.Context()))
 	push(newCommit)
 
 	postern.WriteFile(t, "token", second)
-	must(t, kubeclient.For[*corev1.ServiceAccount](cluster.Client, kubeclient.ServiceAccounts).In("default").Delete(t.Context(), "first", kubeclient.DeleteOptions{}))
+	must.Succeed(t, kubeclient.For[*corev1.ServiceAccount](cluster.Client, kubeclient.ServiceAccounts).In("default").Delete(t.Context(), "first", kubeclient.DeleteOptions{}))
 	revoked := cluster.As(t, first).Client
 	sandboxtest.Eventually(t, func() error {
 		s.steady.status(t, 1).Expect(t, http.StatusOK)
@@ -122,13 +123,13 @@ users: [{name: a, user: {tokenFile: %q}}]`, cluster.Config.Server, base64.StdEnc
 func administrator(t *testing.T, cluster *sandboxtest.Cluster, name string) string {
 	meta := metav1.ObjectMeta{Name: name}
 	_, err := kubeclient.For[*corev1.ServiceAccount](cluster.Client, kubeclient.ServiceAccounts).In("default").Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: meta})
-	must(t, err)
+	must.Succeed(t, err)
 	bindings := kubeclient.Resource{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Plural: "clusterrolebindings"}
 	_, err = kubeclient.For[*rbacv1.ClusterRoleBinding](cluster.Client, bindings).Create(t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: meta,
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: "default", Name: name}},
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	return cluster.Token(t, "default", name)
 }

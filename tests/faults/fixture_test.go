@@ -100,13 +100,6 @@ func succeeded(reply harness.Reply, err error) error {
 	return err
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // converge ticks until the cluster holds exactly what each record wishes, and
 // gives each pull request's commit, or "" where there is no environment.
 func (s scene) converge(t *testing.T, prs ...int) map[int]string {

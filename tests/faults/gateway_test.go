@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -36,7 +37,7 @@ func TestAGatewayKilledAfterAnyWriteIsFinishedByAnother(t *testing.T) {
 			victim, tapped := s.victim(t)
 			prs := eachStep(t, func(pr int) bool {
 				if c.before != "" {
-					must(t, s.steady.wish(t, pr, c.before))
+					must.Succeed(t, s.steady.wish(t, pr, c.before))
 				}
 				victim.Restart(t)
 				process := victim.Process
@@ -99,11 +100,11 @@ func TestAGatewayFrozenAtAnyWriteCannotUndoALaterWish(t *testing.T) {
 			ordered := map[int]bool{} // the early wish was recorded before the late one was made
 			prs := eachStep(t, func(pr int) bool {
 				if c.before != "" {
-					must(t, s.steady.wish(t, pr, c.before))
+					must.Succeed(t, s.steady.wish(t, pr, c.before))
 				}
 				return overtake(t, s, pr, func(victim gateway) { _ = victim.wish(t, pr, c.early) }, func() {
 					ordered[pr] = pr > 1 && s.steady.status(t, pr).Status == http.StatusOK
-					must(t, s.steady.wish(t, pr, c.late))
+					must.Succeed(t, s.steady.wish(t, pr, c.late))
 				})
 			})
 			for pr, commit := range s.converge(t, prs...) {
@@ -120,7 +121,7 @@ func TestAGatewayFrozenPastItsLeaseIsTakenOver(t *testing.T) {
 	postern := harness.OnCluster(t)
 	postern.WriteFile(t, "postern.yaml", "defaultBlueprint: {maxEnvironments: 5}")
 	s := newScene(t, postern)
-	must(t, s.steady.wish(t, 1, oldCommit)) // so that the first write below takes the cap's lease
+	must.Succeed(t, s.steady.wish(t, 1, oldCommit)) // so that the first write below takes the cap's lease
 
 	overtake(t, s, 2, func(victim gateway) { _ = victim.wish(t, 2, oldCommit) }, func() {
 		sandboxtest.Eventually(t, func() error { return s.steady.wish(t, 2, newCommit) })

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
@@ -26,11 +27,11 @@ func expectPodsJudged(t *testing.T, cluster kubeclient.Config, namespace string)
 	var warnings []string
 	cluster.OnWarning = func(text string) { warnings = append(warnings, text) }
 	client, err := kubeclient.New(cluster)
-	check(t, err)
+	must.Succeed(t, err)
 	pods := kubeclient.For[*corev1.Pod](client, kubeclient.Pods).In(namespace)
 
 	plain, err := pods.Create(t.Context(), newPod("plain", false))
-	check(t, err)
+	must.Succeed(t, err)
 	if got := plain.Labels[teamLabel]; got != "unknown" {
 		t.Errorf("the plain pod's team is %q, want the one that the policy adds", got)
 	}

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/sandbox"
 	"postern.dev/postern/internal/sandbox/loopback"
@@ -24,7 +25,7 @@ func expectNothingWritten(t *testing.T, p harness.Postern) {
 	t.Helper()
 	made, err := kubeclient.For[*corev1.Namespace](p.Cluster.Client, kubeclient.Namespaces).
 		Collect(t.Context(), kubeclient.ListOptions{LabelSelector: p.Module.Selector()})
-	check(t, err)
+	must.Succeed(t, err)
 	for _, namespace := range made {
 		t.Errorf("Namespace/%s was created", namespace.Name)
 	}
@@ -35,7 +36,7 @@ func TestABadRequestIsAProblemThatNamesItsCause(t *testing.T) {
 	p := harness.OnCluster(t)
 	api := p.Serve(t).Endpoint
 	privileged, err := json.Marshal(newPod("intruder", true))
-	check(t, err)
+	must.Succeed(t, err)
 	beside := func(name, text string) provisionRequest {
 		return pullRequest(map[string]string{"good.yaml": configMap, name: text})
 	}
@@ -106,7 +107,7 @@ func TestAnUnreachableClusterIsNamedAndAdmissionGoesOn(t *testing.T) {
 	t.Parallel()
 	p, nobody := harness.New(t), loopback.Address(sandboxtest.FreePort(t))
 	kubeconfig := filepath.Join(p.Dir, "kubeconfig")
-	check(t, sandbox.WriteKubeconfig(kubeconfig, kubeclient.Config{Server: "https://" + nobody, Token: "unused"}))
+	must.Succeed(t, sandbox.WriteKubeconfig(kubeconfig, kubeclient.Config{Server: "https://" + nobody, Token: "unused"}))
 	p = p.With("KUBECONFIG", kubeconfig)
 
 	p.Run(t, "provision", "-f", p.WriteFile(t, "app.yaml", configMap), "--repo", "acme/shop", "--pr", "1").Expect(t, 3, nobody, "connection refused")

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -30,7 +31,7 @@ func startDev(t *testing.T, p harness.Postern, flags ...string) (*child.Process,
 	dev := p.With("POSTERN_API_TOKEN", "").Start(t, append([]string{"dev"}, flags...)...)
 	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
 	defer cancel()
-	check(t, dev.Await(ctx, func(context.Context) error {
+	must.Succeed(t, dev.Await(ctx, func(context.Context) error {
 		if !strings.Contains(dev.Output(), "Ctrl-C") {
 			return errors.New("it has not said that it is ready")
 		}
@@ -45,15 +46,15 @@ func startDev(t *testing.T, p harness.Postern, flags ...string) (*child.Process,
 
 func interrupt(t *testing.T, dev *child.Process) {
 	t.Helper()
-	check(t, dev.Signal(os.Interrupt))
-	check(t, dev.Wait())
+	must.Succeed(t, dev.Signal(os.Interrupt))
+	must.Succeed(t, dev.Wait())
 }
 
 func webhookConfigurations(t *testing.T, p harness.Postern) (count int) {
 	t.Helper()
 	for _, kind := range []kubeclient.Resource{webhook.Mutating, webhook.Validating} {
 		found, err := kubeclient.For[*metav1.PartialObjectMetadata](p.Cluster.Client, kind).Collect(t.Context(), kubeclient.ListOptions{LabelSelector: p.Module.Selector()})
-		check(t, err)
+		must.Succeed(t, err)
 		count += len(found)
 	}
 	return count
@@ -62,17 +63,17 @@ func webhookConfigurations(t *testing.T, p harness.Postern) (count int) {
 func TestDevInASandboxPrintsAllThatItTakesToUseIt(t *testing.T) {
 	t.Parallel()
 	plane, err := programs.EnsureControlPlane(t.Context(), os.Stderr)
-	check(t, err)
+	must.Succeed(t, err)
 	p := harness.New(t).With("PATH", filepath.Dir(plane.ControllerManager)+":"+filepath.Dir(plane.APIServer)+":"+filepath.Dir(plane.Etcd))
 	// Nothing listens there, so the tick below would fail if it left the sandbox.
 	p.WriteFile(t, "postern.yaml", "clusters: {real: {server: 'https://"+loopback.Address(sandboxtest.FreePort(t))+"'}}\nblueprints: {shop: {cluster: real}}\n")
 	dev, exports := startDev(t, p, append(examplePolicies(t), "--sandbox", "--listen", "127.0.0.1:0")...)
 
 	cluster, err := kubeclient.FromKubeconfig("", exports["KUBECONFIG"])
-	check(t, err)
+	must.Succeed(t, err)
 	expectPodsJudged(t, cluster, "default")
 	client, err := kubeclient.New(cluster)
-	check(t, err)
+	must.Succeed(t, err)
 	sandboxtest.Eventually(t, func() error { // until the namespace has its service account
 		_, err := kubeclient.For[*corev1.Pod](client, kubeclient.Pods).In("kube-system").Create(t.Context(), newPod("agent", true))
 		return err
@@ -107,7 +108,7 @@ func TestDevOnAClusterFollowsASavedPolicyAndRemovesItsWebhooks(t *testing.T) {
 	policy("Pod")
 	address := loopback.Address(sandboxtest.FreePort(t))
 	dev, _ := startDev(t, p, "--policies", "policies", "--namespace", judged, "--listen", address, "--url", "https://"+address)
-	check(t, createSecret(judged))
+	must.Succeed(t, createSecret(judged))
 
 	policy("Secret")
 	sandboxtest.Eventually(t, func() error {
@@ -116,7 +117,7 @@ func TestDevOnAClusterFollowsASavedPolicyAndRemovesItsWebhooks(t *testing.T) {
 		}
 		return nil
 	})
-	check(t, createSecret(other))
+	must.Succeed(t, createSecret(other))
 
 	before := webhookConfigurations(t, p)
 	interrupt(t, dev)

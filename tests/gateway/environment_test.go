@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -47,7 +48,7 @@ func expectWholeLife(t *testing.T, files map[string]string, wantPods int) {
 	released := map[string]bool{}
 	sandboxtest.Eventually(t, func() error {
 		all, err := pods.Collect(t.Context(), kubeclient.ListOptions{})
-		check(t, err)
+		must.Succeed(t, err)
 		for _, pod := range all {
 			if released[pod.Name] {
 				continue
@@ -56,7 +57,7 @@ func expectWholeLife(t *testing.T, files map[string]string, wantPods int) {
 				t.Fatalf("Pod/%s has not been through admission", pod.Name)
 			}
 			_, err := pods.Patch(t.Context(), pod.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, node.PlayAnnotation))
-			check(t, err)
+			must.Succeed(t, err)
 			released[pod.Name] = true
 		}
 		if len(released) != wantPods {

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
@@ -41,11 +42,11 @@ func pullRequest(files map[string]string) provisionRequest {
 func readFiles(t *testing.T, pattern string) map[string]string {
 	t.Helper()
 	paths, err := filepath.Glob(pattern)
-	check(t, err)
+	must.Succeed(t, err)
 	files := map[string]string{}
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
-		check(t, err)
+		must.Succeed(t, err)
 		files[filepath.Base(path)] = string(text)
 	}
 	return files
@@ -79,7 +80,7 @@ func namespaceExists(t *testing.T, cluster *sandboxtest.Cluster, name string) bo
 	t.Helper()
 	_, err := kubeclient.For[*corev1.Namespace](cluster.Client, kubeclient.Namespaces).Get(t.Context(), name)
 	if !apierrors.IsNotFound(err) {
-		check(t, err)
+		must.Succeed(t, err)
 	}
 	return err == nil
 }
@@ -91,12 +92,5 @@ func newPod(name string, privileged bool) *corev1.Pod {
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{
 			Name: "shell", Image: "busybox", SecurityContext: &corev1.SecurityContext{Privileged: &privileged},
 		}}},
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -38,7 +39,7 @@ func answers(t *testing.T, api harness.Endpoint) (all []answer) {
 	broken := request
 	broken.Files = map[string]string{"bad.yaml": "kind: [\n"}
 	privileged, err := json.Marshal(newPod("intruder", true))
-	check(t, err)
+	must.Succeed(t, err)
 	denied := request
 	denied.Files = map[string]string{"pod.json": string(privileged)}
 	stranger := api

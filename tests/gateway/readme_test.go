@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -31,7 +32,7 @@ const basics = "go gofmt sh uname dirname head tail grep mkdir mktemp mv rm slee
 func newNewcomer(t *testing.T, clone string) newcomer {
 	home := t.TempDir()
 	n := newcomer{clone: clone, bin: filepath.Join(home, "bin")}
-	check(t, os.Mkdir(n.bin, 0o755))
+	must.Succeed(t, os.Mkdir(n.bin, 0o755))
 	for name := range strings.FieldsSeq(basics) {
 		if path, err := exec.LookPath(name); err == nil {
 			n.give(t, name, path)
@@ -39,7 +40,7 @@ func newNewcomer(t *testing.T, clone string) newcomer {
 	}
 	// Go's build cache would move with the program cache, and everything would compile again.
 	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
-	check(t, err)
+	must.Succeed(t, err)
 	n.env = append(os.Environ(), "PATH="+n.bin, "XDG_CACHE_HOME="+filepath.Join(home, "cache"), "GOCACHE="+strings.TrimSpace(string(goCache)),
 		"CI=", "KUBEBUILDER_ASSETS=")
 	n.env = slices.DeleteFunc(n.env, func(v string) bool {
@@ -49,7 +50,7 @@ func newNewcomer(t *testing.T, clone string) newcomer {
 }
 
 func (n newcomer) give(t *testing.T, name, path string) {
-	check(t, os.Symlink(path, filepath.Join(n.bin, name)))
+	must.Succeed(t, os.Symlink(path, filepath.Join(n.bin, name)))
 }
 
 // spare gives the machine programs that would take it long to compile or install.
@@ -96,12 +97,12 @@ func TestTheREADMEsCommandsFromACleanClone(t *testing.T) {
 		n := newNewcomer(t, clone)
 		n.spare(t, programs.Kro, programs.LambdaEmulator, programs.Etcd, programs.APIServer, programs.ControllerManager)
 		task, err := exec.Command(sandboxtest.Repository(t, "task"), "which").Output()
-		check(t, err)
+		must.Succeed(t, err)
 		n.give(t, "task", strings.TrimSpace(string(task)))
 		n.env = append(n.env, "GOPROXY=off")
 
 		mine := filepath.Join(t.TempDir(), "my manifests.yaml")
-		check(t, os.WriteFile(mine, []byte(configMap), 0o600))
+		must.Succeed(t, os.WriteFile(mine, []byte(configMap), 0o600))
 		n.task(t, "demo", "--", mine).Expect(t, 0, append(wholeStory, mine)...)
 		lenient := n.task(t, someTests...).Expect(t, 0,
 			"there is no ../shared", "notice: tests will use miniredis", "skipped, because helm is not installed", "using miniredis", "PASS")
@@ -110,7 +111,7 @@ func TestTheREADMEsCommandsFromACleanClone(t *testing.T) {
 		if strings.Contains(lenient.Stdout, "the race detector is off") {
 			sandboxtest.Missing(t, "there is no C compiler")
 		}
-		check(t, os.Mkdir(filepath.Join(clone, "..", "shared"), 0o755))
+		must.Succeed(t, os.Mkdir(filepath.Join(clone, "..", "shared"), 0o755))
 		n.env = append(n.env, "CI=true")
 		if strict := n.task(t, someTests...); strict.Code == 0 || !strings.Contains(strict.Stdout, "testenv: redis-server is not installed") {
 			t.Errorf("in CI, a missing program gives %s", strict)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
@@ -37,6 +38,6 @@ func Build(t testing.TB, folder string) string {
 		}
 		return nil
 	}))
-	must(t, build.(func() error)())
+	must.Succeed(t, build.(func() error)())
 	return path
 }

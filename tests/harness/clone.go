@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
@@ -32,7 +33,7 @@ func copyFile(t testing.TB, from, to string) {
 	if errors.Is(err, os.ErrNotExist) {
 		return // deleted, and not yet committed
 	}
-	must(t, err)
+	must.Succeed(t, err)
 	data, err := os.ReadFile(from)
-	must(t, errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, data, info.Mode())))
+	must.Succeed(t, errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, data, info.Mode())))
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"testing"
+
+	"postern.dev/postern/internal/fault/must"
 )
 
 // Endpoint is Postern's HTTP API, whether a gateway serves it or Lambda does. It is a value:
@@ -50,7 +52,7 @@ func (r Reply) Decode(t testing.TB, into any) {
 func (e Endpoint) Call(t testing.TB, method, path string, body any) Reply {
 	t.Helper()
 	reply, err := e.Try(t, method, path, body)
-	must(t, err)
+	must.Succeed(t, err)
 	return reply
 }
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -33,7 +34,7 @@ type Gateway struct {
 func (p Postern) Serve(t testing.TB, flags ...string) *Gateway {
 	t.Helper()
 	certificate, err := loopback.WriteCertificate(t.TempDir(), "gateway")
-	must(t, err)
+	must.Succeed(t, err)
 	port, transport := sandboxtest.FreePort(t), &http.Transport{TLSClientConfig: certificate.Trust(), MaxIdleConnsPerHost: 32, ExpectContinueTimeout: sandboxtest.Patience}
 	t.Cleanup(transport.CloseIdleConnections)
 	g := &Gateway{
@@ -86,7 +87,7 @@ func (g *Gateway) Register(t testing.TB, rules ...admissionv1.RuleWithOperations
 		}
 	}
 	sandboxtest.Cleanup(t, func(ctx context.Context) error { return registration.Remove(ctx, client) })
-	must(t, registration.Apply(t.Context(), client))
+	must.Succeed(t, registration.Apply(t.Context(), client))
 }
 
 // Rule covers creates and updates of namespaced resources of one API group.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -61,9 +62,9 @@ func (l *Lambda) Behind(door FrontDoor) Endpoint {
 func (l *Lambda) Invoke(t testing.TB, event any) string {
 	t.Helper()
 	data, err := encode(event)
-	must(t, err)
+	must.Succeed(t, err)
 	answer, err := l.invoke(t.Context(), data)
-	must(t, err)
+	must.Succeed(t, err)
 	return string(answer)
 }
 

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -72,8 +73,8 @@ func (p Postern) With(variable, value string) Postern {
 func (p Postern) WriteFile(t testing.TB, name, text string) string {
 	t.Helper()
 	path := filepath.Join(p.Dir, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	must.Succeed(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must.Succeed(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -121,7 +122,7 @@ func (p Postern) Run(t testing.TB, args ...string) Result {
 func (p Postern) Start(t testing.TB, args ...string) *child.Process {
 	t.Helper()
 	process, err := child.Start(p.Command(args...))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() {
 		process.Kill()
 		if output := process.Output(); t.Failed() {
@@ -147,7 +148,7 @@ func await(t testing.TB, process *child.Process, ready func(context.Context) err
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
 	defer cancel()
-	must(t, process.Await(ctx, ready))
+	must.Succeed(t, process.Await(ctx, ready))
 }
 
 func containsAll(text string, parts []string) bool {
@@ -157,11 +158,4 @@ func containsAll(text string, parts []string) bool {
 		}
 	}
 	return true
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -18,6 +18,7 @@ import (
 	"sync"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
@@ -110,7 +111,7 @@ func getCallerIdentity(w http.ResponseWriter, r *http.Request) {
 // authenticator asks STS who made a token, and passes the call on as that role's groups.
 func (a *account) authenticator(t *testing.T, cluster *sandboxtest.Cluster) http.Handler {
 	server, err := url.Parse(cluster.Config.Server)
-	check(t, err)
+	must.Succeed(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(cluster.Config.CAData)
 	apiserver := httputil.NewSingleHostReverseProxy(server)

@@ -16,6 +16,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -180,7 +181,7 @@ func TestZarfListsEveryImageAndFile(t *testing.T) {
 				Charts    []struct{ LocalPath string }
 			}
 		}
-		check(t, yaml.Unmarshal([]byte(readFile(t, p.Dir, folder, "zarf.yaml")), &definition))
+		must.Succeed(t, yaml.Unmarshal([]byte(readFile(t, p.Dir, folder, "zarf.yaml")), &definition))
 		component := definition.Components[0]
 		if diff := cmp.Diff([]string{"example.com/postern:1", "example.com/runner:1", "redis:8.2-alpine"}, component.Images); diff != "" {
 			t.Error(diff)

@@ -18,6 +18,7 @@ import (
 
 	"postern.dev/postern/infra/installer"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -106,7 +107,7 @@ func refusal(err error, text string) error {
 func get[T metav1.Object](t *testing.T, cluster *sandboxtest.Cluster, resource kubeclient.Resource, namespace, name string) T {
 	t.Helper()
 	object, err := kubeclient.For[T](cluster.Client, resource).In(namespace).Get(t.Context(), name)
-	check(t, err)
+	must.Succeed(t, err)
 	return object
 }
 
@@ -130,7 +131,7 @@ type objects []*unstructured.Unstructured
 func parse(t *testing.T, text string) (parsed objects) {
 	t.Helper()
 	documents, err := document.Objects("rendered", []byte(text))
-	check(t, err)
+	must.Succeed(t, err)
 	for _, found := range documents {
 		parsed = append(parsed, found.Object())
 	}
@@ -140,7 +141,7 @@ func parse(t *testing.T, text string) (parsed objects) {
 func readFolder(t *testing.T, p harness.Postern, folder string) (all objects) {
 	t.Helper()
 	files, err := filepath.Glob(filepath.Join(p.Dir, folder, "*.yaml"))
-	check(t, err)
+	must.Succeed(t, err)
 	for _, file := range files {
 		all = append(all, parse(t, readFile(t, file))...)
 	}
@@ -158,20 +159,13 @@ func find[T any](t *testing.T, o objects, ref string) (typed T) {
 	if i < 0 {
 		t.Fatalf("there is no %s", ref)
 	}
-	check(t, runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(o[i].Object, &typed, true))
+	must.Succeed(t, runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(o[i].Object, &typed, true))
 	return typed
 }
 
 func readFile(t *testing.T, elements ...string) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(elements...))
-	check(t, err)
+	must.Succeed(t, err)
 	return string(text)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

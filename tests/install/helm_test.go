@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
@@ -48,7 +49,7 @@ install:
 func TestTheChartRendersTheSameObjectsAsTheManifests(t *testing.T) {
 	t.Parallel()
 	authority, err := loopback.WriteCertificate(t.TempDir(), "authority")
-	check(t, err)
+	must.Succeed(t, err)
 	for name, c := range map[string]struct{ main, configuration string }{
 		"the defaults":            {},
 		"everything":              {configuration: everything + "forges: {hub: {kind: github, token: {env: HUB_TOKEN}}}" + tuned},
@@ -94,7 +95,7 @@ func secretValues(t *testing.T, manifests objects) string {
 		values["caCert"], values["caKey"] = string(authority["tls.crt"]), string(authority["tls.key"])
 	}
 	encoded, err := json.Marshal(map[string]any{"secrets": values})
-	check(t, err)
+	must.Succeed(t, err)
 	return string(encoded)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"postern.dev/postern/infra/installer"
 	"postern.dev/postern/internal/admission/webhook"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -123,7 +124,7 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 
 	provisioner.Kill()
 	backup := s.named(`{apiVersion: v1, kind: Secret, metadata: {name: backup, namespace: %s, labels: {postern.dev/module: MODULE, postern.dev/installed: "true"}}}`)
-	check(t, creating(backup, namespace)(t.Context(), s.Cluster.Client))
+	must.Succeed(t, creating(backup, namespace)(t.Context(), s.Cluster.Client))
 	s.Run(t, "uninstall", "--purge").Expect(t, 1, "tear them down first", made.Namespace)
 	expectInOrder(t, s.run(t, "uninstall"), "delete ValidatingWebhookConfiguration/MODULE", "delete Deployment/MODULE",
 		"delete ClusterRoleBinding/MODULE-provisioner", "delete ValidatingAdmissionPolicy/MODULE-provisioner", "keep Namespace/MODULE-system")
@@ -131,10 +132,10 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		t.Errorf("left over: %q", left)
 	}
 	s.Run(t, "status", made.ID).Expect(t, 0, "ready")
-	check(t, getting(kubeclient.Secrets, namespace, "backup")(t.Context(), s.Cluster.Client))
+	must.Succeed(t, getting(kubeclient.Secrets, namespace, "backup")(t.Context(), s.Cluster.Client))
 
 	// Now only its record tells of the environment, as with one in another cluster.
-	check(t, deleting(kubeclient.Namespaces, "", made.Namespace)(t.Context(), s.Cluster.Client))
+	must.Succeed(t, deleting(kubeclient.Namespaces, "", made.Namespace)(t.Context(), s.Cluster.Client))
 	s.Run(t, "uninstall", "--purge").Expect(t, 1, "tear them down first", made.Namespace)
 }
 
@@ -164,7 +165,7 @@ func TestInstallSaysWhyItCannotGoOn(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, c.configuration)
 			if c.existing != "" {
-				check(t, create(t.Context(), s.Cluster.Client, s.named(c.existing)))
+				must.Succeed(t, create(t.Context(), s.Cluster.Client, s.named(c.existing)))
 			}
 			s.Run(t, "install").Expect(t, c.code, s.named(c.want))
 			if err := getting(kubeclient.ServiceAccounts, s.system, s.name)(t.Context(), s.Cluster.Client); !apierrors.IsNotFound(err) {
@@ -222,8 +223,8 @@ func TestAnUpgradeGetsPastItsOwnBrokenWebhook(t *testing.T) {
 		return getting(kubeclient.Deployments, s.system, s.name+"-provisioner")(t.Context(), s.Cluster.Client)
 	})
 	s.startAdmission(t, 1)
-	check(t, upgrade.Wait())
+	must.Succeed(t, upgrade.Wait())
 	for _, plural := range []string{"roles", "rolebindings"} {
-		check(t, getting(kubeclient.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: plural, Namespaced: true}, runs, s.name+"-provisioner")(t.Context(), s.Cluster.Client))
+		must.Succeed(t, getting(kubeclient.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: plural, Namespaced: true}, runs, s.name+"-provisioner")(t.Context(), s.Cluster.Client))
 	}
 }

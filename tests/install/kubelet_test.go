@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -56,7 +57,7 @@ func (s site) startPod(t *testing.T, deployment string) pod {
 	started.URL, started.Client = strings.ToLower(string(probe.Scheme))+"://"+loopback.Address(started.port), &http.Client{Transport: transport}
 	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
 	defer cancel()
-	check(t, started.Await(ctx, func(context.Context) error {
+	must.Succeed(t, started.Await(ctx, func(context.Context) error {
 		reply, err := started.Try(t, http.MethodGet, probe.Path, nil)
 		if err == nil && reply.Status != http.StatusOK {
 			return errors.New(reply.String())
@@ -87,7 +88,7 @@ func (s site) project(t *testing.T, volume *corev1.ProjectedVolumeSource, folder
 			if apierrors.IsNotFound(err) && source.Secret.Optional != nil {
 				continue
 			}
-			check(t, err)
+			must.Succeed(t, err)
 			items, data = source.Secret.Items, found.Data
 		}
 		for _, item := range items {
@@ -96,7 +97,7 @@ func (s site) project(t *testing.T, volume *corev1.ProjectedVolumeSource, folder
 				t.Fatalf("the volume names the key %s, which does not exist", item.Key)
 			}
 			file := filepath.Join(folder, item.Path)
-			check(t, errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, content, 0o600)))
+			must.Succeed(t, errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, content, 0o600)))
 		}
 	}
 }
@@ -108,7 +109,7 @@ func (s site) startAdmission(t *testing.T, replicas int) (pods []pod) {
 		pods = append(pods, s.startPod(t, s.name))
 	}
 	listener, err := net.Listen("tcp", loopback.Address(0))
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for turn := 0; ; turn++ {

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
@@ -41,10 +42,10 @@ var readableSecret = regexp.MustCompile(`- !Ref (\w+)\n|:secret:(\S+)-\?{6}`)
 func (s site) deploy(t *testing.T, aws *account, id string) (function harness.Postern, scheduledEvent string) {
 	t.Helper()
 	var template stack
-	check(t, yaml.Unmarshal([]byte(readFile(t, s.Dir, "aws", "template.yaml")), &template))
+	must.Succeed(t, yaml.Unmarshal([]byte(readFile(t, s.Dir, "aws", "template.yaml")), &template))
 
 	policies, err := yaml.Marshal(new(template.Resources[id+"Role"].Properties.Policies))
-	check(t, err)
+	must.Succeed(t, err)
 	var secrets []string
 	for _, found := range readableSecret.FindAllStringSubmatch(string(policies), -1) {
 		secrets = append(secrets, found[1]+found[2])
@@ -60,16 +61,16 @@ func (s site) deploy(t *testing.T, aws *account, id string) (function harness.Po
 			function = function.With(variable, parameters.Replace(value.Value))
 		}
 	}
-	check(t, os.CopyFS(function.Dir, os.DirFS(filepath.Join(s.Dir, "aws", "function"))))
+	must.Succeed(t, os.CopyFS(function.Dir, os.DirFS(filepath.Join(s.Dir, "aws", "function"))))
 	function.Binary = filepath.Join(s.Dir, "unzipped", "bootstrap")
 	return function, template.Resources[id].Properties.Events["Tick"].Properties["Input"].Value
 }
 
 func (s site) unzipBootstrap(t *testing.T) {
 	archive, err := zip.OpenReader(filepath.Join(released(t), "postern_"+releasedVersion+"_lambda_"+runtime.GOARCH+".zip"))
-	check(t, err)
+	must.Succeed(t, err)
 	defer func() { _ = archive.Close() }()
-	check(t, os.CopyFS(filepath.Join(s.Dir, "unzipped"), archive)) // which keeps only an execute bit that the zip has
+	must.Succeed(t, os.CopyFS(filepath.Join(s.Dir, "unzipped"), archive)) // which keeps only an execute bit that the zip has
 }
 
 func TestTheLambdaStack(t *testing.T) {
@@ -102,7 +103,7 @@ func TestTheLambdaStack(t *testing.T) {
 		}
 		tick := func() {
 			lambda.Restart(t)
-			check(t, refusal(errors.New(lambda.Invoke(t, schedule)), `"ok":true`))
+			must.Succeed(t, refusal(errors.New(lambda.Invoke(t, schedule)), `"ok":true`))
 		}
 		awaitStatus(t, lambda.Endpoint, made.ID, "ready", tick)
 		lambda.Call(t, http.MethodGet, "/v1/doctor", nil).Expect(t, http.StatusOK, `"may use namespaces","ok":true`)

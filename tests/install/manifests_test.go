@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -67,8 +68,8 @@ subjects: [{kind: ServiceAccount, name: default}]
 // writeEverything writes the files that the configuration everything names.
 func writeEverything(t *testing.T, p harness.Postern, named func(string) string) {
 	t.Helper()
-	check(t, os.CopyFS(filepath.Join(p.Dir, "team"), os.DirFS(sandboxtest.Repository(t, "examples", "policies"))))
-	check(t, os.CopyFS(filepath.Join(p.Dir, "hosts"), os.DirFS("testdata/policies")))
+	must.Succeed(t, os.CopyFS(filepath.Join(p.Dir, "team"), os.DirFS(sandboxtest.Repository(t, "examples", "policies"))))
+	must.Succeed(t, os.CopyFS(filepath.Join(p.Dir, "hosts"), os.DirFS("testdata/policies")))
 	p.WriteFile(t, "platform.yaml", named(platform))
 }
 
@@ -156,7 +157,7 @@ func (p pod) health(t *testing.T, want string) error {
 func TestTheManifestsGiveEnoughRights(t *testing.T) {
 	t.Parallel()
 	s := newFullSite(t)
-	check(t, create(t.Context(), s.Cluster.Client, "{apiVersion: v1, kind: Secret, metadata: {name: pull, namespace: "+s.system+"}, stringData: {a: b}}"))
+	must.Succeed(t, create(t.Context(), s.Cluster.Client, "{apiVersion: v1, kind: Secret, metadata: {name: pull, namespace: "+s.system+"}, stringData: {a: b}}"))
 	admission, provisioner := s.startAdmission(t, 1)[0], s.startPod(t, s.name+"-provisioner")
 	namespace := s.judgedNamespace(t)
 
@@ -168,7 +169,7 @@ func TestTheManifestsGiveEnoughRights(t *testing.T) {
 	})
 	t.Run("a policy reads its inventory", func(t *testing.T) {
 		ingress := s.named("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: %s}, spec: {rules: [{host: MODULE.example.com}]}}")
-		check(t, create(t.Context(), s.Cluster.Client, fmt.Sprintf(ingress, s.Cluster.Namespace(t))))
+		must.Succeed(t, create(t.Context(), s.Cluster.Client, fmt.Sprintf(ingress, s.Cluster.Namespace(t))))
 		sandboxtest.Eventually(t, func() error {
 			return refusal(create(t.Context(), s.Cluster.Client.DryRun(), fmt.Sprintf(ingress, namespace)), "example.com is taken {{ and braces stay }}")
 		})
@@ -176,7 +177,7 @@ func TestTheManifestsGiveEnoughRights(t *testing.T) {
 	t.Run("a job reaches its runner", func(t *testing.T) {
 		runner, port := harness.New(t), sandboxtest.FreePort(t)
 		runner.Binary = harness.Build(t, "examples/runner")
-		check(t, runner.Start(t, "-listen", loopback.Address(port)).Await(t.Context(), loopback.Listening(port)))
+		must.Succeed(t, runner.Start(t, "-listen", loopback.Address(port)).Await(t.Context(), loopback.Listening(port)))
 		s.Cluster.Route(t, s.name+"-runs", 8080, port)
 		sandboxtest.Eventually(t, func() error {
 			if reply := provisioner.Call(t, http.MethodPost, "/v1/runs/one/jobs", `{"jobId": "a", "kind": "words", "text": "a b"}`); reply.Status != http.StatusOK {
@@ -230,7 +231,7 @@ func TestAModuleWithAWatcher(t *testing.T) {
 			return refusal(err, "failed calling webhook")
 		})
 		for _, name := range []string{"legacy-shop", "vendor"} {
-			check(t, create(t.Context(), cluster.Client, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}"))
+			must.Succeed(t, create(t.Context(), cluster.Client, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}"))
 		}
 		for _, namespace := range []string{"kube-system", s.system, "legacy-shop", "vendor"} {
 			sandboxtest.Eventually(t, func() error { // until the namespace has its default account
@@ -239,13 +240,13 @@ func TestAModuleWithAWatcher(t *testing.T) {
 			})
 		}
 		_, err := kubeclient.For[*coordinationv1.Lease](cluster.Client, kubeclient.Leases).In("default").Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "leader"}})
-		check(t, err)
+		must.Succeed(t, err)
 	})
 
 	admission, watcher, namespace := s.startAdmission(t, 1)[0], s.startPod(t, "webapps-watcher"), s.judgedNamespace(t)
 	webApp := "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: shop, namespace: " + namespace + "}, spec: {image: 'example.com/shop:%s'}}"
-	check(t, refusal(create(t.Context(), cluster.Client, fmt.Sprintf(webApp, "latest")), "name a version"))
-	check(t, create(t.Context(), cluster.Client, fmt.Sprintf(webApp, "1")))
+	must.Succeed(t, refusal(create(t.Context(), cluster.Client, fmt.Sprintf(webApp, "latest")), "name a version"))
+	must.Succeed(t, create(t.Context(), cluster.Client, fmt.Sprintf(webApp, "1")))
 	kubectl := tool(t, s.Postern, programs.Kubectl)
 	kubectl.Run(t, "wait", "webapp/shop", "--namespace", namespace, "--for=jsonpath={.status.phase}=Ready", "--timeout=2m").Expect(t, 0)
 	kubectl.Run(t, "delete", "webapp/shop", "--namespace", namespace, "--timeout=2m").Expect(t, 0)

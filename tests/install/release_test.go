@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -45,7 +46,7 @@ func released(t *testing.T) string {
 			release.err = fmt.Errorf("%w\n%s", err, output)
 		}
 	})
-	check(t, release.err)
+	must.Succeed(t, release.err)
 	return dist
 }
 
@@ -56,7 +57,7 @@ func TestAReleaseIsStaticStrippedAndKnowsItsVersion(t *testing.T) {
 	p.Run(t, "version").Expect(t, 0, "postern "+releasedVersion+" (")
 
 	program, err := elf.Open(p.Binary)
-	check(t, err)
+	must.Succeed(t, err)
 	defer func() { _ = program.Close() }()
 	for _, section := range []string{".interp", ".symtab", ".debug_info"} {
 		if program.Section(section) != nil {
@@ -81,7 +82,7 @@ func TestGoInstallGivesAWholePostern(t *testing.T) {
 	if output, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	check(t, os.RemoveAll(install.Dir))
+	must.Succeed(t, os.RemoveAll(install.Dir))
 
 	// The sandbox finds its programs in the user's cache.
 	p := harness.New(t).With("HOME", os.Getenv("HOME")).With("XDG_CACHE_HOME", os.Getenv("XDG_CACHE_HOME")).With("KUBEBUILDER_ASSETS", os.Getenv("KUBEBUILDER_ASSETS"))
@@ -95,7 +96,7 @@ func TestGoInstallGivesAWholePostern(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
 	defer cancel()
 	var kubeconfig string
-	check(t, dev.Await(ctx, func(context.Context) error {
+	must.Succeed(t, dev.Await(ctx, func(context.Context) error {
 		found := printedKubeconfig.FindStringSubmatch(dev.Output())
 		if found == nil {
 			return errors.New("it has named no kubeconfig")
@@ -107,6 +108,6 @@ func TestGoInstallGivesAWholePostern(t *testing.T) {
 	sandboxtest.Eventually(t, func() error {
 		return refusal(errors.New(kubectl.Run(t, "create", "--dry-run=server", "--filename", "-").Stderr), "denied the request")
 	})
-	check(t, dev.Signal(syscall.SIGTERM))
-	check(t, dev.Wait())
+	must.Succeed(t, dev.Signal(syscall.SIGTERM))
+	must.Succeed(t, dev.Wait())
 }

@@ -25,6 +25,7 @@ import (
 	"postern.dev/postern/infra/artifact"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/admission/webhook/certificate"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -122,7 +123,7 @@ func (s site) handshake(t *testing.T, p pod) []*x509.Certificate {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(s.bundle(t))
 	connection, err := tls.Dial("tcp", loopback.Address(p.port), &tls.Config{RootCAs: roots, ServerName: infra.ServiceHost(s.Module)})
-	check(t, err)
+	must.Succeed(t, err)
 	defer func() { _ = connection.Close() }()
 	return connection.ConnectionState().VerifiedChains[0]
 }
@@ -137,9 +138,9 @@ func TestRotatingTheAuthorityUnderLoadFailsNoAdmission(t *testing.T) {
 
 	// An authority that nears its end is replaced. This one was made for ten years, so another takes its place first.
 	ageing, err := certificate.NewAuthority("ageing", time.Now().Add(-20*time.Hour), 24*time.Hour)
-	check(t, err)
+	must.Succeed(t, err)
 	patch := fmt.Sprintf(`{"stringData": {"tls.crt": %q, "tls.key": %q}}`, ageing.CertPEM, ageing.KeyPEM)
-	check(t, patching(kubeclient.Secrets, s.system, infra.AuthoritySecret(s.Module), patch)(t.Context(), s.Cluster.Client))
+	must.Succeed(t, patching(kubeclient.Secrets, s.system, infra.AuthoritySecret(s.Module), patch)(t.Context(), s.Cluster.Client))
 
 	sandboxtest.Eventually(t, func() error {
 		var waiting error
@@ -165,30 +166,30 @@ func TestTheUsersCertificateIsReloadedAndNeverWritten(t *testing.T) {
 	for i := range pairs {
 		var err error
 		pairs[i], err = loopback.WriteCertificate(t.TempDir(), fmt.Sprint("pair", i), infra.ServiceHost(s.Module))
-		check(t, err)
+		must.Succeed(t, err)
 	}
 	bundle := string(pairs[0].PEM) + string(pairs[1].PEM)
 	s.configure(t, fmt.Sprintf("functions: [validate]\ninstall:\n  certificate: {source: secret, secret: mine, caBundle: %q}", bundle))
 	s.applyManifests(t)
-	check(t, create(t.Context(), s.Cluster.Client, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: mine, namespace: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
+	must.Succeed(t, create(t.Context(), s.Cluster.Client, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: mine, namespace: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
 		s.system, pairs[0].PEM, readFile(t, pairs[0].KeyFile))))
 	replica := s.startAdmission(t, 1)[0]
 	stop := s.admitContinually(t, s.judgedNamespace(t))
 
-	check(t, os.Rename(pairs[1].CertFile, filepath.Join(replica.volume, "tls", "tls.crt")))
+	must.Succeed(t, os.Rename(pairs[1].CertFile, filepath.Join(replica.volume, "tls", "tls.crt")))
 	sandboxtest.Eventually(t, func() error {
 		if shown := s.handshake(t, replica)[0].Subject.CommonName; shown != "pair0" {
 			t.Fatalf("half of a renewal is in use: %s", shown)
 		}
 		return refusal(errors.New(replica.Output()), "keeping the last good certificate")
 	})
-	check(t, os.Rename(pairs[1].KeyFile, filepath.Join(replica.volume, "tls", "tls.key")))
+	must.Succeed(t, os.Rename(pairs[1].KeyFile, filepath.Join(replica.volume, "tls", "tls.key")))
 	sandboxtest.Eventually(t, func() error { return refusal(errors.New(s.handshake(t, replica)[0].Subject.CommonName), "pair1") })
 	stop()
 
 	account := s.Cluster.As(t, s.Cluster.Token(t, s.system, s.name)).Client.DryRun()
-	check(t, refusal(patching(webhook.Validating, "", s.name, "{}")(t.Context(), account), byRBAC))
-	check(t, refusal(getting(kubeclient.Secrets, s.system, "mine")(t.Context(), account), byRBAC))
+	must.Succeed(t, refusal(patching(webhook.Validating, "", s.name, "{}")(t.Context(), account), byRBAC))
+	must.Succeed(t, refusal(getting(kubeclient.Secrets, s.system, "mine")(t.Context(), account), byRBAC))
 }
 
 // bundleService serves one policy that denies every object of a kind, and returns a way to change that kind.
@@ -197,7 +198,7 @@ func bundleService(t *testing.T) (url string, publish func(kinds string)) {
 	publish = func(kinds string) {
 		policy := "# METADATA\n# custom: {match: {groups: [''], kinds: [" + kinds + "]}}\npackage closed\ndeny contains \"closed\" if true"
 		packed, err := artifact.Archive(artifact.File{Name: "closed.rego", Mode: artifact.Plain, Content: []byte(policy)})
-		check(t, err)
+		must.Succeed(t, err)
 		archive.Store(&packed)
 	}
 	publish("Pod")
@@ -217,14 +218,14 @@ func TestAReloadedBundleThatNeedsOtherRules(t *testing.T) {
 		replica = s.startAdmission(t, 1)[0]
 		configMap := "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: " + s.judgedNamespace(t) + "}}"
 		tryConfigMap = func() error { return create(t.Context(), s.Cluster.Client.DryRun(), configMap) }
-		check(t, tryConfigMap())
+		must.Succeed(t, tryConfigMap())
 		publish("Pod, ConfigMap")
 		return replica, tryConfigMap
 	}
 	t.Run("adds them", func(t *testing.T) {
 		replica, tryConfigMap := start(t, "true")
 		sandboxtest.Eventually(t, func() error { return refusal(tryConfigMap(), "closed") })
-		check(t, replica.health(t, "ok"))
+		must.Succeed(t, replica.health(t, "ok"))
 	})
 	t.Run("or says so", func(t *testing.T) {
 		replica, tryConfigMap := start(t, "false")
@@ -232,7 +233,7 @@ func TestAReloadedBundleThatNeedsOtherRules(t *testing.T) {
 			return refusal(replica.health(t, "ok"), "the ValidatingWebhookConfiguration lacks ([CREATE UPDATE] configmaps")
 		})
 		replica.Call(t, http.MethodGet, "/metrics", nil).Expect(t, http.StatusOK, "postern_webhook_rules_behind 1")
-		if check(t, tryConfigMap()); !strings.Contains(replica.Output(), "install again") {
+		if must.Succeed(t, tryConfigMap()); !strings.Contains(replica.Output(), "install again") {
 			t.Error("the log does not say so")
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies/builtin"
@@ -31,7 +32,7 @@ func TestEveryBuiltinRuleHasTestsThatPass(t *testing.T) {
 
 func TestTheManualListsEveryBuiltinRule(t *testing.T) {
 	t.Parallel()
-	page := string(must(os.ReadFile(sandboxtest.Repository(t, "docs", "builtin-rules.md")))(t))
+	page := string(must.Get(os.ReadFile(sandboxtest.Repository(t, "docs", "builtin-rules.md")))(t))
 	for _, set := range builtin.Names() {
 		var want, got strings.Builder
 		for _, policy := range evaluatorOf(t, "builtin:"+set).Policies(t.Context()).Policies {
@@ -75,7 +76,7 @@ func TestRestrictedAndHardenOnTheApiserver(t *testing.T) {
 	t.Run("a plain Deployment is hardened and its pod runs", func(t *testing.T) {
 		apply(t, p.Cluster, namespace, fmt.Sprintf(plainDeployment, "new"))
 		sandboxtest.Eventually(t, func() error {
-			if got := must(deployments.Get(t.Context(), "new"))(t).Status; got.ReadyReplicas != 1 || got.CollisionCount != nil {
+			if got := must.Get(deployments.Get(t.Context(), "new"))(t).Status; got.ReadyReplicas != 1 || got.CollisionCount != nil {
 				return fmt.Errorf("the status is %+v", got)
 			}
 			return nil
@@ -85,12 +86,12 @@ func TestRestrictedAndHardenOnTheApiserver(t *testing.T) {
 			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		}
-		if diff := cmp.Diff(want, must(deployments.Get(t.Context(), "new"))(t).Spec.Template.Spec.Containers[0].SecurityContext); diff != "" {
+		if diff := cmp.Diff(want, must.Get(deployments.Get(t.Context(), "new"))(t).Spec.Template.Spec.Containers[0].SecurityContext); diff != "" {
 			t.Error(diff)
 		}
 	})
 	t.Run("an older Deployment can be labelled, and is not rolled", func(t *testing.T) {
-		labelled := must(deployments.Patch(t.Context(), "old", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`)))(t)
+		labelled := must.Get(deployments.Patch(t.Context(), "old", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`)))(t)
 		if labelled.Generation != 1 {
 			t.Errorf("its template changed: %+v", labelled.Spec.Template.Spec)
 		}
@@ -104,7 +105,7 @@ func TestRestrictedAndHardenOnTheApiserver(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), `ephemeral container "debug": securityContext.privileged`) || strings.Contains(err.Error(), `"app"`) {
 			t.Errorf("want a denial of the debug container only, got %v", err)
 		}
-		if context := must(debug(`{}`))(t).Spec.EphemeralContainers[0].SecurityContext; context.SeccompProfile == nil {
+		if context := must.Get(debug(`{}`))(t).Spec.EphemeralContainers[0].SecurityContext; context.SeccompProfile == nil {
 			t.Errorf("it was not hardened: %+v", context)
 		}
 	})

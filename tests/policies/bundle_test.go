@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/policies"
@@ -40,7 +41,7 @@ func withPolicyFolder(t *testing.T) harness.Postern {
 
 func writeKeys(t *testing.T, p harness.Postern, name string, key crypto.Signer) {
 	t.Helper()
-	private, public := must(x509.MarshalPKCS8PrivateKey(key))(t), must(x509.MarshalPKIXPublicKey(key.Public()))(t)
+	private, public := must.Get(x509.MarshalPKCS8PrivateKey(key))(t), must.Get(x509.MarshalPKIXPublicKey(key.Public()))(t)
 	p.WriteFile(t, name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
 	p.WriteFile(t, name+".pub", string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})))
 }
@@ -56,14 +57,14 @@ func TestABundleJudgesAsItsFolderDoes(t *testing.T) {
 	fromFolder := p.Run(t, "check", "-f", "-", "--policies", "src").Expect(t, 1, "old 8611686018427387904", "[new] new", "[owned]")
 	sameText(t, fromFolder.Stdout, p.Run(t, "check", "-f", "-", "--policies", "bundle.tar.gz").Expect(t, 1).Stdout)
 
-	archive := must(os.ReadFile(filepath.Join(p.Dir, "bundle.tar.gz")))(t)
-	for name, content := range must(policies.ReadArchive(archive))(t) {
+	archive := must.Get(os.ReadFile(filepath.Join(p.Dir, "bundle.tar.gz")))(t)
+	for name, content := range must.Get(policies.ReadArchive(archive))(t) {
 		if bytes.Contains(content, []byte("hunter2")) {
 			t.Errorf("%s holds the Secret that shared a file with a constraint", name)
 		}
 	}
 	p.Run(t, "bundle", "build", "src", "--out", "again.tar.gz").Expect(t, 0)
-	if !bytes.Equal(archive, must(os.ReadFile(filepath.Join(p.Dir, "again.tar.gz")))(t)) {
+	if !bytes.Equal(archive, must.Get(os.ReadFile(filepath.Join(p.Dir, "again.tar.gz")))(t)) {
 		t.Error("the same folder gave other bytes")
 	}
 }
@@ -71,8 +72,8 @@ func TestABundleJudgesAsItsFolderDoes(t *testing.T) {
 func TestASignedBundleNeedsItsKey(t *testing.T) {
 	t.Parallel()
 	p := withPolicyFolder(t).With("SHARED", "a secret that is thirty-two bytes")
-	writeKeys(t, p, "ours", must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t))
-	writeKeys(t, p, "theirs", must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t))
+	writeKeys(t, p, "ours", must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t))
+	writeKeys(t, p, "theirs", must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t))
 	check := func(flags ...string) harness.Result {
 		return p.Run(t, append([]string{"check", "-f", "-", "--policies", "bundle.tar.gz"}, flags...)...)
 	}
@@ -89,8 +90,8 @@ func TestStockOPAVerifiesAndRunsABundle(t *testing.T) {
 	t.Parallel()
 	opa := sandboxtest.Program(t, programs.OPA)
 	p := withPolicyFolder(t)
-	writeKeys(t, p, "ours", must(rsa.GenerateKey(rand.Reader, 2048))(t))
-	writeKeys(t, p, "theirs", must(rsa.GenerateKey(rand.Reader, 2048))(t))
+	writeKeys(t, p, "ours", must.Get(rsa.GenerateKey(rand.Reader, 2048))(t))
+	writeKeys(t, p, "theirs", must.Get(rsa.GenerateKey(rand.Reader, 2048))(t))
 	p.Run(t, "bundle", "build", "src", "--signing-key", "ours.key").Expect(t, 0)
 	run := func(arguments ...string) (string, error) {
 		command := exec.CommandContext(t.Context(), opa, arguments...)
@@ -114,7 +115,7 @@ func TestStockOPAVerifiesAndRunsABundle(t *testing.T) {
 func TestABadBuildLeavesTheLastBundle(t *testing.T) {
 	t.Parallel()
 	p := withPolicyFolder(t)
-	writeKeys(t, p, "ec", must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t))
+	writeKeys(t, p, "ec", must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t))
 	last := p.WriteFile(t, "bundle.tar.gz", "the last one")
 	p.WriteFile(t, "empty/README.md", "")
 	p.WriteFile(t, "bad/bad.rego", "package bad\n\ndeny contains http.send({})\n")
@@ -132,5 +133,5 @@ func TestABadBuildLeavesTheLastBundle(t *testing.T) {
 		p.Run(t, append([]string{"bundle", "build"}, arguments...)...).Expect(t, 2, want)
 	}
 	p.Run(t, "bundle", "biuld").Expect(t, 2, "biuld")
-	sameText(t, "the last one", string(must(os.ReadFile(last))(t)))
+	sameText(t, "the last one", string(must.Get(os.ReadFile(last))(t)))
 }

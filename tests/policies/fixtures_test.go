@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -75,7 +76,7 @@ spec:
 // apply writes manifests to a cluster. Namespaced objects go into the namespace; the others are deleted after the test.
 func apply(t testing.TB, cluster *sandboxtest.Cluster, namespace, manifests string) {
 	t.Helper()
-	for _, doc := range must(document.Objects("manifests", []byte(manifests)))(t) {
+	for _, doc := range must.Get(document.Objects("manifests", []byte(manifests)))(t) {
 		object := doc.Object()
 		var resource kubeclient.Resource
 		var collection kubeclient.Collection[*unstructured.Unstructured]

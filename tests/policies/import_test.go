@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies/gatekeeper/importer"
 	"postern.dev/postern/tests/harness"
 )
@@ -77,7 +78,7 @@ func TestImportGatekeeper(t *testing.T) {
 		t.Errorf("got %+v:\n%s", got, diff)
 	}
 	folder := os.DirFS(filepath.Join(p.Dir, "policies"))
-	if written := string(must(fs.ReadFile(folder, "needslabel/constraints.yaml"))(t)); strings.Contains(written, "status") || strings.Contains(written, "uid") {
+	if written := string(must.Get(fs.ReadFile(folder, "needslabel/constraints.yaml"))(t)); strings.Contains(written, "status") || strings.Contains(written, "uid") {
 		t.Errorf("what the cluster added was written too:\n%s", written)
 	}
 

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies"
 )
 
@@ -47,31 +48,21 @@ var rulesByReason = map[string]string{
 
 var levels = []api.Level{api.LevelBaseline, api.LevelRestricted}
 
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
 func evaluatorOf(t testing.TB, sources ...string) *admission.Evaluator {
 	t.Helper()
-	loader := must(policies.Load(context.Background(), policies.Options{Sources: sources}))(t)
-	return must(admission.New(admission.Options{Policies: loader.Current}))(t)
+	loader := must.Get(policies.Load(context.Background(), policies.Options{Sources: sources}))(t)
+	return must.Get(admission.New(admission.Options{Policies: loader.Current}))(t)
 }
 
 func asObject(t *testing.T, pod *corev1.Pod) map[string]any {
 	t.Helper()
-	return must(runtime.DefaultUnstructuredConverter.ToUnstructured(pod))(t)
+	return must.Get(runtime.DefaultUnstructuredConverter.ToUnstructured(pod))(t)
 }
 
 // judgeAsIs leaves out defaults and mutation, so that both sides see the same pod.
 func judgeAsIs(t *testing.T, evaluator *admission.Evaluator, object map[string]any) admission.Checked {
 	t.Helper()
-	return must(evaluator.Check(t.Context(), []map[string]any{object}, admission.CheckOptions{Stored: true}))(t)[0]
+	return must.Get(evaluator.Check(t.Context(), []map[string]any{object}, admission.CheckOptions{Stored: true}))(t)[0]
 }
 
 func brokenRules(t *testing.T, checked admission.Checked) []string {
@@ -89,7 +80,7 @@ func brokenRules(t *testing.T, checked admission.Checked) []string {
 // reference gives the rules that Kubernetes' own implementation finds broken.
 func reference(t *testing.T) func(api.Level, *corev1.Pod) []string {
 	t.Helper()
-	evaluator := must(policy.NewEvaluator(policy.DefaultChecks(), nil))(t)
+	evaluator := must.Get(policy.NewEvaluator(policy.DefaultChecks(), nil))(t)
 	return func(level api.Level, pod *corev1.Pod) []string {
 		var broken []string
 		for _, result := range evaluator.EvaluatePod(api.LevelVersion{Level: level, Version: api.MajorMinorVersion(1, 37)}, &pod.ObjectMeta, &pod.Spec) {
@@ -104,15 +95,15 @@ func reference(t *testing.T) func(api.Level, *corev1.Pod) []string {
 
 func TestBuiltinSetsAgreeWithPodSecurityOnItsFixtures(t *testing.T) {
 	t.Parallel()
-	module := must(exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "k8s.io/pod-security-admission").Output())(t)
+	module := must.Get(exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "k8s.io/pod-security-admission").Output())(t)
 	expected, fixtures := reference(t), 0
 	for _, level := range levels {
 		evaluator := evaluatorOf(t, "builtin:"+string(level))
 		folder := filepath.Join(strings.TrimSpace(string(module)), "test", "testdata", string(level), "v1.37")
-		for _, file := range must(filepath.Glob(filepath.Join(folder, "*", "*.yaml")))(t) {
+		for _, file := range must.Get(filepath.Glob(filepath.Join(folder, "*", "*.yaml")))(t) {
 			fixtures++
 			var pod corev1.Pod
-			if err := yaml.UnmarshalStrict(must(os.ReadFile(file))(t), &pod); err != nil {
+			if err := yaml.UnmarshalStrict(must.Get(os.ReadFile(file))(t), &pod); err != nil {
 				t.Fatal(err)
 			}
 			checked := judgeAsIs(t, evaluator, asObject(t, &pod))
@@ -149,7 +140,7 @@ func TestBuiltinSetsAgreeWithPodSecurityOnRandomPods(t *testing.T) {
 			pod := randomPod(seed)
 			broken := brokenRules(t, judgeAsIs(t, evaluator, asObject(t, pod)))
 			if diff := cmp.Diff(expected(level, pod), broken); diff != "" {
-				t.Fatalf("%s (-Kubernetes +Postern):\n%s\n%s", level, diff, must(yaml.Marshal(pod))(t))
+				t.Fatalf("%s (-Kubernetes +Postern):\n%s\n%s", level, diff, must.Get(yaml.Marshal(pod))(t))
 			}
 			for _, rule := range broken {
 				decisive[rule] = true
@@ -208,8 +199,8 @@ func TestHardenBreaksNoRuleAndHasNothingToAddASecondTime(t *testing.T) {
 	restricted, harden := evaluatorOf(t, "builtin:restricted"), evaluatorOf(t, "builtin:harden")
 	mended := 0
 	for seed := range uint64(150) {
-		once := must(harden.Check(t.Context(), []map[string]any{asObject(t, randomPod(seed))}, admission.CheckOptions{}))(t)[0]
-		twice := must(harden.Check(t.Context(), []map[string]any{once.Object}, admission.CheckOptions{}))(t)[0]
+		once := must.Get(harden.Check(t.Context(), []map[string]any{asObject(t, randomPod(seed))}, admission.CheckOptions{}))(t)[0]
+		twice := must.Get(harden.Check(t.Context(), []map[string]any{once.Object}, admission.CheckOptions{}))(t)[0]
 		if !once.Allowed || len(twice.Patch) > 0 {
 			t.Fatalf("seed %d: findings %v, then the patch %s", seed, once.Findings, twice.Patch)
 		}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/internal/admission/replay"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -18,12 +19,12 @@ func logOf(t *testing.T, p harness.Postern, flags []string, phasesAndManifests .
 	log := filepath.Join(t.TempDir(), "decisions.jsonl")
 	g := p.Serve(t, append(flags, "--decision-log", log)...)
 	for i := 0; i < len(phasesAndManifests); i += 2 {
-		object := must(yaml.YAMLToJSON([]byte(phasesAndManifests[i+1])))(t)
+		object := must.Get(yaml.YAMLToJSON([]byte(phasesAndManifests[i+1])))(t)
 		review := `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
 			"request": {"uid": "1", "operation": "CREATE", "namespace": "shop", "object": ` + string(object) + `}}`
 		g.Call(t, "POST", g.WebhookPath(phasesAndManifests[i]), review).Expect(t, 200)
 	}
-	return string(must(os.ReadFile(log))(t))
+	return string(must.Get(os.ReadFile(log))(t))
 }
 
 func TestReplayListsWhatWouldFlip(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"postern.dev/postern/internal/admission/audit"
 	"postern.dev/postern/internal/admission/report"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
@@ -116,7 +117,7 @@ func BenchmarkScan(b *testing.B) {
 					metrics.Read(live)
 					peak = max(peak, live[0].Value.Uint64())
 				}}
-				if summary := must(job.Run(b.Context(), report.JSON(io.Discard).Add))(b); summary.Denied != size {
+				if summary := must.Get(job.Run(b.Context(), report.JSON(io.Discard).Add))(b); summary.Denied != size {
 					b.Fatalf("got %s", summary)
 				}
 			}

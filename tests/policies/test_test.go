@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"postern.dev/postern/internal/admission/policytest"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -16,7 +17,7 @@ func TestGatekeepersLibraryPasses(t *testing.T) {
 	if library == "" {
 		t.Skip("set GATEKEEPER_LIBRARY to a checkout of open-policy-agent/gatekeeper-library")
 	}
-	folder := must(filepath.Abs(filepath.Join(library, "library")))(t)
+	folder := must.Get(filepath.Abs(filepath.Join(library, "library")))(t)
 	sameText(t, "270 passed, 0 failed\n", harness.New(t).Run(t, "test", folder).Expect(t, 0).Stdout)
 }
 
@@ -27,7 +28,7 @@ func withSuite(t *testing.T, old, replacement string) harness.Postern {
 	if err := os.CopyFS(filepath.Join(p.Dir, "suite"), os.DirFS("testdata/suite")); err != nil {
 		t.Fatal(err)
 	}
-	p.WriteFile(t, "suite/suite.yaml", strings.Replace(string(must(os.ReadFile("testdata/suite/suite.yaml"))(t)), old, replacement, 1))
+	p.WriteFile(t, "suite/suite.yaml", strings.Replace(string(must.Get(os.ReadFile("testdata/suite/suite.yaml"))(t)), old, replacement, 1))
 	return p
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -61,7 +62,7 @@ func TestThePodHasAllThatItsRunnerGivesAndMeetsRestricted(t *testing.T) {
 	pod := f.expectPods(t, 1)[0]
 	pod.APIVersion, pod.Kind, pod.ManagedFields = "v1", "Pod", nil
 	text, err := json.Marshal(pod)
-	check(t, err)
+	must.Succeed(t, err)
 	for _, want := range []string{
 		`"args":["--fast"]`, `"runAsUser":1000`, `"limits":{"cpu":"2","memory":"1Gi"}`, `"automountServiceAccountToken":true`,
 		`"nodeSelector":{"pool":"runs"}`, `{"key":"runs","operator":"Exists"}`, `"imagePullSecrets":[{"name":"registry"}]`, `"team":"tools"`,

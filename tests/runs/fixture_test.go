@@ -11,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/runner"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
@@ -42,7 +43,7 @@ func newFixture(t *testing.T, runners string) fixture {
 	port, example := sandboxtest.FreePort(t), harness.New(t)
 	example.Binary = harness.Build(t, "examples/runner")
 	f.runner = example.Start(t, "-listen", loopback.Address(port))
-	check(t, f.runner.Await(t.Context(), loopback.Listening(port)))
+	must.Succeed(t, f.runner.Await(t.Context(), loopback.Listening(port)))
 	admin.Route(t, f.namespace, 8080, port)
 	return f
 }
@@ -55,12 +56,12 @@ func (f fixture) grant(t *testing.T, namespace string) {
 	}
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: "runs"}
 	_, err := kubeclient.For[*rbacv1.Role](f.admin.Client, rbac("Role", "roles")).Create(t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: runner.Rules()})
-	check(t, err)
+	must.Succeed(t, err)
 	_, err = kubeclient.For[*rbacv1.RoleBinding](f.admin.Client, rbac("RoleBinding", "rolebindings")).Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: f.namespace, Name: "default"}},
 	})
-	check(t, err)
+	must.Succeed(t, err)
 	sandboxtest.Eventually(t, func() error {
 		_, err := kubeclient.For[*corev1.Pod](f.Cluster.Client, kubeclient.Pods).In(namespace).List(t.Context(), kubeclient.ListOptions{})
 		return err
@@ -70,7 +71,7 @@ func (f fixture) grant(t *testing.T, namespace string) {
 func (f fixture) livePods(t *testing.T) (live []*corev1.Pod) {
 	t.Helper()
 	pods, err := f.pods.Collect(t.Context(), kubeclient.ListOptions{})
-	check(t, err)
+	must.Succeed(t, err)
 	for _, pod := range pods {
 		if pod.DeletionTimestamp == nil {
 			live = append(live, pod)
@@ -115,11 +116,4 @@ func awaitJob(t *testing.T, api harness.Endpoint, run, id string, want runner.St
 		return nil
 	})
 	return reply
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

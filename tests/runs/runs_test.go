@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/runner"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -118,7 +119,7 @@ func TestAPodThatNeverGoesDoesNotKeepItsCallerForEver(t *testing.T) {
 	api := f.Serve(t).Endpoint
 	setFinalizers := func(list string) {
 		_, err := f.pods.Patch(t.Context(), runner.PodName(f.Module, "stuck"), types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`))
-		check(t, err)
+		must.Succeed(t, err)
 	}
 	submit(t, api, "stuck", words("a")).Expect(t, http.StatusConflict, "release the run")
 	setFinalizers(`["example.com/hold"]`)
@@ -183,7 +184,7 @@ func TestAPodThatPosternDidNotMakeIsLeftAlone(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: runner.PodName(f.Module, "taken")},
 		Spec:       corev1.PodSpec{Containers: mine.Spec.Containers, SecurityContext: mine.Spec.SecurityContext},
 	})
-	check(t, err)
+	must.Succeed(t, err)
 
 	submit(t, api, "taken", words("b")).Expect(t, http.StatusConflict, "Postern did not make it")
 	api.Call(t, http.MethodGet, "/v1/runs/taken/jobs/a", nil).Expect(t, http.StatusOK, "Gone")
@@ -216,5 +217,5 @@ func TestTickReapsOnlyAbandonedRuns(t *testing.T) {
 func (f fixture) annotate(t *testing.T, run, key, value string) {
 	t.Helper()
 	_, err := f.pods.Patch(t.Context(), runner.PodName(f.Module, run), types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, key, value))
-	check(t, err)
+	must.Succeed(t, err)
 }

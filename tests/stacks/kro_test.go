@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/sandbox/child"
@@ -61,16 +62,16 @@ func TestStacks(t *testing.T) {
 func startKro(t *testing.T, cluster *sandboxtest.Cluster, controller string) {
 	t.Helper()
 	files, err := programs.KroCRDs(t.Context())
-	check(t, err)
+	must.Succeed(t, err)
 	owner := apply.Owner{Manager: "test", Labels: map[string]string{"example.com/owner": "test"}}
 	for _, file := range files {
 		text, err := os.ReadFile(file)
-		check(t, err)
+		must.Succeed(t, err)
 		documents, err := document.Objects(file, text)
-		check(t, err)
+		must.Succeed(t, err)
 		crd := owner.Prepare(documents[0].Object().Object)
 		_, err = apply.New(cluster.Client, owner).ApplyAll(t.Context(), []apply.Object{crd})
-		check(t, err)
+		must.Succeed(t, err)
 	}
 	sandboxtest.Eventually(t, func() error {
 		_, err := cluster.Client.Resolve(t.Context(), schema.FromAPIVersionAndKind("internal.kro.run/v1alpha1", "GraphRevision"))
@@ -83,20 +84,13 @@ func startKro(t *testing.T, cluster *sandboxtest.Cluster, controller string) {
 		"--instance-requeue-interval=500ms", "--rgd-progress-requeue-delay=500ms")
 	command.Env = []string{"KUBECONFIG=" + cluster.Kubeconfig, "HOME=" + t.TempDir()}
 	process, err := child.Start(command)
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() {
 		if process.Kill(); t.Failed() {
 			output := process.Output()
 			t.Log(output[max(0, len(output)-4000):])
 		}
 	})
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // A user has a module and a working folder of their own.
@@ -127,8 +121,8 @@ func (u user) tickUntil(id string, want preview.Status) (e preview.Environment) 
 func (u user) list(apiVersion, kind, namespace string) []*unstructured.Unstructured {
 	u.t.Helper()
 	resource, err := u.Cluster.Client.Resolve(u.t.Context(), schema.FromAPIVersionAndKind(apiVersion, kind))
-	check(u.t, err)
+	must.Succeed(u.t, err)
 	objects, err := kubeclient.For[*unstructured.Unstructured](u.Cluster.Client, resource).In(namespace).Collect(u.t.Context(), kubeclient.ListOptions{})
-	check(u.t, err)
+	must.Succeed(u.t, err)
 	return objects
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/item"
 )
@@ -20,7 +21,7 @@ func BenchmarkStore(b *testing.B) {
 			for i := range size {
 				archive.Items = append(archive.Items, item.ArchivedItem{Owner: "foo", Key: strconv.Itoa(i), Binary: make([]byte, 100)})
 			}
-			must(b, errorOf(shelf.Import(ctx, archive, false)))
+			must.Succeed(b, errorOf(shelf.Import(ctx, archive, false)))
 
 			items := shelf.Of("foo")
 			for _, operation := range []struct {
@@ -36,7 +37,7 @@ func BenchmarkStore(b *testing.B) {
 				b.Run(operation.name, func(b *testing.B) {
 					b.ReportAllocs()
 					for i := 0; b.Loop(); i++ {
-						must(b, operation.run(strconv.Itoa(i%size)))
+						must.Succeed(b, operation.run(strconv.Itoa(i%size)))
 					}
 				})
 			}

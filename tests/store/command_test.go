@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -12,7 +13,7 @@ func TestTheStoreCommandMovesItemsBetweenInstalls(t *testing.T) {
 	from, to := harness.OnCluster(t), harness.OnCluster(t)
 	from.Run(t, "store", "list").Expect(t, 0, "No items.")
 	pepr, err := filepath.Abs("testdata/peprstore.yaml")
-	must(t, err)
+	must.Succeed(t, err)
 	from.Run(t, "store", "import", pepr).Expect(t, 0, "2 written, 0 unchanged")
 
 	piped := from

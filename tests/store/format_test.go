@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/kubeclient"
 )
@@ -24,13 +25,13 @@ func (i install) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
 func (i install) plantFixture(t *testing.T, edit func(*corev1.ConfigMap)) *corev1.ConfigMap {
 	t.Helper()
 	text, err := os.ReadFile("testdata/item-format-1.yaml")
-	must(t, err)
+	must.Succeed(t, err)
 	var fixture *corev1.ConfigMap
-	must(t, yaml.UnmarshalStrict(bytes.ReplaceAll(text, []byte("MODULE"), []byte(i.name)), &fixture))
+	must.Succeed(t, yaml.UnmarshalStrict(bytes.ReplaceAll(text, []byte("MODULE"), []byte(i.name)), &fixture))
 	fixture.Namespace = i.name.StoreNamespace()
 	edit(fixture)
 	fixture, err = state.CreateIn(t.Context(), i.cluster.Client, i.name, i.configMaps(), fixture)
-	must(t, err)
+	must.Succeed(t, err)
 	return fixture
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/apiproxy"
 )
@@ -146,7 +147,7 @@ func TestWritesAndFreshReadsAreLinearizableUnderFaults(t *testing.T) {
 	t.Parallel()
 	server := sandboxtest.RealRedis(t)
 	expectLinearizable(t, newInstall(t, server.URL),
-		func() { must(t, server.Client(t).Save(t.Context()).Err()) },
+		func() { must.Succeed(t, server.Client(t).Save(t.Context()).Err()) },
 		func() { server.Flush(t) },
 		signal(t, server, syscall.SIGSTOP),
 		signal(t, server, syscall.SIGCONT),
@@ -177,7 +178,7 @@ func TestWritesAndFreshReadsAreLinearizableAcrossARestartOfTheApiserver(t *testi
 		func() {
 			time.Sleep(50 * time.Millisecond) // so that it dies with calls in flight
 			controlPlane.StopAPIServer()
-			must(t, controlPlane.StartAPIServer(t.Context()))
+			must.Succeed(t, controlPlane.StartAPIServer(t.Context()))
 		},
 		func() {},
 		func() {},

@@ -14,6 +14,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/item"
 	"postern.dev/postern/tests/apiproxy"
@@ -45,7 +46,7 @@ func TestEverythingRoundTripsAndNothingLeaksBetweenCapabilities(t *testing.T) {
 	if items, err := cached.List(t.Context(), "https:"); fmt.Sprint(items) != `["https://example.com/a-b" (0 bytes)]` {
 		t.Errorf("listed %v: %v", items, err)
 	}
-	must(t, writer.Clear(t.Context()))
+	must.Succeed(t, writer.Clear(t.Context()))
 	for key := range values {
 		cached.expect(key, absent)
 		uncached.expect(key, absent)
@@ -67,9 +68,9 @@ func TestAnotherReplicaReadsTheLastWrite(t *testing.T) {
 	expectError(t, err, capability.ErrConflict) // the same value is not the same version
 	expectError(t, b.CompareAndDelete(t.Context(), first), capability.ErrConflict)
 
-	must(t, a.Delete(t.Context(), "k"))
+	must.Succeed(t, a.Delete(t.Context(), "k"))
 	b.expect("k", absent)
-	must(t, a.Delete(t.Context(), "k"))
+	must.Succeed(t, a.Delete(t.Context(), "k"))
 	expectCaching(t, a, b, "k")
 }
 
@@ -106,7 +107,7 @@ func TestAnExpiredItemIsAbsentAtOnceAndSweptLater(t *testing.T) {
 	var last capability.Item
 	for key, ttl := range map[string]time.Duration{"swept": time.Minute, "retaken": time.Minute, "later": time.Minute + time.Millisecond, "kept": capability.Forever} {
 		item, err := r.Create(ctx, key, []byte("v"), ttl)
-		if must(t, err); key == "swept" {
+		if must.Succeed(t, err); key == "swept" {
 			last = item
 		}
 	}
@@ -118,7 +119,7 @@ func TestAnExpiredItemIsAbsentAtOnceAndSweptLater(t *testing.T) {
 	_, err = r.CompareAndSwap(ctx, last, nil, time.Minute)
 	expectError(t, err, capability.ErrConflict)
 	_, err = r.Create(ctx, "retaken", []byte("v"), capability.Forever)
-	must(t, err)
+	must.Succeed(t, err)
 	if removed, err := r.shelf.Sweep(ctx); removed != 1 || err != nil {
 		t.Errorf("swept %d: %v", removed, err)
 	}
@@ -130,10 +131,10 @@ func TestAnExpiredItemIsAbsentAtOnceAndSweptLater(t *testing.T) {
 func TestAnImportRestoresAnExpiryOnlyWhenItOverwrites(t *testing.T) {
 	t.Parallel()
 	r := newInstall(t, "").replica(t)
-	must(t, errorOf(r.Set(t.Context(), "k", []byte("v"), time.Hour)))
+	must.Succeed(t, errorOf(r.Set(t.Context(), "k", []byte("v"), time.Hour)))
 	archive := item.Archive{Items: []item.ArchivedItem{{Owner: "foo", Key: "k", Text: new("v")}}}
 	for _, overwrite := range []bool{false, true} {
-		must(t, errorOf(r.shelf.Import(t.Context(), archive, overwrite)))
+		must.Succeed(t, errorOf(r.shelf.Import(t.Context(), archive, overwrite)))
 		if item, err := r.Get(t.Context(), "k"); err != nil || item.ExpiresAt.IsZero() != overwrite {
 			t.Errorf("with overwrite %t the item expires at %s: %v", overwrite, item.ExpiresAt, err)
 		}
@@ -170,7 +171,7 @@ func TestADryRunReachesTheSameResultsAndWritesNothing(t *testing.T) {
 	dry.Store = r.shelf.Of("foo").DryRun()
 	_, err := dry.Create(ctx, "old", nil, capability.Forever)
 	expectError(t, err, capability.ErrConflict)
-	must(t, dry.Clear(ctx))
+	must.Succeed(t, dry.Clear(ctx))
 	dry.set("new", "v")
 	if items, err := dry.List(ctx, ""); fmt.Sprint(items) != `["new" (1 bytes)]` {
 		t.Errorf("the dry run lists %v: %v", items, err)
@@ -210,15 +211,15 @@ func TestAWriteWhoseAnswerIsLostIsNeverCalledAConflict(t *testing.T) {
 
 	onWrites(apiproxy.DropAnswer)
 	item, err := r.Create(ctx, "k", []byte("1"), capability.Forever)
-	must(t, err)
+	must.Succeed(t, err)
 	_, err = r.CompareAndSwap(ctx, item, []byte("2"), capability.Forever)
-	must(t, err)
+	must.Succeed(t, err)
 	rival.expect("k", "2")
 	expectUnknown(r.Delete(ctx, "k"))
 	rival.expect("k", absent)
 
 	onWrites(timeOutAfterwards)
-	must(t, errorOf(r.Create(ctx, "timed out", nil, capability.Forever)))
+	must.Succeed(t, errorOf(r.Create(ctx, "timed out", nil, capability.Forever)))
 
 	onWrites(apiproxy.Drop)
 	_, err = r.Create(ctx, "k", nil, capability.Forever)

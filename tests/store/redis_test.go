@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/cache"
 )
@@ -59,7 +60,7 @@ func endure(t *testing.T, url string, o outage) {
 		writer.set(key, "new")
 		writer.expect(key, "new")
 	}
-	must(t, writer.Delete(t.Context(), keys[0]))
+	must.Succeed(t, writer.Delete(t.Context(), keys[0]))
 	written := time.Now()
 	step(o.end)
 	sandboxtest.Eventually(t, func() (stale error) {
@@ -104,7 +105,7 @@ func expectCaching(t *testing.T, writer, reader replica, key string) {
 }
 
 func signal(t *testing.T, server *sandboxtest.RedisServer, signal syscall.Signal) func() {
-	return func() { must(t, server.Process.Signal(signal)) }
+	return func() { must.Succeed(t, server.Process.Signal(signal)) }
 }
 
 func TestRedisKilled(t *testing.T) {
@@ -124,7 +125,7 @@ func TestRedisFlushed(t *testing.T) {
 	server := sandboxtest.RealRedis(t)
 	flush := func() {
 		server.Flush(t)
-		must(t, server.Client(t).ScriptFlush(t.Context()).Err())
+		must.Succeed(t, server.Client(t).ScriptFlush(t.Context()).Err())
 	}
 	endure(t, server.URL, outage{begin: flush, end: flush})
 }
@@ -137,9 +138,9 @@ func TestRedisRestoredFromAnOldSnapshot(t *testing.T) {
 			// Without their own expiry the old entries come back however late, and only their stamp keeps them out.
 			client := server.Client(t)
 			for _, key := range client.Keys(t.Context(), "*").Val() {
-				must(t, client.Persist(t.Context(), key).Err())
+				must.Succeed(t, client.Persist(t.Context(), key).Err())
 			}
-			must(t, client.Save(t.Context()).Err())
+			must.Succeed(t, client.Save(t.Context()).Err())
 		},
 		end: func() { server.Restart(t) },
 	})
@@ -149,7 +150,7 @@ func TestRedisOutOfMemory(t *testing.T) {
 	t.Parallel()
 	server := sandboxtest.RealRedis(t, "--maxmemory-policy", "noeviction")
 	limit := func(bytes string) func() {
-		return func() { must(t, server.Client(t).ConfigSet(t.Context(), "maxmemory", bytes).Err()) }
+		return func() { must.Succeed(t, server.Client(t).ConfigSet(t.Context(), "maxmemory", bytes).Err()) }
 	}
 	endure(t, server.URL, outage{begin: limit("1"), end: limit("0")})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/cache"
@@ -46,7 +47,7 @@ func (i install) replica(t testing.TB) replica {
 func (i install) cache(t testing.TB) *cache.Cache {
 	t.Helper()
 	opened, err := cache.Open(cache.Options{URL: i.redis, Module: string(i.name)})
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = opened.Close() })
 	return opened
 }
@@ -57,7 +58,7 @@ const absent = "<absent>"
 func (r replica) set(key, value string) capability.Item {
 	r.t.Helper()
 	item, err := r.Set(r.t.Context(), key, []byte(value), capability.Forever)
-	must(r.t, err)
+	must.Succeed(r.t, err)
 	return item
 }
 
@@ -67,7 +68,7 @@ func (r replica) get(key string) string {
 	if errors.Is(err, capability.ErrNotFound) {
 		return absent
 	}
-	must(r.t, err)
+	must.Succeed(r.t, err)
 	return string(item.Value)
 }
 
@@ -75,13 +76,6 @@ func (r replica) expect(key, want string) {
 	r.t.Helper()
 	if got := r.get(key); got != want {
 		r.t.Fatalf("%s is %q, want %q", key, got, want)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -44,16 +45,16 @@ func awaitReplication(t *testing.T, server *sandboxtest.RedisServer, want string
 func startSentinel(t *testing.T, master *sandboxtest.RedisServer) string {
 	t.Helper()
 	port, file := sandboxtest.FreePort(t), filepath.Join(t.TempDir(), "sentinel.conf")
-	must(t, os.WriteFile(file, fmt.Appendf(nil, `bind 127.0.0.1
+	must.Succeed(t, os.WriteFile(file, fmt.Appendf(nil, `bind 127.0.0.1
 port %d
 sentinel monitor main 127.0.0.1 %s 1
 sentinel down-after-milliseconds main 1000
 sentinel failover-timeout main 2000
 `, port, portOf(master)), 0o600))
 	process, err := child.Start(exec.Command(sandboxtest.Program(t, programs.Redis), file, "--sentinel"))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(process.Kill)
-	must(t, process.Await(t.Context(), loopback.Listening(port)))
+	must.Succeed(t, process.Await(t.Context(), loopback.Listening(port)))
 
 	sentinel := redis.NewSentinelClient(&redis.Options{Addr: loopback.Address(port)})
 	defer func() { _ = sentinel.Close() }()
@@ -94,11 +95,11 @@ func startCluster(t *testing.T) []*sandboxtest.RedisServer {
 		node := sandboxtest.RealRedis(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", "127.0.0.1",
 			"--cluster-node-timeout", "1000", "--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1")
 		if i < masters {
-			must(t, node.Client(t).ClusterAddSlotsRange(ctx, i*slots/masters, (i+1)*slots/masters-1).Err())
-			must(t, node.Client(t).Do(ctx, "cluster", "set-config-epoch", i+1).Err())
+			must.Succeed(t, node.Client(t).ClusterAddSlotsRange(ctx, i*slots/masters, (i+1)*slots/masters-1).Err())
+			must.Succeed(t, node.Client(t).Do(ctx, "cluster", "set-config-epoch", i+1).Err())
 		}
 		for _, earlier := range nodes {
-			must(t, earlier.Client(t).Do(ctx, "cluster", "meet", "127.0.0.1", portOf(node), bus).Err())
+			must.Succeed(t, earlier.Client(t).Do(ctx, "cluster", "meet", "127.0.0.1", portOf(node), bus).Err())
 		}
 		nodes = append(nodes, node)
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/plan"
@@ -18,15 +19,8 @@ import (
 func parse(t *testing.T, text string) blueprint.Blueprint {
 	t.Helper()
 	var b blueprint.Blueprint
-	must(t, yaml.UnmarshalStrict([]byte(text), &b))
+	must.Succeed(t, yaml.UnmarshalStrict([]byte(text), &b))
 	return b
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Running environments are found by these names, so they may never change.
@@ -47,9 +41,9 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 			{Repo: "acme/my.app", PR: 7}, {Repo: "acme/my_app", PR: 7}, {Repo: "group/sub/" + long, PR: 1}, {Repo: "group/sub/" + long, PR: 2},
 		} {
 			request.Branch = "feat/a_b+c"
-			must(t, request.Validate())
+			must.Succeed(t, request.Validate())
 			namespace, err := blueprint.Blueprint{Namespace: template}.NamespaceFor(request)
-			must(t, err)
+			must.Succeed(t, err)
 			for prefix, name := range map[string]string{"id ": request.ID(), "namespace ": namespace} {
 				if len(validation.IsDNS1123Label(name)) > 0 || seen[prefix+name] {
 					t.Errorf("%+v: the %s%s is invalid or taken", request, prefix, name)
@@ -80,14 +74,14 @@ limitRange: {limits: [{type: Container, default: {cpu: 100m}}]}
 networkPolicy: {podSelector: {}, policyTypes: [Ingress]}
 copySecrets: [pull]
 url: {host: "pr-{{ postern.pr }}.example.com"}`)
-	must(t, b.Validate())
+	must.Succeed(t, b.Validate())
 	variables, err := b.Variables(blueprint.Request{Repo: "acme/shop", PR: 7, SHA: "8202758abc", Branch: "feat/a_b+c", Vars: map[string]string{"tier": "large"}}, "pr-7")
-	must(t, err)
+	must.Succeed(t, err)
 	upload := source.Upload{Files: map[string]string{"pod.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{image: web}]}}"}}
 	objects, err := upload.Load(t.Context(), b.SourceOptions(variables))
-	must(t, err)
+	must.Succeed(t, err)
 	planned, err := plan.New(objects, b.PlanOptions(variables))
-	must(t, err)
+	must.Succeed(t, err)
 	got := []string{fmt.Sprint(planned.Namespace.Object().GetLabels(), planned.CopiedSecrets), b.URLRule(planned).Host}
 	for _, declaration := range planned.Objects {
 		got = append(got, fmt.Sprint(declaration.ID, " ", declaration.Props["spec"]))

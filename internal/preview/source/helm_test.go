@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -56,7 +57,7 @@ func TestHelmRendersAChart(t *testing.T) {
 	wantObjects(t, objects, err,
 		"shop/charts/db/templates/db.yaml db", "shop/templates/settings.yaml shop", "shop/templates/hooks.yaml first", "shop/templates/hooks.yaml test")
 	planned, err := plan.New(objects, plan.Options{Namespace: "pr-7", Variables: variables})
-	must(t, err)
+	must.Succeed(t, err)
 	settings := planned.Objects[len(planned.Objects)-1]
 	wantJSON(t, []any{len(planned.Objects), settings.DependsOn, settings.Props["data"]}, `[3,["ConfigMap/first"],{"all":"8202758 large pr-7 pr-7","direct":"8202758"}]`)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/plan"
 )
@@ -28,9 +29,9 @@ secretGenerator: [{name: token, literals: ["url=https://{{ postern.pr }}", fixed
 	build := func(sha string) []plan.Declaration {
 		variables := plan.Variables{Values: map[string]string{"sha": sha, "pr": "7"}}
 		objects, err := upload.Load(t.Context(), source.Options{Variables: variables})
-		must(t, err)
+		must.Succeed(t, err)
 		planned, err := plan.New(objects, plan.Options{Namespace: "pr-7", Variables: variables})
-		must(t, err)
+		must.Succeed(t, err)
 		return planned.Objects
 	}
 	declared := build("8202758")
@@ -108,6 +109,6 @@ func TestKustomizeIsHeldToTheAliasLimit(t *testing.T) {
 func TestAGeneratorsFileMayLookLikeAnAddress(t *testing.T) {
 	upload := source.Upload{Files: files{"kustomization.yaml": "configMapGenerator: [{name: a, files: [logo.svg=logo@2x.svg]}]", "logo@2x.svg": "drawing"}}
 	objects, err := upload.Load(t.Context(), source.Options{})
-	must(t, err)
+	must.Succeed(t, err)
 	wantJSON(t, objects[0].Content["data"], `{"logo.svg":"drawing"}`)
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/plan"
 )
@@ -28,15 +29,8 @@ func configMap(name string) string {
 func utf16(t *testing.T, text string) string {
 	t.Helper()
 	encoded, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-	must(t, err)
+	must.Succeed(t, err)
 	return encoded
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // checkout writes files to a new folder, and works there.
@@ -44,18 +38,18 @@ func checkout(t *testing.T, contents files) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	for name, text := range contents {
-		must(t, os.MkdirAll(filepath.Dir(name), 0o700))
+		must.Succeed(t, os.MkdirAll(filepath.Dir(name), 0o700))
 		if target, isLink := strings.CutPrefix(text, "-> "); isLink {
-			must(t, os.Symlink(target, name))
+			must.Succeed(t, os.Symlink(target, name))
 		} else {
-			must(t, os.WriteFile(name, []byte(text), 0o600))
+			must.Succeed(t, os.WriteFile(name, []byte(text), 0o600))
 		}
 	}
 }
 
 func wantObjects(t *testing.T, objects []plan.Object, err error, want ...string) {
 	t.Helper()
-	must(t, err)
+	must.Succeed(t, err)
 	var got []string
 	for _, object := range objects {
 		got = append(got, object.Origin.String()+" "+object.Content["metadata"].(map[string]any)["name"].(string))
@@ -131,14 +125,14 @@ func TestAnUploadHoldsOnlyWhatWasReadAndSurvivesJSON(t *testing.T) {
 	})
 	t.Chdir("apps/overlay")
 	upload, err := source.Collect(t.Context(), []string{"."}, nil, nil)
-	must(t, err)
+	must.Succeed(t, err)
 	if len(upload.Files) != 2 || len(upload.BinaryFiles) != 1 {
 		t.Errorf("uploaded %v", upload)
 	}
 	encoded, err := json.Marshal(upload)
-	must(t, err)
+	must.Succeed(t, err)
 	var received source.Upload
-	must(t, json.Unmarshal(encoded, &received))
+	must.Succeed(t, json.Unmarshal(encoded, &received))
 	objects, err := received.Load(t.Context(), source.Options{})
 	wantObjects(t, objects, err, "apps/base/a.yaml:1 pr-a")
 }
@@ -153,7 +147,7 @@ func TestExcludeHoldsForNamedFilesAndForUploads(t *testing.T) {
 	wantObjects(t, objects, err, "test/deploy/a.yaml:1 a")
 
 	upload, err := source.Collect(t.Context(), []string{"test/deploy"}, nil, nil)
-	must(t, err)
+	must.Succeed(t, err)
 	objects, err = upload.Load(t.Context(), options)
 	wantObjects(t, objects, err, "test/deploy/a.yaml:1 a")
 	_, err = upload.Load(t.Context(), source.Options{Exclude: []string{"test"}})
@@ -191,18 +185,18 @@ func archive(t testing.TB, contents files) []byte {
 	var packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)
 	writer := tar.NewWriter(compressor)
-	must(t, writer.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"comment": "8202758"}}))
+	must.Succeed(t, writer.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"comment": "8202758"}}))
 	for name, text := range contents {
 		header := &tar.Header{Name: name, Size: int64(len(text))}
 		if target, isLink := strings.CutPrefix(text, "-> "); isLink {
 			header, text = &tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}, ""
 		}
-		must(t, writer.WriteHeader(header))
+		must.Succeed(t, writer.WriteHeader(header))
 		_, err := writer.Write([]byte(text))
-		must(t, err)
+		must.Succeed(t, err)
 	}
-	must(t, writer.Close())
-	must(t, compressor.Close())
+	must.Succeed(t, writer.Close())
+	must.Succeed(t, compressor.Close())
 	return packed.Bytes()
 }
 
@@ -211,7 +205,7 @@ func TestArchive(t *testing.T) {
 		"top/deploy/a.yaml": configMap("a"), "top/linked/a.yaml": "-> ../deploy/a.yaml", "top/huge.yaml": strings.Repeat(" ", source.MaxArchiveFileBytes+1),
 	})
 	tree, err := source.FromArchive(bytes.NewReader(packed))
-	must(t, err)
+	must.Succeed(t, err)
 	objects, err := tree.Load(t.Context(), []string{"deploy/"}, source.Options{})
 	wantObjects(t, objects, err, "deploy/a.yaml:1 a")
 	_, err = tree.Load(t.Context(), []string{"linked"}, source.Options{})
@@ -229,11 +223,11 @@ func TestArchiveLimits(t *testing.T) {
 	const mib = 1 << 20
 	noise := make([]byte, mib)
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
-	must(t, err)
+	must.Succeed(t, err)
 	packed := archive(t, files{"top/noise": string(noise), "top/blank": strings.Repeat(" ", source.MaxArchiveFileBytes+1)})
 	const entries = 3 // With the global header.
 	_, err = source.FromArchiveWithin(bytes.NewReader(packed), 2*mib, 6*mib, entries)
-	must(t, err)
+	must.Succeed(t, err)
 	for want, limits := range map[string][3]int{
 		"the archive is larger than 1 MiB":          {mib, 6 * mib, entries},
 		"the unpacked archive is larger than 5 MiB": {2 * mib, 5 * mib, entries},

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
@@ -42,20 +43,20 @@ func newStage(t *testing.T) stage {
 func create[T any](t *testing.T, s stage, manifest string, describe func(*T) string) func(want string) {
 	t.Helper()
 	object := &unstructured.Unstructured{}
-	check(t, yaml.Unmarshal([]byte(manifest), object))
+	must.Succeed(t, yaml.Unmarshal([]byte(manifest), object))
 	resource, err := s.Client.Resolve(t.Context(), object.GroupVersionKind())
-	check(t, err)
+	must.Succeed(t, err)
 	collection := kubeclient.For[*unstructured.Unstructured](s.Client, resource).In(s.namespace)
 	_, err = collection.Create(t.Context(), object)
-	check(t, err)
+	must.Succeed(t, err)
 	return func(want string) {
 		t.Helper()
 		sandboxtest.Eventually(t, func() error {
 			got := "gone"
 			if live, err := collection.Get(t.Context(), object.GetName()); !apierrors.IsNotFound(err) {
-				check(t, err)
+				must.Succeed(t, err)
 				var typed T
-				check(t, runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &typed))
+				must.Succeed(t, runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &typed))
 				got = describe(&typed)
 			}
 			if got != want {
@@ -63,13 +64,6 @@ func create[T any](t *testing.T, s stage, manifest string, describe func(*T) str
 			}
 			return nil
 		})
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -134,7 +128,7 @@ func TestAPodPlaysItsPart(t *testing.T) {
 			createPod(t, s, name, c.spec)(c.want)
 			events, err := kubeclient.For[*corev1.Event](s.Client, kubeclient.Events).In(s.namespace).
 				Collect(t.Context(), kubeclient.ListOptions{FieldSelector: "involvedObject.name=" + name})
-			check(t, err)
+			must.Succeed(t, err)
 			var reasons []string
 			for _, event := range events {
 				reasons = append(reasons, event.Reason)
@@ -156,7 +150,7 @@ func TestTheNamespaceSteersAPodThroughItsLife(t *testing.T) {
 	becomes("Running ready")
 	s.Play(t, s.namespace, node.Evict, "app")
 	becomes("Failed Evicted Error=137")
-	check(t, kubeclient.For[*corev1.Pod](s.Client, kubeclient.Pods).In(s.namespace).Delete(t.Context(), "web", kubeclient.DeleteOptions{}))
+	must.Succeed(t, kubeclient.For[*corev1.Pod](s.Client, kubeclient.Pods).In(s.namespace).Delete(t.Context(), "web", kubeclient.DeleteOptions{}))
 	becomes("gone")
 }
 
@@ -188,7 +182,7 @@ func TestTheRealControllersRollPodsUp(t *testing.T) {
 	looping("Failed")
 
 	namespaces := kubeclient.For[*metav1.PartialObjectMetadata](s.Client, kubeclient.Namespaces)
-	check(t, namespaces.Delete(t.Context(), s.namespace, kubeclient.DeleteOptions{}))
+	must.Succeed(t, namespaces.Delete(t.Context(), s.namespace, kubeclient.DeleteOptions{}))
 	sandboxtest.Eventually(t, func() error {
 		if _, err := namespaces.Get(t.Context(), s.namespace); !apierrors.IsNotFound(err) {
 			return fmt.Errorf("the namespace is not gone (error: %w)", err)
@@ -246,12 +240,12 @@ func TestThePodProxyReachesOnlyARoutedPort(t *testing.T) {
 
 	for port, want := range map[int]string{8080: "you asked for /hello", 9090: "502"} {
 		path, err := kubeclient.Pods.Path(s.namespace, "web:"+strconv.Itoa(port), "proxy", "hello")
-		check(t, err)
+		must.Succeed(t, err)
 		response, err := s.Client.Do(t.Context(), kubeclient.Request{Path: path, Once: true})
-		check(t, err)
+		must.Succeed(t, err)
 		body, err := io.ReadAll(response.Body)
-		check(t, err)
-		check(t, response.Body.Close())
+		must.Succeed(t, err)
+		must.Succeed(t, response.Body.Close())
 		if !strings.Contains(string(body), want) {
 			t.Errorf("port %d answers %s, want %q", port, body, want)
 		}

@@ -14,6 +14,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox"
 	"postern.dev/postern/kubeclient"
 )
@@ -40,7 +41,7 @@ func Shared(t testing.TB) *Cluster {
 		return attach(t, path)
 	}
 	started, err := packageSandbox()
-	must(t, err)
+	must.Succeed(t, err)
 	return attach(t, started.Kubeconfig)
 }
 
@@ -49,7 +50,7 @@ func Shared(t testing.TB) *Cluster {
 func Private(t testing.TB) (*Cluster, *sandbox.Sandbox) {
 	t.Helper()
 	started, err := sandbox.Start(t.Context(), sandbox.Options{Progress: os.Stderr})
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(started.Close)
 	return attach(t, started.Kubeconfig), started
 }
@@ -57,9 +58,9 @@ func Private(t testing.TB) (*Cluster, *sandbox.Sandbox) {
 func attach(t testing.TB, kubeconfig string) *Cluster {
 	t.Helper()
 	config, err := kubeclient.FromKubeconfig("", kubeconfig)
-	must(t, err)
+	must.Succeed(t, err)
 	client, err := kubeclient.New(config)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(client.Close)
 	return &Cluster{Client: client, Config: config, Kubeconfig: kubeconfig}
 }
@@ -72,7 +73,7 @@ func (c *Cluster) Token(t testing.TB, namespace, serviceAccount string) string {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "authentication.k8s.io/v1", Kind: "TokenRequest"},
 		ObjectMeta: metav1.ObjectMeta{Name: serviceAccount},
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	return granted.Status.Token
 }
 
@@ -81,13 +82,6 @@ func (c *Cluster) As(t testing.TB, token string) *Cluster {
 	t.Helper()
 	path, config := filepath.Join(t.TempDir(), "kubeconfig"), c.Config
 	config.Token = token
-	must(t, sandbox.WriteKubeconfig(path, config))
+	must.Succeed(t, sandbox.WriteKubeconfig(path, config))
 	return attach(t, path)
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

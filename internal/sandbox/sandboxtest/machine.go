@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
 )
@@ -50,7 +51,7 @@ func Program(t testing.TB, program programs.Program) string {
 	if errors.Is(err, programs.ErrUnavailable) {
 		Missing(t, "%v", err)
 	}
-	must(t, err)
+	must.Succeed(t, err)
 	return path
 }
 
@@ -58,7 +59,7 @@ func Program(t testing.TB, program programs.Program) string {
 func Repository(t testing.TB, elements ...string) string {
 	t.Helper()
 	dir, err := os.Getwd()
-	must(t, err)
+	must.Succeed(t, err)
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "internal", "sandbox", "sandboxtest")); err == nil {
 			return filepath.Join(append([]string{dir}, elements...)...)
@@ -83,6 +84,6 @@ func SharedFile(t testing.TB, elements ...string) string {
 func FreePort(t testing.TB) int {
 	t.Helper()
 	port, err := loopback.FreePort()
-	must(t, err)
+	must.Succeed(t, err)
 	return port
 }

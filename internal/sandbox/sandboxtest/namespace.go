@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/kubeclient"
@@ -32,7 +33,7 @@ func (c *Cluster) Namespace(t testing.TB, labels ...map[string]string) string {
 		}
 	}
 	_, err := c.namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: meta})
-	must(t, err)
+	must.Succeed(t, err)
 	Cleanup(t, func(ctx context.Context) error {
 		return c.namespaces().Delete(ctx, meta.Name, kubeclient.DeleteOptions{})
 	})
@@ -40,7 +41,7 @@ func (c *Cluster) Namespace(t testing.TB, labels ...map[string]string) string {
 	// Pods are refused until this exists. Making it is quicker than waiting for the controller.
 	accounts := kubeclient.For[*corev1.ServiceAccount](c.Client, kubeclient.ServiceAccounts).In(meta.Name)
 	if _, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}); !apierrors.IsAlreadyExists(err) {
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	return meta.Name
 }
@@ -106,9 +107,9 @@ func (c *Cluster) Route(t testing.TB, namespace string, port, loopbackPort int) 
 func (c *Cluster) Annotate(t testing.TB, namespace, key, value string) {
 	t.Helper()
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}})
-	must(t, err)
+	must.Succeed(t, err)
 	_, err = c.namespaces().Patch(t.Context(), namespace, types.MergePatchType, patch)
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func (c *Cluster) namespaces() kubeclient.Collection[*corev1.Namespace] {

@@ -11,6 +11,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -56,12 +57,12 @@ func (r *RedisServer) Restart(t testing.TB) {
 	}
 	args := append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(r.port), "--dir", r.Dir, "--save", ""}, r.args...)
 	process, err := child.Start(exec.Command(Program(t, programs.Redis), args...))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(process.Kill)
 	r.Process = process
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
-	must(t, process.Await(ctx, loopback.Listening(r.port)))
+	must.Succeed(t, process.Await(ctx, loopback.Listening(r.port)))
 }
 
 // Client returns a client of the server, which is closed after the test.
@@ -74,5 +75,5 @@ func (r *RedisServer) Client(t testing.TB) *redis.Client {
 // Flush empties the server.
 func (r *RedisServer) Flush(t testing.TB) {
 	t.Helper()
-	must(t, r.Client(t).FlushAll(t.Context()).Err())
+	must.Succeed(t, r.Client(t).FlushAll(t.Context()).Err())
 }

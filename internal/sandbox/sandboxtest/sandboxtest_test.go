@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -15,7 +16,7 @@ func TestRedisKeepsAValueUntilItIsFlushed(t *testing.T) {
 		t.Log("Redis is real")
 	}
 	client := server.Client(t)
-	must(t, client.Set(t.Context(), "key", "value", 0).Err())
+	must.Succeed(t, client.Set(t.Context(), "key", "value", 0).Err())
 	before := client.Get(t.Context(), "key").Val()
 	server.Flush(t)
 	if after := client.Get(t.Context(), "key").Val(); before != "value" || after != "" {
@@ -30,7 +31,7 @@ func TestAModulesNamespacesGoAfterItsTest(t *testing.T) {
 		name := cluster.Module(t)
 		selector = name.Selector()
 		_, err := cluster.namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Unique("pr"), Labels: name.Labels()}})
-		must(t, err)
+		must.Succeed(t, err)
 	})
 	active, err := cluster.namespaces().Collect(t.Context(), kubeclient.ListOptions{LabelSelector: selector, FieldSelector: "status.phase=Active"})
 	if err != nil || len(active) > 0 {
