@@ -16,35 +16,36 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/state"
 )
 
 // Path is the function's route.
 const Path = "/v1/tick"
 
-// A Report is what one tick did. One chore's failure does not stop another, so it is part of a 200.
+// A Report is what one tick did. One task's failure does not stop another, so it is part of a 200.
 type Report struct {
-	OK     bool          `json:"ok" doc:"False if any chore or action failed"`
-	Chores []ChoreReport `json:"chores"`
+	OK    bool         `json:"ok" doc:"False if any task or action failed"`
+	Tasks []TaskReport `json:"chores"`
 }
 
-// A ChoreReport is one chore's share of a Report.
-type ChoreReport struct {
-	Name    string             `json:"name"`
-	Actions []functions.Action `json:"actions"`
-	Error   string             `json:"error,omitempty" doc:"Why the chore could not finish"`
+// A TaskReport is one task's share of a Report.
+type TaskReport struct {
+	Name    string         `json:"name"`
+	Actions []state.Action `json:"actions"`
+	Error   string         `json:"error,omitempty" doc:"Why the task could not finish"`
 }
 
-// New makes the function. Its chores run side by side, so that a slow one cannot use up another's time.
-func New(chores []functions.Chore, log *slog.Logger) functions.Function {
+// New makes the function. Its tasks run side by side, so that a slow one cannot use up another's time.
+func New(tasks []functions.Task, log *slog.Logger) functions.Function {
 	handle := func(ctx context.Context, _ functions.Request) (functions.Response, error) {
-		report := Report{Chores: make([]ChoreReport, len(chores))}
+		report := Report{Tasks: make([]TaskReport, len(tasks))}
 		var running sync.WaitGroup
-		for i, chore := range chores {
-			running.Go(func() { report.Chores[i] = run(ctx, chore, log) })
+		for i, task := range tasks {
+			running.Go(func() { report.Tasks[i] = run(ctx, task, log) })
 		}
 		running.Wait()
-		for _, chore := range report.Chores {
-			logChore(ctx, log, chore)
+		for _, task := range report.Tasks {
+			logTask(ctx, log, task)
 		}
 		report.OK = report.Err() == nil
 		return functions.JSON(http.StatusOK, report)
@@ -55,15 +56,15 @@ func New(chores []functions.Chore, log *slog.Logger) functions.Function {
 	}}}
 }
 
-func run(ctx context.Context, chore functions.Chore, log *slog.Logger) (report ChoreReport) {
-	report = ChoreReport{Name: chore.Name, Actions: []functions.Action{}}
+func run(ctx context.Context, task functions.Task, log *slog.Logger) (report TaskReport) {
+	report = TaskReport{Name: task.Name, Actions: []state.Action{}}
 	defer func() { // the gateway's recovery does not reach this goroutine
 		if cause := recover(); cause != nil {
-			log.ErrorContext(ctx, "chore panicked", "chore", chore.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			log.ErrorContext(ctx, "chore panicked", "chore", task.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
 			report.Error = "it panicked; the log has the stack"
 		}
 	}()
-	actions, err := chore.Run(ctx)
+	actions, err := task.Run(ctx)
 	report.Actions = append(report.Actions, actions...)
 	if err != nil {
 		report.Error = err.Error()
@@ -71,30 +72,30 @@ func run(ctx context.Context, chore functions.Chore, log *slog.Logger) (report C
 	return report
 }
 
-func logChore(ctx context.Context, log *slog.Logger, chore ChoreReport) {
-	if chore.Error != "" {
-		log.WarnContext(ctx, "tick failed", "chore", chore.Name, "error", chore.Error)
+func logTask(ctx context.Context, log *slog.Logger, task TaskReport) {
+	if task.Error != "" {
+		log.WarnContext(ctx, "tick failed", "chore", task.Name, "error", task.Error)
 	}
-	for _, action := range chore.Actions {
+	for _, action := range task.Actions {
 		if action.Error != "" {
-			log.WarnContext(ctx, "tick failed", "chore", chore.Name, "subject", action.Subject, "action", action.Action, "error", action.Error)
+			log.WarnContext(ctx, "tick failed", "chore", task.Name, "subject", action.Subject, "action", action.Action, "error", action.Error)
 		} else {
-			log.InfoContext(ctx, "tick", "chore", chore.Name, "subject", action.Subject, "action", action.Action)
+			log.InfoContext(ctx, "tick", "chore", task.Name, "subject", action.Subject, "action", action.Action)
 		}
 	}
 }
 
-// Err is nil if all went well. Otherwise it names the chores that could not
+// Err is nil if all went well. Otherwise it names the tasks that could not
 // finish, as Unavailable, or else the actions that failed, as a Conflict.
 func (r Report) Err() error {
 	var unfinished, failed []error
-	for _, chore := range r.Chores {
-		if chore.Error != "" {
-			unfinished = append(unfinished, fmt.Errorf("%s: %s", chore.Name, chore.Error))
+	for _, task := range r.Tasks {
+		if task.Error != "" {
+			unfinished = append(unfinished, fmt.Errorf("%s: %s", task.Name, task.Error))
 		}
-		for _, action := range chore.Actions {
+		for _, action := range task.Actions {
 			if action.Error != "" {
-				failed = append(failed, fmt.Errorf("%s: %s: %s", chore.Name, action.Subject, action.Error))
+				failed = append(failed, fmt.Errorf("%s: %s: %s", task.Name, action.Subject, action.Error))
 			}
 		}
 	}

@@ -11,18 +11,19 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/tick"
+	"postern.dev/postern/internal/state"
 )
 
-func TestNoChoreStopsAnother(t *testing.T) {
+func TestNoTaskStopsAnother(t *testing.T) {
 	lastRan := make(chan struct{})
-	expired := []functions.Action{{Subject: "shop-1", Action: "expired"}}
-	function := tick.New([]functions.Chore{
-		{Name: "slow", Run: func(context.Context) ([]functions.Action, error) {
+	expired := []state.Action{{Subject: "shop-1", Action: "expired"}}
+	function := tick.New([]functions.Task{
+		{Name: "slow", Run: func(context.Context) ([]state.Action, error) {
 			<-lastRan
 			return expired, errors.New("then failed")
 		}},
-		{Name: "broken", Run: func(context.Context) ([]functions.Action, error) { panic("secret") }},
-		{Name: "last", Run: func(context.Context) ([]functions.Action, error) { close(lastRan); return nil, nil }},
+		{Name: "broken", Run: func(context.Context) ([]state.Action, error) { panic("secret") }},
+		{Name: "last", Run: func(context.Context) ([]state.Action, error) { close(lastRan); return nil, nil }},
 	}, slog.New(slog.DiscardHandler))
 
 	response, err := function.Routes[0].Handle(t.Context(), functions.Request{})
@@ -30,10 +31,10 @@ func TestNoChoreStopsAnother(t *testing.T) {
 	if err = errors.Join(err, json.Unmarshal(response.Body, &got)); err != nil {
 		t.Fatal(err)
 	}
-	want := tick.Report{OK: false, Chores: []tick.ChoreReport{
+	want := tick.Report{OK: false, Tasks: []tick.TaskReport{
 		{Name: "slow", Actions: expired, Error: "then failed"},
-		{Name: "broken", Actions: []functions.Action{}, Error: "it panicked; the log has the stack"},
-		{Name: "last", Actions: []functions.Action{}},
+		{Name: "broken", Actions: []state.Action{}, Error: "it panicked; the log has the stack"},
+		{Name: "last", Actions: []state.Action{}},
 	}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

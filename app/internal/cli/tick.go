@@ -40,7 +40,7 @@ func (c *cli) tickCommand() *cobra.Command {
 
 func writeTick(w io.Writer, report tick.Report) error {
 	var rows [][]string
-	for _, chore := range report.Chores {
+	for _, chore := range report.Tasks {
 		for _, action := range chore.Actions {
 			rows = append(rows, []string{chore.Name, action.Subject, action.Action, action.Error})
 		}
