@@ -9,7 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	kubectlyaml "sigs.k8s.io/yaml"
 
@@ -57,8 +56,6 @@ func TestEveryWayOfSavingReadsTheSame(t *testing.T) {
 		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16LE":        encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		"UTF-16BE":        encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16, no mark": encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-32":          encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
 		"empty documents": "---\n# nothing\n---\n" + clean + "---\n...\n",
 		"JSON with tabs":  string(tabbed),
 		"JSON escapes":    strings.NewReplacer("/", `\/`, "🌍", `\ud83c\udf0d`).Replace(string(tabbed)),
@@ -174,6 +171,7 @@ func TestBadInputNamesFileAndLine(t *testing.T) {
 		{"a: 1\nb: *hunter2\n", `a.yaml:2: invalid YAML: an alias names no anchor; quote a value that starts with "*"`, fault.Invalid},
 		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed", fault.Invalid},
 		{"a: 1\nb: caf\xe9\n", "a.yaml:2: not UTF-8 or UTF-16 text; save the file as UTF-8", fault.Invalid},
+		{"a\x00:\x00", "a.yaml: not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8", fault.Invalid},
 		{"kind: A\nkind: B\n", `a.yaml:2: the key "kind" appears twice, with different values`, fault.Invalid},
 		{"a: {{ .Values.x }}\n", `a.yaml:1: a key must be text; quote a value that starts with "{{"`, fault.Invalid},
 		{"\n---\napiVersion: v1\n", "a.yaml:3: the object has no kind", fault.Invalid},

@@ -1,0 +1,34 @@
+// Package charset turns bytes into text, however an editor or a shell saved them. It is one function, Decode.
+package charset
+
+import (
+	"bytes"
+	"errors"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode returns text with "\n" line ends and no byte order mark. UTF-16 that starts with its mark becomes UTF-8, and any
+// other bytes are taken to be UTF-8 already. An error quotes none of the data, which may be a secret.
+func Decode(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+
+	// No text has zero bytes, but UTF-32 and UTF-16 without a mark are full of them.
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8")
+	}
+
+	// The decoder puts U+FFFD in place of half a character.
+	if replacement := []byte("\uFFFD"); bytes.HasSuffix(text, replacement) && !bytes.HasSuffix(data, replacement) {
+		return nil, errors.New("the UTF-16 text is cut short")
+	}
+
+	text = bytes.TrimSuffix(text, []byte("\x1a")) // Windows' copy command ends a file so.
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	return bytes.ReplaceAll(text, []byte("\n\uFEFF"), []byte("\n")), nil // Joining files leaves their marks behind.
+}
