@@ -28,6 +28,7 @@ var layers = [][]string{
 		"internal/naming", "internal/config/secret", "internal/kube/watch",
 	},
 	{"kubeclient"},
+	{"internal/config/tlsconfig", "internal/document/charset"},
 }
 
 func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }

@@ -1,0 +1,68 @@
+// Package tlsconfig reads certificates and certificate authorities from PEM, however the files were saved.
+// A client of an outside service starts at Transport; one that trusts a single authority starts at ReadRoots.
+package tlsconfig
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"os"
+
+	"postern.dev/postern/internal/document/charset"
+)
+
+// Transport is a copy of net/http's default transport that trusts the authorities in caFile, if one is named,
+// as well as the system's.
+func Transport(caFile string) (*http.Transport, error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	if caFile == "" {
+		return transport, nil
+	}
+
+	certificates, err := ReadPEM(caFile)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}
+	return transport, add(roots, caFile, certificates)
+}
+
+// ReadRoots is a pool of the authorities in a file, and no others.
+func ReadRoots(path string) (*x509.CertPool, error) {
+	certificates, err := ReadPEM(path)
+	if err != nil {
+		return nil, err
+	}
+	return Roots(path, certificates)
+}
+
+// Roots is a pool of the given authorities, and no others. An error calls them by name.
+func Roots(name string, certificates []byte) (*x509.CertPool, error) {
+	roots := x509.NewCertPool()
+	return roots, add(roots, name, certificates)
+}
+
+func add(roots *x509.CertPool, name string, certificates []byte) error {
+	if !roots.AppendCertsFromPEM(certificates) {
+		return fmt.Errorf("%s holds no PEM certificate", name)
+	}
+	return nil
+}
+
+// ReadPEM reads a certificate or a key as text, since a byte order mark would hide the block that follows it.
+func ReadPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, err := charset.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s holds no PEM text: %w", path, err)
+	}
+	return text, nil
+}
