@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/admission/offline"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/review"
@@ -35,7 +38,7 @@ type CheckOptions struct {
 	User string
 }
 
-// Checked is the verdict on one object. Its objects are not masked: see [Mask].
+// Checked is the verdict on one object. Its objects are not masked: see object.MaskSecret.
 type Checked struct {
 	Allowed bool
 	// Findings on a workload's Pod have their field under the workload's template.
@@ -54,19 +57,18 @@ type Checked struct {
 // then the validators. It edits no object, records no decision, and answers in the objects' order.
 func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options CheckOptions) ([]Checked, error) {
 	others := options.Inventory
-	kinds := definedKinds(slices.Concat(objects, others))
+	kinds := offline.DefinedKinds(slices.Concat(objects, others))
 	if options.Stored {
 		options.Point = cmp.Or(options.Point, policies.AtScan)
 	} else {
 		options.Point = cmp.Or(options.Point, policies.AtCheck)
 		others = slices.Concat(others, objects)
 		for i, object := range others {
-			others[i] = kinds.asCreated(object, cmp.Or(options.Namespace, "default"))
+			others[i] = kinds.AsCreated(object, cmp.Or(options.Namespace, "default"))
 		}
 		objects = others[len(options.Inventory):]
 	}
-	cluster := newOverlay(others, options.Cluster)
-	cluster.assume = true
+	cluster := inventory.Overlay(others, options.Cluster)
 
 	c := checker{options, kinds, e.newJudge(ctx, options.Point, nil)}
 	c.judge.dryRun, c.judge.offline = true, true
@@ -87,7 +89,7 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 
 type checker struct {
 	CheckOptions
-	kinds kinds
+	kinds offline.Kinds
 	judge judge
 }
 
@@ -96,7 +98,7 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 	if err != nil {
 		return result, err
 	}
-	if pod, path := podOf(result.Object); c.Templates && pod != nil {
+	if pod, path := offline.PodOf(result.Object); c.Templates && pod != nil {
 		c.judge.generated = true
 		// Even a stored workload's Pods have yet to pass the mutators.
 		verdict, err := c.admit(ctx, pod, true)
@@ -128,7 +130,7 @@ func (c checker) admit(ctx context.Context, object map[string]any, mutate bool) 
 			result.Object, result.Mutators, result.Patch = p.request.Object(), d.Mutators, d.Patch
 			// The apiserver defaults again after a patch.
 			again := p.request.Object()
-			applyDefaults(again)
+			offline.ApplyDefaults(again)
 			if validated, err = r.WithObject(again); err != nil {
 				return result, err
 			}
@@ -154,7 +156,7 @@ func (c checker) review(object map[string]any) (*review.Review, error) {
 	u := unstructured.Unstructured{Object: object}
 	gvk := u.GroupVersionKind()
 	kind := map[string]string{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind}
-	resource := map[string]string{"group": gvk.Group, "version": gvk.Version, "resource": c.kinds.find(gvk.GroupKind()).Plural}
+	resource := map[string]string{"group": gvk.Group, "version": gvk.Version, "resource": c.kinds.Find(gvk.GroupKind()).Plural}
 	request := map[string]any{
 		"uid": "check", "operation": match.Create, "dryRun": true, "name": u.GetName(),
 		"kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
@@ -169,4 +171,26 @@ func (c checker) review(object map[string]any) (*review.Review, error) {
 		return nil, err
 	}
 	return review.Parse(body)
+}
+
+// addPod adds what was found in a workload's Pod, unless the same policy has said the same of the workload.
+func (c *Checked) addPod(pod Checked, path string) {
+	podName := (&unstructured.Unstructured{Object: pod.Defaulted}).GetName()
+	own := c.Findings
+	for _, finding := range pod.Findings {
+		asWorkload := strings.ReplaceAll(finding.Message, podName, strings.TrimSuffix(podName, offline.PodSuffix))
+		if slices.ContainsFunc(own, func(f Finding) bool {
+			return f.Policy == finding.Policy && f.Action == finding.Action && (f.Message == finding.Message || f.Message == asWorkload)
+		}) {
+			continue
+		}
+		if strings.HasPrefix(finding.Field, "/") {
+			finding.Field = "/" + strings.ReplaceAll(path, ".", "/") + finding.Field
+		} else {
+			finding.Field = strings.TrimSuffix(path+"."+finding.Field, ".")
+		}
+		c.Findings = append(c.Findings, finding)
+	}
+	c.Excused = appendNew(c.Excused, pod.Excused)
+	c.Matched = append(c.Matched, pod.Matched...)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/fault/must"
 )
 
@@ -61,7 +62,7 @@ func TestTheSetIsItsOwnInventoryAndNamespaces(t *testing.T) {
 {apiVersion: v1, kind: Service, metadata: {name: b}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: prod}}}`
-	cluster := Objects(objects(t, "{apiVersion: v1, kind: Service, metadata: {name: live, namespace: other}}"))
+	cluster := inventory.Objects(objects(t, "{apiVersion: v1, kind: Service, metadata: {name: live, namespace: other}}"))
 	checked := check(t, e, set, CheckOptions{Cluster: cluster})
 	expect(t, "findings", fmt.Sprint(checked[0].Findings, checked[1].Findings, checked[2].Findings), "[[peers] a,b,live] [[fresh] no] []")
 }

@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/policies"
 )
+
+var namespaceKind = inventory.Namespaces[0]
 
 var errNoCluster = errors.New("no cluster is configured")
 
@@ -59,74 +61,4 @@ func (c *requestCluster) labels(ctx context.Context, name string) (map[string]st
 		return nil, fmt.Errorf("namespaceSelector: there is no namespace %s", name)
 	}
 	return (&unstructured.Unstructured{Object: namespace}).GetLabels(), nil
-}
-
-// Objects is a cluster that holds just these objects, as a test's inventory does.
-func Objects(objects []map[string]any) policies.Cluster { return newOverlay(objects, nil) }
-
-// An overlay is a set of objects, as if they had been written to the cluster beneath it, if there is one.
-type overlay struct {
-	beneath    policies.Cluster
-	namespaces map[string]map[string]any
-	items      func() ([]policies.Item, error)
-	// assume has an unknown namespace read as one that was just created.
-	assume bool
-
-	mutex       sync.Mutex
-	inventories map[*policies.Inventory]*policies.Inventory // by the snapshot beneath
-}
-
-func newOverlay(objects []map[string]any, beneath policies.Cluster) *overlay {
-	o := &overlay{beneath: beneath, namespaces: map[string]map[string]any{}, inventories: map[*policies.Inventory]*policies.Inventory{}}
-	for _, object := range objects {
-		if u := (unstructured.Unstructured{Object: object}); u.GetKind() == "Namespace" && u.GetAPIVersion() == "v1" {
-			o.namespaces[u.GetName()] = object
-		}
-	}
-	o.items = sync.OnceValues(func() ([]policies.Item, error) { return newItems(objects) })
-	return o
-}
-
-func newItems(objects []map[string]any) ([]policies.Item, error) {
-	items := make([]policies.Item, len(objects))
-	for i, object := range objects {
-		var err error
-		if items[i], err = policies.NewItem(object); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
-}
-
-func (o *overlay) Namespace(ctx context.Context, name string) (namespace map[string]any, err error) {
-	if namespace = o.namespaces[name]; namespace == nil && o.beneath != nil {
-		namespace, err = o.beneath.Namespace(ctx, name)
-	}
-	if namespace == nil && err == nil && o.assume {
-		namespace = map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}
-		applyDefaults(namespace)
-	}
-	return namespace, err
-}
-
-func (o *overlay) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
-	items, err := o.items()
-	if err != nil {
-		return nil, err
-	}
-	var beneath *policies.Inventory
-	if o.beneath != nil {
-		if beneath, err = o.beneath.Inventory(ctx, needs); err != nil || len(items) == 0 {
-			return beneath, err
-		}
-	}
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	if o.inventories[beneath] == nil {
-		if beneath != nil {
-			items = slices.Concat(beneath.Items(), items)
-		}
-		o.inventories[beneath] = policies.NewInventory(items)
-	}
-	return o.inventories[beneath], nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault/must"
+	kubeobject "postern.dev/postern/internal/kube/object"
 )
 
 func logged(t *testing.T, log *bytes.Buffer) (decisions []Decision) {
@@ -53,7 +54,7 @@ func TestNoSecretDataIsShownAnywhere(t *testing.T) {
 	checked, err := e.Check(t.Context(), []fields{secret}, CheckOptions{})
 	must.Succeed(t, err)
 	shown := fmt.Sprint(verdict(t, e, Validate, body), log.String(), out.String(),
-		string(encode(t, []any{e.Recent(0), checked[0].Findings, checked[0].Patch, Mask(checked[0].Object)})))
+		string(encode(t, []any{e.Recent(0), checked[0].Findings, checked[0].Patch, kubeobject.MaskSecret(checked[0].Object)})))
 	for _, value := range []string{"hunter2", "aHVudGVyMg", "swordfish", "c3dvcmRmaXNo", "plaintext"} {
 		expect(t, value+" is shown", strings.Contains(shown, value), false)
 	}
@@ -77,7 +78,7 @@ func TestSecretDataIsMaskedHoweverItIsQuoted(t *testing.T) {
 		var log bytes.Buffer
 		e := newEvaluator(t, Options{DecisionLog: &DecisionLog{Writer: &log, Inputs: true}, Log: slog.New(slog.NewTextHandler(&log, nil))}, policy("p", "", rule))
 		response := verdict(t, e, Validate, create(t, secret))
-		if !strings.Contains(response, masked) || strings.Contains(response+log.String(), "hunter2") {
+		if !strings.Contains(response, "[masked]") || strings.Contains(response+log.String(), "hunter2") {
 			t.Errorf("%s gave %s, and logged %s", rule, response, &log)
 		}
 	}

@@ -21,6 +21,8 @@ import (
 	"postern.dev/postern/policies"
 )
 
+type fields = map[string]any
+
 var testTime = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 
 func expect[T comparable](t *testing.T, what string, got, want T) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/must"
@@ -85,7 +86,7 @@ func TestVerdicts(t *testing.T) {
 			body:    reviewOf(t, match.Update, plain, plain, "subResource", "ephemeralcontainers"), want: "403 [q] no"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cluster := Objects(objects(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: prod}}}"))
+			cluster := inventory.Objects(objects(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: prod}}}"))
 			e := newEvaluator(t, Options{Cluster: cluster, IgnoredNamespaces: []string{"kube-*"}}, c.sources...)
 			if c.body == nil {
 				c.body = create(t, plain)

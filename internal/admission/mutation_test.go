@@ -50,7 +50,8 @@ func TestADeleteIsNeverPatched(t *testing.T) {
 func TestMutatorsEditInTurnAndASecondPassChangesNothing(t *testing.T) {
 	count := step("go", Mutate, "", func(r *Request) (Result, error) {
 		object := r.Object()
-		child(object, "spec")["labels"] = len(descend(object, "metadata", "labels"))
+		labels, _ := object["metadata"].(fields)["labels"].(fields)
+		object["spec"].(fields)["labels"] = len(labels)
 		return Result{Object: object}, nil
 	})
 	e := newEvaluator(t, Options{Steps: []Step{count}}, policy("a", "", labelling("a")), policy("b", "", labelling("b")+" if o.metadata.labels.a"))

@@ -13,6 +13,7 @@ import (
 	"postern.dev/postern/functions/status"
 	"postern.dev/postern/functions/teardown"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview"
@@ -99,7 +100,7 @@ func (r *Runtime) planPolicies(ctx context.Context, cluster string) (*admission.
 		return evaluator, data, err
 	}
 	client, err := r.namedCluster(ctx, cluster)
-	return evaluator, &admission.Live{Kube: client, Now: r.Now}, err
+	return evaluator, &inventory.Live{Kube: client, Now: r.Now}, err
 }
 
 func (r *Runtime) addEnvironments(ctx context.Context, s *Service) error {

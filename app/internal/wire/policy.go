@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/functions/validate"
 	"postern.dev/postern/gateway"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
@@ -20,7 +21,7 @@ type policyParts struct {
 	policies         lazy[*policies.Loader]
 	evaluator        lazy[*admission.Evaluator]
 	offlineEvaluator lazy[*admission.Evaluator]
-	policyCluster    lazy[*admission.Watched]
+	policyCluster    lazy[*inventory.Watched]
 }
 
 // Policies are loaded from the configured sources.
@@ -105,15 +106,15 @@ func (r *Runtime) PolicyCluster(ctx context.Context) (policies.Cluster, error) {
 	return watched, err
 }
 
-func (r *Runtime) watchedCluster(ctx context.Context) (*admission.Watched, error) {
-	return r.policyCluster.get(ctx, func(ctx context.Context) (*admission.Watched, error) {
+func (r *Runtime) watchedCluster(ctx context.Context) (*inventory.Watched, error) {
+	return r.policyCluster.get(ctx, func(ctx context.Context) (*inventory.Watched, error) {
 		client, err := r.Kube(ctx)
 		if err != nil || !r.HasCluster(ctx) {
 			return nil, err
 		}
 		shared, err := r.Cache(ctx)
-		live := &admission.Live{Kube: client, MaxAge: r.Config.InventoryMaxAge.Duration, Cache: shared, Now: r.Now}
-		return &admission.Watched{Live: live, Log: r.Log}, err
+		live := &inventory.Live{Kube: client, MaxAge: r.Config.InventoryMaxAge.Duration, Cache: shared, Now: r.Now}
+		return &inventory.Watched{Live: live, Log: r.Log}, err
 	})
 }
 
@@ -203,7 +204,7 @@ func (r *Runtime) readInventory(ctx context.Context, needs []policies.Need) erro
 	}
 	client, err := r.Kube(ctx)
 	if err == nil {
-		_, err = (&admission.Live{Kube: client}).Inventory(ctx, needs)
+		_, err = (&inventory.Live{Kube: client}).Inventory(ctx, needs)
 	}
 	return err
 }

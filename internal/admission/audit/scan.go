@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/kubeclient"
@@ -66,7 +67,7 @@ func (s Scan) Run(ctx context.Context, emit func(report.Object) error) (report.S
 	if err != nil {
 		return report.Summary{}, err
 	}
-	r := run{Scan: s, emit: emit, cluster: &admission.Live{Kube: s.Kube, MaxAge: inventoryAge}}
+	r := run{Scan: s, emit: emit, cluster: &inventory.Live{Kube: s.Kube, MaxAge: inventoryAge}}
 	r.progress.Steps, r.progress.Summary.Unread = len(resources), unread
 	for i, resource := range resources {
 		r.progress.Kind, r.progress.Step = resource.Kind, i+1
@@ -103,7 +104,7 @@ func (s Scan) namespaces(ctx context.Context) ([]string, error) {
 type run struct {
 	Scan
 	emit     func(report.Object) error
-	cluster  *admission.Live
+	cluster  *inventory.Live
 	progress Progress
 }
 

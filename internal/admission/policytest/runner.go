@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
 )
@@ -91,17 +92,17 @@ func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCa
 	if err != nil {
 		return nil, err
 	}
-	var inventory []map[string]any
+	var others []map[string]any
 	for _, name := range testCase.Inventory {
 		docs, err := s.read("inventory", name)
 		if err != nil {
 			return nil, err
 		}
 		for _, doc := range docs {
-			inventory = append(inventory, doc.Object().Object)
+			others = append(others, doc.Object().Object)
 		}
 	}
-	evaluator, err := admission.New(admission.Options{Policies: admission.Fixed(set), Point: policies.AtCheck, Cluster: admission.Objects(inventory)})
+	evaluator, err := admission.New(admission.Options{Policies: admission.Fixed(set), Point: policies.AtCheck, Cluster: inventory.Objects(others)})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/plan"
 )
 
@@ -50,11 +51,11 @@ func Describe(checked admission.Checked, origin plan.Origin, ignoredNamespaces [
 
 // diff compares the object as YAML before and after the mutators. The API's defaults are on both sides.
 func diff(name string, checked admission.Checked) (string, error) {
-	before, err := yaml.Marshal(admission.Mask(checked.Defaulted))
+	before, err := yaml.Marshal(masked(checked.Defaulted))
 	if err != nil {
 		return "", err
 	}
-	after, err := yaml.Marshal(admission.Mask(checked.Object))
+	after, err := yaml.Marshal(masked(checked.Object))
 	if err != nil {
 		return "", err
 	}
@@ -67,4 +68,11 @@ func diff(name string, checked admission.Checked) (string, error) {
 		fmt.Fprintf(&text, "%s %s (the value is masked)\n", operation.Op, oneLine(operation.Path))
 	}
 	return text.String(), nil
+}
+
+func masked(body map[string]any) map[string]any {
+	if object.IsSecret(body) {
+		return object.MaskSecret(body)
+	}
+	return body
 }

@@ -1,4 +1,7 @@
-package admission
+// Package inventory gives policies what they read of a cluster: a request's namespace, and the objects under data.inventory.
+// Each source is a [policies.Cluster]. Start at [Live], which asks the apiserver. [Watched] keeps the same in memory,
+// and [Overlay] adds objects that have not been written yet.
+package inventory
 
 import (
 	"context"
@@ -11,7 +14,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
 	"postern.dev/postern/internal/state/cache"
@@ -24,7 +26,8 @@ const (
 	maxKept       = 4096
 )
 
-var namespaceKind = schema.GroupVersionKind{Version: "v1", Kind: "Namespace"}
+// Namespaces is the need of a policy that reads a request's namespace.
+var Namespaces = policies.Need{kubeclient.Namespaces.GroupVersionKind()}
 
 // Live is a [policies.Cluster] that reads from the apiserver when it is asked.
 type Live struct {
@@ -170,4 +173,15 @@ func (l *Live) keep(key string, read *reading) *reading {
 		l.kept[key] = read
 	}
 	return read
+}
+
+func newItems(objects []map[string]any) ([]policies.Item, error) {
+	items := make([]policies.Item, len(objects))
+	for i, object := range objects {
+		var err error
+		if items[i], err = policies.NewItem(object); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
 }

@@ -1,4 +1,4 @@
-package admission
+package offline
 
 import (
 	"encoding/base64"
@@ -7,8 +7,8 @@ import (
 
 type fields = map[string]any
 
-// applyDefaults sets the common API defaults, in place. What it does not understand it leaves for the apiserver to refuse.
-func applyDefaults(object fields) {
+// ApplyDefaults sets the common API defaults, in place. What it does not understand it leaves for the apiserver to refuse.
+func ApplyDefaults(object fields) {
 	kind, spec := groupKind(object), child(object, "spec")
 	if workload, ok := workloads[kind]; ok {
 		defaultPodSpec(child(descend(object, workload.template...), "spec"))
@@ -149,4 +149,10 @@ func children(object fields, name string) []fields {
 		}
 	}
 	return objects
+}
+
+// child is nil unless the member is an object.
+func child(object map[string]any, name string) map[string]any {
+	member, _ := object[name].(map[string]any)
+	return member
 }

@@ -1,4 +1,4 @@
-package admission
+package inventory
 
 import (
 	"context"
@@ -129,7 +129,7 @@ func (w *Watched) Err() error {
 // Namespace reads live on a miss, since an object may follow its namespace at once.
 func (w *Watched) Namespace(ctx context.Context, name string) (map[string]any, error) {
 	w.mutex.Lock()
-	f := w.followed[policies.Need{namespaceKind}.String()]
+	f := w.followed[Namespaces.String()]
 	w.mutex.Unlock()
 	if f.failure() == nil {
 		if namespace, ok := f.mirrors[0].Get("", name); ok {

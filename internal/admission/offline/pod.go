@@ -1,8 +1,7 @@
-package admission
+package offline
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,8 +26,8 @@ var workloads = map[string]workload{
 	"CronJob.batch":         {[]string{"spec", "jobTemplate", "spec", "template"}, "batch/v1", "Job"},
 }
 
-// podSuffix stands for what a controller adds to a workload's name.
-const podSuffix = "-0"
+// PodSuffix stands for what a controller adds to a workload's name.
+const PodSuffix = "-0"
 
 func groupKind(object map[string]any) string {
 	return (&unstructured.Unstructured{Object: object}).GroupVersionKind().GroupKind().String()
@@ -41,8 +40,8 @@ func descend(object map[string]any, path ...string) map[string]any {
 	return object
 }
 
-// podOf makes the Pod that a workload would create, and gives the path of its template. It is nil for any other object.
-func podOf(object map[string]any) (pod map[string]any, path string) {
+// PodOf makes the Pod that a workload would create, and gives the path of its template. It is nil for any other object.
+func PodOf(object map[string]any) (pod map[string]any, path string) {
 	kind, ok := workloads[groupKind(object)]
 	template := descend(object, kind.template...)
 	if !ok || template == nil {
@@ -57,32 +56,10 @@ func podOf(object map[string]any) (pod map[string]any, path string) {
 	if metadata == nil {
 		return nil, ""
 	}
-	metadata["name"], metadata["generateName"], metadata["namespace"] = name+podSuffix, name+"-", owner.GetNamespace()
+	metadata["name"], metadata["generateName"], metadata["namespace"] = name+PodSuffix, name+"-", owner.GetNamespace()
 	metadata["ownerReferences"] = []any{map[string]any{
 		"apiVersion": kind.ownerVersion, "kind": kind.ownerKind, "name": name, "controller": true, "blockOwnerDeletion": true,
 	}}
-	applyDefaults(pod)
+	ApplyDefaults(pod)
 	return pod, strings.Join(kind.template, ".")
-}
-
-// addPod adds what was found in a workload's Pod, unless the same policy has said the same of the workload.
-func (c *Checked) addPod(pod Checked, path string) {
-	podName := (&unstructured.Unstructured{Object: pod.Defaulted}).GetName()
-	own := c.Findings
-	for _, finding := range pod.Findings {
-		asWorkload := strings.ReplaceAll(finding.Message, podName, strings.TrimSuffix(podName, podSuffix))
-		if slices.ContainsFunc(own, func(f Finding) bool {
-			return f.Policy == finding.Policy && f.Action == finding.Action && (f.Message == finding.Message || f.Message == asWorkload)
-		}) {
-			continue
-		}
-		if strings.HasPrefix(finding.Field, "/") {
-			finding.Field = "/" + strings.ReplaceAll(path, ".", "/") + finding.Field
-		} else {
-			finding.Field = strings.TrimSuffix(path+"."+finding.Field, ".")
-		}
-		c.Findings = append(c.Findings, finding)
-	}
-	c.Excused = appendNew(c.Excused, pod.Excused)
-	c.Matched = append(c.Matched, pod.Matched...)
 }

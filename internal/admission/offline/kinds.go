@@ -1,4 +1,7 @@
-package admission
+// Package offline makes an object look as the apiserver would show it to a webhook, without asking an apiserver.
+// Start at [Kinds.AsCreated], which gives an object its namespace and the API's common defaults.
+// [PodOf] makes the Pod that a workload's controller would create.
+package offline
 
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -7,11 +10,12 @@ import (
 	"postern.dev/postern/internal/admission/match"
 )
 
-// kinds is what a set's own CustomResourceDefinitions tell of its kinds.
-type kinds map[schema.GroupKind]match.Kind
+// Kinds holds the custom kinds that are known. The built-in ones always are.
+type Kinds map[schema.GroupKind]match.Kind
 
-func definedKinds(objects []map[string]any) kinds {
-	defined := kinds{}
+// DefinedKinds reads the CustomResourceDefinitions among some objects.
+func DefinedKinds(objects []map[string]any) Kinds {
+	defined := Kinds{}
 	for _, object := range objects {
 		if object["kind"] != "CustomResourceDefinition" {
 			continue
@@ -26,8 +30,8 @@ func definedKinds(objects []map[string]any) kinds {
 	return defined
 }
 
-// find takes a kind that it does not know to be namespaced, as most are.
-func (k kinds) find(name schema.GroupKind) match.Kind {
+// Find takes a kind that it does not know to be namespaced, as most are.
+func (k Kinds) Find(name schema.GroupKind) match.Kind {
 	if kind, ok := match.BuiltinKind(name.Group, name.Kind); ok {
 		return kind
 	}
@@ -37,18 +41,18 @@ func (k kinds) find(name schema.GroupKind) match.Kind {
 	return match.Kind{Group: name.Group, Kind: name.Kind, Plural: match.Plural(name.Kind), Namespaced: true}
 }
 
-// asCreated copies an object into the form in which the apiserver would show it to a webhook.
-func (k kinds) asCreated(object map[string]any, namespace string) map[string]any {
+// AsCreated copies an object into the form in which the apiserver would show it to a webhook.
+func (k Kinds) AsCreated(object map[string]any, namespace string) map[string]any {
 	name := (&unstructured.Unstructured{Object: object}).GroupVersionKind().GroupKind()
 	_, builtin := match.BuiltinKind(name.Group, name.Kind)
 	copied, _ := clone(object, builtin).(map[string]any)
 	metadata := ensure(copied, "metadata")
-	if k.find(name).Namespaced {
+	if k.Find(name).Namespaced {
 		fill(metadata, fields{"namespace": namespace})
 	} else {
 		delete(metadata, "namespace")
 	}
-	applyDefaults(copied)
+	ApplyDefaults(copied)
 	return copied
 }
 
