@@ -46,8 +46,8 @@ type Options struct {
 type Driver struct {
 	options Options
 	repos   map[repoKey]*repo
-	wishes  *record.Records[wish]
-	sweeps  *record.Records[time.Time]
+	wishes  *record.Store[wish]
+	sweeps  *record.Store[time.Time]
 	locks   *record.Locks
 
 	// queue holds the keys of wishes that are stored and should not wait for a tick.
@@ -60,8 +60,8 @@ func NewDriver(options Options) *Driver {
 	return &Driver{
 		options: options,
 		repos:   reposOf(options),
-		wishes:  record.NewRecords(options.Kube, options.Module, wishKind()),
-		sweeps:  record.NewRecords(options.Kube, options.Module, record.RecordKind[time.Time]{Name: "sweep", Format: 1}),
+		wishes:  record.NewStore(options.Kube, options.Module, wishKind()),
+		sweeps:  record.NewStore(options.Kube, options.Module, record.Kind[time.Time]{Name: "sweep", Format: 1}),
 		locks:   record.NewLocks(options.Kube, options.Module),
 		queue:   make(chan string, queueLength),
 	}

@@ -47,11 +47,11 @@ func (d *Driver) Tick(ctx context.Context) ([]functions.Action, error) {
 	return actions, failure
 }
 
-func (d *Driver) wishesOf(ctx context.Context, repo *repo) (record.RecordPage[wish], error) {
-	return d.wishes.List(ctx, record.RecordQuery{Where: map[string]string{"repo": repo.key.String()}})
+func (d *Driver) wishesOf(ctx context.Context, repo *repo) (record.Page[wish], error) {
+	return d.wishes.List(ctx, record.Query{Where: map[string]string{"repo": repo.key.String()}})
 }
 
-func unreadable(page record.RecordPage[wish]) (actions []functions.Action) {
+func unreadable(page record.Page[wish]) (actions []functions.Action) {
 	for _, record := range page.Unreadable {
 		actions = append(actions, action(record.Key, "read", record))
 	}

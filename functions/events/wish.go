@@ -36,11 +36,11 @@ type wish struct {
 	Posted   posted                 `json:"posted,omitzero"`
 }
 
-func wishKind() record.RecordKind[wish] {
-	return record.RecordKind[wish]{
+func wishKind() record.Kind[wish] {
+	return record.Kind[wish]{
 		Name: "wish", Format: 1,
 		Index: func(w wish) map[string]string { return map[string]string{"repo": w.Repo.String()} },
-		Sound: func(w wish) bool { return w.Repo != repoKey{} && w.Number > 0 },
+		Valid: func(w wish) bool { return w.Repo != repoKey{} && w.Number > 0 },
 	}
 }
 

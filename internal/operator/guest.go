@@ -91,7 +91,7 @@ func (g *guest) ensureReady(ctx context.Context) error {
 func (g *guest) rehearse(ctx context.Context) (*item.Items, error) {
 	items := g.items
 	if g.host.offline {
-		items = item.ScratchItems(g.host.options.Now)
+		items = item.InMemory(g.host.options.Now)
 	}
 	if g.ready.Load() {
 		return items, nil

@@ -45,7 +45,7 @@ type Host struct {
 	module  *Module
 	options Options
 	offline bool
-	shelf   *item.Shelf
+	shelf   *item.Store
 	metrics *metrics
 	watches *watchHealth
 	guests  []*guest
@@ -65,7 +65,7 @@ func New(module *Module, options Options) (*Host, error) {
 		offline: offline,
 		module:  module,
 		options: options,
-		shelf:   item.NewShelf(item.ShelfOptions{Client: options.Client, Module: module.name, Cache: options.Cache, Now: options.Now}),
+		shelf:   item.NewStore(item.Options{Client: options.Client, Module: module.name, Cache: options.Cache, Now: options.Now}),
 		metrics: newMetrics(options.Metrics),
 		readers: binding.Readers{},
 	}

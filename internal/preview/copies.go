@@ -24,7 +24,7 @@ func (m *Manager) copyOf(ctx context.Context, owner apply.Owner, ref apply.Ref) 
 		return apply.Object{}, fault.Conflict.Errorf("the blueprint copies Secret %s, which is not in namespace %s", ref.Name, home)
 	case err != nil:
 		return apply.Object{}, fmt.Errorf("read Secret %s/%s: %w", home, ref.Name, err)
-	case record.IsRecordSecret(original) || original.Type == corev1.SecretTypeServiceAccountToken:
+	case record.IsOwnSecret(original) || original.Type == corev1.SecretTypeServiceAccountToken:
 		return apply.Object{}, fault.Conflict.Errorf("Secret %s/%s is of type %s, which is never copied", home, ref.Name, original.Type)
 	}
 	data := make(map[string]any, len(original.Data))

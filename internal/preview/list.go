@@ -77,7 +77,7 @@ func (m *Manager) Recorded(ctx context.Context, query Query) ([]Environment, err
 	return environments, err
 }
 
-func (q Query) ofRecords() record.RecordQuery {
+func (q Query) ofRecords() record.Query {
 	where := map[string]string{}
 	if q.Repo != "" {
 		where["repo"] = foldRepo(q.Repo)
@@ -88,7 +88,7 @@ func (q Query) ofRecords() record.RecordQuery {
 	if q.Live {
 		where["live"] = "true"
 	}
-	return record.RecordQuery{Where: where, Limit: q.Limit, Continue: q.Continue}
+	return record.Query{Where: where, Limit: q.Limit, Continue: q.Continue}
 }
 
 // foldRepo follows the forges, which ignore a repository's case.

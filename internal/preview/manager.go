@@ -74,7 +74,7 @@ type Options struct {
 // any number of them may share a cluster.
 type Manager struct {
 	options Options
-	records *record.Records[environment]
+	records *record.Store[environment]
 	plans   *record.Chunks
 	locks   *record.Locks
 }
@@ -83,7 +83,7 @@ type Manager struct {
 func NewManager(options Options) *Manager {
 	return &Manager{
 		options: options,
-		records: record.NewRecords(options.Home, options.Module, record.RecordKind[environment]{Name: "environment", Format: recordFormat, Index: environment.index, Sound: environment.sound}),
+		records: record.NewStore(options.Home, options.Module, record.Kind[environment]{Name: "environment", Format: recordFormat, Index: environment.index, Valid: environment.sound}),
 		plans:   record.NewChunks(options.Home, options.Module, "plan"),
 		locks:   record.NewLocks(options.Home, options.Module),
 	}

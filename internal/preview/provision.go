@@ -164,7 +164,7 @@ func (m *Manager) checkCap(ctx context.Context, d *draft) error {
 	if limit == 0 {
 		return nil
 	}
-	live, err := m.records.List(ctx, record.RecordQuery{Where: map[string]string{"blueprint": d.Blueprint, "live": "true"}})
+	live, err := m.records.List(ctx, record.Query{Where: map[string]string{"blueprint": d.Blueprint, "live": "true"}})
 	others := len(live.Unreadable)
 	for _, e := range live.Records {
 		if e.Key != d.known.Key {

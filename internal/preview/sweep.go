@@ -11,7 +11,7 @@ import (
 
 // sweep removes the namespaces and plans that no record wants. What belongs
 // to a record that cannot be read is left alone.
-func (t *tick) sweep(ctx context.Context, page record.RecordPage[environment]) error {
+func (t *tick) sweep(ctx context.Context, page record.Page[environment]) error {
 	records := make(map[string]environment, len(page.Records))
 	for _, e := range page.Records {
 		records[e.Key] = e.Value

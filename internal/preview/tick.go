@@ -42,7 +42,7 @@ func (m *Manager) Tick(ctx context.Context, report Report) error {
 	for _, cluster := range append([]string{""}, m.options.Clusters...) {
 		failures = append(failures, t.listNamespaces(ctx, cluster))
 	}
-	page, err := m.records.List(ctx, record.RecordQuery{})
+	page, err := m.records.List(ctx, record.Query{})
 	if err != nil {
 		return err
 	}

@@ -16,10 +16,10 @@ func BenchmarkStore(b *testing.B) {
 	for _, size := range []int{100, 1_000, 10_000} {
 		b.Run(fmt.Sprintf("items=%d", size), func(b *testing.B) {
 			ctx, in := b.Context(), newInstall(b, sandboxtest.RealRedis(b).URL)
-			shelf := item.NewShelf(item.ShelfOptions{Client: in.cluster.Client, Module: in.name, Cache: in.cache(b)})
+			shelf := item.NewStore(item.Options{Client: in.cluster.Client, Module: in.name, Cache: in.cache(b)})
 			var archive item.Archive
 			for i := range size {
-				archive.Items = append(archive.Items, item.ArchivedItem{Owner: "foo", Key: strconv.Itoa(i), Binary: make([]byte, 100)})
+				archive.Items = append(archive.Items, item.ArchiveEntry{Owner: "foo", Key: strconv.Itoa(i), Binary: make([]byte, 100)})
 			}
 			must.Succeed(b, errorOf(shelf.Import(ctx, archive, false)))
 

@@ -28,7 +28,7 @@ func TestEverythingRoundTripsAndNothingLeaksBetweenCapabilities(t *testing.T) {
 	uncached := in.replica(t)
 	values := map[string]string{
 		"https://example.com/a-b": "", "bar-k": "\xff\x00", "日本 \n": "text",
-		strings.Repeat("k", item.MaxItemKey): strings.Repeat("v", item.MaxItemValue),
+		strings.Repeat("k", item.MaxKey): strings.Repeat("v", item.MaxValue),
 	}
 	for key, value := range values {
 		writer.set(key, value)
@@ -132,7 +132,7 @@ func TestAnImportRestoresAnExpiryOnlyWhenItOverwrites(t *testing.T) {
 	t.Parallel()
 	r := newInstall(t, "").replica(t)
 	must.Succeed(t, errorOf(r.Set(t.Context(), "k", []byte("v"), time.Hour)))
-	archive := item.Archive{Items: []item.ArchivedItem{{Owner: "foo", Key: "k", Text: new("v")}}}
+	archive := item.Archive{Items: []item.ArchiveEntry{{Owner: "foo", Key: "k", Text: new("v")}}}
 	for _, overwrite := range []bool{false, true} {
 		must.Succeed(t, errorOf(r.shelf.Import(t.Context(), archive, overwrite)))
 		if item, err := r.Get(t.Context(), "k"); err != nil || item.ExpiresAt.IsZero() != overwrite {
@@ -153,8 +153,8 @@ func TestInputPastALimitIsRefusedWithoutACall(t *testing.T) {
 		{"", nil, 0, fault.Invalid},
 		{"\xff", nil, 0, fault.Invalid},
 		{"k", nil, -time.Second, fault.Invalid},
-		{strings.Repeat("k", item.MaxItemKey+1), nil, 0, fault.TooLarge},
-		{"k", bytes.Repeat([]byte("hunter2 "), item.MaxItemValue/8+1), 0, fault.TooLarge},
+		{strings.Repeat("k", item.MaxKey+1), nil, 0, fault.TooLarge},
+		{"k", bytes.Repeat([]byte("hunter2 "), item.MaxValue/8+1), 0, fault.TooLarge},
 	} {
 		if _, err := r.Set(t.Context(), tc.key, tc.value, tc.ttl); fault.KindOf(err) != tc.want || strings.Contains(err.Error(), "hunter2") || r.proxy.Calls() > 0 {
 			t.Errorf("got %v after %d calls, want %s", err, r.proxy.Calls(), tc.want)

@@ -33,14 +33,14 @@ func newInstall(t testing.TB, redis string) install {
 type replica struct {
 	capability.Store
 	t     testing.TB
-	shelf *item.Shelf
+	shelf *item.Store
 	proxy *apiproxy.Proxy
 }
 
 func (i install) replica(t testing.TB) replica {
 	t.Helper()
 	proxy := apiproxy.New(t, i.cluster.Client)
-	shelf := item.NewShelf(item.ShelfOptions{Client: proxy.Client, Module: i.name, Cache: i.cache(t), MaxAge: i.maxAge, Now: i.now})
+	shelf := item.NewStore(item.Options{Client: proxy.Client, Module: i.name, Cache: i.cache(t), MaxAge: i.maxAge, Now: i.now})
 	return replica{Store: shelf.Of("foo"), t: t, shelf: shelf, proxy: proxy}
 }
 

@@ -21,7 +21,7 @@ type listedItem struct {
 	ExpiresAt  time.Time `json:"expiresAt,omitzero"`
 }
 
-func listed(item item.ArchivedItem) listedItem {
+func listed(item item.ArchiveEntry) listedItem {
 	return listedItem{Capability: item.Owner, Key: item.Key, Bytes: len(item.Value()), ExpiresAt: item.ExpiresAt}
 }
 
@@ -48,9 +48,9 @@ take 30 seconds to see a write.`,
 }
 
 // shelf opens the store, having checked the capability's name if one is given.
-func (c *cli) shelf(command *cobra.Command, capability ...string) (*item.Shelf, error) {
+func (c *cli) shelf(command *cobra.Command, capability ...string) (*item.Store, error) {
 	for _, name := range capability {
-		if err := item.CheckItemOwner(name); err != nil {
+		if err := item.CheckOwner(name); err != nil {
 			return nil, err
 		}
 	}
@@ -111,7 +111,7 @@ func (c *cli) storeGetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(c, item.ArchiveItem(args[0], found), func(w io.Writer) (err error) {
+			return show(c, item.Archived(args[0], found), func(w io.Writer) (err error) {
 				if isTerminal(w) {
 					_, err = fmt.Fprintln(w, printable(string(found.Value)))
 				} else {
@@ -149,7 +149,7 @@ func (c *cli) storeSetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stored := listed(item.ArchiveItem(args[0], written))
+			stored := listed(item.Archived(args[0], written))
 			return show(c, stored, func(w io.Writer) error { return writeItems(w, []listedItem{stored}) })
 		},
 	}
@@ -162,7 +162,7 @@ func (c *cli) itemValue(given []string) ([]byte, error) {
 	if len(given) > 0 {
 		return []byte(given[0]), nil
 	}
-	value, err := io.ReadAll(io.LimitReader(c.Stdin, item.MaxItemValue+1)) // the store refuses the byte too many
+	value, err := io.ReadAll(io.LimitReader(c.Stdin, item.MaxValue+1)) // the store refuses the byte too many
 	return value, fault.Invalid.Wrap(err)
 }
 

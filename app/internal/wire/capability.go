@@ -48,13 +48,13 @@ func (r *Runtime) Capabilities(ctx context.Context) (*operator.Module, error) {
 }
 
 // Shelf holds the capabilities' items.
-func (r *Runtime) Shelf(ctx context.Context) (*item.Shelf, error) {
+func (r *Runtime) Shelf(ctx context.Context) (*item.Store, error) {
 	client, err := r.Kube(ctx)
 	if err != nil {
 		return nil, err
 	}
 	shared, err := r.Cache(ctx)
-	return item.NewShelf(item.ShelfOptions{Client: client, Module: r.Config.Name, Cache: shared, Now: r.Now}), err
+	return item.NewStore(item.Options{Client: client, Module: r.Config.Name, Cache: shared, Now: r.Now}), err
 }
 
 func (r *Runtime) host(ctx context.Context) (*operator.Host, error) {

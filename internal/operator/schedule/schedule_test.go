@@ -58,7 +58,7 @@ func TestDueTimes(t *testing.T) {
 			[]string{"10-26 12:00", "10-27 00:45", "10-27 01:45"}, []string{"10-27 00:30", "10-27 01:30"}, "10-28 01:30"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			items := item.ScratchItems(time.Now)
+			items := item.InMemory(time.Now)
 			var due []string
 			var next time.Time
 			for _, now := range tc.asked {
@@ -78,7 +78,7 @@ func TestDueTimes(t *testing.T) {
 }
 
 func TestOneOfManyClaimsEachDueTime(t *testing.T) {
-	items := item.ScratchItems(time.Now)
+	items := item.InMemory(time.Now)
 	for _, now := range []string{"01-01 00:00", "01-01 01:00"} {
 		var winners atomic.Int32
 		var claimants sync.WaitGroup
@@ -103,7 +103,7 @@ func TestStoredProgress(t *testing.T) {
 		`{"format":2,"runs":"many"}`: "has format 2",
 		`not JSON`:                   "damaged",
 	} {
-		items := item.ScratchItems(time.Now)
+		items := item.InMemory(time.Now)
 		if _, err := items.Set(t.Context(), "s", []byte(stored), capability.Forever); err != nil {
 			t.Fatal(err)
 		}

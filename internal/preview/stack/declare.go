@@ -121,7 +121,7 @@ func (r *Registry) checkDrift(ctx context.Context, known entry, declaration plan
 
 // checkUnclaimed keeps two keys from fighting over one object.
 func (r *Registry) checkUnclaimed(ctx context.Context, cluster string, declaration plan.Declaration) error {
-	page, err := r.records.List(ctx, record.RecordQuery{})
+	page, err := r.records.List(ctx, record.Query{})
 	ref := apply.RefOf(declaration.Object())
 	for _, other := range page.Records {
 		if other.Value.Cluster == cluster && other.Value.Object.Key() == ref.Key() && other.Value.Name != nameOf(declaration) {

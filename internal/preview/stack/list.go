@@ -31,7 +31,7 @@ type Summary struct {
 // List describes every definition and singleton, by cluster and name. It
 // leaves the count of environments to the caller.
 func (r *Registry) List(ctx context.Context) ([]Summary, error) {
-	page, err := r.records.List(ctx, record.RecordQuery{})
+	page, err := r.records.List(ctx, record.Query{})
 	if err != nil {
 		return nil, err
 	}

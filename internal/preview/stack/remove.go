@@ -80,7 +80,7 @@ func (s site) checkUnused(ctx context.Context, member Member, users func(context
 	if len(environments) > 0 {
 		return fault.Conflict.Errorf("%s is still in use by these environments: %s", r.Name, strings.Join(environments, ", "))
 	}
-	page, err := s.records.List(ctx, record.RecordQuery{})
+	page, err := s.records.List(ctx, record.Query{})
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (s site) finishRemoval(ctx context.Context, e entry) (gone bool, err error)
 
 // Tick finishes decided removals and removes manifests that no record names.
 func (r *Registry) Tick(ctx context.Context, report func(subject, action string, err error)) error {
-	page, err := r.records.List(ctx, record.RecordQuery{})
+	page, err := r.records.List(ctx, record.Query{})
 	if err != nil {
 		return err
 	}

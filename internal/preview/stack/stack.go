@@ -42,7 +42,7 @@ type Options struct {
 type Registry struct {
 	options   Options
 	owner     apply.Owner
-	records   *record.Records[stackRecord]
+	records   *record.Store[stackRecord]
 	manifests *record.Chunks
 }
 
@@ -53,7 +53,7 @@ func NewRegistry(options Options) *Registry {
 	return &Registry{
 		options:   options,
 		owner:     apply.Owner{Manager: string(options.Module) + ".shared", Labels: labels},
-		records:   record.NewRecords(options.Home, options.Module, record.RecordKind[stackRecord]{Name: "stack", Format: 1}),
+		records:   record.NewStore(options.Home, options.Module, record.Kind[stackRecord]{Name: "stack", Format: 1}),
 		manifests: record.NewChunks(options.Home, options.Module, "manifest"),
 	}
 }

@@ -23,11 +23,11 @@ const archiveFormat = 1
 // An Archive is items outside the cluster: a backup, or a move.
 type Archive struct {
 	Format int            `json:"format"`
-	Items  []ArchivedItem `json:"items"`
+	Items  []ArchiveEntry `json:"items"`
 }
 
-// An ArchivedItem has its value as text where it is that, and else as base64.
-type ArchivedItem struct {
+// An ArchiveEntry has its value as text where it is that, and else as base64.
+type ArchiveEntry struct {
 	Owner     string    `json:"capability"`
 	Key       string    `json:"key"`
 	Text      *string   `json:"value,omitempty"`
@@ -35,9 +35,9 @@ type ArchivedItem struct {
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 }
 
-// ArchiveItem gives an item's form in an archive.
-func ArchiveItem(owner string, item capability.Item) ArchivedItem {
-	archived := ArchivedItem{Owner: owner, Key: item.Key, ExpiresAt: item.ExpiresAt}
+// Archived gives an item's form in an archive.
+func Archived(owner string, item capability.Item) ArchiveEntry {
+	archived := ArchiveEntry{Owner: owner, Key: item.Key, ExpiresAt: item.ExpiresAt}
 	if utf8.Valid(item.Value) && !bytes.ContainsFunc(item.Value, unsafeInArchive) {
 		archived.Text = new(string(item.Value))
 	} else {
@@ -52,34 +52,34 @@ func unsafeInArchive(r rune) bool {
 }
 
 // Value gives the item's bytes.
-func (a ArchivedItem) Value() []byte {
+func (a ArchiveEntry) Value() []byte {
 	if a.Text != nil {
 		return []byte(*a.Text)
 	}
 	return a.Binary
 }
 
-func (a ArchivedItem) compare(b ArchivedItem) int {
+func (a ArchiveEntry) compare(b ArchiveEntry) int {
 	return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Key, b.Key))
 }
 
 // Export reads the live items of one owner, or of all for "", as of one moment.
-func (s *Shelf) Export(ctx context.Context, owner string) (Archive, error) {
+func (s *Store) Export(ctx context.Context, owner string) (Archive, error) {
 	all, err := s.configMaps().Collect(ctx, kubeclient.ListOptions{LabelSelector: s.selector(owner)})
 	if err != nil {
 		return Archive{}, fmt.Errorf("list items: %w", err)
 	}
-	archive := Archive{Format: archiveFormat, Items: []ArchivedItem{}}
+	archive := Archive{Format: archiveFormat, Items: []ArchiveEntry{}}
 	for _, stored := range all {
 		item, err := decodeItem(s.Module, stored)
 		if err != nil {
 			return Archive{}, err
 		}
 		if !itemExpired(item, s.Now()) {
-			archive.Items = append(archive.Items, ArchiveItem(stored.Labels[itemOwnerLabel], item))
+			archive.Items = append(archive.Items, Archived(stored.Labels[itemOwnerLabel], item))
 		}
 	}
-	slices.SortFunc(archive.Items, ArchivedItem.compare)
+	slices.SortFunc(archive.Items, ArchiveEntry.compare)
 	return archive, nil
 }
 
@@ -92,15 +92,15 @@ type Imported struct {
 
 // Import stores an archive's items, and can be repeated after a failure. Unless
 // overwrite is set, it writes nothing if a key already holds another value.
-func (s *Shelf) Import(ctx context.Context, archive Archive, overwrite bool) (Imported, error) {
+func (s *Store) Import(ctx context.Context, archive Archive, overwrite bool) (Imported, error) {
 	existing, err := s.Export(ctx, "")
 	if err != nil {
 		return Imported{}, err
 	}
 	var imported Imported
-	var wanted []ArchivedItem
+	var wanted []ArchiveEntry
 	for _, item := range archive.Items {
-		i, exists := slices.BinarySearchFunc(existing.Items, item, ArchivedItem.compare)
+		i, exists := slices.BinarySearchFunc(existing.Items, item, ArchiveEntry.compare)
 		switch {
 		case itemExpired(capability.Item{ExpiresAt: item.ExpiresAt}, s.Now()):
 			imported.Expired++
@@ -130,7 +130,7 @@ func (s *Shelf) Import(ctx context.Context, archive Archive, overwrite bool) (Im
 	return imported, err
 }
 
-func (s *Shelf) restore(ctx context.Context, archived ArchivedItem, overwrite bool) error {
+func (s *Store) restore(ctx context.Context, archived ArchiveEntry, overwrite bool) error {
 	items := s.Of(archived.Owner)
 	allowed := func(current capability.Item) bool { return overwrite || !items.live(current) }
 	err := items.change(ctx, archived.Key, allowed, func(current capability.Item) error {

@@ -32,7 +32,7 @@ func ReadArchive(file string, data []byte, owner string) (Archive, error) {
 	if len(documents) == 0 {
 		return Archive{}, fault.Invalid.Errorf("%s is empty", file)
 	}
-	reader := archiveReader{owner: owner, seen: map[[2]string]ArchivedItem{}}
+	reader := archiveReader{owner: owner, seen: map[[2]string]ArchiveEntry{}}
 	for _, doc := range document.Flatten(documents) {
 		fields := doc.Object().Object
 		switch {
@@ -50,16 +50,16 @@ func ReadArchive(file string, data []byte, owner string) (Archive, error) {
 	if owner != "" && len(reader.seen) == 0 {
 		return Archive{}, fault.Invalid.Errorf("%s has no items of the capability %q", file, owner)
 	}
-	return Archive{Format: archiveFormat, Items: slices.SortedFunc(maps.Values(reader.seen), ArchivedItem.compare)}, nil
+	return Archive{Format: archiveFormat, Items: slices.SortedFunc(maps.Values(reader.seen), ArchiveEntry.compare)}, nil
 }
 
 type archiveReader struct {
 	owner string
-	seen  map[[2]string]ArchivedItem
+	seen  map[[2]string]ArchiveEntry
 }
 
-func (r archiveReader) add(item ArchivedItem) error {
-	if err := CheckItemOwner(item.Owner); err != nil {
+func (r archiveReader) add(item ArchiveEntry) error {
+	if err := CheckOwner(item.Owner); err != nil {
 		return err
 	}
 	if err := checkItem(item.Key, item.Value()); err != nil {
@@ -96,7 +96,7 @@ func (r archiveReader) readExport(doc document.Document) error {
 	return nil
 }
 
-func exportedItem(entry any) (item ArchivedItem, err error) {
+func exportedItem(entry any) (item ArchiveEntry, err error) {
 	fields, _ := entry.(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		text, isText := fields[name].(string)
@@ -157,19 +157,19 @@ func (r archiveReader) addPepr(joined string, value any) error {
 		return fmt.Errorf("the value of %q must be a string: put it in quotes", joined)
 	}
 	if key, ours := strings.CutPrefix(joined, r.owner+peprSeparator); ours && r.owner != "" {
-		return r.add(ArchivedItem{Owner: r.owner, Key: key, Text: &text})
+		return r.add(ArchiveEntry{Owner: r.owner, Key: key, Text: &text})
 	}
 	if owner, key, versioned := strings.Cut(joined, peprSeparator); versioned {
 		if r.owner != "" {
 			return nil
 		}
-		return r.add(ArchivedItem{Owner: owner, Key: key, Text: &text})
+		return r.add(ArchiveEntry{Owner: owner, Key: key, Text: &text})
 	}
 	if r.owner == "" {
 		return fmt.Errorf("%q does not show where the capability's name ends: name it with --capability", joined)
 	}
 	if key, ours := strings.CutPrefix(joined, r.owner+"-"); ours {
-		return r.add(ArchivedItem{Owner: r.owner, Key: key, Text: &text})
+		return r.add(ArchiveEntry{Owner: r.owner, Key: key, Text: &text})
 	}
 	return nil
 }

@@ -72,8 +72,8 @@ func FuzzAnExportReadsBack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		_, _ = ReadArchive("f", []byte(value), "") // whatever it is, it must not panic
 
-		item := ArchiveItem("c", capability.Item{Key: "k", Value: []byte(value[:min(len(value), MaxItemValue)])})
-		encoded, err := json.Marshal(Archive{Format: archiveFormat, Items: []ArchivedItem{item}})
+		item := Archived("c", capability.Item{Key: "k", Value: []byte(value[:min(len(value), MaxValue)])})
+		encoded, err := json.Marshal(Archive{Format: archiveFormat, Items: []ArchiveEntry{item}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -19,7 +19,7 @@ import (
 
 // clusterItems is the itemBackend of one owner's ConfigMaps, written through to Redis.
 type clusterItems struct {
-	*Shelf
+	*Store
 	owner string
 }
 

@@ -20,8 +20,8 @@ import (
 
 // The limits of an item, in bytes.
 const (
-	MaxItemKey   = 1 << 10
-	MaxItemValue = 256 << 10
+	MaxKey   = 1 << 10
+	MaxValue = 256 << 10
 )
 
 // itemWriters is how many items a bulk operation writes at once.
@@ -54,8 +54,8 @@ func (s *Items) DryRun() *Items {
 	return &Items{backend: &itemOverlay{under: s.backend}, now: s.now}
 }
 
-// ScratchItems gives an empty store that lives only in memory.
-func ScratchItems(now func() time.Time) *Items {
+// InMemory gives an empty store that lives only in memory.
+func InMemory(now func() time.Time) *Items {
 	return &Items{backend: &itemOverlay{}, now: now}
 }
 
@@ -209,10 +209,10 @@ func checkItem(key string, value []byte) error {
 	switch {
 	case key == "" || !utf8.ValidString(key):
 		return fault.Invalid.Errorf("an item's key must be text, and not empty")
-	case len(key) > MaxItemKey:
-		return fault.TooLarge.Errorf("the key %.40q... has %d bytes, and the limit is %d", key, len(key), MaxItemKey)
-	case len(value) > MaxItemValue:
-		return fault.TooLarge.Errorf("the value of item %q is over the limit of %d KiB", key, MaxItemValue>>10)
+	case len(key) > MaxKey:
+		return fault.TooLarge.Errorf("the key %.40q... has %d bytes, and the limit is %d", key, len(key), MaxKey)
+	case len(value) > MaxValue:
+		return fault.TooLarge.Errorf("the value of item %q is over the limit of %d KiB", key, MaxValue>>10)
 	}
 	return nil
 }

@@ -23,11 +23,11 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// MaxItemAge is the oldest that an answer from Redis can be, as [capability.Store] promises.
-const MaxItemAge = 30 * time.Second
+// maxCacheAge is the oldest that an answer from Redis can be, as [capability.Store] promises.
+const maxCacheAge = 30 * time.Second
 
-// ShelfOptions say where a module's items are.
-type ShelfOptions struct {
+// Options say where a module's items are.
+type Options struct {
 	Client *kubeclient.Client
 	Module naming.Module
 	Cache  *cache.Cache     // nil: everything reads through
@@ -35,21 +35,21 @@ type ShelfOptions struct {
 	MaxAge time.Duration    // 0: MaxItemAge
 }
 
-// A Shelf holds the items of all of a module's owners. An owner is a
+// A Store holds the items of all of a module's owners. An owner is a
 // capability's name, with a suffix after a dot for what Postern keeps for it.
-type Shelf struct{ ShelfOptions }
+type Store struct{ Options }
 
-// NewShelf makes a shelf without touching the cluster.
-func NewShelf(options ShelfOptions) *Shelf {
+// NewStore makes a shelf without touching the cluster.
+func NewStore(options Options) *Store {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	options.MaxAge = cmp.Or(options.MaxAge, MaxItemAge)
-	return &Shelf{options}
+	options.MaxAge = cmp.Or(options.MaxAge, maxCacheAge)
+	return &Store{options}
 }
 
-// CheckItemOwner refuses a name that could not label an item.
-func CheckItemOwner(owner string) error {
+// CheckOwner refuses a name that could not label an item.
+func CheckOwner(owner string) error {
 	if len(owner) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(owner)) > 0 {
 		return fault.Invalid.Errorf("%.70q is not a capability's name, which has lower-case letters, digits and hyphens", owner)
 	}
@@ -57,21 +57,21 @@ func CheckItemOwner(owner string) error {
 }
 
 // Of gives one owner's store.
-func (s *Shelf) Of(owner string) *Items {
-	return &Items{backend: clusterItems{Shelf: s, owner: owner}, now: s.Now}
+func (s *Store) Of(owner string) *Items {
+	return &Items{backend: clusterItems{Store: s, owner: owner}, now: s.Now}
 }
 
-func (s *Shelf) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
+func (s *Store) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
 	return kubeclient.For[*corev1.ConfigMap](s.Client, kubeclient.ConfigMaps).In(s.Module.StoreNamespace())
 }
 
 // selector selects one owner's items, or everyone's for "".
-func (s *Shelf) selector(owner string) string {
+func (s *Store) selector(owner string) string {
 	return s.Module.Selector() + "," + strings.TrimSuffix(itemOwnerLabel+"="+owner, "=")
 }
 
 // Check reports whether the items can be read.
-func (s *Shelf) Check(ctx context.Context) error {
+func (s *Store) Check(ctx context.Context) error {
 	if _, err := s.configMaps().List(ctx, kubeclient.ListOptions{Limit: 1}); err != nil {
 		return fmt.Errorf("read the store: %w", err)
 	}
@@ -80,7 +80,7 @@ func (s *Shelf) Check(ctx context.Context) error {
 
 // Sweep removes expired items, which reads already ignore, and counts them. It
 // goes on past an item that it cannot read or remove.
-func (s *Shelf) Sweep(ctx context.Context) (int, error) {
+func (s *Store) Sweep(ctx context.Context) (int, error) {
 	now := s.Now()
 	selector := fmt.Sprintf("%s,%s<%d", s.selector(""), itemExpiryLabel, now.Unix()+1)
 	var (
@@ -97,7 +97,7 @@ func (s *Shelf) Sweep(ctx context.Context) (int, error) {
 			if err != nil || !itemExpired(item, now) {
 				return err
 			}
-			switch err := (clusterItems{Shelf: s, owner: stored.Labels[itemOwnerLabel]}).remove(ctx, item); {
+			switch err := (clusterItems{Store: s, owner: stored.Labels[itemOwnerLabel]}).remove(ctx, item); {
 			case err == nil:
 				removed.Add(1)
 			case !errors.Is(err, errItemConflict): // a conflict: renewed meanwhile
@@ -114,7 +114,7 @@ func (s *Shelf) Sweep(ctx context.Context) (int, error) {
 
 // Follow delivers an owner's items, and then each change, until ctx ends. An
 // item that cannot be read is logged to options.Log, and left out.
-func (s *Shelf) Follow(ctx context.Context, owner string, options watch.Options, deliver func(item capability.Item, deleted bool)) error {
+func (s *Store) Follow(ctx context.Context, owner string, options watch.Options, deliver func(item capability.Item, deleted bool)) error {
 	options.LabelSelector = s.selector(owner)
 	return watch.Follow(ctx, s.configMaps(), options, func(change watch.Change[*corev1.ConfigMap]) {
 		item, err := decodeItem(s.Module, change.Object)
@@ -128,7 +128,7 @@ func (s *Shelf) Follow(ctx context.Context, owner string, options watch.Options,
 }
 
 // ItemIn gives the item that an object holds, if it is one of this shelf's.
-func (s *Shelf) ItemIn(object *unstructured.Unstructured) (owner string, item capability.Item, ok bool) {
+func (s *Store) ItemIn(object *unstructured.Unstructured) (owner string, item capability.Item, ok bool) {
 	var stored corev1.ConfigMap
 	if object.GetNamespace() != s.Module.StoreNamespace() || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored) != nil {
 		return "", item, false

@@ -24,16 +24,16 @@ var (
 	ErrUnchanged = errors.New("the record needs no change")
 )
 
-// A RecordKind describes one family of records.
-type RecordKind[T any] struct {
+// A Kind describes one family of records.
+type Kind[T any] struct {
 	// Name is a lower-case word that begins each Secret's name.
 	Name string
 	// Format is the version of T's JSON. A record of a newer one is refused.
 	Format int
 	// Index, if set, gives the fields that a [RecordQuery] can filter on.
 	Index func(T) map[string]string
-	// Sound, if set, tells a value that can be used from one that is damaged.
-	Sound func(T) bool
+	// Valid, if set, tells a value that can be used from one that is damaged.
+	Valid func(T) bool
 }
 
 // A Record is a value and the version at which it was read.
@@ -47,20 +47,20 @@ type Record[T any] struct {
 // Exists reports whether the record was found in the cluster.
 func (r Record[T]) Exists() bool { return r.Version != "" }
 
-// Records keeps values of one kind, each a small Secret in the system
+// Store keeps values of one kind, each a small Secret in the system
 // namespace. Every read goes to the cluster, and every write is a compare-and-swap.
-type Records[T any] struct {
+type Store[T any] struct {
 	shelf secretShelf
-	kind  RecordKind[T]
+	kind  Kind[T]
 }
 
-// NewRecords gives the module's records of one kind.
-func NewRecords[T any](client *kubeclient.Client, name naming.Module, kind RecordKind[T]) *Records[T] {
-	return &Records[T]{shelf: secretShelf{client: client, module: name}, kind: kind}
+// NewStore gives the module's records of one kind.
+func NewStore[T any](client *kubeclient.Client, name naming.Module, kind Kind[T]) *Store[T] {
+	return &Store[T]{shelf: secretShelf{client: client, module: name}, kind: kind}
 }
 
 // Get reads a record. One that is not there is no error: see [Record.Exists].
-func (r *Records[T]) Get(ctx context.Context, key string) (Record[T], error) {
+func (r *Store[T]) Get(ctx context.Context, key string) (Record[T], error) {
 	secret, err := r.shelf.secrets().Get(ctx, r.secretName(key))
 	if apierrors.IsNotFound(err) {
 		return Record[T]{Key: key}, nil
@@ -73,7 +73,7 @@ func (r *Records[T]) Get(ctx context.Context, key string) (Record[T], error) {
 
 // Put stores a record if it is still as it was read, or still absent, and
 // otherwise returns [ErrStale]. After any other error it may have been stored.
-func (r *Records[T]) Put(ctx context.Context, record Record[T]) (Record[T], error) {
+func (r *Store[T]) Put(ctx context.Context, record Record[T]) (Record[T], error) {
 	secret, err := r.encode(record)
 	if err != nil {
 		return Record[T]{}, err
@@ -97,7 +97,7 @@ func (r *Records[T]) Put(ctx context.Context, record Record[T]) (Record[T], erro
 // Update reads a record, lets change edit its value, and stores it, starting
 // again for as long as another writer gets in between. change may therefore
 // run many times, even on the result of its own write whose answer was lost.
-func (r *Records[T]) Update(ctx context.Context, key string, change func(*Record[T]) error) (Record[T], error) {
+func (r *Store[T]) Update(ctx context.Context, key string, change func(*Record[T]) error) (Record[T], error) {
 	for attempt := 0; ; attempt++ {
 		record, err := r.Get(ctx, key)
 		if err != nil {
@@ -119,7 +119,7 @@ func (r *Records[T]) Update(ctx context.Context, key string, change func(*Record
 
 // Delete removes a record if it is still as it was read, and otherwise returns
 // [ErrStale]. One that is already gone counts as removed.
-func (r *Records[T]) Delete(ctx context.Context, record Record[T]) error {
+func (r *Store[T]) Delete(ctx context.Context, record Record[T]) error {
 	if !record.Exists() {
 		return nil
 	}
@@ -133,6 +133,6 @@ func (r *Records[T]) Delete(ctx context.Context, record Record[T]) error {
 	return r.failed("remove", record.Key, err)
 }
 
-func (r *Records[T]) failed(verb, key string, err error) error {
+func (r *Store[T]) failed(verb, key string, err error) error {
 	return fmt.Errorf("%s the record of %s %s: %w", verb, r.kind.Name, key, err)
 }

@@ -14,8 +14,8 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// A RecordQuery narrows a listing and pages through it.
-type RecordQuery struct {
+// A Query narrows a listing and pages through it.
+type Query struct {
 	// Where holds the wanted values of fields from [RecordKind.Index].
 	Where map[string]string
 	// Limit is the size of a page. With none, all records come at once.
@@ -24,8 +24,8 @@ type RecordQuery struct {
 	Continue string
 }
 
-// A RecordPage is one part of a listing.
-type RecordPage[T any] struct {
+// A Page is one part of a listing.
+type Page[T any] struct {
 	Records []Record[T]
 	// Unreadable records stand apart, so that one of them does not hide the rest.
 	Unreadable []*UnreadableError
@@ -34,7 +34,7 @@ type RecordPage[T any] struct {
 }
 
 // List reads records in a stable order.
-func (r *Records[T]) List(ctx context.Context, query RecordQuery) (RecordPage[T], error) {
+func (r *Store[T]) List(ctx context.Context, query Query) (Page[T], error) {
 	selector := labels.Set(r.shelf.module.Labels())
 	selector[recordKindLabel] = r.kind.Name
 	for field, value := range query.Where {
@@ -46,16 +46,16 @@ func (r *Records[T]) List(ctx context.Context, query RecordQuery) (RecordPage[T]
 	}
 	secrets, err := list(ctx, kubeclient.ListOptions{LabelSelector: selector.String(), Limit: query.Limit, Continue: query.Continue})
 	if query.Continue != "" && (apierrors.IsResourceExpired(err) || apierrors.IsBadRequest(err)) {
-		return RecordPage[T]{}, fault.Invalid.Errorf("the continue token is wrong or has expired: start from the first page")
+		return Page[T]{}, fault.Invalid.Errorf("the continue token is wrong or has expired: start from the first page")
 	}
 	if err != nil {
-		return RecordPage[T]{}, fmt.Errorf("list %s records: %w", r.kind.Name, err)
+		return Page[T]{}, fmt.Errorf("list %s records: %w", r.kind.Name, err)
 	}
 	return r.decodePage(secrets), nil
 }
 
-func (r *Records[T]) decodePage(secrets kubeclient.Page[*corev1.Secret]) RecordPage[T] {
-	page := RecordPage[T]{Continue: secrets.Continue}
+func (r *Store[T]) decodePage(secrets kubeclient.Page[*corev1.Secret]) Page[T] {
+	page := Page[T]{Continue: secrets.Continue}
 	for _, secret := range secrets.Items {
 		record, err := r.decode(secret)
 		if unreadable, ok := errors.AsType[*UnreadableError](err); ok {

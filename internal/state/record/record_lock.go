@@ -26,12 +26,12 @@ type lockLease struct {
 // Locks are leases kept as records. A holder that is frozen past its time can
 // still finish a write that it had begun, so what a lock guards must survive that.
 type Locks struct {
-	leases *Records[lockLease]
+	leases *Store[lockLease]
 }
 
 // NewLocks gives the module's locks.
 func NewLocks(client *kubeclient.Client, name naming.Module) *Locks {
-	return &Locks{leases: NewRecords(client, name, RecordKind[lockLease]{Name: "lock", Format: 1})}
+	return &Locks{leases: NewStore(client, name, Kind[lockLease]{Name: "lock", Format: 1})}
 }
 
 // Try runs work while it holds the named lock, or returns [ErrLocked].

@@ -28,8 +28,8 @@ const (
 	secretFormatAnnotation = "postern.dev/format"
 )
 
-// IsRecordSecret reports whether a Secret is one of Postern's own records or chunks.
-func IsRecordSecret(secret *corev1.Secret) bool {
+// IsOwnSecret reports whether a Secret is one of Postern's own records or chunks.
+func IsOwnSecret(secret *corev1.Secret) bool {
 	return secret.Type == recordType || secret.Type == chunkType
 }
 
@@ -47,14 +47,14 @@ func (e *UnreadableError) Error() string {
 func (e *UnreadableError) Unwrap() error { return e.Cause }
 
 // secretName is readable where the key allows. The dots keep the two forms apart.
-func (r *Records[T]) secretName(key string) string {
+func (r *Store[T]) secretName(key string) string {
 	if len(validation.IsDNS1123Label(key)) == 0 {
 		return r.kind.Name + "." + key
 	}
 	return r.kind.Name + ".hash." + state.Hash(key)
 }
 
-func (r *Records[T]) encode(record Record[T]) (*corev1.Secret, error) {
+func (r *Store[T]) encode(record Record[T]) (*corev1.Secret, error) {
 	data, err := json.Marshal(record.Value)
 	if err != nil {
 		return nil, r.failed("encode", record.Key, err)
@@ -81,11 +81,11 @@ func (r *Records[T]) encode(record Record[T]) (*corev1.Secret, error) {
 	}, nil
 }
 
-func (r *Records[T]) decode(secret *corev1.Secret) (Record[T], error) {
+func (r *Store[T]) decode(secret *corev1.Secret) (Record[T], error) {
 	record := Record[T]{Key: secret.Annotations[secretKeyAnnotation], Version: secret.ResourceVersion}
 	err := secretCheck(secret, r.shelf.module, r.kind.Format)
 	// The decoder's own message could quote the value.
-	if err == nil && (json.Unmarshal(secret.Data[recordDataKey], &record.Value) != nil || r.kind.Sound != nil && !r.kind.Sound(record.Value)) {
+	if err == nil && (json.Unmarshal(secret.Data[recordDataKey], &record.Value) != nil || r.kind.Valid != nil && !r.kind.Valid(record.Value)) {
 		err = fault.Conflict.Errorf("Secret %s/%s is damaged: %s is not what its format says", secret.Namespace, secret.Name, recordDataKey)
 	}
 	if err != nil {
@@ -102,7 +102,7 @@ func secretAnnotations(key string, format int) map[string]string {
 func secretCheck(secret *corev1.Secret, name naming.Module, newest int) error {
 	format, err := strconv.Atoi(secret.Annotations[secretFormatAnnotation])
 	switch {
-	case !name.Owns(secret) || !IsRecordSecret(secret):
+	case !name.Owns(secret) || !IsOwnSecret(secret):
 		return fault.Conflict.Errorf("Secret %s/%s was not made by Postern", secret.Namespace, secret.Name)
 	case err != nil || format < 1:
 		return fault.Conflict.Errorf("Secret %s/%s is damaged: it names no format", secret.Namespace, secret.Name)

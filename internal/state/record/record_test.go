@@ -18,16 +18,16 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-func newRecords[T any](t *testing.T) (*record.Records[T], kubeclient.Collection[*corev1.Secret]) {
+func newRecords[T any](t *testing.T) (*record.Store[T], kubeclient.Collection[*corev1.Secret]) {
 	t.Helper()
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
 	name := cluster.Module(t)
 	secrets := kubeclient.For[*corev1.Secret](cluster.Client, kubeclient.Secrets).In(name.SystemNamespace())
-	return record.NewRecords(cluster.Client, name, record.RecordKind[T]{Name: "note", Format: 1}), secrets
+	return record.NewStore(cluster.Client, name, record.Kind[T]{Name: "note", Format: 1}), secrets
 }
 
-func putRecord[T any](t *testing.T, records *record.Records[T], record record.Record[T]) record.Record[T] {
+func putRecord[T any](t *testing.T, records *record.Store[T], record record.Record[T]) record.Record[T] {
 	t.Helper()
 	stored, err := records.Put(t.Context(), record)
 	if err != nil {
@@ -42,7 +42,7 @@ func TestRecordsTakeAnyKey(t *testing.T) {
 	for _, key := range keys {
 		putRecord(t, records, record.Record[string]{Key: key, Value: "of " + key})
 	}
-	page, err := records.List(t.Context(), record.RecordQuery{})
+	page, err := records.List(t.Context(), record.Query{})
 	if err != nil || len(page.Records) != len(keys) {
 		t.Fatalf("listed %d records: %v", len(page.Records), err)
 	}
