@@ -23,6 +23,7 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/internal/state"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -43,7 +44,7 @@ type Cluster struct {
 	server    *httptest.Server
 	client    *kubeclient.Client
 	module    *operator.Module
-	host      *operator.Host
+	host      *operator.Operator
 	evaluator *admission.Evaluator
 	elapsed   atomic.Int64
 }
@@ -103,10 +104,10 @@ func (c *Cluster) Advance(duration time.Duration) error {
 	c.elapsed.Add(int64(duration))
 	ctx := context.Background()
 	failures := []error{c.settle(ctx)}
-	for _, chore := range []func(context.Context) ([]operator.Deed, error){c.host.SweepStore, c.host.Reconcile, c.host.FireSchedules} {
-		deeds, err := chore(ctx)
-		for _, deed := range deeds {
-			failures = append(failures, deed.Err)
+	for _, task := range []func(context.Context) ([]state.Action, error){c.host.SweepStore, c.host.Reconcile, c.host.FireSchedules} {
+		actions, err := task(ctx)
+		for _, action := range actions {
+			failures = append(failures, action.Cause)
 		}
 		failures = append(failures, err, c.settle(ctx))
 	}

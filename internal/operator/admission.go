@@ -23,9 +23,9 @@ const mutatedStatus = "succeeded"
 
 // Steps gives the Mutate and Validate bindings as links of the admission chain.
 // Findings and exceptions know them by their capability's name.
-func (h *Host) Steps() []admission.Step {
+func (h *Operator) Steps() []admission.Step {
 	var steps []admission.Step
-	for _, g := range h.guests {
+	for _, g := range h.runtimes {
 		for _, b := range g.bindings {
 			if !b.Action.Admits() {
 				continue
@@ -45,7 +45,7 @@ func (h *Host) Steps() []admission.Step {
 }
 
 // admit leaves it to the chain to log an error, since the chain masks Secret data in it.
-func (g *guest) admit(ctx context.Context, b bound, request *admission.Request, log *slog.Logger) (result admission.Result, err error) {
+func (g *capabilityRuntime) admit(ctx context.Context, b bound, request *admission.Request, log *slog.Logger) (result admission.Result, err error) {
 	began := time.Now()
 	defer func() {
 		v := verdictOf(err)
@@ -80,7 +80,7 @@ func (g *guest) admit(ctx context.Context, b bound, request *admission.Request, 
 
 // ask stops waiting at the deadline even for a callback that does not, so that
 // the error mode decides, and not the apiserver's timeout.
-func (g *guest) ask(ctx context.Context, b bound, review binding.Review, log *slog.Logger) (binding.Outcome, error) {
+func (g *capabilityRuntime) ask(ctx context.Context, b bound, review binding.Review, log *slog.Logger) (binding.Outcome, error) {
 	var outcome binding.Outcome
 	done := make(chan error, 1)
 	go func() {

@@ -24,10 +24,10 @@ var (
 	errNoRetry  = errors.New("the callback returned RetryAfter, which only Reconcile and Finalize can")
 )
 
-// A guest is one capability in one process.
-type guest struct {
+// A capabilityRuntime is one capability in one process.
+type capabilityRuntime struct {
 	*checked
-	host  *Host
+	host  *Operator
 	items *item.Items
 	log   *slog.Logger
 
@@ -37,25 +37,25 @@ type guest struct {
 	rehearsed *item.Items
 }
 
-func newGuest(h *Host, c *checked) *guest {
-	g := &guest{checked: c, host: h, items: h.shelf.Of(c.Name), log: h.options.Log.With("capability", c.Name), starting: semaphore.NewWeighted(1)}
+func newGuest(h *Operator, c *checked) *capabilityRuntime {
+	g := &capabilityRuntime{checked: c, host: h, items: h.shelf.Of(c.Name), log: h.options.Log.With("capability", c.Name), starting: semaphore.NewWeighted(1)}
 	g.ready.Store(len(c.ReadyHooks) == 0)
 	return g
 }
 
-func (g *guest) env(log *slog.Logger) capability.Env {
+func (g *capabilityRuntime) env(log *slog.Logger) capability.Env {
 	return capability.Env{Owner: g.owner, Store: g.items, Client: g.host.options.Client, Log: log, Now: g.host.options.Now}
 }
 
 // dryEnv gives an Env that writes only to items.
-func (g *guest) dryEnv(log *slog.Logger, items *item.Items) capability.Env {
+func (g *capabilityRuntime) dryEnv(log *slog.Logger, items *item.Items) capability.Env {
 	env := g.env(log)
 	env.Store, env.Client = items, env.Client.DryRun()
 	return env
 }
 
 // prepare gives the Env of a callback, once the ready hooks have run.
-func (g *guest) prepare(ctx context.Context, log *slog.Logger, dryRun bool) (capability.Env, error) {
+func (g *capabilityRuntime) prepare(ctx context.Context, log *slog.Logger, dryRun bool) (capability.Env, error) {
 	if !dryRun {
 		return g.env(log), g.ensureReady(ctx)
 	}
@@ -66,7 +66,7 @@ func (g *guest) prepare(ctx context.Context, log *slog.Logger, dryRun bool) (cap
 	return g.dryEnv(log, items.DryRun()), nil
 }
 
-func (g *guest) ensureReady(ctx context.Context) error {
+func (g *capabilityRuntime) ensureReady(ctx context.Context) error {
 	if g.ready.Load() {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (g *guest) ensureReady(ctx context.Context) error {
 
 // rehearse gives the store as a dry run should find it. If the ready hooks have
 // not run yet, they do so on a dry run too, since this request must write nothing.
-func (g *guest) rehearse(ctx context.Context) (*item.Items, error) {
+func (g *capabilityRuntime) rehearse(ctx context.Context) (*item.Items, error) {
 	items := g.items
 	if g.host.offline {
 		items = item.InMemory(g.host.options.Now)
@@ -113,7 +113,7 @@ func (g *guest) rehearse(ctx context.Context) (*item.Items, error) {
 	return g.rehearsed, nil
 }
 
-func (g *guest) runReadyHooks(ctx context.Context, env capability.Env) error {
+func (g *capabilityRuntime) runReadyHooks(ctx context.Context, env capability.Env) error {
 	for _, hook := range g.ReadyHooks {
 		if err := g.call(ctx, "ready", g.log, func(ctx context.Context) error { return hook(ctx, env) }); err != nil {
 			return fmt.Errorf("ready hook: %w", err)
@@ -123,7 +123,7 @@ func (g *guest) runReadyHooks(ctx context.Context, env capability.Env) error {
 }
 
 // call runs a user's code: it recovers a panic, logs a failure and counts the outcome.
-func (g *guest) call(ctx context.Context, action binding.Action, log *slog.Logger, callback func(context.Context) error) error {
+func (g *capabilityRuntime) call(ctx context.Context, action binding.Action, log *slog.Logger, callback func(context.Context) error) error {
 	began := time.Now()
 	err := guard(g.host.readers.Attach(ctx), log, callback)
 	if verdictOf(err) == postponed && action != binding.Reconcile && action != binding.Finalize {
@@ -156,7 +156,7 @@ func guard(ctx context.Context, log *slog.Logger, callback func(context.Context)
 }
 
 // subscribe serves the capability's subscriptions from one watch, until ctx ends.
-func (g *guest) subscribe(ctx context.Context) {
+func (g *capabilityRuntime) subscribe(ctx context.Context) {
 	if len(g.Subscriptions) == 0 || ctx.Err() != nil {
 		return
 	}
@@ -165,7 +165,7 @@ func (g *guest) subscribe(ctx context.Context) {
 	})
 }
 
-func (g *guest) publish(ctx context.Context, item capability.Item, deleted bool) (failures error) {
+func (g *capabilityRuntime) publish(ctx context.Context, item capability.Item, deleted bool) (failures error) {
 	for _, subscription := range g.Subscriptions {
 		if !strings.HasPrefix(item.Key, subscription.Prefix) {
 			continue

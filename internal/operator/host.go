@@ -40,28 +40,28 @@ type Options struct {
 	Tolerance time.Duration
 }
 
-// A Host calls a module's capabilities in one process.
-type Host struct {
-	module  *Module
-	options Options
-	offline bool
-	shelf   *item.Store
-	metrics *metrics
-	watches *watchHealth
-	guests  []*guest
-	readers binding.Readers
-	mirrors []*mirror
+// A Operator calls a module's capabilities in one process.
+type Operator struct {
+	module   *Module
+	options  Options
+	offline  bool
+	shelf    *item.Store
+	metrics  *metrics
+	watches  *watchHealth
+	runtimes []*capabilityRuntime
+	readers  binding.Readers
+	mirrors  []*mirror
 }
 
 // New starts nothing. Without [Host.Run], mirrors read through and ready hooks
 // run on first use.
-func New(module *Module, options Options) (*Host, error) {
+func New(module *Module, options Options) (*Operator, error) {
 	offline := options.Client == nil
 	options, err := options.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{
+	h := &Operator{
 		offline: offline,
 		module:  module,
 		options: options,
@@ -71,7 +71,7 @@ func New(module *Module, options Options) (*Host, error) {
 	}
 	h.watches = newWatchHealth(h.metrics, options)
 	for _, c := range module.capabilities {
-		h.guests = append(h.guests, newGuest(h, c))
+		h.runtimes = append(h.runtimes, newGuest(h, c))
 		for _, declared := range c.Mirrors {
 			m := &mirror{Source: c.mirrors[declared], client: options.Client}
 			h.mirrors, h.readers[declared] = append(h.mirrors, m), m
@@ -103,12 +103,12 @@ func (o Options) withDefaults() (_ Options, err error) {
 
 // Run does what every replica must, until ctx ends: it keeps the mirrors, runs
 // the ready hooks, serves subscriptions and removes expired items.
-func (h *Host) Run(ctx context.Context) error {
+func (h *Operator) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	for _, m := range h.mirrors {
 		running.Go(func() { m.run(ctx, h.watches) })
 	}
-	for _, g := range h.guests {
+	for _, g := range h.runtimes {
 		running.Go(func() {
 			for g.ensureReady(ctx) != nil && sleep(ctx, retryInterval) {
 			}
@@ -126,12 +126,12 @@ func (h *Host) Run(ctx context.Context) error {
 }
 
 // Ready fails until every mirror is filled and every ready hook has succeeded.
-func (h *Host) Ready(context.Context) error {
+func (h *Operator) Ready(context.Context) error {
 	var problems []error
 	for _, m := range h.mirrors {
 		problems = append(problems, m.synced())
 	}
-	for _, g := range h.guests {
+	for _, g := range h.runtimes {
 		if !g.ready.Load() { // the hook's own error could hold anything, and anyone may read this one
 			problems = append(problems, fmt.Errorf("capability %s is not ready; the log says why", g.Name))
 		}
@@ -140,10 +140,10 @@ func (h *Host) Ready(context.Context) error {
 }
 
 // Fresh fails while any watch is failing.
-func (h *Host) Fresh(context.Context) error { return h.watches.failingFor(0) }
+func (h *Operator) Fresh(context.Context) error { return h.watches.failingFor(0) }
 
 // Live fails once a watch has been failing for longer than tolerated.
-func (h *Host) Live(context.Context) error { return h.watches.failingFor(h.options.Tolerance) }
+func (h *Operator) Live(context.Context) error { return h.watches.failingFor(h.options.Tolerance) }
 
 // sleep reports false if ctx ended first.
 func sleep(ctx context.Context, duration time.Duration) bool {

@@ -13,12 +13,12 @@ import (
 // These let package capabilitytest do, one step at a time, what Run and Lead do in the background.
 
 // Store gives a capability's store.
-func (h *Host) Store(name string) capability.Store { return h.shelf.Of(name) }
+func (h *Operator) Store(name string) capability.Store { return h.shelf.Of(name) }
 
 // Start runs the ready hooks and begins the schedules, firing none.
-func (h *Host) Start(ctx context.Context) error {
+func (h *Operator) Start(ctx context.Context) error {
 	var failures []error
-	for _, g := range h.guests {
+	for _, g := range h.runtimes {
 		failures = append(failures, g.ensureReady(ctx))
 		for _, t := range g.schedules {
 			failures = append(failures, t.claims.Begin(ctx, g.progress(), h.options.Now()))
@@ -28,9 +28,9 @@ func (h *Host) Start(ctx context.Context) error {
 }
 
 // Publish tells subscribers of a change if it is to a store item.
-func (h *Host) Publish(ctx context.Context, change watch.Change[*unstructured.Unstructured]) error {
+func (h *Operator) Publish(ctx context.Context, change watch.Change[*unstructured.Unstructured]) error {
 	owner, item, isItem := h.shelf.ItemIn(change.Object)
-	for _, g := range h.guests {
+	for _, g := range h.runtimes {
 		if isItem && g.Name == owner {
 			return g.publish(ctx, item, change.Type == watch.Deleted)
 		}

@@ -7,94 +7,90 @@ import (
 	"sync"
 	"time"
 
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/operator/lease"
 	"postern.dev/postern/internal/operator/reconcile"
+	"postern.dev/postern/internal/state"
 )
 
-// tickReserve is the part of a tick's time that is kept for releasing the lease and answering.
-const tickReserve = 10
+// tickReserve is the time that a tick keeps for releasing the lease and answering.
+const tickReserve = 3 * time.Second
 
-// A Deed is one thing that a tick did, or tried to do.
-type Deed struct {
-	Subject, Action string
-	Err             error
-}
-
-// Reconcile stands in for the watches where nothing stays up. It does nothing
-// while a watcher, or another tick, has the lease.
-func (h *Host) Reconcile(ctx context.Context) ([]Deed, error) {
-	r := h.Reconciler()
-	if len(r.Handlers) == 0 {
+// Reconcile reconciles every object once, in place of the watches, where no
+// process stays up. It does nothing while a watcher, or another tick, has the lease.
+func (h *Operator) Reconcile(ctx context.Context) ([]state.Action, error) {
+	reconciler := h.Reconciler()
+	if len(reconciler.Handlers) == 0 {
 		return nil, nil
 	}
-	if deadline, bounded := ctx.Deadline(); bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-time.Until(deadline)/tickReserve))
-		defer cancel()
-	}
+	ctx, cancel := retry.WithReserve(ctx, tickReserve)
+	defer cancel()
+
 	var results []reconcile.Result
-	var passErr error
-	err := h.lease().Try(ctx, func(ctx context.Context) { results, passErr = r.Pass(ctx) })
+	var resyncErr error
+	err := h.lease().Try(ctx, func(ctx context.Context) { results, resyncErr = reconciler.Pass(ctx) })
 	if errors.Is(err, lease.ErrHeld) {
 		return nil, nil
 	}
-	return summarise(r.Handlers, results), errors.Join(err, passErr)
+	return summarise(reconciler.Handlers, results), errors.Join(err, resyncErr)
 }
 
-// summarise gives a deed per failure, and one per handler for the rest.
-func summarise(handlers []*reconcile.Handler, results []reconcile.Result) (deeds []Deed) {
+// summarise gives an action for each failure, and one for each handler that counts its other objects.
+func summarise(handlers []*reconcile.Handler, results []reconcile.Result) (actions []state.Action) {
 	done := map[*reconcile.Handler]int{}
 	for _, result := range results {
 		if v := verdictOf(result.Err); v == succeeded || v == postponed {
 			done[result.Handler]++
 		} else {
-			deeds = append(deeds, Deed{Subject: result.Object, Action: string(result.Handler.Action), Err: result.Err})
+			actions = append(actions, state.NewAction(result.Object, string(result.Handler.Action), result.Err))
 		}
 	}
 	for _, handler := range handlers {
 		if count := done[handler]; count > 0 {
-			deeds = append(deeds, Deed{Subject: fmt.Sprintf("%s (%d)", handler.Resource.Plural, count), Action: string(handler.Action)})
+			actions = append(actions, state.NewAction(fmt.Sprintf("%s (%d)", handler.Resource.Plural, count), string(handler.Action), nil))
 		}
 	}
-	return deeds
+	return actions
 }
 
 // FireSchedules runs, side by side, each schedule whose due time it can claim.
-func (h *Host) FireSchedules(ctx context.Context) ([]Deed, error) {
+func (h *Operator) FireSchedules(ctx context.Context) ([]state.Action, error) {
 	type outcome struct {
-		Deed
-		fired bool
+		subject string
+		fired   bool
+		err     error
 	}
 	var outcomes []*outcome
 	var running sync.WaitGroup
-	for _, g := range h.guests {
+	for _, g := range h.runtimes {
 		for _, t := range g.schedules {
-			o := &outcome{Deed: Deed{Subject: g.Name + "/" + t.Name, Action: "fired"}}
-			outcomes = append(outcomes, o)
+			result := &outcome{subject: g.Name + "/" + t.Name}
+			outcomes = append(outcomes, result)
 			running.Go(func() {
 				claim, err := g.fire(ctx, t)
-				o.fired, o.Err = !claim.Due.IsZero(), err
+				result.fired, result.err = !claim.Due.IsZero(), err
 			})
 		}
 	}
 	running.Wait()
-	var deeds []Deed
+
+	var actions []state.Action
 	var failures error
-	for _, o := range outcomes {
-		if o.fired {
-			deeds = append(deeds, o.Deed)
-		} else if o.Err != nil {
-			failures = errors.Join(failures, fmt.Errorf("schedule %s: %w", o.Subject, o.Err))
+	for _, result := range outcomes {
+		if result.fired {
+			actions = append(actions, state.NewAction(result.subject, "fired", result.err))
+		} else if result.err != nil {
+			failures = errors.Join(failures, fmt.Errorf("schedule %s: %w", result.subject, result.err))
 		}
 	}
-	return deeds, failures
+	return actions, failures
 }
 
 // SweepStore removes expired items.
-func (h *Host) SweepStore(ctx context.Context) ([]Deed, error) {
+func (h *Operator) SweepStore(ctx context.Context) ([]state.Action, error) {
 	removed, err := h.shelf.Sweep(ctx)
 	if removed == 0 {
 		return nil, err
 	}
-	return []Deed{{Subject: fmt.Sprintf("items (%d)", removed), Action: "expired"}}, err
+	return []state.Action{state.NewAction(fmt.Sprintf("items (%d)", removed), "expired", nil)}, err
 }

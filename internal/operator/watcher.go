@@ -22,13 +22,13 @@ const (
 
 // Lead holds the watches and fires the schedules whenever this process has the
 // lease, until ctx ends.
-func (h *Host) Lead(ctx context.Context) error {
+func (h *Operator) Lead(ctx context.Context) error {
 	report := h.watches.track(ctx, "the watcher's lease")
 	h.lease().Lead(ctx, func(ctx context.Context) {
 		h.metrics.leading.Set(1)
 		defer h.metrics.leading.Set(0)
 		var running sync.WaitGroup
-		for _, g := range h.guests {
+		for _, g := range h.runtimes {
 			for _, t := range g.schedules {
 				running.Go(func() { g.keepTime(ctx, t) })
 			}
@@ -39,14 +39,14 @@ func (h *Host) Lead(ctx context.Context) error {
 	return nil
 }
 
-func (h *Host) lease() lease.Lease {
+func (h *Operator) lease() lease.Lease {
 	return lease.Lease{Client: h.options.Client, Module: h.module.name, Name: leaseName, Duration: h.options.LeaseDuration, Log: h.options.Log}
 }
 
 // Reconciler gives the bindings that are not for admission.
-func (h *Host) Reconciler() *reconcile.Reconciler {
+func (h *Operator) Reconciler() *reconcile.Reconciler {
 	r := &reconcile.Reconciler{Client: h.options.Client}
-	for _, g := range h.guests {
+	for _, g := range h.runtimes {
 		for _, b := range g.bindings {
 			if !b.Action.Admits() {
 				r.Handlers = append(r.Handlers, g.handler(b))
@@ -56,7 +56,7 @@ func (h *Host) Reconciler() *reconcile.Reconciler {
 	return r
 }
 
-func (g *guest) handler(b bound) *reconcile.Handler {
+func (g *capabilityRuntime) handler(b bound) *reconcile.Handler {
 	log := g.log.With("binding", b.Position, "action", b.Action, "kind", b.Resource.Kind)
 	return &reconcile.Handler{
 		Source: b.Source, Owner: g.owner, Action: b.Action, Order: g.order, Rule: b.Rule, Matcher: b.Matcher, Owns: b.Owns, Log: log,
@@ -73,10 +73,12 @@ func (g *guest) handler(b bound) *reconcile.Handler {
 	}
 }
 
-func (g *guest) progress() capability.Store { return g.host.shelf.Of(g.Name + scheduleSuffix) }
+func (g *capabilityRuntime) progress() capability.Store {
+	return g.host.shelf.Of(g.Name + scheduleSuffix)
+}
 
 // keepTime fires one schedule until it has finished or ctx ends.
-func (g *guest) keepTime(ctx context.Context, t timed) {
+func (g *capabilityRuntime) keepTime(ctx context.Context, t timed) {
 	for {
 		claim, err := g.fire(ctx, t)
 		// The cap bounds what a change of the clock can cost.
@@ -96,7 +98,7 @@ func (g *guest) keepTime(ctx context.Context, t timed) {
 }
 
 // fire runs a schedule if it can claim a due time. With one claimed, an error is the callback's.
-func (g *guest) fire(ctx context.Context, t timed) (schedule.Claim, error) {
+func (g *capabilityRuntime) fire(ctx context.Context, t timed) (schedule.Claim, error) {
 	log := g.log.With("schedule", t.Name)
 	env, err := g.prepare(ctx, log, false)
 	if err != nil {

@@ -101,9 +101,9 @@ func TestAFinalizerThatAWebhookRefusesWith409IsAFailureAndNotARace(t *testing.T)
 		}
 	})
 	in.create("settings")
-	deeds, err := in.frozen(proxy.Client, c).Reconcile(t.Context())
-	if !strings.Contains(fmt.Sprint(deeds), "write its finalizers: the host is taken") || patches.Load() != 1 {
-		t.Errorf("after %d patches the tick did %v: %v", patches.Load(), deeds, err)
+	actions, err := in.frozen(proxy.Client, c).Reconcile(t.Context())
+	if !strings.Contains(fmt.Sprint(actions), "write its finalizers: the host is taken") || patches.Load() != 1 {
+		t.Errorf("after %d patches the tick did %v: %v", patches.Load(), actions, err)
 	}
 }
 
@@ -135,8 +135,12 @@ func TestATickListsAndReconcilesUnlessAWatcherDoes(t *testing.T) {
 		Finalize(func(context.Context, *configMapChange) error { return nil })
 	expectTick := func(want string) {
 		t.Helper()
-		deeds, err := in.frozen(in.Client, c).Reconcile(t.Context())
-		if got := fmt.Sprint(deeds); err != nil || got != want {
+		actions, err := in.frozen(in.Client, c).Reconcile(t.Context())
+		var done []string
+		for _, action := range actions {
+			done = append(done, fmt.Sprintf("{%s %s %v}", action.Subject, action.Action, action.Cause))
+		}
+		if got := fmt.Sprint(done); err != nil || got != want {
 			t.Errorf("the tick did %s (%v), want %s", got, err, want)
 		}
 	}

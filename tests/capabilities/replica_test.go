@@ -101,7 +101,7 @@ func (i install) confined(c *capability.Capability) *kubeclient.Client {
 }
 
 type replica struct {
-	*operator.Host
+	*operator.Operator
 	metrics *prometheus.Registry
 	log     *journal
 	stop    func()
@@ -112,7 +112,7 @@ func (i install) frozen(client *kubeclient.Client, c *capability.Capability) *re
 	i.t.Helper()
 	r := &replica{metrics: prometheus.NewRegistry(), log: &journal{t: i.t}}
 	var err error
-	r.Host, err = operator.New(i.load(c), operator.Options{
+	r.Operator, err = operator.New(i.load(c), operator.Options{
 		Client: client, Metrics: r.metrics, Log: slog.New(slog.NewTextHandler(r.log, nil)),
 		LeaseDuration: 4 * time.Second, IdleTimeout: time.Second, Tolerance: time.Second,
 	})

@@ -27,7 +27,7 @@ type Module struct {
 
 type capabilityParts struct {
 	capabilityModule lazy[*operator.Module]
-	capabilityHost   lazy[*operator.Host]
+	capabilityHost   lazy[*operator.Operator]
 }
 
 // IgnoredNamespaces are the globs of the module and of the configuration.
@@ -57,8 +57,8 @@ func (r *Runtime) Shelf(ctx context.Context) (*item.Store, error) {
 	return item.NewStore(item.Options{Client: client, Module: r.Config.Name, Cache: shared, Now: r.Now}), err
 }
 
-func (r *Runtime) host(ctx context.Context) (*operator.Host, error) {
-	return r.capabilityHost.get(ctx, func(ctx context.Context) (*operator.Host, error) {
+func (r *Runtime) host(ctx context.Context) (*operator.Operator, error) {
+	return r.capabilityHost.get(ctx, func(ctx context.Context) (*operator.Operator, error) {
 		declared, err := r.Capabilities(ctx)
 		if err != nil {
 			return nil, err
@@ -88,7 +88,7 @@ func (r *Runtime) addCapabilitySteps(ctx context.Context, options *admission.Opt
 	if err != nil || declared.Empty() {
 		return err
 	}
-	var h *operator.Host
+	var h *operator.Operator
 	if offline {
 		h, err = operator.New(declared, operator.Options{Log: r.Log, Now: r.Now})
 	} else {
@@ -138,7 +138,7 @@ func (r *Runtime) addCapabilities(ctx context.Context, s *Service) error {
 		return nil
 	}
 	if r.Serves("watch") {
-		s.Chores = append(s.Chores, capabilityChore("reconcile", h.Reconcile), capabilityChore("schedules", h.FireSchedules), capabilityChore("store", h.SweepStore))
+		s.Chores = append(s.Chores, functions.Task{Name: "reconcile", Run: h.Reconcile}, functions.Task{Name: "schedules", Run: h.FireSchedules}, functions.Task{Name: "store", Run: h.SweepStore})
 	}
 	if r.Mode == Lambda {
 		return r.checkCapabilitiesOnLambda(ctx, declared)
@@ -146,7 +146,7 @@ func (r *Runtime) addCapabilities(ctx context.Context, s *Service) error {
 	return nil
 }
 
-func (r *Runtime) addCapabilityLoops(ctx context.Context, s *Service, declared *operator.Module, h *operator.Host) {
+func (r *Runtime) addCapabilityLoops(ctx context.Context, s *Service, declared *operator.Module, h *operator.Operator) {
 	s.Loops = append(s.Loops, h.Run)
 	s.Checks = append(s.Checks,
 		gateway.Check{Name: "capabilities", Severity: gateway.Readiness, Run: h.Ready},
@@ -168,19 +168,6 @@ func (r *Runtime) checkCapabilitiesOnLambda(ctx context.Context, declared *opera
 		r.Log.WarnContext(ctx, "a tick sees no events, so on Lambda this binding is never called", "binding", binding)
 	}
 	return err
-}
-
-func capabilityChore(name string, run func(context.Context) ([]operator.Deed, error)) functions.Chore {
-	return functions.Chore{Name: name, Run: func(ctx context.Context) ([]functions.Action, error) {
-		deeds, err := run(ctx)
-		actions := make([]functions.Action, len(deeds))
-		for i, deed := range deeds {
-			if actions[i] = (functions.Action{Subject: deed.Subject, Action: deed.Action}); deed.Err != nil {
-				actions[i].Error = deed.Err.Error()
-			}
-		}
-		return actions, err
-	}}
 }
 
 // permitted makes a check of each resource that the rights name.
