@@ -9,6 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview"
 )
@@ -32,7 +33,7 @@ func (d *Design) confinement(subject rbacv1.Subject, r reach) *admissionv1.Valid
 		return fmt.Sprintf("%[1]s.metadata.?labels[?'%[2]s'].orValue('') == '%[3]s' && %[1]s.metadata.?labels[?'%[4]s'].hasValue()", object, naming.ModuleLabel, name, preview.Label)
 	}
 	// The webhooks never see these, so an environment of such a name would escape the policies.
-	reserved := append(exemptNamespaces(name, d.module.IgnoredNamespaces), name.RegistryNamespace(), reservedPrefix+"*")
+	reserved := append(webhook.ExemptNamespaces(name, d.module.IgnoredNamespaces), name.RegistryNamespace(), reservedPrefix+"*")
 
 	return &admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy:    new(admissionv1.Fail),
@@ -51,7 +52,7 @@ func (d *Design) confinement(subject rbacv1.Subject, r reach) *admissionv1.Valid
 		Validations: []admissionv1.Validation{
 			oneOf("the provisioner may write only the namespaces of its own environments",
 				"variables.resource != 'namespaces'",
-				fmt.Sprintf("variables.isEnvironment && variables.versions.all(o, !o.metadata.name.matches('%s'))", namePattern(sortedSet(reserved))),
+				fmt.Sprintf("variables.isEnvironment && variables.versions.all(o, !o.metadata.name.matches('%s'))", webhook.NamespacePattern(sortedSet(reserved))),
 			),
 			oneOf("the provisioner may write only in its environments, its records, the registry and the runners' pods",
 				"variables.within == ''",

@@ -19,10 +19,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/webhooks"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -73,7 +73,7 @@ func TestAServiceAccountsTokenIsKnownAndHasNoRights(t *testing.T) {
 
 // denier is a webhook that denies every ConfigMap of one namespace.
 type denier struct {
-	webhooks.Registration
+	webhook.External
 	cluster   *sandboxtest.Cluster
 	namespace string
 	server    *httptest.Server
@@ -100,7 +100,7 @@ func newDenier(t *testing.T) denier {
 	d.server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	d.server.StartTLS()
 	t.Cleanup(d.server.Close)
-	d.Registration = webhooks.Registration{
+	d.External = webhook.External{
 		Name: string(name), Module: name, URL: d.server.URL, Secret: "sesame", CABundle: certificate.PEM,
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: name.Labels()}, FailurePolicy: registrationv1.Fail,
 		Validate: []registrationv1.RuleWithOperations{{
@@ -127,7 +127,7 @@ func TestWebhooksAreInForceOnceRegistered(t *testing.T) {
 	must.Succeed(t, d.Apply(t.Context(), d.cluster.Client))
 	must.Succeed(t, d.says(t, "denied at /v1/validate/sesame"))
 
-	stranger := d.Registration
+	stranger := d.External
 	stranger.Module = "other"
 	if err := stranger.Apply(t.Context(), d.cluster.Client); !strings.Contains(fmt.Sprint(err), "Postern did not make it") {
 		t.Errorf("another module's registration gives %v", err)

@@ -22,9 +22,9 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/webhooks"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/apiproxy"
 )
@@ -49,14 +49,14 @@ func (i install) admitThrough(r *replica) {
 	})
 	server := httptest.NewTLSServer(routes)
 	t.Cleanup(server.Close)
-	validate := admission.WebhookFor(evaluator.Bindings(t.Context()), admission.Validate, nil)
+	validate := webhook.For(evaluator.Bindings(t.Context()), admission.Validate)
 	if validate.SideEffects != registrationv1.SideEffectClassNoneOnDryRun {
 		t.Errorf("the webhook declares the side effects %s", validate.SideEffects)
 	}
 	for i := range validate.Rules { // the cluster is shared, and a namespace selector does not narrow other scopes
 		validate.Rules[i].Scope = new(registrationv1.NamespacedScope)
 	}
-	registration := webhooks.Registration{
+	registration := webhook.External{
 		Name: string(i.name), Module: i.name, URL: server.URL, Validate: validate.Rules, FailurePolicy: registrationv1.Fail,
 		CABundle:          pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: i.namespace}},

@@ -12,11 +12,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/webhooks"
 )
 
 // Gateway is `postern serve`, running on loopback with TLS.
@@ -74,7 +74,7 @@ func (g *Gateway) Register(t testing.TB, rules ...admissionv1.RuleWithOperations
 		rules = append(rules, Rule("", "pods", "pods/ephemeralcontainers"))
 	}
 	name, client := g.postern.Module, g.postern.Cluster.Client
-	registration := webhooks.Registration{
+	registration := webhook.External{
 		Name: sandboxtest.Unique(string(name)), Module: name, URL: g.URL, Secret: g.webhookSecret, CABundle: g.Certificate.PEM,
 		Mutate: rules, Validate: rules, FailurePolicy: admissionv1.Fail,
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: name.Labels(), MatchExpressions: []metav1.LabelSelectorRequirement{{

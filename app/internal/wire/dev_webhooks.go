@@ -12,10 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"postern.dev/postern/infra"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/sandbox/webhooks"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -27,7 +26,7 @@ const (
 // devWebhooks keeps the webhooks of `postern dev` in step with the bindings.
 type devWebhooks struct {
 	runtime        *Runtime
-	base           webhooks.Registration // all but the rules
+	base           webhook.External // all but the rules
 	namespacedOnly bool
 
 	client    *kubeclient.Client
@@ -36,11 +35,11 @@ type devWebhooks struct {
 
 func (r *Runtime) newDevWebhooks(ctx context.Context, options DevOptions, url string) (hooks *devWebhooks, err error) {
 	// On someone's own cluster they fail open, so that a dev that was killed blocks nothing.
-	base := webhooks.Registration{Name: string(r.Config.Name) + "-dev", Module: r.Config.Name, URL: url, FailurePolicy: admissionv1.Ignore}
+	base := webhook.External{Name: string(r.Config.Name) + "-dev", Module: r.Config.Name, URL: url, FailurePolicy: admissionv1.Ignore}
 	if options.Sandbox {
 		base.FailurePolicy = admissionv1.Fail
 	}
-	base.NamespaceSelector, base.MatchConditions = infra.Exemptions(r.Config.Name, r.IgnoredNamespaces())
+	base.NamespaceSelector, base.MatchConditions = webhook.Exemptions(r.Config.Name, r.IgnoredNamespaces())
 	if len(options.Namespaces) > 0 {
 		base.NamespaceSelector.MatchExpressions = append(base.NamespaceSelector.MatchExpressions,
 			metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: options.Namespaces})
@@ -114,14 +113,10 @@ func (d *devWebhooks) keep(ctx context.Context, ready func() error) (err error) 
 	}
 }
 
-func (d *devWebhooks) wanted(ctx context.Context) webhooks.Registration {
-	wanted, bindings := d.base, d.evaluator.Bindings(ctx)
-	if d.runtime.Serves("mutate") {
-		wanted.Mutate = admission.WebhookFor(bindings, admission.Mutate, nil).Rules
-	}
-	if d.runtime.Serves("validate") {
-		wanted.Validate = admission.WebhookFor(bindings, admission.Validate, nil).Rules
-	}
+func (d *devWebhooks) wanted(ctx context.Context) webhook.External {
+	rules := webhook.RulesFor(d.evaluator.Bindings(ctx), d.runtime.Serves)
+	wanted := d.base
+	wanted.Mutate, wanted.Validate = rules.Mutate, rules.Validate
 	if d.namespacedOnly { // a namespace selector lets every other cluster-scoped object through to the webhook
 		for _, rules := range [][]admissionv1.RuleWithOperations{wanted.Mutate, wanted.Validate} {
 			for i := range rules {

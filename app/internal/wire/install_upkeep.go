@@ -11,7 +11,6 @@ import (
 	"postern.dev/postern/gateway"
 	"postern.dev/postern/gateway/lambda/emf"
 	"postern.dev/postern/infra"
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/admission/webhook/certificate"
 	"postern.dev/postern/internal/fault"
@@ -91,15 +90,7 @@ func (r *Runtime) followRules(ctx context.Context, s *Service) error {
 	}
 	follower := &webhook.Follower{Registration: webhooks, Update: r.Config.Upkeep.Rules == "update", Log: r.Log, Now: r.Now}
 	follower.Wanted = func(ctx context.Context) webhook.Rules {
-		bindings := evaluator.Bindings(ctx)
-		var rules webhook.Rules
-		if s.Wants("mutate") {
-			rules.Mutate = admission.WebhookFor(bindings, admission.Mutate, nil).Rules
-		}
-		if s.Wants("validate") {
-			rules.Validate = admission.WebhookFor(bindings, admission.Validate, nil).Rules
-		}
-		return rules
+		return webhook.RulesFor(evaluator.Bindings(ctx), s.Wants)
 	}
 	s.Loops = append(s.Loops, follower.Run)
 	s.AfterInvoke = append(s.AfterInvoke, follower.Sync)

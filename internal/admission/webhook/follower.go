@@ -7,17 +7,19 @@ import (
 	"reflect"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
-	// pollInterval only looks at memory. The cluster is asked when the rules change, and else this seldom:
-	pollInterval = time.Second
-	afterSuccess = 5 * time.Minute
-	afterFailure = 10 * time.Second
-	syncTimeout  = 2 * time.Second
+	// The wanted rules are in memory, so they are looked at often. The cluster is asked when they change, or a recheck is due.
+	pollInterval        = time.Second
+	recheckAfterSuccess = 5 * time.Minute
+	recheckAfterFailure = 10 * time.Second
+	syncTimeout         = 2 * time.Second
 )
 
-// A Follower holds the registered rules to those that the loaded policies need.
+// A Follower keeps the registered rules in step with the loaded policies.
 type Follower struct {
 	Registration Registration
 	// Wanted gives the rules of the policies that are loaded now.
@@ -27,8 +29,8 @@ type Follower struct {
 	Log    *slog.Logger
 	Now    func() time.Time
 
-	checked, widened Rules
-	nextCheck        time.Time
+	checked, added Rules
+	nextCheck      time.Time
 
 	mu      sync.Mutex
 	failure error
@@ -36,20 +38,14 @@ type Follower struct {
 
 // Run syncs until ctx ends.
 func (f *Follower) Run(ctx context.Context) error {
-	for {
-		f.Sync(ctx)
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return nil
-		}
-	}
+	wait.UntilWithContext(ctx, f.Sync, pollInterval)
+	return nil
 }
 
 // Sync compares the rules, if they have changed or a comparison is due. Only one may run at a time.
 //
-// Each set of rules is added once. So an operator's later edit stands, and so
-// does an upgrade's, which replicas that are on their way out would otherwise undo.
+// Each set of rules is added once. So a later edit by an administrator or an upgrade stands:
+// replicas that are about to be replaced do not undo it.
 func (f *Follower) Sync(ctx context.Context) {
 	wanted := f.Wanted(ctx)
 	if reflect.DeepEqual(wanted, f.checked) && f.Now().Before(f.nextCheck) {
@@ -57,18 +53,18 @@ func (f *Follower) Sync(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	var err error
-	if f.Update && !reflect.DeepEqual(wanted, f.widened) {
-		if err = f.Registration.Widen(ctx, wanted); err == nil {
-			f.widened = wanted
-		}
-	} else {
-		err = f.Registration.Check(ctx, wanted)
+
+	add := f.Update && !reflect.DeepEqual(wanted, f.added)
+	err := f.Registration.cover(ctx, wanted, add)
+	if add && err == nil {
+		f.added = wanted
 	}
-	f.checked, f.nextCheck = wanted, f.Now().Add(afterSuccess)
+	f.checked = wanted
+	f.nextCheck = f.Now().Add(recheckAfterSuccess)
 	if err != nil {
-		f.nextCheck = f.Now().Add(afterFailure)
+		f.nextCheck = f.Now().Add(recheckAfterFailure)
 	}
+
 	if last := f.Err(); err != nil && (last == nil || last.Error() != err.Error()) {
 		f.Log.WarnContext(ctx, "the webhook rules may not cover the policies", "error", err)
 	}
@@ -86,6 +82,6 @@ func (f *Follower) Err() error {
 
 // Behind reports whether some rule is known to be missing.
 func (f *Follower) Behind() bool {
-	_, missing := errors.AsType[*MissingError](f.Err())
+	_, missing := errors.AsType[*missingRulesError](f.Err())
 	return missing
 }

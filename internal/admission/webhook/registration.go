@@ -1,12 +1,10 @@
-// Package webhook is an install's two webhook configurations, as the
-// running gateway sees them. It edits them, and never creates one: deleting
-// them is how an operator turns admission off.
 package webhook
 
 import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -20,13 +18,19 @@ import (
 
 const maxAttempts = 5
 
-// The kinds of configuration. An install's are both named after its module.
+// The two kinds of webhook configuration.
 var (
-	Mutating   = kubeclient.Resource{Group: admissionv1.GroupName, Version: "v1", Kind: "MutatingWebhookConfiguration", Plural: "mutatingwebhookconfigurations"}
-	Validating = kubeclient.Resource{Group: admissionv1.GroupName, Version: "v1", Kind: "ValidatingWebhookConfiguration", Plural: "validatingwebhookconfigurations"}
+	Mutating = kubeclient.Resource{
+		Group: admissionv1.GroupName, Version: "v1", Kind: "MutatingWebhookConfiguration", Plural: "mutatingwebhookconfigurations",
+	}
+	Validating = kubeclient.Resource{
+		Group: admissionv1.GroupName, Version: "v1", Kind: "ValidatingWebhookConfiguration", Plural: "validatingwebhookconfigurations",
+	}
+	bothKinds = []kubeclient.Resource{Mutating, Validating}
 )
 
-// A Registration reaches one module's configurations.
+// A Registration is an install's two configurations, which are both named after its module.
+// It never creates one, because deleting them is how an administrator turns admission off.
 type Registration struct {
 	Client *kubeclient.Client
 	Module naming.Module
@@ -38,20 +42,43 @@ type configuration struct {
 	Webhooks          []admissionv1.ValidatingWebhook `json:"webhooks"`
 }
 
-// An operation is one step of a JSON Patch.
-type operation struct {
+// A patchOperation is one step of a JSON Patch.
+type patchOperation struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
 	Value any    `json:"value"`
 }
 
+// A patcher gives the JSON Patch for a configuration that has these webhooks, or nothing to leave it alone.
+type patcher func([]admissionv1.ValidatingWebhook) []patchOperation
+
+// SentSecrets gives the webhook secrets that the apiserver now sends, as the last segment of each Service's path.
+func (r Registration) SentSecrets(ctx context.Context) ([]string, error) {
+	var sent []string
+	for _, kind := range bothKinds {
+		live, err := kubeclient.For[*configuration](r.Client, kind).Get(ctx, string(r.Module))
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s/%s: %w", kind.Kind, r.Module, err)
+		}
+		for _, webhook := range live.Webhooks {
+			if service := webhook.ClientConfig.Service; service != nil && service.Path != nil {
+				sent = append(sent, path.Base(*service.Path))
+			}
+		}
+	}
+	return sent, nil
+}
+
 // EditBundles passes each webhook's caBundle through edit, and stores what changed.
 func (r Registration) EditBundles(ctx context.Context, edit func([]byte) []byte) error {
-	for _, kind := range []kubeclient.Resource{Mutating, Validating} {
-		err := r.edit(ctx, kind, func(webhooks []admissionv1.ValidatingWebhook) (patch []operation) {
+	for _, kind := range bothKinds {
+		err := r.edit(ctx, kind, func(webhooks []admissionv1.ValidatingWebhook) (patch []patchOperation) {
 			for i, webhook := range webhooks {
 				if bundle := edit(webhook.ClientConfig.CABundle); !slices.Equal(bundle, webhook.ClientConfig.CABundle) {
-					patch = append(patch, operation{"add", fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), bundle})
+					patch = append(patch, patchOperation{"add", fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), bundle})
 				}
 			}
 			return patch
@@ -64,7 +91,7 @@ func (r Registration) EditBundles(ctx context.Context, edit func([]byte) []byte)
 }
 
 // edit patches a configuration by compare-and-swap.
-func (r Registration) edit(ctx context.Context, kind kubeclient.Resource, change func([]admissionv1.ValidatingWebhook) []operation) error {
+func (r Registration) edit(ctx context.Context, kind kubeclient.Resource, change patcher) error {
 	var err error
 	for range maxAttempts {
 		if err = r.editOnce(ctx, kind, change); !apierrors.IsConflict(err) {
@@ -77,7 +104,7 @@ func (r Registration) edit(ctx context.Context, kind kubeclient.Resource, change
 	return nil
 }
 
-func (r Registration) editOnce(ctx context.Context, kind kubeclient.Resource, change func([]admissionv1.ValidatingWebhook) []operation) error {
+func (r Registration) editOnce(ctx context.Context, kind kubeclient.Resource, change patcher) error {
 	collection := kubeclient.For[*configuration](r.Client, kind)
 	live, err := collection.Get(ctx, string(r.Module))
 	if err != nil {
@@ -90,7 +117,7 @@ func (r Registration) editOnce(ctx context.Context, kind kubeclient.Resource, ch
 	if len(patch) == 0 {
 		return nil
 	}
-	body, err := json.Marshal(append(patch, operation{"replace", "/metadata/resourceVersion", live.ResourceVersion}))
+	body, err := json.Marshal(append(patch, patchOperation{"replace", "/metadata/resourceVersion", live.ResourceVersion}))
 	if err == nil {
 		_, err = collection.Patch(ctx, live.Name, types.JSONPatchType, body)
 	}

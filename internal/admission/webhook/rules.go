@@ -1,122 +1,177 @@
+// Package webhook connects the apiserver to admission, through a mutating and a validating webhook configuration.
+//
+// Start at [For], which derives a webhook's rules from the bindings. A [Registration] edits an install's configurations,
+// and a [Follower] uses it to keep their rules in step with the policies. [External] registers a gateway that runs
+// outside the cluster. A [Probe] tells when the apiserver has begun to use a configuration.
 package webhook
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/kinds"
+	"postern.dev/postern/policies"
 )
 
-const wildcard = "*"
-
-// Rules say which requests the apiserver sends to each webhook.
-type Rules struct {
-	Mutate, Validate []admissionv1.RuleWithOperations
+// Settings are what one phase's bindings ask of their webhook. With no rules, no webhook is needed.
+type Settings struct {
+	// FailurePolicy is Fail if any binding rejects on its own error. Shadow mode wants Ignore instead.
+	FailurePolicy admissionv1.FailurePolicyType    `json:"failurePolicy"`
+	SideEffects   admissionv1.SideEffectClass      `json:"sideEffects"`
+	Rules         []admissionv1.RuleWithOperations `json:"rules"`
 }
 
-// A MissingError lists requests that the policies cover and the apiserver does not send.
-type MissingError struct {
-	Kind  string
-	Rules []admissionv1.RuleWithOperations
-}
-
-func (e *MissingError) Error() string {
-	requests := make([]string, len(e.Rules))
-	for i, rule := range e.Rules {
-		requests[i] = fmt.Sprintf("%s %s in %q", rule.Operations, strings.Join(rule.Resources, ","), strings.Join(rule.APIGroups, ","))
-	}
-	return fmt.Sprintf("the policies need rules that the %s lacks (%s); install again to add them", e.Kind, strings.Join(requests, "; "))
-}
-
-// Check returns a [MissingError] for each configuration that lacks some of the wanted rules.
-func (r Registration) Check(ctx context.Context, wanted Rules) error {
-	return errors.Join(r.cover(ctx, Mutating, wanted.Mutate, false), r.cover(ctx, Validating, wanted.Validate, false))
-}
-
-// Widen adds the wanted rules that are missing. It removes none, because another replica may
-// still hold the policies that need them.
-func (r Registration) Widen(ctx context.Context, wanted Rules) error {
-	return errors.Join(r.cover(ctx, Mutating, wanted.Mutate, true), r.cover(ctx, Validating, wanted.Validate, true))
-}
-
-func (r Registration) cover(ctx context.Context, kind kubeclient.Resource, wanted []admissionv1.RuleWithOperations, add bool) error {
-	if len(wanted) == 0 {
-		return nil
-	}
-	missing := wanted
-	err := r.edit(ctx, kind, func(webhooks []admissionv1.ValidatingWebhook) []operation {
-		if len(webhooks) == 0 {
-			return nil
+// For derives the smallest rules that bring every binding of a phase its requests.
+func For(bindings []admission.Binding, phase admission.Phase) Settings {
+	settings := Settings{FailurePolicy: admissionv1.Ignore, SideEffects: admissionv1.SideEffectClassNone}
+	targets := sets.New[target]()
+	for _, binding := range bindings {
+		if binding.Phase != phase {
+			continue
 		}
-		registered := webhooks[0].Rules
-		if missing = uncovered(wanted, registered); len(missing) == 0 || !add {
-			return nil
+		if cmp.Or(binding.OnError, policies.Reject) == policies.Reject {
+			settings.FailurePolicy = admissionv1.Fail
 		}
-		widened := slices.Concat(registered, missing)
-		missing = nil
-		return []operation{{"add", "/webhooks/0/rules", widened}}
-	})
-	switch {
-	case err != nil && !apierrors.IsNotFound(err):
-		return err
-	case len(missing) > 0:
-		return &MissingError{Kind: kind.Kind, Rules: missing}
+		if binding.SideEffects {
+			settings.SideEffects = admissionv1.SideEffectClassNoneOnDryRun
+		}
+		if len(binding.Rules) == 0 {
+			targets.Insert(matchTargets(match.Rule{}.WithDefaults())...)
+		}
+		for _, rule := range binding.Rules {
+			targets.Insert(matchTargets(rule.WithDefaults())...)
+		}
 	}
-	return nil
+	settings.Rules = groupTargets(broadest(targets.UnsortedList()))
+	return settings
 }
 
-// uncovered gives the wanted rules that match some request that no registered rule does.
-func uncovered(wanted, registered []admissionv1.RuleWithOperations) []admissionv1.RuleWithOperations {
-	return slices.DeleteFunc(slices.Clone(wanted), func(rule admissionv1.RuleWithOperations) bool {
-		return !slices.ContainsFunc(requestsOf(rule), func(r request) bool { return !slices.ContainsFunc(registered, r.matches) })
+// A target is one operation on one resource. Any of its parts may be the wildcard.
+type target struct{ group, version, resource, subresource, operation, scope string }
+
+func (t target) covers(other target) bool {
+	covers := func(a, b string) bool { return a == b || a == match.Any }
+	return covers(t.group, other.group) && covers(t.version, other.version) && covers(t.resource, other.resource) &&
+		covers(t.subresource, other.subresource) && covers(t.operation, other.operation) && covers(t.scope, other.scope)
+}
+
+// broadest drops each target that another covers, because the apiserver refuses a rule with both a wildcard and what it covers.
+func broadest(targets []target) []target {
+	return slices.DeleteFunc(slices.Clone(targets), func(t target) bool {
+		return slices.ContainsFunc(targets, func(other target) bool { return other != t && other.covers(t) })
 	})
 }
 
-// A request is one combination of a rule's values. Any of them may be the wildcard.
-type request struct {
-	operation                admissionv1.OperationType
-	group, version, resource string
-	scope                    admissionv1.ScopeType
-}
+// matchTargets lists all that a binding's rule matches.
+func matchTargets(rule match.Rule) []target {
+	operations := rule.Operations
+	if slices.Contains(operations, match.Any) {
+		operations = []string{match.Create, match.Update, match.Delete, match.Connect}
+	}
 
-func requestsOf(rule admissionv1.RuleWithOperations) []request {
-	var requests []request
-	for _, operation := range rule.Operations {
-		for _, group := range rule.APIGroups {
-			for _, version := range rule.APIVersions {
-				for _, resource := range rule.Resources {
-					requests = append(requests, request{operation, group, version, resource, scopeOf(rule)})
+	var all []target
+	for _, t := range resourcesOf(rule) {
+		for _, t.version = range orAny(rule.Versions) {
+			for _, t.operation = range operations {
+				if t, exists := t.narrowed(); exists {
+					all = append(all, t)
 				}
 			}
 		}
 	}
-	return requests
+	return all
 }
 
-func (r request) matches(rule admissionv1.RuleWithOperations) bool {
-	return includes(r.operation, rule.Operations...) && includes(r.group, rule.APIGroups...) && includes(r.version, rule.APIVersions...) &&
-		includes(r.scope, scopeOf(rule)) && slices.ContainsFunc(rule.Resources, r.matchesResource)
-}
-
-func (r request) matchesResource(pattern string) bool {
-	resource, subresource, _ := strings.Cut(r.resource, "/")
-	resourcePattern, subresourcePattern, _ := strings.Cut(pattern, "/")
-	return includes(resource, resourcePattern) && includes(subresource, subresourcePattern)
-}
-
-func includes[T ~string](value T, patterns ...T) bool {
-	return slices.Contains(patterns, value) || slices.Contains(patterns, wildcard)
-}
-
-func scopeOf(rule admissionv1.RuleWithOperations) admissionv1.ScopeType {
-	if rule.Scope == nil {
-		return admissionv1.AllScopes
+// narrowed confines the two subresources that every rule has by default to updates of pods, where alone they exist.
+func (t target) narrowed() (target, bool) {
+	if t.subresource != "ephemeralcontainers" && t.subresource != "resize" {
+		return t, true
 	}
-	return *rule.Scope
+	pods := target{version: t.version, resource: "pods", subresource: t.subresource, operation: match.Update}
+	return pods, t.covers(pods)
+}
+
+func resourcesOf(rule match.Rule) []target {
+	var all []target
+	for _, group := range orAny(rule.Groups) {
+		for _, kind := range orAny(rule.Kinds) {
+			if sub, ok := kinds.SubresourceOf(kind); ok {
+				all = append(all, target{group: sub.Group, resource: sub.Parent, subresource: sub.Name})
+				continue
+			}
+			for _, resource := range pluralsOf(rule, group, kind) {
+				for _, subresource := range rule.Subresources {
+					all = append(all, target{group: group, resource: resource, subresource: subresource})
+				}
+			}
+		}
+	}
+	return all
+}
+
+// pluralsOf names the resources of a kind. One whose plural is not known gets its whole group,
+// since a wrong guess would let it in unchecked.
+func pluralsOf(rule match.Rule, group, kind string) []string {
+	if len(rule.Resources) > 0 || kind == match.Any {
+		return orAny(rule.Resources)
+	}
+	if known, ok := kinds.Find(group, kind); ok {
+		return []string{known.Plural}
+	}
+
+	isBuiltin := len(kinds.Named(kind)) > 0
+	hasCustomGroup := slices.ContainsFunc(rule.Groups, func(g string) bool { return !kinds.IsBuiltinGroup(g) })
+	switch {
+	case kinds.IsBuiltinGroup(group) && (isBuiltin || hasCustomGroup):
+		return nil // the kind belongs to another of the rule's groups
+	case isBuiltin:
+		return []string{kinds.Plural(kind)}
+	}
+	return []string{match.Any}
+}
+
+func orAny(list []string) []string {
+	if len(list) == 0 || slices.Contains(list, match.Any) {
+		return []string{match.Any}
+	}
+	return list
+}
+
+// groupTargets makes one rule of the resources that share a group, a version and their operations.
+func groupTargets(targets []target) []admissionv1.RuleWithOperations {
+	type resource struct{ group, version, path string }
+	operations := map[resource][]string{}
+	for _, t := range targets {
+		key := resource{t.group, t.version, strings.TrimSuffix(t.resource+"/"+t.subresource, "/")}
+		operations[key] = append(operations[key], t.operation)
+	}
+
+	rules := map[string]admissionv1.RuleWithOperations{}
+	for r, names := range operations {
+		slices.Sort(names)
+		key := strings.Join(append([]string{r.group, r.version}, names...), " ")
+		rule, exists := rules[key]
+		if !exists {
+			rule.Rule = admissionv1.Rule{APIGroups: []string{r.group}, APIVersions: []string{r.version}, Scope: new(admissionv1.AllScopes)}
+			for _, name := range names {
+				rule.Operations = append(rule.Operations, admissionv1.OperationType(name))
+			}
+		}
+		rule.Resources = append(rule.Resources, r.path)
+		slices.Sort(rule.Resources)
+		rules[key] = rule
+	}
+
+	var sorted []admissionv1.RuleWithOperations
+	for _, key := range slices.Sorted(maps.Keys(rules)) {
+		sorted = append(sorted, rules[key])
+	}
+	return sorted
 }
