@@ -20,7 +20,7 @@ const (
 var chartSources embed.FS
 
 // Chart gives a Helm chart, which holds no secret of its own making.
-func (d *Design) Chart() (Files, error) {
+func (d *Spec) Chart() (Files, error) {
 	files, err := d.chart()
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (d *Design) Chart() (Files, error) {
 }
 
 // chart gives what rendering needs: the templates, the values and the derived files.
-func (d *Design) chart() (Files, error) {
+func (d *Spec) chart() (Files, error) {
 	files := Files{}
 	err := fs.WalkDir(chartSources, "chart", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

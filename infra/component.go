@@ -33,7 +33,7 @@ func (c *component) serves(function string) bool {
 	return slices.Contains(strings.Split(c.Functions, ","), function)
 }
 
-func (d *Design) deriveComponents() {
+func (d *Spec) deriveComponents() {
 	d.derived.Components = map[role]*component{}
 	inPods := d.derived.Lambda == nil
 	if d.HasWebhooks() {
@@ -47,7 +47,7 @@ func (d *Design) deriveComponents() {
 }
 
 // addComponent adds one if the configuration turns on any of its main functions.
-func (d *Design) addComponent(r role, main, auxiliary []string) {
+func (d *Spec) addComponent(r role, main, auxiliary []string) {
 	isOff := func(function string) bool { return !d.serves(function) }
 	if main = slices.DeleteFunc(main, isOff); len(main) == 0 {
 		return
@@ -66,11 +66,11 @@ func (d *Design) addComponent(r role, main, auxiliary []string) {
 	d.derived.Components[r] = c
 }
 
-func (d *Design) serves(function string) bool {
+func (d *Spec) serves(function string) bool {
 	return len(d.module.Config.Functions) == 0 || slices.Contains(d.module.Config.Functions, function)
 }
 
-func (d *Design) nameOf(r role) string { return string(d.derived.Name) + "-" + string(r) }
+func (d *Spec) nameOf(r role) string { return string(d.derived.Name) + "-" + string(r) }
 
 func onlyIf[T any](condition bool, items ...T) []T {
 	if condition {

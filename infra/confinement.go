@@ -22,7 +22,7 @@ func ConfinementProbe(name naming.Module) string { return string(name) + "-confi
 
 // confinement is the policy that makes the provisioner's rights safe. With
 // them alone it could bind itself a role in any namespace, or delete any.
-func (d *Design) confinement(subject rbacv1.Subject, r reach) *admissionv1.ValidatingAdmissionPolicySpec {
+func (d *Spec) confinement(subject rbacv1.Subject, r reach) *admissionv1.ValidatingAdmissionPolicySpec {
 	name := d.derived.Name
 	// This runs for every write in the cluster and fails closed, so no part of it can be an error.
 	isProvisioner := fmt.Sprintf("request.userInfo.?username.orValue('') == '%s'", subjectName(subject))

@@ -23,18 +23,18 @@ type Credential struct {
 }
 
 // Credentials lists those that belong in [CredentialsSecret].
-func (d *Design) Credentials() []Credential {
+func (d *Spec) Credentials() []Credential {
 	return slices.DeleteFunc(slices.Clone(d.payload.credentials), func(c Credential) bool { return c.Installed.File == "" })
 }
 
 // relocateSecret points a reference at the place where an install keeps credentials, unless the user has provided for it.
-func (d *Design) relocateSecret(at place, ref *secret.Ref) {
+func (d *Spec) relocateSecret(at place, ref *secret.Ref) {
 	if !d.isMounted(ref.File) && !d.isInEnv(ref.Env) {
 		*ref = d.addCredential(at, Credential{Key: cmp.Or(ref.Env, at.key), Local: *ref})
 	}
 }
 
-func (d *Design) addCredential(at place, c Credential) (installed secret.Ref) {
+func (d *Spec) addCredential(at place, c Credential) (installed secret.Ref) {
 	c.Key, c.onlyProvisions = plainName(c.Key), at.onlyProvisions()
 	switch {
 	case c.Local.SecretsManager != "":
@@ -52,7 +52,7 @@ func (d *Design) addCredential(at place, c Credential) (installed secret.Ref) {
 	return c.Installed
 }
 
-func (d *Design) isInEnv(variable string) bool {
+func (d *Spec) isInEnv(variable string) bool {
 	for _, pods := range d.userPods() {
 		if slices.ContainsFunc(pods.Env, func(env corev1.EnvVar) bool { return env.Name == variable }) {
 			return true
@@ -66,7 +66,7 @@ func (p *payload) credentialsOf(r role) []Credential {
 	return slices.DeleteFunc(slices.Clone(p.credentials), func(c Credential) bool { return c.onlyProvisions && r != provisioner })
 }
 
-func (d *Design) noteCredentials() {
+func (d *Spec) noteCredentials() {
 	var keys, ids []string
 	for _, c := range d.payload.credentials {
 		if c.Installed.File != "" {

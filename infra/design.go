@@ -86,20 +86,20 @@ type namespace struct {
 	Labels map[string]string `json:"labels,omitempty"`
 }
 
-// A Design is one module, worked out for pods or for Lambda.
-type Design struct {
+// A Spec is one module, worked out for pods or for Lambda.
+type Spec struct {
 	module  Module
 	derived derived
 	payload *payload
 }
 
-// NewDesign works out an install. With a target it runs on AWS Lambda, and leaves only rights and webhooks in the cluster.
-func NewDesign(ctx context.Context, m Module, lambda *LambdaTarget) (*Design, error) {
+// NewSpec works out an install. With a target it runs on AWS Lambda, and leaves only rights and webhooks in the cluster.
+func NewSpec(ctx context.Context, m Module, lambda *LambdaTarget) (*Spec, error) {
 	if _, err := m.Capabilities.CheckLambda(); lambda != nil && err != nil {
 		return nil, err
 	}
 	name := m.Config.Name
-	d := &Design{module: m, derived: derived{
+	d := &Spec{module: m, derived: derived{
 		Name: name, Namespace: name.SystemNamespace(), Host: ServiceHost(name), Labels: Labels(name), Lambda: lambda,
 		AuthorityDays: int(math.Ceil(m.Config.Upkeep.AuthorityLifetime.Hours() / 24)),
 		Reloads:       slices.ContainsFunc(m.Config.Policies, isRemote),
@@ -123,18 +123,18 @@ func NewDesign(ctx context.Context, m Module, lambda *LambdaTarget) (*Design, er
 }
 
 // Notes tell the operator what the install needs and does not hold.
-func (d *Design) Notes() []string { return slices.Clone(d.derived.Notes) }
+func (d *Spec) Notes() []string { return slices.Clone(d.derived.Notes) }
 
 // HasWebhooks reports whether the install answers the apiserver.
-func (d *Design) HasWebhooks() bool { return len(d.derived.Webhooks) > 0 }
+func (d *Spec) HasWebhooks() bool { return len(d.derived.Webhooks) > 0 }
 
 // OnLambda reports whether the functions run on AWS Lambda, and not in pods.
-func (d *Design) OnLambda() bool { return d.derived.Lambda != nil }
+func (d *Spec) OnLambda() bool { return d.derived.Lambda != nil }
 
 // NamesImage reports whether the image was chosen, and not left to the default.
-func (d *Design) NamesImage() bool { return d.module.Config.Installation.Image != "" }
+func (d *Spec) NamesImage() bool { return d.module.Config.Installation.Image != "" }
 
-func (d *Design) deriveNamespaces() {
+func (d *Spec) deriveNamespaces() {
 	name := d.derived.Name
 	wanted := map[string]bool{name.SystemNamespace(): true}
 	for _, c := range d.derived.Components {
@@ -158,7 +158,7 @@ func ownNamespaces(name naming.Module) []string {
 
 // crds gives the capabilities' definitions. Deleting one deletes its objects, so Helm
 // is told to keep them. That goes for plain manifests too, which Zarf installs with Helm.
-func (d *Design) crds() []*unstructured.Unstructured {
+func (d *Spec) crds() []*unstructured.Unstructured {
 	crds := d.module.Capabilities.CRDs()
 	for _, crd := range crds {
 		crd.SetLabels(merged(crd.GetLabels(), d.derived.Labels))

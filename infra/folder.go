@@ -38,7 +38,7 @@ type Folder struct {
 }
 
 // OpenFolder reads what an earlier run left in a folder, which need not exist.
-func (d *Design) OpenFolder(name string) (*Folder, error) {
+func (d *Spec) OpenFolder(name string) (*Folder, error) {
 	if err := d.checkOutsideSources(name); err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func (d *Design) OpenFolder(name string) (*Folder, error) {
 }
 
 // checkOutsideSources keeps the next run from packing this one's secrets among the policies.
-func (d *Design) checkOutsideSources(name string) error {
+func (d *Spec) checkOutsideSources(name string) error {
 	for _, source := range d.payload.folders {
 		out, outErr := filepath.Abs(name)
 		in, inErr := filepath.Abs(source)

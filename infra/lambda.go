@@ -56,7 +56,7 @@ type function struct {
 }
 
 // Lambda gives a SAM template, the functions' code but for bootstrap, a script that builds that, and the cluster's objects.
-func (d *Design) Lambda() (Files, error) {
+func (d *Spec) Lambda() (Files, error) {
 	cluster, err := d.YAML(func(apply.Ref) (*unstructured.Unstructured, error) { return nil, nil })
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (d *Design) Lambda() (Files, error) {
 	return files, err
 }
 
-func (d *Design) stack() stack {
+func (d *Spec) stack() stack {
 	s := stack{Name: string(d.derived.Name), Functions: d.functions(), Admits: d.HasWebhooks()}
 	s.Ticks = slices.ContainsFunc(s.Functions, func(f function) bool { return f.Ticks })
 	// Checking costs a cold start two calls to the cluster, so it is done only where the policies can change.
@@ -90,7 +90,7 @@ func (d *Design) stack() stack {
 	return s
 }
 
-func (d *Design) functions() []function {
+func (d *Spec) functions() []function {
 	var all []function
 	for _, r := range slices.Sorted(maps.Keys(d.derived.Components)) {
 		c := d.derived.Components[r]

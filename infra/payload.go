@@ -31,7 +31,7 @@ type payload struct {
 	folders []string
 }
 
-func (d *Design) pack(shared sharedObjects) error {
+func (d *Spec) pack(shared sharedObjects) error {
 	installed, err := d.installedConfig()
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (d *Design) pack(shared sharedObjects) error {
 }
 
 // installedConfig copies the configuration without what concerns only this machine, or what the templates set.
-func (d *Design) installedConfig() (*config.Config, error) {
+func (d *Spec) installedConfig() (*config.Config, error) {
 	installed, defaults := &config.Config{}, config.Default()
 	if err := convert(d.module.Config, installed); err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (d *Design) installedConfig() (*config.Config, error) {
 }
 
 // packShared stores each blueprint's shared objects as one file, which needs neither Helm nor a kustomization's bases.
-func (d *Design) packShared(installed *config.Config, shared sharedObjects) (err error) {
+func (d *Spec) packShared(installed *config.Config, shared sharedObjects) (err error) {
 	for name, objects := range shared.byBlueprint {
 		file := path.Join("shared", plainName(name), "objects.yaml")
 		if d.payload.provisioning[file], err = encodeObjects(objects); err != nil {
@@ -105,7 +105,7 @@ func (d *Design) packShared(installed *config.Config, shared sharedObjects) (err
 }
 
 // relocateFile copies a file or folder into the payload, and points the setting at the copy.
-func (d *Design) relocateFile(at place, setting reflect.Value) error {
+func (d *Spec) relocateFile(at place, setting reflect.Value) error {
 	local := setting.String()
 	if isRemote(local) || strings.HasPrefix(local, "builtin:") || d.payload.provisioning[local] != nil || d.isMounted(local) {
 		return nil
@@ -141,7 +141,7 @@ func (d *Design) relocateFile(at place, setting reflect.Value) error {
 }
 
 // copyFolder takes only what the policy loader would read, which leaves out .env and .git.
-func (d *Design) copyFolder(local string, into Files, home string) error {
+func (d *Spec) copyFolder(local string, into Files, home string) error {
 	found, err := policies.ReadFolder(os.DirFS(local))
 	for name, content := range found {
 		into[path.Join(home, name)] = content
@@ -151,7 +151,7 @@ func (d *Design) copyFolder(local string, into Files, home string) error {
 }
 
 // isMounted reports whether a path lies in a volume that the user gives to the pods.
-func (d *Design) isMounted(name string) bool {
+func (d *Spec) isMounted(name string) bool {
 	for _, pods := range d.userPods() {
 		for _, mount := range pods.VolumeMounts {
 			if isWithin(name, mount.MountPath) {
@@ -162,12 +162,12 @@ func (d *Design) isMounted(name string) bool {
 	return false
 }
 
-func (d *Design) userPods() []config.Pods {
+func (d *Spec) userPods() []config.Pods {
 	install := d.module.Config.Installation
 	return onlyIf(d.derived.Lambda == nil, install.Admission.Pods, install.Provisioner.Pods, install.Watcher.Pods)
 }
 
-func (d *Design) note(format string, arguments ...any) {
+func (d *Spec) note(format string, arguments ...any) {
 	d.derived.Notes = append(d.derived.Notes, fmt.Sprintf(format, arguments...))
 }
 

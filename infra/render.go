@@ -26,7 +26,7 @@ type Manifest struct {
 }
 
 // Render gives the install's objects, in the order in which they are to be written.
-func (d *Design) Render(lookup Lookup) ([]Manifest, error) {
+func (d *Spec) Render(lookup Lookup) ([]Manifest, error) {
 	files, err := d.chart()
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func splitConfinement(m Manifest) []Manifest {
 }
 
 // YAML gives plain manifests, numbered in the order in which kubectl is to apply them.
-func (d *Design) YAML(lookup Lookup) (Files, error) {
+func (d *Spec) YAML(lookup Lookup) (Files, error) {
 	manifests, err := d.Render(lookup)
 	if err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func (r rights) grants(name string) []grant {
 	return grants
 }
 
-func (d *Design) deriveRights(shared sharedObjects) error {
+func (d *Spec) deriveRights(shared sharedObjects) error {
 	for r, c := range d.derived.Components {
 		var needed rights
 		switch r {
@@ -71,7 +71,7 @@ func (d *Design) deriveRights(shared sharedObjects) error {
 }
 
 // inventory lists what the policies read.
-func (d *Design) inventory() []schema.GroupResource {
+func (d *Spec) inventory() []schema.GroupResource {
 	var read []schema.GroupResource
 	for _, need := range admission.Reads(d.module.Bindings) {
 		for _, kind := range need {
@@ -81,7 +81,7 @@ func (d *Design) inventory() []schema.GroupResource {
 	return read
 }
 
-func (d *Design) environmentRole() string { return string(d.derived.Name) + "-environment" }
+func (d *Spec) environmentRole() string { return string(d.derived.Name) + "-environment" }
 
 // A reach is where the provisioner writes. Both its rights and the policy that confines them follow from it.
 type reach struct {
@@ -92,7 +92,7 @@ type reach struct {
 	shared           sharedObjects
 }
 
-func (d *Design) reach(shared sharedObjects) (reach, error) {
+func (d *Spec) reach(shared sharedObjects) (reach, error) {
 	r := reach{shared: shared, inEnvironments: allow(reading, resources("events pods replicasets.apps")...)}
 	for _, kind := range plan.DefaultKinds() {
 		r.inEnvironments = append(r.inEnvironments, allow(managing, resourceOf(kind))...)
@@ -148,7 +148,7 @@ func kindsOf(pattern string) []schema.GroupKind {
 	return kinds
 }
 
-func (d *Design) provisionerRights(r reach) rights {
+func (d *Spec) provisionerRights(r reach) rights {
 	needed := rights{}
 	needed.add(clusterWide, allow(managing, append(resources("namespaces"), r.clusterScoped...)...)...)
 	needed.add(clusterWide, allow("create", resources("rolebindings.rbac.authorization.k8s.io")...)...)

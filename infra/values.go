@@ -40,7 +40,7 @@ type secretValues struct {
 }
 
 // values lays the configuration's install key over the defaults.
-func (d *Design) values() (values, error) {
+func (d *Spec) values() (values, error) {
 	given := values{Installation: d.module.Config.Installation}
 	given.Image = cmp.Or(given.Image, artifact.ImageName(d.module.Version))
 	if bundle := &given.Certificate.CABundle; *bundle != "" {

@@ -34,7 +34,7 @@ type part struct {
 }
 
 // mountPayload spreads the payload over objects, and tells each component how to put it back together.
-func (d *Design) mountPayload() ([]*unstructured.Unstructured, error) {
+func (d *Spec) mountPayload() ([]*unstructured.Unstructured, error) {
 	if err := d.checkSize(d.payload.common, d.payload.provisioning); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (d *Design) mountPayload() ([]*unstructured.Unstructured, error) {
 }
 
 // checkSize refuses what no cluster would take, and notes what only some ways of installing would not.
-func (d *Design) checkSize(sets ...Files) error {
+func (d *Spec) checkSize(sets ...Files) error {
 	const advice = "serve large policies as an https:// or oci:// bundle"
 	total := 0
 	for _, files := range sets {
@@ -145,7 +145,7 @@ func survivesAsText(content []byte) bool {
 }
 
 // credentialSources are optional, so that a missing key is an error that names it and not a pod that never starts.
-func (d *Design) credentialSources(r role) []corev1.VolumeProjection {
+func (d *Spec) credentialSources(r role) []corev1.VolumeProjection {
 	projection := &corev1.SecretProjection{Optional: new(true)}
 	projection.Name = CredentialsSecret(d.derived.Name)
 	for _, c := range d.payload.credentialsOf(r) {

@@ -22,7 +22,7 @@ type webhookSpec struct {
 	MatchConditions []admissionv1.MatchCondition     `json:"matchConditions"`
 }
 
-func (d *Design) deriveWebhooks() {
+func (d *Spec) deriveWebhooks() {
 	selector, conditions := webhook.Exemptions(d.derived.Name, d.module.IgnoredNamespaces)
 	d.derived.NamespaceSelector = selector
 	for _, w := range []webhookSpec{

@@ -35,7 +35,7 @@ type zarfRelease struct {
 }
 
 // ZarfOfManifests gives a Zarf package of the plain manifests.
-func (d *Design) ZarfOfManifests(lookup Lookup) (Files, error) {
+func (d *Spec) ZarfOfManifests(lookup Lookup) (Files, error) {
 	files, err := d.YAML(lookup)
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (d *Design) ZarfOfManifests(lookup Lookup) (Files, error) {
 }
 
 // ZarfOfChart gives a Zarf package of the Helm chart, which makes its secrets when it is deployed.
-func (d *Design) ZarfOfChart() (Files, error) {
+func (d *Spec) ZarfOfChart() (Files, error) {
 	files, err := d.Chart()
 	if err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func (d *Design) ZarfOfChart() (Files, error) {
 	return d.zarf(zarfComponent{Charts: []zarfRelease{chart}}, files.under(chartFolder))
 }
 
-func (d *Design) zarf(c zarfComponent, content Files) (Files, error) {
+func (d *Spec) zarf(c zarfComponent, content Files) (Files, error) {
 	chosen, err := d.values()
 	if err != nil {
 		return nil, err

@@ -36,13 +36,13 @@ type installation struct {
 //
 // The webhooks come last, and only once the apiserver has been seen to get an
 // answer through them. So an install that fails registers none.
-func (in Installer) Install(ctx context.Context, design *infra.Design, options Options) (Report, error) {
+func (in Installer) Install(ctx context.Context, design *infra.Spec, options Options) (Report, error) {
 	run := &installation{Installer: in, report: Report{Objects: []Change{}}}
 	err := run.install(ctx, design, options)
 	return run.report, err
 }
 
-func (in *installation) install(ctx context.Context, design *infra.Design, options Options) error {
+func (in *installation) install(ctx context.Context, design *infra.Spec, options Options) error {
 	stale, err := in.inventory(ctx, removalOrder...)
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (in *installation) install(ctx context.Context, design *infra.Design, optio
 	return nil
 }
 
-func (in *installation) render(ctx context.Context, design *infra.Design, options Options) ([]*unstructured.Unstructured, error) {
+func (in *installation) render(ctx context.Context, design *infra.Spec, options Options) ([]*unstructured.Unstructured, error) {
 	in.report.Notes = design.Notes()
 	manifests, err := design.Render(func(ref apply.Ref) (*unstructured.Unstructured, error) {
 		live, err := in.applier().Get(ctx, ref)

@@ -6,13 +6,10 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/infra"
@@ -20,7 +17,6 @@ import (
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
-	"postern.dev/postern/kubeclient"
 )
 
 // rotate puts a new line before the newest of each secret that callers present. Every line is accepted.
@@ -30,7 +26,7 @@ import (
 func (in *installation) rotate(ctx context.Context, installed *unstructured.Unstructured) error {
 	data := dataOf(installed)
 	if newest, found := newestLine(data["webhookSecret"]); found {
-		sent, err := in.sentSecrets(ctx)
+		sent, err := webhook.Registration{Client: in.Client, Module: in.Module}.SentSecrets(ctx)
 		if err != nil {
 			return err
 		}
@@ -52,25 +48,6 @@ func newestLine(value any) (line string, found bool) {
 	lines, err := base64.StdEncoding.DecodeString(encoded)
 	line, _, _ = strings.Cut(string(lines), "\n")
 	return line, found && err == nil
-}
-
-// sentSecrets are those in the paths of the registered webhooks.
-func (in Installer) sentSecrets(ctx context.Context) (sent []string, err error) {
-	for _, kind := range []kubeclient.Resource{webhook.Mutating, webhook.Validating} {
-		// The validating kind has the fields that the two share.
-		live, err := kubeclient.For[*admissionv1.ValidatingWebhookConfiguration](in.Client, kind).Get(ctx, string(in.Module))
-		if apierrors.IsNotFound(err) {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("%s/%s: %w", kind.Kind, in.Module, err)
-		}
-		for _, webhook := range live.Webhooks {
-			if service := webhook.ClientConfig.Service; service != nil && service.Path != nil {
-				sent = append(sent, path.Base(*service.Path))
-			}
-		}
-	}
-	return sent, nil
 }
 
 // credentials gives the Secret of the user's credentials: those that this

@@ -15,7 +15,7 @@ import (
 
 // checkUpgrade refuses what looks like a run that lacks the last one's settings.
 // It would take rights and policies from a working install, and put nothing in their place.
-func (in Installer) checkUpgrade(ctx context.Context, design *infra.Design, installed []*unstructured.Unstructured) error {
+func (in Installer) checkUpgrade(ctx context.Context, design *infra.Spec, installed []*unstructured.Unstructured) error {
 	// Accounts are written before bindings and removed after them, so this also holds after a run that stopped halfway.
 	inPods := len(ofType(installed, accountType)) > 0
 	onLambda := !inPods && len(ofType(installed, clusterBindingType)) > 0

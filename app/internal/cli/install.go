@@ -83,7 +83,7 @@ func (r installRequest) validate() error {
 	return nil
 }
 
-func (r installRequest) design(ctx context.Context, runtime *wire.Runtime) (*infra.Design, error) {
+func (r installRequest) design(ctx context.Context, runtime *wire.Runtime) (*infra.Spec, error) {
 	switch {
 	case !r.lambda:
 		return runtime.Design(ctx, nil)

@@ -102,7 +102,7 @@ func (r manifestsRequest) write(ctx context.Context, runtime *wire.Runtime) (man
 	return manifestsReport{Format: r.format, Out: r.out, Files: written, Notes: design.Notes()}, err
 }
 
-func (r manifestsRequest) render(design *infra.Design, earlier infra.Lookup) (infra.Files, error) {
+func (r manifestsRequest) render(design *infra.Spec, earlier infra.Lookup) (infra.Files, error) {
 	switch {
 	case r.format == "helm":
 		return design.Chart()

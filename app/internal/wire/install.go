@@ -12,7 +12,7 @@ import (
 )
 
 // Design works out this module's install, for Lambda if that is not nil. It needs no cluster.
-func (r *Runtime) Design(ctx context.Context, lambda *infra.LambdaTarget) (*infra.Design, error) {
+func (r *Runtime) Design(ctx context.Context, lambda *infra.LambdaTarget) (*infra.Spec, error) {
 	capabilities, err := r.Capabilities(ctx)
 	if err != nil {
 		return nil, err
@@ -21,7 +21,7 @@ func (r *Runtime) Design(ctx context.Context, lambda *infra.LambdaTarget) (*infr
 	if err != nil {
 		return nil, err
 	}
-	return infra.NewDesign(ctx, infra.Module{
+	return infra.NewSpec(ctx, infra.Module{
 		Config: r.Config, Version: r.Version, Bindings: evaluator.Bindings(ctx), IgnoredNamespaces: r.IgnoredNamespaces(), Capabilities: capabilities,
 	}, lambda)
 }

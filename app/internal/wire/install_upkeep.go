@@ -12,7 +12,7 @@ import (
 	"postern.dev/postern/gateway/lambda/emf"
 	"postern.dev/postern/infra"
 	"postern.dev/postern/internal/admission/webhook"
-	"postern.dev/postern/internal/admission/webhook/certificate"
+	"postern.dev/postern/internal/admission/webhook/rotation"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/kubeclient"
 )
@@ -60,18 +60,18 @@ func (r *Runtime) keepCertificate(ctx context.Context, s *Service) error {
 		return err
 	}
 	name, settings := r.Config.Name, r.Config.Upkeep
-	keeper := certificate.NewKeeper(certificate.Options{
+	rotator := rotation.New(rotation.Options{
 		Secrets:    kubeclient.For[*corev1.Secret](webhooks.Client, kubeclient.Secrets).In(name.SystemNamespace()),
 		SecretName: infra.AuthoritySecret(name), Trust: webhooks, Hosts: []string{infra.ServiceHost(name)},
 		AuthorityLifetime: settings.AuthorityLifetime.Duration, LeafLifetime: settings.LeafLifetime.Duration, Overlap: settings.Overlap.Duration,
 		Log: r.Log, Now: r.Now,
 	})
 	// Until the first certificate, probes fail at the handshake, so this need not bear on readiness.
-	s.Certificate = keeper.Certificate
-	s.Checks = append(s.Checks, gateway.Check{Name: "certificate", Severity: gateway.Advisory, Run: func(context.Context) error { return keeper.Err() }})
-	s.Loops = append(s.Loops, keeper.Run)
+	s.Certificate = rotator.Certificate
+	s.Checks = append(s.Checks, gateway.Check{Name: "certificate", Severity: gateway.Advisory, Run: func(context.Context) error { return rotator.Err() }})
+	s.Loops = append(s.Loops, rotator.Run)
 	r.gauge("postern_certificate_expiry_timestamp_seconds", "When the serving certificate expires.", func() float64 {
-		if shown, err := keeper.Certificate(nil); err == nil {
+		if shown, err := rotator.Certificate(nil); err == nil {
 			return float64(shown.Leaf.NotAfter.Unix())
 		}
 		return 0

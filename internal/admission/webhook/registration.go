@@ -12,11 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
 )
-
-const maxAttempts = 5
 
 // The two kinds of webhook configuration.
 var (
@@ -92,12 +91,10 @@ func (r Registration) EditBundles(ctx context.Context, edit func([]byte) []byte)
 
 // edit patches a configuration by compare-and-swap.
 func (r Registration) edit(ctx context.Context, kind kubeclient.Resource, change patcher) error {
-	var err error
-	for range maxAttempts {
-		if err = r.editOnce(ctx, kind, change); !apierrors.IsConflict(err) {
-			break
-		}
-	}
+	err := retry.OnConflict(ctx, func() (bool, error) {
+		err := r.editOnce(ctx, kind, change)
+		return apierrors.IsConflict(err), err
+	})
 	if err != nil {
 		return fmt.Errorf("%s/%s: %w", kind.Kind, r.Module, err)
 	}

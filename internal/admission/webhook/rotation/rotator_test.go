@@ -1,4 +1,4 @@
-package certificate
+package rotation
 
 import (
 	"bytes"
@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"postern.dev/postern/internal/admission/webhook/certificate"
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -26,33 +28,33 @@ const (
 
 // A world is replicas on a real Secret, a clock, and a caller that takes up a new bundle one step late.
 type world struct {
-	t                 *testing.T
-	secrets           kubeclient.Collection[*corev1.Secret]
-	now               time.Time
-	written, believed []byte
-	outage            error
-	replicas          []*Keeper
+	t              *testing.T
+	secrets        kubeclient.Collection[*corev1.Secret]
+	now            time.Time
+	written, inUse []byte
+	outage         error
+	replicas       []*Rotator
 }
 
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
 	w := &world{t: t, now: time.Now(), secrets: kubeclient.For[*corev1.Secret](cluster.Client, kubeclient.Secrets).In(cluster.Namespace(t))}
-	first, err := NewAuthority("ca", w.now, 15*overlap)
-	w.must(err)
+	first, err := certificate.NewAuthority("ca", w.now, 15*overlap)
+	must.Succeed(w.t, err)
 	_, err = w.secrets.Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "ca", Annotations: map[string]string{formatAnnotation: format}},
 		Type:       corev1.SecretTypeTLS, Data: map[string][]byte{corev1.TLSCertKey: first.CertPEM, corev1.TLSPrivateKeyKey: first.KeyPEM},
 	})
-	w.must(err)
-	w.written, w.believed = first.CertPEM, first.CertPEM
-	w.replicas = []*Keeper{w.keeper(), w.keeper()}
+	must.Succeed(w.t, err)
+	w.written, w.inUse = first.CertPEM, first.CertPEM
+	w.replicas = []*Rotator{w.rotator(), w.rotator()}
 	w.advance(step)
 	return w
 }
 
-func (w *world) keeper() *Keeper {
-	return NewKeeper(Options{
+func (w *world) rotator() *Rotator {
+	return New(Options{
 		Secrets: w.secrets, SecretName: "ca", Trust: w, Hosts: []string{host},
 		AuthorityLifetime: 15 * overlap, LeafLifetime: 2 * overlap, Overlap: overlap,
 		Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return w.now },
@@ -70,38 +72,31 @@ func (w *world) EditBundles(_ context.Context, edit func([]byte) []byte) error {
 func (w *world) advance(duration time.Duration) {
 	w.t.Helper()
 	for range duration / step {
-		w.now, w.believed = w.now.Add(step), w.written
+		w.now, w.inUse = w.now.Add(step), w.written
 		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(w.believed)
+		roots.AppendCertsFromPEM(w.inUse)
 		for _, replica := range w.replicas {
-			if err := replica.Sync(w.t.Context()); !errors.Is(err, w.outage) {
+			if err := replica.sync(w.t.Context()); !errors.Is(err, w.outage) {
 				w.t.Fatalf("want %v, got %v", w.outage, err)
 			}
 			shown, err := replica.Certificate(nil)
-			w.must(err)
+			must.Succeed(w.t, err)
 			_, err = shown.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host, CurrentTime: w.now.Add(step)})
-			w.must(err)
+			must.Succeed(w.t, err)
 		}
 	}
 }
 
 func (w *world) patch(body string) {
 	_, err := w.secrets.Patch(w.t.Context(), "ca", types.MergePatchType, []byte(body))
-	w.must(err)
-}
-
-func (w *world) must(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
+	must.Succeed(w.t, err)
 }
 
 func TestAuthorityAndLeafAreReplacedWithOverlap(t *testing.T) {
 	w := newWorld(t)
 	first := w.written
 	w.advance(16 * overlap)
-	if bytes.Contains(w.written, first) || len(parseBundle(w.written)) != 1 {
+	if bytes.Contains(w.written, first) || len(certificate.ParseBundle(w.written)) != 1 {
 		t.Errorf("want only the second authority to be trusted, got:\n%s", w.written)
 	}
 }
@@ -133,28 +128,12 @@ func TestASecretThatIsNotUnderstoodIsLeftAlone(t *testing.T) {
 		{`{"metadata": {"annotations": {"postern.dev/format": "2"}}, "data": {"tls.crt": ""}}`, `it has format "2"`},
 	} {
 		w.patch(c.patch)
-		fresh := w.keeper()
-		if err := fresh.Sync(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) {
+		fresh := w.rotator()
+		if err := fresh.sync(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("want %q, got %v", c.want, err)
 		}
-		if _, err := fresh.Certificate(nil); !errors.Is(err, ErrNotIssued) {
+		if _, err := fresh.Certificate(nil); !errors.Is(err, errNotIssued) {
 			t.Errorf("want no certificate, got %v", err)
 		}
 	}
-}
-
-func FuzzCleanBundle(f *testing.F) {
-	authority, err := NewAuthority("ca", time.Now(), time.Hour)
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Add(authority.KeyPEM)
-	f.Add([]byte("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"))
-	f.Add([]byte("subject=CN = ca\r\n"))
-	f.Fuzz(func(t *testing.T, rest []byte) {
-		cleaned := CleanBundle(append(bytes.Clone(authority.CertPEM), rest...))
-		if !bytes.HasPrefix(cleaned, authority.CertPEM) || bytes.Contains(cleaned, []byte("PRIVATE KEY")) || !bytes.Equal(cleaned, CleanBundle(cleaned)) {
-			t.Errorf("got:\n%s", cleaned)
-		}
-	})
 }
