@@ -11,10 +11,12 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"postern.dev/postern/internal/fault"
 )
 
 // ErrNoCluster is what [Load] and [InCluster] return when nothing names a cluster.
-var ErrNoCluster = errors.New("no cluster is configured")
+var ErrNoCluster = fault.ErrNoCluster
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 

@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/fault"
 )
 
 const (
@@ -52,8 +54,10 @@ type unreachableError struct {
 }
 
 func (e *unreachableError) Error() string {
-	return fmt.Sprintf("no answer from the apiserver at %s: %v", e.server, e.cause)
+	return fmt.Sprintf("%v at %s: %v", fault.ErrUnreachable, e.server, e.cause)
 }
+
+func (e *unreachableError) Is(target error) bool { return target == fault.ErrUnreachable }
 
 func (e *unreachableError) Unwrap() error { return e.cause }
 
@@ -63,10 +67,7 @@ func (c *Client) unreachable(cause error) error {
 
 // IsUnreachable reports whether a call ended without an answer. A write that
 // ends so may or may not have happened.
-func IsUnreachable(err error) bool {
-	var unreachable *unreachableError
-	return errors.As(err, &unreachable)
-}
+func IsUnreachable(err error) bool { return errors.Is(err, fault.ErrUnreachable) }
 
 type unknownKindError struct{ kind schema.GroupVersionKind }
 

@@ -1,5 +1,5 @@
 // Package fault says why a call failed, so that the edges can choose an HTTP
-// status and an exit code without knowing who failed.
+// status and an exit code without knowing who failed. Start at [Kind] and [KindOf].
 package fault
 
 import (
@@ -9,8 +9,6 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"postern.dev/postern/kubeclient"
 )
 
 // A Kind is a class of failure. Its text is the last part of a problem document's type.
@@ -28,6 +26,12 @@ const (
 	Unavailable  Kind = "unavailable" // something that Postern depends on failed
 	Timeout      Kind = "timeout"
 	Internal     Kind = "internal"
+)
+
+// The ways in which kubeclient has no cluster to ask. They are declared here so that [KindOf] needs no client.
+var (
+	ErrNoCluster   = errors.New("no cluster is configured")
+	ErrUnreachable = errors.New("no answer from the apiserver")
 )
 
 type classified struct {
@@ -65,7 +69,7 @@ func KindOf(err error) Kind {
 		return known.kind
 	case errors.Is(err, context.DeadlineExceeded):
 		return Timeout
-	case kubeclient.IsUnreachable(err), errors.Is(err, kubeclient.ErrNoCluster), errors.As(err, &refusal):
+	case errors.Is(err, ErrUnreachable), errors.Is(err, ErrNoCluster), errors.As(err, &refusal):
 		return Unavailable
 	}
 	return Internal
