@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -14,7 +15,12 @@ import (
 )
 
 func TestTheTableIsWhatARealApiserverServes(t *testing.T) {
-	discovery, err := sandboxtest.Shared(t).Client.Discover(t.Context())
+	client := sandboxtest.Shared(t).Client
+	discovery, err := client.Discover(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	release, err := client.Version(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +42,10 @@ func TestTheTableIsWhatARealApiserverServes(t *testing.T) {
 		}
 	}
 	for _, kind := range kinds.All() {
-		if !slices.Contains(served, kind) {
+		// Mutating admission policies reach v1 in Kubernetes 1.36.
+		tooNew := strings.HasPrefix(kind.Kind, "MutatingAdmissionPolicy") &&
+			version.MustParse(release.GitVersion).LessThan(version.MajorMinor(1, 36))
+		if !slices.Contains(served, kind) && !tooNew {
 			t.Errorf("the apiserver does not serve %+v", kind)
 		}
 	}
