@@ -51,7 +51,7 @@ func (i Inspector) Judge(ctx context.Context, subjects ...Subject) ([]ready.Verd
 			return nil, err
 		}
 		if outsider := i.outsider(children); outsider != "" {
-			verdicts[index] = ready.Verdict{State: ready.Failed, Reason: outsider}
+			verdicts[index] = ready.Failure(outsider)
 			continue
 		}
 		judge.Evidence.Children = append(judge.Evidence.Children, children...)
@@ -81,7 +81,7 @@ func (i Inspector) Overdue(verdict ready.Verdict, since time.Time) ready.Verdict
 	if verdict.State != ready.Provisioning || i.Timeout <= 0 || since.IsZero() || i.Now.Sub(since) <= i.Timeout {
 		return verdict
 	}
-	return ready.Verdict{State: ready.Failed, Reason: fmt.Sprintf("%s (past the timeout of %s)", verdict.Reason, i.Timeout)}
+	return ready.Failure(fmt.Sprintf("%s (past the timeout of %s)", verdict.Reason, i.Timeout))
 }
 
 func (i Inspector) gather(ctx context.Context, needs ready.Lists, evidence *ready.Evidence) error {

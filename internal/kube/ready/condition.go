@@ -76,20 +76,20 @@ func commonRules(object *unstructured.Unstructured) (verdict Verdict, settled bo
 	switch stalled, reconciling := named(conditions, "Stalled"), named(conditions, "Reconciling"); {
 	// A pod's observedGeneration is the kubelet's, and says nothing of its health.
 	case behind(statusOf(object), object.GetGeneration()) && object.GetKind() != "Pod":
-		return waiting(unobserved), true
+		return Waiting(unobserved), true
 	case stalled.isTrue():
-		return failed("%s", stalled), true
+		return Failure(stalled.String()), true
 	case reconciling.isTrue():
-		return waiting("%s", reconciling), true
+		return Waiting(reconciling.String()), true
 	}
 	return Verdict{}, false
 }
 
 func custom(object *unstructured.Unstructured) Verdict {
 	if c := named(conditionsOf(object), "Ready"); c.present() && !c.isTrue() {
-		return waiting("%s", c)
+		return Waiting(c.String())
 	}
-	return ready()
+	return Done()
 }
 
 func readyWhen(object *unstructured.Unstructured, rule string) Verdict {
@@ -97,24 +97,24 @@ func readyWhen(object *unstructured.Unstructured, rule string) Verdict {
 	field, want = strings.TrimSpace(field), strings.TrimSpace(want)
 	switch {
 	case field == "exists" && !paired:
-		return ready()
+		return Done()
 	case want == "" || field != "condition" && !strings.HasPrefix(field, "status."):
-		return failed(`%s must be "exists", "condition=TYPE" or "status.FIELD=VALUE"`, ReadyWhenAnnotation)
+		return Failure(fmt.Sprintf(`%s must be "exists", "condition=TYPE" or "status.FIELD=VALUE"`, ReadyWhenAnnotation))
 	case behind(statusOf(object), object.GetGeneration()):
-		return waiting(unobserved)
+		return Waiting(unobserved)
 	case field != "condition":
 		if got := textAt(object.Object, strings.Split(field, ".")...); got != want {
-			return waiting("%s is %q, not %q", field, explain(got), want)
+			return Waiting(fmt.Sprintf("%s is %q, not %q", field, explain(got), want))
 		}
-		return ready()
+		return Done()
 	}
 	switch c := named(conditionsOf(object), want); {
 	case !c.present():
-		return waiting("waiting for the condition %s", want)
+		return Waiting(fmt.Sprintf("waiting for the condition %s", want))
 	case !c.isTrue():
-		return waiting("%s", c)
+		return Waiting(c.String())
 	}
-	return ready()
+	return Done()
 }
 
 // textAt reads any scalar as text, and everything else as "".

@@ -34,7 +34,7 @@ func (g Grace) controller() time.Duration { return period(g.Controller, 5*time.M
 
 // tolerate reports trouble at once, and fails it when its grace has run out.
 func (j Judge) tolerate(grace time.Duration, reason ...string) Verdict {
-	verdict := Verdict{State: Provisioning, Reason: explain(reason...)}
+	verdict := Waiting(explain(reason...))
 	if !j.AppliedAt.IsZero() && j.Now.Sub(j.AppliedAt) >= grace {
 		verdict.State = Failed
 	}

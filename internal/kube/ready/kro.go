@@ -28,9 +28,9 @@ func (j Judge) kroDefinition(object *unstructured.Unstructured) Verdict {
 	case accepted.isFalse() && usesCustomKinds(object):
 		return j.tolerate(min(kroDiscoveryLag, j.Grace.controller()), accepted.String())
 	case accepted.isFalse():
-		return failed("%s", accepted)
+		return Failure(accepted.String())
 	case summary.isTrue():
-		return ready()
+		return Done()
 	case summary.present():
 		return j.tolerate(j.Grace.controller(), summary.String())
 	}
@@ -71,9 +71,9 @@ func (j Judge) kroInstance(object *unstructured.Unstructured) Verdict {
 		return children
 	case state != "ACTIVE", summary.present() && !summary.isTrue():
 		// kro words its ordinary waiting as a failure.
-		return waiting("%s", explain("kro reports "+state, strings.TrimPrefix(kroMessage(conditions), "resource reconciliation failed: ")))
+		return Waiting(explain("kro reports "+state, strings.TrimPrefix(kroMessage(conditions), "resource reconciliation failed: ")))
 	}
-	return ready()
+	return Done()
 }
 
 func kroMessage(conditions []condition) string {
@@ -95,7 +95,7 @@ func (j Judge) children(instance *unstructured.Unstructured) Verdict {
 		}
 	}
 	j.Evidence.Children = others // So that labels which point in a circle cannot recurse for ever.
-	worst := ready()
+	worst := Done()
 	for _, child := range own {
 		if verdict := j.Object(child); verdict.State != Ready && (worst.State == Ready || worse(verdict, worst)) {
 			worst = verdict.within(child.GetKind() + "/" + child.GetName())

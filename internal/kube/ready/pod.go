@@ -15,14 +15,14 @@ import (
 func (j Judge) Pod(pod *corev1.Pod) Verdict {
 	switch {
 	case pod.Status.Phase == corev1.PodFailed:
-		return failed("%s", whyFailed(pod))
+		return Failure(whyFailed(pod))
 	case pod.Status.Phase == corev1.PodSucceeded, podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue:
-		return ready()
+		return Done()
 	}
 	if verdict, troubled := j.trouble(pod); troubled {
 		return verdict
 	}
-	return waiting("%s", cmp.Or(string(pod.Status.Phase), string(corev1.PodPending)))
+	return Waiting(cmp.Or(string(pod.Status.Phase), string(corev1.PodPending)))
 }
 
 // worstPod explains a workload by the pod that is furthest from running. Pods
@@ -63,7 +63,7 @@ func (j Judge) trouble(pod *corev1.Pod) (worst Verdict, troubled bool) {
 	case unstarted && slices.Contains([]string{"FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox"}, event.Reason):
 		return j.tolerate(j.Grace.config(), event.Reason, event.Message), true
 	case !unstarted && event.Reason == "Unhealthy":
-		return waiting("%s", explain(event.Reason, event.Message)), true
+		return Waiting(explain(event.Reason, event.Message)), true
 	}
 	return Verdict{}, false
 }
@@ -81,7 +81,7 @@ func (j Judge) containerTrouble(pod *corev1.Pod, status corev1.ContainerStatus) 
 	case "", "ContainerCreating", "PodInitializing":
 		return Verdict{}, false
 	case "InvalidImageName", "ErrImageNeverPull":
-		return failed("%s", explain(reason, cmp.Or(message, status.Image))), true
+		return Failure(explain(reason, cmp.Or(message, status.Image))), true
 	case "ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError", "SignatureValidationFailed":
 		return j.tolerate(j.Grace.image(), reason, cmp.Or(message, status.Image)), true
 	case "CreateContainerConfigError":
@@ -95,7 +95,7 @@ func (j Judge) containerTrouble(pod *corev1.Pod, status corev1.ContainerStatus) 
 
 func (j Judge) crashing(pod *corev1.Pod, reason ...string) Verdict {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "Job" {
-		return waiting("%s", explain(reason...)) // The Job's backoffLimit says when to give up.
+		return Waiting(explain(reason...)) // The Job's backoffLimit says when to give up.
 	}
 	return j.tolerate(j.Grace.crash(), reason...)
 }

@@ -3,7 +3,6 @@
 package ready
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,23 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
-
-// A State is how far an object has come. Failed is not final: the same object
-// is ready once its cause has gone.
-type State string
-
-// The states.
-const (
-	Ready        State = "ready"
-	Provisioning State = "provisioning"
-	Failed       State = "failed"
-)
-
-// A Verdict is a state and why. The reason does not name the judged object.
-type Verdict struct {
-	State  State
-	Reason string
-}
 
 // Evidence is what the namespace holds besides the judged objects. Without it,
 // whatever is ready is still found ready; the rest gets a vaguer reason, and may
@@ -70,9 +52,9 @@ func (j Judge) Object(object *unstructured.Unstructured) Verdict {
 	kind := object.GroupVersionKind().GroupKind()
 	switch override := object.GetAnnotations()[ReadyWhenAnnotation]; {
 	case object.GetDeletionTimestamp() != nil:
-		return waiting("being deleted")
+		return Waiting("being deleted")
 	case MetadataSuffices(kind), kind == serviceKind, kind == ingressKind:
-		return ready()
+		return Done()
 	case override != "":
 		return readyWhen(object, override)
 	}
@@ -142,35 +124,4 @@ func Needs(objects ...*unstructured.Unstructured) Lists {
 		}
 	}
 	return lists
-}
-
-func ready() Verdict { return Verdict{State: Ready} }
-
-func waiting(format string, args ...any) Verdict {
-	return Verdict{State: Provisioning, Reason: fmt.Sprintf(format, args...)}
-}
-
-func failed(format string, args ...any) Verdict {
-	return Verdict{State: Failed, Reason: fmt.Sprintf(format, args...)}
-}
-
-// within puts a cause's context in front of it.
-func (v Verdict) within(context string) Verdict {
-	v.Reason = explain(context, v.Reason)
-	return v
-}
-
-// explain joins the parts of a reason, each on one line and of a readable length.
-func explain(parts ...string) string {
-	const maxPart = 1000
-	var kept []string
-	for _, part := range parts {
-		if part = strings.Join(strings.Fields(part), " "); len(part) > maxPart {
-			part = strings.ToValidUTF8(part[:maxPart], "") + "…"
-		}
-		if part != "" {
-			kept = append(kept, part)
-		}
-	}
-	return strings.Join(kept, ": ")
 }

@@ -1,17 +1,15 @@
 package ready
 
-import (
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-)
+import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 // claim does not wait for Bound: many claims bind only once a pod wants them,
 // and a pod that lacks its volume says so itself.
 func claim(object *unstructured.Unstructured) Verdict {
 	switch textAt(statusOf(object), "phase") {
 	case "Lost":
-		return failed("Lost: its volume is gone")
+		return Failure("Lost: its volume is gone")
 	case "Bound":
-		return ready()
+		return Done()
 	}
 	return Verdict{State: Ready, Reason: "not bound yet"}
 }
@@ -20,11 +18,11 @@ func customResourceDefinition(object *unstructured.Unstructured) Verdict {
 	conditions := conditionsOf(object)
 	switch names := named(conditions, "NamesAccepted"); {
 	case names.isFalse():
-		return failed("%s", names)
+		return Failure(names.String())
 	case !named(conditions, "Established").isTrue():
-		return waiting("not established yet")
+		return Waiting("not established yet")
 	}
-	return ready()
+	return Done()
 }
 
 func (j Judge) gateway(object *unstructured.Unstructured) Verdict {
@@ -41,7 +39,7 @@ func (j Judge) route(object *unstructured.Unstructured) Verdict {
 	if len(parents) < len(listAt(object.Object, "spec", "parentRefs")) {
 		return j.tolerate(j.Grace.controller(), "waiting for a gateway controller to accept it")
 	}
-	return ready()
+	return Done()
 }
 
 func (j Judge) requireConditions(conditions []condition, names ...string) Verdict {
@@ -53,5 +51,5 @@ func (j Judge) requireConditions(conditions []condition, names ...string) Verdic
 			return j.tolerate(j.Grace.controller(), c.String())
 		}
 	}
-	return ready()
+	return Done()
 }

@@ -2,6 +2,7 @@ package ready
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -52,7 +53,7 @@ func (j Judge) URL(rule URLRule, objects []*unstructured.Unstructured) (string, 
 		kind = serviceKind
 	case rule.Host != "":
 		secure := slices.ContainsFunc(ofKind(objects, ingressKind), func(ingress *unstructured.Unstructured) bool { return hasTLS(ingress, rule.Host) })
-		return rule.format(endpoint{host: rule.Host, secure: secure}), ready()
+		return rule.format(endpoint{host: rule.Host, secure: secure}), Done()
 	default:
 		return j.discoverURL(rule, objects)
 	}
@@ -62,7 +63,7 @@ func (j Judge) URL(rule URLRule, objects []*unstructured.Unstructured) (string, 
 			continue
 		}
 		if address := rule.format(endpointOf(object, objects)); address != "" {
-			return address, ready()
+			return address, Done()
 		}
 		return "", j.tolerate(patience, kind.Kind+"/"+name, "waiting for an address")
 	}
@@ -83,11 +84,11 @@ func (j Judge) discoverURL(rule URLRule, objects []*unstructured.Unstructured) (
 		address := rule.format(endpointOf(object, objects))
 		verdict := j.tolerate(period(j.Grace.Address, 20*time.Second), object.GetKind()+"/"+object.GetName(), "waiting for an address")
 		if address != "" || verdict.State == Failed {
-			verdict = ready()
+			verdict = Done()
 		}
 		return address, verdict
 	}
-	return "", ready()
+	return "", Done()
 }
 
 func (j Judge) outputURL(rule URLRule, objects []*unstructured.Unstructured, patience time.Duration) (string, Verdict) {
@@ -107,10 +108,10 @@ func (j Judge) outputURL(rule URLRule, objects []*unstructured.Unstructured, pat
 		if parsed, err := url.Parse(value); err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") {
 			at := endpoint{host: parsed.Hostname(), port: parsed.Port(), path: parsed.Path, secure: parsed.Scheme == "https"}
 			if address := rule.format(at); address != "" {
-				return address, ready()
+				return address, Done()
 			}
 		}
-		return "", failed("%s: the output %s is not a host or an HTTP URL", id, field)
+		return "", Failure(fmt.Sprintf("%s: the output %s is not a host or an HTTP URL", id, field))
 	}
 	return "", j.tolerate(patience, instance, "waiting for the output "+field)
 }

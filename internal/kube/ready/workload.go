@@ -20,7 +20,7 @@ const (
 func typed[T any](object *unstructured.Unstructured, judge func(*T) Verdict) Verdict {
 	var value T
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &value); err != nil {
-		return failed("unreadable: %v", err)
+		return Failure(fmt.Sprintf("unreadable: %v", err))
 	}
 	return judge(&value)
 }
@@ -38,7 +38,7 @@ func progress(done, want int32, what string) string {
 
 func (j Judge) deployment(d *appsv1.Deployment) Verdict {
 	if d.Status.ObservedGeneration == 0 {
-		return waiting(unobserved)
+		return Waiting(unobserved)
 	}
 	want, status := replicas(d.Spec.Replicas), d.Status
 	conditions := map[appsv1.DeploymentConditionType]appsv1.DeploymentCondition{}
@@ -49,7 +49,7 @@ func (j Judge) deployment(d *appsv1.Deployment) Verdict {
 	complete := conditions[appsv1.DeploymentAvailable].Status == corev1.ConditionTrue &&
 		(!hasDeadline || d.Spec.Paused || rollout.Reason == "NewReplicaSetAvailable")
 	if complete && status.Replicas == want && min(status.UpdatedReplicas, status.ReadyReplicas, status.AvailableReplicas) >= want {
-		return ready()
+		return Done()
 	}
 
 	// Old pods do not count, however ready they are.
@@ -69,7 +69,7 @@ func (j Judge) deployment(d *appsv1.Deployment) Verdict {
 		verdict.Reason = "waiting for old pods to go"
 	}
 	if rollout.Reason == "ProgressDeadlineExceeded" {
-		verdict = failed("%s", explain(rollout.Reason, verdict.Reason))
+		verdict = Failure(explain(rollout.Reason, verdict.Reason))
 	}
 	return verdict.within(progress(min(upToDate, want), want, "ready"))
 }
@@ -85,7 +85,7 @@ func (j Judge) newestReplicaSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
 
 func (j Judge) statefulSet(s *appsv1.StatefulSet) Verdict {
 	if s.Status.ObservedGeneration == 0 {
-		return waiting(unobserved)
+		return Waiting(unobserved)
 	}
 	want, status, strategy := replicas(s.Spec.Replicas), s.Status, s.Spec.UpdateStrategy
 	mustUpdate := want
@@ -96,7 +96,7 @@ func (j Judge) statefulSet(s *appsv1.StatefulSet) Verdict {
 		mustUpdate = max(0, want-*strategy.RollingUpdate.Partition)
 	}
 	if status.Replicas == want && status.ReadyReplicas >= want && status.UpdatedReplicas >= mustUpdate {
-		return ready()
+		return Done()
 	}
 	pods := j.podsOf(s)
 	missing := len(pods) < int(want)
@@ -115,12 +115,12 @@ func (j Judge) statefulSet(s *appsv1.StatefulSet) Verdict {
 
 func (j Judge) daemonSet(d *appsv1.DaemonSet) Verdict {
 	if d.Status.ObservedGeneration == 0 {
-		return waiting(unobserved)
+		return Waiting(unobserved)
 	}
 	status, want := d.Status, d.Status.DesiredNumberScheduled
 	done := min(status.CurrentNumberScheduled, status.UpdatedNumberScheduled, status.NumberAvailable, status.NumberReady)
 	if done >= want {
-		return ready()
+		return Done()
 	}
 	pods := withLabel(j.podsOf(d), daemonGenerationLabel, d.Annotations[appsv1.DeprecatedTemplateGeneration])
 	return j.cause(d, pods, want).within(progress(done, want, "ready"))
@@ -135,9 +135,9 @@ func (j Judge) replicaSet(object *unstructured.Unstructured) Verdict {
 	want, available := count("spec", "replicas"), count("status", "availableReplicas")
 	switch refusal := named(conditionsOf(object), "ReplicaFailure"); {
 	case count("status", "observedGeneration") == 0:
-		return waiting(unobserved)
+		return Waiting(unobserved)
 	case available >= want && count("status", "replicas") == want:
-		return ready()
+		return Done()
 	case refusal.isTrue():
 		return j.tolerate(j.Grace.refusal(), progress(available, want, "ready"), refusal.reason, refusal.message)
 	}
@@ -151,17 +151,17 @@ func (j Judge) job(job *batchv1.Job) Verdict {
 		switch {
 		case c.Status != corev1.ConditionTrue:
 		case c.Type == batchv1.JobComplete:
-			return ready()
+			return Done()
 		case c.Type == batchv1.JobFailed, c.Type == batchv1.JobFailureTarget:
 			if lastFailure == "" {
 				lastFailure = c.Message
 			}
-			return failed("%s", explain(c.Reason, lastFailure))
+			return Failure(explain(c.Reason, lastFailure))
 		}
 	}
 	summary := progress(job.Status.Succeeded, replicas(job.Spec.Completions), "completed")
 	if job.Spec.Suspend != nil && *job.Spec.Suspend {
-		return waiting("%s: the Job is suspended", summary)
+		return Waiting(fmt.Sprintf("%s: the Job is suspended", summary))
 	}
 	verdict, explained := j.worstPod(pods)
 	switch {
@@ -186,7 +186,7 @@ func (j Judge) refused(owner metav1.Object) Verdict {
 	if event := j.lastWarning(owner); event != nil && event.Reason == "FailedCreate" {
 		return j.tolerate(j.Grace.refusal(), event.Reason, event.Message)
 	}
-	return Verdict{State: Provisioning}
+	return Waiting("")
 }
 
 func (j Judge) podsOf(owner metav1.Object) []*corev1.Pod {
