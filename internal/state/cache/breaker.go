@@ -13,15 +13,15 @@ const (
 	callTimeout = 500 * time.Millisecond
 	// probeInterval is how soon Redis is used again once it is back.
 	probeInterval = 100 * time.Millisecond
-	// bypassFor is how long one failure is believed. Probes renew it; it lapses
-	// only when they cannot run, as in a Lambda process frozen between calls.
+	// bypassFor is how long Redis is skipped after a failure. Each failed probe
+	// renews it, so it lapses only when probes cannot run, as in a Lambda process frozen between calls.
 	bypassFor = 2 * time.Second
 )
 
 var errBypassed = errors.New("not sent, since Redis stopped answering")
 
-// breaker keeps a silent Redis from slowing anyone twice. After one timeout,
-// calls fail at once, and only a background probe waits for Redis.
+// breaker is a circuit breaker. After one timeout, calls fail at once, and
+// only a background probe waits for Redis.
 type breaker struct {
 	server server
 	log    *slog.Logger

@@ -3,10 +3,11 @@
 // Nothing here fails: when Redis is absent, slow or broken, a read misses and a
 // write is dropped. Every entry carries the time at which it was known to be
 // true and is refused once too old, so a Redis that was frozen, restored or
-// failed over cannot serve an answer past its age.
+// failed over cannot serve an answer past its age. Start at [Cache].
 package cache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -60,9 +61,6 @@ func Open(opts Options) (*Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL %w", err)
 	}
-	if opts.Log == nil {
-		opts.Log = slog.New(slog.DiscardHandler)
-	}
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
@@ -72,7 +70,7 @@ func Open(opts Options) (*Cache, error) {
 		server:  server,
 		prefix:  "postern:" + keyFormat + ":" + opts.Module + ":",
 		now:     opts.Now,
-		breaker: newBreaker(server, opts.Log),
+		breaker: newBreaker(server, cmp.Or(opts.Log, slog.New(slog.DiscardHandler))),
 		reads: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "postern_cache_reads_total",
 			Help: "Reads from Redis by area and result: hit, miss or error.",
@@ -122,16 +120,6 @@ func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Dura
 	})
 }
 
-// Delete removes what Set stored under key.
-func (c *Cache) Delete(ctx context.Context, key string) {
-	if c == nil {
-		return
-	}
-	c.write(ctx, key, func(ctx context.Context) error {
-		return c.server.delete(ctx, c.prefix+key)
-	})
-}
-
 // Lookup returns the entry under key, which may be a tombstone, unless it has
 // passed the age that it was stored with.
 func (c *Cache) Lookup(ctx context.Context, key string) (Entry, bool) {
@@ -143,17 +131,18 @@ func (c *Cache) Lookup(ctx context.Context, key string) (Entry, bool) {
 		encoded, err = c.server.get(ctx, c.prefix+key)
 		return err
 	})
-	result := "miss"
-	if err == nil {
-		if entry, expires, ok := decode(encoded); ok && c.now().Before(expires) && c.trusts(entry) {
-			c.reads.WithLabelValues(area(key), "hit").Inc()
-			return entry, true
-		}
-	} else {
-		result = "error"
+	if err != nil {
+		c.reads.WithLabelValues(area(key), "error").Inc()
+		return Entry{}, false
 	}
-	c.reads.WithLabelValues(area(key), result).Inc()
-	return Entry{}, false
+
+	entry, expires, ok := decode(encoded)
+	if !ok || !c.now().Before(expires) || !c.trusts(entry) {
+		c.reads.WithLabelValues(area(key), "miss").Inc()
+		return Entry{}, false
+	}
+	c.reads.WithLabelValues(area(key), "hit").Inc()
+	return entry, true
 }
 
 // Put stores entry until maxAge after its AsOf, unless Redis holds a later one.
@@ -170,7 +159,7 @@ func (c *Cache) Put(ctx context.Context, key string, entry Entry, maxAge time.Du
 }
 
 func (c *Cache) write(ctx context.Context, key string, op func(context.Context) error) {
-	// The truth has already changed, so a caller that gave up still owes this write.
+	// The cluster has already changed, so Redis must be told even if the caller has given up.
 	if err := c.breaker.call(context.WithoutCancel(ctx), c.prefix+key, op); err == nil {
 		return
 	}

@@ -32,7 +32,6 @@ func TestNoURLGivesACacheThatAlwaysMisses(t *testing.T) {
 	if _, ok := c.Get(t.Context(), "a:k"); ok {
 		t.Error("a nil cache had a hit")
 	}
-	c.Delete(t.Context(), "a:k")
 	if err := c.Ping(t.Context()); err != nil {
 		t.Error(err)
 	}
@@ -48,10 +47,6 @@ func TestPlainEntriesAreScopedByModuleAndCounted(t *testing.T) {
 	}
 	if _, ok := theirs.Get(t.Context(), "status:k"); ok {
 		t.Error("another module read the entry")
-	}
-	ours.Delete(t.Context(), "status:k")
-	if _, ok := ours.Get(t.Context(), "status:k"); ok {
-		t.Error("a deleted entry was read")
 	}
 	for _, result := range []string{"hit", "miss"} {
 		if got := testutil.ToFloat64(ours.reads.WithLabelValues("status", result)); got != 1 {

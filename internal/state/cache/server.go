@@ -17,7 +17,6 @@ type server interface {
 	get(ctx context.Context, key string) ([]byte, error)
 	set(ctx context.Context, key string, encoded []byte, ttl time.Duration) error
 	putIfLater(ctx context.Context, key string, encoded []byte, ttl time.Duration) error
-	delete(ctx context.Context, key string) error
 	ping(ctx context.Context) error
 	// reach asks about one key: in a Cluster, a PING could find a healthy shard.
 	reach(ctx context.Context, key string) error
@@ -57,10 +56,6 @@ func (r redisServer) set(ctx context.Context, key string, encoded []byte, ttl ti
 
 func (r redisServer) putIfLater(ctx context.Context, key string, encoded []byte, ttl time.Duration) error {
 	return putIfLater.Run(ctx, r.client, []string{key}, encoded, orderLength, ttl.Milliseconds()).Err()
-}
-
-func (r redisServer) delete(ctx context.Context, key string) error {
-	return r.client.Del(ctx, key).Err()
 }
 
 func (r redisServer) ping(ctx context.Context) error { return r.client.Ping(ctx).Err() }

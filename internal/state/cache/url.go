@@ -1,18 +1,24 @@
 package cache
 
 import (
-	"cmp"
-	"crypto/tls"
 	"errors"
 	"net"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
+
+// parameters lists what each topology's URL may have in its query. go-redis knows
+// many more, which would undo the short timeouts of clientOptions.
+var parameters = map[string][]string{
+	"":         nil,
+	"cluster":  {"addr"},
+	"sentinel": {"addr", "master", "sentinelUsername", "sentinelPassword"},
+}
 
 // parseURL reads one of
 //
@@ -21,66 +27,51 @@ import (
 //	redis+cluster://[user:password@]host[:port][?addr=host:port]...
 //
 // A badly escaped password can end up in any part of a parsed URL, so no error
-// quotes any part. That rules out go-redis's own parsers.
+// quotes any part, or passes on a library's error.
 func parseURL(raw string) (*redis.UniversalOptions, error) {
 	u, err := url.Parse(strings.TrimSpace(raw))
 	if err != nil || u.Fragment != "" {
 		return nil, errors.New("is malformed; percent-encode characters such as / ? # and % in its password")
 	}
 	transport, topology, _ := strings.Cut(u.Scheme, "+")
-	if transport != "redis" && transport != "rediss" || u.Hostname() == "" {
-		return nil, errors.New("must begin with redis://HOST, redis+sentinel://HOST or redis+cluster://HOST (rediss for TLS)")
-	}
+	known, isTopology := parameters[topology]
 	query, err := url.ParseQuery(u.RawQuery)
-	if err != nil {
+	switch {
+	case transport != "redis" && transport != "rediss" || u.Hostname() == "":
+		return nil, errors.New("must begin with redis://HOST, redis+sentinel://HOST or redis+cluster://HOST (rediss for TLS)")
+	case err != nil:
 		return nil, errors.New("has a malformed query")
+	case !isTopology:
+		return nil, errors.New("names an unknown topology; use redis+sentinel:// or redis+cluster://")
+	case topology == "sentinel" && query.Get("master") == "":
+		return nil, errors.New("must name the master that the Sentinels watch, as in ?master=mymaster")
+	case !sets.New(known...).IsSuperset(sets.KeySet(query)):
+		return nil, errors.New("has an unknown parameter; " +
+			"redis+cluster takes addr, and redis+sentinel also master, sentinelUsername and sentinelPassword")
 	}
-	take := func(name string) []string {
-		defer query.Del(name)
-		return query[name]
+
+	// Of redis.ParseURL and its siblings, only this one reads both a database and further addresses.
+	u.Scheme, u.RawQuery = transport, url.Values{"addr": query["addr"]}.Encode()
+	if topology == "sentinel" && u.Port() == "" {
+		u.Host = net.JoinHostPort(u.Hostname(), "26379")
+	}
+	parsed, err := redis.ParseFailoverURL(u.String())
+	if err != nil {
+		return nil, errors.New("has a path that is not a database number, or an addr that is not HOST:PORT")
+	}
+	if topology == "cluster" && parsed.DB != 0 {
+		return nil, errors.New("names a database, but Redis Cluster has only database 0")
 	}
 
 	opts := clientOptions()
-	opts.Username = u.User.Username()
-	opts.Password, _ = u.User.Password()
-	if transport == "rediss" {
-		opts.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+	opts.Addrs, opts.DB, opts.TLSConfig = parsed.SentinelAddrs, parsed.DB, parsed.TLSConfig
+	opts.Username, opts.Password = parsed.SentinelUsername, parsed.SentinelPassword // in our URLs these are Redis's own
+	opts.SentinelUsername, opts.SentinelPassword = query.Get("sentinelUsername"), query.Get("sentinelPassword")
+	opts.MasterName = query.Get("master")
+	opts.IsClusterMode = topology == "cluster"
+	if opts.TLSConfig != nil {
+		opts.TLSConfig.ServerName = "" // check each node under its own name, not the first one's
 	}
-	if db := strings.Trim(u.Path, "/"); db != "" {
-		if opts.DB, err = strconv.Atoi(db); err != nil || opts.DB < 0 {
-			return nil, errors.New("has a path that is not a database number")
-		}
-	}
-
-	port := "6379"
-	switch topology {
-	case "":
-	case "sentinel":
-		port = "26379"
-		opts.Addrs = take("addr")
-		opts.SentinelUsername = cmp.Or(take("sentinelUsername")...)
-		opts.SentinelPassword = cmp.Or(take("sentinelPassword")...)
-		if opts.MasterName = cmp.Or(take("master")...); opts.MasterName == "" {
-			return nil, errors.New("must name the master that the Sentinels watch, as in ?master=mymaster")
-		}
-	case "cluster":
-		opts.Addrs = take("addr")
-		opts.IsClusterMode = true
-		if opts.DB != 0 {
-			return nil, errors.New("names a database, but Redis Cluster has only database 0")
-		}
-	default:
-		return nil, errors.New("names an unknown topology; use redis+sentinel:// or redis+cluster://")
-	}
-	if len(query) > 0 {
-		return nil, errors.New("has an unknown parameter; redis+cluster takes addr, and redis+sentinel also master, sentinelUsername and sentinelPassword")
-	}
-	for _, addr := range opts.Addrs {
-		if host, _, err := net.SplitHostPort(addr); err != nil || host == "" {
-			return nil, errors.New("has an addr that is not HOST:PORT")
-		}
-	}
-	opts.Addrs = append([]string{net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))}, opts.Addrs...)
 	return opts, nil
 }
 

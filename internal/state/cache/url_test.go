@@ -26,6 +26,13 @@ func TestParseURL(t *testing.T) {
 	}
 }
 
+func TestEachNodeIsVerifiedUnderItsOwnName(t *testing.T) {
+	o, err := parseURL("rediss+cluster://a:1?addr=b:2")
+	if err != nil || o.TLSConfig.ServerName != "" {
+		t.Errorf("got %+v, %v", o, err)
+	}
+}
+
 func TestABadURLIsRefusedWithoutQuotingIt(t *testing.T) {
 	for raw, want := range map[string]string{
 		"redis://:hunter2/x@cache":           "percent-encode",
@@ -37,6 +44,7 @@ func TestABadURLIsRefusedWithoutQuotingIt(t *testing.T) {
 		"redis+cluster://:hunter2@a/2":       "only database 0",
 		"redis+cluster://:hunter2@a?addr=b":  "HOST:PORT",
 		"redis+ring://:hunter2@a":            "unknown topology",
+		"rediss://a?skip_verify=true":        "unknown parameter",
 		"redis://:hunter2@a?addr=b:1":        "unknown parameter",
 		"redis+cluster://a?addr=hunter2%zz1": "malformed query",
 	} {

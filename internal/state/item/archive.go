@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -20,13 +20,13 @@ import (
 
 const archiveFormat = 1
 
-// An Archive is items outside the cluster: a backup, or a move.
+// An Archive is a copy of items outside the cluster, for a backup or a move.
 type Archive struct {
 	Format int            `json:"format"`
 	Items  []ArchiveEntry `json:"items"`
 }
 
-// An ArchiveEntry has its value as text where it is that, and else as base64.
+// An ArchiveEntry is one item. Its value is written as text if it is safe text, and else as base64.
 type ArchiveEntry struct {
 	Owner     string    `json:"capability"`
 	Key       string    `json:"key"`
@@ -71,12 +71,12 @@ func (s *Store) Export(ctx context.Context, owner string) (Archive, error) {
 	}
 	archive := Archive{Format: archiveFormat, Items: []ArchiveEntry{}}
 	for _, stored := range all {
-		item, err := decodeItem(s.Module, stored)
+		item, err := fromConfigMap(s.Module, stored)
 		if err != nil {
 			return Archive{}, err
 		}
-		if !itemExpired(item, s.Now()) {
-			archive.Items = append(archive.Items, Archived(stored.Labels[itemOwnerLabel], item))
+		if !expired(item, s.Now()) {
+			archive.Items = append(archive.Items, Archived(stored.Labels[ownerLabel], item))
 		}
 	}
 	slices.SortFunc(archive.Items, ArchiveEntry.compare)
@@ -101,43 +101,46 @@ func (s *Store) Import(ctx context.Context, archive Archive, overwrite bool) (Im
 	var wanted []ArchiveEntry
 	for _, item := range archive.Items {
 		i, exists := slices.BinarySearchFunc(existing.Items, item, ArchiveEntry.compare)
+		sameValue := exists && bytes.Equal(existing.Items[i].Value(), item.Value())
 		switch {
-		case itemExpired(capability.Item{ExpiresAt: item.ExpiresAt}, s.Now()):
+		case expired(capability.Item{ExpiresAt: item.ExpiresAt}, s.Now()):
 			imported.Expired++
-		case exists && bytes.Equal(existing.Items[i].Value(), item.Value()) && (!overwrite || existing.Items[i].ExpiresAt.Equal(item.ExpiresAt)):
+		case sameValue && (!overwrite || existing.Items[i].ExpiresAt.Equal(item.ExpiresAt)):
 			imported.Unchanged++
 		case exists && !overwrite:
-			return Imported{}, fault.Conflict.Errorf("item %q of %s already has another value, so nothing was imported; --overwrite replaces it", item.Key, item.Owner)
+			return Imported{}, fault.Conflict.Errorf(
+				"item %q of %s already has another value, so nothing was imported; --overwrite replaces it", item.Key, item.Owner)
 		default:
 			wanted = append(wanted, item)
 		}
 	}
-	var mu sync.Mutex
+
+	var written atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(itemWriters)
+	group.SetLimit(bulkWriters)
 	for _, item := range wanted {
 		group.Go(func() error {
 			if err := s.restore(ctx, item, overwrite); err != nil {
 				return fmt.Errorf("%s: %w", item.Owner, err)
 			}
-			mu.Lock()
-			defer mu.Unlock()
-			imported.Written++
+			written.Add(1)
 			return nil
 		})
 	}
 	err = group.Wait()
+	imported.Written = int(written.Load())
 	return imported, err
 }
 
 func (s *Store) restore(ctx context.Context, archived ArchiveEntry, overwrite bool) error {
 	items := s.Of(archived.Owner)
-	allowed := func(current capability.Item) bool { return overwrite || !items.live(current) }
+	allowed := func(current capability.Item) bool { return overwrite || items.absent(current) }
 	err := items.change(ctx, archived.Key, allowed, func(current capability.Item) error {
-		_, err := items.backend.save(ctx, capability.Item{Key: archived.Key, Value: archived.Value(), Version: current.Version, ExpiresAt: archived.ExpiresAt.UTC()})
+		item := capability.Item{Key: archived.Key, Value: archived.Value(), Version: current.Version, ExpiresAt: archived.ExpiresAt.UTC()}
+		_, err := items.backend.save(ctx, item)
 		return err
 	})
-	if errors.Is(err, errItemConflict) {
+	if errors.Is(err, errConflict) {
 		return fault.Conflict.Errorf("item %q was written during the import", archived.Key)
 	}
 	if err != nil {

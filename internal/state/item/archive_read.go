@@ -22,7 +22,7 @@ const (
 	peprSeparator = "-v2-"
 )
 
-// ReadArchive reads what [Shelf.Export] wrote, or PeprStore objects, as JSON or
+// ReadArchive reads what [Store.Export] wrote, or PeprStore objects, as JSON or
 // YAML. With an owner, it takes only that capability's items. No error quotes a value.
 func ReadArchive(file string, data []byte, owner string) (Archive, error) {
 	documents, err := document.Parse(file, data)
@@ -62,14 +62,15 @@ func (r archiveReader) add(item ArchiveEntry) error {
 	if err := CheckOwner(item.Owner); err != nil {
 		return err
 	}
-	if err := checkItem(item.Key, item.Value()); err != nil {
+	if err := checkLimits(item.Key, item.Value()); err != nil {
 		return err
 	}
 	id := [2]string{item.Owner, item.Key}
 	if earlier, repeated := r.seen[id]; repeated && !bytes.Equal(earlier.Value(), item.Value()) {
 		return fmt.Errorf("item %q of %s is given twice, with different values", item.Key, item.Owner)
 	}
-	if capability, _, _ := strings.Cut(item.Owner, "."); r.owner == "" || r.owner == capability {
+	capability, _, _ := strings.Cut(item.Owner, ".")
+	if r.owner == "" || r.owner == capability {
 		r.seen[id] = item
 	}
 	return nil
@@ -85,7 +86,7 @@ func (r archiveReader) readExport(doc document.Document) error {
 		return archiveError(doc, errors.New("items must be a list"), "items")
 	}
 	for i, entry := range items {
-		item, err := exportedItem(entry)
+		item, err := parseEntry(entry)
 		if err == nil {
 			err = r.add(item)
 		}
@@ -96,7 +97,7 @@ func (r archiveReader) readExport(doc document.Document) error {
 	return nil
 }
 
-func exportedItem(entry any) (item ArchiveEntry, err error) {
+func parseEntry(entry any) (item ArchiveEntry, err error) {
 	fields, _ := entry.(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		text, isText := fields[name].(string)

@@ -17,16 +17,16 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// clusterItems is the itemBackend of one owner's ConfigMaps, written through to Redis.
-type clusterItems struct {
-	*Store
+// clusterBackend is the backend of one owner's ConfigMaps, written through to Redis.
+type clusterBackend struct {
+	store *Store
 	owner string
 }
 
-func (c clusterItems) load(ctx context.Context, key string, fresh bool) (capability.Item, error) {
-	cached, hit := c.Cache.Lookup(ctx, c.cacheKey(key))
+func (c clusterBackend) load(ctx context.Context, key string, fresh bool) (capability.Item, error) {
+	cached, hit := c.store.Cache.Lookup(ctx, c.cacheKey(key))
 	if hit && !fresh {
-		if item, ok := itemFromCache(key, cached); ok {
+		if item, ok := fromCache(key, cached); ok {
 			return item, nil
 		}
 	}
@@ -34,83 +34,86 @@ func (c clusterItems) load(ctx context.Context, key string, fresh bool) (capabil
 	return item, err
 }
 
-// read asks the cluster and tells Redis. A 404 has no version, but it does prove
-// that the version seen before it is gone.
-func (c clusterItems) read(ctx context.Context, key string, seen uint64) (item capability.Item, write string, err error) {
+// read gets an item from the cluster, with the mark of its last write, and caches it. A 404 carries
+// no version, so an absence is cached at seen: the last version known to the caller, which is now gone.
+func (c clusterBackend) read(ctx context.Context, key string, seen uint64) (item capability.Item, write string, err error) {
 	began := time.Now()
-	stored, err := c.configMaps().Get(ctx, itemName(c.owner, key))
+	stored, err := c.store.configMaps().Get(ctx, configMapName(c.owner, key))
 	if apierrors.IsNotFound(err) {
 		c.forget(ctx, key, seen, began)
 		return capability.Item{}, "", nil
 	}
 	if err == nil {
-		item, err = decodeItem(c.Module, stored)
+		item, err = fromConfigMap(c.store.Module, stored)
 	}
 	if err != nil {
 		return capability.Item{}, "", err
 	}
 	c.remember(ctx, item, began)
-	return item, stored.Annotations[itemWriteAnnotation], nil
+	return item, stored.Annotations[writeAnnotation], nil
 }
 
-func (c clusterItems) list(ctx context.Context) ([]capability.Item, error) {
-	all, err := c.configMaps().Collect(ctx, kubeclient.ListOptions{LabelSelector: c.selector(c.owner)})
+func (c clusterBackend) list(ctx context.Context) ([]capability.Item, error) {
+	all, err := c.store.configMaps().Collect(ctx, kubeclient.ListOptions{LabelSelector: c.store.selector(c.owner)})
 	if err != nil {
 		return nil, err
 	}
 	items := make([]capability.Item, len(all))
 	for i, stored := range all {
-		if items[i], err = decodeItem(c.Module, stored); err != nil {
+		if items[i], err = fromConfigMap(c.store.Module, stored); err != nil {
 			return nil, err
 		}
 	}
 	return items, nil
 }
 
-func (c clusterItems) save(ctx context.Context, item capability.Item) (version string, err error) {
+func (c clusterBackend) save(ctx context.Context, item capability.Item) (version string, err error) {
 	began := time.Now()
-	sent := encodeItem(c.Module, c.owner, item)
+	sent := toConfigMap(c.store.Module, c.owner, item)
 	var stored *corev1.ConfigMap
 	if item.Version == "" {
-		stored, err = state.CreateIn(ctx, c.Client, c.Module, c.configMaps(), sent)
-	} else if stored, err = c.configMaps().Update(ctx, sent); lostRace(err, apierrors.IsNotFound) {
-		return "", errItemConflict
+		stored, err = state.CreateIn(ctx, c.store.Client, c.store.Module, c.store.configMaps(), sent)
+	} else {
+		stored, err = c.store.configMaps().Update(ctx, sent)
 	}
+
 	switch {
 	case err == nil:
 		item.Version = stored.ResourceVersion
 		c.remember(ctx, item, began)
 		return item.Version, nil
-	case lostRace(err, apierrors.IsConflict), apierrors.IsAlreadyExists(err):
-		return "", errItemConflict
+	case lostRace(err, apierrors.IsConflict), apierrors.IsAlreadyExists(err), item.Version != "" && lostRace(err, apierrors.IsNotFound):
+		return "", errConflict
 	case !mayHaveHappened(err):
 		return "", err
 	}
-	// Sending it again could apply it twice, after another's write. Only finding it settles the matter.
-	found, write, _ := c.read(ctx, item.Key, itemVersion(item))
-	if write != sent.Annotations[itemWriteAnnotation] {
+
+	// The answer was lost. Sending the write again could undo another's, so look whether it is there.
+	found, write, _ := c.read(ctx, item.Key, cacheVersion(item))
+	if write != sent.Annotations[writeAnnotation] {
 		return "", unknownOutcome(err)
 	}
 	return found.Version, nil
 }
 
-func (c clusterItems) remove(ctx context.Context, item capability.Item) error {
+func (c clusterBackend) remove(ctx context.Context, item capability.Item) error {
 	began := time.Now()
-	err := c.configMaps().Delete(ctx, itemName(c.owner, item.Key), kubeclient.DeleteOptions{ResourceVersion: item.Version})
+	err := c.store.configMaps().Delete(ctx, configMapName(c.owner, item.Key), kubeclient.DeleteOptions{ResourceVersion: item.Version})
 	switch {
 	case err == nil:
-		c.forget(ctx, item.Key, itemVersion(item), began)
+		c.forget(ctx, item.Key, cacheVersion(item), began)
 	case lostRace(err, apierrors.IsConflict), lostRace(err, apierrors.IsNotFound):
-		return errItemConflict
+		return errConflict
 	case mayHaveHappened(err):
-		_, _, _ = c.read(ctx, item.Key, itemVersion(item)) // for Redis's sake: an absence does not say who caused it
+		// This only brings Redis up to date: an absent item would not show that this call removed it.
+		_, _, _ = c.read(ctx, item.Key, cacheVersion(item))
 		return unknownOutcome(err)
 	}
 	return err
 }
 
-// lostRace tells the apiserver's own answer, which names an object, from a
-// webhook's refusal with the same code, which no further try would get past.
+// lostRace reports whether err has the code and is the apiserver's own answer, which names an object.
+// A webhook can refuse a write with the same code, and trying again would not get past that.
 func lostRace(err error, hasCode func(error) bool) bool {
 	var refusal apierrors.APIStatus
 	if !hasCode(err) || !errors.As(err, &refusal) {
@@ -129,23 +132,23 @@ func unknownOutcome(cause error) error {
 	return fault.Unavailable.Errorf("it may or may not have happened: %w", cause)
 }
 
-func (c clusterItems) cacheKey(key string) string { return "store:" + itemName(c.owner, key) }
+func (c clusterBackend) cacheKey(key string) string { return "store:" + configMapName(c.owner, key) }
 
 // remember caches an item as the length of its expiry, the expiry and the value.
-func (c clusterItems) remember(ctx context.Context, item capability.Item, asOf time.Time) {
-	if c.Cache == nil {
+func (c clusterBackend) remember(ctx context.Context, item capability.Item, asOf time.Time) {
+	if c.store.Cache == nil {
 		return
 	}
 	expiry, _ := item.ExpiresAt.MarshalBinary() // fails only for a zone offset with odd seconds
 	value := append(append([]byte{byte(len(expiry))}, expiry...), item.Value...)
-	c.Cache.Put(ctx, c.cacheKey(item.Key), cache.Entry{Version: itemVersion(item), AsOf: asOf, Value: value}, c.MaxAge)
+	c.store.Cache.Put(ctx, c.cacheKey(item.Key), cache.Entry{Version: cacheVersion(item), AsOf: asOf, Value: value}, c.store.MaxAge)
 }
 
-func (c clusterItems) forget(ctx context.Context, key string, version uint64, asOf time.Time) {
-	c.Cache.Put(ctx, c.cacheKey(key), cache.Entry{Version: version, Deleted: true, AsOf: asOf}, c.MaxAge)
+func (c clusterBackend) forget(ctx context.Context, key string, version uint64, asOf time.Time) {
+	c.store.Cache.Put(ctx, c.cacheKey(key), cache.Entry{Version: version, Deleted: true, AsOf: asOf}, c.store.MaxAge)
 }
 
-func itemFromCache(key string, entry cache.Entry) (capability.Item, bool) {
+func fromCache(key string, entry cache.Entry) (capability.Item, bool) {
 	if entry.Deleted {
 		return capability.Item{}, true
 	}
@@ -158,9 +161,9 @@ func itemFromCache(key string, entry cache.Entry) (capability.Item, bool) {
 	return item, err == nil && entry.Version != 0
 }
 
-// itemVersion relies on a built-in resource's versions being integers that
+// cacheVersion relies on a built-in resource's versions being integers that
 // grow. Any other is 0, which is never served from Redis.
-func itemVersion(item capability.Item) uint64 {
+func cacheVersion(item capability.Item) uint64 {
 	version, err := strconv.ParseUint(item.Version, 10, 64)
 	if err != nil {
 		return 0

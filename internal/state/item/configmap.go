@@ -2,6 +2,8 @@ package item
 
 import (
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -15,69 +17,64 @@ import (
 )
 
 const (
-	itemFormat = 1
+	format = 1
 
-	itemOwnerLabel = "postern.dev/store"
-	// itemExpiryLabel is in whole seconds, so that a selector finds what has expired.
-	itemExpiryLabel      = "postern.dev/expires"
-	itemExpiryAnnotation = "postern.dev/expires-at"
-	itemFormatAnnotation = "postern.dev/format"
-	// itemWriteAnnotation is new with each write. It tells a writer that lost the
+	ownerLabel = "postern.dev/store"
+	// expiryLabel is in whole seconds, so that a selector finds what has expired.
+	expiryLabel      = "postern.dev/expires"
+	expiryAnnotation = "postern.dev/expires-at"
+	// writeAnnotation is new with each write. It tells a writer that lost the
 	// reply whether its write is there, and gives an unchanged value a new version.
-	itemWriteAnnotation = "postern.dev/write"
+	writeAnnotation = "postern.dev/write"
 
-	itemKeyField   = "key"
-	itemValueField = "value"
+	keyField   = "key"
+	valueField = "value"
 )
 
-// itemName cannot be the same for two owners, since the hash has a fixed length.
-func itemName(owner, key string) string { return owner + "." + state.Hash(key) }
+// configMapName cannot be the same for two owners, since the hash has a fixed length.
+func configMapName(owner, key string) string { return owner + "." + state.Hash(key) }
 
-func encodeItem(name naming.Module, owner string, item capability.Item) *corev1.ConfigMap {
+func toConfigMap(module naming.Module, owner string, item capability.Item) *corev1.ConfigMap {
 	stored := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace:       name.StoreNamespace(),
-			Name:            itemName(owner, item.Key),
+			Namespace:       module.StoreNamespace(),
+			Name:            configMapName(owner, item.Key),
 			ResourceVersion: item.Version,
-			Labels:          name.Labels(),
-			Annotations:     map[string]string{itemFormatAnnotation: strconv.Itoa(itemFormat), itemWriteAnnotation: rand.Text()},
+			Labels:          module.Labels(),
+			Annotations:     map[string]string{state.FormatAnnotation: strconv.Itoa(format), writeAnnotation: rand.Text()},
 		},
-		Data:       map[string]string{itemKeyField: item.Key},
-		BinaryData: map[string][]byte{itemValueField: item.Value},
+		Data:       map[string]string{keyField: item.Key},
+		BinaryData: map[string][]byte{valueField: item.Value},
 	}
-	stored.Labels[itemOwnerLabel] = owner
+	stored.Labels[ownerLabel] = owner
 	if !item.ExpiresAt.IsZero() {
-		stored.Labels[itemExpiryLabel] = strconv.FormatInt(item.ExpiresAt.Unix(), 10)
-		stored.Annotations[itemExpiryAnnotation] = item.ExpiresAt.Format(time.RFC3339Nano)
+		stored.Labels[expiryLabel] = strconv.FormatInt(item.ExpiresAt.Unix(), 10)
+		stored.Annotations[expiryAnnotation] = item.ExpiresAt.Format(time.RFC3339Nano)
 	}
 	return stored
 }
 
-// decodeItem refuses a ConfigMap that is someone else's, damaged, or of a newer format.
-func decodeItem(name naming.Module, stored *corev1.ConfigMap) (capability.Item, error) {
-	refuse := func(reason string, args ...any) (capability.Item, error) {
-		return capability.Item{}, fault.Conflict.Errorf("ConfigMap %s/%s "+reason, append([]any{stored.Namespace, stored.Name}, args...)...)
-	}
+// fromConfigMap refuses a ConfigMap that is someone else's, damaged, or of a newer format.
+func fromConfigMap(module naming.Module, stored *corev1.ConfigMap) (capability.Item, error) {
 	item := capability.Item{
-		Key:     stored.Data[itemKeyField],
-		Value:   append([]byte{}, stored.BinaryData[itemValueField]...),
+		Key:     stored.Data[keyField],
+		Value:   append([]byte{}, stored.BinaryData[valueField]...),
 		Version: stored.ResourceVersion,
 	}
-	format, err := strconv.Atoi(stored.Annotations[itemFormatAnnotation])
+	expiry, expires := stored.Annotations[expiryAnnotation]
+
+	err := state.CheckFormat(stored, format)
 	switch {
-	case !name.Owns(stored):
-		return refuse("was not made by Postern")
-	case err != nil || format < 1:
-		return refuse("is damaged: it names no format")
-	case format > itemFormat:
-		return refuse("has format %d, and this Postern reads up to format %d: upgrade it", format, itemFormat)
-	case stored.Name != itemName(stored.Labels[itemOwnerLabel], item.Key):
-		return refuse("is damaged: its name does not go with its key")
+	case !module.Owns(stored):
+		err = errors.New("was not made by Postern")
+	case err != nil:
+	case stored.Name != configMapName(stored.Labels[ownerLabel], item.Key):
+		err = errors.New("is damaged: its name does not go with its key")
+	case expires && item.ExpiresAt.UnmarshalText([]byte(expiry)) != nil:
+		err = fmt.Errorf("is damaged: %s is not a time", expiryAnnotation)
 	}
-	if expiry, expires := stored.Annotations[itemExpiryAnnotation]; expires {
-		if item.ExpiresAt, err = time.Parse(time.RFC3339Nano, expiry); err != nil {
-			return refuse("is damaged: %s is not a time", itemExpiryAnnotation)
-		}
+	if err != nil {
+		return capability.Item{}, fault.Conflict.Errorf("ConfigMap %s/%s %w", stored.Namespace, stored.Name, err)
 	}
 	return item, nil
 }

@@ -6,16 +6,17 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/state"
 )
 
-func FuzzDecodeItem(f *testing.F) {
+func FuzzFromConfigMap(f *testing.F) {
 	f.Add("https://example.com/a-b", []byte{0xff}, "1", "2027-01-01T00:00:00Z")
 	f.Add("k", []byte{}, "2", "2027-01-01T00:00:00Z")
 	f.Add("", []byte{}, "1", "soon")
 	f.Fuzz(func(t *testing.T, key string, value []byte, format, expiry string) {
-		stored := encodeItem("postern", "foo", capability.Item{Key: key, Value: value})
-		stored.Annotations[itemFormatAnnotation], stored.Annotations[itemExpiryAnnotation] = format, expiry
-		switch item, err := decodeItem("postern", stored); {
+		stored := toConfigMap("postern", "foo", capability.Item{Key: key, Value: value})
+		stored.Annotations[state.FormatAnnotation], stored.Annotations[expiryAnnotation] = format, expiry
+		switch item, err := fromConfigMap("postern", stored); {
 		case err != nil && fault.KindOf(err) != fault.Conflict:
 			t.Errorf("an error of another kind: %v", err)
 		case err == nil && (item.Key != key || !bytes.Equal(item.Value, value)):

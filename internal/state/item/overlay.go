@@ -10,16 +10,16 @@ import (
 	"postern.dev/postern/capability"
 )
 
-// An itemOverlay keeps writes in memory, over a backend that it only reads.
-type itemOverlay struct {
-	under itemBackend // nil: empty
+// An overlay keeps writes in memory, over a backend that it only reads.
+type overlay struct {
+	under backend // nil stands for an empty backend
 
 	mu      sync.Mutex
-	written map[string]capability.Item // without a Version: deleted
+	written map[string]capability.Item // an item without a Version was deleted
 	writes  int
 }
 
-func (o *itemOverlay) load(ctx context.Context, key string, fresh bool) (capability.Item, error) {
+func (o *overlay) load(ctx context.Context, key string, fresh bool) (capability.Item, error) {
 	o.mu.Lock()
 	item, written := o.written[key]
 	o.mu.Unlock()
@@ -30,7 +30,7 @@ func (o *itemOverlay) load(ctx context.Context, key string, fresh bool) (capabil
 	return o.under.load(ctx, key, fresh)
 }
 
-func (o *itemOverlay) list(ctx context.Context) (items []capability.Item, err error) {
+func (o *overlay) list(ctx context.Context) (items []capability.Item, err error) {
 	if o.under != nil {
 		if items, err = o.under.list(ctx); err != nil {
 			return nil, err
@@ -51,24 +51,25 @@ func (o *itemOverlay) list(ctx context.Context) (items []capability.Item, err er
 	return items, nil
 }
 
-func (o *itemOverlay) save(_ context.Context, item capability.Item) (string, error) {
+func (o *overlay) save(_ context.Context, item capability.Item) (string, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.writes++
 	next := item
-	next.Value, next.Version = bytes.Clone(item.Value), "unstored-"+strconv.Itoa(o.writes)
+	next.Value = bytes.Clone(item.Value)
+	next.Version = "unstored-" + strconv.Itoa(o.writes)
 	return next.Version, o.swap(item, next)
 }
 
-func (o *itemOverlay) remove(_ context.Context, item capability.Item) error {
+func (o *overlay) remove(_ context.Context, item capability.Item) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.swap(item, capability.Item{})
 }
 
-func (o *itemOverlay) swap(expected, next capability.Item) error {
+func (o *overlay) swap(expected, next capability.Item) error {
 	if current, written := o.written[expected.Key]; written && current.Version != expected.Version {
-		return errItemConflict
+		return errConflict
 	}
 	if o.written == nil {
 		o.written = map[string]capability.Item{}

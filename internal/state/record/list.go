@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -16,7 +15,7 @@ import (
 
 // A Query narrows a listing and pages through it.
 type Query struct {
-	// Where holds the wanted values of fields from [RecordKind.Index].
+	// Where holds the wanted values of fields from [Kind.Index].
 	Where map[string]string
 	// Limit is the size of a page. With none, all records come at once.
 	Limit int
@@ -34,35 +33,32 @@ type Page[T any] struct {
 }
 
 // List reads records in a stable order.
-func (r *Store[T]) List(ctx context.Context, query Query) (Page[T], error) {
-	selector := labels.Set(r.shelf.module.Labels())
-	selector[recordKindLabel] = r.kind.Name
+func (s *Store[T]) List(ctx context.Context, query Query) (Page[T], error) {
+	selector := labels.Set(s.system.module.Labels())
+	selector[kindLabel] = s.kind.Name
 	for field, value := range query.Where {
-		selector[recordIndexPrefix+field] = state.Hash(value)
+		selector[indexPrefix+field] = state.Hash(value)
 	}
-	list := r.shelf.secrets().Snapshot
+	list := s.system.collection().Snapshot
 	if query.Limit > 0 {
-		list = r.shelf.secrets().List
+		list = s.system.collection().List
 	}
 	secrets, err := list(ctx, kubeclient.ListOptions{LabelSelector: selector.String(), Limit: query.Limit, Continue: query.Continue})
 	if query.Continue != "" && (apierrors.IsResourceExpired(err) || apierrors.IsBadRequest(err)) {
 		return Page[T]{}, fault.Invalid.Errorf("the continue token is wrong or has expired: start from the first page")
 	}
 	if err != nil {
-		return Page[T]{}, fmt.Errorf("list %s records: %w", r.kind.Name, err)
+		return Page[T]{}, fmt.Errorf("list %s records: %w", s.kind.Name, err)
 	}
-	return r.decodePage(secrets), nil
-}
 
-func (r *Store[T]) decodePage(secrets kubeclient.Page[*corev1.Secret]) Page[T] {
 	page := Page[T]{Continue: secrets.Continue}
 	for _, secret := range secrets.Items {
-		record, err := r.decode(secret)
+		record, err := s.decode(secret)
 		if unreadable, ok := errors.AsType[*UnreadableError](err); ok {
 			page.Unreadable = append(page.Unreadable, unreadable)
 			continue
 		}
 		page.Records = append(page.Records, record)
 	}
-	return page
+	return page, nil
 }

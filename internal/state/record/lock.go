@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/naming"
-	"postern.dev/postern/internal/state"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -18,7 +18,7 @@ var ErrLocked = fault.Overloaded.Wrap(errors.New("another call holds the lock"))
 // lockReleaseTime bounds a release, which goes on when the caller's context has ended.
 const lockReleaseTime = 2 * time.Second
 
-type lockLease struct {
+type lease struct {
 	Holder string    `json:"holder"`
 	Until  time.Time `json:"until"`
 }
@@ -26,23 +26,23 @@ type lockLease struct {
 // Locks are leases kept as records. A holder that is frozen past its time can
 // still finish a write that it had begun, so what a lock guards must survive that.
 type Locks struct {
-	leases *Store[lockLease]
+	leases *Store[lease]
 }
 
 // NewLocks gives the module's locks.
-func NewLocks(client *kubeclient.Client, name naming.Module) *Locks {
-	return &Locks{leases: NewStore(client, name, Kind[lockLease]{Name: "lock", Format: 1})}
+func NewLocks(client *kubeclient.Client, module naming.Module) *Locks {
+	return &Locks{leases: NewStore(client, module, Kind[lease]{Name: "lock", Format: 1})}
 }
 
 // Try runs work while it holds the named lock, or returns [ErrLocked].
 // The context that work gets ends when the lease does.
-func (l *Locks) Try(ctx context.Context, name string, lease time.Duration, work func(context.Context) error) error {
+func (l *Locks) Try(ctx context.Context, name string, duration time.Duration, work func(context.Context) error) error {
 	holder := rand.Text()
-	held, err := l.leases.Update(ctx, name, func(lock *Record[lockLease]) error {
+	held, err := l.leases.Update(ctx, name, func(lock *Record[lease]) error {
 		if lock.Value.Holder != holder && time.Now().Before(lock.Value.Until) {
 			return ErrLocked
 		}
-		lock.Value = lockLease{Holder: holder, Until: time.Now().Add(lease)}
+		lock.Value = lease{Holder: holder, Until: time.Now().Add(duration)}
 		return nil
 	})
 	if err != nil {
@@ -53,21 +53,21 @@ func (l *Locks) Try(ctx context.Context, name string, lease time.Duration, work 
 		defer cancel()
 		_ = l.leases.Delete(ctx, held) // a lock that stays behind runs out by itself
 	}()
+
 	leased, cancel := context.WithDeadline(ctx, held.Value.Until)
 	defer cancel()
 	return work(leased)
 }
 
-// Hold is [Locks.Try], but waits for the lock until ctx ends.
-func (l *Locks) Hold(ctx context.Context, name string, lease time.Duration, work func(context.Context) error) error {
-	for attempt := 2; ; attempt++ {
+// Hold is [Locks.Try], but waits for the lock, and returns [ErrLocked] only once ctx has ended.
+func (l *Locks) Hold(ctx context.Context, name string, duration time.Duration, work func(context.Context) error) (err error) {
+	_ = retry.OnConflict(ctx, func() (bool, error) { // err says more than that ctx ended
 		entered := false
-		err := l.Try(ctx, name, lease, func(ctx context.Context) error {
+		err = l.Try(ctx, name, duration, func(ctx context.Context) error {
 			entered = true
 			return work(ctx)
 		})
-		if entered || !errors.Is(err, ErrLocked) || state.Backoff(ctx, attempt) != nil {
-			return err
-		}
-	}
+		return !entered && errors.Is(err, ErrLocked), nil
+	})
+	return err
 }

@@ -32,14 +32,14 @@ type Options struct {
 	Module naming.Module
 	Cache  *cache.Cache     // nil: everything reads through
 	Now    func() time.Time // decides expiry; nil: time.Now
-	MaxAge time.Duration    // 0: MaxItemAge
+	MaxAge time.Duration    // of an answer from Redis; 0: maxCacheAge
 }
 
 // A Store holds the items of all of a module's owners. An owner is a
 // capability's name, with a suffix after a dot for what Postern keeps for it.
 type Store struct{ Options }
 
-// NewStore makes a shelf without touching the cluster.
+// NewStore makes a store without touching the cluster.
 func NewStore(options Options) *Store {
 	if options.Now == nil {
 		options.Now = time.Now
@@ -58,7 +58,7 @@ func CheckOwner(owner string) error {
 
 // Of gives one owner's store.
 func (s *Store) Of(owner string) *Items {
-	return &Items{backend: clusterItems{Store: s, owner: owner}, now: s.Now}
+	return &Items{backend: clusterBackend{store: s, owner: owner}, now: s.Now}
 }
 
 func (s *Store) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
@@ -67,7 +67,7 @@ func (s *Store) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
 
 // selector selects one owner's items, or everyone's for "".
 func (s *Store) selector(owner string) string {
-	return s.Module.Selector() + "," + strings.TrimSuffix(itemOwnerLabel+"="+owner, "=")
+	return s.Module.Selector() + "," + strings.TrimSuffix(ownerLabel+"="+owner, "=")
 }
 
 // Check reports whether the items can be read.
@@ -82,28 +82,27 @@ func (s *Store) Check(ctx context.Context) error {
 // goes on past an item that it cannot read or remove.
 func (s *Store) Sweep(ctx context.Context) (int, error) {
 	now := s.Now()
-	selector := fmt.Sprintf("%s,%s<%d", s.selector(""), itemExpiryLabel, now.Unix()+1)
-	var (
-		removed atomic.Int64
-		group   errgroup.Group
-	)
-	group.SetLimit(itemWriters)
+	selector := fmt.Sprintf("%s,%s<%d", s.selector(""), expiryLabel, now.Unix()+1)
+	var removed atomic.Int64
+	var group errgroup.Group
+	group.SetLimit(bulkWriters)
 	for stored, err := range s.configMaps().All(ctx, kubeclient.ListOptions{LabelSelector: selector}) {
 		group.Go(func() error {
 			if err != nil {
 				return err
 			}
-			item, err := decodeItem(s.Module, stored)
-			if err != nil || !itemExpired(item, now) {
+			item, err := fromConfigMap(s.Module, stored)
+			if err != nil || !expired(item, now) {
 				return err
 			}
-			switch err := (clusterItems{Store: s, owner: stored.Labels[itemOwnerLabel]}).remove(ctx, item); {
-			case err == nil:
+			err = s.Of(stored.Labels[ownerLabel]).backend.remove(ctx, item)
+			if errors.Is(err, errConflict) { // it was renewed meanwhile
+				return nil
+			}
+			if err == nil {
 				removed.Add(1)
-			case !errors.Is(err, errItemConflict): // a conflict: renewed meanwhile
-				return err
 			}
-			return nil
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -117,22 +116,23 @@ func (s *Store) Sweep(ctx context.Context) (int, error) {
 func (s *Store) Follow(ctx context.Context, owner string, options watch.Options, deliver func(item capability.Item, deleted bool)) error {
 	options.LabelSelector = s.selector(owner)
 	return watch.Follow(ctx, s.configMaps(), options, func(change watch.Change[*corev1.ConfigMap]) {
-		item, err := decodeItem(s.Module, change.Object)
+		item, err := fromConfigMap(s.Module, change.Object)
 		switch {
 		case err != nil && options.Log != nil:
 			options.Log.WarnContext(ctx, "store item left out of a subscription", "error", err)
-		case err == nil && (!change.Initial || !itemExpired(item, s.Now())):
+		case err == nil && (!change.Initial || !expired(item, s.Now())):
 			deliver(item, change.Type == watch.Deleted)
 		}
 	})
 }
 
-// ItemIn gives the item that an object holds, if it is one of this shelf's.
+// ItemIn gives the item that an object holds, if it is one of this store's.
 func (s *Store) ItemIn(object *unstructured.Unstructured) (owner string, item capability.Item, ok bool) {
 	var stored corev1.ConfigMap
-	if object.GetNamespace() != s.Module.StoreNamespace() || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored) != nil {
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored)
+	if err != nil || stored.Namespace != s.Module.StoreNamespace() {
 		return "", item, false
 	}
-	item, err := decodeItem(s.Module, &stored)
-	return stored.Labels[itemOwnerLabel], item, err == nil
+	item, err = fromConfigMap(s.Module, &stored)
+	return stored.Labels[ownerLabel], item, err == nil
 }

@@ -1,5 +1,6 @@
 // Package item keeps what capabilities store, one ConfigMap for each item, with
-// Redis as a cache. Every write is a compare-and-swap. Start at [Items].
+// Redis as a cache. Every write is a compare-and-swap. A [Store] holds all of a
+// module's items; start at [Items], which is one capability's part of it.
 package item
 
 import (
@@ -15,7 +16,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/state"
+	"postern.dev/postern/internal/fault/retry"
 )
 
 // The limits of an item, in bytes.
@@ -24,18 +25,18 @@ const (
 	MaxValue = 256 << 10
 )
 
-// itemWriters is how many items a bulk operation writes at once.
-const itemWriters = 8
+// bulkWriters is how many items a bulk operation writes at once.
+const bulkWriters = 8
 
 var (
-	errItemMissing  = fault.NotFound.Wrap(capability.ErrNotFound)
-	errItemConflict = fault.Conflict.Wrap(capability.ErrConflict)
+	errNotFound = fault.NotFound.Wrap(capability.ErrNotFound)
+	errConflict = fault.Conflict.Wrap(capability.ErrConflict)
 )
 
-// An itemBackend keeps one owner's items, expired or not. An item without a
-// Version is absent. A write fails with errItemConflict unless the key is still
+// A backend keeps one owner's items, expired or not. An item without a
+// Version is absent. A write fails with errConflict unless the key is still
 // at the item's Version.
-type itemBackend interface {
+type backend interface {
 	load(ctx context.Context, key string, fresh bool) (capability.Item, error)
 	list(ctx context.Context) ([]capability.Item, error)
 	save(ctx context.Context, item capability.Item) (version string, err error)
@@ -44,19 +45,19 @@ type itemBackend interface {
 
 // Items is one owner's [capability.Store].
 type Items struct {
-	backend itemBackend
+	backend backend
 	now     func() time.Time
 }
 
-// DryRun gives a view that reads through but keeps its writes to itself, so
-// that a callback reaches the verdict that it would have reached.
+// DryRun gives a view that reads these items but keeps its writes in memory,
+// so that a callback on a dry run decides as it would on a real one.
 func (s *Items) DryRun() *Items {
-	return &Items{backend: &itemOverlay{under: s.backend}, now: s.now}
+	return &Items{backend: &overlay{under: s.backend}, now: s.now}
 }
 
 // InMemory gives an empty store that lives only in memory.
 func InMemory(now func() time.Time) *Items {
-	return &Items{backend: &itemOverlay{}, now: now}
+	return &Items{backend: &overlay{}, now: now}
 }
 
 // Get implements [capability.Store].
@@ -70,12 +71,12 @@ func (s *Items) GetFresh(ctx context.Context, key string) (capability.Item, erro
 }
 
 func (s *Items) get(ctx context.Context, key string, fresh bool) (capability.Item, error) {
-	if err := checkItem(key, nil); err != nil {
+	if err := checkLimits(key, nil); err != nil {
 		return capability.Item{}, err
 	}
 	item, err := s.backend.load(ctx, key, fresh)
-	if err == nil && !s.live(item) {
-		err = errItemMissing
+	if err == nil && s.absent(item) {
+		err = errNotFound
 	}
 	if err != nil {
 		return capability.Item{}, fmt.Errorf("read item %q: %w", key, err)
@@ -90,7 +91,7 @@ func (s *Items) List(ctx context.Context, prefix string) ([]capability.Item, err
 		return nil, fmt.Errorf("list items: %w", err)
 	}
 	items = slices.DeleteFunc(items, func(item capability.Item) bool {
-		return !s.live(item) || !strings.HasPrefix(item.Key, prefix)
+		return s.absent(item) || !strings.HasPrefix(item.Key, prefix)
 	})
 	slices.SortFunc(items, func(a, b capability.Item) int { return strings.Compare(a.Key, b.Key) })
 	return items, nil
@@ -98,31 +99,31 @@ func (s *Items) List(ctx context.Context, prefix string) ([]capability.Item, err
 
 // Set implements [capability.Store].
 func (s *Items) Set(ctx context.Context, key string, value []byte, ttl time.Duration) (capability.Item, error) {
-	return s.put(ctx, key, value, ttl, func(capability.Item) bool { return true })
+	return s.put(ctx, key, value, ttl, always)
 }
 
 // Create implements [capability.Store].
 func (s *Items) Create(ctx context.Context, key string, value []byte, ttl time.Duration) (capability.Item, error) {
-	return s.put(ctx, key, value, ttl, func(current capability.Item) bool { return !s.live(current) })
+	return s.put(ctx, key, value, ttl, s.absent)
 }
 
 // CompareAndSwap implements [capability.Store].
 func (s *Items) CompareAndSwap(ctx context.Context, read capability.Item, value []byte, ttl time.Duration) (capability.Item, error) {
-	return s.put(ctx, read.Key, value, ttl, func(current capability.Item) bool {
-		return s.live(current) && current.Version == read.Version
-	})
+	return s.put(ctx, read.Key, value, ttl, s.unchanged(read))
 }
 
-func (s *Items) put(ctx context.Context, key string, value []byte, ttl time.Duration, replaces func(current capability.Item) bool) (capability.Item, error) {
-	if err := checkItem(key, value); err != nil {
+func (s *Items) put(ctx context.Context, key string, value []byte, ttl time.Duration, allowed precondition) (capability.Item, error) {
+	if err := checkLimits(key, value); err != nil {
 		return capability.Item{}, err
 	}
 	if ttl < 0 {
 		return capability.Item{}, fault.Invalid.Errorf("write item %q: the time to live, %s, is negative", key, ttl)
 	}
+
 	item := capability.Item{Key: key, Value: append([]byte{}, value...)}
-	err := s.change(ctx, key, replaces, func(current capability.Item) (err error) {
-		if item.Version = current.Version; ttl != capability.Forever {
+	err := s.change(ctx, key, allowed, func(current capability.Item) (err error) {
+		item.Version = current.Version
+		if ttl != capability.Forever {
 			item.ExpiresAt = s.now().Add(ttl).UTC()
 		}
 		item.Version, err = s.backend.save(ctx, item)
@@ -136,21 +137,19 @@ func (s *Items) put(ctx context.Context, key string, value []byte, ttl time.Dura
 
 // Delete implements [capability.Store].
 func (s *Items) Delete(ctx context.Context, key string) error {
-	return s.delete(ctx, key, func(capability.Item) bool { return true })
+	return s.delete(ctx, key, always)
 }
 
 // CompareAndDelete implements [capability.Store].
 func (s *Items) CompareAndDelete(ctx context.Context, read capability.Item) error {
-	return s.delete(ctx, read.Key, func(current capability.Item) bool {
-		return s.live(current) && current.Version == read.Version
-	})
+	return s.delete(ctx, read.Key, s.unchanged(read))
 }
 
-func (s *Items) delete(ctx context.Context, key string, removes func(current capability.Item) bool) error {
-	if err := checkItem(key, nil); err != nil {
+func (s *Items) delete(ctx context.Context, key string, allowed precondition) error {
+	if err := checkLimits(key, nil); err != nil {
 		return err
 	}
-	err := s.change(ctx, key, removes, func(current capability.Item) error {
+	err := s.change(ctx, key, allowed, func(current capability.Item) error {
 		if current.Version == "" {
 			return nil
 		}
@@ -169,43 +168,48 @@ func (s *Items) Clear(ctx context.Context) error {
 		return fmt.Errorf("list items: %w", err)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(itemWriters)
+	group.SetLimit(bulkWriters)
 	for _, item := range items {
 		group.Go(func() error { return s.Delete(ctx, item.Key) })
 	}
 	return group.Wait()
 }
 
-// change writes over the key's current item if that is allowed, and decides
-// again when another writer got in between. Reading first is also what keeps a
-// newer format from being overwritten.
-func (s *Items) change(ctx context.Context, key string, allowed func(capability.Item) bool, write func(current capability.Item) error) error {
-	for attempt := 0; ; attempt++ {
+// change calls write with the key's current item if that meets the precondition,
+// and starts again when another writer got in between. Reading first is also
+// what keeps an item of a newer format from being overwritten.
+func (s *Items) change(ctx context.Context, key string, allowed precondition, write func(current capability.Item) error) error {
+	return retry.OnConflict(ctx, func() (bool, error) {
 		current, err := s.backend.load(ctx, key, true)
 		if err != nil {
-			return err
+			return false, err
 		}
 		if !allowed(current) {
-			return errItemConflict
+			return false, errConflict
 		}
-		if err := write(current); !errors.Is(err, errItemConflict) {
-			return err
-		}
-		if err := state.Backoff(ctx, attempt); err != nil {
-			return fmt.Errorf("others wrote first %d times: %w", attempt+1, err)
-		}
-	}
+		err = write(current)
+		return errors.Is(err, errConflict), err
+	})
 }
 
-func (s *Items) live(item capability.Item) bool {
-	return item.Version != "" && !itemExpired(item, s.now())
+// A precondition says whether a key's current item may be replaced or removed.
+type precondition func(current capability.Item) bool
+
+func always(capability.Item) bool { return true }
+
+func (s *Items) absent(item capability.Item) bool {
+	return item.Version == "" || expired(item, s.now())
 }
 
-func itemExpired(item capability.Item, now time.Time) bool {
+func (s *Items) unchanged(read capability.Item) precondition {
+	return func(current capability.Item) bool { return !s.absent(current) && current.Version == read.Version }
+}
+
+func expired(item capability.Item, now time.Time) bool {
 	return !item.ExpiresAt.IsZero() && !now.Before(item.ExpiresAt)
 }
 
-func checkItem(key string, value []byte) error {
+func checkLimits(key string, value []byte) error {
 	switch {
 	case key == "" || !utf8.ValidString(key):
 		return fault.Invalid.Errorf("an item's key must be text, and not empty")
