@@ -1,65 +1,66 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"postern.dev/postern/kubeclient"
 )
 
-// A Permission is some verbs on one resource.
-type Permission struct {
-	Verbs []string
-	Group string
-	// Resource is a plural, perhaps with a subresource, as in "pods/proxy".
-	Resource string
-	// Namespace is empty for the whole cluster, and Name for every object.
-	Namespace, Name string
-}
-
-// Permitted makes a check that asks the apiserver whether the client has a permission.
-func Permitted(client *kubeclient.Client, permission Permission) Check {
-	return Check{Name: "may use " + permission.subject(), Run: func(ctx context.Context) (string, error) {
-		var missing []string
-		for _, verb := range permission.Verbs {
-			allowed, err := permission.allows(ctx, client, verb)
-			if err != nil {
-				return "", err
-			}
-			if !allowed {
-				missing = append(missing, verb)
+// Permitted makes a check of each resource that the rules name, which asks the apiserver whether
+// the client may use it. An empty namespace stands for the whole cluster.
+func Permitted(client *kubeclient.Client, namespace string, rules ...rbacv1.PolicyRule) (checks []Check) {
+	for _, rule := range rules {
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				target := authorizationv1.ResourceAttributes{Group: group, Namespace: namespace, Name: cmp.Or(rule.ResourceNames...)}
+				target.Resource, target.Subresource, _ = strings.Cut(resource, "/")
+				checks = append(checks, Check{Name: "may use " + describe(target), Run: func(ctx context.Context) (string, error) {
+					return strings.Join(rule.Verbs, ", "), requireVerbs(ctx, client, target, rule.Verbs)
+				}})
 			}
 		}
-		if len(missing) > 0 {
-			return "", fmt.Errorf("RBAC does not allow %s", strings.Join(missing, ", "))
-		}
-		return strings.Join(permission.Verbs, ", "), nil
-	}}
+	}
+	return checks
 }
 
-func (p Permission) subject() string {
-	subject := strings.TrimSuffix(p.Resource+"."+p.Group, ".")
-	if p.Name != "" {
-		subject += " " + p.Name
+// describe names a target as in "deployments/scale.apps web in shop".
+func describe(target authorizationv1.ResourceAttributes) string {
+	text := strings.TrimSuffix(path.Join(target.Resource, target.Subresource)+"."+target.Group, ".")
+	if target.Name != "" {
+		text += " " + target.Name
 	}
-	if p.Namespace != "" {
-		subject += " in " + p.Namespace
+	if target.Namespace != "" {
+		text += " in " + target.Namespace
 	}
-	return subject
+	return text
 }
 
-func (p Permission) allows(ctx context.Context, client *kubeclient.Client, verb string) (bool, error) {
+func requireVerbs(ctx context.Context, client *kubeclient.Client, target authorizationv1.ResourceAttributes, verbs []string) error {
 	reviews := kubeclient.For[*authorizationv1.SelfSubjectAccessReview](client, kubeclient.Resource{
 		Group: authorizationv1.GroupName, Version: "v1", Kind: "SelfSubjectAccessReview", Plural: "selfsubjectaccessreviews",
 	})
-	resource, subresource, _ := strings.Cut(p.Resource, "/")
-	review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-		ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: verb, Group: p.Group, Resource: resource, Subresource: subresource, Namespace: p.Namespace, Name: p.Name,
-		},
-	}})
-	return err == nil && review.Status.Allowed, err
+
+	var missing []string
+	for _, verb := range verbs {
+		target.Verb = verb
+		spec := authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &target}
+		review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: spec})
+		if err != nil {
+			return err
+		}
+		if !review.Status.Allowed {
+			missing = append(missing, verb)
+		}
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("RBAC does not allow %s", strings.Join(missing, ", "))
+	}
+	return nil
 }

@@ -60,7 +60,7 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	if err != nil {
 		return err
 	}
-	evaluator, err := runtime.OfflineEvaluator(ctx)
+	evaluator, err := runtime.Admission.OfflineEvaluator(ctx)
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func (p Program) Run(ctx context.Context, arguments []string) int {
 	root.SetArgs(arguments)
 	command, err := root.ExecuteContextC(ctx)
 	for _, runtime := range c.runtimes {
-		_ = runtime.Close() // the work is done, and the process is about to end
+		_ = runtime.Process.Close() // the work is done, and the process is about to end
 	}
 	if err != nil && !c.started {
 		err = usageError(command, err)

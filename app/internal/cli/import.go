@@ -43,7 +43,7 @@ func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
 	if err != nil {
 		return err
 	}
-	kube, err := runtime.Kube(command.Context())
+	kube, err := runtime.Connections.Kube(command.Context())
 	if err != nil {
 		return err
 	}

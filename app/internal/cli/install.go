@@ -59,7 +59,7 @@ With --lambda the functions run on AWS, and the cluster gets only their rights a
 			}
 			return c.runInstaller(command.Context(), runtime, func(in installer.Installer) (installer.Report, error) {
 				in.Patience = request.timeout
-				return in.Install(command.Context(), design, installer.Options{RotateSecrets: request.rotateSecrets, Secrets: runtime.Secrets})
+				return in.Install(command.Context(), design, installer.Options{RotateSecrets: request.rotateSecrets, Secrets: runtime.Process.Secrets})
 			})
 		},
 	}
@@ -94,7 +94,7 @@ func (r installRequest) design(ctx context.Context, runtime *wire.Runtime) (*inf
 		}
 		return design, err
 	}
-	target, err := runtime.LambdaTarget(ctx, r.admissionURL)
+	target, err := runtime.Process.LambdaTarget(ctx, r.admissionURL)
 	if err != nil {
 		return nil, err
 	}
@@ -128,12 +128,12 @@ Environments, their records, the capabilities' store and their CRDs stay, for th
 
 // runInstaller shows what was done, also where the rest then failed.
 func (c *cli) runInstaller(ctx context.Context, runtime *wire.Runtime, run func(installer.Installer) (installer.Report, error)) error {
-	client, err := runtime.Kube(ctx)
+	client, err := runtime.Connections.Kube(ctx)
 	if err != nil {
 		return err
 	}
 	report, err := run(installer.Installer{
-		Client: client, Module: runtime.Config.Name, Progress: func(waitingFor string) { c.note("Waiting for %s", waitingFor) },
+		Client: client, Module: runtime.Process.Config.Name, Progress: func(waitingFor string) { c.note("Waiting for %s", waitingFor) },
 	})
 	if err != nil && len(report.Objects) == 0 {
 		return err

@@ -42,7 +42,7 @@ With -o json, each decision is a line of the decision log.`,
 			if err != nil {
 				return err
 			}
-			if runtime.Config.Gateway == "" {
+			if runtime.Process.Config.Gateway == "" {
 				return fault.Invalid.Errorf("name the gateway to follow with --gateway")
 			}
 			caller, err := runtime.Caller(command.Context(), "monitor")

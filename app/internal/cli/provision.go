@@ -84,7 +84,7 @@ func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 		return err
 	}
 	for _, name := range []string{"shared", "policies"} {
-		if runtime.Config.Gateway != "" && command.Flags().Changed(name) {
+		if runtime.Process.Config.Gateway != "" && command.Flags().Changed(name) {
 			return fault.Invalid.Errorf("--%s cannot go with --gateway: a gateway takes that from its own configuration, never from a request", name)
 		}
 	}

@@ -42,9 +42,9 @@ func (c *cli) replay(command *cobra.Command, logs []string) error {
 	if err != nil {
 		return err
 	}
-	runtime.Config.Shadow = true
-	runtime.Config.InventoryMaxAge.Duration = cmp.Or(runtime.Config.InventoryMaxAge.Duration, time.Minute)
-	evaluator, err := runtime.Evaluator(ctx)
+	runtime.Process.Config.Shadow = true
+	runtime.Process.Config.InventoryMaxAge.Duration = cmp.Or(runtime.Process.Config.InventoryMaxAge.Duration, time.Minute)
+	evaluator, err := runtime.Admission.Evaluator(ctx)
 	if err != nil {
 		return err
 	}

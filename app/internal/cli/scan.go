@@ -49,10 +49,10 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	if err != nil {
 		return err
 	}
-	if job.Evaluator, err = runtime.Evaluator(ctx); err != nil {
+	if job.Evaluator, err = runtime.Admission.Evaluator(ctx); err != nil {
 		return err
 	}
-	if job.Kube, err = runtime.Kube(ctx); err != nil {
+	if job.Kube, err = runtime.Connections.Kube(ctx); err != nil {
 		return err
 	}
 	writer := report.Text(printableWriter{c.Stdout})
@@ -60,7 +60,7 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	case "json":
 		writer = report.JSON(c.Stdout)
 	case "policyreport":
-		writer = report.PolicyReports(c.Stdout, runtime.Config.Name, job.Evaluator.Policies(ctx).Policies, runtime.Now())
+		writer = report.PolicyReports(c.Stdout, runtime.Process.Config.Name, job.Evaluator.Policies(ctx).Policies, runtime.Process.Now())
 	}
 	progress := progressLine{out: c.Stderr, inPlace: isTerminal(c.Stderr)}
 	job.Progress = func(at audit.Progress) {

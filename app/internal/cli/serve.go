@@ -34,11 +34,11 @@ want a client certificate or the webhook secret; with neither, they answer on lo
 			if err != nil {
 				return err
 			}
-			listener, err := runtime.Listen(ctx)
+			listener, err := runtime.Process.Listen(ctx)
 			if err != nil {
 				return err
 			}
-			return runtime.Serve(ctx, service, listener)
+			return service.Serve(ctx, listener)
 		},
 	}, "server", "api-token", "cluster", "policy", "capability", "environment", "runs", "forge")
 }
@@ -50,7 +50,12 @@ func (p Program) RunLambda(ctx context.Context) int {
 	if err != nil {
 		return c.exit(ctx, err)
 	}
-	invoker, err := wire.NewRuntime(loaded, p.Module, wire.Lambda, p.Version, newLogger(p.Stderr, loaded.Log, wire.Lambda)).Invoker(ctx)
+	runtime := wire.NewRuntime(loaded, p.Module, wire.Lambda, p.Version, newLogger(p.Stderr, loaded.Log, wire.Lambda))
+	service, err := runtime.Service(ctx)
+	if err != nil {
+		return c.exit(ctx, err)
+	}
+	invoker, err := service.Invoker(ctx)
 	if err != nil {
 		return c.exit(ctx, err)
 	}

@@ -58,7 +58,7 @@ func (c *cli) shelf(command *cobra.Command, capability ...string) (*item.Store, 
 	if err != nil {
 		return nil, err
 	}
-	return runtime.Shelf(command.Context())
+	return runtime.Operators.Store(command.Context())
 }
 
 func (c *cli) storeListCommand() *cobra.Command {

@@ -34,7 +34,7 @@ a custom resource with finalizers keeps the namespace until another teardown, or
 				return err
 			}
 			if identity.PR != 0 {
-				identity.Repo = cmp.Or(identity.Repo, runtime.Config.AllBlueprints()[identity.Blueprint].Repo)
+				identity.Repo = cmp.Or(identity.Repo, runtime.Process.Config.AllBlueprints()[identity.Blueprint].Repo)
 			}
 			id, err := idOf(arguments, identity)
 			if err != nil {

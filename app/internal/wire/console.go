@@ -3,33 +3,28 @@ package wire
 import (
 	"context"
 
+	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/console"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 )
 
-func (r *Runtime) addConsole(_ context.Context, s *Service) error {
+// consoleOf gives the console builders and not parts, so that each is built when a page first shows it.
+func consoleOf(p *Process, admission *Admission, previews *Previews) builder[functions.Function] {
 	options := console.Options{
-		Module: r.Config.Name, Version: r.Version, Log: r.Log, Now: r.Now,
-		MayExtend: r.Serves("provision"), MayTearDown: r.Serves("teardown"),
-		Evaluator: r.Evaluator,
+		Module: p.Config.Name, Version: p.Version, Log: p.Log, Now: p.Now,
+		MayExtend: p.serves("provision"), MayTearDown: p.serves("teardown"),
+		Evaluator: admission.Evaluator,
+		Sources:   from(admission.policies, func(loader *policies.Loader) []policies.SourceStatus { return loader.Status().Sources }),
 		Environments: func(ctx context.Context) (console.Environments, error) {
-			if !r.Serves("status") {
+			if !p.serves("status") {
 				return nil, fault.NotFound.Errorf("This gateway does not serve status, so it has no environments to show.")
 			}
-			return r.Environments(ctx)
-		},
-		Sources: func(ctx context.Context) ([]policies.SourceStatus, error) {
-			loader, err := r.Policies(ctx)
-			if err != nil {
-				return nil, err
-			}
-			return loader.Status().Sources, nil
+			return previews.environments(ctx)
 		},
 	}
-	if token := r.Config.APIToken; !token.IsZero() {
-		options.Tokens = func(ctx context.Context) ([]string, error) { return r.Secrets.Values(ctx, token) }
+	if !p.Config.APIToken.IsZero() {
+		options.Tokens = func(ctx context.Context) ([]string, error) { return p.Secrets.Values(ctx, p.Config.APIToken) }
 	}
-	s.Add(console.New(options))
-	return nil
+	return from(given(options), console.New)
 }

@@ -39,34 +39,47 @@ type DevSession struct {
 	Environment map[string]string `json:"environment"`
 }
 
-// Dev serves until ctx ends, with webhooks registered. It calls ready once they are in force.
+// Dev is `postern dev`. It serves until ctx ends, with webhooks registered. It calls ready once they are in force.
 func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSession) error) error {
 	if options.Sandbox {
-		r.confineToSandbox(ctx)
+		confineToSandbox(ctx, r.Process)
 	}
 	// What can fail at once comes before the sandbox, which may take minutes.
-	if _, err := r.Policies(ctx); err != nil {
+	if _, err := r.Admission.policies(ctx); err != nil {
 		return err
 	}
-	listener, err := r.Listen(ctx)
+	listener, err := r.Process.Listen(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = listener.Close() }() // after a start, the server has closed it already
-	hooks, session, err := r.prepareDev(ctx, options, listener)
+
+	session := DevSession{Gateway: localURL(listener)}
+	remote, err := url.Parse(cmp.Or(options.URL, session.Gateway))
+	if err != nil || remote.Scheme != "https" || remote.Host == "" || remote.User != nil || remote.RawQuery != "" || remote.Fragment != "" {
+		return fault.Invalid.Errorf("the gateway's URL must look like https://host:port")
+	}
+	// A tunnel's calls arrive on loopback too, so loopback alone is no guard once there is a URL.
+	exposed := options.URL != "" || !isLoopback(listener)
+	if session.Environment, err = addCredentials(r.Process, listener, remote.Hostname(), exposed); err != nil {
+		return err
+	}
+	hooks, err := newDevWebhooks(ctx, r, options, strings.TrimRight(remote.String(), "/"))
 	if err != nil {
 		return err
 	}
+
 	if options.Sandbox {
-		cluster, err := sandbox.Start(ctx, sandbox.Options{Progress: options.Progress, Log: r.Log})
+		cluster, err := sandbox.Start(ctx, sandbox.Options{Progress: options.Progress, Log: r.Process.Log})
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
-		r.Config.Kubeconfig, r.Config.Context = cluster.Kubeconfig, ""
-		session.Kubeconfig, session.Environment["KUBECONFIG"] = cluster.Kubeconfig, cluster.Kubeconfig
+		r.Process.Config.Kubeconfig, r.Process.Config.Context = cluster.Kubeconfig, ""
+		session.Kubeconfig = cluster.Kubeconfig
+		session.Environment["KUBECONFIG"] = cluster.Kubeconfig
 	}
-	if err := hooks.connect(ctx); err != nil {
+	if err := hooks.connect(ctx, r); err != nil {
 		return err
 	}
 	session.Cluster = hooks.client.Server()
@@ -78,77 +91,73 @@ func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSes
 	// The gateway outlives the webhooks, so that the apiserver never calls one that has gone.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return r.Serve(serving, service, listener) })
+	group.Go(func() error { return service.Serve(serving, listener) })
 	group.Go(func() error {
 		defer stopServing()
-		return hooks.keep(ctx, func() error { return ready(session) })
+		return hooks.run(ctx, func() error { return ready(session) })
 	})
 	return group.Wait()
 }
 
 // confineToSandbox drops the settings that belong with the real cluster's records. Against the
 // sandbox's empty ones, tick would take every environment in a named cluster for an orphan.
-func (r *Runtime) confineToSandbox(ctx context.Context) {
-	settings := r.Config
+func confineToSandbox(ctx context.Context, p *Process) {
+	settings := p.Config
 	if settings.Redis != "" {
-		r.Log.WarnContext(ctx, "not using Redis: what it holds is about another cluster than this new one")
+		p.Log.WarnContext(ctx, "not using Redis: what it holds is about another cluster than this new one")
 		settings.Redis = ""
 	}
 	if len(settings.Clusters) > 0 {
-		r.Log.WarnContext(ctx, "not using the named clusters: every blueprint deploys to the sandbox")
-		settings.Clusters, settings.DefaultBlueprint.Cluster = nil, ""
-		for name, recipe := range settings.Blueprints {
-			recipe.Cluster = ""
-			settings.Blueprints[name] = recipe
+		p.Log.WarnContext(ctx, "not using the named clusters: every blueprint deploys to the sandbox")
+		settings.Clusters = nil
+		settings.DefaultBlueprint.Cluster = ""
+		for name, blueprint := range settings.Blueprints {
+			blueprint.Cluster = ""
+			settings.Blueprints[name] = blueprint
 		}
 	}
 }
 
-// prepareDev makes the certificate and the secrets that the configuration lacks, in a folder that goes with the runtime.
-func (r *Runtime) prepareDev(ctx context.Context, options DevOptions, listener net.Listener) (*devWebhooks, DevSession, error) {
-	session := DevSession{Gateway: localURL(listener)}
-	remote, err := url.Parse(cmp.Or(options.URL, session.Gateway))
-	switch {
-	case err != nil || remote.Scheme != "https" || remote.Host == "" || remote.User != nil || remote.RawQuery != "" || remote.Fragment != "":
-		return nil, session, fault.Invalid.Errorf("the gateway's URL must look like https://host:port")
-	case r.Config.TLS.ClientCA != "":
-		return nil, session, fault.Invalid.Errorf("dev cannot give the apiserver a client certificate; unset tls.clientCA")
+// addCredentials makes the certificate and the secrets that the configuration lacks, in a folder that goes with the process.
+// It returns the variables that point a client at the gateway.
+func addCredentials(p *Process, listener net.Listener, remoteHost string, exposed bool) (map[string]string, error) {
+	settings := p.Config
+	if settings.TLS.ClientCA != "" {
+		return nil, fault.Invalid.Errorf("dev cannot give the apiserver a client certificate; unset tls.clientCA")
 	}
 	dir, remove, err := child.TempDir("postern-dev-")
 	if err != nil {
-		return nil, session, err
+		return nil, err
 	}
-	r.onClose(func() error {
+	p.onClose(func() error {
 		remove()
 		return nil
 	})
-	if r.Config.TLS.Cert == "" {
+
+	if settings.TLS.Cert == "" {
 		listenHost, _, _ := net.SplitHostPort(listener.Addr().String())
-		certificate, err := loopback.WriteCertificate(dir, "gateway", remote.Hostname(), listenHost)
+		certificate, err := loopback.WriteCertificate(dir, "gateway", remoteHost, listenHost)
 		if err != nil {
-			return nil, session, err
+			return nil, err
 		}
-		r.Config.TLS.Cert, r.Config.TLS.Key = certificate.CertFile, certificate.KeyFile
+		settings.TLS.Cert, settings.TLS.Key = certificate.CertFile, certificate.KeyFile
 	}
-	authority, err := filepath.Abs(r.Config.TLS.Cert)
+	authority, err := filepath.Abs(settings.TLS.Cert)
 	if err != nil {
-		return nil, session, err
+		return nil, err
 	}
-	session.Environment = map[string]string{"POSTERN_GATEWAY": session.Gateway, "POSTERN_GATEWAY_CA": authority}
-	if r.Config.APIToken.IsZero() {
-		if r.Config.APIToken, err = newSecret(dir, "api-token"); err != nil {
-			return nil, session, err
+
+	variables := map[string]string{"POSTERN_GATEWAY": localURL(listener), "POSTERN_GATEWAY_CA": authority}
+	if settings.APIToken.IsZero() {
+		if settings.APIToken, err = newSecret(dir, "api-token"); err != nil {
+			return nil, err
 		}
-		session.Environment["POSTERN_API_TOKEN_FROM"] = r.Config.APIToken.String()
+		variables["POSTERN_API_TOKEN_FROM"] = settings.APIToken.String()
 	}
-	// A tunnel's calls arrive on loopback too, so loopback alone is no guard once there is a URL.
-	if r.Config.WebhookSecret.IsZero() && (options.URL != "" || !isLoopback(listener)) {
-		if r.Config.WebhookSecret, err = newSecret(dir, "webhook-secret"); err != nil {
-			return nil, session, err
-		}
+	if settings.WebhookSecret.IsZero() && exposed {
+		settings.WebhookSecret, err = newSecret(dir, "webhook-secret")
 	}
-	hooks, err := r.newDevWebhooks(ctx, options, strings.TrimRight(remote.String(), "/"))
-	return hooks, session, err
+	return variables, err
 }
 
 func localURL(listener net.Listener) string {

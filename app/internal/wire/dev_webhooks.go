@@ -25,7 +25,7 @@ const (
 
 // devWebhooks keeps the webhooks of `postern dev` in step with the bindings.
 type devWebhooks struct {
-	runtime        *Runtime
+	process        *Process
 	base           webhook.External // all but the rules
 	namespacedOnly bool
 
@@ -33,53 +33,50 @@ type devWebhooks struct {
 	evaluator *admission.Evaluator
 }
 
-func (r *Runtime) newDevWebhooks(ctx context.Context, options DevOptions, url string) (hooks *devWebhooks, err error) {
+func newDevWebhooks(ctx context.Context, r *Runtime, options DevOptions, url string) (hooks *devWebhooks, err error) {
+	settings := r.Process.Config
 	// On someone's own cluster they fail open, so that a dev that was killed blocks nothing.
-	base := webhook.External{Name: string(r.Config.Name) + "-dev", Module: r.Config.Name, URL: url, FailurePolicy: admissionv1.Ignore}
+	base := webhook.External{Name: string(settings.Name) + "-dev", Module: settings.Name, URL: url, FailurePolicy: admissionv1.Ignore}
 	if options.Sandbox {
 		base.FailurePolicy = admissionv1.Fail
 	}
-	base.NamespaceSelector, base.MatchConditions = webhook.Exemptions(r.Config.Name, r.IgnoredNamespaces())
+	base.NamespaceSelector, base.MatchConditions = webhook.Exemptions(settings.Name, r.Operators.ignoredNamespaces())
 	if len(options.Namespaces) > 0 {
 		base.NamespaceSelector.MatchExpressions = append(base.NamespaceSelector.MatchExpressions,
 			metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: options.Namespaces})
 	}
 	if !options.Public {
-		if base.CABundle, err = os.ReadFile(r.Config.TLS.Cert); err != nil {
+		if base.CABundle, err = os.ReadFile(settings.TLS.Cert); err != nil {
 			return nil, fault.Invalid.Wrap(err)
 		}
 	}
-	if !r.Config.WebhookSecret.IsZero() {
-		accepted, err := r.Secrets.Values(ctx, r.Config.WebhookSecret)
-		if err != nil {
-			return nil, fmt.Errorf("webhookSecret: %w", err)
-		}
-		base.Secret = accepted[0]
+	if base.Secret, err = r.Process.firstSecret(ctx, settings.WebhookSecret); err != nil {
+		return nil, fmt.Errorf("webhookSecret: %w", err)
 	}
-	return &devWebhooks{runtime: r, base: base, namespacedOnly: len(options.Namespaces) > 0}, nil
+	return &devWebhooks{process: r.Process, base: base, namespacedOnly: len(options.Namespaces) > 0}, nil
 }
 
 // connect reaches the cluster, and installs the definitions that the capabilities declare.
-func (d *devWebhooks) connect(ctx context.Context) (err error) {
-	if d.client, err = d.runtime.Kube(ctx); err != nil {
+func (d *devWebhooks) connect(ctx context.Context, r *Runtime) (err error) {
+	if d.client, err = r.Connections.Kube(ctx); err != nil {
 		return err
 	}
 	if _, err := d.client.Version(ctx); err != nil {
 		return fmt.Errorf("%w\nFor a cluster on this machine, add --sandbox.", err)
 	}
-	declared, err := d.runtime.Capabilities(ctx)
+	declared, err := r.Operators.declared(ctx)
 	if err != nil {
 		return err
 	}
 	if err := declared.InstallCRDs(ctx, d.client); err != nil {
 		return err
 	}
-	d.evaluator, err = d.runtime.Evaluator(ctx)
+	d.evaluator, err = r.Admission.Evaluator(ctx)
 	return err
 }
 
-// keep registers the webhooks, calls ready, follows reloads until ctx ends, and removes them.
-func (d *devWebhooks) keep(ctx context.Context, ready func() error) (err error) {
+// run registers the webhooks, calls ready, follows reloads until ctx ends, and removes them.
+func (d *devWebhooks) run(ctx context.Context, ready func() error) (err error) {
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), devRemoveTimeout)
 		defer cancel()
@@ -106,15 +103,15 @@ func (d *devWebhooks) keep(ctx context.Context, ready func() error) (err error) 
 		}
 		if err := wanted.Apply(ctx, d.client); err == nil {
 			registered = wanted
-			d.runtime.Log.InfoContext(ctx, "webhook rules updated")
+			d.process.Log.InfoContext(ctx, "webhook rules updated")
 		} else if ctx.Err() == nil {
-			d.runtime.Log.WarnContext(ctx, "cannot update the webhook rules, retrying", "error", err)
+			d.process.Log.WarnContext(ctx, "cannot update the webhook rules, retrying", "error", err)
 		}
 	}
 }
 
 func (d *devWebhooks) wanted(ctx context.Context) webhook.External {
-	rules := webhook.RulesFor(d.evaluator.Bindings(ctx), d.runtime.Serves)
+	rules := webhook.RulesFor(d.evaluator.Bindings(ctx), d.process.serves)
 	wanted := d.base
 	wanted.Mutate, wanted.Validate = rules.Mutate, rules.Validate
 	if d.namespacedOnly { // a namespace selector lets every other cluster-scoped object through to the webhook

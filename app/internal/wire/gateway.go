@@ -16,80 +16,81 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-// Gateway puts a service behind HTTP. It reads the secrets once, so that a missing one stops the start.
-func (r *Runtime) Gateway(ctx context.Context, s *Service) (*gateway.Gateway, error) {
-	apiToken, tokenErr := r.guard(ctx, s, functions.APIToken, "apiToken", r.Config.APIToken)
-	webhookSecret, secretErr := r.guard(ctx, s, functions.Webhook, "webhookSecret", r.Config.WebhookSecret)
-	if err := errors.Join(tokenErr, secretErr); err != nil {
-		return nil, err
-	}
-	return gateway.New(gateway.Options{
-		Table:              s.Table,
-		APIToken:           apiToken,
-		WebhookSecret:      webhookSecret,
-		ClientCertificates: r.Config.TLS.ClientCA != "",
-		ClientNames:        r.Config.TLS.ClientNames,
-		Timeout:            r.Config.RequestTimeout.Duration,
-		MaxReviews:         r.Config.MaxReviews,
-		MaxCalls:           r.Config.MaxCalls,
-		Checks:             s.Checks,
-		Log:                r.Log,
-		Metrics:            r.Metrics,
-		HideMetrics:        r.Mode == Lambda,
-		Version:            r.Version,
-	}), nil
-}
-
-// guard is nil where no route needs the secret, so that a process need not be able to read the other's.
-func (r *Runtime) guard(ctx context.Context, s *Service, auth functions.Auth, key string, ref secret.Ref) (gateway.Secrets, error) {
-	if ref.IsZero() || !s.uses(auth) {
-		return nil, nil
-	}
-	values := func(ctx context.Context) ([]string, error) { return r.Secrets.Values(ctx, ref) }
-	current, err := values(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", key, err)
-	}
-	// The apiserver unescapes a webhook's path, so no call would ever match.
-	if auth == functions.Webhook && slices.ContainsFunc(current, func(value string) bool { return strings.Contains(value, "/") }) {
-		return nil, fault.Invalid.Errorf("%s: it is one segment of a path, so it cannot hold a slash; use hex rather than base64", key)
-	}
-	return values, nil
-}
-
-func (s *Service) uses(auth functions.Auth) bool {
-	for _, function := range s.Table {
-		for _, route := range function.Routes {
-			if route.Auth == auth {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// Caller reaches a function: in the configured gateway if there is one, or else in this process.
-func (r *Runtime) Caller(ctx context.Context, only ...string) (functions.Caller, error) {
-	if r.Config.Gateway == "" {
-		s, err := r.Service(ctx, only...)
+// Caller reaches the named functions: in the configured gateway if there is one, or else in this process.
+func (r *Runtime) Caller(ctx context.Context, names ...string) (functions.Caller, error) {
+	settings := r.Process.Config
+	if settings.Gateway == "" {
+		service, err := r.Service(ctx, names...)
 		if err != nil {
 			return nil, err
 		}
-		return s.Table, nil
+		return service.functions, nil
 	}
-	var token string
-	if !r.Config.APIToken.IsZero() {
-		tokens, err := r.Secrets.Values(ctx, r.Config.APIToken)
-		if err != nil {
-			return nil, fmt.Errorf("apiToken: %w", err)
-		}
-		token = tokens[0]
+
+	token, err := r.Process.firstSecret(ctx, settings.APIToken)
+	if err != nil {
+		return nil, fmt.Errorf("apiToken: %w", err)
 	}
-	return gateway.NewClient(r.Config.Gateway, token, r.Config.GatewayCA)
+	return gateway.NewClient(settings.Gateway, token, settings.GatewayCA)
 }
 
-// tickThrough calls tick as any caller would, so that it has the same deadline, metrics and recovery.
-func tickThrough(ctx context.Context, handler *gateway.Gateway) ([]byte, error) {
+// newGateway puts the service behind HTTP. It reads the secrets once, so that a missing one stops the start.
+func (s *Service) newGateway(ctx context.Context) (*gateway.Gateway, error) {
+	settings := s.process.Config
+	apiToken, tokenErr := s.secretsFor(ctx, functions.APIToken, "apiToken", settings.APIToken)
+	webhookSecret, secretErr := s.secretsFor(ctx, functions.Webhook, "webhookSecret", settings.WebhookSecret)
+	if err := errors.Join(tokenErr, secretErr); err != nil {
+		return nil, err
+	}
+
+	var health []gateway.Check
+	for _, worker := range s.workers {
+		health = append(health, worker.health...)
+	}
+	return gateway.New(gateway.Options{
+		Table:              s.functions,
+		APIToken:           apiToken,
+		WebhookSecret:      webhookSecret,
+		ClientCertificates: settings.TLS.ClientCA != "",
+		ClientNames:        settings.TLS.ClientNames,
+		Timeout:            settings.RequestTimeout.Duration,
+		MaxReviews:         settings.MaxReviews,
+		MaxCalls:           settings.MaxCalls,
+		Checks:             health,
+		Log:                s.process.Log,
+		Metrics:            s.process.Metrics,
+		HideMetrics:        s.process.Mode == Lambda,
+		Version:            s.process.Version,
+	}), nil
+}
+
+// secretsFor gives nil if no route has this auth, so that a process needs no access to a secret that it does not use.
+func (s *Service) secretsFor(ctx context.Context, auth functions.Auth, key string, ref secret.Ref) (gateway.Secrets, error) {
+	if ref.IsZero() || !s.uses(auth) {
+		return nil, nil
+	}
+	read := func(ctx context.Context) ([]string, error) { return s.process.Secrets.Values(ctx, ref) }
+	current, err := read(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", key, err)
+	}
+
+	// The apiserver unescapes a webhook's path, so no call would ever match a secret with a slash.
+	if auth == functions.Webhook && strings.Contains(strings.Join(current, ""), "/") {
+		return nil, fault.Invalid.Errorf("%s: it is one segment of a path, so it cannot hold a slash; use hex rather than base64", key)
+	}
+	return read, nil
+}
+
+// uses reports whether any route has this auth.
+func (s *Service) uses(auth functions.Auth) bool {
+	return slices.ContainsFunc(s.functions, func(function functions.Function) bool {
+		return slices.ContainsFunc(function.Routes, func(route functions.Route) bool { return route.Auth == auth })
+	})
+}
+
+// callTick goes through the gateway as any caller would, so that it has the same deadline, metrics and recovery.
+func callTick(ctx context.Context, handler *gateway.Gateway) ([]byte, error) {
 	response := handler.CallSelf(ctx, http.MethodPost, tick.Path)
 	if err := response.Err(); err != nil {
 		return nil, err

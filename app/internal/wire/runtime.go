@@ -1,5 +1,8 @@
-// Package wire assembles the function table, and the parts that its functions
-// share, from a configuration. Each area of Postern has a file here.
+// Package wire assembles Postern from a configuration.
+//
+// Start at table.go, which says what each mode serves. Its rows draw on four groups of parts, each
+// with a file and a constructor: [Connections], [Operators], [Admission] and [Previews]. A part is
+// built when it is first asked for, so a command pays only for what it uses.
 package wire
 
 import (
@@ -14,26 +17,45 @@ import (
 
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/config/secret"
-	"postern.dev/postern/internal/state/cache"
 )
 
-// A Mode is how long a process lives, and so what it may keep running.
+// A Mode is how long a process lives, and so what it may keep running. Modes combine with |.
 type Mode int
 
 const (
 	// Command runs one function and exits.
-	Command Mode = iota
+	Command Mode = 1 << iota
 	// Server may hold watches and timers.
 	Server
 	// Lambda is frozen between calls, so it does everything within one.
 	Lambda
 )
 
-// A Runtime builds each shared part once, when it is first needed, so that a
-// process pays only for the functions that it serves.
+// A Runtime is every group of parts of one process.
 type Runtime struct {
+	Process     *Process
+	Connections *Connections
+	Operators   *Operators
+	Admission   *Admission
+	Previews    *Previews
+}
+
+// NewRuntime makes a runtime that has built nothing yet.
+func NewRuntime(settings *config.Config, module Module, mode Mode, version string, log *slog.Logger) *Runtime {
+	process := &Process{
+		Config: settings, Mode: mode, Version: version, Log: log,
+		Metrics: prometheus.NewRegistry(), Secrets: &secret.Resolver{}, Now: time.Now,
+	}
+	connections := newConnections(process)
+	operators := newOperators(process, connections, module)
+	admission := newAdmission(process, connections, operators)
+	previews := newPreviews(process, connections, admission)
+	return &Runtime{Process: process, Connections: connections, Operators: operators, Admission: admission, Previews: previews}
+}
+
+// A Process is the settings and facilities that every part is built with.
+type Process struct {
 	Config  *config.Config
-	Module  Module
 	Mode    Mode
 	Version string
 	Log     *slog.Logger
@@ -41,68 +63,89 @@ type Runtime struct {
 	Secrets *secret.Resolver
 	Now     func() time.Time
 
-	cluster lazy[cluster]
-	cache   lazy[*cache.Cache]
-	policyParts
-	capabilityParts
-	environmentParts
-	forgeParts
-
 	mu      sync.Mutex
 	closers []func() error
 }
 
-// NewRuntime makes a runtime that has built nothing yet.
-func NewRuntime(settings *config.Config, module Module, mode Mode, version string, log *slog.Logger) *Runtime {
-	return &Runtime{
-		Config: settings, Module: module, Mode: mode, Version: version, Log: log,
-		Metrics: prometheus.NewRegistry(), Secrets: &secret.Resolver{}, Now: time.Now,
-	}
-}
+// Close releases what the parts have opened, newest first.
+func (p *Process) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 
-// Serves reports whether the configuration turns any of these functions on.
-func (r *Runtime) Serves(functions ...string) bool {
-	return len(r.Config.Functions) == 0 || containsAny(r.Config.Functions, functions)
-}
-
-// Close releases what the runtime has opened, newest first.
-func (r *Runtime) Close() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	var failures []error
-	for _, closer := range slices.Backward(r.closers) {
+	for _, closer := range slices.Backward(p.closers) {
 		failures = append(failures, closer())
 	}
-	r.closers = nil
+	p.closers = nil
 	return errors.Join(failures...)
 }
 
-func (r *Runtime) onClose(closer func() error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.closers = append(r.closers, closer)
+func (p *Process) onClose(closer func() error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closers = append(p.closers, closer)
 }
 
-// A lazy value is built on first use. A failure is not kept, so the next use tries again.
-type lazy[T any] struct {
-	mu    sync.Mutex
-	built bool
-	value T
+// serves reports whether the configuration turns any of these functions on.
+func (p *Process) serves(functions ...string) bool {
+	turnedOn := func(name string) bool { return slices.Contains(p.Config.Functions, name) }
+	return len(p.Config.Functions) == 0 || slices.ContainsFunc(functions, turnedOn)
 }
 
-func (l *lazy[T]) get(ctx context.Context, build func(context.Context) (T, error)) (T, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.built {
-		value, err := build(ctx)
-		if err != nil {
-			return value, err
-		}
-		l.value, l.built = value, true
+// secretReader gives a function that reads a secret's current value, or nil if no secret is named.
+func (p *Process) secretReader(ref secret.Ref) func(context.Context) (string, error) {
+	if ref.IsZero() {
+		return nil
 	}
-	return l.value, nil
+	return func(ctx context.Context) (string, error) { return p.Secrets.Value(ctx, ref) }
 }
 
-func containsAny(list, wanted []string) bool {
-	return slices.ContainsFunc(wanted, func(name string) bool { return slices.Contains(list, name) })
+// firstSecret is the value that a client sends, of the several that a secret holds during a rotation. It is "" if no secret is named.
+func (p *Process) firstSecret(ctx context.Context, ref secret.Ref) (string, error) {
+	if ref.IsZero() {
+		return "", nil
+	}
+	values, err := p.Secrets.Values(ctx, ref)
+	if err != nil {
+		return "", err
+	}
+	return values[0], nil
+}
+
+// A builder gives a part, or says why it cannot be built.
+type builder[T any] = func(context.Context) (T, error)
+
+// once keeps the first part that build gives. A failure is not kept, so the next use tries again.
+func once[T any](build builder[T]) builder[T] {
+	var (
+		mu    sync.Mutex
+		built bool
+		part  T
+	)
+	return func(ctx context.Context) (_ T, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+
+		if !built {
+			part, err = build(ctx)
+			built = err == nil
+		}
+		return part, err
+	}
+}
+
+// from builds one part out of another.
+func from[In, Out any](build builder[In], derive func(In) Out) builder[Out] {
+	return func(ctx context.Context) (part Out, err error) {
+		input, err := build(ctx)
+		if err != nil {
+			return part, err
+		}
+		return derive(input), nil
+	}
+}
+
+// given is the builder of a part that costs nothing to make.
+func given[T any](part T) builder[T] {
+	return func(context.Context) (T, error) { return part, nil }
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/gateway"
@@ -17,57 +18,74 @@ import (
 const defaultShutdownDelay = 5 * time.Second
 
 // Listen opens the configured address.
-func (r *Runtime) Listen(ctx context.Context) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", r.Config.Listen)
+func (p *Process) Listen(ctx context.Context) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", p.Config.Listen)
 	return listener, fault.Unavailable.Wrap(err)
 }
 
-// Serve runs a service on the listener, with its loops and the timer for tick, until ctx ends.
-func (r *Runtime) Serve(ctx context.Context, s *Service, listener net.Listener) error {
+// Serve answers on the listener, runs the workers and calls tick on a timer, until ctx ends.
+func (s *Service) Serve(ctx context.Context, listener net.Listener) error {
 	defer func() { _ = listener.Close() }() // after a start, the server has closed it already
-	handler, err := r.Gateway(ctx, s)
-	if err != nil {
-		return err
-	}
-	tlsConfig, err := r.tlsConfig(s)
-	if err != nil {
-		return err
-	}
-	r.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
-	if !isLoopback(listener) && s.uses(functions.Webhook) && r.Config.WebhookSecret.IsZero() && r.Config.TLS.ClientCA == "" {
-		r.Log.Warn("with no client CA and no POSTERN_WEBHOOK_SECRET, the webhooks answer on loopback only")
+	handler, err := s.newGateway(ctx)
+	if err != nil {
+		return err
 	}
-	r.announce(ctx, s, listener, tlsConfig != nil)
+	tlsConfig, err := s.tlsConfig()
+	if err != nil {
+		return err
+	}
+	s.process.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.announce(ctx, listener, tlsConfig != nil)
 
 	group, ctx := errgroup.WithContext(ctx)
-	// Calls that are draining still need fresh policies and caches, so loops stop last.
-	background, stopLoops := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopLoops()
-	for _, loop := range s.Loops {
-		group.Go(func() error {
-			if err := loop(background); background.Err() == nil {
-				return err
-			}
-			return nil
-		})
-	}
-	if s.Wants("tick") && r.Config.TickInterval.Duration > 0 && r.HasCluster(ctx) {
-		group.Go(func() error { return r.tickOnTimer(ctx, handler) })
+	// Calls that are draining still need fresh policies and caches, so the workers stop last.
+	working, stopWorkers := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWorkers()
+	for _, worker := range s.workers {
+		group.Go(func() error { return worker.runUntilStopped(working) })
 	}
 	group.Go(func() error {
-		defer stopLoops()
-		return handler.Serve(ctx, listener, tlsConfig, r.shutdownDelay(listener))
+		s.tickOnTimer(ctx, handler)
+		return nil
+	})
+	group.Go(func() error {
+		defer stopWorkers()
+		return handler.Serve(ctx, listener, tlsConfig, s.shutdownDelay(listener))
 	})
 	return group.Wait()
 }
 
+// runUntilStopped does not count the end of ctx as a failure.
+func (w worker) runUntilStopped(ctx context.Context) error {
+	if w.run == nil {
+		return nil
+	}
+	err := w.run(ctx)
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (s *Service) tickOnTimer(ctx context.Context, handler *gateway.Gateway) {
+	interval := s.process.Config.TickInterval.Duration
+	if interval <= 0 || !s.hasCluster || !s.process.serves("tick") {
+		return
+	}
+	_ = wait.PollUntilContextCancel(ctx, interval, false, func(ctx context.Context) (bool, error) { // only the end of ctx stops it
+		_, _ = callTick(ctx, handler) // tick logs its own failures, and the next one tries again
+		return false, nil
+	})
+}
+
 // shutdownDelay is for load balancers, so on loopback there is none unless one was chosen.
-func (r *Runtime) shutdownDelay(listener net.Listener) time.Duration {
-	if r.Config.ShutdownDelay.Duration == 0 && !isLoopback(listener) {
+func (s *Service) shutdownDelay(listener net.Listener) time.Duration {
+	chosen := s.process.Config.ShutdownDelay.Duration
+	if chosen == 0 && !isLoopback(listener) {
 		return defaultShutdownDelay
 	}
-	return r.Config.ShutdownDelay.Duration
+	return chosen
 }
 
 func isLoopback(listener net.Listener) bool {
@@ -75,44 +93,40 @@ func isLoopback(listener net.Listener) bool {
 	return ok && address.IP.IsLoopback()
 }
 
-func (r *Runtime) tlsConfig(s *Service) (*tls.Config, error) {
-	certificate := s.Certificate
-	if files := r.Config.TLS; files.Cert != "" {
-		var err error
-		if certificate, err = gateway.CertificateFiles(files.Cert, files.Key, r.Log); err != nil {
+// tlsConfig gives nil for plain HTTP.
+func (s *Service) tlsConfig() (*tls.Config, error) {
+	files := s.process.Config.TLS
+	if files.Cert != "" {
+		certificate, err := gateway.CertificateFiles(files.Cert, files.Key, s.process.Log)
+		if err != nil {
 			return nil, err
 		}
+		return gateway.TLSConfig(certificate, files.ClientCA)
 	}
-	switch {
-	case certificate != nil:
-		return gateway.TLSConfig(certificate, r.Config.TLS.ClientCA)
-	case r.Config.TLS.ClientCA != "":
+	for _, worker := range s.workers {
+		if worker.certificate != nil {
+			return gateway.TLSConfig(worker.certificate, files.ClientCA)
+		}
+	}
+	if files.ClientCA != "" {
 		return nil, fault.Invalid.Errorf("tls.clientCA needs tls.cert and tls.key")
 	}
 	return nil, nil
 }
 
-func (r *Runtime) announce(ctx context.Context, s *Service, listener net.Listener, secure bool) {
-	address := "http://" + listener.Addr().String()
+func (s *Service) announce(ctx context.Context, listener net.Listener, secure bool) {
+	p := s.process
+	if !isLoopback(listener) && s.uses(functions.Webhook) && p.Config.WebhookSecret.IsZero() && p.Config.TLS.ClientCA == "" {
+		p.Log.WarnContext(ctx, "with no client CA and no POSTERN_WEBHOOK_SECRET, the webhooks answer on loopback only")
+	}
+
+	scheme := "http://"
 	if secure {
-		address = "https://" + listener.Addr().String()
+		scheme = "https://"
 	}
 	var names []string
-	for _, function := range s.Table {
+	for _, function := range s.functions {
 		names = append(names, function.Name)
 	}
-	r.Log.InfoContext(ctx, "listening", "url", address, "functions", names, "cluster", r.HasCluster(ctx), "version", r.Version)
-}
-
-func (r *Runtime) tickOnTimer(ctx context.Context, handler *gateway.Gateway) error {
-	timer := time.NewTicker(r.Config.TickInterval.Duration)
-	defer timer.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-timer.C:
-			_, _ = tickThrough(ctx, handler) // tick logs its own failures, and the next one tries again
-		}
-	}
+	p.Log.InfoContext(ctx, "listening", "url", scheme+listener.Addr().String(), "functions", names, "cluster", s.hasCluster, "version", p.Version)
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"context"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -15,15 +16,15 @@ const (
 	maxGCPercent = 400
 )
 
-// relaxGC lets the heap grow by gcHeadroom between collections, or by its own size if that is more.
-// It leaves GOGC alone if that is set. The function that it returns restores the default.
-func relaxGC() (restore func() error) {
-	if os.Getenv("GOGC") != "" {
-		return func() error { return nil }
+// gcWorker lets the heap grow by gcHeadroom between collections, or by its own size if that is more,
+// until the process closes. It does nothing if GOGC is set.
+func (a *Admission) gcWorker(context.Context) (worker, error) {
+	if os.Getenv("GOGC") == "" {
+		tuner := new(gcTuner)
+		tuner.tune()
+		a.process.onClose(tuner.stop)
 	}
-	tuner := new(gcTuner)
-	tuner.tune()
-	return tuner.stop
+	return worker{}, nil
 }
 
 type gcTuner struct {
@@ -40,8 +41,9 @@ func (t *gcTuner) tune() {
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*gcHeadroom/(live[0].Value.Uint64()+1), 100), maxGCPercent)))
-	runtime.AddCleanup(new(*byte), (*gcTuner).tune, t)
+	percent := 100 * gcHeadroom / (live[0].Value.Uint64() + 1)
+	debug.SetGCPercent(int(min(max(percent, 100), maxGCPercent)))
+	runtime.AddCleanup(new(*byte), (*gcTuner).tune, t) // nothing refers to this object, so the next collection frees it
 }
 
 func (t *gcTuner) stop() error {

@@ -1,0 +1,167 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"postern.dev/postern/capability"
+	"postern.dev/postern/functions/doctor"
+	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/internal/state/item"
+)
+
+// A Module is what a user's main adds to Postern.
+type Module struct {
+	Capabilities      []*capability.Capability
+	IgnoredNamespaces []string
+	OnError           capability.ErrorMode
+	Hooks             capability.Hooks
+}
+
+// Operators are the parts that run a module's capabilities.
+type Operators struct {
+	process     *Process
+	connections *Connections
+	module      Module
+
+	// declared is what the capabilities declare, checked. It needs no cluster.
+	declared builder[*operator.Module]
+	// online runs the capabilities on the default cluster.
+	online builder[*operator.Operator]
+}
+
+func newOperators(process *Process, connections *Connections, module Module) *Operators {
+	o := &Operators{process: process, connections: connections, module: module}
+	o.declared = once(o.load)
+	o.online = once(o.newOperator)
+	return o
+}
+
+// Store holds the capabilities' items.
+func (o *Operators) Store(ctx context.Context) (*item.Store, error) {
+	home, err := o.connections.home(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return item.NewStore(item.Options{Client: home.client, Module: o.process.Config.Name, Cache: home.cache, Now: o.process.Now}), nil
+}
+
+// ignoredNamespaces are the globs of the module and of the configuration.
+func (o *Operators) ignoredNamespaces() []string {
+	return slices.Concat(o.module.IgnoredNamespaces, o.process.Config.IgnoredNamespaces)
+}
+
+func (o *Operators) load(context.Context) (*operator.Module, error) {
+	settings := o.process.Config
+	return operator.Load(operator.Settings{
+		Name:              settings.Name,
+		IgnoredNamespaces: o.ignoredNamespaces(),
+		OnError:           cmp.Or(capability.ErrorMode(settings.Capability.OnError), o.module.OnError),
+		Order:             capability.Order(settings.ReconcileOrder),
+	}, o.module.Capabilities)
+}
+
+func (o *Operators) newOperator(ctx context.Context) (*operator.Operator, error) {
+	declared, err := o.declared(ctx)
+	if err != nil {
+		return nil, err
+	}
+	home, err := o.connections.home(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	watch := o.process.Config.Watch
+	options := operator.Options{
+		Cache: home.cache, Log: o.process.Log, Metrics: o.process.Metrics, Now: o.process.Now,
+		LeaseDuration: watch.Lease.Duration, IdleTimeout: watch.IdleTimeout.Duration, Tolerance: watch.Tolerance.Duration,
+	}
+	if home.found {
+		options.Client = home.client
+	}
+	return operator.New(declared, options)
+}
+
+// offline runs the capabilities with an empty store and no cluster.
+func (o *Operators) offline(ctx context.Context) (*operator.Operator, error) {
+	declared, err := o.declared(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return operator.New(declared, operator.Options{Log: o.process.Log, Now: o.process.Now})
+}
+
+// joinChain puts the module's hooks, and the steps of its capabilities as build runs them, into an admission chain.
+func (o *Operators) joinChain(ctx context.Context, chain *admission.Options, build builder[*operator.Operator]) error {
+	chain.IgnoredNamespaces = o.ignoredNamespaces()
+	operator.AddHooks(chain, o.module.Hooks)
+
+	declared, err := o.declared(ctx)
+	if err != nil || declared.Empty() {
+		return err
+	}
+	chain.Steps, err = from(build, (*operator.Operator).Steps)(ctx)
+	return err
+}
+
+// capabilityWorker does what every replica must, such as keeping mirrors.
+func capabilityWorker(running *operator.Operator) worker {
+	return worker{run: running.Run, health: []gateway.Check{
+		{Name: "capabilities", Severity: gateway.Readiness, Run: running.Ready},
+		{Name: "watches fresh", Severity: gateway.Advisory, Run: running.Fresh},
+		{Name: "watches live", Severity: gateway.Liveness, Run: running.Live},
+	}}
+}
+
+// leaderWorker runs the watches and schedules while this replica holds the lease.
+func (o *Operators) leaderWorker(ctx context.Context) (worker, error) {
+	home, err := o.connections.home(ctx)
+	if err != nil {
+		return worker{}, err
+	}
+	if !home.found {
+		o.process.Log.WarnContext(ctx, "with no cluster, the capabilities' watches and schedules do not run")
+		return worker{}, nil
+	}
+	running, err := o.online(ctx)
+	return worker{run: running.Lead}, err
+}
+
+// lambdaWorker has nothing to run. It refuses or names, at the start, what cannot work on Lambda.
+func (o *Operators) lambdaWorker(ctx context.Context) (worker, error) {
+	declared, err := o.declared(ctx)
+	if err != nil {
+		return worker{}, err
+	}
+	unserved, err := declared.CheckLambda()
+	for _, binding := range unserved {
+		o.process.Log.WarnContext(ctx, "a tick sees no events, so on Lambda this binding is never called", "binding", binding)
+	}
+	return worker{}, err
+}
+
+// checks ask for each permission that the capabilities need.
+func (o *Operators) checks(ctx context.Context) ([]doctor.Check, error) {
+	declared, err := o.declared(ctx)
+	if err != nil {
+		return nil, err
+	}
+	client, err := o.connections.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	rights := declared.AdmissionRights()
+	if o.process.serves("watch") {
+		rights = declared.WatcherRights()
+	}
+	var checks []doctor.Check
+	for _, namespace := range slices.Sorted(maps.Keys(rights)) {
+		checks = append(checks, doctor.Permitted(client, namespace, rights[namespace]...)...)
+	}
+	return checks, nil
+}

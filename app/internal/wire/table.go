@@ -1,0 +1,105 @@
+package wire
+
+import (
+	"postern.dev/postern/functions"
+	"postern.dev/postern/functions/doctor"
+	"postern.dev/postern/functions/events"
+	"postern.dev/postern/functions/monitor"
+	"postern.dev/postern/functions/mutate"
+	"postern.dev/postern/functions/provision"
+	"postern.dev/postern/functions/runs"
+	"postern.dev/postern/functions/status"
+	"postern.dev/postern/functions/teardown"
+	"postern.dev/postern/functions/validate"
+	"postern.dev/postern/internal/operator"
+)
+
+// A table is all that Postern can serve. The order of its rows is the order of every listing and report.
+type table struct {
+	// workers run beside the calls of a gateway.
+	workers []row[worker]
+	// functions have routes. Each is built if it is wanted by its name, as are tick and doctor.
+	functions []row[functions.Function]
+	// tasks make up tick, and checks make up doctor.
+	tasks  []row[task]
+	checks []row[[]doctor.Check]
+}
+
+// A row is built only in its modes, and only if it is enabled.
+type row[T any] struct {
+	name    string
+	modes   Mode
+	enabled bool
+	build   builder[T]
+}
+
+const (
+	anyMode = Command | Server | Lambda
+	always  = true
+)
+
+// table says what each mode serves. It builds nothing.
+func (r *Runtime) table(home cluster, module *operator.Module) table {
+	process, connections, operators, admission, previews := r.Process, r.Connections, r.Operators, r.Admission, r.Previews
+	settings := process.Config
+	pool := runnerPool(process, home)
+
+	var (
+		admits = process.serves("mutate", "validate")
+		judges = admits || process.serves("provision", "events") // a preview is judged before it is written
+		writes = process.serves("provision", "teardown", "events")
+
+		watches  = !module.Empty() && process.serves("watch")
+		operates = watches || !module.Empty() && admits
+
+		hasRunners = process.serves("runs") && len(settings.Runners) > 0
+		hasForges  = process.serves("events") && len(settings.Forges) > 0
+		// A gateway with no cluster serves admission alone. A command must instead say that there is none.
+		usesCluster = home.found || process.Mode == Command
+	)
+
+	return table{
+		workers: []row[worker]{
+			{"redis", Server | Lambda, home.cache != nil, connections.redisWorker},
+			{"garbage collector", Server | Lambda, admits, admission.gcWorker},
+			{"policies", Server | Lambda, judges, admission.reloadWorker},
+			{"inventory", Server, admits && home.found, admission.inventoryWorker},
+			{"capabilities", Server, operates, from(operators.online, capabilityWorker)},
+			{"capabilities", Lambda, operates, operators.lambdaWorker},
+			{"watches", Server, watches && module.NeedsWatcher(), operators.leaderWorker},
+			{"pull-requests", Server, hasForges, from(previews.driver, pullRequestWorker)},
+			{"certificate", Server | Lambda, settings.Upkeep.Certificate, admission.certificateWorker},
+			{"webhook rules", Server | Lambda, admits && settings.Upkeep.Rules != "off", admission.rulesWorker},
+			{"metrics", Lambda, always, from(given(process), metricsWorker)},
+		},
+		functions: []row[functions.Function]{
+			{"mutate", anyMode, always, from(admission.Evaluator, mutate.New)},
+			{"validate", anyMode, always, from(admission.Evaluator, validate.New)},
+			// A Lambda instance has seen only its own few reviews, and a client cannot choose an instance.
+			{"monitor", Server, admits, from(admission.Evaluator, monitor.New)},
+			{"provision", anyMode, always, from(previews.environments, provision.New)},
+			{"status", anyMode, always, from(previews.environments, status.New)},
+			{"teardown", anyMode, always, from(previews.environments, teardown.New)},
+			{"runs", anyMode, always, from(given(pool), runs.New)},
+			{"events", anyMode, always, from(previews.driver, events.New)},
+			{"console", anyMode, always, consoleOf(process, admission, previews)},
+		},
+		tasks: []row[task]{
+			// A server does the capabilities' work in its workers.
+			{"reconcile", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).Reconcile)},
+			{"schedules", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).FireSchedules)},
+			{"store", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).SweepStore)},
+			{"environments", anyMode, writes && usesCluster, taskOf(previews.environments, tickEnvironments)},
+			{"runs", anyMode, hasRunners, given(runs.Chore(pool).Run)},
+			{"pull-requests", anyMode, hasForges, taskOf(previews.driver, (*events.Driver).Tick)},
+		},
+		checks: []row[[]doctor.Check]{
+			{"connections", anyMode, always, from(connections.home, connections.checks)},
+			{"policies", anyMode, judges, given([]doctor.Check{{Name: "policies", Run: admission.diagnose}})},
+			{"capabilities", anyMode, operates, operators.checks},
+			{"environments", anyMode, writes, previews.environmentChecks},
+			{"runs", anyMode, hasRunners, from(given(pool), runnerChecks)},
+			{"forges", anyMode, hasForges, from(previews.forges, previews.forgeChecks)},
+		},
+	}
+}
