@@ -3,12 +3,12 @@ package report
 import (
 	"bytes"
 	"io"
+
+	"postern.dev/postern/policies"
 )
 
 // JSON writes {"objects": [...], "summary": {...}}, an object at a time.
-func JSON(w io.Writer) Writer {
-	return &jsonWriter{out: w}
-}
+func JSON(w io.Writer) Writer { return &jsonWriter{out: w} }
 
 type jsonWriter struct {
 	out     io.Writer
@@ -20,8 +20,9 @@ const jsonOpening = "{\n  \"objects\": ["
 func (j *jsonWriter) Add(object Object) error {
 	before := ",\n    "
 	if !j.started {
-		j.started, before = true, jsonOpening+"\n    "
+		before = jsonOpening + "\n    "
 	}
+	j.started = true
 	return j.write(before, object, "    ", "")
 }
 
@@ -42,4 +43,18 @@ func (j *jsonWriter) write(before string, value any, indent, after string) error
 	text.WriteString(after)
 	_, err := text.WriteTo(j.out)
 	return err
+}
+
+// MarshalJSON puts the members in a report's order, which is not the decision log's.
+func (f Finding) MarshalJSON() ([]byte, error) {
+	var text bytes.Buffer
+	err := encodeJSON(&text, struct {
+		Policy string          `json:"policy"`
+		Action policies.Action `json:"action"`
+		policies.Violation
+		File  string `json:"file,omitempty"`
+		Line  int    `json:"line,omitempty"`
+		Error bool   `json:"error,omitempty"`
+	}{f.Policy, f.Action, f.Violation, f.File, f.Line, f.Error}, "")
+	return text.Bytes(), err
 }

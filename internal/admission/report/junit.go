@@ -6,14 +6,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-
-	"postern.dev/postern/policies"
 )
 
 // JUnit writes JUnit XML: a suite for each file, and a case for each object, which fails if the object is denied.
-func JUnit(w io.Writer) Writer {
-	return &junitWriter{out: w}
-}
+func JUnit(w io.Writer) Writer { return &junitWriter{out: w} }
 
 type junitWriter struct {
 	out    io.Writer
@@ -49,10 +45,23 @@ type (
 )
 
 func (j *junitWriter) Add(object Object) error {
+	if len(j.suites) == 0 || j.suites[len(j.suites)-1].Name != object.File {
+		j.suites = append(j.suites, junitSuite{Name: object.File})
+	}
+
+	suite := &j.suites[len(j.suites)-1]
+	suite.Cases = append(suite.Cases, junitCaseOf(object))
+	suite.Tests++
+	suite.Failures += oneIf(!object.Allowed)
+	return nil
+}
+
+func junitCaseOf(object Object) junitCase {
 	var deniers, denials, remarks []string
 	for _, finding := range object.Findings {
-		if finding.Action == policies.Deny {
-			deniers, denials = append(deniers, finding.Policy), append(denials, textLine(object, finding))
+		if finding.Denies() {
+			deniers = append(deniers, finding.Policy)
+			denials = append(denials, textLine(object, finding))
 		} else {
 			remarks = append(remarks, textLine(object, finding))
 		}
@@ -60,23 +69,13 @@ func (j *junitWriter) Add(object Object) error {
 	if object.Diff != "" {
 		remarks = append(remarks, object.Diff)
 	}
+
 	test := junitCase{Name: object.String(), Class: object.File, File: object.File, Line: object.Line, Output: strings.Join(remarks, "\n")}
-	suite := j.suite(object.File)
 	if !object.Allowed {
 		slices.Sort(deniers)
 		test.Failure = &junitFailure{Message: "denied by " + strings.Join(slices.Compact(deniers), ", "), Text: strings.Join(denials, "\n")}
-		suite.Failures++
 	}
-	suite.Tests++
-	suite.Cases = append(suite.Cases, test)
-	return nil
-}
-
-func (j *junitWriter) suite(file string) *junitSuite {
-	if len(j.suites) == 0 || j.suites[len(j.suites)-1].Name != file {
-		j.suites = append(j.suites, junitSuite{Name: file})
-	}
-	return &j.suites[len(j.suites)-1]
+	return test
 }
 
 func (j *junitWriter) Finish(summary Summary) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
@@ -30,17 +31,10 @@ type policyReportWriter struct {
 type (
 	policyReport struct {
 		metav1.TypeMeta
-		Metadata metav1.ObjectMeta `json:"metadata"`
-		Scope    policyReportScope `json:"scope"`
-		Summary  map[string]int    `json:"summary"`
-		Results  []policyResult    `json:"results"`
-	}
-	policyReportScope struct {
-		APIVersion string `json:"apiVersion"`
-		Kind       string `json:"kind"`
-		Namespace  string `json:"namespace,omitempty"`
-		Name       string `json:"name"`
-		UID        string `json:"uid"`
+		Metadata metav1.ObjectMeta      `json:"metadata"`
+		Scope    corev1.ObjectReference `json:"scope"`
+		Summary  map[string]int         `json:"summary"`
+		Results  []policyResult         `json:"results"`
 	}
 	policyResult struct {
 		Source     string            `json:"source"`
@@ -58,10 +52,12 @@ func (p *policyReportWriter) Add(object Object) error {
 	if len(object.Findings)+len(object.Excused)+len(object.Passed) == 0 {
 		return nil
 	}
+
 	report := p.emptyReport(object)
 	for _, finding := range object.Findings {
 		result := p.result(finding.Policy, resultOf(finding))
-		result.Message, result.Properties = finding.Message, map[string]string{"action": string(finding.Action)}
+		result.Message = finding.Message
+		result.Properties = map[string]string{"action": string(finding.Action)}
 		if finding.Field != "" {
 			result.Properties["field"] = finding.Field
 		}
@@ -69,7 +65,8 @@ func (p *policyReportWriter) Add(object Object) error {
 	}
 	for _, excuse := range object.Excused {
 		result := p.result(excuse.Policy, "skip")
-		result.Message, result.Properties = excuse.Reason, map[string]string{"exception": excuse.Exception}
+		result.Message = excuse.Reason
+		result.Properties = map[string]string{"exception": excuse.Exception}
 		report.Results = append(report.Results, result)
 	}
 	for _, policy := range object.Passed {
@@ -78,6 +75,7 @@ func (p *policyReportWriter) Add(object Object) error {
 	for _, result := range report.Results {
 		report.Summary[result.Result]++
 	}
+
 	text, err := yaml.Marshal(report)
 	if err != nil {
 		return fmt.Errorf("%s: %w", object, err)
@@ -93,25 +91,27 @@ func (p *policyReportWriter) emptyReport(object Object) policyReport {
 	if object.Namespace == "" {
 		kind = "ClusterPolicyReport"
 	}
+
+	scope := corev1.ObjectReference{
+		APIVersion: object.APIVersion, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name, UID: types.UID(object.UID),
+	}
 	return policyReport{
 		TypeMeta: metav1.TypeMeta{APIVersion: "wgpolicyk8s.io/v1alpha2", Kind: kind},
 		Metadata: metav1.ObjectMeta{
-			Name:      string(p.install) + "-" + object.UID,
-			Namespace: object.Namespace,
-			Labels:    map[string]string{"app.kubernetes.io/managed-by": "postern"},
-			OwnerReferences: []metav1.OwnerReference{
-				{APIVersion: object.APIVersion, Kind: object.Kind, Name: object.Name, UID: types.UID(object.UID)},
-			},
+			Name:            string(p.install) + "-" + object.UID,
+			Namespace:       object.Namespace,
+			Labels:          map[string]string{"app.kubernetes.io/managed-by": "postern"},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: scope.APIVersion, Kind: scope.Kind, Name: scope.Name, UID: scope.UID}},
 		},
-		Scope:   policyReportScope{object.APIVersion, object.Kind, object.Namespace, object.Name, object.UID},
+		Scope:   scope,
 		Summary: map[string]int{"pass": 0, "fail": 0, "warn": 0, "error": 0, "skip": 0},
 	}
 }
 
 func (p *policyReportWriter) result(policy, outcome string) policyResult {
-	about := describe(p.policies, policy)
+	about := findPolicy(p.policies, policy)
 	result := policyResult{Source: "postern", Policy: policy, Result: outcome, Category: about.Category, Timestamp: p.at}
-	// A policy's severity is free text, and the report's schema would refuse any other.
+	// A policy's severity is free text, and the report's schema allows only these.
 	if slices.Contains([]string{"critical", "high", "medium", "low", "info"}, about.Severity) {
 		result.Severity = about.Severity
 	}

@@ -1,4 +1,5 @@
 // Package report writes what policies said about objects, in the formats that people and other tools read.
+// Start at [Describe], which turns the result of a check into an [Object]. Each format is a [Writer] in a file of its own.
 package report
 
 import (
@@ -6,26 +7,19 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/policies"
 )
 
-// A Finding is one thing that a policy said about an object.
+// A Finding is a policy's finding, with the place where its field was written if the object came from a file.
 type Finding struct {
-	Policy  string          `json:"policy"`
-	Action  policies.Action `json:"action"`
-	Message string          `json:"message"`
-	Field   string          `json:"field,omitempty"`
-	// File and Line are where the field was written, if the object came from a file.
+	admission.Finding
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
-	// Error is set when the policy could not be evaluated, and Message says why.
-	Error bool `json:"error,omitempty"`
 }
 
-// An Object is one that was judged.
+// An Object is a Kubernetes object's identity, and what the policies said about it.
 type Object struct {
 	APIVersion string    `json:"apiVersion"`
 	Kind       string    `json:"kind"`
@@ -38,7 +32,7 @@ type Object struct {
 	Findings   []Finding `json:"findings,omitempty"`
 	// Excused lists the policies that an exception kept from running.
 	Excused []admission.Excuse `json:"excused,omitempty"`
-	// Ignored is set if the object is in a namespace that nothing judges.
+	// Ignored is set if the object is in a namespace that admission ignores.
 	Ignored bool `json:"ignored,omitempty"`
 	// Patch and Diff both show what the mutators changed.
 	Patch    []admission.Operation `json:"patch,omitempty"`
@@ -69,7 +63,7 @@ type Summary struct {
 	Mutated int `json:"mutated"`
 	Excused int `json:"excused"`
 	Ignored int `json:"ignored"`
-	// Unread says what should have been judged and could not be read.
+	// Unread names the resources that a scan could not list, each with the cause.
 	Unread []string `json:"unread,omitempty"`
 }
 
@@ -109,41 +103,19 @@ func oneIf(condition bool) int {
 	return 0
 }
 
-// describe finds a policy by name. A capability has none, and gets an empty one.
-func describe(all []*policies.Policy, name string) *policies.Policy {
+// findPolicy gives an empty policy for a name that is not a policy's, such as a capability's.
+func findPolicy(all []*policies.Policy, name string) *policies.Policy {
 	if i := slices.IndexFunc(all, func(policy *policies.Policy) bool { return policy.Name == name }); i >= 0 {
 		return all[i]
 	}
 	return &policies.Policy{}
 }
 
-// A Writer writes one report. Those for text, JSON and PolicyReport hold nothing back, so they suit any number of objects.
+// A Writer writes one report. Those for text, JSON and PolicyReport stream, so they suit any number of objects.
 type Writer interface {
 	Add(Object) error
 	// Finish ends the report.
 	Finish(Summary) error
-}
-
-// sentence is a finding, with the object that it is about.
-func sentence(object Object, finding Finding) string {
-	message := finding.Message
-	if finding.Error {
-		message = "error: " + message
-	}
-	return fmt.Sprintf("%s: [%s] %s", object, finding.Policy, message)
-}
-
-// oneLine keeps a name or a message from passing for further lines of the report.
-func oneLine(text string) string {
-	return strings.NewReplacer("\r\n", " ", "\n", " ", "\r", " ").Replace(strings.TrimSpace(text))
-}
-
-// position is "file:line", or as much of that as is known.
-func position(file string, line int) string {
-	if file == "" || line == 0 {
-		return file
-	}
-	return fmt.Sprintf("%s:%d", file, line)
 }
 
 func encodeJSON(w io.Writer, value any, prefix string) error {

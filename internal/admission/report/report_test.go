@@ -9,18 +9,25 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
+	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/policies"
 )
+
+func finding(policy string, action policies.Action, violation policies.Violation, line int) report.Finding {
+	found := admission.Finding{Policy: policy, Action: action, Violation: violation}
+	return report.Finding{Finding: found, File: "my app/pod.yaml", Line: line}
+}
 
 func deniedPod() report.Object {
 	return report.Object{
 		APIVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "web", UID: "1234", File: "my app/pod.yaml", Line: 1,
 		Findings: []report.Finding{
-			{Policy: "root", Action: policies.Deny, Message: "no <root> & no\nsudo", Field: "spec.user", File: "my app/pod.yaml", Line: 7},
-			{Policy: "team", Action: policies.Warn, Message: "name a team", File: "my app/pod.yaml", Line: 1},
+			finding("root", policies.Deny, policies.Violation{Message: "no <root> & no\nsudo", Field: "spec.user"}, 7),
+			finding("team", policies.Warn, policies.Violation{Message: "name a team"}, 1),
 		},
 		Passed: []string{"tags"},
 	}
@@ -85,9 +92,28 @@ func TestJSONIsWholeForAnyNumberOfObjects(t *testing.T) {
 		if err := json.Unmarshal([]byte(text), &got); err != nil {
 			t.Fatalf("%v in\n%s", err, text)
 		}
-		if diff := cmp.Diff(all[:count], got.Objects); diff != "" || got.Summary.Objects != count {
+		diff := cmp.Diff(all[:count], got.Objects, cmpopts.EquateComparable(report.Finding{}))
+		if diff != "" || got.Summary.Objects != count {
 			t.Errorf("%d objects gave %+v and %s", count, got.Summary, diff)
 		}
+	}
+}
+
+func TestAFindingInJSONKeepsItsOrderAndItsText(t *testing.T) {
+	pod := deniedPod()
+	pod.Findings[0].Error = true
+	want := `
+        {
+          "policy": "root",
+          "action": "deny",
+          "message": "no <root> & no\nsudo",
+          "field": "spec.user",
+          "file": "my app/pod.yaml",
+          "line": 7,
+          "error": true
+        },`
+	if got := write(t, report.JSON, pod); !strings.Contains(got, want) {
+		t.Errorf("want%s\nin\n%s", want, got)
 	}
 }
 

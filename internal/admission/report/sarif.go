@@ -19,6 +19,8 @@ func SARIF(w io.Writer, version string, all []*policies.Policy) Writer {
 	return writer
 }
 
+var sarifLevels = map[policies.Action]string{policies.Deny: "error", policies.Warn: "warning"}
+
 type sarifWriter struct {
 	out      io.Writer
 	policies []*policies.Policy
@@ -77,7 +79,7 @@ func (s *sarifWriter) Add(object Object) error {
 		s.run.Results = append(s.run.Results, sarifResult{
 			RuleID:    finding.Policy,
 			RuleIndex: s.ruleIndex(finding.Policy),
-			Level:     sarifLevel(finding.Action),
+			Level:     cmp.Or(sarifLevels[finding.Action], "note"),
 			Message:   sarifMessage(object.String() + ": " + finding.Message),
 			Locations: []sarifLocation{location},
 		})
@@ -86,11 +88,8 @@ func (s *sarifWriter) Add(object Object) error {
 }
 
 func (s *sarifWriter) Finish(Summary) error {
-	return encodeJSON(s.out, sarifLog{
-		Schema:  "https://json.schemastore.org/sarif-2.1.0.json",
-		Version: "2.1.0",
-		Runs:    []sarifRun{s.run},
-	}, "")
+	log := sarifLog{Schema: "https://json.schemastore.org/sarif-2.1.0.json", Version: "2.1.0", Runs: []sarifRun{s.run}}
+	return encodeJSON(s.out, log, "")
 }
 
 // ruleIndex lists a policy among the run's rules when it first has a result.
@@ -99,7 +98,8 @@ func (s *sarifWriter) ruleIndex(name string) int {
 	if i := slices.IndexFunc(driver.Rules, func(rule sarifRule) bool { return rule.ID == name }); i >= 0 {
 		return i
 	}
-	policy := describe(s.policies, name)
+
+	policy := findPolicy(s.policies, name)
 	driver.Rules = append(driver.Rules, sarifRule{
 		ID:               name,
 		ShortDescription: sarifMessage(cmp.Or(policy.Title, name)),
@@ -111,17 +111,6 @@ func (s *sarifWriter) ruleIndex(name string) int {
 // sarifMessage doubles braces, which SARIF keeps for placeholders.
 func sarifMessage(text string) sarifText {
 	return sarifText{strings.NewReplacer("{", "{{", "}", "}}").Replace(text)}
-}
-
-func sarifLevel(action policies.Action) string {
-	switch action {
-	case policies.Deny:
-		return "error"
-	case policies.Warn:
-		return "warning"
-	default:
-		return "note"
-	}
 }
 
 func fileURI(file string) string {

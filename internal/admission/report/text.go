@@ -4,17 +4,17 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"postern.dev/postern/plan"
 )
 
 // Text writes a line for each finding, in the form that editors jump to, then the diff if the object was mutated.
 // The last line is the summary.
-func Text(w io.Writer) Writer {
-	return &textWriter{out: w}
-}
+func Text(w io.Writer) Writer { return &textWriter{out: w} }
 
 type textWriter struct {
-	out     io.Writer
-	written bool
+	out io.Writer
+	gap string // the blank line before the summary, once anything precedes it
 }
 
 func (t *textWriter) Add(object Object) error {
@@ -29,27 +29,33 @@ func (t *textWriter) Add(object Object) error {
 	if text.Len() == 0 {
 		return nil
 	}
-	t.written = true
+
+	t.gap = "\n"
 	_, err := io.WriteString(t.out, text.String())
 	return err
 }
 
 func (t *textWriter) Finish(summary Summary) error {
-	gap := ""
-	if t.written {
-		gap = "\n"
-	}
-	_, err := fmt.Fprintf(t.out, "%s%s\n", gap, summary)
+	_, err := fmt.Fprintf(t.out, "%s%s\n", t.gap, summary)
 	return err
 }
 
 func textLine(object Object, finding Finding) string {
-	return located(finding.File, finding.Line, string(finding.Action)+": "+sentence(object, finding))
+	message := finding.Message
+	if finding.Error {
+		message = "error: " + message
+	}
+	return located(finding.File, finding.Line, fmt.Sprintf("%s: %s: [%s] %s", finding.Action, object, finding.Policy, message))
 }
 
 func located(file string, line int, text string) string {
 	if file != "" {
-		text = position(file, line) + ": " + text
+		text = plan.Origin{File: file, Line: line}.String() + ": " + text
 	}
 	return oneLine(text)
+}
+
+// oneLine keeps a name or a message from passing for further lines of the report.
+func oneLine(text string) string {
+	return strings.NewReplacer("\r\n", " ", "\n", " ", "\r", " ").Replace(strings.TrimSpace(text))
 }

@@ -16,13 +16,13 @@ import (
 	"postern.dev/postern/plan"
 )
 
-// Describe makes a verdict fit to show: findings get their lines, and a Secret's values are masked.
+// Describe prepares the result of a check for a report: findings get their lines, and a Secret's values are masked.
 // The origin is zero for an object from a cluster. The ignored namespaces are the evaluator's.
 func Describe(checked admission.Checked, origin plan.Origin, ignoredNamespaces []string) (Object, error) {
 	judged := unstructured.Unstructured{Object: checked.Defaulted}
 	request := match.Request{Kind: judged.GroupVersionKind(), Namespace: judged.GetNamespace(), Name: judged.GetName()}
 	namespace := request.EffectiveNamespace()
-	object := Object{
+	described := Object{
 		APIVersion: judged.GetAPIVersion(), Kind: judged.GetKind(), Namespace: judged.GetNamespace(),
 		Name: cmp.Or(judged.GetName(), judged.GetGenerateName()), UID: string(judged.GetUID()),
 		File: origin.File, Line: origin.Line,
@@ -30,38 +30,36 @@ func Describe(checked admission.Checked, origin plan.Origin, ignoredNamespaces [
 		Ignored: namespace != "" && match.AnyGlob(ignoredNamespaces, namespace),
 		Passed:  slices.Clone(checked.Matched),
 	}
-	for _, found := range checked.Findings {
-		at := origin.At(found.Field)
-		object.Findings = append(object.Findings, Finding{
-			Policy: found.Policy, Action: found.Action, Message: found.Message, Field: found.Field, Error: found.Error,
-			File: at.File, Line: at.Line,
-		})
-		object.Passed = slices.DeleteFunc(object.Passed, func(policy string) bool { return policy == found.Policy })
+
+	for _, finding := range checked.Findings {
+		at := origin.At(finding.Field)
+		described.Findings = append(described.Findings, Finding{Finding: finding, File: at.File, Line: at.Line})
+		described.Passed = slices.DeleteFunc(described.Passed, func(policy string) bool { return policy == finding.Policy })
 	}
-	slices.SortStableFunc(object.Findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
-	if len(checked.Patch) == 0 {
-		return object, nil
-	}
+	slices.SortStableFunc(described.Findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
+
 	var err error
-	if object.Diff, err = diff(oneLine(object.String()), checked); err != nil {
-		return object, fmt.Errorf("%s: show the patch: %w", object, err)
+	if described.Diff, err = diff(oneLine(described.String()), checked); err != nil {
+		return described, fmt.Errorf("%s: show the patch: %w", described, err)
 	}
-	return object, nil
+	return described, nil
 }
 
 // diff compares the object as YAML before and after the mutators. The API's defaults are on both sides.
 func diff(name string, checked admission.Checked) (string, error) {
-	before, err := yaml.Marshal(masked(checked.Defaulted))
-	if err != nil {
-		return "", err
+	if len(checked.Patch) == 0 {
+		return "", nil
 	}
-	after, err := yaml.Marshal(masked(checked.Object))
-	if err != nil {
+
+	before, beforeErr := maskedYAML(checked.Defaulted)
+	after, afterErr := maskedYAML(checked.Object)
+	if err := cmp.Or(beforeErr, afterErr); err != nil {
 		return "", err
 	}
 	if text := udiff.Unified(name, name+" (mutated)", string(before), string(after)); text != "" {
 		return text, nil
 	}
+
 	// Only masked values changed.
 	var text strings.Builder
 	for _, operation := range checked.Patch {
@@ -70,9 +68,9 @@ func diff(name string, checked admission.Checked) (string, error) {
 	return text.String(), nil
 }
 
-func masked(body map[string]any) map[string]any {
-	if object.IsSecret(body) {
-		return object.MaskSecret(body)
+func maskedYAML(fields map[string]any) ([]byte, error) {
+	if object.IsSecret(fields) {
+		fields = object.MaskSecret(fields)
 	}
-	return body
+	return yaml.Marshal(fields)
 }
