@@ -103,7 +103,7 @@ func writeFlips(w io.Writer, report replay.Report) error {
 	return err
 }
 
-func reasons(verdict replay.Verdict) []string {
+func reasons(verdict replay.Outcome) []string {
 	var lines []string
 	for _, finding := range verdict.Findings {
 		lines = append(lines, fmt.Sprintf("%s: %s", finding.Action, finding))

@@ -30,12 +30,14 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 	if len(rules) == 0 {
 		return nil, nil, fault.Invalid.Errorf("the policies hold no validator, and a scan does not mutate")
 	}
+
 	taken := map[schema.GroupResource]bool{}
 	for _, served := range discovery.Resources {
-		name := schema.GroupResource{Group: served.Group, Resource: served.Plural}
+		name := groupResource(served.Resource)
 		creation := match.Request{Operation: match.Create, Kind: served.GroupVersionKind(), Resource: name.WithVersion(served.Version)}
 		if !taken[name] && s.wants(served, rules) && matcher.CoversRoute(&creation) {
-			taken[name], resources = true, append(resources, served.Resource)
+			taken[name] = true
+			resources = append(resources, served.Resource)
 		}
 	}
 	if err := s.checkKinds(discovery, resources); err != nil {
@@ -44,6 +46,7 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 	slices.SortFunc(resources, func(a, b kubeclient.Resource) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Group, b.Group))
 	})
+
 	for _, down := range discovery.Unavailable {
 		if len(s.Kinds) == 0 && slices.ContainsFunc(rules, func(rule match.Rule) bool { return reachesGroup(rule, down.Group) }) {
 			unread = append(unread, fmt.Sprintf("%s: its API server is not answering", down))
@@ -55,9 +58,9 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 // checkKinds refuses a kind that was asked for and would not be scanned, since its report would look clean.
 func (s Scan) checkKinds(discovery kubeclient.Discovery, chosen []kubeclient.Resource) error {
 	for _, name := range s.Kinds {
-		i := slices.IndexFunc(discovery.Resources, func(served kubeclient.Served) bool { return isCalled(served.Resource, name) })
+		i := slices.IndexFunc(discovery.Resources, func(served kubeclient.Served) bool { return hasName(served.Resource, name) })
 		switch {
-		case slices.ContainsFunc(chosen, func(resource kubeclient.Resource) bool { return isCalled(resource, name) }):
+		case slices.ContainsFunc(chosen, func(resource kubeclient.Resource) bool { return hasName(resource, name) }):
 		case i < 0:
 			return fault.Invalid.Errorf("the cluster has no kind %s", name)
 		case len(s.Namespaces) > 0 && !discovery.Resources[i].Namespaced:
@@ -98,20 +101,20 @@ func (s Scan) wants(served kubeclient.Served, rules match.Rules) bool {
 	case len(s.Namespaces) > 0 && !served.Namespaced:
 		return false
 	case len(s.Kinds) > 0:
-		return slices.ContainsFunc(s.Kinds, func(name string) bool { return isCalled(served.Resource, name) })
-	case isRecord(served.Resource):
+		return slices.ContainsFunc(s.Kinds, func(name string) bool { return hasName(served.Resource, name) })
+	case isReport(served.Resource):
 		return slices.ContainsFunc(rules, func(rule match.Rule) bool { return slices.Contains(rule.Kinds, served.Kind) })
 	}
 	return true
 }
 
-// isRecord reports whether a kind only tells of other objects. A scan that judged its own reports would report on them in turn.
-func isRecord(resource kubeclient.Resource) bool {
+// isReport is true of Events and policy reports. A scan that judged its own reports would report on them in turn.
+func isReport(resource kubeclient.Resource) bool {
 	return resource.Kind == "Event" || resource.Group == "wgpolicyk8s.io" || resource.Group == "openreports.io"
 }
 
-func isCalled(resource kubeclient.Resource, name string) bool {
-	names := []string{resource.Kind, resource.Plural, qualified(resource.Kind, resource.Group), qualified(resource.Plural, resource.Group)}
+func hasName(resource kubeclient.Resource, name string) bool {
+	names := []string{resource.Kind, resource.Plural, resource.GroupVersionKind().GroupKind().String(), groupResource(resource).String()}
 	return slices.ContainsFunc(names, func(own string) bool { return strings.EqualFold(own, name) })
 }
 
@@ -123,6 +126,6 @@ func reachesGroup(rule match.Rule, group string) bool {
 	return len(rule.Kinds) == 0 || slices.ContainsFunc(rule.Kinds, func(kind string) bool { return len(match.BuiltinKinds(kind)) == 0 })
 }
 
-func qualified(name, group string) string {
-	return strings.TrimSuffix(name+"."+group, ".")
+func groupResource(resource kubeclient.Resource) schema.GroupResource {
+	return schema.GroupResource{Group: resource.Group, Resource: resource.Plural}
 }

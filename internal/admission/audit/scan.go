@@ -1,4 +1,5 @@
 // Package audit judges what is already in a cluster, one page at a time.
+// Start at [Scan.Run]; resources.go chooses what to list.
 package audit
 
 import (
@@ -67,12 +68,14 @@ func (s Scan) Run(ctx context.Context, emit func(report.Object) error) (report.S
 	if err != nil {
 		return report.Summary{}, err
 	}
-	r := run{Scan: s, emit: emit, cluster: &inventory.Live{Kube: s.Kube, MaxAge: inventoryAge}}
-	r.progress.Steps, r.progress.Summary.Unread = len(resources), unread
-	for i, resource := range resources {
-		r.progress.Kind, r.progress.Step = resource.Kind, i+1
+
+	r := scanner{scan: s, emit: emit, cluster: &inventory.Live{Kube: s.Kube, MaxAge: inventoryAge}}
+	r.progress = Progress{Steps: len(resources), Summary: report.Summary{Unread: unread}}
+	for _, resource := range resources {
+		r.progress.Kind = resource.Kind
+		r.progress.Step++
 		for _, namespace := range namespaces {
-			if err := r.scan(ctx, resource, namespace); err != nil {
+			if err := r.list(ctx, resource, namespace); err != nil {
 				return r.progress.Summary, err
 			}
 		}
@@ -80,7 +83,7 @@ func (s Scan) Run(ctx context.Context, emit func(report.Object) error) (report.S
 	return r.progress.Summary, nil
 }
 
-// namespaces refuses one that does not exist, since listing it would give a clean report. "" is all of them.
+// namespaces lists those to scan, with "" for all. One that does not exist is an error, since its report would look clean.
 func (s Scan) namespaces(ctx context.Context) ([]string, error) {
 	if len(s.Namespaces) == 0 {
 		return []string{""}, nil
@@ -101,16 +104,17 @@ func (s Scan) namespaces(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-type run struct {
-	Scan
+// A scanner is the state of one run of a Scan.
+type scanner struct {
+	scan     Scan
 	emit     func(report.Object) error
 	cluster  *inventory.Live
 	progress Progress
 }
 
-func (r *run) scan(ctx context.Context, resource kubeclient.Resource, namespace string) error {
-	collection := kubeclient.For[*unstructured.Unstructured](r.Kube, resource).In(namespace)
-	options := kubeclient.ListOptions{LabelSelector: r.Selector, Limit: cmp.Or(r.PageSize, DefaultPageSize)}
+func (r *scanner) list(ctx context.Context, resource kubeclient.Resource, namespace string) error {
+	collection := kubeclient.For[*unstructured.Unstructured](r.scan.Kube, resource).In(namespace)
+	options := kubeclient.ListOptions{LabelSelector: r.scan.Selector, Limit: cmp.Or(r.scan.PageSize, DefaultPageSize)}
 	for {
 		page, err := collection.List(ctx, options)
 		if token := renewedToken(err); token != "" && token != options.Continue {
@@ -123,19 +127,20 @@ func (r *run) scan(ctx context.Context, resource kubeclient.Resource, namespace 
 		case apierrors.IsNotFound(err): // its definition has just been deleted
 			return nil
 		case err != nil:
-			r.progress.Summary.Unread = append(r.progress.Summary.Unread, fmt.Sprintf("%s: %v", qualified(resource.Plural, resource.Group), err))
+			r.progress.Summary.Unread = append(r.progress.Summary.Unread, fmt.Sprintf("%s: %v", groupResource(resource), err))
 			return nil
 		}
 		if err := r.judge(ctx, page.Items); err != nil {
 			return err
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		if page.Continue == "" {
 			return nil
 		}
+		options.Continue = page.Continue
 	}
 }
 
-// renewedToken goes on from where a list expired. The rest is then of a later moment, which a scan can bear.
+// renewedToken is the token with which the apiserver offers to continue an expired list. A scan needs no consistent snapshot.
 func renewedToken(err error) string {
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) {
 		return refusal.ErrStatus.Continue
@@ -143,22 +148,23 @@ func renewedToken(err error) string {
 	return ""
 }
 
-func (r *run) judge(ctx context.Context, items []*unstructured.Unstructured) error {
+func (r *scanner) judge(ctx context.Context, items []*unstructured.Unstructured) error {
 	var objects []map[string]any
 	for _, item := range items {
-		if !r.SkipOwned || metav1.GetControllerOf(item) == nil {
+		if !r.scan.SkipOwned || metav1.GetControllerOf(item) == nil {
 			objects = append(objects, item.Object)
 		}
 	}
 	if len(objects) == 0 {
 		return nil
 	}
-	verdicts, err := r.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Cluster: r.cluster})
+
+	results, err := r.scan.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Cluster: r.cluster})
 	if err != nil {
 		return err
 	}
-	for _, verdict := range verdicts {
-		object, err := report.Describe(verdict, plan.Origin{}, r.Evaluator.IgnoredNamespaces())
+	for _, checked := range results {
+		object, err := report.Describe(checked, plan.Origin{}, r.scan.Evaluator.IgnoredNamespaces())
 		if err != nil {
 			return err
 		}
@@ -167,8 +173,8 @@ func (r *run) judge(ctx context.Context, items []*unstructured.Unstructured) err
 			return err
 		}
 	}
-	if r.Progress != nil {
-		r.Progress(r.progress)
+	if r.scan.Progress != nil {
+		r.scan.Progress(r.progress)
 	}
 	return nil
 }

@@ -54,7 +54,8 @@ func TestAScanOutlastsItsListAndNamesAGroupThatIsDown(t *testing.T) {
 		names = append(names, object.Name)
 		return nil
 	})
-	if err != nil || !slices.Equal(names, []string{"first", "second"}) || !slices.Equal(summary.Unread, []string{"apps/v1: its API server is not answering"}) {
+	wantUnread := []string{"apps/v1: its API server is not answering"}
+	if err != nil || !slices.Equal(names, []string{"first", "second"}) || !slices.Equal(summary.Unread, wantUnread) {
 		t.Errorf("judged %q, left %q unread, and ended with %v", names, summary.Unread, err)
 	}
 }

@@ -1,4 +1,5 @@
 // Package policytest runs the tests that users write for their policies: Rego unit tests and gator's Suites.
+// Start at [Run]. suite.go reads a Suite, and runner.go runs its cases.
 package policytest
 
 import (
@@ -27,8 +28,8 @@ const (
 	Skip Outcome = "skip"
 )
 
-// A Result is that of one Rego test rule, or of one case of a suite.
-type Result struct {
+// A TestResult is the result of one Rego test rule, or of one case of a suite.
+type TestResult struct {
 	Name    string  `json:"name"`
 	File    string  `json:"file"`
 	Line    int     `json:"line"`
@@ -41,20 +42,21 @@ type Result struct {
 
 // A Report is every result: the Rego tests', then the suites'.
 type Report struct {
-	Results []Result `json:"results"`
-	Passed  int      `json:"passed"`
-	Failed  int      `json:"failed"`
-	Skipped int      `json:"skipped"`
+	Results []TestResult `json:"results"`
+	Passed  int          `json:"passed"`
+	Failed  int          `json:"failed"`
+	Skipped int          `json:"skipped"`
 }
 
 // add records a test, which failed if there is an error.
-func (r *Report) add(result Result, skipped bool, err error) {
+func (r *Report) add(result TestResult, skipped bool, err error) {
 	switch {
 	case skipped:
 		result.Outcome = Skip
 		r.Skipped++
 	case err != nil:
-		result.Outcome, result.Reason = Fail, err.Error()
+		result.Outcome = Fail
+		result.Reason = err.Error()
 		r.Failed++
 	default:
 		result.Outcome = Pass
@@ -63,14 +65,11 @@ func (r *Report) add(result Result, skipped bool, err error) {
 	r.Results = append(r.Results, result)
 }
 
-// Run runs the tests under some paths whose names match. Finding none is an error, so that a wrong path cannot pass.
+// Run runs those tests under paths whose names match only. Finding none is an error, so that a wrong path cannot pass.
 func Run(ctx context.Context, paths []string, only *regexp.Regexp) (Report, error) {
 	sources := map[string]policies.Files{}
 	for _, name := range paths {
-		// Folders are always searched in depth, which gator asks to have spelled out.
-		if folder, deep := strings.CutSuffix(name, "/..."); deep {
-			name = folder
-		}
+		name = strings.TrimSuffix(name, "/...") // gator's way to ask for subfolders, which are always searched here
 		var err error
 		if sources[name], err = policies.ReadLocal(name); err != nil {
 			return Report{}, err
@@ -80,32 +79,36 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp) (Report, erro
 	if err != nil {
 		return Report{}, err
 	}
+
 	var report Report
 	if err := report.addUnitTests(ctx, sources, only); err != nil {
 		return Report{}, err
 	}
 	for _, suite := range suites {
-		if report.addSuite(ctx, suite, only); ctx.Err() != nil {
+		report.addSuite(ctx, suite, only)
+		if ctx.Err() != nil {
 			return Report{}, ctx.Err()
 		}
 	}
+
 	switch {
 	case len(report.Results) > 0:
 		return report, nil
 	case only.String() != "":
 		return report, fault.Invalid.Errorf("no test in %s matches %q", strings.Join(paths, ", "), only)
 	}
-	return report, fault.Invalid.Errorf("no tests in %s: a test is a Rego rule named test_*, or a Suite of %s", strings.Join(paths, ", "), suiteAPIVersion)
+	return report, fault.Invalid.Errorf("no tests in %s: a test is a Rego rule named test_*, or a Suite of %s",
+		strings.Join(paths, ", "), suiteAPIVersion)
 }
 
 func (r *Report) addUnitTests(ctx context.Context, sources map[string]policies.Files, only *regexp.Regexp) error {
-	// Rego that only sits beside suites, such as the sources of their templates, need not compile as one.
+	// With no test in it, the Rego may be only the sources of suites' templates, which need not compile together.
 	if !mentionsRegoTests(sources) {
 		return nil
 	}
 	results, err := policies.RunUnitTests(ctx, sources, only)
 	for _, unit := range results {
-		result := Result{Name: unit.Name, File: unit.File, Line: unit.Line}
+		result := TestResult{Name: unit.Name, File: unit.File, Line: unit.Line}
 		if unit.Output != "" {
 			result.Output = strings.Split(strings.TrimSuffix(unit.Output, "\n"), "\n")
 		}
@@ -156,11 +159,13 @@ func findSuites(sources map[string]policies.Files) ([]*suite, error) {
 			}
 		}
 	}
+
 	var suites []*suite
 	var errs []error
 	for _, file := range slices.Sorted(maps.Keys(candidates)) {
 		found, err := parseSuites(file, candidates[file])
-		suites, errs = append(suites, found...), append(errs, err)
+		suites = append(suites, found...)
+		errs = append(errs, err)
 	}
 	return suites, errors.Join(errs...)
 }

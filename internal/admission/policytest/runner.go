@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/document"
@@ -45,11 +47,11 @@ func (r *Report) addSuite(ctx context.Context, s *suite, only *regexp.Regexp) {
 	}
 }
 
-func (s *suite) result(name string, path ...string) Result {
-	return Result{Name: name, File: s.source.File, Line: s.source.LineOf(path...)}
+func (s *suite) result(name string, path ...string) TestResult {
+	return TestResult{Name: name, File: s.source.File, Line: s.source.LineOf(path...)}
 }
 
-// checkCompiled judges a test that is only about whether its constraint is valid.
+// checkCompiled decides a test that only asks whether its constraint is valid. err is from compiling it.
 func (t suiteTest) checkCompiled(err error) error {
 	_, badConstraint := errors.AsType[policies.ConstraintError](err)
 	switch {
@@ -83,7 +85,7 @@ func (s *suite) compile(test suiteTest) (*policies.Set, error) {
 	return set, err
 }
 
-// runCase gives the violations, whatever their action, and how they fall short of the assertions.
+// runCase gives the violations, whatever their action, and an error for each assertion that they do not meet.
 func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCase) ([]string, error) {
 	if len(testCase.Assertions) == 0 {
 		return nil, errors.New("the case has no assertions")
@@ -92,6 +94,7 @@ func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCa
 	if err != nil {
 		return nil, err
 	}
+
 	var others []map[string]any
 	for _, name := range testCase.Inventory {
 		docs, err := s.read("inventory", name)
@@ -102,7 +105,9 @@ func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCa
 			others = append(others, doc.Object().Object)
 		}
 	}
-	evaluator, err := admission.New(admission.Options{Policies: admission.Fixed(set), Point: policies.AtCheck, Cluster: inventory.Objects(others)})
+
+	options := admission.Options{Policies: admission.Fixed(set), Point: policies.AtCheck, Cluster: inventory.Objects(others)}
+	evaluator, err := admission.New(options)
 	if err != nil {
 		return nil, err
 	}
@@ -110,6 +115,7 @@ func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCa
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", testCase.Object, err)
 	}
+
 	var messages []string
 	for _, finding := range decision.Findings {
 		messages = append(messages, finding.Message)
@@ -132,10 +138,8 @@ func (s *suite) review(name string) ([]byte, error) {
 	if kind.Group == "admission.k8s.io" && kind.Kind == "AdmissionReview" {
 		return json.Marshal(object.Object)
 	}
-	request := map[string]any{
-		"kind":   map[string]string{"group": kind.Group, "version": kind.Version, "kind": kind.Kind},
-		"object": object.Object,
-	}
+
+	request := map[string]any{"kind": metav1.GroupVersionKind(kind), "object": object.Object}
 	for key, value := range map[string]string{"name": object.GetName(), "namespace": object.GetNamespace()} {
 		if value != "" {
 			request[key] = value

@@ -56,7 +56,7 @@ type assertion struct {
 	Message    string          `json:"message"`
 }
 
-// parseSuites passes over the documents of a file that are not in gator's API group.
+// parseSuites skips the documents of a file that are not in gator's API group.
 func parseSuites(file string, content []byte) ([]*suite, error) {
 	docs, err := document.ParseYAML12(file, content)
 	if err != nil {
@@ -78,13 +78,15 @@ func parseSuites(file string, content []byte) ([]*suite, error) {
 
 // parseSuite refuses unknown keys: a misspelt "message" would make an assertion that is too easy to meet.
 func parseSuite(doc document.Document) (*suite, error) {
-	if object := doc.Object(); object.GetKind() != "Suite" || object.GetAPIVersion() != suiteAPIVersion {
+	object := doc.Object()
+	if object.GetKind() != "Suite" || object.GetAPIVersion() != suiteAPIVersion {
 		return nil, doc.Errorf("%q of %s is not supported, only Suite of %s", object.GetKind(), object.GetAPIVersion(), suiteAPIVersion)
 	}
 	text, err := json.Marshal(doc.Value)
 	if err != nil {
 		return nil, doc.Errorf("%w", err)
 	}
+
 	parsed := &suite{source: doc}
 	unknown, err := strictjson.UnmarshalStrict(text, parsed)
 	if err != nil {
@@ -97,13 +99,10 @@ func parseSuite(doc document.Document) (*suite, error) {
 		}
 		unknown[i] = fault.Invalid.Errorf("%s:%d: %w", doc.File, line, problem)
 	}
-	if len(unknown) > 0 {
-		return nil, errors.Join(unknown...)
-	}
-	return parsed, nil
+	return parsed, errors.Join(unknown...)
 }
 
-// check says how the messages fall short of the assertion.
+// check returns an error unless the messages meet the assertion.
 func (a assertion) check(messages []string) error {
 	pattern, err := regexp.Compile(a.Message)
 	if err != nil {

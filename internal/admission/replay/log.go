@@ -18,14 +18,14 @@ import (
 // maxLine has room for the largest review, 7 MiB, and for a patch as large as its object.
 const maxLine = 16 << 20
 
-// An entry is a line that holds a decision, or was meant to.
+// An entry is a line of the log: a decision, or the damaged start of one.
 type entry struct {
 	admission.Decision
 	line    int
 	damaged bool
 }
 
-// entries reads a log a line at a time. It passes over the lines of other logs that share the stream.
+// entries reads a log a line at a time. It skips the lines of other logs that share the stream.
 func entries(name string, log io.Reader) iter.Seq2[entry, error] {
 	return func(yield func(entry, error) bool) {
 		lines := bufio.NewScanner(transform.NewReader(log, unicode.BOMOverride(transform.Nop)))
@@ -36,7 +36,8 @@ func entries(name string, log io.Reader) iter.Seq2[entry, error] {
 			found, isDecision := parseLine(lines.Bytes())
 			found.line = number
 			if found.Format > admission.DecisionFormat {
-				yield(entry{}, fault.Invalid.Errorf("%s:%d: the decision has format %d, and this Postern reads %d", name, number, found.Format, admission.DecisionFormat))
+				yield(entry{}, fault.Invalid.Errorf("%s:%d: the decision has format %d, and this Postern reads %d",
+					name, number, found.Format, admission.DecisionFormat))
 				return
 			}
 			if isDecision && !yield(found, nil) {
@@ -51,17 +52,19 @@ func entries(name string, log io.Reader) iter.Seq2[entry, error] {
 	}
 }
 
-// parseLine allows for the time or the pod's name that a log's collector puts in front.
+// parseLine skips any prefix, such as a time or a pod's name, that a log collector has added.
 func parseLine(line []byte) (found entry, isDecision bool) {
 	start := bytes.IndexByte(line, '{')
 	if start < 0 {
 		return entry{}, false
 	}
 	line = line[start:]
+	startsLikeDecision := bytes.HasPrefix(line, []byte(`{"format":`))
+
 	err := json.Unmarshal(line, &found.Decision)
-	if found.Format > 0 && (found.Phase != "" || bytes.HasPrefix(line, []byte(`{"format":`))) {
+	if found.Format > 0 && (found.Phase != "" || startsLikeDecision) {
 		found.damaged = err != nil || found.Phase != admission.Mutate && found.Phase != admission.Validate
 		return found, true
 	}
-	return entry{damaged: true}, err != nil && bytes.HasPrefix(line, []byte(`{"format":`))
+	return entry{damaged: true}, err != nil && startsLikeDecision
 }

@@ -1,4 +1,5 @@
 // Package replay judges the reviews of a decision log again, and finds the verdicts that other policies would flip.
+// Start at [Report.Add]; log.go reads the log.
 package replay
 
 import (
@@ -8,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"time"
 
@@ -28,20 +30,20 @@ type Flip struct {
 	Name      string          `json:"name"`
 	User      string          `json:"user,omitempty"`
 
-	Before Verdict `json:"before"`
-	After  Verdict `json:"after"`
+	Before Outcome `json:"before"`
+	After  Outcome `json:"after"`
 	// Masked is set for a Secret. The log lacks its values, so a policy that reads them can flip for that reason alone.
 	Masked bool `json:"masked,omitempty"`
 }
 
-// A Verdict is denied, mutated, warned, audited or allowed, with the reasons.
-type Verdict struct {
+// An Outcome is a verdict (denied, mutated, warned, audited or allowed) with its reasons.
+type Outcome struct {
 	Verdict  string                `json:"verdict"`
 	Findings []admission.Finding   `json:"findings,omitempty"`
 	Patch    []admission.Operation `json:"patch,omitempty"`
 }
 
-// A Report is the outcome of replaying some logs.
+// A Report is the result of replaying some logs.
 type Report struct {
 	Flips    []Flip `json:"flips"`
 	Replayed int    `json:"replayed"`
@@ -98,32 +100,34 @@ func (r *Report) replay(ctx context.Context, evaluator *admission.Evaluator, fil
 	if err != nil {
 		return err
 	}
+
 	r.Replayed++
 	if logged.Verdict() == "allowed" {
 		r.Allowed++
 	}
 	secret := logged.Kind == "Secret"
 	if secret {
-		logged.Patch, mutated.Patch = withoutValues(logged.Patch), withoutValues(mutated.Patch)
+		logged.Patch = withoutValues(logged.Patch)
+		mutated.Patch = withoutValues(mutated.Patch)
 	}
 	if now := flipped(&logged.Decision, mutated, validated); now != nil {
 		r.Flips = append(r.Flips, Flip{
 			File: file, Line: logged.line, Time: logged.Time, Phase: logged.Phase, Operation: logged.Operation,
 			Kind: logged.Kind, Namespace: logged.Namespace, Name: logged.Name, User: logged.User,
-			Before: verdictOf(&logged.Decision), After: verdictOf(now), Masked: secret,
+			Before: outcomeOf(&logged.Decision), After: outcomeOf(now), Masked: secret,
 		})
 	}
 	return nil
 }
 
-// flipped gives the new decision that differs from a logged one, or nil. The two phases of one
-// request are logged apart and cannot be paired, so each also answers for its effect on the other.
+// flipped gives the new decision that differs from a logged one, or nil. A request's mutation and validation are logged
+// separately and cannot be paired, so each line is replayed through both phases, and a change in either can flip it.
 func flipped(logged, mutated, validated *admission.Decision) *admission.Decision {
 	if logged.Phase == admission.Mutate {
 		switch {
 		case logged.Verdict() == mutated.Verdict() && slices.EqualFunc(logged.Patch, mutated.Patch, sameOperation):
 			return nil
-		case len(logged.Patch) > 0 && mutated.Allowed && !validated.Allowed: // with no patch, the other phase logged this very input
+		case len(logged.Patch) > 0 && mutated.Allowed && !validated.Allowed: // with no patch, the validation's own line shows this flip
 			return validated
 		}
 		return mutated
@@ -148,22 +152,18 @@ func withoutValues(patch []admission.Operation) []admission.Operation {
 	return patch
 }
 
+// sameOperation compares values once decoded, since a log collector may change their escapes, spacing and order.
 func sameOperation(a, b admission.Operation) bool {
-	return a.Op == b.Op && a.Path == b.Path && bytes.Equal(canonical(a.Value), canonical(b.Value))
+	return a.Op == b.Op && a.Path == b.Path && reflect.DeepEqual(decode(a.Value), decode(b.Value))
 }
 
-// canonical undoes the differences in escapes, spacing and order that passing through a log can make.
-func canonical(value json.RawMessage) []byte {
-	var decoded any
+func decode(value json.RawMessage) (decoded any) {
 	decoder := json.NewDecoder(bytes.NewReader(value))
 	decoder.UseNumber()
-	if decoder.Decode(&decoded) != nil {
-		return value
-	}
-	encoded, _ := json.Marshal(decoded) // it has just been decoded
-	return encoded
+	_ = decoder.Decode(&decoded) // it fails only for an operation with no value
+	return decoded
 }
 
-func verdictOf(decision *admission.Decision) Verdict {
-	return Verdict{Verdict: decision.Verdict(), Findings: decision.Findings, Patch: decision.Patch}
+func outcomeOf(decision *admission.Decision) Outcome {
+	return Outcome{Verdict: decision.Verdict(), Findings: decision.Findings, Patch: decision.Patch}
 }
