@@ -7,6 +7,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
 )
@@ -19,36 +20,24 @@ const (
 type checkPage struct {
 	Text     string
 	Problem  string
-	Verdicts []verdict
+	Verdicts []report.Object
 }
 
-type verdict struct {
-	Kind, Name string
-	Allowed    bool
-	Findings   []placedFinding
-	Patch      []admission.Operation
-}
-
-type placedFinding struct {
-	admission.Finding
-	Line int
-}
-
-func (c *console) showCheck(_ context.Context, v *visit) (functions.Response, error) {
-	return render(c, v, http.StatusOK, "check", "Check", checkPage{})
+func (c *console) showCheck(_ context.Context, r *pageRequest) (functions.Response, error) {
+	return c.render(r, http.StatusOK, "check", "Check", checkPage{})
 }
 
 // check shows a failure beside the text, so that nothing typed is lost.
-func (c *console) check(ctx context.Context, v *visit) (functions.Response, error) {
-	page, status := checkPage{Text: v.form.Get("text")}, http.StatusOK
-	var err error
-	if page.Verdicts, err = c.judge(ctx, page.Text); err != nil {
-		page.Problem, status = err.Error(), functions.StatusOf(fault.KindOf(err))
+func (c *console) check(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	text := r.form.Get("text")
+	verdicts, err := c.judge(ctx, text)
+	if err != nil {
+		return c.render(r, functions.StatusOf(fault.KindOf(err)), "check", "Check", checkPage{Text: text, Problem: err.Error()})
 	}
-	return render(c, v, status, "check", "Check", page)
+	return c.render(r, http.StatusOK, "check", "Check", checkPage{Text: text, Verdicts: verdicts})
 }
 
-func (c *console) judge(ctx context.Context, text string) ([]verdict, error) {
+func (c *console) judge(ctx context.Context, text string) ([]report.Object, error) {
 	documents, err := document.Objects(pastedFile, []byte(text))
 	switch {
 	case err != nil:
@@ -58,7 +47,8 @@ func (c *console) judge(ctx context.Context, text string) ([]verdict, error) {
 	case len(documents) > maxPastedObjects:
 		return nil, fault.TooLarge.Errorf("This box takes %d objects at most; postern check takes more.", maxPastedObjects)
 	}
-	evaluator, err := c.Evaluator(ctx)
+
+	evaluator, err := c.options.Evaluator(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -67,12 +57,14 @@ func (c *console) judge(ctx context.Context, text string) ([]verdict, error) {
 		objects[i] = pasted.Object().Object
 	}
 	results, err := evaluator.Check(ctx, objects, admission.CheckOptions{Templates: true})
-	verdicts := make([]verdict, len(results))
+
+	verdicts := make([]report.Object, len(results))
 	for i, result := range results {
 		object := documents[i].Object()
-		verdicts[i] = verdict{Kind: object.GetKind(), Name: cmp.Or(object.GetName(), object.GetGenerateName()), Allowed: result.Allowed, Patch: result.Patch}
+		name := cmp.Or(object.GetName(), object.GetGenerateName())
+		verdicts[i] = report.Object{Kind: object.GetKind(), Name: name, Allowed: result.Allowed, Patch: result.Patch}
 		for _, finding := range result.Findings {
-			verdicts[i].Findings = append(verdicts[i].Findings, placedFinding{finding, documents[i].LineOfField(finding.Field)})
+			verdicts[i].Findings = append(verdicts[i].Findings, report.Finding{Finding: finding, Line: documents[i].LineOfField(finding.Field)})
 		}
 	}
 	return verdicts, err

@@ -1,6 +1,7 @@
 // Package console is the function that shows environments, policies and
 // decisions in a browser. It is rendered here, with no build step and no
 // outside assets, and all but its live updates works without JavaScript.
+// Start at [New], which lists the pages. request.go and session.go guard each of them.
 //
 // It is not part of the Go API that Postern promises to keep.
 package console
@@ -18,7 +19,7 @@ import (
 	"postern.dev/postern/policies"
 )
 
-// Environments is what the console does with them. [environment.Manager] is one.
+// Environments is the part of package preview that the console uses.
 type Environments interface {
 	List(context.Context, preview.Query) (preview.Page, error)
 	Status(ctx context.Context, id string) (preview.Environment, error)
@@ -43,13 +44,17 @@ type Options struct {
 	Now func() time.Time
 }
 
-type console struct{ Options }
+type console struct{ options Options }
 
-// New makes the function. Its routes are open to the gateway, because it checks its own cookie.
+// New makes the function. The gateway asks for no token on its routes, because the console checks its own cookie.
 func New(options Options) functions.Function {
 	c := &console{options}
 	route := func(method, path, summary string, handle pageHandler) functions.Route {
-		return functions.Route{Method: method, Path: path, Auth: functions.Open, Handle: c.visited(method, path, handle), Doc: docOf(method, summary)}
+		doc := functions.Doc{Summary: summary}
+		if method == http.MethodPost {
+			doc.Statuses = []int{http.StatusOK, http.StatusSeeOther}
+		}
+		return functions.Route{Method: method, Path: path, Auth: functions.Open, Handle: c.handler(method, path, handle), Doc: doc}
 	}
 	return functions.Function{Name: "console", Routes: []functions.Route{
 		route(http.MethodGet, "/", "The console's list of environments", c.signedIn(c.listEnvironments)),
@@ -64,11 +69,4 @@ func New(options Options) functions.Function {
 		route(http.MethodPost, "/console/sign-out", "Drop the cookie", c.signedIn(c.signOut)),
 		route(http.MethodGet, "/console/assets/{name}", "The console's style sheet, script and icon", serveAsset),
 	}}
-}
-
-func docOf(method, summary string) functions.Doc {
-	if method == http.MethodPost {
-		return functions.Doc{Summary: summary, Statuses: []int{http.StatusOK, http.StatusSeeOther}}
-	}
-	return functions.Doc{Summary: summary}
 }

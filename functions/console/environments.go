@@ -18,16 +18,10 @@ import (
 const environmentsPerPage = 25
 
 type environmentsPage struct {
-	Repo, Next string
-	Later      bool // this is not the first page
-	Items      []preview.Environment
-	Counts     []count
-	Unreadable []string
-}
-
-type count struct {
-	Status preview.Status
-	Number int
+	Query    preview.Query
+	Listed   preview.Page
+	Statuses []preview.Status
+	Counts   map[preview.Status]int
 }
 
 type environmentPage struct {
@@ -35,89 +29,91 @@ type environmentPage struct {
 	MayExtend, MayTearDown bool
 }
 
-// urgency puts what needs a person first.
-var urgency = []preview.Status{preview.Failed, preview.Provisioning, preview.Ready, preview.Deleting, preview.TornDown}
+// statusOrder puts first what most needs someone's attention.
+var statusOrder = []preview.Status{preview.Failed, preview.Provisioning, preview.Ready, preview.Deleting, preview.TornDown}
 
-func (c *console) listEnvironments(ctx context.Context, v *visit) (functions.Response, error) {
-	environments, err := c.Environments(ctx)
+func (c *console) listEnvironments(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	environments, err := c.options.Environments(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	query := preview.Query{Repo: strings.TrimSpace(v.Query.Get("repo")), Continue: v.Query.Get("continue"), Limit: environmentsPerPage}
+	repo := strings.TrimSpace(r.call.Query.Get("repo"))
+	query := preview.Query{Repo: repo, Continue: r.call.Query.Get("continue"), Limit: environmentsPerPage}
 	listed, err := environments.List(ctx, query)
 	if err != nil {
 		return functions.Response{}, err
 	}
 	// The order is by id and not by status, so that no row moves under the pointer.
 	slices.SortFunc(listed.Items, func(a, b preview.Environment) int { return strings.Compare(a.ID, b.ID) })
-	page := environmentsPage{Repo: query.Repo, Next: listed.Continue, Later: query.Continue != "", Items: listed.Items, Unreadable: listed.Unreadable}
-	numbers := map[preview.Status]int{}
+
+	page := environmentsPage{Query: query, Listed: listed, Statuses: statusOrder, Counts: map[preview.Status]int{}}
 	for _, item := range listed.Items {
-		numbers[item.Status]++
+		page.Counts[item.Status]++
 	}
-	for _, status := range urgency {
-		if numbers[status] > 0 {
-			page.Counts = append(page.Counts, count{status, numbers[status]})
-		}
-	}
-	return render(c, v, http.StatusOK, "environments", "Environments", page)
+	return c.render(r, http.StatusOK, "environments", "Environments", page)
 }
 
-func (c *console) showEnvironment(ctx context.Context, v *visit) (functions.Response, error) {
-	environments, err := c.Environments(ctx)
+func (c *console) showEnvironment(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	environments, err := c.options.Environments(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	found, err := environments.Status(ctx, v.Params["id"])
+	found, err := environments.Status(ctx, r.call.Params["id"])
 	if err != nil {
 		return functions.Response{}, err
 	}
-	found.Objects = slices.SortedStableFunc(slices.Values(slices.Concat(found.Shared, found.Objects)), func(a, b preview.Object) int {
-		return slices.Index(urgency, a.Status) - slices.Index(urgency, b.Status)
+
+	found.Objects = slices.Concat(found.Shared, found.Objects)
+	slices.SortStableFunc(found.Objects, func(a, b preview.Object) int {
+		return slices.Index(statusOrder, a.Status) - slices.Index(statusOrder, b.Status)
 	})
 	live := found.Status != preview.Deleting && found.Status != preview.TornDown
-	page := environmentPage{Environment: found, MayExtend: live && c.MayExtend && found.ExpiresAt != nil, MayTearDown: live && c.MayTearDown}
-	return render(c, v, http.StatusOK, "environment", found.ID, page)
+	mayExtend := live && c.options.MayExtend && found.ExpiresAt != nil
+	page := environmentPage{Environment: found, MayExtend: mayExtend, MayTearDown: live && c.options.MayTearDown}
+	return c.render(r, http.StatusOK, "environment", found.ID, page)
 }
 
 // extend adds the chosen time to what is left.
-func (c *console) extend(ctx context.Context, v *visit) (functions.Response, error) {
-	return c.change(ctx, v, "provision", c.MayExtend, func(environments Environments, id string) error {
-		more, err := time.ParseDuration(v.form.Get("by"))
+func (c *console) extend(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	return c.change(ctx, r, "provision", c.options.MayExtend, func(environments Environments, id string) error {
+		more, err := time.ParseDuration(r.form.Get("by"))
 		if err != nil || more <= 0 {
-			return fault.Invalid.Errorf("%q is not a duration such as 24h.", v.form.Get("by"))
+			return fault.Invalid.Errorf("%q is not a duration such as 24h.", r.form.Get("by"))
 		}
 		current, err := environments.Status(ctx, id)
 		if err != nil {
 			return err
 		}
 		if current.ExpiresAt != nil {
-			more += max(0, current.ExpiresAt.Sub(c.Now()).Round(time.Second))
+			more += max(0, current.ExpiresAt.Sub(c.options.Now()).Round(time.Second))
 		}
 		_, err = environments.Extend(ctx, id, more)
 		return err
 	})
 }
 
-func (c *console) tearDown(ctx context.Context, v *visit) (functions.Response, error) {
-	return c.change(ctx, v, "teardown", c.MayTearDown, func(environments Environments, id string) error {
+func (c *console) tearDown(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	return c.change(ctx, r, "teardown", c.options.MayTearDown, func(environments Environments, id string) error {
 		_, err := environments.Teardown(ctx, id)
 		return err
 	})
 }
 
-func (c *console) change(ctx context.Context, v *visit, function string, allowed bool, act func(Environments, string) error) (functions.Response, error) {
-	if !allowed {
+type edit = func(environments Environments, id string) error
+
+// change edits an environment, if the gateway serves the named function, and leads back to its page.
+func (c *console) change(ctx context.Context, r *pageRequest, function string, served bool, act edit) (functions.Response, error) {
+	if !served {
 		return functions.Response{}, fault.Denied.Errorf("This gateway does not serve %s.", function)
 	}
-	environments, err := c.Environments(ctx)
+	environments, err := c.options.Environments(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	id := v.Params["id"]
+	id := r.call.Params["id"]
 	if err := act(environments, id); err != nil {
 		return functions.Response{}, err
 	}
-	c.Log.InfoContext(ctx, "changed from the console", "environment", id, "action", path.Base(v.here))
-	return v.redirect("console/environments/" + url.PathEscape(id)), nil
+	c.options.Log.InfoContext(ctx, "changed from the console", "environment", id, "action", path.Base(r.path))
+	return r.redirect("console/environments/" + url.PathEscape(id)), nil
 }

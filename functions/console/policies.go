@@ -23,28 +23,28 @@ type decisionsPage struct {
 	Decisions []*admission.Decision
 }
 
-func (c *console) listPolicies(ctx context.Context, v *visit) (functions.Response, error) {
-	evaluator, err := c.Evaluator(ctx)
+func (c *console) listPolicies(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	evaluator, err := c.options.Evaluator(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
 	page := policiesPage{Set: evaluator.Policies(ctx), Shadow: evaluator.Shadow()}
-	if page.Sources, err = c.Sources(ctx); err != nil {
+	if page.Sources, err = c.options.Sources(ctx); err != nil {
 		return functions.Response{}, err
 	}
-	return render(c, v, http.StatusOK, "policies", "Policies", page)
+	return c.render(r, http.StatusOK, "policies", "Policies", page)
 }
 
-func (c *console) listDecisions(ctx context.Context, v *visit) (functions.Response, error) {
-	evaluator, err := c.Evaluator(ctx)
+func (c *console) listDecisions(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	evaluator, err := c.options.Evaluator(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	page := decisionsPage{All: v.Query.Has("all")}
+	page := decisionsPage{All: r.call.Query.Has("all")}
 	for _, decision := range slices.Backward(evaluator.Recent(0).Decisions) {
 		if len(page.Decisions) < decisionsShown && (page.All || decision.Verdict() != "allowed") {
 			page.Decisions = append(page.Decisions, decision)
 		}
 	}
-	return render(c, v, http.StatusOK, "decisions", "Decisions", page)
+	return c.render(r, http.StatusOK, "decisions", "Decisions", page)
 }

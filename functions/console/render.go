@@ -22,7 +22,7 @@ import (
 //go:embed pages assets
 var files embed.FS
 
-// The templates are parsed on the first visit, to keep them out of a cold start.
+// The templates are parsed on the first request, to keep them out of a cold start.
 var pages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"spaced": strings.NewReplacer("_", " ").Replace,
@@ -33,28 +33,31 @@ var pages = sync.OnceValue(func() *template.Template {
 })
 
 // A view is what every template gets.
-type view[T any] struct {
+type view struct {
 	Title, Name, Root, CSRF, Version string
 	Module                           naming.Module
 	Now                              time.Time
-	Page                             T
+	Page                             any // whatever the named template reads
 }
 
-// A moment is a time as a page shows it: relative in the text, exact in the tooltip.
-type moment struct{ Exact, Relative string }
+// A timestamp is a time as a page shows it: relative in the text, exact in the tooltip.
+type timestamp struct{ Exact, Relative string }
 
-// When is for templates.
-func (v view[T]) When(t time.Time) moment {
+// When formats a time for a template.
+func (v view) When(t time.Time) timestamp {
 	relative := duration.HumanDuration(v.Now.Sub(t)) + " ago"
 	if t.After(v.Now) {
 		relative = "in " + duration.HumanDuration(t.Sub(v.Now))
 	}
-	return moment{Exact: t.UTC().Format(time.RFC3339), Relative: relative}
+	return timestamp{Exact: t.UTC().Format(time.RFC3339), Relative: relative}
 }
 
-func render[T any](c *console, v *visit, status int, name, title string, page T) (functions.Response, error) {
+func (c *console) render(r *pageRequest, status int, name, title string, page any) (functions.Response, error) {
+	data := view{
+		Title: title, Name: name, Page: page, Root: r.root, CSRF: r.csrf,
+		Version: c.options.Version, Module: c.options.Module, Now: c.options.Now(),
+	}
 	var body bytes.Buffer
-	data := view[T]{Title: title, Name: name, Root: v.root, CSRF: v.csrf, Version: c.Version, Module: c.Module, Now: c.Now(), Page: page}
 	if err := pages().ExecuteTemplate(&body, name+".html", data); err != nil {
 		return functions.Response{}, fmt.Errorf("render %s: %w", name, err)
 	}
@@ -62,12 +65,13 @@ func render[T any](c *console, v *visit, status int, name, title string, page T)
 	return functions.Response{Status: status, Header: header, Body: body.Bytes()}, nil
 }
 
-func serveAsset(_ context.Context, v *visit) (functions.Response, error) {
-	name := v.Params["name"]
+func serveAsset(_ context.Context, r *pageRequest) (functions.Response, error) {
+	name := r.call.Params["name"]
 	body, err := files.ReadFile("assets/" + name)
 	if err != nil {
 		return functions.Response{}, fault.NotFound.Errorf("There is no such asset.")
 	}
 	mediaType := map[string]string{".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}[path.Ext(name)]
-	return functions.Response{Header: http.Header{"Content-Type": {mediaType + "; charset=utf-8"}, "Cache-Control": {"max-age=300"}}, Body: body}, nil
+	header := http.Header{"Content-Type": {mediaType + "; charset=utf-8"}, "Cache-Control": {"max-age=300"}}
+	return functions.Response{Header: header, Body: body}, nil
 }

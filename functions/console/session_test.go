@@ -14,65 +14,66 @@ import (
 	"postern.dev/postern/functions/console"
 )
 
-// A door is a console whose tokens and clock a test can change.
-type door struct {
+// A fixture is a console whose tokens and clock a test can change.
+type fixture struct {
 	testing.TB
 	table  functions.Table
 	tokens []string
 	now    time.Time
 }
 
-func newDoor(t testing.TB) *door {
-	d := &door{TB: t, tokens: []string{"first"}, now: time.Unix(1_800_000_000, 0)}
-	d.table = functions.Table{console.New(console.Options{
+func newFixture(t testing.TB) *fixture {
+	fx := &fixture{TB: t, tokens: []string{"first"}, now: time.Unix(1_800_000_000, 0)}
+	fx.table = functions.Table{console.New(console.Options{
 		Module: "postern", Log: slog.New(slog.DiscardHandler),
-		Tokens: func(context.Context) ([]string, error) { return d.tokens, nil },
-		Now:    func() time.Time { return d.now },
+		Tokens: func(context.Context) ([]string, error) { return fx.tokens, nil },
+		Now:    func() time.Time { return fx.now },
 	})}
-	return d
+	return fx
 }
 
-func (d *door) call(method, path string, header http.Header, form url.Values) functions.Response {
-	response, err := d.table.Call(context.Background(), method, path, functions.Request{Header: header, Body: []byte(form.Encode())})
+func (fx *fixture) call(method, path string, header http.Header, form url.Values) functions.Response {
+	response, err := fx.table.Call(context.Background(), method, path, functions.Request{Header: header, Body: []byte(form.Encode())})
 	if err != nil {
-		d.Fatal(err)
+		fx.Fatal(err)
 	}
 	return response
 }
 
-func (d *door) signIn(token string) (cookie string) {
-	cookie, _, _ = strings.Cut(d.call(http.MethodPost, "/console/sign-in", nil, url.Values{"token": {token}}).Header.Get("Set-Cookie"), ";")
+func (fx *fixture) signIn(token string) (cookie string) {
+	cookie, _, _ = strings.Cut(fx.call(http.MethodPost, "/console/sign-in", nil, url.Values{"token": {token}}).Header.Get("Set-Cookie"), ";")
 	return cookie
 }
 
 // csrf is empty if the cookie does not open a page.
-func (d *door) csrf(cookie string) string {
-	page := d.call(http.MethodGet, "/console/check", http.Header{"Cookie": {cookie}}, nil)
+func (fx *fixture) csrf(cookie string) string {
+	page := fx.call(http.MethodGet, "/console/check", http.Header{"Cookie": {cookie}}, nil)
 	if found := regexp.MustCompile(`name="csrf" value="([^"]+)"`).FindSubmatch(page.Body); found != nil {
 		return string(found[1])
 	}
 	return ""
 }
 
-func TestEveryPageButTheDoorNeedsASession(t *testing.T) {
-	d := newDoor(t)
-	for _, route := range d.table[0].Routes {
-		response := d.call(route.Method, route.Path, nil, nil)
+func TestEveryPageButTheAssetsNeedsASession(t *testing.T) {
+	fx := newFixture(t)
+	for _, route := range fx.table[0].Routes {
+		response := fx.call(route.Method, route.Path, nil, nil)
 		if response.Status != http.StatusUnauthorized && route.Path != "/console/assets/{name}" {
 			t.Errorf("%s %s gave %d", route.Method, route.Path, response.Status)
 		}
-		if policy := response.Header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+		policy := response.Header.Get("Content-Security-Policy")
+		if !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 			t.Errorf("%s %s has the policy %q", route.Method, route.Path, policy)
 		}
 	}
 }
 
 func TestASessionEndsWithItsTimeOrItsToken(t *testing.T) {
-	d := newDoor(t)
-	if d.signIn("wrong") != "" || d.signIn("") != "" {
+	fx := newFixture(t)
+	if fx.signIn("wrong") != "" || fx.signIn("") != "" {
 		t.Fatal("a wrong token gave a cookie")
 	}
-	cookie, started := d.signIn(" first\n"), d.now
+	cookie, started := fx.signIn(" first\n"), fx.now
 	for _, step := range []struct {
 		name, cookie string
 		tokens       []string
@@ -85,39 +86,40 @@ func TestASessionEndsWithItsTimeOrItsToken(t *testing.T) {
 		{"expired", cookie, []string{"first"}, 12 * time.Hour, false},
 		{"with its expiry edited", strings.Replace(cookie, "=18", "=19", 1), []string{"first"}, 12 * time.Hour, false},
 	} {
-		d.tokens, d.now = step.tokens, started.Add(step.after)
-		if open := d.csrf(step.cookie) != ""; open != step.open {
+		fx.tokens, fx.now = step.tokens, started.Add(step.after)
+		if open := fx.csrf(step.cookie) != ""; open != step.open {
 			t.Errorf("%s: open is %t", step.name, open)
 		}
 	}
 }
 
 func TestAFormMustComeFromThisSessionAndThisSite(t *testing.T) {
-	d := newDoor(t)
-	cookie, other := d.signIn("first"), d.signIn("first")
+	fx := newFixture(t)
+	cookie, other := fx.signIn("first"), fx.signIn("first")
 	for name, c := range map[string]struct {
 		csrf, site string
 		want       int
 	}{
-		"its own":           {d.csrf(cookie), "same-origin", http.StatusSeeOther},
+		"its own":           {fx.csrf(cookie), "same-origin", http.StatusSeeOther},
 		"no token":          {"", "same-origin", http.StatusForbidden},
-		"another session's": {d.csrf(other), "same-origin", http.StatusForbidden},
-		"a sibling domain":  {d.csrf(cookie), "same-site", http.StatusForbidden},
+		"another session's": {fx.csrf(other), "same-origin", http.StatusForbidden},
+		"a sibling domain":  {fx.csrf(cookie), "same-site", http.StatusForbidden},
 	} {
 		header := http.Header{"Cookie": {cookie}, "Sec-Fetch-Site": {c.site}}
-		if got := d.call(http.MethodPost, "/console/sign-out", header, url.Values{"csrf": {c.csrf}}); got.Status != c.want {
+		if got := fx.call(http.MethodPost, "/console/sign-out", header, url.Values{"csrf": {c.csrf}}); got.Status != c.want {
 			t.Errorf("%s: got %d, want %d", name, got.Status, c.want)
 		}
 	}
 }
 
 func TestSigningInLeadsOnlyToTheConsole(t *testing.T) {
-	d := newDoor(t)
+	fx := newFixture(t)
 	for next, want := range map[string]string{
 		"console/environments/shop-1": "./../console/environments/shop-1", "console/environments/shop-1/teardown": "./../",
 		"//example.com": "./../", "console/check\nSet-Cookie: a=b": "./../",
 	} {
-		response := d.call(http.MethodPost, "/console/sign-in", http.Header{"Origin": {"https://postern.example.com"}}, url.Values{"token": {"first"}, "next": {next}})
+		header := http.Header{"Origin": {"https://postern.example.com"}}
+		response := fx.call(http.MethodPost, "/console/sign-in", header, url.Values{"token": {"first"}, "next": {next}})
 		if got := response.Header.Get("Location"); got != want {
 			t.Errorf("%q led to %q, want %q", next, got, want)
 		}
@@ -131,9 +133,9 @@ func FuzzCookie(f *testing.F) {
 	for _, seed := range []string{"", "..", "9999999999.a.", "9999999999.a.b.c", "-1.a.b"} {
 		f.Add(seed)
 	}
-	d := newDoor(f)
+	fx := newFixture(f)
 	f.Fuzz(func(t *testing.T, value string) {
-		if d.csrf("postern-console="+value) != "" {
+		if fx.csrf("postern-console="+value) != "" {
 			t.Errorf("%q opens the console", value)
 		}
 	})
