@@ -9,13 +9,13 @@ import (
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/tap"
 )
 
 // inNamespace picks the calls on objects of a namespace.
-func inNamespace(calls []tap.Call, namespace string) (picked []string) {
+func inNamespace(calls []apiproxy.Call, namespace string) (picked []string) {
 	for _, call := range calls {
 		if _, object, found := strings.Cut(call.Path, "/namespaces/"+namespace+"/"); found {
 			picked = append(picked, call.Method+" "+object)

@@ -14,7 +14,7 @@ import (
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
-	"postern.dev/postern/internal/sandbox/tap"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -50,7 +50,7 @@ func (f *fixture) interrupt(nth int, meanwhile func(), call func(context.Context
 	var writes atomic.Int32
 	var oneAtATime sync.Mutex
 	stopped, woken, ended := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	process.tap.SetHook(func(call tap.Call, deliver func() int) bool {
+	process.tap.SetHook(func(call apiproxy.Call, deliver func() int) bool {
 		oneAtATime.Lock()
 		defer oneAtATime.Unlock()
 		if ctx.Err() != nil {
@@ -158,7 +158,7 @@ func TestATeardownDuringPlanningWins(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	id, late := f.provision(version(0)).ID, f.as(f.cluster)
 	closeIt := sync.OnceFunc(func() { _, _ = f.Teardown(t.Context(), id) })
-	late.tap.SetHook(func(call tap.Call, deliver func() int) bool {
+	late.tap.SetHook(func(call apiproxy.Call, deliver func() int) bool {
 		if call.Writes() {
 			closeIt()
 		}
@@ -175,7 +175,7 @@ func TestAProvisionOutOfTimeAnswersAndTheNextGoesOn(t *testing.T) {
 	id, slow := f.provision(version(0)).ID, f.as(f.cluster)
 	ctx, cancel := context.WithTimeout(t.Context(), 12*time.Second)
 	defer cancel()
-	slow.tap.SetHook(func(call tap.Call, deliver func() int) bool {
+	slow.tap.SetHook(func(call apiproxy.Call, deliver func() int) bool {
 		if call.Method == http.MethodPatch && strings.HasSuffix(call.Path, "/common") {
 			<-ctx.Done()
 			return false

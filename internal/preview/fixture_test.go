@@ -23,8 +23,8 @@ import (
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/preview/stack"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/tap"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )
@@ -44,7 +44,7 @@ type fixture struct {
 	t       *testing.T
 	cluster *sandboxtest.Cluster
 	module  naming.Module
-	tap     *tap.Tap
+	tap     *apiproxy.Proxy
 	options preview.Options
 	ahead   *atomic.Int64
 }
@@ -72,7 +72,7 @@ func newFixture(t *testing.T, recipe blueprint.Blueprint, configure ...func(*pre
 // as gives another process of the same module, with its own tap and the given identity.
 func (f *fixture) as(cluster *sandboxtest.Cluster) *fixture {
 	other := *f
-	other.tap = tap.New(f.t, cluster)
+	other.tap = apiproxy.New(f.t, cluster.Client)
 	o := &other.options
 	o.Home = other.tap.Cluster.Client
 	o.Cluster = func(context.Context, string) (*kubeclient.Client, error) { return o.Home, nil }

@@ -24,9 +24,9 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
-	"postern.dev/postern/tests/apiproxy"
 )
 
 // admitThrough has the apiserver call a replica, by the webhook rules derived from its bindings.

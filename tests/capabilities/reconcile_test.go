@@ -15,8 +15,8 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/kubeclient"
-	"postern.dev/postern/tests/apiproxy"
 )
 
 func held(object *corev1.ConfigMap) bool { return len(object.Finalizers) > 0 }

@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/tests/apiproxy"
 )
 
 func (i install) watching(seen *journal, as string) *capability.Capability {

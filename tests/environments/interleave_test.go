@@ -18,8 +18,8 @@ import (
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/stack"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/tap"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
@@ -46,7 +46,7 @@ func TestInterleavedCallsEndInTheLastWishWithNothingLeaked(t *testing.T) {
 			}
 			for _, r := range replicas {
 				r.wake()
-				r.tap.SetHook(nil)
+				r.tap.Inject(nil)
 			}
 			sandboxtest.Eventually(t, func() error {
 				replicas[0].Call(t, http.MethodPost, "/v1/tick", nil).Expect(t, http.StatusOK)
@@ -68,7 +68,7 @@ type world struct {
 
 type replica struct {
 	*harness.Gateway
-	tap *tap.Tap
+	tap *apiproxy.Proxy
 	// wake lets a frozen call go on, and waits for its end.
 	wake func()
 	// asleepUntil is the step at which a frozen replica wakes.
@@ -76,7 +76,7 @@ type replica struct {
 }
 
 func (w *world) start() *replica {
-	relay := tap.New(w.t, w.p.Cluster)
+	relay := apiproxy.New(w.t, w.p.Cluster.Client)
 	r := &replica{Gateway: w.p.On(relay.Cluster, w.p.Module).Serve(w.t, "--tick-interval", "0", "--request-timeout", "5m"), tap: relay, wake: func() {}}
 	w.t.Cleanup(func() { r.wake() })
 	return r
@@ -123,7 +123,7 @@ func (w *world) step(replicas []*replica, step int) {
 	case <-stopped:
 		w.t.Logf("%d: %d stopped at write %d of %s %s; killed: %t", step, turn, stopAt, call.id, call.wish, fate < 2)
 		if fate < 2 {
-			r.tap.SetHook(nil)
+			r.tap.Inject(nil)
 			r.Restart(w.t)
 		}
 		r.asleepUntil, r.wake = step+sleep, sync.OnceFunc(func() {
@@ -135,10 +135,10 @@ func (w *world) step(replicas []*replica, step int) {
 }
 
 // hook lets a call through, one request at a time, and stops it at its nth write.
-func (w *world) hook(call errand, nth int, stopped chan<- struct{}, woken chan bool) tap.Hook {
+func (w *world) hook(call errand, nth int, stopped chan<- struct{}, woken chan bool) apiproxy.Hook {
 	var mu sync.Mutex
 	writes, alive, wished := 0, true, call.wish == ""
-	return func(request tap.Call, deliver func() int) bool {
+	return func(request apiproxy.Call, deliver func() int) bool {
 		mu.Lock()
 		defer mu.Unlock()
 		if !alive || !request.Writes() {

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/tap"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
@@ -45,7 +45,13 @@ func TestThrottlingFailsNoCall(t *testing.T) {
 	s := newScene(t, harness.OnCluster(t))
 	victim, tapped := s.victim(t)
 	var calls atomic.Int64
-	tapped.Throttle(func(tap.Call) bool { return calls.Add(1)%3 == 1 })
+	tapped.Inject(func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
+		if calls.Add(1)%3 == 1 {
+			apiproxy.Throttle(w, r, apiserver)
+			return
+		}
+		apiserver.ServeHTTP(w, r)
+	})
 
 	for _, sha := range []string{oldCommit, newCommit, ""} {
 		must.Succeed(t, victim.wish(t, 1, sha))
@@ -63,7 +69,7 @@ func TestASlowApiserverLeavesTheRestToTick(t *testing.T) {
 	s := newScene(t, harness.OnCluster(t))
 	s.postern = s.postern.With("POSTERN_REQUEST_TIMEOUT", "8s")
 	victim, tapped := s.victim(t)
-	tapped.SetHook(func(call tap.Call, deliver func() int) bool {
+	tapped.SetHook(func(call apiproxy.Call, deliver func() int) bool {
 		if call.Writes() && strings.Contains(call.Path, "deployments") {
 			<-t.Context().Done()
 			return false

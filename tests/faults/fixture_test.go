@@ -15,8 +15,8 @@ import (
 
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/internal/sandbox/tap"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
@@ -74,15 +74,15 @@ func newScene(t *testing.T, postern harness.Postern) scene {
 }
 
 // victim starts a gateway of the same module whose calls go through a tap.
-func (s scene) victim(t *testing.T) (gateway, *tap.Tap) {
-	tapped := tap.New(t, s.postern.Cluster)
+func (s scene) victim(t *testing.T) (gateway, *apiproxy.Proxy) {
+	tapped := apiproxy.New(t, s.postern.Cluster.Client)
 	return gateway{s.postern.On(tapped.Cluster, s.postern.Module).Serve(t), s.steady.repo}, tapped
 }
 
 // atWrite gives the nth write, from 1, to act, and lets every other call pass. It reports whether that write came.
-func atWrite(tapped *tap.Tap, n int, act func(deliver func() int)) (reached func() bool) {
+func atWrite(tapped *apiproxy.Proxy, n int, act func(deliver func() int)) (reached func() bool) {
 	var writes atomic.Int64
-	tapped.SetHook(func(call tap.Call, deliver func() int) bool {
+	tapped.SetHook(func(call apiproxy.Call, deliver func() int) bool {
 		if call.Writes() && writes.Add(1) == int64(n) {
 			act(deliver)
 		} else {

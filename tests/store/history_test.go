@@ -18,8 +18,8 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/tests/apiproxy"
 )
 
 // A call is one operation on one key. No two writes have the same value, so a

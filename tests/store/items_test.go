@@ -15,9 +15,9 @@ import (
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/item"
-	"postern.dev/postern/tests/apiproxy"
 )
 
 func TestEverythingRoundTripsAndNothingLeaksBetweenCapabilities(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/internal/state/item"
-	"postern.dev/postern/tests/apiproxy"
 )
 
 // An install is what the replicas of one module share.

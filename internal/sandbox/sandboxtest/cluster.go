@@ -1,4 +1,4 @@
-// Package sandboxtest gives a test a real cluster, a Redis and the programs around them.
+// Package sandboxtest gives a test a real cluster, a Redis and the programs around them. Start at [Shared].
 //
 // All packages of a test run share one cluster, at once. So a test takes namespaces and a module
 // name of its own, and scopes any webhook by a namespace selector.
@@ -80,8 +80,15 @@ func (c *Cluster) Token(t testing.TB, namespace, serviceAccount string) string {
 // As returns the same cluster, as the holder of a token sees it.
 func (c *Cluster) As(t testing.TB, token string) *Cluster {
 	t.Helper()
-	path, config := filepath.Join(t.TempDir(), "kubeconfig"), c.Config
+	config := c.Config
 	config.Token = token
+	return Connect(t, config)
+}
+
+// Connect returns the cluster at a configuration's Server, with its CAData and Token.
+func Connect(t testing.TB, config kubeclient.Config) *Cluster {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "kubeconfig")
 	must.Succeed(t, sandbox.WriteKubeconfig(path, config))
 	return attach(t, path)
 }

@@ -1,6 +1,5 @@
-// Package apiproxy stands on loopback between a client and a test's apiserver,
-// so that the test can make calls slow, refuse them or lose their answers. It is
-// not part of Postern's Go API.
+// Package apiproxy stands on loopback between a client and a test's apiserver, so that the test can
+// count calls, hold or refuse them, or lose their answers. Start at [New] and [Proxy.Inject].
 package apiproxy
 
 import (
@@ -9,9 +8,10 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"sync/atomic"
+	"sync"
 	"testing"
 
+	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -20,12 +20,14 @@ type Fault func(w http.ResponseWriter, r *http.Request, apiserver http.Handler)
 
 // A Proxy passes every call on until it is given a fault.
 type Proxy struct {
-	// Client reaches the apiserver through the proxy.
-	Client *kubeclient.Client
+	// Client reaches the apiserver through the proxy. So does Cluster, which also has a kubeconfig.
+	Client  *kubeclient.Client
+	Cluster *sandboxtest.Cluster
 
 	server *httptest.Server
-	fault  atomic.Pointer[Fault]
-	calls  atomic.Int64
+	mu     sync.Mutex
+	fault  Fault
+	calls  []Call
 }
 
 // New starts a proxy that calls as upstream does, and stops it after the test.
@@ -36,9 +38,14 @@ func New(t testing.TB, upstream *kubeclient.Client) *Proxy {
 	}
 	p := &Proxy{}
 	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p.calls.Add(1)
-		if fault := p.fault.Load(); fault != nil && *fault != nil {
-			(*fault)(w, r, apiserver)
+		call := callOf(r)
+		p.mu.Lock()
+		p.calls = append(p.calls, call)
+		fault := p.fault
+		p.mu.Unlock()
+
+		if fault != nil {
+			fault(w, r, apiserver)
 		} else {
 			apiserver.ServeHTTP(w, r)
 		}
@@ -47,21 +54,20 @@ func New(t testing.TB, upstream *kubeclient.Client) *Proxy {
 		p.Disconnect()
 		p.server.Close()
 	})
-	var err error
-	if p.Client, err = kubeclient.New(kubeclient.Config{Server: p.server.URL}); err != nil {
-		t.Fatal(err)
-	}
+	p.Cluster = sandboxtest.Connect(t, kubeclient.Config{Server: p.server.URL})
+	p.Client = p.Cluster.Client
 	return p
 }
 
 // Inject has fault handle every new call; nil ends that.
-func (p *Proxy) Inject(fault Fault) { p.fault.Store(&fault) }
+func (p *Proxy) Inject(fault Fault) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fault = fault
+}
 
 // Disconnect breaks the open connections, watches included.
 func (p *Proxy) Disconnect() { p.server.CloseClientConnections() }
-
-// Calls counts the calls so far.
-func (p *Proxy) Calls() int64 { return p.calls.Load() }
 
 // Drop is the fault that closes the connection before the apiserver sees the call.
 func Drop(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
