@@ -48,6 +48,9 @@ func TestPlainEntriesAreScopedByModuleAndCounted(t *testing.T) {
 	if _, ok := theirs.Get(t.Context(), "status:k"); ok {
 		t.Error("another module read the entry")
 	}
+	if _, ok := ours.Get(t.Context(), "status:other"); ok {
+		t.Error("an entry that was never set was read")
+	}
 	for _, result := range []string{"hit", "miss"} {
 		if got := testutil.ToFloat64(ours.reads.WithLabelValues("status", result)); got != 1 {
 			t.Errorf("%s count = %v, want 1", result, got)
