@@ -164,14 +164,14 @@ func (p *pass) write(ctx context.Context, positions []int, copies map[int]apply.
 		it := &p.items[index]
 		object := p.plan.objectAt(index, copies)
 		live, err := p.counterpart(ctx, it.Ref)
-		var result apply.Result
+		var result apply.Applied
 		if err == nil {
 			result, err = p.applier.Apply(ctx, object, live, apply.Options{RetryFailed: it.pending()})
 		}
 		switch {
 		case err == nil:
 			written[slot] = result.Live
-			it.progress = progress{Hash: object.Hash, Seal: p.site.owner.Seal(result.Live), AppliedAt: p.now()}
+			it.progress = progress{Hash: object.Hash, Seal: p.site.owner.AppliedHash(result.Live), AppliedAt: p.now()}
 		case ctx.Err() == nil:
 			it.Problem = apply.ProblemOf(err)
 		}

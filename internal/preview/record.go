@@ -127,8 +127,8 @@ func (r environment) index() map[string]string {
 
 // survey covers every kind that the environment has had. One that Postern may
 // not list it cannot have written, so that holds up neither a later push nor a teardown.
-func (r environment) survey() apply.Survey {
-	return apply.Survey{Types: r.Types, Optional: func(t apply.Type) bool {
+func (r environment) survey() apply.ObserveOptions {
+	return apply.ObserveOptions{Types: r.Types, Optional: func(t apply.Type) bool {
 		return r.deleted() || !slices.ContainsFunc(r.Items, func(it item) bool { return it.Type == t })
 	}}
 }

@@ -100,7 +100,7 @@ func (m *Manager) look(ctx context.Context, at site, e entry) (seen view, err er
 	}
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		survey := apply.Survey{Namespace: r.Namespace, Types: typesOf(r.Items, nil), Whole: hasRule}
+		survey := apply.ObserveOptions{Namespace: r.Namespace, Types: typesOf(r.Items, nil), Whole: hasRule}
 		// Until a pass has been saved, the role that allows these lists may be unbound; a refusal is then in the record.
 		survey.Optional = func(apply.Type) bool { return r.deleted() || !r.begun() }
 		seen.live, err = at.applier.Observe(ctx, survey)

@@ -50,49 +50,49 @@ type Options struct {
 	RetryFailed bool
 }
 
-// A Result is an object as a write left it.
-type Result struct {
+// A Applied is an object as a write left it.
+type Applied struct {
 	Action Action
 	Live   *unstructured.Unstructured
 }
 
 // Apply writes an object. live is what the cluster was last seen to hold
 // under its name, or nil.
-func (a *Applier) Apply(ctx context.Context, object Object, live *unstructured.Unstructured, options Options) (Result, error) {
+func (a *Applier) Apply(ctx context.Context, object Object, live *unstructured.Unstructured, options Options) (Applied, error) {
 	result, err := a.attempt(ctx, a.client, object, live, options)
 	if err == nil && result.Action == Replaced {
 		result.Live, err = a.replace(ctx, object, live)
 	}
 	if err != nil {
-		return Result{}, object.failed(err)
+		return Applied{}, object.failed(err)
 	}
 	return result, nil
 }
 
 // attempt writes through client if the object can be written in place. If it
 // has to be replaced, and may be, attempt says so and writes nothing.
-func (a *Applier) attempt(ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured, options Options) (Result, error) {
+func (a *Applier) attempt(ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured, options Options) (Applied, error) {
 	switch {
 	case live == nil:
 		written, err := a.write(ctx, client, object, nil)
-		return Result{Action: Created, Live: written}, err
+		return Applied{Action: Created, Live: written}, err
 	case !a.owner.Owns(live) && !isDefaultServiceAccount(object.Ref):
-		return Result{}, fault.Conflict.Errorf("it already exists and belongs to someone else; Postern does not adopt objects")
+		return Applied{}, fault.Conflict.Errorf("it already exists and belongs to someone else; Postern does not adopt objects")
 	case live.GetDeletionTimestamp() != nil:
-		return Result{}, ErrTerminating
+		return Applied{}, ErrTerminating
 	case mustRunAgain(object, live, options):
-		return Result{Action: Replaced}, a.checkAsNew(ctx, object)
+		return Applied{Action: Replaced}, a.checkAsNew(ctx, object)
 	}
 	written, err := a.write(ctx, client, object, live)
 	switch {
 	case apierrors.IsInvalid(err):
-		return Result{Action: Replaced}, a.checkReplaceable(ctx, object, err)
+		return Applied{Action: Replaced}, a.checkReplaceable(ctx, object, err)
 	case err != nil:
-		return Result{}, err
+		return Applied{}, err
 	case written.GetResourceVersion() == live.GetResourceVersion():
-		return Result{Action: Unchanged, Live: written}, nil
+		return Applied{Action: Unchanged, Live: written}, nil
 	}
-	return Result{Action: Changed, Live: written}, nil
+	return Applied{Action: Changed, Live: written}, nil
 }
 
 func (a *Applier) write(ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {

@@ -94,8 +94,8 @@ func TestASealBreaksOnlyWhenTheOwnersFieldsAreTouched(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, whole := range []bool{false, true} {
-			seen, err := applier.Observe(t.Context(), apply.Survey{Namespace: namespace, Types: []apply.Type{object.Type}, Whole: func(schema.GroupKind) bool { return whole }})
-			if got := owner.Intact(seen[object.Key()], object.Hash, owner.Seal(results[0].Live)); err != nil || got != intact {
+			seen, err := applier.Observe(t.Context(), apply.ObserveOptions{Namespace: namespace, Types: []apply.Type{object.Type}, Whole: func(schema.GroupKind) bool { return whole }})
+			if got := owner.Intact(seen[object.Key()], object.Hash, owner.AppliedHash(results[0].Live)); err != nil || got != intact {
 				t.Errorf("after %s, intact is %t from whole objects: %t: %v", patch, got, whole, err)
 			}
 		}

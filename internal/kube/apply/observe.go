@@ -34,8 +34,8 @@ func (s Snapshot) Objects() []*unstructured.Unstructured {
 	})
 }
 
-// A Survey says what to look at.
-type Survey struct {
+// A ObserveOptions says what to look at.
+type ObserveOptions struct {
 	// Namespace is where namespaced kinds are listed. With none, they are left out.
 	Namespace string
 	Types     []Type
@@ -47,7 +47,7 @@ type Survey struct {
 
 // Observe lists each kind once, in parallel: everything in the namespace, and
 // what has the owner's labels at cluster scope. A kind that is not served is empty.
-func (a *Applier) Observe(ctx context.Context, survey Survey) (Snapshot, error) {
+func (a *Applier) Observe(ctx context.Context, survey ObserveOptions) (Snapshot, error) {
 	lists := make([][]*unstructured.Unstructured, len(survey.Types))
 	failures := make([]error, len(survey.Types))
 	_ = Each(survey.Types, func(index int, t Type) error {
@@ -66,7 +66,7 @@ func (a *Applier) Observe(ctx context.Context, survey Survey) (Snapshot, error) 
 	return snapshot, nil
 }
 
-func (a *Applier) list(ctx context.Context, survey Survey, t Type) ([]*unstructured.Unstructured, error) {
+func (a *Applier) list(ctx context.Context, survey ObserveOptions, t Type) ([]*unstructured.Unstructured, error) {
 	resource, err := a.client.Resolve(ctx, t.GroupVersionKind())
 	if err != nil || (resource.Namespaced && survey.Namespace == "") {
 		return nil, err

@@ -80,10 +80,10 @@ func Each[T any](items []T, do func(int, T) error) error {
 
 // ApplyAll writes objects stage by stage and stops after a stage that fails.
 // It is for callers that keep no seals; the results are those that succeeded.
-func (a *Applier) ApplyAll(ctx context.Context, objects []Object) ([]Result, error) {
-	var results []Result
+func (a *Applier) ApplyAll(ctx context.Context, objects []Object) ([]Applied, error) {
+	var results []Applied
 	for _, stage := range Stages(objects, func(object Object) Type { return object.Type }) {
-		written := make([]Result, len(stage))
+		written := make([]Applied, len(stage))
 		err := Each(stage, func(index int, object Object) error {
 			live, err := a.Get(ctx, object.Ref)
 			if err == nil {

@@ -23,17 +23,17 @@ func (o Owner) Owns(live *unstructured.Unstructured) bool {
 // tell, because controllers copy them to what they make.
 func (o Owner) Wrote(live *unstructured.Unstructured) bool { return o.fields(live) != nil }
 
-// Seal sums up an object just after the owner wrote it. Whoever then changes
+// AppliedHash sums up an object just after the owner wrote it. Whoever then changes
 // or removes one of the owner's fields takes it out of the owner's managed
 // fields, and so breaks the seal; status, defaults and others' additions do not.
-func (o Owner) Seal(live *unstructured.Unstructured) string {
+func (o Owner) AppliedHash(live *unstructured.Unstructured) string {
 	return digest([]any{live.GetUID(), HashOf(live), o.fields(live)})
 }
 
 // Intact reports whether live, of which metadata is enough, is the object with
 // the given hash and has not drifted since it was sealed.
 func (o Owner) Intact(live *unstructured.Unstructured, hash, seal string) bool {
-	return live != nil && live.GetDeletionTimestamp() == nil && HashOf(live) == hash && o.Seal(live) == seal
+	return live != nil && live.GetDeletionTimestamp() == nil && HashOf(live) == hash && o.AppliedHash(live) == seal
 }
 
 // fields gives the set of fields that the owner has applied, or nil.

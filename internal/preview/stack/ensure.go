@@ -99,7 +99,7 @@ func (s site) write(ctx context.Context, member *Member) error {
 	if err != nil {
 		return err
 	}
-	var result apply.Result
+	var result apply.Applied
 	if err = s.ensureNamespace(ctx, member.Object.Namespace); err == nil {
 		result, err = s.applier.Apply(ctx, s.owner.Prepare(manifest), member.live, apply.Options{})
 	}
@@ -116,7 +116,7 @@ func (s site) write(ctx context.Context, member *Member) error {
 		}
 		before := e.Value
 		if result.Live != nil {
-			e.Value.Seal = s.owner.Seal(result.Live)
+			e.Value.Seal = s.owner.AppliedHash(result.Live)
 		}
 		if e.Value.Problem = problem; before.Seal == e.Value.Seal && before.Problem == problem && result.Action != apply.Changed {
 			return record.ErrUnchanged // many environments asked at once, and another has saved this
