@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,12 +57,14 @@ The bundle holds the Rego, the data, and the templates, constraints and exceptio
 	set.StringVar(&flags.out, "out", "bundle.tar.gz", "the `FILE` to write")
 	set.StringVar(&flags.revision, "revision", "", "the bundle's `REVISION`; else the manifest's, or a digest of the content")
 	set.StringVar(&flags.keyFile, "signing-key", "", "sign with the PEM private key in this `FILE`")
-	set.StringVar(&flags.hmacKey, "signing-hmac-key", "", "sign with a shared secret, whose `REF` is env:NAME, file:PATH or secretsManager:ID")
-	set.StringVar(&flags.signing.Algorithm, "signing-algorithm", "", "the signature's `ALGORITHM`; unless set, RS256, or HS256 for a shared secret")
+	set.StringVar(&flags.hmacKey, "signing-hmac-key", "",
+		"sign with a shared secret, whose `REF` is env:NAME, file:PATH or secretsManager:ID")
+	set.StringVar(&flags.signing.Algorithm, "signing-algorithm", "",
+		"the signature's `ALGORITHM`; unless set, RS256, or HS256 for a shared secret")
 	set.StringVar(&flags.signing.KeyID, "signing-key-id", "default", "the `NAME` by which OPA looks the key up")
 	set.StringVar(&flags.signing.Scope, "signing-scope", "", "the `SCOPE` that the signature states")
 	command.MarkFlagsMutuallyExclusive("signing-key", "signing-hmac-key")
-	return parentCommand("bundle", "Pack and sign policies", command)
+	return parent(&cobra.Command{Use: "bundle", Short: "Pack and sign policies"}, command)
 }
 
 func (c *cli) buildBundle(ctx context.Context, source string, flags bundleFlags) error {
@@ -82,15 +83,13 @@ func (c *cli) buildBundle(ctx context.Context, source string, flags bundleFlags)
 	if err := replaceFile(flags.out, built.Archive); err != nil {
 		return fmt.Errorf("write %s: %w", flags.out, err)
 	}
+
 	result := builtBundle{
 		File: flags.out, Revision: built.Revision, Signed: signing != nil,
 		Policies: len(built.Set.Policies), Exceptions: len(built.Set.Exceptions), Files: built.Files,
 	}
-	return show(c, result, func(w io.Writer) error {
-		_, err := fmt.Fprintf(printableWriter{w}, "Wrote %s\n  revision: %s\n  policies: %d\n  exceptions: %d\n  signed: %t\n",
-			result.File, result.Revision, result.Policies, result.Exceptions, result.Signed)
-		return err
-	})
+	return show(c, result, fmt.Sprintf("Wrote %s\n  revision: %s\n  policies: %d\n  exceptions: %d\n  signed: %t\n",
+		result.File, result.Revision, result.Policies, result.Exceptions, result.Signed))
 }
 
 // readSigning gives nil if the bundle is not to be signed.
@@ -125,7 +124,8 @@ func replaceFile(name string, content []byte) error {
 		return err
 	}
 	_, err = temporary.Write(content)
-	if err = errors.Join(err, temporary.Chmod(0o644), temporary.Close()); err == nil {
+	err = errors.Join(err, temporary.Chmod(0o644), temporary.Close())
+	if err == nil {
 		err = os.Rename(temporary.Name(), name)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,8 @@ The exit code is 1 if any object is denied.`,
   postern check -f deploy/ -o sarif > postern.sarif`,
 		RunE: func(command *cobra.Command, more []string) error {
 			// A shell turns -f *.yaml into one flag and several arguments.
-			if flags.files = append(flags.files, more...); len(flags.files) == 0 {
+			flags.files = append(flags.files, more...)
+			if len(flags.files) == 0 {
 				return usageError(command, errors.New("name the manifests with -f PATH"))
 			}
 			if len(validation.IsDNS1123Label(flags.namespace)) > 0 {
@@ -48,10 +50,12 @@ The exit code is 1 if any object is denied.`,
 	command.Flags().StringArrayVarP(&flags.files, "filename", "f", nil, "each `PATH` to judge")
 	command.Flags().StringArrayVar(&flags.exclude, "exclude", nil, "a `PATTERN` of files and folders to pass over")
 	command.Flags().StringVarP(&flags.namespace, "namespace", "n", "default", "the `NAMESPACE` of objects that name none")
-	command.Flags().StringArrayVar(&flags.inventory, "inventory", nil, "a `PATH` of Namespaces and other objects that policies may read, and do not judge")
-	command.Flags().StringArrayVar(&flags.variables, "var", nil, "fill in {{ postern.KEY }}, as `KEY=VALUE`; with no --var, variables stay as text")
+	command.Flags().StringArrayVar(&flags.inventory, "inventory", nil,
+		"a `PATH` of Namespaces and other objects that policies may read, and do not judge")
+	command.Flags().StringArrayVar(&flags.variables, "var", nil,
+		"fill in {{ postern.KEY }}, as `KEY=VALUE`; with no --var, variables stay as text")
 	command.Flags().BoolVar(&flags.failOnWarn, "fail-on-warn", false, "exit with 1 on a warning too")
-	return withPolicies(c.formats(command, "text", "json", "sarif", "junit"))
+	return withPolicies(formats(command, "text", "json", "sarif", "junit"))
 }
 
 func (c *cli) check(command *cobra.Command, flags checkFlags) error {
@@ -65,8 +69,10 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 		return err
 	}
 	if len(evaluator.Policies(ctx).Policies)+len(evaluator.Bindings(ctx)) == 0 {
-		return fault.Invalid.Errorf("the sources hold no constraint and no package with deny, warn or patch, so everything would pass; to keep the default, add --policies %s", policies.DefaultSource)
+		return fault.Invalid.Errorf("the sources hold no constraint and no package with deny, warn or patch, so everything would pass; "+
+			"to keep the default, add --policies %s", policies.DefaultSource)
 	}
+
 	objects, err := c.readManifests(ctx, flags.files, flags)
 	if err != nil {
 		return err
@@ -78,7 +84,8 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	if err != nil {
 		return err
 	}
-	verdicts, err := evaluator.Check(ctx, contents(objects), admission.CheckOptions{Namespace: flags.namespace, Templates: true, Inventory: contents(inventory)})
+	options := admission.CheckOptions{Namespace: flags.namespace, Templates: true, Inventory: contents(inventory)}
+	verdicts, err := evaluator.Check(ctx, contents(objects), options)
 	if err != nil {
 		return err
 	}
@@ -96,13 +103,7 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 			return err
 		}
 	}
-	if err := writer.Finish(summary); err != nil {
-		return err
-	}
-	if summary.Denied > 0 || flags.failOnWarn && summary.Warned > 0 {
-		return errFailed
-	}
-	return nil
+	return cmp.Or(writer.Finish(summary), failedIf(summary.Denied > 0 || flags.failOnWarn && summary.Warned > 0))
 }
 
 func (c *cli) checkWriter(set *policies.Set) report.Writer {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/kube/typecheck"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
@@ -34,6 +34,7 @@ func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlag
 	if err != nil {
 		return nil, err
 	}
+
 	var problems []error
 	for i := range objects {
 		if problem := c.checkIdentity(objects[i]); problem != nil {
@@ -46,7 +47,8 @@ func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlag
 }
 
 func expand(object *plan.Object, variables plan.Variables) (err error) {
-	if object.Content, err = variables.Expand(object.Content); err == nil {
+	object.Content, err = variables.Expand(object.Content)
+	if err == nil {
 		return nil
 	}
 	origin := object.Origin
@@ -60,12 +62,15 @@ func expand(object *plan.Object, variables plan.Variables) (err error) {
 func (c *cli) checkIdentity(object plan.Object) error {
 	content := &unstructured.Unstructured{Object: object.Content}
 	kind := content.GroupVersionKind()
-	_, exists := match.BuiltinKind(kind.Group, kind.Kind)
-	meant, misplaced := match.Misplaced(kind.Group, kind.Kind)
-	similar, misspelt := match.Misspelt(kind.Kind)
-	switch at := object.Origin.At("kind"); {
+	_, exists := kinds.Find(kind.Group, kind.Kind)
+	meant, misplaced := kinds.Misplaced(kind.Group, kind.Kind)
+	similar, misspelt := kinds.Misspelt(kind.Kind)
+	at := object.Origin.At("kind")
+
+	switch {
 	case misplaced:
-		return fault.Invalid.Errorf("%s: there is no %s in %s; did you mean %s?", object.Origin.At("apiVersion"), kind.Kind, content.GetAPIVersion(), path.Join(meant.Group, meant.Version))
+		return fault.Invalid.Errorf("%s: there is no %s in %s; did you mean %s?",
+			object.Origin.At("apiVersion"), kind.Kind, content.GetAPIVersion(), path.Join(meant.Group, meant.Version))
 	case misspelt && similar.Group == kind.Group:
 		return fault.Invalid.Errorf("%s: %q is not a kind; did you mean %s?", at, kind.Kind, similar.Kind)
 	case len(validation.IsDNS1035Label(strings.ToLower(kind.Kind))) > 0:
@@ -74,7 +79,7 @@ func (c *cli) checkIdentity(object plan.Object) error {
 		return fault.Invalid.Errorf("%s: Kubernetes has no kind %s in %s", at, kind.Kind, content.GetAPIVersion())
 	case content.GetName() == "" && content.GetGenerateName() == "":
 		return fault.Invalid.Errorf("%s: the %s needs a metadata.name, as a string", object.Origin.At("metadata.name"), kind.Kind)
-	case !exists && match.IsBuiltinGroup(kind.Group): // these groups still gain kinds
+	case !exists && kinds.IsBuiltinGroup(kind.Group): // these groups still gain kinds
 		c.note("warning: %s: Kubernetes %s has no kind %s in %s", at, typecheck.Release, kind.Kind, content.GetAPIVersion())
 	}
 	return nil

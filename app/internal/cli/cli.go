@@ -1,14 +1,15 @@
 // Package cli is Postern's commands. Each parses its arguments, calls
 // something lower down, and prints the result.
+//
+// Start at cli.go, which lists the commands. Each has a file of its name, and
+// they share call.go, input.go, output.go and exit.go.
 package cli
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,9 +33,9 @@ type cli struct {
 	Program
 	configFile string
 	output     string
-	started    bool // the arguments were accepted, so a later error is not one of usage
-	printed    bool // a result is on standard output
-	runtimes   []*wire.Runtime
+	started    bool          // the arguments were accepted, so a later error is not one of usage
+	printed    bool          // a result is on standard output
+	process    *wire.Process // to close when the command ends
 }
 
 // Run runs one command line and returns its exit code.
@@ -43,8 +44,8 @@ func (p Program) Run(ctx context.Context, arguments []string) int {
 	root := c.rootCommand()
 	root.SetArgs(arguments)
 	command, err := root.ExecuteContextC(ctx)
-	for _, runtime := range c.runtimes {
-		_ = runtime.Process.Close() // the work is done, and the process is about to end
+	if c.process != nil {
+		_ = c.process.Close() // the work is done, and the process is about to end
 	}
 	if err != nil && !c.started {
 		err = usageError(command, err)
@@ -79,31 +80,38 @@ Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
 	flags.StringVarP(&c.output, "output", "o", "text", "the result's `FORMAT`: text or json")
 	config.AddFlags(flags, "core")
 
-	for _, group := range []struct {
-		title    string
-		commands [][]*cobra.Command
-	}{
-		{"Policies:", [][]*cobra.Command{c.policyCommands()}},
-		{"Environments:", [][]*cobra.Command{c.environmentCommands(), c.planCommands(), c.runCommands(), {c.tickCommand()}}},
-		{"The gateway:", [][]*cobra.Command{{c.serveCommand()}, c.devCommands(), c.installCommands(), {c.doctorCommand(), c.configCommand()}}},
-		{"Capabilities:", [][]*cobra.Command{c.capabilityCommands()}},
-	} {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
-		for _, command := range slices.Concat(group.commands...) {
-			command.GroupID = group.title
-			root.AddCommand(command)
-		}
-	}
+	addGroup(root, "Policies:", c.checkCommand(), c.testCommand(), c.scanCommand(), c.replayCommand(), c.importCommand(), c.bundleCommand())
+	addGroup(root, "Environments:", c.provisionCommand(), c.statusCommand(), c.extendCommand(), c.teardownCommand(),
+		c.stacksCommand(), c.planCommand(), c.runCommand(), c.tickCommand())
+	addGroup(root, "The gateway:", c.serveCommand(), c.devCommand(), c.manifestsCommand(), c.installCommand(),
+		c.uninstallCommand(), c.doctorCommand(), c.configCommand())
+	addGroup(root, "Capabilities:", c.initCommand(), c.monitorCommand(), c.storeCommand())
 	root.AddCommand(c.versionCommand())
 	refuseUnknownTopics(root)
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+// parent makes a command that only holds others. Unlike cobra's default, it refuses a misspelt one.
+func parent(command *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	command.Args = cobra.NoArgs
+	command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() } // without it, Args goes unchecked
+	command.AddCommand(children...)
+	return command
 }
 
 // refuseUnknownTopics makes "help NONSENSE" and "completion NONSENSE" bad usage, where cobra would exit with 0.
 func refuseUnknownTopics(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		completion.RunE = func(command *cobra.Command, _ []string) error { return command.Help() } // or its Args go unchecked
+		parent(completion)
 	}
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {
@@ -134,6 +142,12 @@ func settings(command *cobra.Command, names ...string) *cobra.Command {
 	return command
 }
 
+// withPolicies gives a command the settings that say which policies to load, and how.
+func withPolicies(command *cobra.Command) *cobra.Command {
+	return settings(command, "policies", "policy-token", "policy-key", "policy-hmac-key", "policy-key-algorithm", "policy-key-scope",
+		"policy-skip-verify", "policy-timeout", "ignored-namespaces")
+}
+
 func (c *cli) config(command *cobra.Command) (*config.Config, error) {
 	return config.Load(config.Sources{Name: c.Name, File: c.configFile, Getenv: os.Getenv, Flags: command.Flags()})
 }
@@ -145,11 +159,30 @@ func (c *cli) runtime(command *cobra.Command, mode wire.Mode) (*wire.Runtime, er
 		return nil, err
 	}
 	runtime := wire.NewRuntime(loaded, c.Module, mode, c.Version, newLogger(c.Stderr, loaded.Log, mode))
-	c.runtimes = append(c.runtimes, runtime)
+	c.process = runtime.Process
 	return runtime, nil
 }
 
-// note tells the person something that is not the result.
-func (c *cli) note(format string, arguments ...any) {
-	_, _ = fmt.Fprintln(c.Stderr, printable(fmt.Sprintf(format, arguments...))) // nowhere is left to report it
+// A runFunc is a cobra.Command's RunE or PreRunE.
+type runFunc = func(*cobra.Command, []string) error
+
+// withRuntime runs a command that needs the configuration, or parts built from it.
+func (c *cli) withRuntime(mode wire.Mode, run func(context.Context, *wire.Runtime, []string) error) runFunc {
+	return func(command *cobra.Command, args []string) error {
+		runtime, err := c.runtime(command, mode)
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), runtime, args)
+	}
+}
+
+// checkUsage is a PreRunE that reports an error of validate as bad usage, before the configuration is read.
+func checkUsage(validate func() error) runFunc {
+	return func(command *cobra.Command, _ []string) error {
+		if err := validate(); err != nil {
+			return usageError(command, err)
+		}
+		return nil
+	}
 }

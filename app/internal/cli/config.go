@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"io"
-
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
@@ -23,8 +21,7 @@ Secrets appear as their references, and passwords in URLs are masked.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if schema {
-				c.output = "json"
-				return show(c, config.Schema(), nil)
+				return showJSON(c, config.Schema())
 			}
 			loaded, err := c.config(command)
 			if err != nil {
@@ -34,13 +31,11 @@ Secrets appear as their references, and passwords in URLs are masked.`,
 			if err != nil {
 				return err
 			}
-			return show(c, masked, func(w io.Writer) error {
-				text, err := yaml.JSONToYAML(masked)
-				if err == nil {
-					_, err = w.Write(text)
-				}
+			text, err := yaml.JSONToYAML(masked)
+			if err != nil {
 				return err
-			})
+			}
+			return show(c, masked, string(text))
 		},
 	}
 	command.Flags().BoolVar(&schema, "schema", false, "print the JSON Schema of postern.yaml instead")

@@ -2,8 +2,8 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -13,11 +13,9 @@ import (
 	"postern.dev/postern/app/internal/wire"
 )
 
-func (c *cli) devCommands() []*cobra.Command {
-	var (
-		options   wire.DevOptions
-		publicURL string
-	)
+func (c *cli) devCommand() *cobra.Command {
+	options := wire.DevOptions{Progress: c.Stderr}
+	var publicURL string
 	command := settings(&cobra.Command{
 		Use:   "dev",
 		Short: "Serve, with webhooks registered and removed on exit",
@@ -29,16 +27,11 @@ reach this machine.`,
 		Example: `  postern dev --sandbox --policies builtin:restricted --policies ./policies
   postern dev --context kind-kind --listen :8443 --url https://host.docker.internal:8443 --namespace playground`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			runtime, err := c.runtime(command, wire.Server)
-			if err != nil {
-				return err
-			}
-			options.URL, options.Public, options.Progress = cmp.Or(options.URL, publicURL), publicURL != "", c.Stderr
-			return runtime.Dev(command.Context(), options, func(session wire.DevSession) error {
-				return show(c, session, func(w io.Writer) error { return writeDevSession(w, session) })
-			})
-		},
+		RunE: c.withRuntime(wire.Server, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
+			options.URL = cmp.Or(options.URL, publicURL)
+			options.Public = publicURL != ""
+			return runtime.Dev(ctx, options, func(session wire.DevSession) error { return show(c, session, devSessionText(session)) })
+		}),
 	}, "server", "api-token", "cluster", "policy", "capability", "environment", "runs", "forge")
 	flags := command.Flags()
 	flags.BoolVar(&options.Sandbox, "sandbox", false, "start a cluster on this machine, and delete it on exit")
@@ -49,10 +42,10 @@ reach this machine.`,
 	for _, other := range []string{"kubeconfig", "context", "redis"} {
 		command.MarkFlagsMutuallyExclusive("sandbox", other)
 	}
-	return []*cobra.Command{command}
+	return command
 }
 
-func writeDevSession(w io.Writer, session wire.DevSession) error {
+func devSessionText(session wire.DevSession) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "\nPostern is the admission webhook of the cluster at %s.\n", session.Cluster)
 	if session.Kubeconfig != "" {
@@ -63,6 +56,5 @@ func writeDevSession(w io.Writer, session wire.DevSession) error {
 		fmt.Fprintf(&text, "  export %s='%s'\n", name, strings.ReplaceAll(session.Environment[name], "'", `'\''`))
 	}
 	text.WriteString("\nCtrl-C removes the webhooks and stops.\n\n")
-	_, err := io.WriteString(w, text.String())
-	return err
+	return text.String()
 }

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"io"
+	"cmp"
 	"net/http"
 
 	"github.com/spf13/cobra"
@@ -21,23 +21,13 @@ With --gateway, the gateway tests its own connections and permissions.`,
   postern doctor --gateway https://postern.example.com`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			caller, err := c.caller(command, "doctor")
-			if err != nil {
-				return err
-			}
-			report, err := call[doctor.Report](command.Context(), caller, http.MethodGet, doctor.Path, functions.Request{})
-			if err != nil {
-				return err
-			}
-			if err := show(c, report, func(w io.Writer) error { return writeDoctor(w, report) }); err != nil || report.OK {
-				return err
-			}
-			return errFailed
+			report, err := callAndShow(c, command, route{"doctor", http.MethodGet, doctor.Path}, functions.Request{}, doctorText)
+			return cmp.Or(err, failedIf(!report.OK))
 		},
 	}, "cluster", "client", "functions", "policy")
 }
 
-func writeDoctor(w io.Writer, report doctor.Report) error {
+func doctorText(report doctor.Report) string {
 	var rows [][]string
 	for _, check := range report.Checks {
 		result := "FAILED"
@@ -46,5 +36,5 @@ func writeDoctor(w io.Writer, report doctor.Report) error {
 		}
 		rows = append(rows, []string{result, check.Name, check.Detail})
 	}
-	return writeTable(w, []string{"RESULT", "CHECK", "DETAIL"}, rows)
+	return table(rows, "RESULT", "CHECK", "DETAIL")
 }

@@ -20,6 +20,13 @@ const (
 // errFailed ends a command with code 1 and no more words, once its result has said what was denied or failed.
 var errFailed = errors.New("denied or failed")
 
+func failedIf(failed bool) error {
+	if failed {
+		return errFailed
+	}
+	return nil
+}
+
 func usageError(command *cobra.Command, err error) error {
 	return fault.Invalid.Errorf("%w\nSee '%s --help'.", err, command.CommandPath())
 }

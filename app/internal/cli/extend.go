@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"postern.dev/postern/functions/provision"
-	"postern.dev/postern/internal/preview"
 )
 
 func (c *cli) extendCommand() *cobra.Command {
@@ -18,22 +17,16 @@ func (c *cli) extendCommand() *cobra.Command {
 		Example: `  postern extend shop-12-5f3a9c
   postern extend shop-12-5f3a9c --ttl 168h`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, arguments []string) error {
-			caller, err := c.caller(command, "provision")
-			if err != nil {
-				return err
-			}
-			request := about(arguments[0])
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			request := byID(args[0])
 			if request.Body, err = json.Marshal(extension); err != nil {
 				return err
 			}
-			answer, err := call[preview.Environment](command.Context(), caller, http.MethodPost, provision.ExtendPath, request)
-			if err != nil {
-				return err
-			}
-			return c.showEnvironment(answer)
+			_, err = callAndShow(c, command, route{"provision", http.MethodPost, provision.ExtendPath}, request, environmentText)
+			return err
 		},
 	}
-	command.Flags().StringVar(&extension.TTL, "ttl", "", "how long it lives from now, as a `DURATION` such as 36h; unless set, its blueprint's ttl")
+	command.Flags().StringVar(&extension.TTL, "ttl", "",
+		"how long it lives from now, as a `DURATION` such as 36h; unless set, its blueprint's ttl")
 	return settings(command, "cluster", "client")
 }

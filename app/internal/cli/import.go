@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,7 +31,7 @@ that --policies can load, and list what could not be taken. Nothing in the clust
 		},
 	}
 	command.Flags().StringVar(&folder, "out", "", "the `DIR` to write, which must be new or empty")
-	return parentCommand("import", "Take over the policies of another tool", settings(command, "kubeconfig", "context"))
+	return parent(&cobra.Command{Use: "import", Short: "Take over the policies of another tool"}, settings(command, "kubeconfig", "context"))
 }
 
 func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
@@ -54,23 +53,19 @@ func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
 	if err := imported.Write(folder); err != nil {
 		return err
 	}
-	return show(c, imported, func(w io.Writer) error { return writeImport(w, imported, folder) })
+	return show(c, imported, importText(imported, folder))
 }
 
-func writeImport(w io.Writer, imported *importer.Import, folder string) error {
-	var text strings.Builder
-	fmt.Fprintf(&text, "Wrote %s\n  templates: %d\n  constraints: %d\n  exempt namespaces: %s\n",
+func importText(imported *importer.Import, folder string) string {
+	summary := fmt.Sprintf("Wrote %s\n  templates: %d\n  constraints: %d\n  exempt namespaces: %s\n",
 		folder, imported.Templates, imported.Constraints, cmp.Or(strings.Join(imported.ExemptNamespaces, ", "), "none"))
-	list := func(heading string, remarks []importer.Remark) {
-		if len(remarks) > 0 {
-			fmt.Fprintf(&text, "\n%s\n", heading)
-		}
-		for _, remark := range remarks {
-			writeIndented(&text, "  ", fmt.Sprintf("%s/%s: %s", remark.Kind, remark.Name, remark.Reason))
-		}
+	return paragraphs(summary, remarksText("Notes:", imported.Notes), remarksText("Not taken:", imported.Skipped))
+}
+
+func remarksText(heading string, remarks []importer.Remark) string {
+	var lines []string
+	for _, remark := range remarks {
+		lines = append(lines, fmt.Sprintf("%s/%s: %s", remark.Kind, remark.Name, remark.Reason))
 	}
-	list("Notes:", imported.Notes)
-	list("Not taken:", imported.Skipped)
-	_, err := io.WriteString(w, printable(text.String()))
-	return err
+	return section(heading, lines)
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,11 +27,8 @@ the output says. No existing file is replaced.`,
 			if err != nil {
 				return err
 			}
-			return show(c, written, func(w io.Writer) error {
-				_, err := fmt.Fprintf(w, "Wrote %s.\n\nNext, in %s:\n  %s\n",
-					strings.Join(written.Files, ", "), printable(written.Dir), strings.Join(written.Next, "\n  "))
-				return err
-			})
+			return show(c, written, fmt.Sprintf("Wrote %s.\n\nNext, in %s:\n%s",
+				strings.Join(written.Files, ", "), written.Dir, indent("  ", written.Next...)))
 		},
 	}
 	command.Flags().StringVar(&options.ModulePath, "module", "", "the Go module's `PATH`; unless set, example.com/ and the folder's name")

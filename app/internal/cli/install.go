@@ -1,9 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,23 +13,19 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-func (c *cli) installCommands() []*cobra.Command {
-	return []*cobra.Command{c.manifestsCommand(), c.installCommand(), c.uninstallCommand()}
-}
-
 // installSettings are those that an install is derived from. The others reach it from the file or the variables.
 func installSettings(command *cobra.Command) *cobra.Command {
 	return settings(command, "install", "policies", "shadow", "ignored-namespaces", "on-error", "functions", "shared", "redis")
 }
 
-type installRequest struct {
+type installOptions struct {
 	lambda, rotateSecrets bool
 	admissionURL          string
 	timeout               time.Duration
 }
 
 func (c *cli) installCommand() *cobra.Command {
-	var request installRequest
+	var o installOptions
 	command := &cobra.Command{
 		Use:   "install",
 		Short: "Install this module in a cluster, or upgrade it",
@@ -44,61 +39,56 @@ With --lambda the functions run on AWS, and the cluster gets only their rights a
 		Example: `  postern install --image example.com/postern:1.0 --policies builtin:restricted
   postern install --config production.yaml --rotate-secrets
   postern install --lambda --admission-url "$URL" --webhook-secret "secretsManager:$ARN"`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if err := request.validate(); err != nil {
-				return usageError(command, err)
-			}
-			runtime, err := c.runtime(command, wire.Command)
+		Args:    cobra.NoArgs,
+		PreRunE: checkUsage(o.validate),
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
+			spec, err := o.spec(ctx, runtime)
 			if err != nil {
 				return err
 			}
-			design, err := request.design(command.Context(), runtime)
-			if err != nil {
-				return err
-			}
-			return c.runInstaller(command.Context(), runtime, func(in installer.Installer) (installer.Report, error) {
-				in.Patience = request.timeout
-				return in.Install(command.Context(), design, installer.Options{RotateSecrets: request.rotateSecrets, Secrets: runtime.Process.Secrets})
+			return c.runInstaller(ctx, runtime, func(in installer.Installer) (installer.Report, error) {
+				in.Patience = o.timeout
+				return in.Install(ctx, spec, installer.Options{RotateSecrets: o.rotateSecrets, Secrets: runtime.Process.Secrets})
 			})
-		},
+		}),
 	}
 	flags := command.Flags()
-	flags.DurationVar(&request.timeout, "timeout", 5*time.Minute, "how long to wait for each step, such as the pods' start")
-	flags.BoolVar(&request.rotateSecrets, "rotate-secrets", false, "make new tokens and a new webhook secret; the previous ones work until the next rotation")
-	flags.BoolVar(&request.lambda, "lambda", false, "install only what functions on AWS Lambda need in the cluster")
-	flags.StringVar(&request.admissionURL, "admission-url", "", "with --lambda, the admission function's `URL`")
+	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "how long to wait for each step, such as the pods' start")
+	flags.BoolVar(&o.rotateSecrets, "rotate-secrets", false,
+		"make new tokens and a new webhook secret; the previous ones work until the next rotation")
+	flags.BoolVar(&o.lambda, "lambda", false, "install only what functions on AWS Lambda need in the cluster")
+	flags.StringVar(&o.admissionURL, "admission-url", "", "with --lambda, the admission function's `URL`")
 	return settings(installSettings(command), "kubeconfig", "context", "webhook-secret")
 }
 
-func (r installRequest) validate() error {
+func (o *installOptions) validate() error {
 	switch {
-	case r.timeout <= 0:
+	case o.timeout <= 0:
 		return fault.Invalid.Errorf("--timeout must be above zero")
-	case r.admissionURL != "" && !r.lambda:
+	case o.admissionURL != "" && !o.lambda:
 		return fault.Invalid.Errorf("--admission-url goes with --lambda")
-	case r.rotateSecrets && r.lambda:
+	case o.rotateSecrets && o.lambda:
 		return fault.Invalid.Errorf("--rotate-secrets does not go with --lambda, whose secrets are in Secrets Manager")
 	}
 	return nil
 }
 
-func (r installRequest) design(ctx context.Context, runtime *wire.Runtime) (*infra.Spec, error) {
+func (o *installOptions) spec(ctx context.Context, runtime *wire.Runtime) (*infra.Spec, error) {
 	switch {
-	case !r.lambda:
-		return runtime.Design(ctx, nil)
-	case r.admissionURL == "":
-		design, err := runtime.Design(ctx, new(infra.UndeployedTarget()))
-		if err == nil && design.HasWebhooks() {
+	case !o.lambda:
+		return runtime.InstallSpec(ctx, nil)
+	case o.admissionURL == "":
+		spec, err := runtime.InstallSpec(ctx, new(infra.UndeployedTarget()))
+		if err == nil && spec.HasWebhooks() {
 			err = fault.Invalid.Errorf("the webhooks need --admission-url, which is the stack's output AdmissionUrl")
 		}
-		return design, err
+		return spec, err
 	}
-	target, err := runtime.Process.LambdaTarget(ctx, r.admissionURL)
+	target, err := runtime.Process.LambdaTarget(ctx, o.admissionURL)
 	if err != nil {
 		return nil, err
 	}
-	return runtime.Design(ctx, &target)
+	return runtime.InstallSpec(ctx, &target)
 }
 
 func (c *cli) uninstallCommand() *cobra.Command {
@@ -112,17 +102,12 @@ Environments, their records, the capabilities' store and their CRDs stay, for th
 		Example: `  postern uninstall
   postern uninstall --name staging --purge`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			runtime, err := c.runtime(command, wire.Command)
-			if err != nil {
-				return err
-			}
-			return c.runInstaller(command.Context(), runtime, func(in installer.Installer) (installer.Report, error) {
-				return in.Uninstall(command.Context(), purge)
-			})
-		},
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
+			return c.runInstaller(ctx, runtime, func(in installer.Installer) (installer.Report, error) { return in.Uninstall(ctx, purge) })
+		}),
 	}
-	command.Flags().BoolVar(&purge, "purge", false, "also delete the records, the store, the singletons, and the capabilities' CRDs with their objects")
+	command.Flags().BoolVar(&purge, "purge", false,
+		"also delete the records, the store, the singletons, and the capabilities' CRDs with their objects")
 	return settings(command, "kubeconfig", "context")
 }
 
@@ -138,23 +123,16 @@ func (c *cli) runInstaller(ctx context.Context, runtime *wire.Runtime, run func(
 	if err != nil && len(report.Objects) == 0 {
 		return err
 	}
-	if showErr := show(c, report, func(w io.Writer) error { return writeInstallReport(w, report) }); err == nil {
-		return showErr
-	}
-	return err
+	return cmp.Or(err, show(c, report, installText(report)))
 }
 
-func writeInstallReport(w io.Writer, report installer.Report) error {
+func installText(report installer.Report) string {
 	if len(report.Objects) == 0 {
-		_, err := fmt.Fprintln(w, "Nothing is installed.")
-		return err
+		return "Nothing is installed.\n"
 	}
 	var rows [][]string
 	for _, change := range report.Objects {
 		rows = append(rows, []string{string(change.Action), change.Ref.String(), change.Namespace})
 	}
-	if err := writeTable(w, []string{"ACTION", "OBJECT", "NAMESPACE"}, rows); err != nil {
-		return err
-	}
-	return writeNotes(w, report.Notes)
+	return paragraphs(table(rows, "ACTION", "OBJECT", "NAMESPACE"), indent("", report.Notes...))
 }

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +15,7 @@ import (
 
 var manifestFormats = []string{"yaml", "helm", "zarf", "lambda"}
 
-type manifestsRequest struct {
+type manifestsOptions struct {
 	format, out string
 	zarfChart   bool
 }
@@ -30,7 +28,7 @@ type manifestsReport struct {
 }
 
 func (c *cli) manifestsCommand() *cobra.Command {
-	var request manifestsRequest
+	var o manifestsOptions
 	command := &cobra.Command{
 		Use:   "manifests --out DIR",
 		Short: "Write all that it takes to run this module in production",
@@ -43,90 +41,77 @@ secrets, and a second run into the same folder keeps them.`,
   postern manifests --format helm --out chart --with-redis
   postern manifests --format zarf --zarf-chart --out package
   postern manifests --format lambda --out aws`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if err := request.validate(); err != nil {
-				return usageError(command, err)
-			}
-			runtime, err := c.runtime(command, wire.Command)
+		Args:    cobra.NoArgs,
+		PreRunE: checkUsage(o.validate),
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
+			report, err := o.write(ctx, runtime)
 			if err != nil {
 				return err
 			}
-			report, err := request.write(command.Context(), runtime)
-			if err != nil {
-				return err
-			}
-			return show(c, report, func(w io.Writer) error { return writeManifestsReport(w, report) })
-		},
+			return show(c, report, manifestsText(report))
+		}),
 	}
 	flags := command.Flags()
-	flags.StringVar(&request.format, "format", manifestFormats[0], "the `FORMAT` to write: "+strings.Join(manifestFormats, ", "))
-	flags.StringVar(&request.out, "out", "", "the `DIR` to write to")
-	flags.BoolVar(&request.zarfChart, "zarf-chart", false, "put the Helm chart in the Zarf package, in place of the manifests")
+	flags.StringVar(&o.format, "format", manifestFormats[0], "the `FORMAT` to write: "+strings.Join(manifestFormats, ", "))
+	flags.StringVar(&o.out, "out", "", "the `DIR` to write to")
+	flags.BoolVar(&o.zarfChart, "zarf-chart", false, "put the Helm chart in the Zarf package, in place of the manifests")
 	// These fail only for a flag that does not exist.
 	_ = command.MarkFlagDirname("out")
 	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(manifestFormats, cobra.ShellCompDirectiveNoFileComp))
 	return installSettings(command)
 }
 
-func (r manifestsRequest) validate() error {
+func (o *manifestsOptions) validate() error {
 	switch {
-	case !slices.Contains(manifestFormats, r.format):
-		return fault.Invalid.Errorf("--format: %q is not one of %s", r.format, strings.Join(manifestFormats, ", "))
-	case r.out == "":
+	case !slices.Contains(manifestFormats, o.format):
+		return fault.Invalid.Errorf("--format: %q is not one of %s", o.format, strings.Join(manifestFormats, ", "))
+	case o.out == "":
 		return fault.Invalid.Errorf("--out must name a folder to write to")
-	case r.zarfChart && r.format != "zarf":
+	case o.zarfChart && o.format != "zarf":
 		return fault.Invalid.Errorf("--zarf-chart goes with --format zarf")
 	}
 	return nil
 }
 
-func (r manifestsRequest) write(ctx context.Context, runtime *wire.Runtime) (manifestsReport, error) {
+func (o *manifestsOptions) write(ctx context.Context, runtime *wire.Runtime) (manifestsReport, error) {
 	var lambda *infra.LambdaTarget
-	if r.format == "lambda" {
+	if o.format == "lambda" {
 		lambda = new(infra.UndeployedTarget())
 	}
-	design, err := runtime.Design(ctx, lambda)
+	spec, err := runtime.InstallSpec(ctx, lambda)
 	if err != nil {
 		return manifestsReport{}, err
 	}
-	folder, err := design.OpenFolder(r.out)
+	folder, err := spec.OpenFolder(o.out)
 	if err != nil {
 		return manifestsReport{}, err
 	}
-	files, err := r.render(design, folder.Lookup)
+	files, err := o.render(spec, folder.Lookup)
 	if err != nil {
 		return manifestsReport{}, err
 	}
 	written, err := folder.Write(files)
-	return manifestsReport{Format: r.format, Out: r.out, Files: written, Notes: design.Notes()}, err
+	return manifestsReport{Format: o.format, Out: o.out, Files: written, Notes: spec.Notes()}, err
 }
 
-func (r manifestsRequest) render(design *infra.Spec, earlier infra.Lookup) (infra.Files, error) {
+func (o *manifestsOptions) render(spec *infra.Spec, earlier infra.Lookup) (infra.Files, error) {
 	switch {
-	case r.format == "helm":
-		return design.Chart()
-	case r.format == "lambda":
-		return design.Lambda()
-	case r.zarfChart:
-		return design.ZarfOfChart()
-	case r.format == "zarf":
-		return design.ZarfOfManifests(earlier)
+	case o.format == "helm":
+		return spec.Chart()
+	case o.format == "lambda":
+		return spec.Lambda()
+	case o.zarfChart:
+		return spec.ZarfOfChart()
+	case o.format == "zarf":
+		return spec.ZarfOfManifests(earlier)
 	}
-	return design.YAML(earlier)
+	return spec.YAML(earlier)
 }
 
-func writeManifestsReport(w io.Writer, report manifestsReport) error {
+func manifestsText(report manifestsReport) string {
+	var paths []string
 	for _, file := range report.Files {
-		fmt.Fprintln(w, printable(filepath.Join(report.Out, file)))
+		paths = append(paths, filepath.Join(report.Out, file))
 	}
-	return writeNotes(w, report.Notes)
-}
-
-func writeNotes(w io.Writer, notes []string) error {
-	if len(notes) == 0 {
-		return nil
-	}
-	_, err := fmt.Fprintf(w, "\n%s\n", printable(strings.Join(notes, "\n")))
-	return err
+	return paragraphs(indent("", paths...), indent("", report.Notes...))
 }

@@ -22,7 +22,7 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-// longestShownValue keeps a patch to a line per step.
+// longestShownValue cuts the values of a patch, so that each of its operations fits a line.
 const longestShownValue = 80
 
 func (c *cli) monitorCommand() *cobra.Command {
@@ -37,63 +37,63 @@ With -o json, each decision is a line of the decision log.`,
 		Example: `  postern monitor --gateway http://127.0.0.1:8080
   postern monitor --gateway https://postern.example.com --all -o json`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			runtime, err := c.runtime(command, wire.Command)
-			if err != nil {
-				return err
-			}
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
 			if runtime.Process.Config.Gateway == "" {
 				return fault.Invalid.Errorf("name the gateway to follow with --gateway")
 			}
-			caller, err := runtime.Caller(command.Context(), "monitor")
+			caller, err := runtime.Caller(ctx, "monitor")
 			if err != nil {
 				return err
 			}
-			return c.follow(command.Context(), caller, all)
-		},
+			return c.follow(ctx, caller, all)
+		}),
 	}
 	command.Flags().BoolVar(&all, "all", false, "show requests that were simply allowed, too")
 	return settings(command, "client")
 }
 
-// follow outlasts a gateway's restart, but not a first call that fails.
+// follow prints decisions until ctx ends. It outlasts a gateway's restart, but not a first call that fails.
 func (c *cli) follow(ctx context.Context, caller functions.Caller, all bool) error {
-	var query url.Values
-	var shown time.Time
-	for lost := false; ctx.Err() == nil; {
+	var (
+		query     url.Values // nil until the first answer
+		lastShown time.Time
+		lost      bool
+	)
+	for {
 		page, err := call[admission.Page](ctx, caller, http.MethodGet, monitor.Path, functions.Request{Query: query})
-		switch kind := fault.KindOf(err); {
+		switch {
 		case ctx.Err() != nil:
-		case kind == fault.NotFound:
-			return fault.Unavailable.Errorf("this gateway has no decisions to follow: it must serve monitor with mutate or validate, and not on Lambda")
-		case query != nil && (kind == fault.Unavailable || kind == fault.Overloaded || kind == fault.Timeout):
+			return nil
+		case fault.KindOf(err) == fault.NotFound:
+			return fault.Unavailable.Errorf(
+				"this gateway has no decisions to follow: it must serve monitor with mutate or validate, and not on Lambda")
+		case query != nil && isTransient(err):
 			if !lost {
 				c.note("%v; trying again", err)
 			}
-			lost, query = true, url.Values{"after": {"0"}} // the cursor may be that of a process that is gone
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
+			lost = true
+			query.Set("after", "0")     // the cursor may be that of a process that is gone
+			_ = pause(ctx, time.Second) // the next call sees whether ctx has ended
+			continue
 		case err != nil:
 			return err
-		default:
-			if query == nil || lost {
-				c.note("Following decisions. Ctrl-C stops.")
-			}
-			if lost {
-				page.Decisions = slices.DeleteFunc(page.Decisions, func(d *admission.Decision) bool { return !d.Time.After(shown) })
-			}
-			if count := len(page.Decisions); count > 0 {
-				shown = page.Decisions[count-1].Time
-			}
-			lost, query = false, url.Values{"after": {strconv.FormatUint(page.Next, 10)}}
-			if err := c.showDecisions(page, all); err != nil {
-				return err
-			}
+		}
+
+		if query == nil || lost {
+			c.note("Following decisions. Ctrl-C stops.")
+		}
+		if lost {
+			page.Decisions = slices.DeleteFunc(page.Decisions, func(d *admission.Decision) bool { return !d.Time.After(lastShown) })
+		}
+		if count := len(page.Decisions); count > 0 {
+			lastShown = page.Decisions[count-1].Time
+		}
+		lost = false
+		query = url.Values{"after": {strconv.FormatUint(page.Next, 10)}}
+		if err := c.showDecisions(page, all); err != nil {
+			return err
 		}
 	}
-	return nil
 }
 
 func (c *cli) showDecisions(page admission.Page, all bool) error {
@@ -109,7 +109,7 @@ func (c *cli) showDecisions(page admission.Page, all bool) error {
 		if c.output == "json" {
 			err = json.NewEncoder(c.Stdout).Encode(decision)
 		} else {
-			_, err = io.WriteString(c.Stdout, describeDecision(decision))
+			_, err = io.WriteString(c.Stdout, decisionText(decision))
 		}
 		if err != nil {
 			return err
@@ -118,7 +118,7 @@ func (c *cli) showDecisions(page admission.Page, all bool) error {
 	return nil
 }
 
-func describeDecision(d *admission.Decision) string {
+func decisionText(d *admission.Decision) string {
 	headline := fmt.Sprintf("%s  %-7s  %s %s %s", d.Time.Local().Format(time.TimeOnly), strings.ToUpper(d.Verdict()),
 		d.Operation, path.Join(d.Kind, d.Subresource), path.Join(d.Namespace, d.Name))
 	if d.User != "" {
@@ -129,6 +129,7 @@ func describeDecision(d *admission.Decision) string {
 	} else if d.DryRun {
 		headline += " (dry run)"
 	}
+
 	lines := []string{headline}
 	for _, finding := range d.Findings {
 		lines = append(lines, fmt.Sprintf("%s: %s", finding.Action, finding))
@@ -146,7 +147,8 @@ func describeDecision(d *admission.Decision) string {
 		}
 		lines = append(lines, fmt.Sprintf("%s %s %s", step.Op, step.Path, string(value)))
 	}
-	for i, line := range lines { // a message must not pass for a decision of its own
+
+	for i, line := range lines { // with a newline in it, a message could pass for another decision
 		lines[i] = printable(strings.TrimSpace(strings.ReplaceAll(line, "\n", " ")))
 	}
 	return strings.Join(lines, "\n          ") + "\n"

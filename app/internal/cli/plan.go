@@ -3,12 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
@@ -23,7 +23,7 @@ type planOptions struct {
 	showSecrets bool
 }
 
-func (c *cli) planCommands() []*cobra.Command {
+func (c *cli) planCommand() *cobra.Command {
 	var o planOptions
 	command := &cobra.Command{
 		Use:   "plan",
@@ -36,12 +36,8 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
   postern plan -f deploy/ --shared platform/ -o mermaid
   postern plan --blueprint shop --pr 12 --sha 8202758 -o json
   postern plan -f deploy/ --key demo -o yaml --show-secrets | kubectl apply --server-side -f -`,
-		RunE: func(command *cobra.Command, _ []string) error {
-			loaded, err := c.config(command)
-			if err != nil {
-				return err
-			}
-			planned, err := c.plan(command.Context(), loaded, o)
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
+			planned, err := c.plan(ctx, runtime.Process.Config, o)
 			if err != nil {
 				return err
 			}
@@ -49,36 +45,38 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
 				planned = planned.Redacted()
 			}
 			return c.showPlan(planned)
-		},
+		}),
 	}
 	o.addFlags(command)
 	flags := command.Flags()
 	flags.Lookup("blueprint").Usage = "the blueprint's `NAME`; without -f, its path is read from the working directory"
 	flags.Lookup("key").Usage += "; with none of them, " + anonymousKey
 	flags.BoolVar(&o.showSecrets, "show-secrets", false, "print the values of the manifests' Secrets")
-	return []*cobra.Command{settings(c.formats(command, "text", "json", "yaml", "mermaid"), "shared")}
+	return settings(formats(command, "text", "json", "yaml", "mermaid"), "shared")
 }
 
 // plan adds none of Postern's own labels: what kubectl applies must not look
 // like something that Postern made, or tick would remove it.
 func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*plan.Plan, error) {
-	recipe, variables, err := o.match(loaded)
+	chosen, variables, err := o.match(loaded)
 	if err != nil {
 		return nil, err
 	}
-	reading := recipe.SourceOptions(variables)
+
+	reading := chosen.SourceOptions(variables)
 	if len(o.paths) == 0 {
-		o.paths = []string{cmp.Or(recipe.Path, ".")}
+		o.paths = []string{cmp.Or(chosen.Path, ".")}
 	}
 	reading.Exclude = slices.Concat(o.exclude, reading.Exclude)
 	objects, err := source.Read(ctx, o.paths, c.Stdin, reading)
 	if err != nil {
 		return nil, err
 	}
-	options := recipe.PlanOptions(variables)
-	if len(recipe.Shared) > 0 {
+
+	options := chosen.PlanOptions(variables)
+	if len(chosen.Shared) > 0 {
 		options.SharedNamespace = loaded.Name.RegistryNamespace()
-		if options.Shared, err = source.Read(ctx, recipe.Shared, nil, source.Options{}); err != nil {
+		if options.Shared, err = source.Read(ctx, chosen.Shared, nil, source.Options{}); err != nil {
 			return nil, err
 		}
 	}
@@ -90,22 +88,23 @@ func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*
 }
 
 // match finds the blueprint, and the variables that provision would give a new environment.
-func (o planOptions) match(loaded *config.Config) (recipe blueprint.Blueprint, variables plan.Variables, err error) {
+func (o planOptions) match(loaded *config.Config) (chosen blueprint.Blueprint, variables plan.Variables, err error) {
 	if o.request.Repo == "" && o.request.PR == 0 {
 		o.request.Key = cmp.Or(o.request.Key, anonymousKey)
 	}
-	if o.request.Vars, err = parseVars(o.set); err != nil {
-		return recipe, variables, err
+	if o.request.Vars, err = parseVars(o.vars); err != nil {
+		return chosen, variables, err
 	}
-	recipe, identity, err := o.request.Match(loaded.AllBlueprints())
+	chosen, identity, err := o.request.Match(loaded.AllBlueprints())
 	if err != nil {
-		return recipe, variables, err
+		return chosen, variables, err
 	}
-	namespace, err := recipe.NamespaceFor(identity)
-	if err == nil {
-		variables, err = recipe.Variables(identity, namespace)
+	namespace, err := chosen.NamespaceFor(identity)
+	if err != nil {
+		return chosen, variables, err
 	}
-	return recipe, variables, err
+	variables, err = chosen.Variables(identity, namespace)
+	return chosen, variables, err
 }
 
 func (c *cli) showPlan(planned *plan.Plan) (err error) {
@@ -123,17 +122,15 @@ func (c *cli) showPlan(planned *plan.Plan) (err error) {
 	case "mermaid":
 		text = planned.Mermaid()
 	default:
-		return writePlan(c.Stdout, planned)
+		text = []byte(printable(planText(planned)))
 	}
 	if err != nil {
 		return err
 	}
-	c.printed = true
-	_, err = c.Stdout.Write(text)
-	return err
+	return c.showBytes(text)
 }
 
-func writePlan(w io.Writer, planned *plan.Plan) error {
+func planText(planned *plan.Plan) string {
 	var rows [][]string
 	for _, declaration := range planned.All() {
 		rows = append(rows, []string{declaration.ID, declaration.Origin.String(), strings.Join(declaration.DependsOn, ", ")})
@@ -141,13 +138,10 @@ func writePlan(w io.Writer, planned *plan.Plan) error {
 	for _, name := range planned.CopiedSecrets {
 		rows = append(rows, []string{"Secret/" + name, "copied from Postern's namespace", ""})
 	}
-	if err := writeTable(w, []string{"ID", "FROM", "DEPENDS ON"}, rows); err != nil || len(planned.Changes) == 0 {
-		return err
-	}
-	var changes strings.Builder
+
+	var changes []string
 	for _, change := range planned.Changes {
-		changes.WriteString("  " + change.String() + "\n")
+		changes = append(changes, change.String())
 	}
-	_, err := io.WriteString(w, "\nChanges:\n"+printable(changes.String()))
-	return err
+	return paragraphs(table(rows, "ID", "FROM", "DEPENDS ON"), section("Changes:", changes))
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
@@ -20,8 +19,8 @@ import (
 
 // manifestOptions say which manifests to plan, and for whom.
 type manifestOptions struct {
-	request             preview.Request
-	paths, exclude, set []string
+	request              preview.Request
+	paths, exclude, vars []string
 }
 
 func (o *manifestOptions) addFlags(command *cobra.Command) {
@@ -34,7 +33,7 @@ func (o *manifestOptions) addFlags(command *cobra.Command) {
 	flags.StringVar(&o.request.Key, "key", "", "a `KEY` that stands in for --repo and --pr")
 	flags.StringVar(&o.request.SHA, "sha", "", "the commit's `SHA`")
 	flags.StringVar(&o.request.Branch, "branch", "", "the branch's `NAME`")
-	flags.StringArrayVar(&o.set, "var", nil, "a variable for the manifests, as `NAME=VALUE`")
+	flags.StringArrayVar(&o.vars, "var", nil, "a variable for the manifests, as `NAME=VALUE`")
 	command.MarkFlagsOneRequired("filename", "blueprint")
 	command.Args = func(command *cobra.Command, more []string) error {
 		if len(o.paths) == 0 {
@@ -85,10 +84,12 @@ func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 	}
 	for _, name := range []string{"shared", "policies"} {
 		if runtime.Process.Config.Gateway != "" && command.Flags().Changed(name) {
-			return fault.Invalid.Errorf("--%s cannot go with --gateway: a gateway takes that from its own configuration, never from a request", name)
+			return fault.Invalid.Errorf(
+				"--%s cannot go with --gateway: a gateway takes that from its own configuration, never from a request", name)
 		}
 	}
-	if o.request.Vars, err = parseVars(o.set); err != nil {
+
+	if o.request.Vars, err = parseVars(o.vars); err != nil {
 		return err
 	}
 	if len(o.paths) > 0 {
@@ -100,6 +101,7 @@ func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 	if err != nil {
 		return err
 	}
+
 	caller, err := runtime.Caller(ctx, "provision")
 	if err != nil {
 		return err
@@ -108,13 +110,14 @@ func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 	if err != nil {
 		return err
 	}
+
 	if c.output != "json" {
 		c.notePlan(answer)
 	}
 	if answer.DryRun {
-		return show(c, answer, func(w io.Writer) error { return writeChanges(w, answer) })
+		return show(c, answer, changesText(answer))
 	}
-	return c.conclude(ctx, caller, answer, o.wait, preview.Ready)
+	return c.waitAndShow(ctx, caller, answer, o.wait, preview.Ready)
 }
 
 func parseVars(assignments []string) (map[string]string, error) {
@@ -138,16 +141,16 @@ func (c *cli) notePlan(e preview.Environment) {
 	}
 }
 
-func writeChanges(w io.Writer, e preview.Environment) error {
+func changesText(e preview.Environment) string {
 	var text strings.Builder
 	counts := map[apply.Action]int{}
 	for _, change := range e.Changes {
-		if counts[change.Action]++; change.Action != apply.Unchanged {
+		counts[change.Action]++
+		if change.Action != apply.Unchanged {
 			fmt.Fprintf(&text, "# %s %s\n%s\n", change.Action, change.Ref, change.Diff)
 		}
 	}
 	fmt.Fprintf(&text, "Dry run of %s in namespace %s: %d to create, %d to change, %d to replace, %d to prune, %d unchanged.\n",
 		e.ID, e.Namespace, counts[apply.Created], counts[apply.Changed], counts[apply.Replaced], counts[apply.Pruned], counts[apply.Unchanged])
-	_, err := io.WriteString(w, printable(text.String()))
-	return err
+	return text.String()
 }

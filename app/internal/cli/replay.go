@@ -3,10 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -17,7 +14,6 @@ import (
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/replay"
-	"postern.dev/postern/internal/fault"
 )
 
 func (c *cli) replayCommand() *cobra.Command {
@@ -32,28 +28,26 @@ Policies that read namespaces or inventory read the cluster as it is now. The ex
   postern replay decisions.jsonl --policies builtin:restricted
   kubectl logs -n postern-system deploy/postern | postern replay - --policies policies/`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: c.replay,
+		RunE: c.withRuntime(wire.Command, c.replay),
 	}, "kubeconfig", "context"))
 }
 
-func (c *cli) replay(command *cobra.Command, logs []string) error {
-	ctx := command.Context()
-	runtime, err := c.runtime(command, wire.Command)
-	if err != nil {
-		return err
-	}
-	runtime.Process.Config.Shadow = true
-	runtime.Process.Config.InventoryMaxAge.Duration = cmp.Or(runtime.Process.Config.InventoryMaxAge.Duration, time.Minute)
+func (c *cli) replay(ctx context.Context, runtime *wire.Runtime, logs []string) error {
+	loaded := runtime.Process.Config
+	loaded.Shadow = true // so that no capability has side effects
+	loaded.InventoryMaxAge.Duration = cmp.Or(loaded.InventoryMaxAge.Duration, time.Minute)
 	evaluator, err := runtime.Admission.Evaluator(ctx)
 	if err != nil {
 		return err
 	}
+
 	report := replay.Report{Flips: []replay.Flip{}}
 	for _, name := range logs {
 		if err := c.replayLog(ctx, &report, evaluator, name); err != nil {
 			return err
 		}
 	}
+
 	for _, position := range report.Damaged {
 		c.note("%s: skipped a line that is not a whole decision", position)
 	}
@@ -66,41 +60,35 @@ func (c *cli) replay(command *cobra.Command, logs []string) error {
 	if report.Allowed == 0 {
 		c.note("No review in the log was simply allowed. Unless the gateway ran with --decision-log-all, new denials are missing here.")
 	}
-	if err := show(c, report, func(w io.Writer) error { return writeFlips(w, report) }); err != nil || len(report.Flips) == 0 {
-		return err
-	}
-	return errFailed
+	return cmp.Or(show(c, report, flipsText(report)), failedIf(len(report.Flips) > 0))
 }
 
 func (c *cli) replayLog(ctx context.Context, report *replay.Report, evaluator *admission.Evaluator, name string) error {
-	if name == "-" {
-		return report.Add(ctx, evaluator, "(standard input)", c.Stdin)
-	}
-	file, err := os.Open(name)
+	log, err := c.open(name)
 	if err != nil {
-		return fault.Invalid.Wrap(err)
+		return err
 	}
-	return errors.Join(report.Add(ctx, evaluator, name, file), file.Close())
+	defer log.Close()
+
+	if name == "-" {
+		name = "(standard input)"
+	}
+	return report.Add(ctx, evaluator, name, log)
 }
 
-func writeFlips(w io.Writer, report replay.Report) error {
+func flipsText(report replay.Report) string {
 	var text strings.Builder
 	for _, flip := range report.Flips {
 		object := path.Join(flip.Kind, flip.Namespace, flip.Name)
 		fmt.Fprintf(&text, "%s:%d: %s -> %s: %s %s\n", flip.File, flip.Line, flip.Before.Verdict, flip.After.Verdict, flip.Operation, object)
 		before, after := reasons(flip.Before), reasons(flip.After)
-		writeIndented(&text, "    - ", without(before, after)...)
-		writeIndented(&text, "    + ", without(after, before)...)
+		text.WriteString(indent("    - ", without(before, after)...))
+		text.WriteString(indent("    + ", without(after, before)...))
 		if flip.Masked {
 			text.WriteString("    (the Secret's values are masked in the log)\n")
 		}
 	}
-	if text.Len() > 0 {
-		text.WriteString("\n")
-	}
-	fmt.Fprintf(&text, "%d replayed, %d flipped\n", report.Replayed, len(report.Flips))
-	_, err := io.WriteString(w, printable(text.String()))
-	return err
+	return paragraphs(text.String(), fmt.Sprintf("%d replayed, %d flipped\n", report.Replayed, len(report.Flips)))
 }
 
 func reasons(verdict replay.Outcome) []string {

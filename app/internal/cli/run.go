@@ -2,10 +2,9 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
 	"time"
 
@@ -20,8 +19,8 @@ import (
 
 const jobPollInterval = 500 * time.Millisecond
 
-func (c *cli) runCommands() []*cobra.Command {
-	command := &cobra.Command{
+func (c *cli) runCommand() *cobra.Command {
+	return parent(&cobra.Command{
 		Use:   "run",
 		Short: "Send jobs to a run's own pod, ask about them, and release it",
 		Long: `Send jobs to a run's own pod, ask about them, and release it.
@@ -30,13 +29,7 @@ A run's first job makes its pod, from one of the runners in postern.yaml.`,
 		Example: `  postern run submit build-7 --job count --kind words -f job.json --wait
   postern run status build-7 count
   postern run release build-7`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	for _, sub := range []*cobra.Command{c.runSubmitCommand(), c.runStatusCommand(), c.runReleaseCommand()} {
-		command.AddCommand(settings(sub, "cluster", "client"))
-	}
-	return []*cobra.Command{command}
+	}, c.runSubmitCommand(), c.runStatusCommand(), c.runReleaseCommand())
 }
 
 func (c *cli) runStatusCommand() *cobra.Command {
@@ -58,34 +51,29 @@ func (c *cli) runStatusCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&wait, "wait", false, "wait until the job has ended")
-	return command
+	return settings(command, "cluster", "client")
 }
 
 func (c *cli) runReleaseCommand() *cobra.Command {
-	return &cobra.Command{
+	return settings(&cobra.Command{
 		Use:     "release RUN",
 		Short:   "Delete a run's pod, if it has one",
 		Example: "  postern run release build-7",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			caller, err := c.runCaller(command, args[0])
-			if err != nil {
+			if err := runner.CheckID("run", args[0]); err != nil {
 				return err
 			}
-			released, err := call[runs.Released](command.Context(), caller, http.MethodDelete, runs.RunPath, functions.Request{Params: map[string]string{"run": args[0]}})
-			if err != nil {
-				return err
-			}
-			return show(c, released, func(w io.Writer) error {
-				text := "Run %s has no pod.\n"
+			request := functions.Request{Params: map[string]string{"run": args[0]}}
+			_, err := callAndShow(c, command, route{"runs", http.MethodDelete, runs.RunPath}, request, func(released runs.Released) string {
 				if released.Existed {
-					text = "Run %s is released.\n"
+					return "Run " + args[0] + " is released.\n"
 				}
-				_, err := fmt.Fprintf(w, text, args[0])
-				return err
+				return "Run " + args[0] + " has no pod.\n"
 			})
+			return err
 		},
-	}
+	}, "cluster", "client")
 }
 
 // runCaller checks the id here too, because a gateway would take an empty one for another route.
@@ -99,55 +87,44 @@ func (c *cli) runCaller(command *cobra.Command, run string) (functions.Caller, e
 // followJob prints a job, after waiting for its end if asked to. It starts from the answer in hand, if there is one.
 func (c *cli) followJob(ctx context.Context, caller functions.Caller, run, id string, answer json.RawMessage, wait bool) (err error) {
 	request := functions.Request{Params: map[string]string{"run": run, "job": id}}
-	for said := runner.Status(""); ; answer = nil {
+	var noted runner.Status
+	for {
 		if answer == nil {
 			if answer, err = call[json.RawMessage](ctx, caller, http.MethodGet, runs.JobPath, request); err != nil {
 				return err
 			}
 		}
+
 		var job runner.Job
 		_ = json.Unmarshal(answer, &job) // a runner's other shapes are printed as they are
 		switch {
 		case !wait, job.Status == runner.Succeeded, job.Status == runner.Failed:
-			return c.showJob(answer, job.Status)
+			return cmp.Or(c.showJob(answer), failedIf(job.Status == runner.Failed))
 		case job.Status != runner.Pending && job.Status != runner.Running:
-			return fault.Unavailable.Errorf("cannot wait: the runner gives the status %.80q, not pending, running, succeeded or failed", job.Status)
-		case job.Status != said:
-			said = job.Status
-			c.note("job %s is %s", id, said)
+			return fault.Unavailable.Errorf(
+				"cannot wait: the runner gives the status %.80q, not pending, running, succeeded or failed", job.Status)
+		case job.Status != noted:
+			noted = job.Status
+			c.note("job %s is %s", id, noted)
 		}
-		if err := pauseForJob(ctx); err != nil {
+		if err := pause(ctx, jobPollInterval); err != nil {
 			return err
 		}
+		answer = nil
 	}
 }
 
-func (c *cli) showJob(answer json.RawMessage, status runner.Status) error {
-	err := show(c, answer, func(w io.Writer) error {
-		// A YAML parser would refuse some of JSON's escapes, such as those of an emoji.
-		var job any
-		decoder := json.NewDecoder(bytes.NewReader(answer))
-		decoder.UseNumber()
-		if err := decoder.Decode(&job); err != nil {
-			return fault.Unavailable.Errorf("the answer is not a job; check --gateway: %w", err)
-		}
-		text, err := document.Marshal(job)
-		if err == nil {
-			_, err = io.WriteString(w, printable(string(text)))
-		}
+func (c *cli) showJob(answer json.RawMessage) error {
+	// The YAML is made from a value, because a YAML parser would refuse some of JSON's escapes, such as those of an emoji.
+	var job any
+	decoder := json.NewDecoder(bytes.NewReader(answer))
+	decoder.UseNumber()
+	if err := decoder.Decode(&job); err != nil {
+		return fault.Unavailable.Errorf("the answer is not a job; check --gateway: %w", err)
+	}
+	text, err := document.Marshal(job)
+	if err != nil {
 		return err
-	})
-	if err == nil && status == runner.Failed {
-		return errFailed
 	}
-	return err
-}
-
-func pauseForJob(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(jobPollInterval):
-		return nil
-	}
+	return show(c, answer, string(text))
 }

@@ -3,9 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"io"
 	"net/http"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -41,6 +39,7 @@ The job is the file's object, with the flags' values laid over it. Repeating the
 					job[field] = value
 				}
 			}
+
 			caller, err := c.runCaller(command, args[0])
 			if err != nil {
 				return err
@@ -59,25 +58,16 @@ The job is the file's object, with the flags' values laid over it. Repeating the
 	flags.StringVar(&given.Kind, "kind", "", "the job's `KIND`, for the runner")
 	flags.StringVar(&given.Runner, "runner", "", "the `NAME` of the runner that makes the pod; unless set, default")
 	flags.BoolVar(&wait, "wait", false, "wait until the job has ended, and exit with 1 if it failed")
-	return command
+	return settings(command, "cluster", "client")
 }
 
 func (c *cli) readJob(file string) (map[string]any, error) {
 	if file == "" {
 		return map[string]any{}, nil
 	}
-	input, name := c.Stdin, "standard input"
-	if file != "-" {
-		opened, err := os.Open(file)
-		if err != nil {
-			return nil, fault.Invalid.Wrap(err)
-		}
-		defer func() { _ = opened.Close() }() // it was only read
-		input, name = opened, file
-	}
-	data, err := io.ReadAll(io.LimitReader(input, runs.MaxJob+1))
+	name, data, err := c.readInput(file, runs.MaxJob)
 	if err != nil {
-		return nil, fault.Invalid.Wrap(err)
+		return nil, err
 	}
 	if len(data) > runs.MaxJob {
 		return nil, fault.TooLarge.Errorf("%s: a job is limited to %d MiB", name, runs.MaxJob>>20)
@@ -100,8 +90,9 @@ func (c *cli) deliverJob(ctx context.Context, caller functions.Caller, run strin
 	if err != nil {
 		return nil, fault.Invalid.Errorf("the job: %w", err)
 	}
+	request := functions.Request{Params: map[string]string{"run": run}, Body: body}
 	for {
-		response, err := caller.Call(ctx, http.MethodPost, runs.JobsPath, functions.Request{Params: map[string]string{"run": run}, Body: body})
+		response, err := caller.Call(ctx, http.MethodPost, runs.JobsPath, request)
 		if err != nil || response.Status != http.StatusAccepted {
 			return response.Body, err
 		}
@@ -109,7 +100,7 @@ func (c *cli) deliverJob(ctx context.Context, caller functions.Caller, run strin
 		if json.Unmarshal(response.Body, &pending) == nil {
 			c.note("waiting for the run's pod: %s", pending.Reason)
 		}
-		if err := pauseForJob(ctx); err != nil {
+		if err := pause(ctx, jobPollInterval); err != nil {
 			return nil, err
 		}
 	}

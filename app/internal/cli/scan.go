@@ -40,7 +40,7 @@ The exit code is 1 if any object would be denied, and 3 if some kind could not b
 	flags.StringVarP(&job.Selector, "selector", "l", "", "only the objects whose labels match this `SELECTOR`")
 	flags.BoolVar(&job.SkipOwned, "skip-owned", false, "leave out objects that have a controller, such as a Deployment's Pods")
 	flags.IntVar(&job.PageSize, "page-size", audit.DefaultPageSize, "hold `N` objects in memory at once")
-	return withPolicies(settings(c.formats(command, "text", "json", "policyreport"), "kubeconfig", "context"))
+	return withPolicies(settings(formats(command, "text", "json", "policyreport"), "kubeconfig", "context"))
 }
 
 func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
@@ -55,6 +55,7 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	if job.Kube, err = runtime.Connections.Kube(ctx); err != nil {
 		return err
 	}
+
 	writer := report.Text(printableWriter{c.Stdout})
 	switch c.output {
 	case "json":
@@ -62,28 +63,30 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	case "policyreport":
 		writer = report.PolicyReports(c.Stdout, runtime.Process.Config.Name, job.Evaluator.Policies(ctx).Policies, runtime.Process.Now())
 	}
+
 	progress := progressLine{out: c.Stderr, inPlace: isTerminal(c.Stderr)}
 	job.Progress = func(at audit.Progress) {
-		progress.show(fmt.Sprintf("scanning %s (kind %d of %d): %d judged, %d denied", at.Kind, at.Step, at.Steps, at.Summary.Objects, at.Summary.Denied))
+		progress.show(fmt.Sprintf("scanning %s (kind %d of %d): %d judged, %d denied",
+			at.Kind, at.Step, at.Steps, at.Summary.Objects, at.Summary.Denied))
 	}
 	summary, err := job.Run(ctx, func(object report.Object) error {
 		progress.clear()
 		c.printed = true
 		return writer.Add(object)
 	})
-	if progress.clear(); err != nil {
+	progress.clear()
+	if err != nil {
 		return err
 	}
+
 	c.printed = true
-	switch err := writer.Finish(summary); {
-	case err != nil:
+	if err := writer.Finish(summary); err != nil {
 		return err
-	case len(summary.Unread) > 0:
-		return fault.Unavailable.Errorf("the scan is not complete:\n  %s", strings.Join(summary.Unread, "\n  "))
-	case summary.Denied > 0:
-		return errFailed
 	}
-	return nil
+	if len(summary.Unread) > 0 {
+		return fault.Unavailable.Errorf("the scan is not complete:\n  %s", strings.Join(summary.Unread, "\n  "))
+	}
+	return failedIf(summary.Denied > 0)
 }
 
 // A progressLine is redrawn on a terminal, and repeated anywhere else.

@@ -24,12 +24,7 @@ want a client certificate or the webhook secret; with neither, they answer on lo
   postern serve --listen :8443 --tls-cert tls.crt --tls-key tls.key \
     --webhook-secret file:webhook-secret --functions mutate,validate`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			ctx := command.Context()
-			runtime, err := c.runtime(command, wire.Server)
-			if err != nil {
-				return err
-			}
+		RunE: c.withRuntime(wire.Server, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
 			service, err := runtime.Service(ctx)
 			if err != nil {
 				return err
@@ -39,26 +34,30 @@ want a client certificate or the webhook secret; with neither, they answer on lo
 				return err
 			}
 			return service.Serve(ctx, listener)
-		},
+		}),
 	}, "server", "api-token", "cluster", "policy", "capability", "environment", "runs", "forge")
 }
 
 // RunLambda answers Lambda's invocations. It returns, with an exit code, only if it cannot start.
 func (p Program) RunLambda(ctx context.Context) int {
 	c := &cli{Program: p}
+	return c.exit(ctx, p.serveLambda(ctx))
+}
+
+func (p Program) serveLambda(ctx context.Context) error {
 	loaded, err := config.Load(config.Sources{Name: p.Name, Getenv: os.Getenv})
 	if err != nil {
-		return c.exit(ctx, err)
+		return err
 	}
 	runtime := wire.NewRuntime(loaded, p.Module, wire.Lambda, p.Version, newLogger(p.Stderr, loaded.Log, wire.Lambda))
 	service, err := runtime.Service(ctx)
 	if err != nil {
-		return c.exit(ctx, err)
+		return err
 	}
 	invoker, err := service.Invoker(ctx)
 	if err != nil {
-		return c.exit(ctx, err)
+		return err
 	}
 	awslambda.StartWithOptions(invoker, awslambda.WithContext(ctx))
-	return exitFine
+	return nil
 }

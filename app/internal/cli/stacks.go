@@ -1,8 +1,7 @@
 package cli
 
 import (
-	"fmt"
-	"io"
+	"cmp"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"postern.dev/postern/functions/status"
 	"postern.dev/postern/functions/teardown"
 	"postern.dev/postern/internal/preview"
-	"postern.dev/postern/internal/preview/stack"
 )
 
 func (c *cli) stacksCommand() *cobra.Command {
@@ -24,35 +22,24 @@ func (c *cli) stacksCommand() *cobra.Command {
   postern stacks remove ResourceGraphDefinition/webapp.kro.run`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			caller, err := c.caller(command, "status")
-			if err != nil {
-				return err
-			}
-			stacks, err := call[status.Stacks](command.Context(), caller, http.MethodGet, status.StacksPath, functions.Request{})
-			if err != nil {
-				return err
-			}
-			return show(c, stacks, func(w io.Writer) error { return writeStacks(w, stacks.Items) })
+			_, err := callAndShow(c, command, route{"status", http.MethodGet, status.StacksPath}, functions.Request{}, stacksText)
+			return err
 		},
 	}
 	command.AddCommand(c.stacksRemoveCommand())
 	return settings(command, "cluster", "client", "stack-timeout")
 }
 
-func writeStacks(w io.Writer, summaries []stack.Summary) error {
-	if len(summaries) == 0 {
-		_, err := fmt.Fprintln(w, "No definitions or singletons.")
-		return err
-	}
+func stacksText(stacks status.Stacks) string {
 	var rows [][]string
-	for _, s := range summaries {
+	for _, s := range stacks.Items {
 		instances := ""
 		if s.Instances != nil {
 			instances = strconv.Itoa(*s.Instances)
 		}
 		rows = append(rows, []string{s.Name, s.Cluster, s.Role, instances, strconv.Itoa(s.Environments), s.Health, s.Reason})
 	}
-	return writeTable(w, []string{"NAME", "CLUSTER", "ROLE", "INSTANCES", "ENVIRONMENTS", "HEALTH", "REASON"}, rows)
+	return cmp.Or(table(rows, "NAME", "CLUSTER", "ROLE", "INSTANCES", "ENVIRONMENTS", "HEALTH", "REASON"), "No definitions or singletons.\n")
 }
 
 func (c *cli) stacksRemoveCommand() *cobra.Command {
@@ -67,26 +54,19 @@ and for a definition, with no instance anywhere in the cluster.`,
 		Example: `  postern stacks remove ResourceGraphDefinition/webapp.kro.run
   postern stacks remove database --cluster staging`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, arguments []string) error {
-			caller, err := c.caller(command, "teardown")
-			if err != nil {
-				return err
-			}
-			request := functions.Request{Query: url.Values{"name": arguments, "cluster": {cluster}}}
-			removal, err := call[teardown.Removal](command.Context(), caller, http.MethodDelete, teardown.StacksPath, request)
-			if err != nil {
-				return err
-			}
-			return show(c, removal, func(w io.Writer) error {
-				outcome := "is removed"
-				if removal.Status == preview.Deleting {
-					outcome = "is being removed; tick finishes once its finalizers have run"
-				}
-				_, err := fmt.Fprintln(w, printable(removal.Name), outcome+".")
-				return err
-			})
+		RunE: func(command *cobra.Command, args []string) error {
+			request := functions.Request{Query: url.Values{"name": args, "cluster": {cluster}}}
+			_, err := callAndShow(c, command, route{"teardown", http.MethodDelete, teardown.StacksPath}, request, removalText)
+			return err
 		},
 	}
 	command.Flags().StringVar(&cluster, "cluster", "", "the `NAME` of the entry of clusters that it is in")
 	return settings(command, "cluster", "client")
+}
+
+func removalText(removal teardown.Removal) string {
+	if removal.Status == preview.Deleting {
+		return removal.Name + " is being removed; tick finishes once its finalizers have run.\n"
+	}
+	return removal.Name + " is removed.\n"
 }

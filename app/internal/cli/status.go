@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -26,19 +24,12 @@ It writes nothing, and exits with 0 whenever it could report, whatever the statu
   postern status --repo acme/shop --live
   postern status shop-12-5f3a9c -o json`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, arguments []string) error {
-			caller, err := c.caller(command, "status")
-			if err != nil {
-				return err
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return c.listEnvironments(command, query)
 			}
-			if len(arguments) == 0 {
-				return c.listEnvironments(command.Context(), caller, query)
-			}
-			answer, err := call[preview.Environment](command.Context(), caller, http.MethodGet, status.Path, about(arguments[0]))
-			if err != nil {
-				return err
-			}
-			return c.showEnvironment(answer)
+			_, err := callAndShow(c, command, route{"status", http.MethodGet, status.Path}, byID(args[0]), environmentText)
+			return err
 		},
 	}
 	command.Flags().StringVar(&query.Repo, "repo", "", "list only this repository's, given as `OWNER/NAME`")
@@ -47,22 +38,29 @@ It writes nothing, and exits with 0 whenever it could report, whatever the statu
 	return settings(command, "cluster", "client", "ready-timeout", "stack-timeout", "status-max-age")
 }
 
-func (c *cli) listEnvironments(ctx context.Context, caller functions.Caller, query preview.Query) error {
+func (c *cli) listEnvironments(command *cobra.Command, filter preview.Query) error {
+	caller, err := c.caller(command, "status")
+	if err != nil {
+		return err
+	}
+
+	query := url.Values{"repo": {filter.Repo}, "blueprint": {filter.Blueprint}, "live": {strconv.FormatBool(filter.Live)}}
 	all := preview.Page{Items: []preview.Environment{}}
 	for {
-		page, err := call[preview.Page](ctx, caller, http.MethodGet, status.ListPath, functions.Request{Query: url.Values{
-			"repo": {query.Repo}, "blueprint": {query.Blueprint}, "live": {strconv.FormatBool(query.Live)}, "continue": {query.Continue},
-		}})
+		page, err := call[preview.Page](command.Context(), caller, http.MethodGet, status.ListPath, functions.Request{Query: query})
 		if err != nil {
 			return err
 		}
-		all.Items, all.Unreadable = append(all.Items, page.Items...), append(all.Unreadable, page.Unreadable...)
-		if query.Continue = page.Continue; page.Continue == "" {
+		all.Items = append(all.Items, page.Items...)
+		all.Unreadable = append(all.Unreadable, page.Unreadable...)
+		if page.Continue == "" {
 			break
 		}
+		query.Set("continue", page.Continue)
 	}
+
 	for _, problem := range all.Unreadable {
 		c.note("warning: %s", problem)
 	}
-	return show(c, all, func(w io.Writer) error { return writeEnvironments(w, all.Items) })
+	return show(c, all, environmentsText(all.Items))
 }

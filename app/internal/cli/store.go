@@ -1,15 +1,15 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
-	"io"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"postern.dev/postern/app/internal/wire"
-	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/state/item"
 )
 
@@ -21,12 +21,12 @@ type listedItem struct {
 	ExpiresAt  time.Time `json:"expiresAt,omitzero"`
 }
 
-func listed(item item.ArchiveEntry) listedItem {
-	return listedItem{Capability: item.Owner, Key: item.Key, Bytes: len(item.Value()), ExpiresAt: item.ExpiresAt}
+func listed(entry item.ArchiveEntry) listedItem {
+	return listedItem{Capability: entry.Owner, Key: entry.Key, Bytes: len(entry.Value()), ExpiresAt: entry.ExpiresAt}
 }
 
 func (c *cli) storeCommand() *cobra.Command {
-	command := &cobra.Command{
+	command := parent(&cobra.Command{
 		Use:   "store",
 		Short: "List, read, write, export and import what capabilities have stored",
 		Long: `List, read, write, export and import what capabilities have stored.
@@ -36,29 +36,27 @@ take 30 seconds to see a write.`,
 		Example: `  postern store list
   postern store get unique-host shop.example.com
   postern store export > store.json`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
-	for _, sub := range []*cobra.Command{
-		c.storeListCommand(), c.storeGetCommand(), c.storeSetCommand(), c.storeDeleteCommand(), c.storeExportCommand(), c.storeImportCommand(),
-	} {
-		command.AddCommand(settings(sub, "cluster"))
+	}, c.storeListCommand(), c.storeGetCommand(), c.storeSetCommand(), c.storeDeleteCommand(), c.storeExportCommand(), c.storeImportCommand())
+	for _, child := range command.Commands() {
+		settings(child, "cluster")
 	}
 	return command
 }
 
-// shelf opens the store, having checked the capability's name if one is given.
-func (c *cli) shelf(command *cobra.Command, capability ...string) (*item.Store, error) {
-	for _, name := range capability {
-		if err := item.CheckOwner(name); err != nil {
-			return nil, err
+// withStore runs a command whose first argument, if it has one, is a capability's name.
+func (c *cli) withStore(run func(context.Context, *item.Store, []string) error) runFunc {
+	return c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, args []string) error {
+		if len(args) > 0 {
+			if err := item.CheckOwner(args[0]); err != nil {
+				return err
+			}
 		}
-	}
-	runtime, err := c.runtime(command, wire.Command)
-	if err != nil {
-		return nil, err
-	}
-	return runtime.Operators.Store(command.Context())
+		store, err := runtime.Operators.Store(ctx)
+		if err != nil {
+			return err
+		}
+		return run(ctx, store, args)
+	})
 }
 
 func (c *cli) storeListCommand() *cobra.Command {
@@ -67,33 +65,30 @@ func (c *cli) storeListCommand() *cobra.Command {
 		Short:   "List the keys of one capability, or of all",
 		Example: `  postern store list unique-host`,
 		Args:    cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			archive, err := c.exportStore(command, args)
+		RunE: c.withStore(func(ctx context.Context, store *item.Store, args []string) error {
+			archive, err := store.Export(ctx, cmp.Or(args...))
 			if err != nil {
 				return err
 			}
 			items := make([]listedItem, len(archive.Items))
-			for i, item := range archive.Items {
-				items[i] = listed(item)
+			for i, entry := range archive.Items {
+				items[i] = listed(entry)
 			}
-			return show(c, items, func(w io.Writer) error { return writeItems(w, items) })
-		},
+			return show(c, items, itemsText(items...))
+		}),
 	}
 }
 
-func writeItems(w io.Writer, items []listedItem) error {
-	if len(items) == 0 {
-		_, err := fmt.Fprintln(w, "No items.")
-		return err
-	}
-	rows := make([][]string, len(items))
-	for i, item := range items {
-		rows[i] = []string{item.Capability, item.Key, strconv.Itoa(item.Bytes), ""}
-		if !item.ExpiresAt.IsZero() {
-			rows[i][3] = item.ExpiresAt.Format(time.RFC3339)
+func itemsText(items ...listedItem) string {
+	var rows [][]string
+	for _, listed := range items {
+		expires := ""
+		if !listed.ExpiresAt.IsZero() {
+			expires = listed.ExpiresAt.Format(time.RFC3339)
 		}
+		rows = append(rows, []string{listed.Capability, listed.Key, strconv.Itoa(listed.Bytes), expires})
 	}
-	return writeTable(w, []string{"CAPABILITY", "KEY", "BYTES", "EXPIRES"}, rows)
+	return cmp.Or(table(rows, "CAPABILITY", "KEY", "BYTES", "EXPIRES"), "No items.\n")
 }
 
 func (c *cli) storeGetCommand() *cobra.Command {
@@ -102,24 +97,16 @@ func (c *cli) storeGetCommand() *cobra.Command {
 		Short:   "Print an item's value, byte for byte unless to a terminal",
 		Example: `  postern store get unique-host shop.example.com`,
 		Args:    cobra.ExactArgs(2),
-		RunE: func(command *cobra.Command, args []string) error {
-			shelf, err := c.shelf(command, args[0])
+		RunE: c.withStore(func(ctx context.Context, store *item.Store, args []string) error {
+			found, err := store.Of(args[0]).GetFresh(ctx, args[1])
 			if err != nil {
 				return err
 			}
-			found, err := shelf.Of(args[0]).GetFresh(command.Context(), args[1])
-			if err != nil {
-				return err
+			if c.output != "json" && !isTerminal(c.Stdout) {
+				return c.showBytes(found.Value)
 			}
-			return show(c, item.Archived(args[0], found), func(w io.Writer) (err error) {
-				if isTerminal(w) {
-					_, err = fmt.Fprintln(w, printable(string(found.Value)))
-				} else {
-					_, err = w.Write(found.Value)
-				}
-				return err
-			})
-		},
+			return show(c, item.Archived(args[0], found), string(found.Value)+"\n")
+		}),
 	}
 }
 
@@ -132,26 +119,22 @@ func (c *cli) storeSetCommand() *cobra.Command {
 		Example: `  postern store set unique-host shop.example.com shop/web --if-absent
   postern store set reports latest --ttl 24h < report.json`,
 		Args: cobra.RangeArgs(2, 3),
-		RunE: func(command *cobra.Command, args []string) error {
-			shelf, err := c.shelf(command, args[0])
-			if err != nil {
-				return err
-			}
+		RunE: c.withStore(func(ctx context.Context, store *item.Store, args []string) error {
 			value, err := c.itemValue(args[2:])
 			if err != nil {
 				return err
 			}
-			write := shelf.Of(args[0]).Set
+			write := store.Of(args[0]).Set
 			if ifAbsent {
-				write = shelf.Of(args[0]).Create
+				write = store.Of(args[0]).Create
 			}
-			written, err := write(command.Context(), args[1], value, ttl)
+			written, err := write(ctx, args[1], value, ttl)
 			if err != nil {
 				return err
 			}
 			stored := listed(item.Archived(args[0], written))
-			return show(c, stored, func(w io.Writer) error { return writeItems(w, []listedItem{stored}) })
-		},
+			return show(c, stored, itemsText(stored))
+		}),
 	}
 	command.Flags().DurationVar(&ttl, "ttl", 0, "expire the item after this long")
 	command.Flags().BoolVar(&ifAbsent, "if-absent", false, "fail if the key already has an item")
@@ -162,8 +145,8 @@ func (c *cli) itemValue(given []string) ([]byte, error) {
 	if len(given) > 0 {
 		return []byte(given[0]), nil
 	}
-	value, err := io.ReadAll(io.LimitReader(c.Stdin, item.MaxValue+1)) // the store refuses the byte too many
-	return value, fault.Invalid.Wrap(err)
+	_, value, err := c.readInput("-", item.MaxValue) // the store refuses one that is too long
+	return value, err
 }
 
 func (c *cli) storeDeleteCommand() *cobra.Command {
@@ -172,18 +155,11 @@ func (c *cli) storeDeleteCommand() *cobra.Command {
 		Short:   "Remove an item, if it is there",
 		Example: `  postern store delete unique-host shop.example.com`,
 		Args:    cobra.ExactArgs(2),
-		RunE: func(command *cobra.Command, args []string) error {
-			shelf, err := c.shelf(command, args[0])
-			if err != nil {
+		RunE: c.withStore(func(ctx context.Context, store *item.Store, args []string) error {
+			if err := store.Of(args[0]).Delete(ctx, args[1]); err != nil {
 				return err
 			}
-			if err := shelf.Of(args[0]).Delete(command.Context(), args[1]); err != nil {
-				return err
-			}
-			return show(c, listedItem{Capability: args[0], Key: args[1]}, func(w io.Writer) error {
-				_, err := fmt.Fprintf(w, "%s has no item %q now.\n", args[0], args[1])
-				return err
-			})
-		},
+			return show(c, listedItem{Capability: args[0], Key: args[1]}, fmt.Sprintf("%s has no item %q now.\n", args[0], args[1]))
+		}),
 	}
 }

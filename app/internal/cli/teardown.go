@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 
 	"github.com/spf13/cobra"
@@ -28,28 +29,24 @@ a custom resource with finalizers keeps the namespace until another teardown, or
 		Example: `  postern teardown shop-12-5f3a9c --wait
   postern teardown --repo acme/shop --pr 12`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(command *cobra.Command, arguments []string) error {
-			runtime, err := c.runtime(command, wire.Command)
-			if err != nil {
-				return err
-			}
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, args []string) error {
 			if identity.PR != 0 {
 				identity.Repo = cmp.Or(identity.Repo, runtime.Process.Config.AllBlueprints()[identity.Blueprint].Repo)
 			}
-			id, err := idOf(arguments, identity)
+			id, err := idOf(args, identity)
 			if err != nil {
 				return err
 			}
-			caller, err := runtime.Caller(command.Context(), "teardown", "provision")
+			caller, err := runtime.Caller(ctx, "teardown", "provision")
 			if err != nil {
 				return err
 			}
-			answer, err := call[preview.Environment](command.Context(), caller, http.MethodDelete, teardown.Path, about(id))
+			answer, err := call[preview.Environment](ctx, caller, http.MethodDelete, teardown.Path, byID(id))
 			if err != nil {
 				return err
 			}
-			return c.conclude(command.Context(), caller, answer, wait, preview.TornDown)
-		},
+			return c.waitAndShow(ctx, caller, answer, wait, preview.TornDown)
+		}),
 	}
 	flags := command.Flags()
 	flags.StringVar(&identity.Repo, "repo", "", "the repository, as `OWNER/NAME`; unless set, the blueprint's")
@@ -60,12 +57,13 @@ a custom resource with finalizers keeps the namespace until another teardown, or
 	return settings(command, "cluster", "client")
 }
 
-func idOf(arguments []string, identity blueprint.Request) (string, error) {
-	switch named := identity.Repo != "" || identity.PR != 0 || identity.Key != "" || identity.Blueprint != ""; {
-	case named == (len(arguments) > 0):
+func idOf(args []string, identity blueprint.Request) (string, error) {
+	byFlags := identity.Repo != "" || identity.PR != 0 || identity.Key != "" || identity.Blueprint != ""
+	switch {
+	case byFlags == (len(args) > 0): // both, or neither
 		return "", fault.Invalid.Errorf("name the environment either by its ID, or by --repo and --pr, or by --key")
-	case !named:
-		return arguments[0], nil
+	case !byFlags:
+		return args[0], nil
 	}
 	return identity.ID(), identity.Validate()
 }

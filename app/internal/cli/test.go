@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 
@@ -34,10 +34,7 @@ The last line is "N passed, N failed", and the exit code is 1 if any test failed
 			if err != nil {
 				return err
 			}
-			if err := show(c, report, func(w io.Writer) error { return writeTests(w, report, verbose) }); err != nil || report.Failed == 0 {
-				return err
-			}
-			return errFailed
+			return cmp.Or(show(c, report, testsText(report, verbose)), failedIf(report.Failed > 0))
 		},
 	}
 	command.Flags().StringVar(&pattern, "run", "", "only the tests whose name matches this `REGEXP`")
@@ -45,32 +42,19 @@ The last line is "N passed, N failed", and the exit code is 1 if any test failed
 	return command
 }
 
-func writeTests(w io.Writer, report policytest.Report, verbose bool) error {
+func testsText(report policytest.Report, verbose bool) string {
 	var text strings.Builder
 	for _, result := range report.Results {
 		if result.Outcome == policytest.Pass && !verbose {
 			continue
 		}
 		fmt.Fprintf(&text, "%s %s:%d: %s\n", strings.ToUpper(string(result.Outcome)), result.File, result.Line, result.Name)
-		writeIndented(&text, "    ", result.Reason)
-		writeIndented(&text, "    | ", result.Output...)
+		text.WriteString(indent("    ", result.Reason) + indent("    | ", result.Output...))
 	}
-	if text.Len() > 0 {
-		text.WriteString("\n")
-	}
-	if report.Skipped > 0 {
-		fmt.Fprintf(&text, "%d skipped\n", report.Skipped)
-	}
-	fmt.Fprintf(&text, "%d passed, %d failed\n", report.Passed, report.Failed)
-	_, err := io.WriteString(w, printable(text.String()))
-	return err
-}
 
-// writeIndented puts a prefix on every line of some texts.
-func writeIndented(to *strings.Builder, prefix string, texts ...string) {
-	for _, text := range texts {
-		for line := range strings.Lines(text) {
-			fmt.Fprintln(to, prefix+strings.TrimSuffix(line, "\n"))
-		}
+	summary := fmt.Sprintf("%d passed, %d failed\n", report.Passed, report.Failed)
+	if report.Skipped > 0 {
+		summary = fmt.Sprintf("%d skipped\n%s", report.Skipped, summary)
 	}
+	return paragraphs(text.String(), summary)
 }

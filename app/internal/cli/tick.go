@@ -1,8 +1,7 @@
 package cli
 
 import (
-	"fmt"
-	"io"
+	"cmp"
 	"net/http"
 
 	"github.com/spf13/cobra"
@@ -22,35 +21,21 @@ func (c *cli) tickCommand() *cobra.Command {
   postern tick --gateway https://postern.example.com -o json`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			caller, err := c.caller(command, "tick")
-			if err != nil {
-				return err
-			}
-			report, err := call[tick.Report](command.Context(), caller, http.MethodPost, tick.Path, functions.Request{})
-			if err != nil {
-				return err
-			}
-			if err := show(c, report, func(w io.Writer) error { return writeTick(w, report) }); err != nil {
-				return err
-			}
-			return report.Err()
+			report, err := callAndShow(c, command, route{"tick", http.MethodPost, tick.Path}, functions.Request{}, tickText)
+			return cmp.Or(err, report.Err())
 		},
 	}, "cluster", "client", "environment", "forge", "policy")
 }
 
-func writeTick(w io.Writer, report tick.Report) error {
+func tickText(report tick.Report) string {
 	var rows [][]string
-	for _, chore := range report.Tasks {
-		for _, action := range chore.Actions {
-			rows = append(rows, []string{chore.Name, action.Subject, action.Action, action.Error})
+	for _, task := range report.Tasks {
+		for _, action := range task.Actions {
+			rows = append(rows, []string{task.Name, action.Subject, action.Action, action.Error})
 		}
 	}
-	switch {
-	case len(rows) > 0:
-		return writeTable(w, []string{"CHORE", "SUBJECT", "ACTION", "ERROR"}, rows)
-	case report.OK:
-		_, err := fmt.Fprintln(w, "Nothing to do.")
-		return err
+	if len(rows) == 0 && report.OK {
+		return "Nothing to do.\n"
 	}
-	return nil
+	return table(rows, "CHORE", "SUBJECT", "ACTION", "ERROR")
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -22,10 +21,7 @@ func (c *cli) versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			report := versionReport{Version: c.Version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
-			return show(c, report, func(w io.Writer) error {
-				_, err := fmt.Fprintf(w, "postern %s (%s, %s)\n", report.Version, report.Go, report.Platform)
-				return err
-			})
+			return show(c, report, fmt.Sprintf("postern %s (%s, %s)\n", report.Version, report.Go, report.Platform))
 		},
 	}
 }

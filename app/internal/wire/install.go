@@ -9,8 +9,8 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-// Design works out this module's install, for Lambda if that is not nil. It needs no cluster.
-func (r *Runtime) Design(ctx context.Context, lambda *infra.LambdaTarget) (*infra.Spec, error) {
+// InstallSpec works out this module's install, on Lambda unless lambda is nil. It needs no cluster.
+func (r *Runtime) InstallSpec(ctx context.Context, lambda *infra.LambdaTarget) (*infra.Spec, error) {
 	capabilities, err := r.Operators.declared(ctx)
 	if err != nil {
 		return nil, err
