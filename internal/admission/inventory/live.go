@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	readingFormat = 1
-	maxKept       = 4096
+	entryFormat = 1
+	maxEntries  = 4096
 )
 
 // Namespaces is the need of a policy that reads a request's namespace.
@@ -32,18 +32,18 @@ var Namespaces = policies.Need{kubeclient.Namespaces.GroupVersionKind()}
 // Live is a [policies.Cluster] that reads from the apiserver when it is asked.
 type Live struct {
 	Kube *kubeclient.Client
-	// MaxAge lets a reading be used again for that long, by this process and, through Cache, by others.
+	// MaxAge lets what was read be used again for that long, by this process and, through Cache, by others.
 	MaxAge time.Duration
 	Cache  *cache.Cache
 	// Now defaults to time.Now.
 	Now func() time.Time
 
-	mutex sync.Mutex
-	kept  map[string]*reading
+	mutex   sync.Mutex
+	entries map[string]*cacheEntry
 }
 
-// A reading is some objects as they were at one time.
-type reading struct {
+// A cacheEntry is the result of one read of the cluster. Redis holds it as JSON.
+type cacheEntry struct {
 	Format  int              `json:"format"`
 	AsOf    time.Time        `json:"asOf"`
 	Objects []map[string]any `json:"objects"`
@@ -51,40 +51,45 @@ type reading struct {
 	inventory func() (*policies.Inventory, error)
 }
 
-// Namespace never keeps a miss, since an object may follow its namespace at once.
+// Namespace never caches a miss, since the namespace may be created at any moment.
 func (l *Live) Namespace(ctx context.Context, name string) (map[string]any, error) {
-	read, err := l.read(ctx, "namespace:"+name, true, func() ([]map[string]any, error) {
+	entry, err := l.read(ctx, "namespace:"+name, true, func() ([]map[string]any, error) {
 		namespace, err := kubeclient.For[*unstructured.Unstructured](l.Kube, kubeclient.Namespaces).Get(ctx, name)
 		if err != nil {
 			return nil, err
 		}
 		return []map[string]any{namespace.Object}, nil
 	})
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil, len(read.Objects) == 0:
-		return nil, err
+	if err != nil || len(entry.Objects) == 0 {
+		return nil, ignoreNotFound(err)
 	}
-	return read.Objects[0], nil
+	return entry.Objects[0], nil
 }
 
-// Inventory lists every kind that is needed.
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Inventory lists every kind that is needed. A list that holds Secrets is never written to Redis.
 func (l *Live) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
 	if len(needs) == 0 {
 		return nil, errUndeclared
 	}
 	holdsSecrets := slices.Contains(slices.Concat(needs...), kubeclient.Secrets.GroupVersionKind())
-	read, err := l.read(ctx, fmt.Sprint("inventory:", needs), !holdsSecrets, func() ([]map[string]any, error) {
+	entry, err := l.read(ctx, fmt.Sprint("inventory:", needs), !holdsSecrets, func() ([]map[string]any, error) {
 		return list(ctx, l.Kube, needs)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return read.inventory()
+	return entry.inventory()
 }
 
-var errUndeclared = errors.New("the template does not say which kinds it reads: add the annotation metadata.gatekeeper.sh/requires-sync-data, or a SyncSet")
+var errUndeclared = errors.New("the template does not say which kinds it reads: " +
+	"add the annotation metadata.gatekeeper.sh/requires-sync-data, or a SyncSet")
 
 func list(ctx context.Context, client *kubeclient.Client, needs []policies.Need) ([]map[string]any, error) {
 	var objects []map[string]any
@@ -123,56 +128,58 @@ func served(ctx context.Context, client *kubeclient.Client, need policies.Need) 
 	return resources, nil
 }
 
-// read tries this process's memory, then Redis if the reading may be shared, then the cluster.
-func (l *Live) read(ctx context.Context, key string, share bool, fetch func() ([]map[string]any, error)) (*reading, error) {
+// read tries this process's memory, then Redis if the result may be shared, then the cluster.
+func (l *Live) read(ctx context.Context, key string, share bool, fetch func() ([]map[string]any, error)) (*cacheEntry, error) {
 	now := time.Now()
 	if l.Now != nil {
 		now = l.Now()
 	}
-	fresh := func(r *reading) bool {
-		return r != nil && r.Format == readingFormat && now.Sub(r.AsOf).Abs() < l.MaxAge
+	fresh := func(r *cacheEntry) bool {
+		return r != nil && r.Format == entryFormat && now.Sub(r.AsOf).Abs() < l.MaxAge
 	}
 	l.mutex.Lock()
-	read := l.kept[key]
+	entry := l.entries[key]
 	l.mutex.Unlock()
-	if fresh(read) {
-		return read, nil
+	if fresh(entry) {
+		return entry, nil
 	}
 
 	share = share && l.MaxAge > 0 && l.Cache != nil
 	if share {
-		read = new(reading)
-		if data, ok := l.Cache.Get(ctx, key); ok && kjson.UnmarshalCaseSensitivePreserveInts(data, read) == nil && fresh(read) {
-			return l.keep(key, read), nil
+		entry = new(cacheEntry)
+		data, ok := l.Cache.Get(ctx, key)
+		if ok && kjson.UnmarshalCaseSensitivePreserveInts(data, entry) == nil && fresh(entry) {
+			return l.keep(key, entry), nil
 		}
 	}
+
 	objects, err := fetch()
 	if err != nil {
 		return nil, err
 	}
-	read = &reading{Format: readingFormat, AsOf: now, Objects: objects}
+	entry = &cacheEntry{Format: entryFormat, AsOf: now, Objects: objects}
 	if share {
-		if data, err := json.Marshal(read); err == nil {
+		if data, err := json.Marshal(entry); err == nil {
 			l.Cache.Set(ctx, key, data, l.MaxAge)
 		}
 	}
-	return l.keep(key, read), nil
+	return l.keep(key, entry), nil
 }
 
-func (l *Live) keep(key string, read *reading) *reading {
-	read.inventory = sync.OnceValues(func() (*policies.Inventory, error) {
-		items, err := newItems(read.Objects)
+func (l *Live) keep(key string, entry *cacheEntry) *cacheEntry {
+	entry.inventory = sync.OnceValues(func() (*policies.Inventory, error) {
+		items, err := newItems(entry.Objects)
 		return policies.NewInventory(items), err
 	})
 	if l.MaxAge > 0 {
 		l.mutex.Lock()
 		defer l.mutex.Unlock()
-		if l.kept == nil || len(l.kept) >= maxKept {
-			l.kept = map[string]*reading{}
+		if l.entries == nil || len(l.entries) >= maxEntries {
+			l.entries = map[string]*cacheEntry{}
 		}
-		l.kept[key] = read
+		l.entries[key] = entry
 	}
-	return read
+	return entry
 }
 
 func newItems(objects []map[string]any) ([]policies.Item, error) {

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
+	"maps"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/kubeclient"
@@ -17,178 +18,184 @@ import (
 )
 
 const (
-	// toleratedOutage is how long a mirror is trusted after its watch starts to fail.
+	// toleratedOutage is how long a cache is trusted after its watch starts to fail.
 	toleratedOutage = 30 * time.Second
-	// followInterval is how soon a reload's new kinds are watched. Until then they are read live.
-	followInterval = 2 * time.Second
+	// updateInterval is how soon the kinds that reloaded policies need are watched. Until then they are read live.
+	updateInterval = 2 * time.Second
 )
 
 // Watched is a [policies.Cluster] that keeps what policies read in memory, by watches.
-// Whatever it does not have, or cannot vouch for, it reads live.
+// What is not watched, or whose watch is failing, it reads from Live.
 type Watched struct {
 	Live *Live
 	Log  *slog.Logger
 
 	mutex     sync.Mutex
-	followed  map[string]*followed // by need
-	snapshots map[string]snapshot  // by list of needs
+	watches   map[string]*needWatch // by need; replaced and never edited
+	snapshots map[string]snapshot   // by list of needs
 }
 
-// followed is one need's watches.
-type followed struct {
-	mirrors []*watch.Mirror[*unstructured.Unstructured]
-	err     error // why there are none
-	stop    context.CancelFunc
-	// items spares objects that have not changed a second conversion.
-	items map[*unstructured.Unstructured]policies.Item
+// A needWatch has a cache for each of a need's kinds that the cluster serves.
+type needWatch struct {
+	caches   []*watch.Cache[*unstructured.Unstructured]
+	startErr error
+	stop     context.CancelFunc
+	// converted spares objects that have not changed a second conversion.
+	converted map[*unstructured.Unstructured]policies.Item
 }
 
+// A snapshot is an inventory, with the sum of its caches' revisions. That sum grows with every change.
 type snapshot struct {
-	revisions []uint64
+	revision  uint64
 	inventory *policies.Inventory
 }
 
-// Run watches whatever needs returns, and follows it as policies are reloaded, until ctx ends.
+// Run watches whatever needs returns, which changes as policies are reloaded, until ctx ends.
 func (w *Watched) Run(ctx context.Context, needs func(context.Context) []policies.Need) error {
-	var watches sync.WaitGroup
-	defer watches.Wait()
-	ticker := time.NewTicker(followInterval)
-	defer ticker.Stop()
-	for {
-		w.follow(ctx, needs(ctx), &watches)
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-	}
+	var running sync.WaitGroup
+	wait.UntilWithContext(ctx, func(ctx context.Context) { w.update(ctx, needs(ctx), &running) }, updateInterval)
+	running.Wait()
+	return nil
 }
 
-func (w *Watched) follow(ctx context.Context, needs []policies.Need, watches *sync.WaitGroup) {
-	w.mutex.Lock()
-	before := w.followed
-	w.mutex.Unlock()
-
-	after, changed := map[string]*followed{}, false
+// update starts the watches that are missing or could not start before, and stops those that are no longer needed.
+func (w *Watched) update(ctx context.Context, needs []policies.Need, running *sync.WaitGroup) {
+	before := w.watches // only this method writes it, so reading needs no lock
+	after := map[string]*needWatch{}
 	for _, need := range needs {
-		f := before[need.String()]
-		if f == nil || f.err != nil {
-			f, changed = w.start(ctx, need, watches), true
+		current := before[need.String()]
+		if current == nil || current.startErr != nil {
+			current = w.start(ctx, need, running)
 		}
-		after[need.String()] = f
+		after[need.String()] = current
 	}
-	for name, f := range before {
-		if after[name] != f {
-			f.stop()
+	for name, old := range before {
+		if after[name] != old {
+			old.stop()
 		}
 	}
+
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if w.followed = after; changed || len(after) != len(before) {
+	if !maps.Equal(before, after) {
+		w.watches = after
 		w.snapshots = map[string]snapshot{}
 	}
 }
 
-func (w *Watched) start(ctx context.Context, need policies.Need, watches *sync.WaitGroup) *followed {
-	f := new(followed)
-	ctx, f.stop = context.WithCancel(ctx)
+func (w *Watched) start(ctx context.Context, need policies.Need, running *sync.WaitGroup) *needWatch {
+	ctx, stop := context.WithCancel(ctx)
 	resources, err := served(ctx, w.Live.Kube, need)
-	f.err = err
+	started := &needWatch{startErr: err, stop: stop}
 	for _, resource := range resources {
-		mirror := watch.NewMirror(kubeclient.For[*unstructured.Unstructured](w.Live.Kube, resource), watch.Options{Log: w.Log})
-		f.mirrors = append(f.mirrors, mirror)
-		watches.Go(func() { _ = mirror.Run(ctx) }) // it ends only with ctx
+		cache := watch.NewCache(kubeclient.For[*unstructured.Unstructured](w.Live.Kube, resource), toleratedOutage)
+		started.caches = append(started.caches, cache)
+		running.Go(func() { cache.Run(ctx, watch.Options{Log: w.Log}) })
 	}
-	return f
-}
-
-func (f *followed) failure() error {
-	if f == nil {
-		return errors.New("it is not watched")
-	}
-	errs := []error{f.err}
-	for _, mirror := range f.mirrors {
-		errs = append(errs, mirror.Err(toleratedOutage))
-	}
-	return errors.Join(errs...)
+	return started
 }
 
 // Err says which kinds are being read live, because their watches are not working.
 func (w *Watched) Err() error {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
+
 	var errs []error
-	for name, f := range w.followed {
-		if err := f.failure(); err != nil {
+	for name, current := range w.watches {
+		if err := current.err(); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// Namespace reads live on a miss, since an object may follow its namespace at once.
+// Namespace asks the cluster for one that is not in memory, since it may have just been created.
 func (w *Watched) Namespace(ctx context.Context, name string) (map[string]any, error) {
 	w.mutex.Lock()
-	f := w.followed[Namespaces.String()]
+	current := w.watches[Namespaces.String()]
 	w.mutex.Unlock()
-	if f.failure() == nil {
-		if namespace, ok := f.mirrors[0].Get("", name); ok {
-			return namespace.Object, nil
-		}
+	if current == nil || current.err() != nil {
+		return w.Live.Namespace(ctx, name)
 	}
-	return w.Live.Namespace(ctx, name)
+
+	namespace, err := current.caches[0].Get(ctx, "", name)
+	if err != nil {
+		return nil, ignoreNotFound(err)
+	}
+	return namespace.Object, nil
 }
 
-// Inventory builds a new snapshot only after a change.
+// Inventory builds a new one only after a change.
 func (w *Watched) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
-	if inventory, err := w.snapshot(needs); inventory != nil || err != nil {
-		return inventory, err
+	if len(needs) == 0 {
+		return nil, errUndeclared
 	}
-	return w.Live.Inventory(ctx, needs)
+	inventory, err := w.fromMemory(ctx, needs)
+	if inventory == nil && err == nil {
+		return w.Live.Inventory(ctx, needs)
+	}
+	return inventory, err
 }
 
-func (w *Watched) snapshot(needs []policies.Need) (*policies.Inventory, error) {
+// fromMemory gives nil unless each need has a working watch.
+func (w *Watched) fromMemory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	var revisions []uint64
+
+	var revision uint64
 	for _, need := range needs {
-		f := w.followed[need.String()]
-		if f.failure() != nil {
+		current := w.watches[need.String()]
+		if current == nil || current.err() != nil {
 			return nil, nil
 		}
-		for _, mirror := range f.mirrors {
-			revisions = append(revisions, mirror.Revision())
+		for _, cache := range current.caches {
+			revision += cache.Revision()
 		}
 	}
 	key := fmt.Sprint(needs)
-	if last := w.snapshots[key]; slices.Equal(last.revisions, revisions) {
+	if last, ok := w.snapshots[key]; ok && last.revision == revision {
 		return last.inventory, nil
 	}
+
 	var items []policies.Item
 	for _, need := range needs {
-		current, err := w.followed[need.String()].convert()
+		more, err := w.watches[need.String()].items(ctx)
 		if err != nil {
 			return nil, err
 		}
-		items = append(items, current...)
+		items = append(items, more...)
 	}
-	w.snapshots[key] = snapshot{revisions, policies.NewInventory(items)}
+	w.snapshots[key] = snapshot{revision, policies.NewInventory(items)}
 	return w.snapshots[key].inventory, nil
 }
 
-func (f *followed) convert() (items []policies.Item, err error) {
-	converted := make(map[*unstructured.Unstructured]policies.Item, len(f.items))
-	for _, mirror := range f.mirrors {
-		for _, object := range mirror.List() {
-			item, known := f.items[object]
+func (n *needWatch) err() error {
+	err := n.startErr
+	for _, cache := range n.caches {
+		err = errors.Join(err, cache.Err())
+	}
+	return err
+}
+
+func (n *needWatch) items(ctx context.Context) ([]policies.Item, error) {
+	var items []policies.Item
+	converted := make(map[*unstructured.Unstructured]policies.Item, len(n.converted))
+	for _, cache := range n.caches {
+		objects, err := cache.List(ctx, "")
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			item, known := n.converted[object]
 			if !known {
 				if item, err = policies.NewItem(object.Object); err != nil {
 					return nil, err
 				}
 			}
-			converted[object], items = item, append(items, item)
+			converted[object] = item
+			items = append(items, item)
 		}
 	}
-	f.items = converted
+	n.converted = converted
 	return items, nil
 }
