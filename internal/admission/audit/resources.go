@@ -12,6 +12,7 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )
@@ -123,7 +124,7 @@ func reachesGroup(rule match.Rule, group string) bool {
 	if len(rule.Groups) > 0 && !slices.Contains(rule.Groups, match.Any) {
 		return slices.Contains(rule.Groups, group)
 	}
-	return len(rule.Kinds) == 0 || slices.ContainsFunc(rule.Kinds, func(kind string) bool { return len(match.BuiltinKinds(kind)) == 0 })
+	return len(rule.Kinds) == 0 || slices.ContainsFunc(rule.Kinds, func(kind string) bool { return len(kinds.Named(kind)) == 0 })
 }
 
 func groupResource(resource kubeclient.Resource) schema.GroupResource {

@@ -56,7 +56,7 @@ func MaskSecret(secret map[string]any) map[string]any {
 		}
 		return Masked
 	})
-	annotations := maps.Clone(maskMap(secret, "metadata", "annotations"))
+	annotations := maps.Clone(Map(secret, "metadata", "annotations"))
 	if annotations == nil {
 		return masked
 	}
@@ -72,7 +72,7 @@ func MaskSecret(secret map[string]any) map[string]any {
 		annotations[corev1.LastAppliedConfigAnnotation] = Masked
 	}
 
-	metadata := maps.Clone(maskMap(secret, "metadata"))
+	metadata := maps.Clone(Map(secret, "metadata"))
 	metadata["annotations"] = annotations
 	masked["metadata"] = metadata
 	return masked
@@ -106,10 +106,9 @@ func RedactorWith(mask string, shortest int, secrets ...map[string]any) func(tex
 
 // secretValues lists each value as it is written and as it decodes, and kubectl's copy of the whole Secret.
 func secretValues(secret map[string]any) []string {
-	lastApplied, _ := maskMap(secret, "metadata", "annotations")[corev1.LastAppliedConfigAnnotation].(string)
-	values := []string{lastApplied}
+	values := []string{String(secret, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)}
 	for _, field := range secretFields {
-		for _, value := range maskMap(secret, field) {
+		for _, value := range Map(secret, field) {
 			text := fmt.Sprint(value)
 			decoded, _ := base64.StdEncoding.DecodeString(text)
 			values = append(values, text, strings.TrimSpace(string(decoded)))
@@ -123,11 +122,4 @@ func spell(value string) []string {
 	quoted := strconv.Quote(value)
 	encoded, _ := json.Marshal(value) // a string always encodes
 	return slices.Compact([]string{value, quoted[1 : len(quoted)-1], string(encoded[1 : len(encoded)-1])})
-}
-
-func maskMap(object map[string]any, path ...string) map[string]any {
-	for _, name := range path {
-		object, _ = object[name].(map[string]any)
-	}
-	return object
 }
