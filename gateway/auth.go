@@ -54,7 +54,9 @@ func (g *Gateway) authorizeWebhook(request *http.Request, pathSecret string) err
 	case pathSecret != "":
 		return fault.Unauthorized.Errorf("the path holds a webhook secret, but this gateway has none")
 	}
-	if local, _ := request.Context().Value(http.LocalAddrContextKey).(net.Addr); isLoopback(local) {
+
+	local, isTCP := request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if isTCP && local.IP.IsLoopback() {
 		return nil
 	}
 	return fault.Unauthorized.Errorf("with no client CA and no POSTERN_WEBHOOK_SECRET, the webhooks answer on loopback only")
@@ -70,12 +72,14 @@ func (g *Gateway) hasClientCertificate(request *http.Request) bool {
 
 func (g *Gateway) compare(ctx context.Context, secrets Secrets, presented, what string) error {
 	accepted, err := secrets(ctx)
-	if err != nil { // the caller is still a stranger, so the cause goes to the log alone
+	if err != nil { // the caller is not authenticated yet, so the cause goes only to the log
 		g.options.Log.ErrorContext(ctx, "cannot read the "+what, "error", err)
 		return fault.Unavailable.Errorf("the gateway cannot read its %s; its log says why", what)
 	}
+
 	// Digests have one length, so the time taken tells nothing of the secret's.
-	digest, matches := sha256.Sum256([]byte(presented)), 0
+	digest := sha256.Sum256([]byte(presented))
+	matches := 0
 	for _, secret := range accepted {
 		wanted := sha256.Sum256([]byte(secret))
 		matches |= subtle.ConstantTimeCompare(digest[:], wanted[:])
@@ -84,9 +88,4 @@ func (g *Gateway) compare(ctx context.Context, secrets Secrets, presented, what 
 		return fault.Unauthorized.Errorf("the %s is wrong", what)
 	}
 	return nil
-}
-
-func isLoopback(address net.Addr) bool {
-	tcp, ok := address.(*net.TCPAddr)
-	return ok && tcp.IP.IsLoopback()
 }

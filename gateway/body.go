@@ -44,7 +44,7 @@ func readBody(ctx context.Context, c echo.Context, limit int64) ([]byte, error) 
 	if err != nil {
 		return nil, fault.Invalid.Errorf("read the request's body: %w", err)
 	}
-	_ = connection.SetReadDeadline(time.Time{}) // or its passing would read as the caller hanging up
+	_ = connection.SetReadDeadline(time.Time{}) // net/http would take an expired read deadline for the caller hanging up
 	return body.Bytes(), nil
 }
 

@@ -10,17 +10,17 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 )
 
 const (
 	maxAnswer   = 64 << 20
-	maxSheds    = 5
+	maxRetries  = 5
 	callTimeout = 5 * time.Minute
 )
 
@@ -47,7 +47,7 @@ func NewClient(address, token, caFile string) (*Client, error) {
 	return &Client{address: strings.TrimRight(address, "/"), token: token, transport: transport}, err
 }
 
-// Call sends one call, again if the gateway sheds it. It follows no redirect, so the token goes nowhere else.
+// Call sends one call, and again while the gateway answers 429. It follows no redirect, so the token goes nowhere else.
 func (c *Client) Call(ctx context.Context, method, path string, request functions.Request) (functions.Response, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -57,17 +57,18 @@ func (c *Client) Call(ctx context.Context, method, path string, request function
 	if len(request.Query) > 0 {
 		address += "?" + request.Query.Encode()
 	}
-	for sheds := 0; ; sheds++ {
+
+	for retries := 0; ; retries++ {
 		response, err := c.send(ctx, method, address, request)
 		if err != nil {
 			return functions.Response{}, fault.Unavailable.Errorf("no answer from the gateway at %s: %w", c.address, err)
 		}
-		seconds, err := strconv.Atoi(response.Header.Get("Retry-After"))
-		if response.Status != http.StatusTooManyRequests || err != nil || sheds == maxSheds {
+		delay, mayRetry := retry.After(response.Header)
+		if response.Status != http.StatusTooManyRequests || !mayRetry || retries == maxRetries {
 			return response, response.Err()
 		}
 		select {
-		case <-time.After(time.Duration(seconds) * time.Second):
+		case <-time.After(delay):
 		case <-ctx.Done():
 			return response, response.Err()
 		}
@@ -87,6 +88,7 @@ func (c *Client) send(ctx context.Context, method, address string, request funct
 	if len(request.Body) > maxPreallocation {
 		outgoing.Header.Set("Expect", "100-continue")
 	}
+
 	answer, err := c.transport.RoundTrip(outgoing)
 	if err != nil {
 		return functions.Response{}, err

@@ -27,8 +27,8 @@ const maxWebhookTimeout = 30 * time.Second
 type endpoint struct {
 	gateway *Gateway
 	route   functions.Route
-	lane    *lane
-	meter   *meter
+	limiter *limiter
+	metrics *routeMetrics
 }
 
 func (e *endpoint) serve(c echo.Context) error {
@@ -44,7 +44,7 @@ func (e *endpoint) serve(c echo.Context) error {
 	write(c.Response(), response)
 
 	took := time.Since(started)
-	e.meter.observe(response.Status, took)
+	e.metrics.observe(response.Status, took)
 	e.log(c.Request(), response.Status, took, err)
 	return nil
 }
@@ -73,18 +73,18 @@ func (e *endpoint) call(c echo.Context) (response functions.Response, err error)
 	timeout := e.timeout(request.Query)
 	ctx, cancel := context.WithTimeout(c.Request().Context(), timeout)
 	defer cancel()
-	if err := e.lane.enter(ctx, timeout); err != nil {
+	if err := e.limiter.acquire(ctx, timeout); err != nil {
 		return response, err
 	}
-	defer e.lane.leave()
+	defer e.limiter.release()
 	if request.Body, err = readBody(ctx, c, cmp.Or(e.route.MaxBody, defaultMaxBody)); err != nil {
 		return response, err
 	}
 	return e.route.Handle(ctx, request)
 }
 
-// timeout leaves a margin on the apiserver's ?timeout=, which is rounded up to
-// a second, so that a verdict on running late still arrives in time.
+// timeout ends a review before the apiserver's ?timeout=, which is rounded up to
+// a second, so that the answer that policies ran out of time still reaches it.
 func (e *endpoint) timeout(query url.Values) time.Duration {
 	if e.route.Auth == functions.Webhook {
 		if left, err := time.ParseDuration(query.Get("timeout")); err == nil && left > 0 {
@@ -104,7 +104,7 @@ func pathParameters(c echo.Context) (map[string]string, error) {
 	for _, name := range names {
 		value := c.Param(name)
 		if strings.Contains(value, "/") { // Echo lets the last parameter run on to the end of the path
-			return nil, fault.NotFound.Errorf("there is no such route; /openapi.json lists them")
+			return nil, errNoRoute
 		}
 		if c.Request().URL.RawPath != "" { // only then has Echo routed on escaped text
 			value, _ = url.PathUnescape(value) // net/url has already checked the escapes

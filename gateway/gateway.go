@@ -1,5 +1,6 @@
 // Package gateway serves a table of functions over HTTP, with their auth,
-// limits, deadlines, health and metrics.
+// limits, deadlines, health and metrics. Start at [New], which makes the
+// routes; endpoint.go takes each call from HTTP to its function and back.
 //
 // It is not part of the Go API that Postern promises to keep.
 package gateway
@@ -32,11 +33,11 @@ type Options struct {
 	// APIToken and WebhookSecret are nil when none is configured.
 	APIToken, WebhookSecret Secrets
 	// ClientCertificates says that the listener verifies them, so that loopback
-	// alone no longer opens the webhooks. ClientNames, if set, limits whose count.
+	// alone no longer opens the webhooks. ClientNames, if set, lists the common names that are accepted.
 	ClientCertificates bool
 	ClientNames        []string
 
-	// Timeout is the deadline of a call that brings none.
+	// Timeout is the deadline of a call whose route and caller set none.
 	Timeout time.Duration
 	// MaxReviews and MaxCalls bound the admission calls, and the other calls, that run at once.
 	MaxReviews, MaxCalls int
@@ -65,22 +66,22 @@ func New(options Options) *Gateway {
 	g := &Gateway{options: options, router: echo.New(), metrics: newMetrics(options.Metrics)}
 	g.router.HTTPErrorHandler = g.unrouted
 
-	// Each kind of caller has a lane of its own, so that none can starve another.
-	lanes := map[functions.Auth]*lane{
-		functions.Webhook:  newLane(cmp.Or(options.MaxReviews, 128)),
-		functions.APIToken: newLane(cmp.Or(options.MaxCalls, 32)),
-		functions.Open:     newLane(cmp.Or(options.MaxCalls, 32)),
+	// Each kind of caller has a limiter of its own, so that none can starve another.
+	limiters := map[functions.Auth]*limiter{
+		functions.Webhook:  newLimiter(cmp.Or(options.MaxReviews, 128)),
+		functions.APIToken: newLimiter(cmp.Or(options.MaxCalls, 32)),
+		functions.Open:     newLimiter(cmp.Or(options.MaxCalls, 32)),
 	}
 	for _, function := range options.Table {
 		for _, route := range function.Routes {
-			g.add(function.Name, route, lanes[route.Auth])
+			g.add(function.Name, route, limiters[route.Auth])
 		}
 	}
 
 	readOnly := []string{http.MethodGet, http.MethodHead}
-	g.router.Match(readOnly, "/healthz", g.health(Liveness))
-	g.router.Match(readOnly, "/readyz", g.health(Readiness))
-	g.router.Match(readOnly, "/openapi.json", g.openAPI())
+	g.router.Match(readOnly, "/healthz", ownRoute(g.health(Liveness)))
+	g.router.Match(readOnly, "/readyz", ownRoute(g.health(Readiness)))
+	g.router.Match(readOnly, "/openapi.json", ownRoute(g.openAPI()))
 	if !options.HideMetrics {
 		g.router.Match(readOnly, "/metrics", echo.WrapHandler(promhttp.HandlerFor(options.Metrics, promhttp.HandlerOpts{})))
 	}
@@ -90,14 +91,27 @@ func New(options Options) *Gateway {
 // ServeHTTP answers one call.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
 
+var errNoRoute = fault.NotFound.Errorf("there is no such route; /openapi.json lists them")
+
 var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 
-func (g *Gateway) add(function string, route functions.Route, lane *lane) {
-	endpoint := &endpoint{gateway: g, route: route, lane: lane, meter: g.metrics.meter(function, route)}
+func (g *Gateway) add(function string, route functions.Route, limiter *limiter) {
+	endpoint := &endpoint{gateway: g, route: route, limiter: limiter, metrics: g.metrics.forRoute(function, route)}
 	path := pathParameter.ReplaceAllString(route.Path, ":$1")
 	g.router.Add(route.Method, path, endpoint.serve)
 	if route.Auth == functions.Webhook {
 		g.router.Add(route.Method, path+"/:"+secretParameter, endpoint.serve)
+	}
+}
+
+// ownRoute adapts one of the gateway's own routes, which have no auth, limiter or metrics.
+func ownRoute(answer func(context.Context) (functions.Response, error)) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		response, err := answer(c.Request().Context())
+		if err == nil {
+			write(c.Response(), response)
+		}
+		return err
 	}
 }
 
@@ -106,7 +120,7 @@ func (g *Gateway) unrouted(err error, c echo.Context) {
 	if c.Response().Committed {
 		return
 	}
-	response := functions.ProblemResponse(fault.NotFound.Errorf("there is no such route; /openapi.json lists them"))
+	response := functions.ProblemResponse(errNoRoute)
 	if errors.Is(err, echo.ErrMethodNotAllowed) {
 		err = fault.Invalid.Errorf("this route takes %s", c.Response().Header().Get("Allow"))
 		response = functions.ProblemResponseWithStatus(err, http.StatusMethodNotAllowed)

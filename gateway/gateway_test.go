@@ -122,7 +122,8 @@ func TestBodiesAreBounded(t *testing.T) {
 		"one over":     {bytes.NewReader(make([]byte, 1<<19+1)), 413},
 		"endless":      {endless{}, 413},
 	} {
-		if got := post(g, "", "/open/a", "", c.body); got.Status != c.status || c.status == 413 && !bytes.Contains(got.Body, []byte("limit of 0.5 MiB")) {
+		got := post(g, "", "/open/a", "", c.body)
+		if got.Status != c.status || c.status == 413 && !bytes.Contains(got.Body, []byte("limit of 0.5 MiB")) {
 			t.Errorf("%s: got %d %s", name, got.Status, got.Body)
 		}
 	}
@@ -130,10 +131,11 @@ func TestBodiesAreBounded(t *testing.T) {
 
 func TestDeadlines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := gateway.New(gateway.Options{Timeout: 20 * time.Second, Table: table(func(ctx context.Context, _ functions.Request) (functions.Response, error) {
+		handle := func(ctx context.Context, _ functions.Request) (functions.Response, error) {
 			<-ctx.Done()
 			return functions.Response{}, ctx.Err()
-		})})
+		}
+		g := gateway.New(gateway.Options{Timeout: 20 * time.Second, Table: table(handle)})
 		for path, want := range map[string]time.Duration{
 			"/hook?timeout=10s": 9 * time.Second, "/hook?timeout=1s": 750 * time.Millisecond, "/hook?timeout=1h": 29 * time.Second,
 			"/hook?timeout=soon": 20 * time.Second, "/open/a?timeout=1s": 20 * time.Second,
@@ -148,12 +150,13 @@ func TestDeadlines(t *testing.T) {
 
 func TestAFullLaneShedsAndStarvesNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := gateway.New(gateway.Options{MaxCalls: 1, APIToken: accepts("t"), Table: table(func(_ context.Context, request functions.Request) (functions.Response, error) {
+		handle := func(_ context.Context, request functions.Request) (functions.Response, error) {
 			if request.Params["id"] == "slow" {
 				time.Sleep(20 * time.Second)
 			}
 			return functions.Response{}, nil
-		})})
+		}
+		g := gateway.New(gateway.Options{MaxCalls: 1, APIToken: accepts("t"), Table: table(handle)})
 		answers := make(chan functions.Response)
 		for range 10 {
 			go func() { answers <- post(g, "", "/api/slow", "Bearer t", nil) }()
@@ -175,8 +178,10 @@ func TestAFullLaneShedsAndStarvesNoOther(t *testing.T) {
 }
 
 func TestACheckFailsTheProbesOfItsSeverity(t *testing.T) {
-	for severity, want := range map[gateway.Severity][]int{gateway.Advisory: {200, 200}, gateway.Readiness: {200, 503}, gateway.Liveness: {503, 503}} {
-		g := gateway.New(gateway.Options{Checks: []gateway.Check{{Name: "bundle", Severity: severity, Run: func(context.Context) error { return errors.New("stale") }}}})
+	statuses := map[gateway.Severity][]int{gateway.Advisory: {200, 200}, gateway.Readiness: {200, 503}, gateway.Liveness: {503, 503}}
+	stale := func(context.Context) error { return errors.New("stale") }
+	for severity, want := range statuses {
+		g := gateway.New(gateway.Options{Checks: []gateway.Check{{Name: "bundle", Severity: severity, Run: stale}}})
 		live, ready := get(g, "/healthz"), get(g, "/readyz")
 		if !slices.Equal([]int{live.Status, ready.Status}, want) || !bytes.Contains(live.Body, []byte(`"bundle":"stale"`)) {
 			t.Errorf("severity %d: got %d %s and %d, want %v", severity, live.Status, live.Body, ready.Status, want)

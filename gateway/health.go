@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/labstack/echo/v4"
-
 	"postern.dev/postern/functions"
 )
 
@@ -25,7 +23,7 @@ const (
 	Liveness
 )
 
-// A Check is a line of /healthz and /readyz. Anyone may read its error, so that holds no secret.
+// A Check is a line of /healthz and /readyz. Anyone may read its error, which must hold no secret.
 type Check struct {
 	Name     string
 	Severity Severity
@@ -37,11 +35,14 @@ type healthReport struct {
 	Checks map[string]string `json:"checks" doc:"For each check, ok or the cause"`
 }
 
-func (g *Gateway) health(probe Severity) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		ctx, cancel := context.WithTimeout(c.Request().Context(), healthTimeout)
+// health makes a probe, which fails when a check of at least that severity does.
+func (g *Gateway) health(probe Severity) func(context.Context) (functions.Response, error) {
+	return func(ctx context.Context) (functions.Response, error) {
+		ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 		defer cancel()
-		status, report := http.StatusOK, healthReport{Status: "ok", Checks: map[string]string{}}
+
+		status := http.StatusOK
+		report := healthReport{Status: "ok", Checks: map[string]string{}}
 		fail := func(name, cause string, severity Severity) {
 			report.Checks[name] = cause
 			if severity >= probe {
@@ -50,6 +51,7 @@ func (g *Gateway) health(probe Severity) echo.HandlerFunc {
 				report.Status = "degraded"
 			}
 		}
+
 		if g.draining.Load() {
 			fail("shutdown", "the gateway is shutting down", Readiness)
 		}
@@ -59,10 +61,6 @@ func (g *Gateway) health(probe Severity) echo.HandlerFunc {
 				fail(check.Name, err.Error(), check.Severity)
 			}
 		}
-		response, err := functions.JSON(status, report)
-		if err == nil {
-			write(c.Response(), response)
-		}
-		return err
+		return functions.JSON(status, report)
 	}
 }

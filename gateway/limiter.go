@@ -11,17 +11,17 @@ import (
 // This many calls may wait for each that runs.
 const queuePerSlot = 4
 
-// A lane bounds the calls that run at once, and sheds those that would wait too long.
-type lane struct {
+// A limiter bounds the calls that run at once, and sheds those that would wait too long.
+type limiter struct {
 	slots   chan struct{}
 	waiting atomic.Int64
 }
 
-func newLane(width int) *lane { return &lane{slots: make(chan struct{}, width)} }
+func newLimiter(size int) *limiter { return &limiter{slots: make(chan struct{}, size)} }
 
-// enter waits for a quarter of the call's time at most, which leaves the rest
+// acquire waits for a quarter of the call's time at most, which leaves the rest
 // for the work or for the caller's retry.
-func (l *lane) enter(ctx context.Context, timeout time.Duration) error {
+func (l *limiter) acquire(ctx context.Context, timeout time.Duration) error {
 	select {
 	case l.slots <- struct{}{}:
 		return nil
@@ -39,4 +39,4 @@ func (l *lane) enter(ctx context.Context, timeout time.Duration) error {
 	return fault.Overloaded.Errorf("the gateway is busy with %d calls of this kind; try again", cap(l.slots))
 }
 
-func (l *lane) leave() { <-l.slots }
+func (l *limiter) release() { <-l.slots }

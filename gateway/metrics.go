@@ -36,20 +36,20 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	}
 }
 
-// A meter is one route's series, looked up once instead of on every call.
-type meter struct {
+// A routeMetrics is one route's series, looked up once instead of on every call.
+type routeMetrics struct {
 	calls   *prometheus.CounterVec
 	ok      prometheus.Counter
 	seconds prometheus.Observer
 }
 
-func (m *metrics) meter(function string, route functions.Route) *meter {
+func (m *metrics) forRoute(function string, route functions.Route) *routeMetrics {
 	labels := prometheus.Labels{"function": function, "method": route.Method, "route": route.Path}
 	calls := m.calls.MustCurryWith(labels)
-	return &meter{calls: calls, ok: calls.WithLabelValues("200"), seconds: m.seconds.With(labels)}
+	return &routeMetrics{calls: calls, ok: calls.WithLabelValues("200"), seconds: m.seconds.With(labels)}
 }
 
-func (m *meter) observe(status int, took time.Duration) {
+func (m *routeMetrics) observe(status int, took time.Duration) {
 	m.seconds.Observe(took.Seconds())
 	if status == http.StatusOK {
 		m.ok.Inc()

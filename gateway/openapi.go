@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"maps"
 	"net/http"
 	"reflect"
@@ -8,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/labstack/echo/v4"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/config/schema"
@@ -46,16 +45,12 @@ type (
 	}
 )
 
+var securitySchemes = map[functions.Auth]string{functions.APIToken: "apiToken", functions.Webhook: "clientCertificate"}
+
 // openAPI builds the document on first use, to keep it out of a cold start.
-func (g *Gateway) openAPI() echo.HandlerFunc {
+func (g *Gateway) openAPI() func(context.Context) (functions.Response, error) {
 	build := sync.OnceValues(func() (functions.Response, error) { return functions.JSON(http.StatusOK, g.describe()) })
-	return func(c echo.Context) error {
-		response, err := build()
-		if err == nil {
-			write(c.Response(), response)
-		}
-		return err
-	}
+	return func(context.Context) (functions.Response, error) { return build() }
 }
 
 func (g *Gateway) describe() apiDocument {
@@ -72,7 +67,8 @@ func (g *Gateway) describe() apiDocument {
 		for _, route := range function.Routes {
 			document.add(function.Name, route)
 			if route.Auth == functions.Webhook {
-				route.Path, route.Auth = route.Path+"/{"+secretParameter+"}", functions.Open
+				route.Path += "/{" + secretParameter + "}"
+				route.Auth = functions.Open
 				document.add(function.Name, route)
 			}
 		}
@@ -85,7 +81,8 @@ func (g *Gateway) ownRoutes() functions.Function {
 	add := func(path string, doc functions.Doc) {
 		own.Routes = append(own.Routes, functions.Route{Method: http.MethodGet, Path: path, Auth: functions.Open, Doc: doc})
 	}
-	health, either := reflect.TypeFor[healthReport](), []int{http.StatusOK, http.StatusServiceUnavailable}
+	health := reflect.TypeFor[healthReport]()
+	either := []int{http.StatusOK, http.StatusServiceUnavailable}
 	add("/healthz", functions.Doc{Summary: "Whether the process is alive", Response: health, Statuses: either})
 	add("/readyz", functions.Doc{Summary: "Whether the process should be sent calls", Response: health, Statuses: either})
 	add("/openapi.json", functions.Doc{Summary: "This document"})
@@ -103,7 +100,7 @@ func (d apiDocument) add(function string, route functions.Route) {
 		Responses:  map[string]*apiBody{"default": bodyOf("A failure", functions.ProblemContentType, reflect.TypeFor[functions.Problem]())},
 		Security:   []map[string][]string{},
 	}
-	if scheme, guarded := map[functions.Auth]string{functions.APIToken: "apiToken", functions.Webhook: "clientCertificate"}[route.Auth]; guarded {
+	if scheme, guarded := securitySchemes[route.Auth]; guarded {
 		operation.Security = []map[string][]string{{scheme: {}}}
 	}
 	if route.Doc.Request != nil {

@@ -108,7 +108,8 @@ func TestClientCertificatesAndARenewedServerCertificate(t *testing.T) {
 	anyName, _ := serve(t, options, tlsConfig.Clone(), 0)
 	options.ClientNames = []string{"someone-else"}
 	oneName, _ := serve(t, options, tlsConfig.Clone(), 0)
-	if known, unknown, misnamed := call(anyName, apiserver), call(anyName, stranger), call(oneName, apiserver); known != 200 || unknown == 200 || misnamed != 401 {
+	known, unknown, misnamed := call(anyName, apiserver), call(anyName, stranger), call(oneName, apiserver)
+	if known != 200 || unknown == 200 || misnamed != 401 {
 		t.Errorf("the apiserver got %d, a stranger %d, and another name %d", known, unknown, misnamed)
 	}
 
@@ -131,7 +132,8 @@ func TestTheClientGetsWhatACallInProcessGets(t *testing.T) {
 	must.Succeed(t, err)
 	request := functions.Request{Params: map[string]string{"id": "a/b?"}, Query: map[string][]string{"q": {"c&d"}}, Body: []byte("e")}
 	for _, caller := range []functions.Caller{routes, client} {
-		if _, err := caller.Call(t.Context(), http.MethodPost, "/api/{id}", request); fault.KindOf(err) != fault.Conflict || err.Error() != "a/b? c&d e" {
+		_, err := caller.Call(t.Context(), http.MethodPost, "/api/{id}", request)
+		if fault.KindOf(err) != fault.Conflict || err.Error() != "a/b? c&d e" {
 			t.Errorf("%T: got %v", caller, err)
 		}
 	}

@@ -6,11 +6,10 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
 
-	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -27,18 +26,15 @@ func TLSConfig(certificate CertificateSource, clientCAFile string) (*tls.Config,
 		return config, nil
 	}
 	roots, err := readRoots(clientCAFile)
-	config.ClientCAs, config.ClientAuth = roots, tls.VerifyClientCertIfGiven
+	config.ClientCAs = roots
+	config.ClientAuth = tls.VerifyClientCertIfGiven
 	return config, err
 }
 
 func readRoots(path string) (*x509.CertPool, error) {
-	text, err := readPEM(path)
+	roots, err := tlsconfig.ReadRoots(path)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("certificate authority: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(text) {
-		return nil, fault.Invalid.Errorf("certificate authority: %s holds no PEM certificate", path)
 	}
 	return roots, nil
 }
@@ -51,10 +47,9 @@ func CertificateFiles(certFile, keyFile string, log *slog.Logger) (CertificateSo
 	if err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
-	var (
-		mu     sync.Mutex
-		readAt = time.Now()
-	)
+
+	var mu sync.Mutex
+	readAt := time.Now()
 	return func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -62,7 +57,8 @@ func CertificateFiles(certFile, keyFile string, log *slog.Logger) (CertificateSo
 			return current, nil
 		}
 		readAt = time.Now()
-		if fresh, err := readPair(certFile, keyFile); err != nil {
+		fresh, err := readPair(certFile, keyFile)
+		if err != nil {
 			log.Warn("keeping the last good certificate", "error", err)
 		} else if !fresh.Leaf.Equal(current.Leaf) {
 			log.Info("certificate reloaded", "expires", fresh.Leaf.NotAfter)
@@ -73,20 +69,11 @@ func CertificateFiles(certFile, keyFile string, log *slog.Logger) (CertificateSo
 }
 
 func readPair(certFile, keyFile string) (*tls.Certificate, error) {
-	certPEM, certErr := readPEM(certFile)
-	keyPEM, keyErr := readPEM(keyFile)
+	certPEM, certErr := tlsconfig.ReadPEM(certFile)
+	keyPEM, keyErr := tlsconfig.ReadPEM(keyFile)
 	pair, err := tls.X509KeyPair(certPEM, keyPEM)
-	if err = cmp.Or(certErr, keyErr, err); err != nil {
+	if err := cmp.Or(certErr, keyErr, err); err != nil {
 		return nil, fmt.Errorf("certificate %s with key %s: %w", certFile, keyFile, err)
 	}
 	return &pair, nil
-}
-
-// readPEM takes off the byte order mark that would hide the first block.
-func readPEM(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return document.Text(path, data)
 }

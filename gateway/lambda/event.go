@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,8 +14,8 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-// An exchange is an HTTP event of any format, with the way to answer it.
-type exchange struct {
+// An httpEvent is a request in any of Lambda's formats, with the function that encodes a reply in the same format.
+type httpEvent struct {
 	method             string
 	escapedPath, query string
 	header             http.Header
@@ -28,7 +27,7 @@ type exchange struct {
 	maxReply int
 }
 
-func (e exchange) request(ctx context.Context) (*http.Request, error) {
+func (e httpEvent) request(ctx context.Context) (*http.Request, error) {
 	body := []byte(e.body)
 	if e.base64 {
 		var err error
@@ -36,24 +35,19 @@ func (e exchange) request(ctx context.Context) (*http.Request, error) {
 			return nil, fault.Invalid.Errorf("the body is marked as base64, but: %w", err)
 		}
 	}
-	target, err := url.ParseRequestURI(cmp.Or(e.escapedPath, "/"))
+
+	request, err := http.NewRequestWithContext(ctx, e.method, "/", bytes.NewReader(body))
 	if err != nil {
-		return nil, fault.Invalid.Errorf("the path is not valid") // which can hold a secret
+		return nil, fault.Invalid.Wrap(err)
 	}
-	target.RawQuery = e.query
-	request := &http.Request{
-		Method:        e.method,
-		URL:           target,
-		Proto:         "HTTP/1.1",
-		ProtoMajor:    1,
-		ProtoMinor:    1,
-		Host:          e.header.Get("Host"),
-		RemoteAddr:    e.sourceIP,
-		Header:        e.header,
-		Body:          io.NopCloser(bytes.NewReader(body)),
-		ContentLength: int64(len(body)),
+	if request.URL, err = url.ParseRequestURI(cmp.Or(e.escapedPath, "/")); err != nil {
+		return nil, fault.Invalid.Errorf("the path is not valid") // the parser's error would quote it, and it can hold a secret
 	}
-	return request.WithContext(ctx), nil
+	request.URL.RawQuery = e.query
+	request.Header = e.header
+	request.Host = e.header.Get("Host")
+	request.RemoteAddr = e.sourceIP
+	return request, nil
 }
 
 // bodyText is the body as JSON can carry it.
@@ -64,7 +58,7 @@ func bodyText(response functions.Response) (body string, isBase64 bool) {
 	return base64.StdEncoding.EncodeToString(response.Body), true
 }
 
-// joined is for the formats that have one value to a name.
+// joined flattens headers for the formats that allow each name only one value.
 func joined(header http.Header) map[string]string {
 	single := make(map[string]string, len(header))
 	for name, values := range header {

@@ -18,19 +18,20 @@ const (
 )
 
 // parseV2 reads the format that Function URLs and HTTP APIs share.
-func parseV2(payload []byte) (exchange, error) {
+func parseV2(payload []byte) (httpEvent, error) {
 	var event events.APIGatewayV2HTTPRequest
 	err := json.Unmarshal(payload, &event)
 	header := headerOf(event.Headers, nil)
 	if len(event.Cookies) > 0 {
 		header.Set("Cookie", strings.Join(event.Cookies, "; "))
 	}
-	return exchange{
+	return httpEvent{
 		method: event.RequestContext.HTTP.Method, escapedPath: withoutStage(event), query: event.RawQueryString,
 		header: header, body: event.Body, base64: event.IsBase64Encoded, sourceIP: event.RequestContext.HTTP.SourceIP,
 		maxReply: maxSyncReply,
 		reply: func(answer functions.Response) ([]byte, error) {
-			reply := events.APIGatewayV2HTTPResponse{StatusCode: answer.Status, Cookies: answer.Header.Values("Set-Cookie"), Headers: joined(answer.Header)}
+			reply := events.APIGatewayV2HTTPResponse{StatusCode: answer.Status, Headers: joined(answer.Header)}
+			reply.Cookies = answer.Header.Values("Set-Cookie")
 			delete(reply.Headers, "Set-Cookie")
 			reply.Body, reply.IsBase64Encoded = bodyText(answer)
 			return json.Marshal(reply)
@@ -48,10 +49,10 @@ func withoutStage(event events.APIGatewayV2HTTPRequest) string {
 }
 
 // parseV1 reads a REST API's event, whose query arrives decoded.
-func parseV1(payload []byte) (exchange, error) {
+func parseV1(payload []byte) (httpEvent, error) {
 	var event events.APIGatewayProxyRequest
 	err := json.Unmarshal(payload, &event)
-	return exchange{
+	return httpEvent{
 		method: event.HTTPMethod, escapedPath: event.Path,
 		query:  url.Values(merged(event.QueryStringParameters, event.MultiValueQueryStringParameters)).Encode(),
 		header: headerOf(event.Headers, event.MultiValueHeaders), body: event.Body, base64: event.IsBase64Encoded,
@@ -67,7 +68,7 @@ func parseV1(payload []byte) (exchange, error) {
 
 // parseALB reads a load balancer's event, whose query stays encoded, and which
 // must be answered in the form of headers that it used.
-func parseALB(payload []byte) (exchange, error) {
+func parseALB(payload []byte) (httpEvent, error) {
 	var event events.ALBTargetGroupRequest
 	err := json.Unmarshal(payload, &event)
 	var pairs []string
@@ -76,7 +77,7 @@ func parseALB(payload []byte) (exchange, error) {
 			pairs = append(pairs, name+"="+value)
 		}
 	}
-	return exchange{
+	return httpEvent{
 		method: event.HTTPMethod, escapedPath: event.Path, query: strings.Join(pairs, "&"),
 		header: headerOf(event.Headers, event.MultiValueHeaders), body: event.Body, base64: event.IsBase64Encoded,
 		maxReply: maxALBReply,

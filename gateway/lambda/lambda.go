@@ -1,5 +1,5 @@
 // Package lambda turns AWS Lambda's events into calls of an http.Handler, and
-// its answers back. It knows no routes.
+// its answers back. It knows no routes. Start at [Handler.Invoke].
 //
 // It is not part of the Go API that Postern promises to keep.
 package lambda
@@ -15,6 +15,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/gateway"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 )
 
 // The function stops this long before Lambda would kill it, to have time to answer.
@@ -43,16 +44,15 @@ var errUnknownEvent = errors.New("the event is not from a Function URL, API Gate
 
 // Invoke answers one event. Nothing runs after it returns, for Lambda freezes the process.
 func (h Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
-	if deadline, bounded := ctx.Deadline(); bounded {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-min(deadlineMargin, time.Until(deadline)/4)))
-		defer cancel()
-	}
+	ctx, cancel := retry.WithReserve(ctx, deadlineMargin)
+	defer cancel()
+
 	var event envelope
 	if err := json.Unmarshal(payload, &event); err != nil {
 		return nil, errUnknownEvent // the parser's error could quote a secret
 	}
-	var parse func([]byte) (exchange, error)
+
+	var parse func([]byte) (httpEvent, error)
 	switch {
 	case event.RequestContext.ELB != nil:
 		parse = parseALB
@@ -65,6 +65,7 @@ func (h Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	default:
 		return nil, errUnknownEvent
 	}
+
 	call, err := parse(payload)
 	if err != nil {
 		return nil, fmt.Errorf("read the event: %w", err)
@@ -72,7 +73,7 @@ func (h Handler) Invoke(ctx context.Context, payload []byte) ([]byte, error) {
 	return h.serve(ctx, call)
 }
 
-func (h Handler) serve(ctx context.Context, call exchange) ([]byte, error) {
+func (h Handler) serve(ctx context.Context, call httpEvent) ([]byte, error) {
 	request, err := call.request(ctx)
 	if err != nil {
 		return call.reply(functions.ProblemResponse(err))

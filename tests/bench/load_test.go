@@ -41,7 +41,8 @@ type webhook struct {
 }
 
 func newWebhook(url string, trust *tls.Config, process *child.Process) *webhook {
-	return &webhook{url: url, process: process, client: &http.Client{Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: clients}}}
+	transport := &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: clients}
+	return &webhook{url: url, process: process, client: &http.Client{Transport: transport}}
 }
 
 func validator(gateway *harness.Gateway) *webhook {
@@ -79,7 +80,8 @@ func (w *webhook) verdicts(b *testing.B, reviews []string) (verdicts []string) {
 	return verdicts
 }
 
-// cpuPerReview is the server's own processor time, in microseconds, since the load generator shares the cores. It is the median of the runs.
+// cpuPerReview is the server's own processor time, in microseconds, since the load generator shares the cores.
+// It is the median of the runs.
 func (w *webhook) cpuPerReview(b *testing.B, reviews []string, everyPodNew bool) float64 {
 	w.load(b, reviews, everyPodNew, warmTime)
 	return median(runs, func(int) float64 {

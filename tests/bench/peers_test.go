@@ -76,7 +76,8 @@ func kubectl(b *testing.B, cluster *sandboxtest.Cluster, home, input string, arg
 
 func provision(b *testing.B, gateway *harness.Gateway, pr int, manifests string) {
 	request := map[string]any{"repo": "acme/shop", "pr": pr, "files": map[string]string{"app.yaml": manifests}}
-	if reply := gateway.Call(b, http.MethodPost, "/v1/environments", request); reply.Status >= 300 || strings.Contains(reply.Body, `"status":"failed"`) {
+	reply := gateway.Call(b, http.MethodPost, "/v1/environments", request)
+	if reply.Status >= 300 || strings.Contains(reply.Body, `"status":"failed"`) {
 		b.Fatal(reply)
 	}
 }

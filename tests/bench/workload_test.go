@@ -62,9 +62,11 @@ func application(objects, replicas int) string {
 		documents = append(documents, fmt.Sprintf(`apiVersion: apps/v1
 kind: Deployment
 metadata: {name: service-%[1]d}
-spec: {replicas: %[2]d, selector: {matchLabels: {app: service-%[1]d}}, template: {metadata: {labels: {app: service-%[1]d}}, spec: %[3]s}}`, n, replicas, podSpec(n, "")),
+spec: {replicas: %[2]d, selector: {matchLabels: {app: service-%[1]d}},
+  template: {metadata: {labels: {app: service-%[1]d}}, spec: %[3]s}}`, n, replicas, podSpec(n, "")),
 			// Headless, because the sandbox has only 254 Service addresses.
-			fmt.Sprintf("apiVersion: v1\nkind: Service\nmetadata: {name: service-%d}\nspec: {clusterIP: None, selector: {app: service-%[1]d}, ports: [{port: 8080}]}", n),
+			fmt.Sprintf("apiVersion: v1\nkind: Service\nmetadata: {name: service-%d}\n"+
+				"spec: {clusterIP: None, selector: {app: service-%[1]d}, ports: [{port: 8080}]}", n),
 			fmt.Sprintf("apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: service-%d}", n))
 	}
 	return strings.Join(documents[:objects], "\n---\n")
@@ -75,7 +77,8 @@ func podReviews(b *testing.B, cluster *sandboxtest.Cluster) (reviews []string) {
 	const namespace = metav1.NamespaceDefault
 	pods := kubeclient.For[*unstructured.Unstructured](cluster.Client.DryRun(), kubeclient.Pods).In(namespace)
 	for n := range 24 {
-		text := fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata: {name: service-%d-%s, labels: {app: service-%[1]d, example.com/team: shop, hash: %[3]s}}\nspec: %s",
+		text := fmt.Sprintf("apiVersion: v1\nkind: Pod\n"+
+			"metadata: {name: service-%d-%s, labels: {app: service-%[1]d, example.com/team: shop, hash: %[3]s}}\nspec: %s",
 			n, identityMark, contentMark, podSpec(n, "-"+contentMark))
 		pod, err := pods.Create(b.Context(), parse(b, "pod", []byte(text))[0])
 		must.Succeed(b, err)

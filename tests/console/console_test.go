@@ -93,7 +93,8 @@ func TestADayInTheConsole(t *testing.T) {
 	b.value("window.notReloaded = true")
 	postern.Cluster.Play(t, late.Namespace, node.Healthy)
 	sandboxtest.Eventually(t, func() error {
-		if got := b.value(`[document.getElementById("state").innerText, window.notReloaded, document.activeElement.id]`); got != "ready,true,extend" {
+		got := b.value(`[document.getElementById("state").innerText, window.notReloaded, document.activeElement.id]`)
+		if got != "ready,true,extend" {
 			return fmt.Errorf("the state, whether the page is the same, and the focus are %s", got)
 		}
 		return nil
@@ -181,7 +182,8 @@ func TestOpenAPIDescribesEveryRouteThatAnswers(t *testing.T) {
 		for method, operation := range operations {
 			described[operation.Tags[0]] = true
 			reply := stranger.Call(t, strings.ToUpper(method), strings.NewReplacer("{", "", "}", "").Replace(path), nil)
-			if operation.Summary == "" || len(operation.Responses) < 2 || reply.Status == http.StatusMethodNotAllowed || strings.Contains(reply.Body, "no such route") {
+			unrouted := reply.Status == http.StatusMethodNotAllowed || strings.Contains(reply.Body, "no such route")
+			if operation.Summary == "" || len(operation.Responses) < 2 || unrouted {
 				t.Errorf("%s %s is described as %q and answers %s", method, path, operation.Summary, reply)
 			}
 		}

@@ -57,9 +57,12 @@ func TestABadRequestIsAProblemThatNamesItsCause(t *testing.T) {
 		"a mistyped field":     {environments, `{"pr": "twelve"}`, 400, []string{"pr"}},
 		"a misspelt field":     {environments, `{"dryrn": true}`, 400, []string{"dryrn"}},
 		"bad YAML":             {environments, beside("bad.yaml", badYAML), 400, []string{"bad.yaml:"}},
-		"no kind":              {environments, beside("odd.yaml", "# one\napiVersion: v1\nmetadata: {name: a}\n"), 400, []string{"odd.yaml:2", "kind"}},
-		"an unknown variable":  {environments, beside("var.yaml", strings.ReplaceAll(configMap, "settings", "b")+"data:\n  a: '{{ postern.shaa }}'\n"), 400, []string{"var.yaml:5", "shaa"}},
-		"a denied pod":         {environments, beside("pod.json", string(privileged)), 403, []string{"pod.json:1", "baseline/privileged"}},
+		"no kind": {environments, beside("odd.yaml", "# one\napiVersion: v1\nmetadata: {name: a}\n"),
+			400, []string{"odd.yaml:2", "kind"}},
+		"an unknown variable": {environments, beside("var.yaml",
+			strings.ReplaceAll(configMap, "settings", "b")+"data:\n  a: '{{ postern.shaa }}'\n"),
+			400, []string{"var.yaml:5", "shaa"}},
+		"a denied pod": {environments, beside("pod.json", string(privileged)), 403, []string{"pod.json:1", "baseline/privileged"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			large := api
@@ -84,7 +87,8 @@ func TestABadCommandNamesItsCauseAndExitsByItsKind(t *testing.T) {
 	p.WriteFile(t, "app/good.yaml", configMap)
 	p.WriteFile(t, "broken/good.yaml", configMap)
 	p.WriteFile(t, "broken/bad.yaml", badYAML)
-	p.WriteFile(t, "policies/typo.rego", "package typo\n\ndeny contains message if {\n\tinput.request.object.kind == \"Pod\"\n\tmessage := sprintff(\"no\", [])\n}\n")
+	p.WriteFile(t, "policies/typo.rego", "package typo\n\ndeny contains message if {\n"+
+		"\tinput.request.object.kind == \"Pod\"\n\tmessage := sprintff(\"no\", [])\n}\n")
 	provision := func(args ...string) []string {
 		return append([]string{"provision", "--repo", "acme/" + sandboxtest.Unique("shop"), "--pr", "1"}, args...)
 	}
@@ -96,7 +100,8 @@ func TestABadCommandNamesItsCauseAndExitsByItsKind(t *testing.T) {
 
 	gateway := p.Serve(t)
 	wrong := p.With("POSTERN_API_TOKEN", "not-the-token-0123456789abcdef0123")
-	refused := wrong.Run(t, provision("-f", "app", "--gateway", gateway.URL, "--gateway-ca", gateway.Certificate.CertFile)...).Expect(t, 3, "token")
+	refused := wrong.Run(t, provision("-f", "app", "--gateway", gateway.URL, "--gateway-ca", gateway.Certificate.CertFile)...).
+		Expect(t, 3, "token")
 	if strings.Contains(refused.String()+gateway.Process.Output(), "not-the-token") {
 		t.Error("the wrong token was printed or logged")
 	}
@@ -110,10 +115,12 @@ func TestAnUnreachableClusterIsNamedAndAdmissionGoesOn(t *testing.T) {
 	must.Succeed(t, sandbox.WriteKubeconfig(kubeconfig, kubeclient.Config{Server: "https://" + nobody, Token: "unused"}))
 	p = p.With("KUBECONFIG", kubeconfig)
 
-	p.Run(t, "provision", "-f", p.WriteFile(t, "app.yaml", configMap), "--repo", "acme/shop", "--pr", "1").Expect(t, 3, nobody, "connection refused")
+	p.Run(t, "provision", "-f", p.WriteFile(t, "app.yaml", configMap), "--repo", "acme/shop", "--pr", "1").
+		Expect(t, 3, nobody, "connection refused")
 	p.Run(t, "status").Expect(t, 3, nobody, "connection refused")
 
 	api := p.Serve(t).Endpoint
-	api.Call(t, http.MethodPost, environments, pullRequest(map[string]string{"app.yaml": configMap})).Expect(t, http.StatusServiceUnavailable, nobody)
+	api.Call(t, http.MethodPost, environments, pullRequest(map[string]string{"app.yaml": configMap})).
+		Expect(t, http.StatusServiceUnavailable, nobody)
 	api.Call(t, http.MethodPost, "/v1/validate", reviewOf(newPod("intruder", true))).Expect(t, http.StatusOK, "baseline/privileged")
 }

@@ -53,7 +53,8 @@ func interrupt(t *testing.T, dev *child.Process) {
 func webhookConfigurations(t *testing.T, p harness.Postern) (count int) {
 	t.Helper()
 	for _, kind := range []kubeclient.Resource{webhook.Mutating, webhook.Validating} {
-		found, err := kubeclient.For[*metav1.PartialObjectMetadata](p.Cluster.Client, kind).Collect(t.Context(), kubeclient.ListOptions{LabelSelector: p.Module.Selector()})
+		options := kubeclient.ListOptions{LabelSelector: p.Module.Selector()}
+		found, err := kubeclient.For[*metav1.PartialObjectMetadata](p.Cluster.Client, kind).Collect(t.Context(), options)
 		must.Succeed(t, err)
 		count += len(found)
 	}
@@ -66,7 +67,8 @@ func TestDevInASandboxPrintsAllThatItTakesToUseIt(t *testing.T) {
 	must.Succeed(t, err)
 	p := harness.New(t).With("PATH", filepath.Dir(plane.ControllerManager)+":"+filepath.Dir(plane.APIServer)+":"+filepath.Dir(plane.Etcd))
 	// Nothing listens there, so the tick below would fail if it left the sandbox.
-	p.WriteFile(t, "postern.yaml", "clusters: {real: {server: 'https://"+loopback.Address(sandboxtest.FreePort(t))+"'}}\nblueprints: {shop: {cluster: real}}\n")
+	nobody := loopback.Address(sandboxtest.FreePort(t))
+	p.WriteFile(t, "postern.yaml", "clusters: {real: {server: 'https://"+nobody+"'}}\nblueprints: {shop: {cluster: real}}\n")
 	dev, exports := startDev(t, p, append(examplePolicies(t), "--sandbox", "--listen", "127.0.0.1:0")...)
 
 	cluster, err := kubeclient.FromKubeconfig("", exports["KUBECONFIG"])
@@ -98,7 +100,8 @@ func TestDevOnAClusterFollowsASavedPolicyAndRemovesItsWebhooks(t *testing.T) {
 	p := harness.OnCluster(t)
 	judged, other := p.Cluster.Namespace(t), p.Cluster.Namespace(t)
 	policy := func(kind string) {
-		p.WriteFile(t, "policies/no.rego", fmt.Sprintf("# METADATA\n# custom:\n#   match: {kinds: [%s]}\npackage none\n\ndeny contains \"no %[1]s today\"\n", kind))
+		p.WriteFile(t, "policies/no.rego", fmt.Sprintf("# METADATA\n# custom:\n#   match: {kinds: [%s]}\n"+
+			"package none\n\ndeny contains \"no %[1]s today\"\n", kind))
 	}
 	createSecret := func(namespace string) error {
 		_, err := kubeclient.For[*corev1.Secret](p.Cluster.Client.DryRun(), kubeclient.Secrets).In(namespace).

@@ -56,7 +56,8 @@ func expectWholeLife(t *testing.T, files map[string]string, wantPods int) {
 			if pod.Annotations[node.PlayAnnotation] != string(node.Pending) {
 				t.Fatalf("Pod/%s has not been through admission", pod.Name)
 			}
-			_, err := pods.Patch(t.Context(), pod.Name, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, node.PlayAnnotation))
+			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, node.PlayAnnotation)
+			_, err := pods.Patch(t.Context(), pod.Name, types.MergePatchType, patch)
 			must.Succeed(t, err)
 			released[pod.Name] = true
 		}
@@ -82,11 +83,13 @@ func TestASecondGatewayAnswersForTheFirstAlsoAfterAFlush(t *testing.T) {
 	p := harness.OnCluster(t).With("POSTERN_REDIS", redis.URL)
 	first, second := p.Serve(t), p.Serve(t)
 
-	env := callForEnvironment(t, first.Endpoint, http.MethodPost, environments, pullRequest(readFiles(t, sandboxtest.Repository(t, "examples/app/cache.yaml"))))
+	files := readFiles(t, sandboxtest.Repository(t, "examples/app/cache.yaml"))
+	env := callForEnvironment(t, first.Endpoint, http.MethodPost, environments, pullRequest(files))
 	awaitStatus(t, first.Endpoint, env.ID, "ready")
 	first.Process.Kill()
 	expectReady := func(when string) {
-		if got := callForEnvironment(t, second.Endpoint, http.MethodGet, environments+"/"+env.ID, nil); got.Status != "ready" || got.Namespace != env.Namespace {
+		got := callForEnvironment(t, second.Endpoint, http.MethodGet, environments+"/"+env.ID, nil)
+		if got.Status != "ready" || got.Namespace != env.Namespace {
 			t.Errorf("%s, the second gateway says %+v", when, got)
 		}
 	}

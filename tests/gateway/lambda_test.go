@@ -54,7 +54,8 @@ func answers(t *testing.T, api harness.Endpoint) (all []answer) {
 		status       int
 		text         string
 	}{
-		{"mutated", api, http.MethodPost, api.WebhookPath("mutate") + "?timeout=30s", reviewOf(newPod("plain", false)), 200, `"patchType":"JSONPatch"`},
+		{"mutated", api, http.MethodPost, api.WebhookPath("mutate") + "?timeout=30s", reviewOf(newPod("plain", false)),
+			200, `"patchType":"JSONPatch"`},
 		{"allowed", api, http.MethodPost, api.WebhookPath("validate"), reviewOf(newPod("plain", false)), 200, `"allowed":true`},
 		{"denied", api, http.MethodPost, api.WebhookPath("validate"), reviewOf(newPod("intruder", true)), 200, "baseline/privileged"},
 		{"broken review", api, http.MethodPost, api.WebhookPath("validate"), "{\xff", 400, "invalid"},

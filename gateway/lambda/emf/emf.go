@@ -1,5 +1,8 @@
 // Package emf writes Prometheus metrics in CloudWatch's embedded metric format,
 // for a process that is frozen between calls and so cannot be scraped.
+// Start at [Writer.Flush].
+//
+// It is not part of the Go API that Postern promises to keep.
 package emf
 
 import (
@@ -49,7 +52,7 @@ func NewWriter(output io.Writer, metrics prometheus.Gatherer, module string) *Wr
 	return &Writer{output: output, metrics: metrics, module: module, last: map[string]reading{}}
 }
 
-// Flush writes a line for each series with news.
+// Flush writes a line for each series that has changed.
 func (w *Writer) Flush(now time.Time) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -58,7 +61,8 @@ func (w *Writer) Flush(now time.Time) error {
 	encoder := json.NewEncoder(&lines)
 	for _, family := range families {
 		for _, series := range family.GetMetric() {
-			values := slices.DeleteFunc(w.news(family, series, now), func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })
+			values := w.newValues(family, series, now)
+			values = slices.DeleteFunc(values, func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) })
 			if len(values) == 0 {
 				continue
 			}
@@ -73,7 +77,7 @@ func (w *Writer) Flush(now time.Time) error {
 	return gatherErr
 }
 
-func (w *Writer) news(family *dto.MetricFamily, series *dto.Metric, now time.Time) []float64 {
+func (w *Writer) newValues(family *dto.MetricFamily, series *dto.Metric, now time.Time) []float64 {
 	key := seriesKey(family, series)
 	last := w.last[key]
 	switch family.GetType() {
@@ -96,7 +100,7 @@ func (w *Writer) news(family *dto.MetricFamily, series *dto.Metric, now time.Tim
 	return nil
 }
 
-// samples stands the mean in for each new observation. A call usually makes one, which is then exact.
+// samples reports each new observation as the mean of them all. A call usually makes one, which is then exact.
 func (w *Writer) samples(key string, sum float64, count uint64) []float64 {
 	last := w.last[key]
 	w.last[key] = reading{value: sum, count: count}
@@ -129,14 +133,16 @@ type directive struct {
 type definition struct{ Name, Unit string }
 
 func (w *Writer) line(family *dto.MetricFamily, series *dto.Metric, values []float64, now time.Time) map[string]any {
-	line, dimensions := map[string]any{}, []string{"module"}
+	line := map[string]any{}
+	dimensions := []string{"module"}
 	for _, label := range series.GetLabel() {
 		line[label.GetName()] = label.GetValue()
-		if label.GetValue() != "" && slices.Contains(dimensionLabels, label.GetName()) { // an empty one voids the line
+		if label.GetValue() != "" && slices.Contains(dimensionLabels, label.GetName()) { // CloudWatch drops a line with an empty one
 			dimensions = append(dimensions, label.GetName())
 		}
 	}
-	line["module"], line[family.GetName()] = w.module, values
+	line["module"] = w.module
+	line[family.GetName()] = values
 	line["_aws"] = metadata{now.UnixMilli(), []directive{{namespace, [][]string{dimensions}, []definition{{family.GetName(), unit(family)}}}}}
 	return line
 }
