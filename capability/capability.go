@@ -35,7 +35,7 @@ import (
 
 // A Capability is a named set of bindings, schedules and what they need.
 // Finish declaring before you hand it on.
-type Capability binding.Handle[Env]
+type Capability binding.Handle
 
 // New makes an empty capability. Its name, a DNS label of at most 50
 // characters, scopes its store and its finalizer, so it must not change.
@@ -45,8 +45,8 @@ func New(name string) *Capability {
 	return c
 }
 
-func (c *Capability) declared() *binding.Capability[Env] {
-	return binding.Open((*binding.Handle[Env])(c))
+func (c *Capability) declared() *binding.Capability {
+	return binding.Open((*binding.Handle)(c))
 }
 
 // LimitTo confines every binding to these namespaces, in which *
@@ -81,7 +81,7 @@ const (
 )
 
 // OrderBy overrides the module's reconcile order for this capability.
-func (c *Capability) OrderBy(order Order) { c.declared().Order = binding.Order(order) }
+func (c *Capability) OrderBy(order Order) { c.declared().Order = string(order) }
 
 // Defines declares the CustomResourceDefinitions, in YAML or JSON, that are
 // installed with the module.
@@ -103,7 +103,11 @@ func (c *Capability) Exports(metrics ...prometheus.Collector) {
 // any other callback of the capability. Until it succeeds it is tried again,
 // and the replica is not ready.
 func (c *Capability) OnReady(hook func(context.Context, Env) error) {
-	c.declared().ReadyHooks = append(c.declared().ReadyHooks, hook)
+	var wrapped func(context.Context) error
+	if hook != nil {
+		wrapped = func(ctx context.Context) error { return hook(ctx, envOf(ctx)) }
+	}
+	c.declared().ReadyHooks = append(c.declared().ReadyHooks, wrapped)
 }
 
 // callerPosition is the file and line that called the caller.

@@ -84,17 +84,18 @@ func statusPatch(old, edited any, uid types.UID) ([]byte, error) {
 	return jsonpatch.CreateMergePatch(from, to)
 }
 
-func notifier[T metav1.Object](callback func(context.Context, *Change[T]) error, resource kubeclient.Resource) func(context.Context, Env, binding.Notice) error {
+// notifier wraps a callback so that it takes an event of any kind.
+func notifier[T metav1.Object](callback func(context.Context, *Change[T]) error, resource kubeclient.Resource) binding.NotifyFunc {
 	if callback == nil {
 		return nil
 	}
-	return func(ctx context.Context, env Env, notice binding.Notice) (err error) {
-		change := &Change[T]{Env: env, Type: notice.Type, resource: resource, stored: notice.Object.Object}
-		if change.Object, err = decode[T](notice.Object.Object); err != nil {
+	return func(ctx context.Context, event binding.Event) (err error) {
+		change := &Change[T]{Env: envOf(ctx), Type: event.Type, resource: resource, stored: event.Object.Object}
+		if change.Object, err = decode[T](event.Object.Object); err != nil {
 			return err
 		}
-		if notice.Old != nil {
-			if change.OldObject, err = decode[T](notice.Old.Object); err != nil {
+		if event.Old != nil {
+			if change.OldObject, err = decode[T](event.Old.Object); err != nil {
 				return err
 			}
 		}

@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -31,6 +32,9 @@ type Env struct {
 	// Now is the clock that tests replace.
 	Now func() time.Time
 }
+
+// envOf gives the Env that package operator put in a callback's context.
+func envOf(ctx context.Context) Env { return ctx.Value(binding.EnvKey{}).(Env) }
 
 // Apply creates or updates an object by forced server-side apply, and fills it
 // in with what the cluster then holds. It claims only the fields that you set.
@@ -65,20 +69,14 @@ const (
 // corev1.EventTypeNormal or corev1.EventTypeWarning, and the reason one
 // UpperCamelCase word.
 func (e Env) Event(ctx context.Context, object metav1.Object, eventType, reason, note string) error {
-	namespace := object.GetNamespace()
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
-	instance, err := os.Hostname()
-	if err != nil || instance == "" {
-		instance = e.Owner
-	}
+	namespace := cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
+	hostname, _ := os.Hostname() // empty after an error
 	apiVersion, kind := binding.KindOf(object).ToAPIVersionAndKind()
 	event := &eventsv1.Event{
 		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, GenerateName: SanitizeName(object.GetName()) + "-"},
 		EventTime:           metav1.NewMicroTime(e.Now()),
 		ReportingController: e.Owner,
-		ReportingInstance:   clip(instance, maxEventWord),
+		ReportingInstance:   clip(cmp.Or(hostname, e.Owner), maxEventWord),
 		Type:                eventType,
 		Action:              clip(reason, maxEventWord),
 		Reason:              clip(reason, maxEventWord),

@@ -79,12 +79,12 @@ type Verdict struct {
 	Denials, Warnings []string
 }
 
-func admitter[T metav1.Object](callback func(context.Context, *Request[T]) error, mutates bool) func(context.Context, Env, binding.Review) (binding.Outcome, error) {
+func admitter[T metav1.Object](callback func(context.Context, *Request[T]) error, mutates bool) binding.AdmitFunc {
 	if callback == nil {
 		return nil
 	}
-	return func(ctx context.Context, env Env, review binding.Review) (binding.Outcome, error) {
-		req, err := newRequest[T](env, review)
+	return func(ctx context.Context, review binding.Review) (binding.Outcome, error) {
+		req, err := newRequest[T](envOf(ctx), review)
 		if err != nil {
 			return binding.Outcome{}, err
 		}

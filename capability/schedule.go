@@ -11,7 +11,7 @@ import (
 // restarts and Lambda invocations. Each due time is claimed in the cluster
 // first, so a run that fails is not repeated, and the schedule goes on. Of the
 // times missed while nothing ran, only the latest is made up.
-type Schedule struct{ declared *binding.Schedule[Env] }
+type Schedule struct{ declared *binding.Schedule }
 
 // Every declares a schedule that is due at its start, and after each interval
 // of at least a second. The name keys its progress, so it must not change.
@@ -26,7 +26,7 @@ func (c *Capability) Cron(name, expression string) Schedule {
 }
 
 func (c *Capability) schedule(position, name string, timing binding.Timing) Schedule {
-	declared := &binding.Schedule[Env]{Position: position, Name: name, Timing: timing}
+	declared := &binding.Schedule{Position: position, Name: name, Timing: timing}
 	c.declared().Schedules = append(c.declared().Schedules, declared)
 	return Schedule{declared}
 }
@@ -47,8 +47,8 @@ func (s Schedule) Times(completions int) Schedule {
 // Run sets the callback.
 func (s Schedule) Run(callback func(context.Context, *Tick) error) {
 	if callback != nil {
-		s.declared.Run = func(ctx context.Context, env Env, due time.Time) error {
-			return callback(ctx, &Tick{Env: env, Due: due})
+		s.declared.Run = func(ctx context.Context, due time.Time) error {
+			return callback(ctx, &Tick{Env: envOf(ctx), Due: due})
 		}
 	}
 }

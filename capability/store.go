@@ -81,11 +81,11 @@ type ItemChange struct {
 // reported as deleted once a tick removes it. A module that subscribes does not
 // start on Lambda, where nothing runs between calls.
 func (c *Capability) Subscribe(prefix string, callback func(context.Context, *ItemChange) error) {
-	subscription := binding.Subscription[Env]{Position: callerPosition(), Prefix: prefix}
+	subscription := binding.Subscription{Position: callerPosition(), Prefix: prefix}
 	if callback != nil {
-		subscription.Notify = func(ctx context.Context, env Env, change binding.ItemChange) error {
-			item := Item{Key: change.Key, Value: change.Value, Version: change.Version, ExpiresAt: change.ExpiresAt}
-			return callback(ctx, &ItemChange{Env: env, Item: item, Deleted: change.Deleted})
+		subscription.Notify = func(ctx context.Context, item binding.Item, deleted bool) error {
+			item.Value = append([]byte{}, item.Value...) // each subscriber gets its own
+			return callback(ctx, &ItemChange{Env: envOf(ctx), Item: Item(item), Deleted: deleted})
 		}
 	}
 	c.declared().Subscriptions = append(c.declared().Subscriptions, subscription)

@@ -113,7 +113,8 @@ func (b Binding[T]) WithDeletionTimestamp() Binding[T] {
 // derives the rights to read and [Env.Apply] them.
 func (b Binding[T]) Owns(resources ...kubeclient.Resource) Binding[T] {
 	b = b.step("Owns")
-	b.owns, b.ownSteps = slices.Concat(b.owns, resources), append(slices.Clip(b.ownSteps), b.last)
+	b.owns = slices.Concat(b.owns, resources)
+	b.ownSteps = append(slices.Clip(b.ownSteps), b.last)
 	return b
 }
 
@@ -121,20 +122,20 @@ func (b Binding[T]) Owns(resources ...kubeclient.Resource) Binding[T] {
 // it changes is patched: fields that T does not know stay, and no zero values
 // are added.
 func (b Binding[T]) Mutate(callback func(context.Context, *Request[T]) error) Binding[T] {
-	return b.add(binding.Binding[Env]{Action: binding.Mutate, Admit: admitter(callback, true)})
+	return b.add(binding.Binding{Action: binding.Mutate, Admit: admitter(callback, true)})
 }
 
 // Validate lets the callback refuse a request by returning a [Denial]. Every
 // validator runs, and the user sees all denials together.
 func (b Binding[T]) Validate(callback func(context.Context, *Request[T]) error) Binding[T] {
-	return b.add(binding.Binding[Env]{Action: binding.Validate, Admit: admitter(callback, false)})
+	return b.add(binding.Binding{Action: binding.Validate, Admit: admitter(callback, false)})
 }
 
 // Watch tells the callback of each change after it is stored, in order and
 // once: an error is logged, not retried. What exists when a watcher starts
 // arrives as created.
 func (b Binding[T]) Watch(callback func(context.Context, *Change[T]) error) Binding[T] {
-	return b.add(binding.Binding[Env]{Action: binding.Watch, Notify: notifier(callback, b.source.Resource)})
+	return b.add(binding.Binding{Action: binding.Watch, Notify: notifier(callback, b.source.Resource)})
 }
 
 // Reconcile calls the callback with an object's latest state, until it
@@ -144,16 +145,16 @@ func (b Binding[T]) Reconcile(callback func(context.Context, *Change[T]) error) 
 	for _, step := range b.ownSteps {
 		step.Reconciled = true
 	}
-	return b.add(binding.Binding[Env]{Action: binding.Reconcile, Notify: notifier(callback, b.source.Resource), Owns: b.owns})
+	return b.add(binding.Binding{Action: binding.Reconcile, Notify: notifier(callback, b.source.Resource), Owns: b.owns})
 }
 
 // Finalize puts a finalizer on the objects, before any is reconciled, and keeps
 // a deleted one in the cluster until the callback succeeds. It needs no event.
 func (b Binding[T]) Finalize(callback func(context.Context, *Change[T]) error) Binding[T] {
-	return b.add(binding.Binding[Env]{Action: binding.Finalize, Notify: notifier(callback, b.source.Resource)})
+	return b.add(binding.Binding{Action: binding.Finalize, Notify: notifier(callback, b.source.Resource)})
 }
 
-func (b Binding[T]) add(action binding.Binding[Env]) Binding[T] {
+func (b Binding[T]) add(action binding.Binding) Binding[T] {
 	action.Source, action.Filter = b.source, b.filter
 	b.last.Followed = true
 	b.capability.declared().Bindings = append(b.capability.declared().Bindings, action)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"time"
 
@@ -23,20 +22,20 @@ const mutatedStatus = "succeeded"
 
 // Steps gives the Mutate and Validate bindings as links of the admission chain.
 // Findings and exceptions know them by their capability's name.
-func (h *Operator) Steps() []admission.Step {
+func (o *Operator) Steps() []admission.Step {
 	var steps []admission.Step
-	for _, g := range h.runtimes {
-		for _, b := range g.bindings {
+	for _, r := range o.runtimes {
+		for _, b := range r.spec.bindings {
 			if !b.Action.Admits() {
 				continue
 			}
-			log := g.log.With("binding", b.Position, "action", b.Action)
+			env := r.envWith("binding", b.Source.Position, "action", b.Action)
 			steps = append(steps, admission.Step{
 				Binding: admission.Binding{
-					Name: g.Name, Phase: admission.Phase(b.Action), Rules: match.Rules{b.Rule}, OnError: policies.OnError(g.onError), SideEffects: true,
+					Name: r.spec.name, Phase: admission.Phase(b.Action), Rules: match.Rules{b.Rule}, OnError: policies.OnError(r.spec.onError), SideEffects: true,
 				},
 				Run: func(ctx context.Context, request *admission.Request) (admission.Result, error) {
-					return g.admit(ctx, b, request, log)
+					return r.admit(ctx, b, request, env)
 				},
 			})
 		}
@@ -45,7 +44,7 @@ func (h *Operator) Steps() []admission.Step {
 }
 
 // admit leaves it to the chain to log an error, since the chain masks Secret data in it.
-func (g *capabilityRuntime) admit(ctx context.Context, b bound, request *admission.Request, log *slog.Logger) (result admission.Result, err error) {
+func (r *capabilityRuntime) admit(ctx context.Context, b binding.Binding, request *admission.Request, env capability.Env) (result admission.Result, err error) {
 	began := time.Now()
 	defer func() {
 		v := verdictOf(err)
@@ -54,9 +53,10 @@ func (g *capabilityRuntime) admit(ctx context.Context, b bound, request *admissi
 		} else if result.Object != nil {
 			v = mutated
 		}
-		g.host.metrics.observe(g.Name, b.Action, v, time.Since(began))
+		r.metrics.observe(r.spec.name, b.Action, v, time.Since(began))
 	}()
-	outcome, err := g.ask(ctx, b, reviewOf(request), log.With("uid", request.UID))
+	env.Log = env.Log.With("uid", request.UID)
+	outcome, err := r.ask(ctx, b, reviewOf(request), env)
 	for _, warning := range outcome.Warnings {
 		result.Warnings = append(result.Warnings, policies.Violation{Message: warning})
 	}
@@ -74,29 +74,30 @@ func (g *capabilityRuntime) admit(ctx context.Context, b bound, request *admissi
 		return result, err
 	}
 	result.Object = outcome.Object
-	capability.SetAnnotation(&unstructured.Unstructured{Object: result.Object}, g.owner, mutatedStatus)
+	capability.SetAnnotation(&unstructured.Unstructured{Object: result.Object}, r.spec.owner, mutatedStatus)
 	return result, nil
 }
 
 // ask stops waiting at the deadline even for a callback that does not, so that
 // the error mode decides, and not the apiserver's timeout.
-func (g *capabilityRuntime) ask(ctx context.Context, b bound, review binding.Review, log *slog.Logger) (binding.Outcome, error) {
+func (r *capabilityRuntime) ask(ctx context.Context, b binding.Binding, review binding.Review, env capability.Env) (binding.Outcome, error) {
 	var outcome binding.Outcome
 	done := make(chan error, 1)
 	go func() {
-		done <- guard(g.host.readers.Attach(ctx), log, func(ctx context.Context) error {
-			env, err := g.prepare(ctx, log, review.DryRun)
-			if err == nil {
-				outcome, err = b.Admit(ctx, env, review)
-			}
-			return err
-		})
+		env, err := r.prepare(ctx, env, review.DryRun)
+		if err == nil {
+			err = r.invoke(ctx, env, func(ctx context.Context) (err error) {
+				outcome, err = b.Admit(ctx, review)
+				return err
+			})
+		}
+		done <- err
 	}()
 	select {
 	case err := <-done:
 		return outcome, err
 	case <-ctx.Done():
-		return binding.Outcome{}, fmt.Errorf("the callback at %s did not finish: %w", b.Position, ctx.Err())
+		return binding.Outcome{}, fmt.Errorf("the callback at %s did not finish: %w", b.Source.Position, ctx.Err())
 	}
 }
 

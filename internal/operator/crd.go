@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/kube/kinds"
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -28,15 +30,14 @@ func (m *Module) CRDs() []*unstructured.Unstructured {
 
 // InstallCRDs applies the definitions and waits until the cluster serves them.
 func (m *Module) InstallCRDs(ctx context.Context, client *kubeclient.Client) error {
-	crds := kubeclient.For[*unstructured.Unstructured](client, kubeclient.Resource{
-		Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions",
-	})
+	kind, _ := kinds.Find(kinds.CRD.Group, kinds.CRD.Kind)
+	crds := kubeclient.For[*unstructured.Unstructured](client, kubeclient.Resource(kind))
 	for _, crd := range m.CRDs() {
 		_, err := crds.Apply(ctx, crd, kubeclient.ApplyOptions{FieldManager: string(m.name)})
 		if err == nil {
 			err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, establishTimeout, true, func(ctx context.Context) (bool, error) {
 				live, err := crds.Get(ctx, crd.GetName())
-				return err == nil && hasEntry(live, map[string]any{"type": "Established", "status": "True"}, "status", "conditions"), err
+				return err == nil && established(live), err
 			})
 		}
 		if err != nil {
@@ -46,8 +47,8 @@ func (m *Module) InstallCRDs(ctx context.Context, client *kubeclient.Client) err
 	return nil
 }
 
-func (c *checked) checkCRDs() (problems []error) {
-	for _, text := range c.CRDs {
+func (c *spec) checkCRDs() (problems []error) {
+	for _, text := range c.declared.CRDs {
 		documents, err := document.Objects("Defines", text)
 		if err == nil && len(documents) == 0 {
 			err = fmt.Errorf("Defines was given %d bytes, and no definition", len(text))
@@ -56,7 +57,7 @@ func (c *checked) checkCRDs() (problems []error) {
 			problems = append(problems, err)
 		}
 		for _, doc := range documents {
-			if crd := doc.Object(); crd.GetKind() != "CustomResourceDefinition" || crd.GetName() == "" {
+			if crd := doc.Object(); crd.GetKind() != kinds.CRD.Kind || crd.GetName() == "" {
 				problems = append(problems, doc.Errorf("this %s is not a named CustomResourceDefinition", crd.GetKind()))
 			} else {
 				c.crds = append(c.crds, crd)
@@ -67,36 +68,28 @@ func (c *checked) checkCRDs() (problems []error) {
 }
 
 // agreesWithCRDs catches a Go type that has drifted from its definition, and so would match nothing.
-func (c *checked) agreesWithCRDs(resource kubeclient.Resource) error {
+func (c *spec) agreesWithCRDs(resource kubeclient.Resource) error {
 	for _, crd := range c.crds {
-		spec := func(path ...string) string {
-			value, _, _ := unstructured.NestedString(crd.Object, append([]string{"spec"}, path...)...)
-			return value
-		}
+		defined, served := kinds.FromCRD(crd.Object)
 		switch {
-		case spec("group") != resource.Group || spec("names", "kind") != resource.Kind:
-		case spec("names", "plural") != resource.Plural:
-			return fmt.Errorf("the plural of %s is %s in its definition, not %s", resource.Kind, spec("names", "plural"), resource.Plural)
-		case (spec("scope") == "Namespaced") != resource.Namespaced:
-			return fmt.Errorf("the scope of %s is %s in its definition, but its Resource has Namespaced: %t", resource.Kind, spec("scope"), resource.Namespaced)
-		case !hasEntry(crd, map[string]any{"name": resource.Version, "served": true}, "spec", "versions"):
+		case defined.Group != resource.Group || defined.Kind != resource.Kind:
+		case defined.Plural != resource.Plural:
+			return fmt.Errorf("the plural of %s is %s in its definition, not %s", resource.Kind, defined.Plural, resource.Plural)
+		case defined.Namespaced != resource.Namespaced:
+			return fmt.Errorf("the scope of %s is %s in its definition, but its Resource has Namespaced: %t",
+				resource.Kind, object.String(crd.Object, "spec", "scope"), resource.Namespaced)
+		case !slices.Contains(served, resource.Version):
 			return fmt.Errorf("the definition of %s serves no version %s", resource.Kind, resource.Version)
 		}
 	}
 	return nil
 }
 
-// hasEntry reports whether the list at path has an entry with all the wanted scalar fields.
-func hasEntry(object *unstructured.Unstructured, wanted map[string]any, path ...string) bool {
-	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
-	list, _ := field.([]any)
-	return slices.ContainsFunc(list, func(entry any) bool {
-		fields, _ := entry.(map[string]any)
-		for name, value := range wanted {
-			if fields[name] != value {
-				return false
-			}
+func established(crd *unstructured.Unstructured) bool {
+	for _, condition := range object.Maps(crd.Object, "status", "conditions") {
+		if condition["type"] == "Established" {
+			return condition["status"] == "True"
 		}
-		return true
-	})
+	}
+	return false
 }

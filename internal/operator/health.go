@@ -13,7 +13,7 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// steadyAfter is how long a connection that has heard nothing must last to end a run of failures.
+// steadyAfter is how long a connection must last, if no event arrives on it, for its watch to count as recovered.
 const steadyAfter = 10 * time.Second
 
 // watchHealth knows which of a process's watches are failing, and since when.
@@ -29,15 +29,15 @@ type failure struct {
 	subject string
 	since   time.Time
 	cause   error
-	// connected is when a connection, which has yet to prove itself, interrupted the failures.
+	// connected is when the failing watch last connected. If it fails again within steadyAfter, since stays as it is.
 	connected time.Time
 }
 
-func newWatchHealth(metrics *metrics, options Options) *watchHealth {
-	return &watchHealth{metrics: metrics, base: watch.Options{Log: options.Log, IdleTimeout: options.IdleTimeout}, failing: map[*failure]bool{}}
+func newWatchHealth(metrics *metrics, base watch.Options) *watchHealth {
+	return &watchHealth{metrics: metrics, base: base, failing: map[*failure]bool{}}
 }
 
-// options are for one watch, which counts until ctx ends.
+// options gives the options for one watch, whose health is tracked until ctx ends.
 func (w *watchHealth) options(ctx context.Context, resource kubeclient.Resource) watch.Options {
 	report := w.track(ctx, "the watch on "+resource.Plural)
 	options := w.base
@@ -71,7 +71,8 @@ func (w *watchHealth) track(ctx context.Context, subject string) func(watch.Stat
 		if !w.failing[f] && time.Since(f.connected) >= steadyAfter {
 			f.since = time.Now()
 		}
-		w.failing[f], f.cause = true, err
+		w.failing[f] = true
+		f.cause = err
 	}
 	context.AfterFunc(ctx, func() { report("", nil) })
 	return report

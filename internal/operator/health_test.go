@@ -20,7 +20,7 @@ func TestAWatchThatFailsOnEveryConnectionKeepsFailing(t *testing.T) {
 		"after some quiet": {func(func(watch.State, error)) { time.Sleep(steadyAfter) }, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			health := newWatchHealth(newMetrics(nil), Options{})
+			health := newWatchHealth(newMetrics(nil), watch.Options{})
 			observe := health.options(t.Context(), kubeclient.Pods).Observe
 			for range 10 {
 				observe(watch.Reconnected, nil)

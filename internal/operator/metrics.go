@@ -11,25 +11,24 @@ import (
 	"postern.dev/postern/internal/operator/binding"
 )
 
-// A verdict is how a callback ended.
-type verdict string
+// A callVerdict is how a callback ended.
+type callVerdict string
 
 const (
-	succeeded verdict = "ok"
-	mutated   verdict = "mutated"
-	denied    verdict = "denied"
-	postponed verdict = "retry"
-	failed    verdict = "error"
-	panicked  verdict = "panic"
-	timedOut  verdict = "timeout"
+	succeeded callVerdict = "ok"
+	mutated   callVerdict = "mutated"
+	denied    callVerdict = "denied"
+	postponed callVerdict = "retry"
+	failed    callVerdict = "error"
+	panicked  callVerdict = "panic"
+	timedOut  callVerdict = "timeout"
 )
 
-func verdictOf(err error) verdict {
-	var later binding.RetryAfter
+func verdictOf(err error) callVerdict {
 	switch {
 	case err == nil:
 		return succeeded
-	case errors.As(err, &later):
+	case errors.As(err, new(binding.RetryAfter)):
 		return postponed
 	case errors.Is(err, errPanicked):
 		return panicked
@@ -56,7 +55,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		}, []string{"capability", "action", "verdict"}),
 		watchStates: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "postern_capability_watch_states_total",
-			Help: "Turns in the life of capabilities' watches: listed, relisted, connected, reconnected, list_failed or watch_failed.",
+			Help: "Changes in the state of capabilities' watches: listed, relisted, connected, reconnected, list_failed or watch_failed.",
 		}, []string{"kind", "state"}),
 		watchHeard: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "postern_capability_watch_last_heard_timestamp_seconds",
@@ -69,6 +68,6 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 	}
 }
 
-func (m *metrics) observe(capability string, action binding.Action, v verdict, took time.Duration) {
+func (m *metrics) observe(capability string, action binding.Action, v callVerdict, took time.Duration) {
 	m.calls.WithLabelValues(capability, string(action), string(v)).Observe(took.Seconds())
 }

@@ -1,10 +1,10 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,110 +20,71 @@ import (
 // mirrorTolerance is how long a mirror answers from memory while its watch is failing.
 const mirrorTolerance = 10 * time.Second
 
-type memory = watch.Mirror[*unstructured.Unstructured]
+type objectCache = watch.Cache[*unstructured.Unstructured]
 
-// A mirror is a binding.Reader. It answers from memory where it can trust it, and else from the cluster.
+// A mirror is the binding.Reader behind a capability.Mirror. It shows only the namespaces that were declared.
 type mirror struct {
-	binding.Source
-	client *kubeclient.Client
-
-	mu       sync.RWMutex
-	memories map[string]*memory // by the namespace watched, once run has begun
+	source binding.Source
+	caches map[string]*objectCache // by namespace, or one under "" for the whole cluster
 }
 
-func (m *mirror) run(ctx context.Context, health *watchHealth) {
-	memories := map[string]*memory{}
-	var watches sync.WaitGroup
-	for _, namespace := range m.ListIn() {
-		kept := watch.NewMirror(m.live(namespace), health.options(ctx, m.Resource))
-		memories[namespace] = kept
-		watches.Go(func() { _ = kept.Run(ctx) }) // it returns only when ctx ends
+func newMirror(source binding.Source, client *kubeclient.Client) *mirror {
+	m := &mirror{source: source, caches: map[string]*objectCache{}}
+	for _, namespace := range source.ListIn() {
+		m.caches[namespace] = watch.NewCache(kubeclient.For[*unstructured.Unstructured](client, source.Resource).In(namespace), mirrorTolerance)
 	}
-	m.mu.Lock()
-	m.memories = memories
-	m.mu.Unlock()
-	watches.Wait()
+	return m
 }
 
-// synced fails until the first list is in.
-func (m *mirror) synced() error {
-	for _, namespace := range m.ListIn() {
-		kept := m.memoryOf(namespace)
-		if kept == nil {
-			return fmt.Errorf("%s have not been listed yet", m.Resource.Plural)
-		}
-		select {
-		case <-kept.Synced():
-		default:
-			return kept.Err(0)
+// checkListed fails until every first list is in.
+func (m *mirror) checkListed() error {
+	for _, namespace := range m.source.ListIn() {
+		if objects := m.caches[namespace]; !objects.Listed() {
+			return objects.Err()
 		}
 	}
 	return nil
 }
 
-func (m *mirror) memoryOf(namespace string) *memory {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if everywhere := m.memories[""]; everywhere != nil {
-		return everywhere
-	}
-	return m.memories[namespace]
-}
-
-func (m *mirror) trusted(namespace string) (*memory, bool) {
-	kept := m.memoryOf(namespace)
-	return kept, kept != nil && kept.Err(mirrorTolerance) == nil
-}
-
-func (m *mirror) live(namespace string) kubeclient.Collection[*unstructured.Unstructured] {
-	return kubeclient.For[*unstructured.Unstructured](m.client, m.Resource).In(namespace)
+// cacheOf gives the cache that holds a covered namespace.
+func (m *mirror) cacheOf(namespace string) *objectCache {
+	return cmp.Or(m.caches[namespace], m.caches[""])
 }
 
 func (m *mirror) covers(namespace, name string) bool {
-	if m.Resource == kubeclient.Namespaces {
+	if m.source.Resource == kubeclient.Namespaces {
 		namespace = name
 	}
-	return len(m.Namespaces) == 0 || match.AnyGlob(m.Namespaces, namespace)
+	return len(m.source.Namespaces) == 0 || match.AnyGlob(m.source.Namespaces, namespace)
 }
 
 func (m *mirror) Get(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
-	if !m.Resource.Namespaced {
+	resource := m.source.Resource
+	if !resource.Namespaced {
 		namespace = ""
 	}
 	if name == "" || !m.covers(namespace, name) {
-		return nil, apierrors.NewNotFound(schema.GroupResource{Group: m.Resource.Group, Resource: m.Resource.Plural}, name)
+		return nil, apierrors.NewNotFound(schema.GroupResource{Group: resource.Group, Resource: resource.Plural}, name)
 	}
-	if kept, ok := m.trusted(namespace); ok {
-		if object, found := kept.Get(namespace, name); found {
-			return object, nil
-		}
-	}
-	return m.live(namespace).Get(ctx, name)
+	return m.cacheOf(namespace).Get(ctx, namespace, name)
 }
 
 func (m *mirror) List(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {
-	sources := m.ListIn()
-	if !m.Resource.Namespaced {
-		namespace = ""
-	} else if namespace != "" {
+	namespaces := m.source.ListIn()
+	if m.source.Resource.Namespaced && namespace != "" {
 		if !m.covers(namespace, "") {
 			return nil, nil
 		}
-		sources = []string{namespace}
+		namespaces = []string{namespace}
 	}
+
 	var all []*unstructured.Unstructured
-	for _, source := range sources {
-		if kept, ok := m.trusted(source); ok {
-			all = append(all, kept.List()...)
-			continue
-		}
-		objects, err := m.live(source).Collect(ctx, kubeclient.ListOptions{})
+	for _, namespace := range namespaces {
+		objects, err := m.cacheOf(namespace).List(ctx, namespace)
 		if err != nil {
-			return nil, fmt.Errorf("list %s: %w", m.Resource.Plural, err)
+			return nil, fmt.Errorf("list %s: %w", m.source.Resource.Plural, err)
 		}
 		all = append(all, objects...)
 	}
-	return slices.DeleteFunc(all, func(object *unstructured.Unstructured) bool {
-		return namespace != "" && object.GetNamespace() != namespace || !m.covers(object.GetNamespace(), object.GetName())
-	}), nil
+	return slices.DeleteFunc(all, func(o *unstructured.Unstructured) bool { return !m.covers(o.GetNamespace(), o.GetName()) }), nil
 }

@@ -1,5 +1,3 @@
-// Package operator runs a module's capabilities. [Load] checks what they declare,
-// and says what an install needs for them; a [Host] calls them.
 package operator
 
 import (
@@ -26,12 +24,6 @@ import (
 // maxNameLength leaves room for scheduleSuffix in a label's value.
 const maxNameLength = 50
 
-type (
-	declarations = binding.Capability[capability.Env]
-	bound        = binding.Binding[capability.Env]
-	readyHook    = func(context.Context, capability.Env) error
-)
-
 // Settings apply to all of a module's capabilities.
 type Settings struct {
 	Name naming.Module
@@ -45,31 +37,29 @@ type Settings struct {
 // A Module is a set of capabilities that has been checked. It touches no cluster.
 type Module struct {
 	name         naming.Module
-	capabilities []*checked
+	capabilities []*spec
 }
 
-// checked is one capability, narrowed to the module's settings.
-type checked struct {
-	*declarations
+// A spec is what one capability declared, checked and narrowed to the module's settings.
+type spec struct {
+	declared *binding.Capability
+	name     string
 	// owner is the capability's finalizer, field manager and status annotation.
 	owner     string
 	onError   capability.ErrorMode
-	order     binding.Order
-	bindings  []bound
-	mirrors   map[*binding.Source]binding.Source
-	schedules []timed
+	order     capability.Order
+	bindings  []binding.Binding
+	mirrors   map[*binding.Source]binding.Source // each resolved, by its declaration
+	schedules []*schedule.Schedule
 	crds      []*unstructured.Unstructured
-}
-
-type timed struct {
-	*binding.Schedule[capability.Env]
-	claims *schedule.Schedule
 }
 
 // Load reports every declaration that could never run, all at once.
 func Load(settings Settings, capabilities []*capability.Capability) (*Module, error) {
 	// A capability that judged the store's own writes would call itself.
-	settings.IgnoredNamespaces = append(slices.Clip(settings.IgnoredNamespaces), settings.Name.SystemNamespace(), settings.Name.StoreNamespace())
+	own := []string{settings.Name.SystemNamespace(), settings.Name.StoreNamespace()}
+	settings.IgnoredNamespaces = slices.Concat(settings.IgnoredNamespaces, own)
+
 	m := &Module{name: settings.Name}
 	var problems []error
 	for i, handle := range capabilities {
@@ -77,12 +67,12 @@ func Load(settings Settings, capabilities []*capability.Capability) (*Module, er
 			problems = append(problems, fmt.Errorf("capability %d of the module is nil", i+1))
 			continue
 		}
-		c, faults := check(settings, binding.Open((*binding.Handle[capability.Env])(handle)))
-		if slices.ContainsFunc(m.capabilities, func(other *checked) bool { return other.Name == c.Name }) {
+		c, faults := check(settings, binding.Open((*binding.Handle)(handle)))
+		if slices.ContainsFunc(m.capabilities, func(other *spec) bool { return other.name == c.name }) {
 			faults = append(faults, errors.New("two capabilities have this name"))
 		}
 		for _, err := range faults {
-			problems = append(problems, fmt.Errorf("capability %q: %w", c.Name, err))
+			problems = append(problems, fmt.Errorf("capability %q: %w", c.name, err))
 		}
 		m.capabilities = append(m.capabilities, c)
 	}
@@ -92,31 +82,32 @@ func Load(settings Settings, capabilities []*capability.Capability) (*Module, er
 	return m, nil
 }
 
-func check(settings Settings, declared *declarations) (*checked, []error) {
-	c := &checked{
-		declarations: declared,
-		owner:        string(settings.Name) + ".postern.dev/" + declared.Name,
-		onError:      cmp.Or(capability.ErrorMode(declared.OnError), settings.OnError, capability.Reject),
-		order:        cmp.Or(declared.Order, binding.Order(settings.Order), binding.ByObject),
+func check(settings Settings, declared *binding.Capability) (*spec, []error) {
+	c := &spec{
+		declared: declared,
+		name:     declared.Name,
+		owner:    string(settings.Name) + ".postern.dev/" + declared.Name,
+		onError:  cmp.Or(capability.ErrorMode(declared.OnError), settings.OnError, capability.Reject),
+		order:    cmp.Or(capability.Order(declared.Order), settings.Order, capability.ByObject),
 	}
 	scope := binding.Scope{Namespaces: declared.Namespaces, Ignored: settings.IgnoredNamespaces}
 	return c, slices.Concat(c.checkSettings(), c.checkCRDs(), c.checkBindings(scope), c.checkMirrors(), c.checkSchedules())
 }
 
-func (c *checked) checkSettings() (problems []error) {
-	if len(c.Name) > maxNameLength || len(validation.IsDNS1123Label(c.Name)) > 0 {
+func (c *spec) checkSettings() (problems []error) {
+	if len(c.name) > maxNameLength || len(validation.IsDNS1123Label(c.name)) > 0 {
 		problems = append(problems, fmt.Errorf("a name is at most %d lower-case letters, digits and hyphens", maxNameLength))
 	}
 	if !slices.Contains([]capability.ErrorMode{capability.Reject, capability.Audit, capability.Ignore}, c.onError) {
 		problems = append(problems, fmt.Errorf("the error mode %q is not reject, audit or ignore", c.onError))
 	}
-	if !c.order.Valid() {
+	if !slices.Contains([]capability.Order{capability.ByObject, capability.ByNamespace, capability.ByKind, capability.Global}, c.order) {
 		problems = append(problems, fmt.Errorf("the order %q is not kind, kindNs, kindNsName or global", c.order))
 	}
-	if slices.ContainsFunc(c.ReadyHooks, func(hook readyHook) bool { return hook == nil }) {
+	if slices.ContainsFunc(c.declared.ReadyHooks, func(hook func(context.Context) error) bool { return hook == nil }) {
 		problems = append(problems, errors.New("OnReady: the hook is nil"))
 	}
-	for _, subscription := range c.Subscriptions {
+	for _, subscription := range c.declared.Subscriptions {
 		if subscription.Notify == nil {
 			problems = append(problems, fmt.Errorf("%s: Subscribe: the callback is nil", subscription.Position))
 		}
@@ -124,24 +115,25 @@ func (c *checked) checkSettings() (problems []error) {
 	return problems
 }
 
-func (c *checked) checkBindings(scope binding.Scope) (problems []error) {
-	for _, step := range c.Steps {
+func (c *spec) checkBindings(scope binding.Scope) (problems []error) {
+	for _, step := range c.declared.Steps {
 		if err := step.Check(); err != nil {
 			problems = append(problems, err)
 		}
 	}
-	for _, declared := range c.Bindings {
+	for _, declared := range c.declared.Bindings {
 		b, err := declared.Resolve(scope)
 		if err == nil {
-			err = c.agreesWithCRDs(b.Resource)
+			err = c.agreesWithCRDs(b.Source.Resource)
 		}
-		if err == nil && b.Action == binding.Finalize && slices.ContainsFunc(c.bindings, func(other bound) bool {
-			return other.Action == binding.Finalize && other.Resource == b.Resource
-		}) {
-			err = fmt.Errorf("a capability has one finalizer, and %s already has a Finalize", b.Resource.Kind)
+		finalizesToo := func(other binding.Binding) bool {
+			return other.Action == binding.Finalize && other.Source.Resource == b.Source.Resource
+		}
+		if err == nil && b.Action == binding.Finalize && slices.ContainsFunc(c.bindings, finalizesToo) {
+			err = fmt.Errorf("a capability has one finalizer, and %s already has a Finalize", b.Source.Resource.Kind)
 		}
 		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %s: %w", b.Position, b.Action, err))
+			problems = append(problems, fmt.Errorf("%s: %s: %w", b.Source.Position, b.Action, err))
 			continue
 		}
 		c.bindings = append(c.bindings, b)
@@ -149,10 +141,10 @@ func (c *checked) checkBindings(scope binding.Scope) (problems []error) {
 	return problems
 }
 
-func (c *checked) checkMirrors() (problems []error) {
+func (c *spec) checkMirrors() (problems []error) {
 	c.mirrors = map[*binding.Source]binding.Source{}
-	for _, declared := range c.Mirrors {
-		// A capability may read where it must not act: exemptions are best kept in such a namespace.
+	for _, declared := range c.declared.Mirrors {
+		// No scope applies: a capability may read a namespace that it must not act in, such as one that holds its exemptions.
 		source, err := declared.Resolve(binding.Scope{})
 		if err == nil {
 			err = c.agreesWithCRDs(source.Resource)
@@ -165,13 +157,13 @@ func (c *checked) checkMirrors() (problems []error) {
 	return problems
 }
 
-func (c *checked) checkSchedules() (problems []error) {
-	for _, declared := range c.Schedules {
-		claims, err := schedule.New(declared.Name, declared.Timing)
+func (c *spec) checkSchedules() (problems []error) {
+	for i, declared := range c.declared.Schedules {
+		parsed, err := schedule.New(declared)
 		switch {
 		case len(validation.IsDNS1123Label(declared.Name)) > 0:
 			err = errors.New("a name is at most 63 lower-case letters, digits and hyphens")
-		case slices.ContainsFunc(c.schedules, func(other timed) bool { return other.Name == declared.Name }):
+		case slices.ContainsFunc(c.declared.Schedules[:i], func(other *binding.Schedule) bool { return other.Name == declared.Name }):
 			err = errors.New("two schedules have this name")
 		case declared.Run == nil:
 			err = errors.New("it has no callback: end it with Run")
@@ -179,7 +171,7 @@ func (c *checked) checkSchedules() (problems []error) {
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: schedule %q: %w", declared.Position, declared.Name, err))
 		}
-		c.schedules = append(c.schedules, timed{declared, claims})
+		c.schedules = append(c.schedules, parsed)
 	}
 	return problems
 }
@@ -206,23 +198,22 @@ func (m *Module) Resource(kind schema.GroupVersionKind) (kubeclient.Resource, bo
 // NeedsWatcher reports whether anything runs outside admission: in a process
 // that serves "watch", or else in ticks.
 func (m *Module) NeedsWatcher() bool {
-	return slices.ContainsFunc(m.capabilities, (*checked).needsWatcher)
-}
-
-func (c *checked) needsWatcher() bool {
-	return len(c.schedules) > 0 || slices.ContainsFunc(c.bindings, func(b bound) bool { return !b.Action.Admits() })
+	return slices.ContainsFunc(m.capabilities, func(c *spec) bool {
+		return len(c.schedules) > 0 || slices.ContainsFunc(c.bindings, func(b binding.Binding) bool { return !b.Action.Admits() })
+	})
 }
 
 // CheckLambda refuses what cannot work in a process that is frozen between
 // calls, and describes the bindings that will never be called there.
 func (m *Module) CheckLambda() (unserved []string, err error) {
 	for _, c := range m.capabilities {
-		for _, subscription := range c.Subscriptions {
-			err = errors.Join(err, fmt.Errorf("capability %q: %s: Subscribe cannot work on Lambda, where nothing runs between calls", c.Name, subscription.Position))
+		for _, subscription := range c.declared.Subscriptions {
+			err = errors.Join(err, fmt.Errorf("capability %q: %s: Subscribe cannot work on Lambda, where nothing runs between calls",
+				c.name, subscription.Position))
 		}
 		for _, b := range c.bindings {
 			if b.Action == binding.Watch || b.Action == binding.Reconcile && slices.Equal(b.Rule.Operations, []string{match.Delete}) {
-				unserved = append(unserved, fmt.Sprintf("%s: %s: %s %s", c.Name, b.Position, b.Action, b.Resource.Kind))
+				unserved = append(unserved, fmt.Sprintf("%s: %s: %s %s", c.name, b.Source.Position, b.Action, b.Source.Resource.Kind))
 			}
 		}
 	}

@@ -104,7 +104,7 @@ func (w webhook) expectDenial(response *admissionv1.AdmissionResponse, code int3
 }
 
 // calls counts the callbacks that ended with a verdict.
-func (w webhook) calls(v verdict) (count uint64) {
+func (w webhook) calls(v callVerdict) (count uint64) {
 	w.t.Helper()
 	families, err := w.metrics.Gather()
 	w.must(err)

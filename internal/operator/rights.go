@@ -28,11 +28,19 @@ func rule(resource kubeclient.Resource, verbs ...string) rbacv1.PolicyRule {
 // AdmissionRights is what the capabilities need in a process that answers
 // reviews. The store's namespace must exist, as there is no right to make it.
 func (m *Module) AdmissionRights() Rights {
-	rights := m.commonRights()
+	rights := Rights{}
 	for _, c := range m.capabilities {
-		admits := slices.ContainsFunc(c.bindings, func(b bound) bool { return b.Action.Admits() })
-		if admits || len(c.ReadyHooks) > 0 || len(c.Subscriptions) > 0 {
-			rights.add("", c.Rules...)
+		rights.add(m.name.StoreNamespace(), rule(kubeclient.ConfigMaps, "get", "list", "watch", "create", "update", "delete"))
+		for _, declared := range c.declared.Mirrors {
+			for _, namespace := range c.mirrors[declared].ListIn() {
+				rights.add(namespace, rule(declared.Resource, "get", "list", "watch"))
+			}
+		}
+	}
+	for _, c := range m.capabilities {
+		admits := slices.ContainsFunc(c.bindings, func(b binding.Binding) bool { return b.Action.Admits() })
+		if admits || len(c.declared.ReadyHooks) > 0 || len(c.declared.Subscriptions) > 0 {
+			rights.add("", c.declared.Rules...)
 		}
 	}
 	return rights
@@ -50,9 +58,9 @@ func (m *Module) WatcherRights() Rights {
 	rights.add(m.name.StoreNamespace(), rule(kubeclient.Leases, "create"), ownLease)
 	rights.add("", rule(kubeclient.Resource{Group: "events.k8s.io", Plural: "events"}, "create"))
 	for _, c := range m.capabilities {
-		rights.add("", c.Rules...)
+		rights.add("", c.declared.Rules...)
 		for _, b := range c.bindings {
-			for _, namespace := range b.ListIn() {
+			for _, namespace := range b.Source.ListIn() {
 				rights.add(namespace, watcherRules(b)...)
 			}
 		}
@@ -60,32 +68,19 @@ func (m *Module) WatcherRights() Rights {
 	return rights
 }
 
-func watcherRules(b bound) []rbacv1.PolicyRule {
+func watcherRules(b binding.Binding) []rbacv1.PolicyRule {
 	if b.Action.Admits() {
 		return nil
 	}
-	rules := []rbacv1.PolicyRule{rule(b.Resource, "get", "list", "watch")}
+	rules := []rbacv1.PolicyRule{rule(b.Source.Resource, "get", "list", "watch")}
 	if b.Action == binding.Finalize {
-		rules = append(rules, rule(b.Resource, "patch"))
+		rules = append(rules, rule(b.Source.Resource, "patch"))
 	}
 	if b.Action != binding.Watch {
-		rules = append(rules, rule(kubeclient.Resource{Group: b.Resource.Group, Plural: b.Resource.Plural + "/status"}, "patch"))
+		rules = append(rules, rule(kubeclient.Resource{Group: b.Source.Resource.Group, Plural: b.Source.Resource.Plural + "/status"}, "patch"))
 	}
 	for _, owned := range b.Owns {
 		rules = append(rules, rule(owned, "get", "list", "watch", "create", "patch"))
 	}
 	return rules
-}
-
-func (m *Module) commonRights() Rights {
-	rights := Rights{}
-	for _, c := range m.capabilities {
-		rights.add(m.name.StoreNamespace(), rule(kubeclient.ConfigMaps, "get", "list", "watch", "create", "update", "delete"))
-		for _, declared := range c.Mirrors {
-			for _, namespace := range c.mirrors[declared].ListIn() {
-				rights.add(namespace, rule(declared.Resource, "get", "list", "watch"))
-			}
-		}
-	}
-	return rights
 }

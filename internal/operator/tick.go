@@ -18,17 +18,17 @@ const tickReserve = 3 * time.Second
 
 // Reconcile reconciles every object once, in place of the watches, where no
 // process stays up. It does nothing while a watcher, or another tick, has the lease.
-func (h *Operator) Reconcile(ctx context.Context) ([]state.Action, error) {
-	reconciler := h.Reconciler()
+func (o *Operator) Reconcile(ctx context.Context) ([]state.Action, error) {
+	reconciler := o.Reconciler()
 	if len(reconciler.Handlers) == 0 {
 		return nil, nil
 	}
 	ctx, cancel := retry.WithReserve(ctx, tickReserve)
 	defer cancel()
 
-	var results []reconcile.Result
+	var results []reconcile.ObjectResult
 	var resyncErr error
-	err := h.lease().Try(ctx, func(ctx context.Context) { results, resyncErr = reconciler.Pass(ctx) })
+	err := o.lease.Try(ctx, func(ctx context.Context) { results, resyncErr = reconciler.Resync(ctx) })
 	if errors.Is(err, lease.ErrHeld) {
 		return nil, nil
 	}
@@ -36,7 +36,7 @@ func (h *Operator) Reconcile(ctx context.Context) ([]state.Action, error) {
 }
 
 // summarise gives an action for each failure, and one for each handler that counts its other objects.
-func summarise(handlers []*reconcile.Handler, results []reconcile.Result) (actions []state.Action) {
+func summarise(handlers []*reconcile.Handler, results []reconcile.ObjectResult) (actions []state.Action) {
 	done := map[*reconcile.Handler]int{}
 	for _, result := range results {
 		if v := verdictOf(result.Err); v == succeeded || v == postponed {
@@ -54,7 +54,7 @@ func summarise(handlers []*reconcile.Handler, results []reconcile.Result) (actio
 }
 
 // FireSchedules runs, side by side, each schedule whose due time it can claim.
-func (h *Operator) FireSchedules(ctx context.Context) ([]state.Action, error) {
+func (o *Operator) FireSchedules(ctx context.Context) ([]state.Action, error) {
 	type outcome struct {
 		subject string
 		fired   bool
@@ -62,12 +62,12 @@ func (h *Operator) FireSchedules(ctx context.Context) ([]state.Action, error) {
 	}
 	var outcomes []*outcome
 	var running sync.WaitGroup
-	for _, g := range h.runtimes {
-		for _, t := range g.schedules {
-			result := &outcome{subject: g.Name + "/" + t.Name}
+	for _, r := range o.runtimes {
+		for _, s := range r.spec.schedules {
+			result := &outcome{subject: r.spec.name + "/" + s.Declared.Name}
 			outcomes = append(outcomes, result)
 			running.Go(func() {
-				claim, err := g.fire(ctx, t)
+				claim, err := r.fire(ctx, s)
 				result.fired, result.err = !claim.Due.IsZero(), err
 			})
 		}
@@ -87,8 +87,8 @@ func (h *Operator) FireSchedules(ctx context.Context) ([]state.Action, error) {
 }
 
 // SweepStore removes expired items.
-func (h *Operator) SweepStore(ctx context.Context) ([]state.Action, error) {
-	removed, err := h.shelf.Sweep(ctx)
+func (o *Operator) SweepStore(ctx context.Context) ([]state.Action, error) {
+	removed, err := o.store.Sweep(ctx)
 	if removed == 0 {
 		return nil, err
 	}

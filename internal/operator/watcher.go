@@ -7,106 +7,108 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/operator/binding"
-	"postern.dev/postern/internal/operator/lease"
 	"postern.dev/postern/internal/operator/reconcile"
 	"postern.dev/postern/internal/operator/schedule"
 )
 
 const (
 	leaseName = "watcher"
-	// scheduleSuffix makes the store owner of a capability's schedules, which its own Clear cannot reach.
+	// scheduleSuffix follows a capability's name in the store owner of its schedules' progress, so that its own Clear leaves that alone.
 	scheduleSuffix = ".schedules"
-	// callTimeout frees the lane of a callback that hangs on something which honours its context.
+	// callTimeout keeps a callback that hangs from holding up its queue for ever, if it honours its context.
 	callTimeout = 5 * time.Minute
 )
 
-// Lead holds the watches and fires the schedules whenever this process has the
-// lease, until ctx ends.
-func (h *Operator) Lead(ctx context.Context) error {
-	report := h.watches.track(ctx, "the watcher's lease")
-	h.lease().Lead(ctx, func(ctx context.Context) {
-		h.metrics.leading.Set(1)
-		defer h.metrics.leading.Set(0)
-		var running sync.WaitGroup
-		for _, g := range h.runtimes {
-			for _, t := range g.schedules {
-				running.Go(func() { g.keepTime(ctx, t) })
-			}
-		}
-		h.Reconciler().Watch(ctx, h.watches.options)
-		running.Wait()
-	}, func(err error) { report("", err) })
+// Lead holds the watches and fires the schedules whenever this process has the lease, until ctx ends.
+func (o *Operator) Lead(ctx context.Context) error {
+	report := o.health.track(ctx, "the watcher's lease")
+	o.lease.Lead(ctx, o.lead, func(err error) { report("", err) })
 	return nil
 }
 
-func (h *Operator) lease() lease.Lease {
-	return lease.Lease{Client: h.options.Client, Module: h.module.name, Name: leaseName, Duration: h.options.LeaseDuration, Log: h.options.Log}
+func (o *Operator) lead(ctx context.Context) {
+	o.metrics.leading.Set(1)
+	defer o.metrics.leading.Set(0)
+
+	var running sync.WaitGroup
+	for _, r := range o.runtimes {
+		for _, s := range r.spec.schedules {
+			running.Go(func() { r.runSchedule(ctx, s) })
+		}
+	}
+	o.Reconciler().Watch(ctx, o.health.options)
+	running.Wait()
 }
 
-// Reconciler gives the bindings that are not for admission.
-func (h *Operator) Reconciler() *reconcile.Reconciler {
-	r := &reconcile.Reconciler{Client: h.options.Client}
-	for _, g := range h.runtimes {
-		for _, b := range g.bindings {
+// Reconciler gives the Watch, Reconcile and Finalize bindings, ready to run.
+func (o *Operator) Reconciler() *reconcile.Reconciler {
+	reconciler := &reconcile.Reconciler{Client: o.options.Client}
+	for _, r := range o.runtimes {
+		for _, b := range r.spec.bindings {
 			if !b.Action.Admits() {
-				r.Handlers = append(r.Handlers, g.handler(b))
+				reconciler.Handlers = append(reconciler.Handlers, r.handler(b))
 			}
 		}
 	}
-	return r
+	return reconciler
 }
 
-func (g *capabilityRuntime) handler(b bound) *reconcile.Handler {
-	log := g.log.With("binding", b.Position, "action", b.Action, "kind", b.Resource.Kind)
+func (r *capabilityRuntime) handler(b binding.Binding) *reconcile.Handler {
+	env := r.envWith("binding", b.Source.Position, "action", b.Action, "kind", b.Source.Resource.Kind)
+	call := func(ctx context.Context, event binding.Event) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		if err := r.ensureReady(ctx); err != nil {
+			return err
+		}
+
+		env := env
+		env.Log = env.Log.With("namespace", event.Object.GetNamespace(), "name", event.Object.GetName())
+		return r.call(ctx, b.Action, env, func(ctx context.Context) error { return b.Notify(ctx, event) })
+	}
 	return &reconcile.Handler{
-		Source: b.Source, Owner: g.owner, Action: b.Action, Order: g.order, Rule: b.Rule, Matcher: b.Matcher, Owns: b.Owns, Log: log,
-		Call: func(ctx context.Context, notice binding.Notice) error {
-			log := log.With("namespace", notice.Object.GetNamespace(), "name", notice.Object.GetName())
-			ctx, cancel := context.WithTimeout(ctx, callTimeout)
-			defer cancel()
-			env, err := g.prepare(ctx, log, false)
-			if err != nil {
-				return err
-			}
-			return g.call(ctx, b.Action, log, func(ctx context.Context) error { return b.Notify(ctx, env, notice) })
-		},
+		Resource: b.Source.Resource, Namespaces: b.Source.ListIn(), Action: b.Action, Rule: b.Rule, Matcher: b.Matcher, Owns: b.Owns,
+		Owner: r.spec.owner, Order: r.spec.order, Call: call, Log: env.Log,
 	}
 }
 
-func (g *capabilityRuntime) progress() capability.Store {
-	return g.host.shelf.Of(g.Name + scheduleSuffix)
+// progress is the store in which the capability's schedules claim their due times.
+func (r *capabilityRuntime) progress() capability.Store {
+	return r.store.Of(r.spec.name + scheduleSuffix)
 }
 
-// keepTime fires one schedule until it has finished or ctx ends.
-func (g *capabilityRuntime) keepTime(ctx context.Context, t timed) {
+// runSchedule fires one schedule at each due time, until it has finished or ctx ends.
+func (r *capabilityRuntime) runSchedule(ctx context.Context, s *schedule.Schedule) {
 	for {
-		claim, err := g.fire(ctx, t)
-		// The cap bounds what a change of the clock can cost.
-		wait := min(claim.Next.Sub(g.host.options.Now()), time.Minute)
-		if err != nil && claim.Due.IsZero() {
-			wait = retryInterval
-			if ctx.Err() == nil {
-				g.log.WarnContext(ctx, "schedule not claimed, retrying", "schedule", t.Name, "error", err)
-			}
-		} else if claim.Next.IsZero() {
+		claim, err := r.fire(ctx, s)
+		pause := min(claim.Next.Sub(r.env.Now()), time.Minute) // so that a change of the clock is noticed within a minute
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil && claim.Due.IsZero():
+			pause = retryInterval
+			r.env.Log.WarnContext(ctx, "schedule not claimed, retrying", "schedule", s.Declared.Name, "error", err)
+		case claim.Next.IsZero():
 			return
 		}
-		if !sleep(ctx, wait) {
+
+		select {
+		case <-ctx.Done():
 			return
+		case <-time.After(pause):
 		}
 	}
 }
 
-// fire runs a schedule if it can claim a due time. With one claimed, an error is the callback's.
-func (g *capabilityRuntime) fire(ctx context.Context, t timed) (schedule.Claim, error) {
-	log := g.log.With("schedule", t.Name)
-	env, err := g.prepare(ctx, log, false)
-	if err != nil {
+// fire runs a schedule if it can claim a due time. If the claim has one, an error is the callback's.
+func (r *capabilityRuntime) fire(ctx context.Context, s *schedule.Schedule) (schedule.Claim, error) {
+	if err := r.ensureReady(ctx); err != nil {
 		return schedule.Claim{}, err
 	}
-	claim, err := t.claims.Claim(ctx, g.progress(), g.host.options.Now())
+	claim, err := s.Claim(ctx, r.progress(), r.env.Now())
 	if err != nil || claim.Due.IsZero() {
 		return claim, err
 	}
-	return claim, g.call(ctx, "schedule", log, func(ctx context.Context) error { return t.Run(ctx, env, claim.Due) })
+	env := r.envWith("schedule", s.Declared.Name)
+	return claim, r.call(ctx, "schedule", env, func(ctx context.Context) error { return s.Declared.Run(ctx, claim.Due) })
 }

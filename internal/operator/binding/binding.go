@@ -1,8 +1,9 @@
 // Package binding holds what a capability declares, as plain data. Package
 // capability writes it, and request matching, webhook rules, watches and RBAC
-// are all derived from it.
+// are all derived from it. Start at [Capability].
 //
-// The type parameter E is always capability.Env, which this leaf cannot name.
+// The callbacks here are package capability's wrappers around users' callbacks.
+// They find their capability.Env in their context, under [EnvKey].
 package binding
 
 import (
@@ -14,40 +15,40 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/kubeclient"
 )
 
 // A Handle hides a Capability from the users who hold it.
-type Handle[E any] struct{ capability Capability[E] }
+type Handle struct{ capability Capability }
 
 // Open gives the declarations behind a handle.
-func Open[E any](handle *Handle[E]) *Capability[E] { return &handle.capability }
+func Open(handle *Handle) *Capability { return &handle.capability }
 
 // A Capability is everything that one capability declared.
-type Capability[E any] struct {
+type Capability struct {
 	Name string
 	// Namespaces are globs; none means all.
 	Namespaces []string
 	// OnError and Order are empty where the module's settings apply.
 	OnError string
-	Order   Order
+	Order   string
 
 	Steps         []*Step
-	Bindings      []Binding[E]
+	Bindings      []Binding
 	Mirrors       []*Source
-	Schedules     []*Schedule[E]
-	Subscriptions []Subscription[E]
-	ReadyHooks    []func(context.Context, E) error
+	Schedules     []*Schedule
+	Subscriptions []Subscription
+	ReadyHooks    []func(context.Context) error
 
 	CRDs    [][]byte
 	Rules   []rbacv1.PolicyRule
 	Metrics []prometheus.Collector
 }
 
-// A Step is one call in a chain that When began, kept to catch one that nothing uses.
+// A Step is one method call in a chain that When began. Steps are recorded so that one with no effect can be reported.
 type Step struct {
 	Position string
 	Method   string
@@ -63,7 +64,8 @@ func (s *Step) Check() error {
 	case s.Method == "Owns" && !s.Reconciled:
 		return fmt.Errorf("%s: the binding has no Reconcile after Owns", s.Position)
 	case !s.Followed:
-		return fmt.Errorf("%s: the binding has no action after %s: end it with Mutate, Validate, Watch, Reconcile or Finalize", s.Position, s.Method)
+		return fmt.Errorf("%s: the binding has no action after %s: end it with Mutate, Validate, Watch, Reconcile or Finalize",
+			s.Position, s.Method)
 	}
 	return nil
 }
@@ -110,53 +112,42 @@ type Filter struct {
 type Pair struct{ Key, Value string }
 
 // A Binding is an action on the objects of one kind that pass a filter.
-type Binding[E any] struct {
-	Source
-	Filter
+type Binding struct {
+	Source Source
+	Filter Filter
 	Action Action
 	// Owns lists the kinds whose changes reconcile their owner.
 	Owns []kubeclient.Resource
 
 	// Admit is set for the actions that admit, and Notify for the others.
-	Admit  func(context.Context, E, Review) (Outcome, error)
-	Notify func(context.Context, E, Notice) error
+	Admit  AdmitFunc
+	Notify NotifyFunc
 
 	// Rule and Matcher are filled in by Resolve.
 	Rule    match.Rule
 	Matcher match.Matcher
 }
 
-// A Notice is news of one object. Its objects are shared: decode, do not edit.
-type Notice struct {
-	Type        watch.EventType
-	Object, Old *unstructured.Unstructured
-}
+// An AdmitFunc answers an admission request.
+type AdmitFunc func(context.Context, Review) (Outcome, error)
+
+// A NotifyFunc handles an event.
+type NotifyFunc func(context.Context, Event) error
+
+// An Event is a change to one object. Its objects are shared: decode, do not edit.
+type Event = watch.Change[*unstructured.Unstructured]
 
 // RetryAfter is the error of a callback that has not failed, but wants another call.
 type RetryAfter time.Duration //nolint:errname // it reads as the instruction that it is
 
 func (r RetryAfter) Error() string { return "retry after " + time.Duration(r).String() }
 
-// An Order says which reconciles wait for each other.
-type Order string
-
-// The orders, from the most concurrent to the least.
-const (
-	ByObject    Order = "kindNsName"
-	ByNamespace Order = "kindNs"
-	ByKind      Order = "kind"
-	Global      Order = "global"
-)
-
-// Valid reports whether the order is one of the four.
-func (o Order) Valid() bool { return o == ByObject || o == ByNamespace || o == ByKind || o == Global }
-
 // A Schedule is a callback and its due times.
-type Schedule[E any] struct {
+type Schedule struct {
 	Position string
 	Name     string
 	Timing   Timing
-	Run      func(ctx context.Context, env E, due time.Time) error
+	Run      func(ctx context.Context, due time.Time) error
 }
 
 // Timing has either Every or Cron.
@@ -169,17 +160,16 @@ type Timing struct {
 }
 
 // A Subscription is a callback for changes to the store items under a prefix.
-type Subscription[E any] struct {
+type Subscription struct {
 	Position string
 	Prefix   string
-	Notify   func(ctx context.Context, env E, change ItemChange) error
+	Notify   func(ctx context.Context, item Item, deleted bool) error
 }
 
-// An ItemChange is news of one store item.
-type ItemChange struct {
+// An Item converts to and from a capability.Item.
+type Item struct {
 	Key       string
 	Value     []byte
 	Version   string
 	ExpiresAt time.Time
-	Deleted   bool
 }

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"cmp"
 	"path"
 	"reflect"
 	"strings"
@@ -8,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -24,15 +25,17 @@ func ResourceOf(object metav1.Object) (kubeclient.Resource, bool) {
 		return kubeclient.Resource{}, false
 	}
 	folder, version := path.Dir(groupVersion), path.Base(groupVersion)
-	for _, kind := range match.BuiltinKinds(goType.Name()) {
-		if first, _, _ := strings.Cut(kind.Group, "."); first == folder || first == "" && folder == "core" {
-			return kubeclient.Resource{Group: kind.Group, Version: version, Kind: kind.Kind, Plural: kind.Plural, Namespaced: kind.Namespaced}, true
+	for _, kind := range kinds.Named(goType.Name()) {
+		firstLabel, _, _ := strings.Cut(kind.Group, ".")
+		if cmp.Or(firstLabel, "core") == folder {
+			kind.Version = version
+			return kubeclient.Resource(kind), true
 		}
 	}
 	return kubeclient.Resource{}, false
 }
 
-// KindOf prefers the Go type, since TypeMeta is empty in an object built in code.
+// KindOf gives an object's kind. It prefers the Go type, since TypeMeta is empty in an object built in code.
 func KindOf(object metav1.Object) schema.GroupVersionKind {
 	if resource, ok := ResourceOf(object); ok {
 		return resource.GroupVersionKind()

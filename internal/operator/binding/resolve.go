@@ -21,7 +21,7 @@ type Scope struct {
 
 // Resolve narrows a binding to a scope and compiles its rule. It refuses one
 // that could never run.
-func (b Binding[E]) Resolve(scope Scope) (Binding[E], error) {
+func (b Binding) Resolve(scope Scope) (Binding, error) {
 	var err error
 	if b.Source, err = b.Source.Resolve(scope); err != nil {
 		return b, err
@@ -86,67 +86,67 @@ func checkResource(r kubeclient.Resource) error {
 	return nil
 }
 
-func (b Binding[E]) checkAction() error {
-	on := func(operation string) bool { return slices.Contains(b.Operations, operation) }
+func (b Binding) checkAction() error {
+	on := func(operation string) bool { return slices.Contains(b.Filter.Operations, operation) }
 	switch {
 	case b.Admit == nil && b.Notify == nil:
 		return errors.New("the callback is nil")
-	case len(b.Operations) == 0 && b.Action != Finalize:
+	case len(b.Filter.Operations) == 0 && b.Action != Finalize:
 		return errors.New("it names no event: add IsCreated, IsUpdated, IsCreatedOrUpdated or IsDeleted")
 	case b.Action == Mutate && (on(match.Delete) || on(match.Connect)):
 		return errors.New("only an object that is created or updated can be mutated")
-	case b.Deleting && b.Action == Finalize:
+	case b.Filter.Deleting && b.Action == Finalize:
 		return errors.New("WithDeletionTimestamp would match only once it is too late to add the finalizer")
-	case b.Deleting && !on(match.Update) && !on(match.Delete):
+	case b.Filter.Deleting && !on(match.Update) && !on(match.Delete):
 		return errors.New("an object that is being created has no deletion timestamp")
-	case on(match.Connect) && b.Subresource == "":
+	case on(match.Connect) && b.Filter.Subresource == "":
 		return errors.New(`IsConnectedTo needs a Subresource, such as "exec"`)
-	case !b.Action.Admits() && b.Subresource != "":
+	case !b.Action.Admits() && b.Filter.Subresource != "":
 		return errors.New("a subresource cannot be watched")
-	case b.Action.Admits() && b.Resource.Group == "admissionregistration.k8s.io":
-		return fmt.Errorf("the apiserver never sends a %s to a webhook", b.Resource.Kind)
+	case b.Action.Admits() && b.Source.Resource.Group == "admissionregistration.k8s.io":
+		return fmt.Errorf("the apiserver never sends a %s to a webhook", b.Source.Resource.Kind)
 	}
 	for _, owned := range b.Owns {
 		if err := checkResource(owned); err != nil {
 			return err
 		}
-		if b.Resource.Namespaced && !owned.Namespaced {
-			return fmt.Errorf("%s is cluster-scoped, so a %s cannot own it", owned.Kind, b.Resource.Kind)
+		if b.Source.Resource.Namespaced && !owned.Namespaced {
+			return fmt.Errorf("%s is cluster-scoped, so a %s cannot own it", owned.Kind, b.Source.Resource.Kind)
 		}
 	}
 	return nil
 }
 
-func (b Binding[E]) rule(ignored []string) (rule match.Rule, err error) {
+func (b Binding) rule(ignored []string) (rule match.Rule, err error) {
 	rule = match.Rule{
-		Groups:             []string{b.Resource.Group},
-		Versions:           []string{b.Resource.Version},
-		Kinds:              []string{b.Resource.Kind},
-		Resources:          []string{b.Resource.Plural},
-		Subresources:       []string{b.Subresource},
-		Operations:         slices.Compact(slices.Sorted(slices.Values(b.Operations))),
-		Names:              b.Names,
-		Namespaces:         b.Namespaces,
+		Groups:             []string{b.Source.Resource.Group},
+		Versions:           []string{b.Source.Resource.Version},
+		Kinds:              []string{b.Source.Resource.Kind},
+		Resources:          []string{b.Source.Resource.Plural},
+		Subresources:       []string{b.Filter.Subresource},
+		Operations:         slices.Compact(slices.Sorted(slices.Values(b.Filter.Operations))),
+		Names:              b.Filter.Names,
+		Namespaces:         b.Source.Namespaces,
 		ExcludedNamespaces: ignored,
 	}
 	// These change a Pod's containers, and would otherwise be a way around a binding on its updates.
-	if b.Resource == kubeclient.Pods && b.Subresource == "" && slices.Contains(b.Operations, match.Update) {
+	if b.Source.Resource == kubeclient.Pods && b.Filter.Subresource == "" && slices.Contains(b.Filter.Operations, match.Update) {
 		rule.Subresources = append(rule.Subresources, "ephemeralcontainers", "resize")
 	}
-	if b.Deleting {
+	if b.Filter.Deleting {
 		rule.Deleting = new(true)
 	}
-	if slices.Contains(b.Names, "") {
+	if slices.Contains(b.Filter.Names, "") {
 		return rule, errors.New("WithName was given an empty name")
 	}
-	if len(b.NameRegexes) > 1 || len(b.NameRegexes) == 1 && len(b.Names) > 0 {
+	if len(b.Filter.NameRegexes) > 1 || len(b.Filter.NameRegexes) == 1 && len(b.Filter.Names) > 0 {
 		return rule, errors.New("it takes either WithName or one WithNameRegex")
 	}
-	rule.NameRegex = strings.Join(b.NameRegexes, "")
-	if rule.Labels, err = required("label", b.Labels); err != nil {
+	rule.NameRegex = strings.Join(b.Filter.NameRegexes, "")
+	if rule.Labels, err = required("label", b.Filter.Labels); err != nil {
 		return rule, err
 	}
-	rule.Annotations, err = required("annotation", b.Annotations)
+	rule.Annotations, err = required("annotation", b.Filter.Annotations)
 	return rule, err
 }
 

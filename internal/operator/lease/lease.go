@@ -1,7 +1,7 @@
 // Package lease chooses one process among many by a Kubernetes Lease.
 //
 // A lease only saves work: a holder that was frozen can wake and finish a write
-// before it notices, so what it guards must survive being done twice.
+// before it notices, so what it guards must survive being done twice. Start at [Lease.Try].
 package lease
 
 import (
@@ -17,6 +17,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/state"
@@ -52,7 +53,8 @@ func (l Lease) Lead(ctx context.Context, work func(context.Context), observe fun
 		if errors.Is(err, ErrHeld) || ctx.Err() != nil {
 			err = nil
 		}
-		if observe(err); err != nil {
+		observe(err)
+		if err != nil {
 			l.Log.WarnContext(ctx, "lease not acquired, retrying", "error", err)
 		}
 		l.pause(ctx)
@@ -68,6 +70,7 @@ func (l Lease) Try(ctx context.Context, work func(context.Context)) error {
 	if err := l.claim(ctx, holder); err != nil {
 		return err
 	}
+
 	held, lose := context.WithCancelCause(ctx)
 	renewing := make(chan struct{})
 	go func() {
@@ -116,20 +119,25 @@ func (l Lease) claim(ctx context.Context, holder string) error {
 	now := metav1.NowMicro()
 	lease, err := l.leases().Get(ctx, l.Name)
 	if apierrors.IsNotFound(err) {
-		lease, err = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.Module.StoreNamespace(), Name: l.Name, Labels: l.Module.Labels()}}, nil
-	}
-	if err != nil {
+		meta := metav1.ObjectMeta{Namespace: l.Module.StoreNamespace(), Name: l.Name, Labels: l.Module.Labels()}
+		lease = &coordinationv1.Lease{ObjectMeta: meta}
+	} else if err != nil {
 		return fmt.Errorf("read Lease %s: %w", l.Name, err)
 	}
+
 	spec := &lease.Spec
-	if valueOf(spec.HolderIdentity) != holder {
-		expiry := valueOf(spec.RenewTime).Add(time.Duration(valueOf(spec.LeaseDurationSeconds)) * time.Second)
-		if valueOf(spec.HolderIdentity) != "" && now.Time.Before(expiry) {
+	if current := ptr.Deref(spec.HolderIdentity, ""); current != holder {
+		duration := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second
+		if current != "" && spec.RenewTime != nil && now.Sub(spec.RenewTime.Time) < duration {
 			return ErrHeld
 		}
-		spec.HolderIdentity, spec.AcquireTime, spec.LeaseTransitions = &holder, &now, new(valueOf(spec.LeaseTransitions)+1)
+		spec.HolderIdentity = &holder
+		spec.AcquireTime = &now
+		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, 0) + 1)
 	}
-	spec.RenewTime, spec.LeaseDurationSeconds = &now, new(int32(math.Ceil(l.Duration.Seconds())))
+	spec.RenewTime = &now
+	spec.LeaseDurationSeconds = new(int32(math.Ceil(l.Duration.Seconds())))
+
 	if lease.ResourceVersion == "" {
 		_, err = state.CreateIn(ctx, l.Client, l.Module, l.leases(), lease)
 	} else {
@@ -148,7 +156,8 @@ func (l Lease) claim(ctx context.Context, holder string) error {
 func (l Lease) release(ctx context.Context, holder string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	if lease, err := l.leases().Get(ctx, l.Name); err == nil && valueOf(lease.Spec.HolderIdentity) == holder {
+	lease, err := l.leases().Get(ctx, l.Name)
+	if err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == holder {
 		lease.Spec.HolderIdentity = nil
 		_, _ = l.leases().Update(ctx, lease)
 	}
@@ -156,11 +165,4 @@ func (l Lease) release(ctx context.Context, holder string) {
 
 func (l Lease) leases() kubeclient.Collection[*coordinationv1.Lease] {
 	return kubeclient.For[*coordinationv1.Lease](l.Client, kubeclient.Leases).In(l.Module.StoreNamespace())
-}
-
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
 }

@@ -14,7 +14,7 @@ import (
 
 // Deliver runs the handlers that a change concerns, there and then and without
 // retries, for tests that have no watch.
-func (r *Reconciler) Deliver(ctx context.Context, change watch.Change[*unstructured.Unstructured]) error {
+func (r *Reconciler) Deliver(ctx context.Context, change binding.Event) error {
 	kind := change.Object.GroupVersionKind()
 	isKind := func(resource kubeclient.Resource) bool { return resource.GroupVersionKind() == kind }
 	var failures []error
@@ -25,31 +25,30 @@ func (r *Reconciler) Deliver(ctx context.Context, change watch.Change[*unstructu
 				owner.SetNamespace(change.Object.GetNamespace())
 				owner.SetName(reference.Name)
 				owner.SetUID(reference.UID)
-				failures = append(failures, r.settleLatest(ctx, h, watch.Modified, owner))
+				failures = append(failures, r.reconcileLive(ctx, h, watch.Modified, owner))
 			}
 		}
 		if !isKind(h.Resource) {
 			continue
 		}
 		switch h.react(ctx, change) {
-		case notify:
-			failures = append(failures, h.Call(ctx, binding.Notice{Type: change.Type, Object: change.Object, Old: change.Old}))
-		case settle:
-			failures = append(failures, r.settleLatest(ctx, h, change.Type, change.Object))
+		case callWithEvent:
+			failures = append(failures, h.Call(ctx, change))
+		case callWithLatest:
+			failures = append(failures, r.reconcileLive(ctx, h, change.Type, change.Object))
 		}
 	}
 	return errors.Join(slices.DeleteFunc(failures, isRetryAfter)...)
 }
 
-func (r *Reconciler) settleLatest(ctx context.Context, h *Handler, change watch.ChangeType, object *unstructured.Unstructured) error {
+func (r *Reconciler) reconcileLive(ctx context.Context, h *Handler, change watch.ChangeType, object *unstructured.Unstructured) error {
 	latest, err := r.reread(ctx, h, object)
 	if latest == nil {
 		return err
 	}
-	return r.settle(ctx, h, change, latest)
+	return r.reconcile(ctx, h, change, latest)
 }
 
 func isRetryAfter(err error) bool {
-	var later binding.RetryAfter
-	return errors.As(err, &later)
+	return errors.As(err, new(binding.RetryAfter))
 }

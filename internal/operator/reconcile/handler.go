@@ -1,5 +1,6 @@
 // Package reconcile runs capabilities' Watch, Reconcile and Finalize callbacks:
 // from watches in a process that stays up, or from one list in one that does not.
+// Start at [Reconciler.Watch] and [Reconciler.Resync].
 package reconcile
 
 import (
@@ -11,24 +12,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/kubeclient"
 )
 
-// A Handler is one binding that is not for admission.
+// A Handler is one Watch, Reconcile or Finalize binding.
 type Handler struct {
-	binding.Source
+	Resource kubeclient.Resource
+	// Namespaces are those to list and watch. A single "" stands for all.
+	Namespaces []string
 	// Owner names the capability, and is its finalizer.
 	Owner   string
 	Action  binding.Action
-	Order   binding.Order
+	Order   capability.Order
 	Rule    match.Rule
 	Matcher match.Matcher
 	Owns    []kubeclient.Resource
 	// Call runs the callback, and reports its failure.
-	Call func(context.Context, binding.Notice) error
+	Call func(context.Context, binding.Event) error
 	Log  *slog.Logger
 }
 
@@ -40,9 +44,9 @@ type Reconciler struct {
 
 func (h *Handler) on(operation string) bool { return slices.Contains(h.Rule.Operations, operation) }
 
-// followsState reports whether the handler wants every object that a list finds:
+// wantsExisting reports whether the handler wants every object that a list finds:
 // any of them may have been created or updated while nobody watched.
-func (h *Handler) followsState() bool {
+func (h *Handler) wantsExisting() bool {
 	return h.Action == binding.Finalize || h.Action == binding.Reconcile && (h.on(match.Create) || h.on(match.Update))
 }
 
@@ -50,21 +54,21 @@ func (h *Handler) followsState() bool {
 type reaction int
 
 const (
-	skip   reaction = iota
-	notify          // call it with this very change
-	settle          // give it a turn with the object's latest state
+	skip reaction = iota
+	callWithEvent
+	callWithLatest // call it with the object as it is when its turn in the queue comes
 )
 
-func (h *Handler) react(ctx context.Context, change watch.Change[*unstructured.Unstructured]) reaction {
+func (h *Handler) react(ctx context.Context, change binding.Event) reaction {
 	wanted := h.on(operationOf(change.Type))
 	switch {
 	case h.Action == binding.Watch, change.Type == watch.Deleted:
 		if wanted && h.Action != binding.Finalize && h.covers(ctx, change.Object) {
-			return notify
+			return callWithEvent
 		}
-	case wanted, h.Action == binding.Finalize, change.Initial && h.followsState():
+	case wanted, h.Action == binding.Finalize, change.Initial && h.wantsExisting():
 		if h.hasWork(ctx, change.Object) {
-			return settle
+			return callWithLatest
 		}
 	}
 	return skip
@@ -85,9 +89,9 @@ func (h *Handler) hasWork(ctx context.Context, object metav1.Object) bool {
 	deleting := object.GetDeletionTimestamp() != nil
 	switch {
 	case h.Action == binding.Finalize && deleting:
-		return h.holds(object)
+		return h.hasFinalizer(object)
 	case h.Action == binding.Finalize:
-		return !h.holds(object) && h.covers(ctx, object)
+		return !h.hasFinalizer(object) && h.covers(ctx, object)
 	}
 	// Reconciling an object on its way out would bring back what Finalize removes.
 	return (!deleting || h.Rule.Deleting != nil) && h.covers(ctx, object)
@@ -115,21 +119,23 @@ func (h *Handler) covers(ctx context.Context, object metav1.Object) bool {
 	return miss == match.Matched
 }
 
+// lane names the queue in which an object waits: objects with the same lane are reconciled one at a time.
 func (h *Handler) lane(object metav1.Object) string {
 	parts := []string{h.Owner, h.Resource.Group, h.Resource.Kind, object.GetNamespace(), object.GetName()}
 	switch h.Order {
-	case binding.Global:
+	case capability.Global:
 		return ""
-	case binding.ByKind:
+	case capability.ByKind:
 		parts = parts[:3]
-	case binding.ByNamespace:
+	case capability.ByNamespace:
 		parts = parts[:4]
 	}
 	return strings.Join(parts, "/")
 }
 
-// settle gives a Reconcile or Finalize handler its turn with an object that exists.
-func (r *Reconciler) settle(ctx context.Context, h *Handler, change watch.ChangeType, object *unstructured.Unstructured) error {
+// reconcile runs a Reconcile or Finalize handler on an object that exists. The
+// capability's finalizer goes on first, so that whatever Reconcile makes is cleaned up.
+func (r *Reconciler) reconcile(ctx context.Context, h *Handler, change watch.ChangeType, object *unstructured.Unstructured) error {
 	if !h.hasWork(ctx, object) {
 		return nil
 	}
@@ -138,11 +144,12 @@ func (r *Reconciler) settle(ctx context.Context, h *Handler, change watch.Change
 	}
 	if finalizer := r.finalizerFor(h); finalizer != nil {
 		var err error
-		if object, err = r.hold(ctx, finalizer, object); err != nil || object == nil || !h.hasWork(ctx, object) {
+		object, err = r.addFinalizer(ctx, finalizer, object)
+		if err != nil || object == nil || !h.hasWork(ctx, object) {
 			return err
 		}
 	}
-	return h.Call(ctx, binding.Notice{Type: change, Object: object})
+	return h.Call(ctx, binding.Event{Type: change, Object: object})
 }
 
 func (r *Reconciler) finalizerFor(h *Handler) *Handler {

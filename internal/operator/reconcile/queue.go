@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"postern.dev/postern/internal/operator/binding"
 )
 
@@ -23,8 +25,8 @@ const (
 type task struct {
 	// lane names the tasks that run one at a time, in the order in which they were added.
 	lane string
-	// id names the work. A task joins one with its id that is still waiting, and
-	// is retried until it succeeds. Without an id it runs exactly once.
+	// id names the work. A task is dropped if one with its id is still waiting, and
+	// else is retried until it succeeds. Without an id it runs exactly once.
 	id  string
 	run func(context.Context) error
 }
@@ -32,40 +34,40 @@ type task struct {
 // A queue runs tasks until its context ends. A task that fails waits outside
 // its lane, so that one broken object does not hold up the others.
 type queue struct {
-	room    chan struct{}
-	workers chan struct{}
+	room    *semaphore.Weighted // for tasks that wait
+	workers *semaphore.Weighted // for tasks that run
 	active  sync.WaitGroup
 
 	mu      sync.Mutex
 	lanes   map[string][]task // a lane has a goroutine for as long as it is here
 	waiting map[string]bool
-	retries map[string]retry
+	retries map[string]pendingRetry
 }
 
-type retry struct {
+type pendingRetry struct {
 	timer   *time.Timer
 	backoff time.Duration
 }
 
-func newQueue(limit int) *queue {
+func newQueue(limit int64) *queue {
 	return &queue{
-		room:    make(chan struct{}, limit),
-		workers: make(chan struct{}, workers),
+		room:    semaphore.NewWeighted(limit),
+		workers: semaphore.NewWeighted(workers),
 		lanes:   map[string][]task{},
 		waiting: map[string]bool{},
-		retries: map[string]retry{},
+		retries: map[string]pendingRetry{},
 	}
 }
 
 // add blocks while the queue is full.
 func (q *queue) add(ctx context.Context, t task) {
-	if !acquire(ctx, q.room) {
+	if q.room.Acquire(ctx, 1) != nil {
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.waiting[t.id] || ctx.Err() != nil {
-		<-q.room
+		q.room.Release(1)
 		return
 	}
 	if t.id != "" {
@@ -90,12 +92,12 @@ func (q *queue) wait(ctx context.Context) {
 }
 
 func (q *queue) drain(ctx context.Context, lane string) {
-	for acquire(ctx, q.workers) {
+	for q.workers.Acquire(ctx, 1) == nil {
 		t, found := q.next(lane)
 		if found {
 			q.finish(ctx, t, t.run(ctx))
 		}
-		<-q.workers
+		q.workers.Release(1)
 		if !found {
 			return
 		}
@@ -111,12 +113,13 @@ func (q *queue) next(lane string) (task, bool) {
 		return task{}, false
 	}
 	t := tasks[0]
-	tasks[0], q.lanes[lane] = task{}, tasks[1:]
+	tasks[0] = task{} // frees what it holds
+	q.lanes[lane] = tasks[1:]
 	delete(q.waiting, t.id)
 	if pending, found := q.retries[t.id]; found {
 		pending.timer.Stop()
 	}
-	<-q.room
+	q.room.Release(1)
 	return t, true
 }
 
@@ -132,14 +135,5 @@ func (q *queue) finish(ctx context.Context, t task, err error) {
 	if asked, ok := errors.AsType[binding.RetryAfter](err); ok {
 		backoff, delay = 0, max(time.Duration(asked), time.Millisecond)
 	}
-	q.retries[t.id] = retry{backoff: backoff, timer: time.AfterFunc(delay, func() { q.add(ctx, t) })}
-}
-
-func acquire(ctx context.Context, semaphore chan<- struct{}) bool {
-	select {
-	case semaphore <- struct{}{}:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
+	q.retries[t.id] = pendingRetry{backoff: backoff, timer: time.AfterFunc(delay, func() { q.add(ctx, t) })}
 }

@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/kubeclient"
 )
@@ -53,11 +54,13 @@ func TestLanesRunSideBySideUpToTheWorkerLimitAndAFullQueueBlocks(t *testing.T) {
 				added.Add(1)
 			}
 		}()
-		if synctest.Wait(); started.Load() != workers || added.Load() != workers+limit {
+		synctest.Wait()
+		if started.Load() != workers || added.Load() != workers+limit {
 			t.Errorf("%d started and %d added", started.Load(), added.Load())
 		}
 		close(release)
-		if synctest.Wait(); started.Load() != tasks || len(q.lanes) > 0 {
+		synctest.Wait()
+		if started.Load() != tasks || len(q.lanes) > 0 {
 			t.Errorf("%d ran, and %d lanes are left", started.Load(), len(q.lanes))
 		}
 	})
@@ -68,7 +71,8 @@ func TestAFailingTaskBacksOffOutsideItsLane(t *testing.T) {
 		q, began := newQueue(10), time.Now()
 		var tries []time.Time
 		q.add(t.Context(), task{id: "broken", run: func(context.Context) error {
-			if tries = append(tries, time.Now()); len(tries) < 15 {
+			tries = append(tries, time.Now())
+			if len(tries) < 15 {
 				return errors.New("boom")
 			}
 			return nil
@@ -102,20 +106,22 @@ func TestRetryAfterIsKeptUntilTheQueueStops(t *testing.T) {
 			return binding.RetryAfter(time.Hour)
 		}})
 		q.wait(ctx)
-		if time.Sleep(24 * time.Hour); runs != 3 {
+		time.Sleep(24 * time.Hour)
+		if runs != 3 {
 			t.Errorf("%d runs", runs)
 		}
 	})
 }
 
 func TestEachOrderSharesTheLanesThatItNames(t *testing.T) {
-	for order, want := range map[binding.Order]int{binding.ByObject: 4, binding.ByNamespace: 3, binding.ByKind: 2, binding.Global: 1} {
+	laneCounts := map[capability.Order]int{capability.ByObject: 4, capability.ByNamespace: 3, capability.ByKind: 2, capability.Global: 1}
+	for order, want := range laneCounts {
 		lanes := map[string]bool{}
 		for _, object := range []struct {
 			resource        kubeclient.Resource
 			namespace, name string
 		}{{kubeclient.Pods, "a", "1"}, {kubeclient.Pods, "a", "2"}, {kubeclient.Pods, "b", "1"}, {kubeclient.Secrets, "a", "1"}} {
-			h := &Handler{Source: binding.Source{Resource: object.resource}, Order: order}
+			h := &Handler{Resource: object.resource, Order: order}
 			lanes[h.lane(&metav1.ObjectMeta{Namespace: object.namespace, Name: object.name})] = true
 		}
 		if len(lanes) != want {

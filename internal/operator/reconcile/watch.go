@@ -24,11 +24,12 @@ type stream struct {
 func (r *Reconciler) streams() (own, owned map[stream][]*Handler) {
 	own, owned = map[stream][]*Handler{}, map[stream][]*Handler{}
 	for _, h := range r.Handlers {
-		for _, namespace := range h.ListIn() {
+		for _, namespace := range h.Namespaces {
 			s := stream{h.Resource, namespace}
 			own[s] = append(own[s], h)
-			for _, s.resource = range h.Owns {
-				owned[s] = append(owned[s], h)
+			for _, resource := range h.Owns {
+				child := stream{resource, namespace}
+				owned[child] = append(owned[child], h)
 			}
 		}
 	}
@@ -37,12 +38,12 @@ func (r *Reconciler) streams() (own, owned map[stream][]*Handler) {
 
 // Watch feeds the handlers from watches until ctx ends and the last callback has returned.
 func (r *Reconciler) Watch(ctx context.Context, options func(context.Context, kubeclient.Resource) watch.Options) {
-	w := &watcher{Reconciler: r, queue: newQueue(queueLimit), latest: map[objectID]*unstructured.Unstructured{}}
+	w := &watcher{reconciler: r, queue: newQueue(queueLimit), latest: map[objectID]*unstructured.Unstructured{}}
 	own, owned := r.streams()
 	var watches sync.WaitGroup
 	for s, handlers := range own {
 		watches.Go(func() {
-			_ = watch.Follow(ctx, r.objects(s.resource, s.namespace), options(ctx, s.resource), func(change watch.Change[*unstructured.Unstructured]) {
+			_ = watch.Follow(ctx, r.objects(s.resource, s.namespace), options(ctx, s.resource), func(change binding.Event) {
 				w.record(objectID{s, change.Object.GetUID()}, change)
 				for _, h := range handlers {
 					w.dispatch(ctx, s, h, change)
@@ -55,9 +56,9 @@ func (r *Reconciler) Watch(ctx context.Context, options func(context.Context, ku
 			children := kubeclient.For[*metav1.PartialObjectMetadata](r.Client, s.resource).In(s.namespace)
 			_ = watch.Follow(ctx, children, options(ctx, s.resource), func(change watch.Change[*metav1.PartialObjectMetadata]) {
 				for _, h := range handlers {
-					w.wakeOwners(ctx, stream{h.Resource, s.namespace}, h, change.Object)
+					w.enqueueOwners(ctx, stream{h.Resource, s.namespace}, h, change.Object)
 					if change.Old != nil {
-						w.wakeOwners(ctx, stream{h.Resource, s.namespace}, h, change.Old)
+						w.enqueueOwners(ctx, stream{h.Resource, s.namespace}, h, change.Old)
 					}
 				}
 			})
@@ -72,16 +73,16 @@ type objectID struct {
 	uid types.UID
 }
 
-// A watcher is one spell of holding the watches.
+// A watcher is the state of one call of [Reconciler.Watch].
 type watcher struct {
-	*Reconciler
-	queue *queue
+	reconciler *Reconciler
+	queue      *queue
 
 	mu     sync.Mutex
 	latest map[objectID]*unstructured.Unstructured
 }
 
-func (w *watcher) record(id objectID, change watch.Change[*unstructured.Unstructured]) {
+func (w *watcher) record(id objectID, change binding.Event) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if change.Type == watch.Deleted {
@@ -97,22 +98,23 @@ func (w *watcher) lookup(id objectID) *unstructured.Unstructured {
 	return w.latest[id]
 }
 
-func (w *watcher) dispatch(ctx context.Context, s stream, h *Handler, change watch.Change[*unstructured.Unstructured]) {
+func (w *watcher) dispatch(ctx context.Context, s stream, h *Handler, change binding.Event) {
 	switch h.react(ctx, change) {
-	case settle:
+	case callWithLatest:
 		w.enqueue(ctx, s, h, change.Type, change.Object)
-	case notify:
+	case callWithEvent:
 		t := task{lane: fmt.Sprintf("%p", h), run: func(ctx context.Context) error {
-			return h.Call(ctx, binding.Notice{Type: change.Type, Object: change.Object, Old: change.Old})
+			return h.Call(ctx, change)
 		}}
 		if h.Action == binding.Reconcile { // a deletion keeps its place among the reconciles, and is retried
-			t.lane, t.id = h.lane(change.Object), fmt.Sprintf("%p/%s/deleted", h, change.Object.GetUID())
+			t.lane = h.lane(change.Object)
+			t.id = fmt.Sprintf("%p/%s/deleted", h, change.Object.GetUID())
 		}
 		w.queue.add(ctx, t)
 	}
 }
 
-func (w *watcher) wakeOwners(ctx context.Context, owners stream, h *Handler, child metav1.Object) {
+func (w *watcher) enqueueOwners(ctx context.Context, owners stream, h *Handler, child metav1.Object) {
 	for _, reference := range child.GetOwnerReferences() {
 		if owner := w.lookup(objectID{owners, reference.UID}); owner != nil {
 			w.enqueue(ctx, owners, h, watch.Modified, owner)
@@ -120,12 +122,12 @@ func (w *watcher) wakeOwners(ctx context.Context, owners stream, h *Handler, chi
 	}
 }
 
-// enqueue settles the object as it is when its turn comes.
+// enqueue queues a reconcile, which reads the object's latest state when it starts.
 func (w *watcher) enqueue(ctx context.Context, s stream, h *Handler, change watch.ChangeType, object metav1.Object) {
 	id := objectID{s, object.GetUID()}
 	w.queue.add(ctx, task{lane: h.lane(object), id: fmt.Sprintf("%p/%s", h, id.uid), run: func(ctx context.Context) error {
 		if latest := w.lookup(id); latest != nil {
-			return w.settle(ctx, h, change, latest)
+			return w.reconciler.reconcile(ctx, h, change, latest)
 		}
 		return nil
 	}})

@@ -1,5 +1,6 @@
 // Package schedule fires callbacks at most once per due time, across processes
-// that share nothing but a store. A due time is claimed before it runs.
+// that share nothing but a store. A due time is claimed before it runs:
+// start at [Schedule.Claim].
 package schedule
 
 import (
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/operator/binding"
 )
 
@@ -27,33 +29,32 @@ type progress struct {
 
 // A Schedule decides who runs which due time.
 type Schedule struct {
-	name     string
-	timing   binding.Timing
+	Declared *binding.Schedule
 	calendar calendar
 }
 
-// New checks a timing. The name is the key of its progress in the store.
-func New(name string, timing binding.Timing) (*Schedule, error) {
-	if timing.Completions < 0 {
-		return nil, fmt.Errorf("it cannot run %d times", timing.Completions)
+// New checks a schedule's timing. Its name is the key of its progress in the store.
+func New(declared *binding.Schedule) (*Schedule, error) {
+	if declared.Timing.Completions < 0 {
+		return nil, fmt.Errorf("it cannot run %d times", declared.Timing.Completions)
 	}
-	calendar, err := parseCalendar(timing)
+	calendar, err := parseCalendar(declared.Timing)
 	if err != nil {
 		return nil, err
 	}
-	return &Schedule{name: name, timing: timing, calendar: calendar}, nil
+	return &Schedule{Declared: declared, calendar: calendar}, nil
 }
 
 // Begin records that the schedule was first seen now, as its first Claim would.
 func (s *Schedule) Begin(ctx context.Context, store capability.Store, now time.Time) error {
 	value, err := json.Marshal(progress{Format: progressFormat, Since: now})
 	if err == nil {
-		_, err = store.Create(ctx, s.name, value, capability.Forever)
+		_, err = store.Create(ctx, s.Declared.Name, value, capability.Forever)
 	}
 	return err
 }
 
-// A Claim is the answer to "is it my turn?".
+// A Claim says what the caller must run now, and when to ask again.
 type Claim struct {
 	// Due is the time that the caller must now run, or zero.
 	Due time.Time
@@ -62,18 +63,17 @@ type Claim struct {
 }
 
 // Claim takes the latest due time, if no process has taken it yet.
-func (s *Schedule) Claim(ctx context.Context, store capability.Store, now time.Time) (Claim, error) {
-	for {
-		claim, err := s.tryClaim(ctx, store, now.Round(0).UTC())
-		if !errors.Is(err, capability.ErrConflict) {
-			return claim, err
-		}
-	}
+func (s *Schedule) Claim(ctx context.Context, store capability.Store, now time.Time) (claim Claim, err error) {
+	err = retry.OnConflict(ctx, func() (bool, error) {
+		claim, err = s.tryClaim(ctx, store, now.Round(0).UTC())
+		return errors.Is(err, capability.ErrConflict), err
+	})
+	return claim, err
 }
 
 func (s *Schedule) tryClaim(ctx context.Context, store capability.Store, now time.Time) (Claim, error) {
 	state := progress{Format: progressFormat, Since: now}
-	item, err := store.GetFresh(ctx, s.name)
+	item, err := store.GetFresh(ctx, s.Declared.Name)
 	isNew := errors.Is(err, capability.ErrNotFound)
 	if err == nil {
 		state, err = decodeProgress(item.Value)
@@ -84,7 +84,8 @@ func (s *Schedule) tryClaim(ctx context.Context, store capability.Store, now tim
 	if s.finished(state) {
 		return Claim{}, nil
 	}
-	start := s.timing.Start
+
+	start := s.Declared.Timing.Start
 	if start.IsZero() {
 		start = state.Since
 	}
@@ -96,11 +97,12 @@ func (s *Schedule) tryClaim(ctx context.Context, store capability.Store, now tim
 	if !s.finished(state) {
 		claim.Next = s.calendar.next(start, now)
 	}
+
 	value, err := json.Marshal(state)
 	switch {
 	case err != nil:
 	case isNew:
-		_, err = store.Create(ctx, s.name, value, capability.Forever)
+		_, err = store.Create(ctx, s.Declared.Name, value, capability.Forever)
 	case !claim.Due.IsZero():
 		_, err = store.CompareAndSwap(ctx, item, value, capability.Forever)
 	}
@@ -111,7 +113,7 @@ func (s *Schedule) tryClaim(ctx context.Context, store capability.Store, now tim
 }
 
 func (s *Schedule) finished(state progress) bool {
-	return s.timing.Completions > 0 && state.Runs >= s.timing.Completions
+	return s.Declared.Timing.Completions > 0 && state.Runs >= s.Declared.Timing.Completions
 }
 
 func decodeProgress(value []byte) (state progress, err error) {

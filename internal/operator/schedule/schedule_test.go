@@ -23,7 +23,7 @@ func at(text string) time.Time {
 // claim makes the schedule anew, as a restart or another Lambda instance would.
 func claim(t *testing.T, timing binding.Timing, items capability.Store, now string) (Claim, error) {
 	t.Helper()
-	s, err := New("s", timing)
+	s, err := New(&binding.Schedule{Name: "s", Timing: timing})
 	if err != nil {
 		return Claim{}, err
 	}
@@ -122,7 +122,8 @@ func TestBadTimingsAreRefused(t *testing.T) {
 		"* * * *": "expected exactly 5 fields", "0 0 30 2 *": "never due", "@every 1m": "use Every",
 		"TZ=UTC": "no fields", " ": "no fields", "CRON_TZ=Mars/Olympus 0 0 * * *": "Mars/Olympus",
 	} {
-		if _, err := New("s", binding.Timing{Cron: expression}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := New(&binding.Schedule{Name: "s", Timing: binding.Timing{Cron: expression}})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", expression, err, want)
 		}
 	}

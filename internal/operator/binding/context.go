@@ -6,6 +6,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
+// EnvKey is the context key of a callback's capability.Env. That cannot be a
+// parameter, because package capability imports this one.
+type EnvKey struct{}
+
 // A Reader serves one mirrored kind. Its objects are shared: decode, do not edit.
 type Reader interface {
 	Get(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error)

@@ -16,58 +16,59 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// A Result is what became of one object under one handler.
-type Result struct {
+// An ObjectResult is what became of one object under one handler.
+type ObjectResult struct {
 	Handler *Handler
 	// Object is Kind/namespace/name.
 	Object string
 	Err    error
 }
 
-type turn struct {
+// pending is an object for which a handler has work.
+type pending struct {
 	handler *Handler
 	object  *unstructured.Unstructured
 }
 
-// Pass stands in for the watches where nothing stays up: it lists each kind and
-// gives every object one turn. What fails is left for the next pass. It cannot
+// Resync takes the place of the watches where no process stays up: it lists each kind
+// and reconciles every object once. What fails is left for the next call. It cannot
 // see events, so Watch handlers and deletions without a finalizer are not served.
-func (r *Reconciler) Pass(ctx context.Context) ([]Result, error) {
-	lanes, listErr := r.listTurns(ctx)
+func (r *Reconciler) Resync(ctx context.Context) ([]ObjectResult, error) {
+	lanes, listErr := r.listPending(ctx)
 	var (
 		mu      sync.Mutex
-		results []Result
+		results []ObjectResult
 		group   errgroup.Group
 	)
 	group.SetLimit(workers)
-	for _, turns := range lanes {
+	for _, lane := range lanes {
 		group.Go(func() error {
 			// Lanes come in random order, and each starts at a random place, so that
-			// passes that run out of time do not all miss the same objects.
-			first := rand.N(len(turns))
-			for _, t := range slices.Concat(turns[first:], turns[:first]) {
+			// calls that run out of time do not all miss the same objects.
+			first := rand.N(len(lane))
+			for _, p := range slices.Concat(lane[first:], lane[:first]) {
 				if ctx.Err() != nil {
 					return fmt.Errorf("some objects are left for the next pass: %w", ctx.Err())
 				}
-				err := r.settle(ctx, t.handler, watch.Added, t.object)
+				err := r.reconcile(ctx, p.handler, watch.Added, p.object)
 				mu.Lock()
-				results = append(results, Result{Handler: t.handler, Object: describe(t.object), Err: err})
+				results = append(results, ObjectResult{Handler: p.handler, Object: describe(p.object), Err: err})
 				mu.Unlock()
 			}
 			return nil
 		})
 	}
 	err := errors.Join(listErr, group.Wait())
-	slices.SortStableFunc(results, func(a, b Result) int { return strings.Compare(a.Object, b.Object) })
+	slices.SortStableFunc(results, func(a, b ObjectResult) int { return strings.Compare(a.Object, b.Object) })
 	return results, err
 }
 
-// listTurns goes on past a kind that it cannot list.
-func (r *Reconciler) listTurns(ctx context.Context) (lanes map[string][]turn, failures error) {
-	lanes = map[string][]turn{}
+// listPending goes on past a kind that it cannot list.
+func (r *Reconciler) listPending(ctx context.Context) (lanes map[string][]pending, failures error) {
+	lanes = map[string][]pending{}
 	own, _ := r.streams()
 	for s, handlers := range own {
-		handlers = slices.DeleteFunc(handlers, func(h *Handler) bool { return !h.followsState() })
+		handlers = slices.DeleteFunc(handlers, func(h *Handler) bool { return !h.wantsExisting() })
 		if len(handlers) == 0 {
 			continue
 		}
@@ -78,7 +79,7 @@ func (r *Reconciler) listTurns(ctx context.Context) (lanes map[string][]turn, fa
 		for _, object := range objects {
 			for _, h := range handlers {
 				if h.hasWork(ctx, object) {
-					lanes[h.lane(object)] = append(lanes[h.lane(object)], turn{h, object})
+					lanes[h.lane(object)] = append(lanes[h.lane(object)], pending{h, object})
 				}
 			}
 		}
