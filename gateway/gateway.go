@@ -56,6 +56,8 @@ type Gateway struct {
 	router   *echo.Echo
 	metrics  *metrics
 	draining atomic.Bool
+	// longestTimeout is the most time that any route gives a call.
+	longestTimeout time.Duration
 }
 
 // New makes a gateway.
@@ -63,7 +65,7 @@ func New(options Options) *Gateway {
 	options.Timeout = cmp.Or(options.Timeout, 25*time.Second)
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	options.Metrics = cmp.Or(options.Metrics, prometheus.NewRegistry())
-	g := &Gateway{options: options, router: echo.New(), metrics: newMetrics(options.Metrics)}
+	g := &Gateway{options: options, router: echo.New(), metrics: newMetrics(options.Metrics), longestTimeout: options.Timeout}
 	g.router.HTTPErrorHandler = g.unrouted
 
 	// Each kind of caller has a limiter of its own, so that none can starve another.
@@ -99,8 +101,10 @@ func (g *Gateway) add(function string, route functions.Route, limiter *limiter) 
 	endpoint := &endpoint{gateway: g, route: route, limiter: limiter, metrics: g.metrics.forRoute(function, route)}
 	path := pathParameter.ReplaceAllString(route.Path, ":$1")
 	g.router.Add(route.Method, path, endpoint.serve)
+	g.longestTimeout = max(g.longestTimeout, route.Timeout)
 	if route.Auth == functions.Webhook {
 		g.router.Add(route.Method, path+"/:"+secretParameter, endpoint.serve)
+		g.longestTimeout = max(g.longestTimeout, maxWebhookTimeout)
 	}
 }
 

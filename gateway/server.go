@@ -8,8 +8,6 @@ import (
 	"net"
 	"net/http"
 	"time"
-
-	"postern.dev/postern/functions"
 )
 
 // Beyond the longest deadline, a call has this long to write its answer.
@@ -19,20 +17,20 @@ const answerTime = 10 * time.Second
 // Then it turns unready, goes on answering for the delay so that load
 // balancers notice, and lets the calls in flight finish.
 func (g *Gateway) Serve(ctx context.Context, listener net.Listener, tlsConfig *tls.Config, delay time.Duration) error {
-	longest := g.longestDeadline()
 	server := &http.Server{
 		Handler:           g,
 		TLSConfig:         tlsConfig,
 		ReadHeaderTimeout: 10 * time.Second,
 		// These bound a caller that stalls where no function's deadline applies: in sending the
 		// body of a call that was refused, or in reading an answer.
-		ReadTimeout:  longest,
-		WriteTimeout: longest + answerTime,
+		ReadTimeout:  g.longestTimeout,
+		WriteTimeout: g.longestTimeout + answerTime,
 		// Longer than the apiserver's 90 s, so that it never sends on a connection that is closing.
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(g.options.Log.Handler(), slog.LevelWarn),
 	}
+
 	stopped := make(chan error, 1)
 	go func() {
 		if tlsConfig != nil {
@@ -50,24 +48,11 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener, tlsConfig *t
 	g.draining.Store(true)
 	g.options.Log.Info("shutting down", "delay", delay.String())
 	time.Sleep(delay)
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), longest+answerTime)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), g.longestTimeout+answerTime)
 	defer cancel()
 	if err := server.Shutdown(drain); err != nil {
 		_ = server.Close() // the error that matters is the one above
 		return fmt.Errorf("some calls did not finish: %w", err)
 	}
 	return nil
-}
-
-func (g *Gateway) longestDeadline() time.Duration {
-	longest := g.options.Timeout
-	for _, function := range g.options.Table {
-		for _, route := range function.Routes {
-			longest = max(longest, route.Timeout)
-			if route.Auth == functions.Webhook {
-				longest = max(longest, maxWebhookTimeout)
-			}
-		}
-	}
-	return longest
 }
