@@ -1,0 +1,19 @@
+# The test adds the forge. Nothing runs out for a century, so that the day of the test does not matter.
+version: 1
+sweepInterval: 876000h
+runners:
+  default: {namespace: default, image: "example.com/runner:1", idleTimeout: 876000h}
+defaultBlueprint: {ttl: 876000h}
+blueprints:
+  shop:
+    repo: acme/shop
+    forge: hub
+    path: deploy
+    ttl: 876000h
+  demo:
+    shared: [platform]
+    url: {host: "{{ postern.id }}.preview.example.com"}
+    resourceQuota: {hard: {pods: "20"}}
+    copySecrets: [registry]
+    grace: {image: 20m}
+    ttl: 876000h
