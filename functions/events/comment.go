@@ -9,43 +9,45 @@ import (
 	"postern.dev/postern/internal/preview/forge"
 )
 
-// GitHub takes 65,536 characters.
+// GitHub limits a comment to 65,536 characters.
 const maxCommentBytes = 60_000
 
-// commentOn writes a section for each preview, or nothing if all are skipped.
-// Every word that is not written here goes through code or webAddress.
-func commentOn(previews map[string]pullRequest) string {
-	for _, linesEach := range []int{maxLines, 3, 0} {
-		if text := commentWithin(previews, linesEach); len(text) <= maxCommentBytes {
+// renderComment writes a section for each preview, or nothing if all are skipped.
+// All untrusted text goes through code or safeURL.
+func renderComment(previews map[string]previewStatus) string {
+	for _, messagesEach := range []int{maxMessages, 3, 0} {
+		if text := renderSections(previews, messagesEach); len(text) <= maxCommentBytes {
 			return text
 		}
 	}
 	return "There are too many previews for one comment. Each has a commit status.\n"
 }
 
-func commentWithin(previews map[string]pullRequest, linesEach int) string {
+func renderSections(previews map[string]previewStatus, messagesEach int) string {
 	var sections []string
 	for _, name := range slices.Sorted(maps.Keys(previews)) {
 		p := previews[name]
 		if p.is("", skipped) {
 			continue
 		}
-		icon, headline, advice := wordsFor(p)
-		paragraphs := []string{fmt.Sprintf("### %s Preview %s %s", icon, code(name), headline), advice, p.Reasons.list(linesEach), facts(p)}
-		if warnings := p.Warnings.list(linesEach); warnings != "" {
+		icon, headline, advice := describePhase(p)
+		heading := fmt.Sprintf("### %s Preview %s %s", icon, code(name), headline)
+		paragraphs := []string{heading, advice, p.Reasons.list(messagesEach), describeEnvironment(p)}
+		if warnings := p.Warnings.list(messagesEach); warnings != "" {
 			paragraphs = append(paragraphs, "The policies warn:", warnings)
 		}
-		sections = append(sections, strings.Join(slices.DeleteFunc(paragraphs, func(text string) bool { return text == "" }), "\n\n")+"\n")
+		paragraphs = slices.DeleteFunc(paragraphs, func(text string) bool { return text == "" })
+		sections = append(sections, strings.Join(paragraphs, "\n\n")+"\n")
 	}
 	return strings.Join(sections, "\n")
 }
 
-func wordsFor(p pullRequest) (icon, headline, advice string) {
+func describePhase(p previewStatus) (icon, headline, advice string) {
 	commit := shortCommit(p.Commit)
-	switch p.State {
+	switch p.Phase {
 	case awaitingApproval:
-		return "⏸️", "needs approval", "This pull request is from a fork. To deploy " + commit + ", someone with write access can read it and then comment:\n\n" +
-			"```\n" + forge.ApprovalFor(p.Commit) + "\n```"
+		return "⏸️", "needs approval", "This pull request is from a fork. To deploy " + commit +
+			", someone with write access can read it and then comment:\n\n```\n" + forge.ApprovalFor(p.Commit) + "\n```"
 	case awaitingCheck:
 		return "⏸️", "is waiting", commit + " will be deployed once " + code(p.Check) + " passes."
 	case checkFailed:
@@ -69,8 +71,7 @@ func wordsFor(p pullRequest) (icon, headline, advice string) {
 	return "🧹", "was removed", ""
 }
 
-// facts describes the environment that is there.
-func facts(p pullRequest) string {
+func describeEnvironment(p previewStatus) string {
 	if p.Live.ID == "" {
 		return ""
 	}
@@ -90,12 +91,12 @@ func facts(p pullRequest) string {
 
 func shortCommit(commit string) string { return code(commit[:min(len(commit), 7)]) }
 
-func (l lines) list(limit int) string {
+func (m messages) list(limit int) string {
 	var items []string
-	for _, line := range l.First[:min(len(l.First), limit)] {
+	for _, line := range m.First[:min(len(m.First), limit)] {
 		items = append(items, "- "+code(line))
 	}
-	if more := len(l.First) - len(items) + l.More; more > 0 {
+	if more := len(m.First) - len(items) + m.More; more > 0 {
 		items = append(items, fmt.Sprintf("- %d more", more))
 	}
 	return strings.Join(items, "\n")

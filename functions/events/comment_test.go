@@ -17,13 +17,16 @@ const (
 
 func TestTheCommentHasASectionForEachPreview(t *testing.T) {
 	expiry := time.Date(2027, 1, 2, 13, 4, 0, 0, time.FixedZone("", 3600))
-	got := commentOn(map[string]pullRequest{
-		"docs": {State: skipped},
+	got := renderComment(map[string]previewStatus{
+		"docs": {Phase: skipped},
 		"shop": {
-			Commit: newest, State: ready, Warnings: linesOf("Deployment/web: [team] name a team"),
-			Live: live{ID: "shop-12-5f3a9c", Commit: newest, URL: "https://pr-12.example.com", ExpiresAt: expiry},
+			Commit: newest, Phase: ready, Warnings: messagesOf("Deployment/web: [team] name a team"),
+			Live: liveEnvironment{ID: "shop-12-5f3a9c", Commit: newest, URL: "https://pr-12.example.com", ExpiresAt: expiry},
 		},
-		"admin": {Commit: newest, State: refused, Reasons: linesOf("a.yaml:3: no kind"), Live: live{ID: "shop-12-0b77e1", Commit: older}},
+		"admin": {
+			Commit: newest, Phase: refused, Reasons: messagesOf("a.yaml:3: no kind"),
+			Live: liveEnvironment{ID: "shop-12-0b77e1", Commit: older},
+		},
 	})
 	want := strings.ReplaceAll(`### ❌ Preview 'admin' was refused
 
@@ -55,19 +58,19 @@ func TestTheCommentAlwaysFits(t *testing.T) {
 	for range 1000 {
 		findings = append(findings, strings.Repeat("語", 5000))
 	}
-	failure := pullRequest{Commit: newest, State: refused, Reasons: linesOf(findings...)}
+	failure := previewStatus{Commit: newest, Phase: refused, Reasons: messagesOf(findings...)}
 	for count, want := range map[int]string{1: "- 985 more", 8: "- 997 more", 100: "- 1000 more", 1000: "too many previews"} {
-		previews := map[string]pullRequest{}
+		previews := map[string]previewStatus{}
 		for i := range count {
 			previews[fmt.Sprint(i)] = failure
 		}
-		if got := commentOn(previews); len(got) > maxCommentBytes || !strings.Contains(got, want) {
+		if got := renderComment(previews); len(got) > maxCommentBytes || !strings.Contains(got, want) {
 			t.Errorf("%d previews: want %q within the limit, got %d bytes", count, want, len(got))
 		}
 	}
 }
 
-func TestWebAddress(t *testing.T) {
+func TestSafeURL(t *testing.T) {
 	for given, want := range map[string]string{
 		"https://pr-1.example.com:8443/a?b=c": "https://pr-1.example.com:8443/a?b=c",
 		"http://example.com/?q=> @all <b>":    "http://example.com/?q=%3E%20@all%20%3Cb%3E",
@@ -76,7 +79,7 @@ func TestWebAddress(t *testing.T) {
 		"https://example.com/\n/merge":        "",
 		"example.com":                         "",
 	} {
-		if got := webAddress(given); got != want {
+		if got := safeURL(given); got != want {
 			t.Errorf("%q: want %q, got %q", given, want, got)
 		}
 	}
@@ -84,7 +87,9 @@ func TestWebAddress(t *testing.T) {
 
 // A code span ends at the first run of backticks as long as the one that opened it.
 func FuzzCodeStaysInItsSpan(f *testing.F) {
-	for _, seed := range []string{"", "plain", "`", "a `` @everyone ``` b`", "x\n\n/merge\r/close", "<!-- \u202e\u2028 -->", "\xff", strings.Repeat("`", 999)} {
+	for _, seed := range []string{
+		"", "plain", "`", "a `` @everyone ``` b`", "x\n\n/merge\r/close", "<!-- \u202e\u2028 -->", "\xff", strings.Repeat("`", 999),
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

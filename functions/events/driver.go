@@ -3,9 +3,6 @@ package events
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,9 +16,9 @@ import (
 )
 
 const (
-	// Each visit may hold a repo's archive in memory.
-	parallelVisits = 4
-	// What does not fit is still stored, and tick finds it.
+	// maxParallel is small, since each reconcile may hold a repo's archive in memory.
+	maxParallel = 4
+	// A pull request that does not fit in the queue is still stored, and the next tick finds it.
 	queueLength = 1024
 )
 
@@ -30,7 +27,7 @@ type Options struct {
 	Module       naming.Module
 	Kube         *kubeclient.Client
 	Environments *preview.Manager
-	// Forges has each one that a blueprint names.
+	// Forges has a client for each forge that a blueprint names.
 	Forges     map[string]*forge.Client
 	Blueprints map[string]blueprint.Blueprint
 	// PolicyRevision changes whenever the policies that judge a plan do.
@@ -46,12 +43,12 @@ type Options struct {
 type Driver struct {
 	options Options
 	repos   map[repoKey]*repo
-	wishes  *record.Store[wish]
+	records *record.Store[pullRecord]
 	sweeps  *record.Store[time.Time]
 	locks   *record.Locks
 
-	// queue holds the keys of wishes that are stored and should not wait for a tick.
-	queue   chan string
+	// queue takes work to Run, while running is true.
+	queue   chan func(context.Context)
 	running atomic.Bool
 }
 
@@ -59,28 +56,28 @@ type Driver struct {
 func NewDriver(options Options) *Driver {
 	return &Driver{
 		options: options,
-		repos:   reposOf(options),
-		wishes:  record.NewStore(options.Kube, options.Module, wishKind()),
+		repos:   reposOf(options.Blueprints, options.Forges),
+		records: record.NewStore(options.Kube, options.Module, pullRecordKind()),
 		sweeps:  record.NewStore(options.Kube, options.Module, record.Kind[time.Time]{Name: "sweep", Format: 1}),
 		locks:   record.NewLocks(options.Kube, options.Module),
-		queue:   make(chan string, queueLength),
+		queue:   make(chan func(context.Context), queueLength),
 	}
 }
 
-// Run visits wishes as they are stored, until ctx ends. It is for a process
-// that lives on between calls, and lets a delivery be answered at once.
+// Run reconciles pull requests in the background until ctx ends, so that a delivery
+// can be answered at once. It is only for a process that keeps running between calls.
 func (d *Driver) Run(ctx context.Context) error {
 	d.running.Store(true)
 	defer d.running.Store(false)
 	var workers sync.WaitGroup
-	for range parallelVisits {
+	for range maxParallel {
 		workers.Go(func() {
 			for {
 				select {
 				case <-ctx.Done():
 					return
-				case key := <-d.queue:
-					d.advanceAndLog(ctx, key)
+				case work := <-d.queue:
+					work(ctx)
 				}
 			}
 		})
@@ -89,84 +86,39 @@ func (d *Driver) Run(ctx context.Context) error {
 	return nil
 }
 
-// start hands a stored wish to Run, or without that takes it as far as the call's time allows.
-func (d *Driver) start(ctx context.Context, key string) {
+// markChanged raises a record's generation, creating the record if need be. That says nothing
+// about what changed, which is why deliveries may come twice, late or in any order.
+func (d *Driver) markChanged(ctx context.Context, repo *repo, number int) error {
+	_, err := d.records.Update(ctx, repo.key.recordKey(number), func(stored *record.Record[pullRecord]) error {
+		stored.Value.Repo, stored.Value.Number = repo.key, number
+		stored.Value.Generation++
+		stored.Value.Retry = backoff{}
+		return nil
+	})
+	return err
+}
+
+func (d *Driver) listRecords(ctx context.Context, repo *repo) (record.Page[pullRecord], error) {
+	return d.records.List(ctx, record.Query{Where: map[string]string{"repo": repo.key.String()}})
+}
+
+// startReconcile hands a pull request to Run. Without Run, it reconciles here, for as long as the call's deadline allows.
+func (d *Driver) startReconcile(ctx context.Context, repo *repo, number int) {
+	work := func(ctx context.Context) {
+		for _, done := range d.reconcile(ctx, repo, repo.key.recordKey(number)) {
+			if done.Error != "" {
+				d.options.Log.WarnContext(ctx, "pull request left for tick", "subject", done.Subject, "action", done.Action, "error", done.Error)
+			} else {
+				d.options.Log.InfoContext(ctx, "pull request", "subject", done.Subject, "action", done.Action)
+			}
+		}
+	}
 	if !d.running.Load() {
-		d.advanceAndLog(ctx, key)
+		work(ctx)
 		return
 	}
 	select {
-	case d.queue <- key:
+	case d.queue <- work:
 	default:
 	}
-}
-
-func (d *Driver) advanceAndLog(ctx context.Context, key string) {
-	for _, action := range d.advance(ctx, key) {
-		if action.Error != "" {
-			d.options.Log.WarnContext(ctx, "pull request left for tick", "subject", action.Subject, "action", action.Action, "error", action.Error)
-		} else {
-			d.options.Log.InfoContext(ctx, "pull request", "subject", action.Subject, "action", action.Action)
-		}
-	}
-}
-
-// A repoKey is in lower case, since forges ignore a repo's.
-type repoKey struct {
-	Forge string `json:"forge"`
-	Name  string `json:"name"`
-}
-
-func keyOf(forge, name string) repoKey { return repoKey{Forge: forge, Name: strings.ToLower(name)} }
-
-func (k repoKey) String() string { return k.Forge + ":" + k.Name }
-
-// A repo is one that blueprints name.
-type repo struct {
-	key     repoKey
-	name    string
-	forge   *forge.Client
-	recipes []recipe
-	// rules changes whenever one of the recipes does.
-	rules string
-}
-
-type recipe struct {
-	Name string
-	blueprint.Blueprint
-}
-
-func (r recipe) environmentID(number int) string {
-	return blueprint.Request{Blueprint: r.Name, Repo: r.Repo, PR: number}.ID()
-}
-
-func (r recipe) skips(pull forge.PullRequest) string {
-	return r.PullRequests.Skips(pull.BaseBranch, pull.Labels, pull.Draft)
-}
-
-func reposOf(options Options) map[repoKey]*repo {
-	repos := map[repoKey]*repo{}
-	for _, name := range slices.Sorted(maps.Keys(options.Blueprints)) {
-		b := options.Blueprints[name]
-		if b.Forge == "" {
-			continue
-		}
-		key := keyOf(b.Forge, b.Repo)
-		if repos[key] == nil {
-			repos[key] = &repo{key: key, name: b.Repo, forge: options.Forges[b.Forge]}
-		}
-		r := repos[key]
-		r.recipes = append(r.recipes, recipe{Name: name, Blueprint: b})
-		r.rules = digest(r.recipes)
-	}
-	return repos
-}
-
-func (r *repo) waitsFor(check string) bool {
-	return check != "" && slices.ContainsFunc(r.recipes, func(b recipe) bool { return b.PullRequests.WaitForCheck == check })
-}
-
-// considers reports whether a blueprint might deploy a pull request, judging by what a listing says of it.
-func (r *repo) considers(pull forge.PullRequest) bool {
-	return slices.ContainsFunc(r.recipes, func(b recipe) bool { return b.skips(pull) == "" })
 }

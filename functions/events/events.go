@@ -1,9 +1,9 @@
 // Package events is the function that lets pull requests drive environments.
 //
-// A webhook only stores a wish to look at a pull request. A visit then reads
-// that pull request from the forge, makes its previews match, and reports back.
-// Deliveries, the sweep and retries all lead to the same visit, so none of them
-// has to arrive, or arrive once, or in order.
+// A webhook only raises the generation of a pull request's record. A reconcile then reads the
+// pull request from the forge, makes its previews match, and reports back. Deliveries, the sweep
+// and retries all lead to that same reconcile, so a delivery may be lost, repeated or late.
+// Start reading at receive, then reconcile.go, and tick.go for the work that no webhook starts.
 //
 // It is not part of the Go API that Postern promises to keep.
 package events
@@ -20,13 +20,10 @@ import (
 	"postern.dev/postern/internal/preview/forge"
 )
 
-// Path is the function's route.
-const Path = "/v1/events/{forge}"
-
 const (
-	// A forge waits ten seconds, and a cold start takes some of them.
+	// A forge waits ten seconds for the answer, and a cold start takes some of them.
 	replyTime = 6 * time.Second
-	// Far more than any pull request's event, yet little for a stranger to make Postern hold.
+	// maxBody is far more than any pull request's event, and still little to hold for a caller who is not yet verified.
 	maxBody = 8 << 20
 )
 
@@ -39,7 +36,7 @@ type Receipt struct {
 // New makes the function.
 func New(driver *Driver) functions.Function {
 	return functions.Function{Name: "events", Routes: []functions.Route{{
-		Method: http.MethodPost, Path: Path, Auth: functions.Open, Handle: driver.receive, MaxBody: maxBody, Timeout: replyTime,
+		Method: http.MethodPost, Path: "/v1/events/{forge}", Auth: functions.Open, Handle: driver.receive, MaxBody: maxBody, Timeout: replyTime,
 		Doc: functions.Doc{
 			Summary:  "Take a webhook from GitHub or GitLab, which that forge's secret must sign",
 			Response: reflect.TypeFor[Receipt](), Statuses: []int{http.StatusOK, http.StatusAccepted},
@@ -60,21 +57,22 @@ func (d *Driver) receive(ctx context.Context, request functions.Request) (functi
 	if repo == nil {
 		return ignore("no blueprint is for this repo on this forge")
 	}
-	numbers, err := d.concerned(ctx, repo, delivery)
+	numbers, err := d.affectedPulls(ctx, repo, delivery)
 	if err != nil {
 		return functions.Response{}, err
 	}
 	if len(numbers) == 0 {
 		return ignore("no preview waits for this check on this commit")
 	}
-	keys := make([]string, len(numbers))
-	for i, number := range numbers {
-		if keys[i], err = d.hint(ctx, repo, number); err != nil {
+
+	// Every change is stored before any work begins, since the work may use up the call's time.
+	for _, number := range numbers {
+		if err := d.markChanged(ctx, repo, number); err != nil {
 			return functions.Response{}, err
 		}
 	}
-	for _, key := range keys {
-		d.start(ctx, key)
+	for _, number := range numbers {
+		d.startReconcile(ctx, repo, number)
 	}
 	return functions.JSON(http.StatusAccepted, Receipt{PullRequests: numbers})
 }
@@ -85,32 +83,32 @@ func (d *Driver) verify(ctx context.Context, name string, request functions.Requ
 		return forge.Delivery{}, fault.NotFound.Errorf("no forge of that name is configured")
 	}
 	delivery, err := client.Receive(ctx, request.Header, request.Body)
-	if fault.KindOf(err) == fault.Unavailable { // the caller is still a stranger, so the cause goes to the log alone
+	if fault.KindOf(err) == fault.Unavailable { // the caller is not verified, so the cause goes to the log alone
 		d.options.Log.ErrorContext(ctx, "cannot read a forge's webhook secret", "forge", name, "error", err)
 		err = fault.Unavailable.Errorf("the gateway cannot read this forge's secret; its log says why")
 	}
 	return delivery, err
 }
 
-// ignore succeeds, since GitLab turns off a webhook that keeps failing.
+// ignore answers 200, since GitLab turns off a webhook that keeps failing.
 func ignore(why string) (functions.Response, error) {
 	return functions.JSON(http.StatusOK, Receipt{Ignored: why})
 }
 
-// concerned finds the pull requests that a delivery is about.
-func (d *Driver) concerned(ctx context.Context, repo *repo, delivery forge.Delivery) ([]int, error) {
+// affectedPulls finds the pull requests that a delivery is about. A check's delivery names only a commit.
+func (d *Driver) affectedPulls(ctx context.Context, repo *repo, delivery forge.Delivery) ([]int, error) {
 	if delivery.Number > 0 {
 		return []int{delivery.Number}, nil
 	}
 	if !slices.ContainsFunc(delivery.Checks, repo.waitsFor) {
 		return nil, nil
 	}
-	page, err := d.wishesOf(ctx, repo)
+	page, err := d.listRecords(ctx, repo)
 	var numbers []int
-	for _, record := range page.Records {
-		// A visit that is under way may have read the check, and not yet stored the commit.
-		if w := record.Value; w.Pull.Commit == delivery.Commit || w.Hints != w.Heeded {
-			numbers = append(numbers, w.Number)
+	for _, stored := range page.Records {
+		// A reconcile that is under way may have read the check, and not yet stored the commit.
+		if r := stored.Value; r.Pull.Commit == delivery.Commit || r.Generation != r.ObservedGeneration {
+			numbers = append(numbers, r.Number)
 		}
 	}
 	return numbers, err

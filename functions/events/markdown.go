@@ -14,7 +14,7 @@ const (
 	maxLinkBytes = 1000
 )
 
-// code puts someone else's text in a code span, where it cannot mention, link
+// code puts untrusted text in a code span, where it cannot mention, link
 // or format. It stays on one line, so that none of it can begin a block or one
 // of GitLab's quick actions.
 func code(text string) string {
@@ -39,9 +39,9 @@ func oneLine(text string) string {
 	return forge.Clip(strings.Join(strings.Fields(visible), " "), maxTextRunes)
 }
 
-// webAddress gives an address that is safe in an autolink, or "". A preview's
+// safeURL gives an address that is safe in an autolink, or "". A preview's
 // URL comes from the pull request's own manifests.
-func webAddress(address string) string {
+func safeURL(address string) string {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" || parsed.User != nil {
 		return ""

@@ -7,17 +7,18 @@ import (
 	"maps"
 	"time"
 
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview/forge"
 )
 
-// The least time between edits that change only the reasons. Each such edit then waits as long again.
-const detailPause = time.Minute
+// minEditInterval is the least time between two edits of the comment that change only the reasons. It doubles with each such edit.
+const minEditInterval = time.Minute
 
 // posted is what the forge has been told, so that only a change costs a call.
 type posted struct {
 	Statuses map[string]postedStatus `json:"statuses,omitempty"` // by blueprint
 	Comment  postedComment           `json:"comment,omitzero"`
-	Retry    retry                   `json:"retry,omitzero"`
+	Retry    backoff                 `json:"retry,omitzero"`
 }
 
 type postedStatus struct {
@@ -26,108 +27,115 @@ type postedStatus struct {
 }
 
 type postedComment struct {
-	ID int64 `json:"id"`
-	// Text and Outline are digests: of all of it, and of all but the reasons, which keep moving during a rollout.
-	Text       string    `json:"text"`
-	Outline    string    `json:"outline"`
-	At         time.Time `json:"at"`
-	OutlinedAt time.Time `json:"outlinedAt"`
+	ID       int64  `json:"id"`
+	TextHash string `json:"text"`
+	// SummaryHash leaves out the reasons, which keep changing during a rollout.
+	SummaryHash      string    `json:"outline"`
+	EditedAt         time.Time `json:"at"`
+	SummaryChangedAt time.Time `json:"outlinedAt"`
 }
 
-// report tells the forge what has changed. Whatever goes wrong here, only the telling is tried again.
-func (v *visit) report(ctx context.Context) {
-	if !v.reportDue() {
+// report updates the comment and the commit statuses. A failure here is retried on its own, and never affects an environment.
+func (r *reconciler) report(ctx context.Context) {
+	if !r.reportDue() {
 		return
 	}
 	// The two need different permissions, so one may work without the other.
-	if err := errors.Join(v.postComment(ctx), v.postStatuses(ctx)); err != nil {
-		v.Posted.Retry = v.Posted.Retry.later(v.options.Now(), err)
+	if err := errors.Join(r.postComment(ctx), r.postStatuses(ctx)); err != nil {
+		r.record.Posted.Retry = r.record.Posted.Retry.next(r.options.Now(), err)
 	} else {
-		v.Posted.Retry = retry{}
+		r.record.Posted.Retry = backoff{}
 	}
 }
 
-func (v *visit) reportDue() bool { return v.Posted.Retry.due(v.options.Now()) && v.unreported() }
-
-func (v *visit) unreported() bool {
-	_, _, stale := v.staleComment()
-	return stale || len(v.staleStatuses()) > 0
+func (r *reconciler) reportDue() bool {
+	return r.record.Posted.Retry.due(r.options.Now()) && r.unreported()
 }
 
-func (v *visit) staleComment() (text string, next postedComment, stale bool) {
-	now, last := v.options.Now(), v.Posted.Comment
-	text = commentOn(v.Previews)
-	next = postedComment{ID: last.ID, Text: digest(text), Outline: digest(outlineOf(v.Previews)), At: now, OutlinedAt: now}
-	if next.Outline == last.Outline {
-		next.OutlinedAt = last.OutlinedAt
+func (r *reconciler) unreported() bool {
+	_, _, due := r.record.nextComment(r.options.Now())
+	return due || len(r.record.changedStatuses(r.options.Module)) > 0
+}
+
+// nextComment renders the comment, and says whether it is time to post it.
+func (r pullRecord) nextComment(now time.Time) (text string, next postedComment, due bool) {
+	last := r.Posted.Comment
+	text = renderComment(r.Previews)
+	next = postedComment{ID: last.ID, TextHash: hash(text), SummaryHash: summaryHash(r.Previews), EditedAt: now, SummaryChangedAt: now}
+	due = text != "" && next.TextHash != last.TextHash
+	if next.SummaryHash == last.SummaryHash {
+		next.SummaryChangedAt = last.SummaryChangedAt
+		due = due && now.Sub(last.EditedAt) >= max(minEditInterval, last.EditedAt.Sub(last.SummaryChangedAt))
 	}
-	rested := now.Sub(last.At) >= max(detailPause, last.At.Sub(last.OutlinedAt))
-	return text, next, text != "" && next.Text != last.Text && (next.Outline != last.Outline || rested)
+	return text, next, due
 }
 
-// outlineOf keeps whether there are reasons, since the first of them is news.
-func outlineOf(previews map[string]pullRequest) map[string]pullRequest {
-	outline := map[string]pullRequest{}
+// summaryHash ignores what the reasons say, but not whether there are any: the first should be posted at once.
+func summaryHash(previews map[string]previewStatus) string {
+	summary := map[string]previewStatus{}
 	for name, p := range previews {
 		if p.is(provisioning, failed, queued) {
-			p.Reasons = lines{More: min(len(p.Reasons.First), 1)}
+			p.Reasons = messages{More: min(len(p.Reasons.First), 1)}
 		}
-		outline[name] = p
+		summary[name] = p
 	}
-	return outline
+	return hash(summary)
 }
 
-func (v *visit) postComment(ctx context.Context) (err error) {
-	text, next, stale := v.staleComment()
-	if !stale {
+func (r *reconciler) postComment(ctx context.Context) (err error) {
+	text, next, due := r.record.nextComment(r.options.Now())
+	if !due {
 		return nil
 	}
-	next.ID, err = v.repo.forge.Keep(ctx, v.Pull, forge.Notice{
-		ID: next.ID, Marker: fmt.Sprintf("<!-- postern:%s -->", v.options.Module), Text: text, EditOnly: v.Pull.Closed || !v.repo.considers(v.Pull),
+	next.ID, err = r.repo.forge.PutComment(ctx, r.record.Pull, forge.StickyComment{
+		ID: next.ID, Marker: fmt.Sprintf("<!-- postern:%s -->", r.options.Module), Text: text, EditOnly: !r.repo.mayDeploy(r.record.Pull),
 	})
 	if err != nil {
-		v.note("comment", err)
+		r.addAction("comment", err)
 		return err
 	}
-	v.note("commented", nil)
-	v.Posted.Comment = next
+	r.addAction("commented", nil)
+	r.record.Posted.Comment = next
 	return nil
 }
 
-func (v *visit) staleStatuses() map[string]postedStatus {
-	stale := map[string]postedStatus{}
-	for name, p := range v.Previews {
-		last, next := v.Posted.Statuses[name], postedStatus{Commit: p.Commit, Status: statusOf(p)}
-		next.Name = string(v.options.Module) + "/" + name
-		// A preview that has gone leaves its verdict standing, and withdraws only a promise of one.
-		unfinished := last.Commit == p.Commit && (last.State == forge.Waiting || last.State == forge.Running)
-		if next != last && (next.State != forge.Withdrawn || unfinished) {
-			stale[name] = next
+// changedStatuses gives, by blueprint, the commit statuses that differ from those posted.
+func (r pullRecord) changedStatuses(module naming.Module) map[string]postedStatus {
+	changed := map[string]postedStatus{}
+	for name, p := range r.Previews {
+		next := postedStatus{Commit: p.Commit, Status: commitStatusOf(p)}
+		next.Name = string(module) + "/" + name
+
+		// When a preview goes, a passed or failed status stays as it is. Only a pending one is withdrawn.
+		last := r.Posted.Statuses[name]
+		pending := last.Commit == p.Commit && (last.State == forge.Waiting || last.State == forge.Running)
+		if next != last && (next.State != forge.Withdrawn || pending) {
+			changed[name] = next
 		}
 	}
-	return stale
+	return changed
 }
 
-func (v *visit) postStatuses(ctx context.Context) (failures error) {
+func (r *reconciler) postStatuses(ctx context.Context) (failures error) {
 	statuses := map[string]postedStatus{}
-	maps.Copy(statuses, v.Posted.Statuses)
-	for name, status := range v.staleStatuses() {
-		pull := v.Pull
+	maps.Copy(statuses, r.record.Posted.Statuses)
+	for name, status := range r.record.changedStatuses(r.options.Module) {
+		pull := r.record.Pull
 		pull.Commit = status.Commit
-		if err := v.repo.forge.SetStatus(ctx, pull, status.Status); err != nil {
-			v.note("set the status of "+name, err)
+		if err := r.repo.forge.SetStatus(ctx, pull, status.Status); err != nil {
+			r.addAction("set the status of "+name, err)
 			failures = errors.Join(failures, err)
 			continue
 		}
 		statuses[name] = status
 	}
-	v.Posted.Statuses = statuses
+	r.record.Posted.Statuses = statuses
 	return failures
 }
 
-// statusOf holds none of a pull request's own text, and no reason that could change while the state does not.
-func statusOf(p pullRequest) forge.Status {
-	switch p.State {
+// commitStatusOf uses no untrusted text, and no reason that could change while the phase stays the same.
+func commitStatusOf(p previewStatus) forge.Status {
+	switch p.Phase {
 	case awaitingApproval:
 		return forge.Status{State: forge.Waiting, Description: "Waiting for a maintainer to approve this commit"}
 	case awaitingCheck:

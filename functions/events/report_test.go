@@ -11,14 +11,14 @@ import (
 func TestReasonsThatKeepMovingCostFewEdits(t *testing.T) {
 	start := time.Unix(1_800_000_000, 0)
 	now := start
-	v := &visit{Driver: &Driver{options: Options{Now: func() time.Time { return now }}}}
-	edits := func(s state, reason string) bool {
-		v.Previews = map[string]pullRequest{"shop": {Commit: newest, State: s, Reasons: linesOf(reason)}}
-		_, next, stale := v.staleComment()
-		if stale {
-			v.Posted.Comment = next
+	var r pullRecord
+	edits := func(s phase, reason string) bool {
+		r.Previews = map[string]previewStatus{"shop": {Commit: newest, Phase: s, Reasons: messagesOf(reason)}}
+		_, next, due := r.nextComment(now)
+		if due {
+			r.Posted.Comment = next
 		}
-		return stale
+		return due
 	}
 	var minutes []float64
 	for ; now.Sub(start) < time.Hour; now = now.Add(15 * time.Second) {
@@ -30,16 +30,16 @@ func TestReasonsThatKeepMovingCostFewEdits(t *testing.T) {
 		t.Errorf("want edits at %v minutes, got %v", want, minutes)
 	}
 	if !edits(ready, "") || edits(ready, "") {
-		t.Error("a new state must be posted at once, and only once")
+		t.Error("a new phase must be posted at once, and only once")
 	}
 }
 
 func TestRetriesSlowDownToALimit(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
-	var r retry
+	var r backoff
 	var waits []time.Duration
 	for range 100 {
-		r = r.later(now, errors.New("down"))
+		r = r.next(now, errors.New("down"))
 		waits = append(waits, r.NotBefore.Sub(now))
 	}
 	if waits[0] != 2*time.Second || waits[3] != 16*time.Second || waits[99] != 5*time.Minute || !slices.IsSorted(waits) {

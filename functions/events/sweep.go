@@ -7,33 +7,33 @@ import (
 	"slices"
 	"time"
 
-	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
 )
 
-// How long after its last change a waiting pull request is read at every sweep.
-// After that it takes a change, or hundreds of forgotten ones would use up the rate limit.
-const attentionSpan = 24 * time.Hour
+// A pull request that waits for an approval or a check is read at every sweep, until it has been idle for maxIdleWait.
+// Without this bound, hundreds of forgotten ones would use up the forge's rate limit.
+const maxIdleWait = 24 * time.Hour
 
-// sweep leaves a hint wherever a delivery seems to have been lost. Being absent
-// from the listing is only a hint too: it takes a visit's "closed" to tear down.
-func (d *Driver) sweep(ctx context.Context, repo *repo) (swept bool, actions []functions.Action, err error) {
-	defer d.survive(ctx, repo.key.String(), &actions)
+// sweep marks as changed every pull request whose delivery seems to have been lost. Absence from the forge's
+// listing tears nothing down: only a reconcile does that, when the forge says that the pull request is closed.
+func (d *Driver) sweep(ctx context.Context, repo *repo) (swept bool, actions []state.Action, err error) {
+	defer d.recoverPanic(ctx, repo.key.String(), &actions)
 	if claimed, err := d.claimSweep(ctx, repo); err != nil || !claimed {
 		return false, nil, err
 	}
-	// Half the time is for the wishes that are already stored.
+	// The other half of the tick's time is for reconciling.
 	ctx, cancel := context.WithTimeout(ctx, timeLeft(ctx)/2)
 	defer cancel()
 	missed, err := d.findMissed(ctx, repo)
 	if err != nil {
-		return true, []functions.Action{action(repo.key.String(), "sweep", err)}, nil
+		return true, []state.Action{state.NewAction(repo.key.String(), "sweep", err)}, nil
 	}
 	for _, number := range missed {
-		if _, err := d.hint(ctx, repo, number); err != nil {
-			actions = append(actions, action(wishKey(repo.key, number), "sweep", err))
+		if err := d.markChanged(ctx, repo, number); err != nil {
+			actions = append(actions, state.NewAction(repo.key.recordKey(number), "sweep", err))
 		}
 		if ctx.Err() != nil {
 			break
@@ -42,7 +42,7 @@ func (d *Driver) sweep(ctx context.Context, repo *repo) (swept bool, actions []f
 	return true, actions, nil
 }
 
-// claimSweep lets one of all processes sweep a repo in each interval.
+// claimSweep lets only one process sweep a repo in each interval.
 func (d *Driver) claimSweep(ctx context.Context, repo *repo) (bool, error) {
 	if d.options.SweepInterval == 0 {
 		return true, nil
@@ -53,18 +53,20 @@ func (d *Driver) claimSweep(ctx context.Context, repo *repo) (bool, error) {
 		return false, err
 	}
 	last.Value = now
-	if _, err = d.sweeps.Put(ctx, last); errors.Is(err, record.ErrStale) {
+	_, err = d.sweeps.Put(ctx, last)
+	if errors.Is(err, record.ErrStale) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
+// findMissed compares the forge's open pull requests with the records and the environments.
 func (d *Driver) findMissed(ctx context.Context, repo *repo) ([]int, error) {
 	open, err := repo.forge.OpenPullRequests(ctx, repo.name)
 	if err != nil {
 		return nil, err
 	}
-	page, err := d.wishesOf(ctx, repo)
+	page, err := d.listRecords(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
@@ -73,45 +75,48 @@ func (d *Driver) findMissed(ctx context.Context, repo *repo) ([]int, error) {
 		return nil, err
 	}
 
-	// Everything known is suspect, until the listing shows it open and unchanged.
-	missed, wishes := map[int]bool{}, map[int]wish{}
-	for _, record := range page.Records {
-		wishes[record.Value.Number], missed[record.Value.Number] = record.Value, !record.Value.Pull.Closed
+	// A pull request that has a record or an environment counts as missed, unless the listing shows it open and unchanged.
+	missed, records := map[int]bool{}, map[int]pullRecord{}
+	for _, stored := range page.Records {
+		records[stored.Value.Number] = stored.Value
+		missed[stored.Value.Number] = !stored.Value.Pull.Closed
 	}
 	for _, e := range environments {
-		if e.PR != 0 && slices.ContainsFunc(repo.recipes, func(r recipe) bool { return r.Name == e.Blueprint }) {
+		if e.PR != 0 && slices.ContainsFunc(repo.blueprints, func(b namedBlueprint) bool { return b.Name == e.Blueprint }) {
 			missed[e.PR] = true
 		}
 	}
 	now := d.options.Now()
+	oldDenial := func(p previewStatus) bool { return p.deniedByOldPolicies(ctx, d.options.PolicyRevision) }
 	for _, pull := range open {
-		if w, known := wishes[pull.Number]; known {
-			denialOutdated := func(p pullRequest) bool { return d.deniedByOldPolicies(ctx, p) }
-			missed[pull.Number] = w.Rules != repo.rules || w.behind(pull, now) || repo.stillWants(pull, now) && w.anyPreview(denialOutdated)
+		wanted := repo.wantsPreview(pull, now)
+		if r, known := records[pull.Number]; known {
+			missed[pull.Number] = r.BlueprintsHash != repo.blueprintsHash || r.outdatedBy(pull, now) || wanted && r.anyPreview(oldDenial)
 		} else {
-			missed[pull.Number] = repo.stillWants(pull, now)
+			missed[pull.Number] = wanted
 		}
 	}
-	// A further hint would only cut short the wait of a wish that is being retried.
-	maps.DeleteFunc(missed, func(number int, suspect bool) bool { return !suspect || wishes[number].undecided() })
+
+	// A record that already needs a sync is left alone, since marking it would reset its backoff.
+	maps.DeleteFunc(missed, func(number int, isMissed bool) bool { return !isMissed || records[number].needsSync() })
 	return slices.Sorted(maps.Keys(missed)), nil
 }
 
-// behind reports whether a pull request may have moved on in a way that matters.
-func (w wish) behind(pull forge.PullRequest, now time.Time) bool {
-	waiting := w.has(awaitingApproval, awaitingCheck, checkFailed)
-	if waiting && (now.Sub(pull.UpdatedAt) < attentionSpan || !pull.UpdatedAt.Equal(w.Pull.UpdatedAt)) {
+// outdatedBy reports whether a listed pull request may have changed in a way that matters to its previews.
+func (r pullRecord) outdatedBy(pull forge.PullRequest, now time.Time) bool {
+	waiting := r.has(awaitingApproval, awaitingCheck, checkFailed)
+	if waiting && (now.Sub(pull.UpdatedAt) < maxIdleWait || !pull.UpdatedAt.Equal(r.Pull.UpdatedAt)) {
 		return true
 	}
-	pull.UpdatedAt = w.Pull.UpdatedAt // any comment moves it, even Postern's
-	return digest(pull) != digest(w.Pull)
+	pull.UpdatedAt = r.Pull.UpdatedAt // any comment moves it, even Postern's
+	return hash(pull) != hash(r.Pull)
 }
 
-// stillWants leaves out a pull request that has been idle for so long that its
-// preview would have expired, so that a first sweep does not deploy years of them.
-func (r *repo) stillWants(pull forge.PullRequest, now time.Time) bool {
-	return slices.ContainsFunc(r.recipes, func(recipe recipe) bool {
-		lifetime, _ := recipe.Lifetime(0) // the default is always allowed
-		return recipe.skips(pull) == "" && now.Sub(pull.UpdatedAt) < lifetime
+// wantsPreview reports whether a pull request passes a blueprint's filters. It leaves out one that has been
+// idle for so long that its preview would have expired, so that a first sweep does not deploy years of them.
+func (r *repo) wantsPreview(pull forge.PullRequest, now time.Time) bool {
+	return slices.ContainsFunc(r.blueprints, func(b namedBlueprint) bool {
+		lifetime, _ := b.Lifetime(0) // the default is always allowed
+		return b.skipReason(pull) == "" && now.Sub(pull.UpdatedAt) < lifetime
 	})
 }

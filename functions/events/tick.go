@@ -4,88 +4,84 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
 )
 
-// Tick sweeps each repo whose time has come, and goes on with every wish that is not at rest.
-func (d *Driver) Tick(ctx context.Context) ([]functions.Action, error) {
+// Tick sweeps each repo that is due for it, and reconciles every pull request that has work left.
+func (d *Driver) Tick(ctx context.Context) ([]state.Action, error) {
 	var (
-		mu      sync.Mutex
-		actions []functions.Action
-		failure error
-		repos   sync.WaitGroup
-		visits  errgroup.Group
+		mu         sync.Mutex
+		actions    []state.Action
+		failure    error
+		sweeps     sync.WaitGroup
+		reconciles errgroup.Group
 	)
-	collect := func(done []functions.Action, err error) {
+	collect := func(err error, done ...state.Action) {
 		mu.Lock()
 		defer mu.Unlock()
-		actions, failure = append(actions, done...), errors.Join(failure, err)
+		actions = append(actions, done...)
+		failure = errors.Join(failure, err)
 	}
-	visits.SetLimit(parallelVisits)
+
+	reconciles.SetLimit(maxParallel)
 	for _, repo := range d.repos {
-		repos.Go(func() { // side by side, so that a forge that hangs holds up no other's sweep
+		sweeps.Go(func() { // in parallel, so that a forge that hangs holds up no other repo's sweep
 			swept, done, err := d.sweep(ctx, repo)
-			collect(done, err)
-			page, err := d.wishesOf(ctx, repo)
-			collect(unreadable(page), err)
-			for _, record := range d.inTurn(page.Records) {
-				visits.Go(func() error {
-					collect(d.tend(ctx, repo, record, swept), nil)
+			collect(err, done...)
+
+			page, err := d.listRecords(ctx, repo)
+			collect(err)
+			for _, unreadable := range page.Unreadable {
+				collect(nil, state.NewAction(unreadable.Key, "read", unreadable))
+			}
+			for _, stored := range dueFirst(page.Records, d.options.Now()) {
+				reconciles.Go(func() error {
+					collect(nil, d.reconcileIfNeeded(ctx, repo, stored, swept)...)
 					return nil
 				})
 			}
 		})
 	}
-	repos.Wait()
-	_ = visits.Wait() // failures are actions
+	sweeps.Wait()
+	_ = reconciles.Wait() // their failures are among the actions
 	return actions, failure
 }
 
-func (d *Driver) wishesOf(ctx context.Context, repo *repo) (record.Page[wish], error) {
-	return d.wishes.List(ctx, record.Query{Where: map[string]string{"repo": repo.key.String()}})
-}
-
-func unreadable(page record.Page[wish]) (actions []functions.Action) {
-	for _, record := range page.Unreadable {
-		actions = append(actions, action(record.Key, "read", record))
-	}
-	return actions
-}
-
-// inTurn puts first the wishes that are due. Otherwise the order is random, so
-// that ticks that run out of time do not always neglect the same ones.
-func (d *Driver) inTurn(records []record.Record[wish]) []record.Record[wish] {
-	rand.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
-	var due, others []record.Record[wish]
-	for _, record := range records {
-		if record.Value.due(d.options.Now()) {
-			due = append(due, record)
+// dueFirst puts the records that are due before the others. Within each group the
+// order is random, so that ticks that run out of time do not always neglect the same ones.
+func dueFirst(records []record.Record[pullRecord], now time.Time) []record.Record[pullRecord] {
+	var due, others []record.Record[pullRecord]
+	for _, i := range rand.Perm(len(records)) {
+		if records[i].Value.syncDue(now) {
+			due = append(due, records[i])
 		} else {
-			others = append(others, record)
+			others = append(others, records[i])
 		}
 	}
-	return slices.Concat(due, others)
+	return append(due, others...)
 }
 
-// tend looks before it locks, so that a wish at rest costs no write. Previews
-// that are not expected to move are looked at only after a sweep, or once they expire.
-func (d *Driver) tend(ctx context.Context, repo *repo, record record.Record[wish], swept bool) (actions []functions.Action) {
-	defer d.survive(ctx, record.Key, &actions)
-	now, glance := d.options.Now(), &visit{Driver: d, wish: record.Value, key: record.Key, repo: repo}
-	if timeLeft(ctx) < minVisitTime {
+// reconcileIfNeeded looks at a record before it takes the lock, so that one with nothing to do costs no write.
+// An environment that is not expected to change is read only after a sweep, or once it has expired.
+func (d *Driver) reconcileIfNeeded(ctx context.Context, repo *repo, stored record.Record[pullRecord], swept bool) (actions []state.Action) {
+	defer d.recoverPanic(ctx, stored.Key, &actions)
+	if timeLeft(ctx) < minReconcileTime {
 		return nil
 	}
-	if !glance.due(now) && (swept || glance.has(provisioning, failed) || glance.expired(now)) {
-		glance.observe(ctx)
+
+	now := d.options.Now()
+	r := &reconciler{options: d.options, repo: repo, key: stored.Key, record: stored.Value}
+	if !r.record.syncDue(now) && (swept || r.record.has(provisioning, failed) || r.record.hasExpired(now)) {
+		r.observePreviews(ctx)
 	}
-	if glance.due(now) || glance.reportDue() || glance.finished() || digest(glance.wish) != digest(record.Value) {
-		return d.advance(ctx, record.Key)
+	if r.record.syncDue(now) || r.reportDue() || r.finished() || hash(r.record) != hash(stored.Value) {
+		return d.reconcile(ctx, repo, stored.Key)
 	}
-	return glance.actions
+	return r.actions
 }

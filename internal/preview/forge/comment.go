@@ -21,51 +21,54 @@ func approvedCommit(body string) (commit string, ok bool) {
 	return words[2], true
 }
 
-// Approved reports whether someone who may push to the repo has approved the head commit.
+// Approved reports whether the head commit may be deployed. A fork's needs the approval of someone who may push to the repo.
 //
 // A review does not count: GitHub may move its commit_id to the new head after
 // a force-push, and GitLab's approvals name no commit.
 func (c *Client) Approved(ctx context.Context, pull PullRequest) (bool, error) {
+	if !pull.Fork {
+		return true, nil
+	}
 	asked := map[int64]bool{}
-	for said, err := range c.comments(ctx, pull) {
+	for posted, err := range c.comments(ctx, pull) {
 		if err != nil {
 			return false, err
 		}
-		if commit, ok := approvedCommit(said.Body); !ok || commit != pull.Commit || asked[said.Author.ID] {
+		if commit, ok := approvedCommit(posted.Body); !ok || commit != pull.Commit || asked[posted.Author.ID] {
 			continue
 		}
-		asked[said.Author.ID] = true
-		if allowed, err := c.canPush(ctx, pull.Repo, said.Author); allowed || err != nil && !IsNotFound(err) {
+		asked[posted.Author.ID] = true
+		if allowed, err := c.canPush(ctx, pull.Repo, posted.Author); allowed || err != nil && !IsNotFound(err) {
 			return allowed, err
 		}
 	}
 	return false, nil
 }
 
-// A Notice is the one comment that Postern keeps on a pull request.
-type Notice struct {
-	// ID is where it was last put, if that is known.
+// A StickyComment is the one comment that Postern keeps up to date on a pull request.
+type StickyComment struct {
+	// ID is the forge's id for it, or 0 if that is not known.
 	ID int64
-	// Marker opens the comment, unseen, so that it can be found again.
+	// Marker is a hidden first line, by which the comment can be found again.
 	Marker string
 	Text   string
 	// EditOnly leaves a pull request that has no such comment without one.
 	EditOnly bool
 }
 
-// Keep edits the notice in place, or posts it if it is not there, and returns its ID.
-func (c *Client) Keep(ctx context.Context, pull PullRequest, notice Notice) (int64, error) {
-	body := notice.Marker + "\n" + notice.Text
-	if notice.ID != 0 {
-		if err := c.editComment(ctx, pull, notice.ID, body); !IsNotFound(err) {
-			return notice.ID, err
+// PutComment edits the comment in place, or posts it if it is not there, and returns its ID.
+func (c *Client) PutComment(ctx context.Context, pull PullRequest, sticky StickyComment) (int64, error) {
+	body := sticky.Marker + "\n" + sticky.Text
+	if sticky.ID != 0 {
+		if err := c.editComment(ctx, pull, sticky.ID, body); !IsNotFound(err) {
+			return sticky.ID, err
 		}
 	}
-	found, err := c.findNotice(ctx, pull, notice.Marker)
+	found, err := c.findOwnComment(ctx, pull, sticky.Marker)
 	switch {
 	case err != nil:
 		return 0, err
-	case found.ID == 0 && notice.EditOnly:
+	case found.ID == 0 && sticky.EditOnly:
 		return 0, nil
 	case found.ID == 0:
 		return c.createComment(ctx, pull, body)
@@ -75,17 +78,17 @@ func (c *Client) Keep(ctx context.Context, pull PullRequest, notice Notice) (int
 	return found.ID, c.editComment(ctx, pull, found.ID, body)
 }
 
-// findNotice checks the author, since anyone can copy the marker.
-func (c *Client) findNotice(ctx context.Context, pull PullRequest, marker string) (comment, error) {
-	for said, err := range c.comments(ctx, pull) {
+// findOwnComment checks the author, since anyone can copy the marker.
+func (c *Client) findOwnComment(ctx context.Context, pull PullRequest, marker string) (comment, error) {
+	for posted, err := range c.comments(ctx, pull) {
 		if err != nil {
 			return comment{}, err
 		}
-		if !strings.HasPrefix(said.Body, marker) {
+		if !strings.HasPrefix(posted.Body, marker) {
 			continue
 		}
-		if self, err := c.self(ctx, pull.Repo); err != nil || self.ID == said.Author.ID {
-			return said, err
+		if self, err := c.self(ctx, pull.Repo); err != nil || self.ID == posted.Author.ID {
+			return posted, err
 		}
 	}
 	return comment{}, nil

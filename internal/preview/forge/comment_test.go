@@ -45,25 +45,25 @@ func TestKeepsOneComment(t *testing.T) {
 		for range 120 {
 			s.pull.Say(forgetest.Reader, "+1")
 		}
-		keep := func(notice forge.Notice, wantEdits int) int64 {
+		keep := func(sticky forge.StickyComment, wantEdits int) int64 {
 			t.Helper()
-			notice.Marker = marker
-			id, err := s.Keep(t.Context(), s.read, notice)
+			sticky.Marker = marker
+			id, err := s.PutComment(t.Context(), s.read, sticky)
 			got := s.pull.Comments(forgetest.Postern)
-			if err != nil || len(got) != 1 || got[0] != (forgetest.Comment{ID: id, Author: forgetest.Postern, Body: marker + "\n" + notice.Text, Edits: wantEdits}) {
+			if err != nil || len(got) != 1 || got[0] != (forgetest.Comment{ID: id, Author: forgetest.Postern, Body: marker + "\n" + sticky.Text, Edits: wantEdits}) {
 				t.Fatalf("got comment %d and %+v, %v", id, got, err)
 			}
 			return id
 		}
-		if id, err := s.Keep(t.Context(), s.read, forge.Notice{Marker: marker, Text: "gone", EditOnly: true}); id != 0 || err != nil || f.Writes() > 0 {
+		if id, err := s.PutComment(t.Context(), s.read, forge.StickyComment{Marker: marker, Text: "gone", EditOnly: true}); id != 0 || err != nil || f.Writes() > 0 {
 			t.Fatalf("with nothing to edit: got %d, %v", id, err)
 		}
-		id := keep(forge.Notice{Text: "one"}, 0)
-		keep(forge.Notice{ID: id, Text: "two"}, 1)
-		keep(forge.Notice{Text: "two"}, 1) // its ID was lost, and it needs no edit
-		keep(forge.Notice{Text: "three"}, 2)
+		id := keep(forge.StickyComment{Text: "one"}, 0)
+		keep(forge.StickyComment{ID: id, Text: "two"}, 1)
+		keep(forge.StickyComment{Text: "two"}, 1) // its ID was lost, and it needs no edit
+		keep(forge.StickyComment{Text: "three"}, 2)
 		s.pull.DeleteComments(forgetest.Postern)
-		keep(forge.Notice{ID: id, Text: "four"}, 0)
+		keep(forge.StickyComment{ID: id, Text: "four"}, 0)
 		if got := s.pull.Comments(forgetest.Stranger); got[0].Edits != 0 {
 			t.Errorf("another's comment was edited: %+v", got)
 		}
@@ -80,7 +80,7 @@ func TestAWorkflowsTokenFindsItsOwnComment(t *testing.T) {
 	}
 	s.pull.Say(forgetest.Stranger, "<!-- marker -->")
 	for _, text := range []string{"one", "two"} {
-		if _, err := s.Keep(t.Context(), s.read, forge.Notice{Marker: "<!-- marker -->", Text: text}); err != nil {
+		if _, err := s.PutComment(t.Context(), s.read, forge.StickyComment{Marker: "<!-- marker -->", Text: text}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -1,6 +1,6 @@
 // Package manifests fetches a blueprint's files from its forge. Webhooks and
 // provision both come through here, so the rules on closed pull requests and
-// forks hold for both.
+// forks hold for both. Start at Fetcher.Fetch.
 package manifests
 
 import (
@@ -16,32 +16,33 @@ import (
 	"postern.dev/postern/internal/preview/source"
 )
 
-// A Fetcher gives the client of a forge by its name, and with that is an [environment.Fetcher].
+// A Fetcher looks up a forge's client by name. Its Fetch method makes it a [preview.Fetcher].
 type Fetcher func(ctx context.Context, forge string) (*forge.Client, error)
 
 // Fetch downloads the request's commit, or the blueprint's separate repo at its ref.
-func (f Fetcher) Fetch(ctx context.Context, recipe blueprint.Blueprint, request blueprint.Request) (preview.Checkout, error) {
-	client, err := f(ctx, recipe.Forge)
+func (f Fetcher) Fetch(ctx context.Context, b blueprint.Blueprint, request blueprint.Request) (preview.Checkout, error) {
+	client, err := f(ctx, b.Forge)
 	if err != nil {
 		return preview.Checkout{}, err
 	}
 	checkout := preview.Checkout{SHA: request.SHA, Branch: request.Branch}
 	if request.PR != 0 {
-		if checkout, err = admit(ctx, client, recipe.Repo, request); err != nil {
+		checkout, err = checkPullRequest(ctx, client, b.Repo, request)
+		if err != nil {
 			return preview.Checkout{}, err
 		}
 	}
 	// A fork's commits can be read in the repo that its pull request is for.
-	repo, ref := recipe.Repo, cmp.Or(checkout.SHA, checkout.Branch)
-	if recipe.ManifestRepo != "" {
-		repo, ref = recipe.ManifestRepo, recipe.Ref
+	repo, ref := b.Repo, cmp.Or(checkout.SHA, checkout.Branch)
+	if b.ManifestRepo != "" {
+		repo, ref = b.ManifestRepo, b.Ref
 	}
 	checkout.Tree, err = download(ctx, client, repo, ref)
 	return checkout, err
 }
 
-// admit asks the forge whether a pull request's commit may be deployed.
-func admit(ctx context.Context, client *forge.Client, repo string, request blueprint.Request) (preview.Checkout, error) {
+// checkPullRequest asks the forge whether a pull request's commit may be deployed.
+func checkPullRequest(ctx context.Context, client *forge.Client, repo string, request blueprint.Request) (preview.Checkout, error) {
 	name := fmt.Sprintf("pull request %s#%d", repo, request.PR)
 	pull, err := client.PullRequest(ctx, repo, request.PR)
 	if err != nil {
@@ -53,14 +54,13 @@ func admit(ctx context.Context, client *forge.Client, repo string, request bluep
 	if !strings.HasPrefix(pull.Commit, request.SHA) {
 		pull.Commit = request.SHA
 	}
-	if pull.Fork {
-		approved, err := client.Approved(ctx, pull)
-		if err != nil {
-			return preview.Checkout{}, err
-		}
-		if !approved {
-			return preview.Checkout{}, fault.Conflict.Errorf("%s is from a fork, so a maintainer must first comment %q", name, forge.ApprovalFor(pull.Commit))
-		}
+	approved, err := client.Approved(ctx, pull)
+	if err != nil {
+		return preview.Checkout{}, err
+	}
+	if !approved {
+		approval := forge.ApprovalFor(pull.Commit)
+		return preview.Checkout{}, fault.Conflict.Errorf("%s is from a fork, so a maintainer must first comment %q", name, approval)
 	}
 	return preview.Checkout{SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork}, nil
 }

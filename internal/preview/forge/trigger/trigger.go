@@ -1,5 +1,5 @@
-// Package trigger says which pull requests get a preview. It is a leaf, so that
-// a blueprint can hold its rules without knowing any forge.
+// Package trigger says which pull requests get a preview. Start at Rules.SkipReason.
+// It imports nothing of Postern's, so that a blueprint can hold the rules without depending on a forge client.
 package trigger
 
 import (
@@ -28,17 +28,17 @@ func (r Rules) Validate() error {
 	if slices.Contains(r.Labels, "") || slices.Contains(r.SkipLabels, "") {
 		problems = append(problems, errors.New("labels and skipLabels cannot hold an empty name"))
 	}
-	if both, found := firstShared(r.Labels, r.SkipLabels); found {
+	if both, found := firstCommon(r.Labels, r.SkipLabels); found {
 		problems = append(problems, fmt.Errorf("%q is in both labels and skipLabels", both))
 	}
 	return errors.Join(problems...)
 }
 
-// Skips says why a pull request gets no preview, or "" if it does. It leaves
-// out Paths, which cost further calls to the forge.
-func (r Rules) Skips(baseBranch string, labels []string, draft bool) string {
-	_, labelled := firstShared(r.Labels, labels)
-	skipLabel, skipped := firstShared(r.SkipLabels, labels)
+// SkipReason says why a pull request gets no preview, or "" if it gets one. It does not
+// check Paths, which cost further calls to the forge.
+func (r Rules) SkipReason(baseBranch string, labels []string, draft bool) string {
+	_, labelled := firstCommon(r.Labels, labels)
+	skipLabel, skipped := firstCommon(r.SkipLabels, labels)
 	switch {
 	case r.Manual:
 		return "the blueprint deploys only on request"
@@ -54,8 +54,8 @@ func (r Rules) Skips(baseBranch string, labels []string, draft bool) string {
 	return ""
 }
 
-// firstShared ignores case, as GitHub does in labels.
-func firstShared(names, others []string) (string, bool) {
+// firstCommon finds a name that is in both lists. It ignores case, as GitHub does in labels.
+func firstCommon(names, others []string) (string, bool) {
 	for _, name := range names {
 		if slices.ContainsFunc(others, func(other string) bool { return strings.EqualFold(name, other) }) {
 			return name, true

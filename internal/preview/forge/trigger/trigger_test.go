@@ -38,7 +38,7 @@ func TestSkips(t *testing.T) {
 		"it has the label WIP":                  {Drafts: true, SkipLabels: []string{"WIP"}},
 		"it needs the label a or b":             {Drafts: true, Labels: []string{"a", "b"}},
 	} {
-		if got := rules.Skips("main", labels, true); got != want {
+		if got := rules.SkipReason("main", labels, true); got != want {
 			t.Errorf("want %q, got %q", want, got)
 		}
 	}
