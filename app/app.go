@@ -6,11 +6,30 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"postern.dev/postern/app/internal/cli"
-	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/app/internal/wire"
+	"postern.dev/postern/capability"
 )
+
+// A Module is what a main adds to Postern. Its zero value is plain Postern.
+type Module struct {
+	// Name scopes namespaces, webhooks, RBAC, ownership and Redis keys, unless
+	// the configuration gives another. The default is "postern".
+	Name string
+	// Capabilities mutate in this order, in one chain with the policies.
+	Capabilities []*capability.Capability
+	// IgnoredNamespaces are never judged, mutated or reconciled; * matches any
+	// text. The configuration can add to them.
+	IgnoredNamespaces []string
+	// OnError is the error mode of the capabilities that choose none, unless the
+	// configuration gives another. The default is [capability.Reject].
+	OnError capability.ErrorMode
+	// Hooks run before and after each admission request.
+	Hooks capability.Hooks
+}
 
 // Main runs the command line, or on AWS Lambda answers invocations, and then exits the process.
 func Main(m Module) {
@@ -18,15 +37,26 @@ func Main(m Module) {
 }
 
 func run(m Module) int {
-	program := cli.Program{
-		Name: naming.Module(m.Name), Module: m.wired(), Version: buildVersion(),
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-	}
+	program := cli.Program{Module: wire.Module(m), Version: buildVersion(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if os.Getenv("AWS_LAMBDA_RUNTIME_API") != "" {
 		return program.RunLambda(context.Background())
 	}
+
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal then ends the process at once
 	return program.Run(ctx, os.Args[1:])
+}
+
+// version is set by the linker in a release.
+var version string
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
 }

@@ -1,5 +1,6 @@
 // Package functions is the contract between Postern's stateless functions and
-// whatever calls them: Echo, Lambda or the CLI. It knows none of those.
+// whatever calls them: Echo, Lambda or the CLI. It knows none of those. Start at
+// [Handler] and [Route]; each package below this one is a function.
 //
 // It is not part of the Go API that Postern promises to keep.
 package functions
@@ -8,6 +9,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"reflect"
 	"time"
 )
 
@@ -65,6 +67,17 @@ type Route struct {
 	Timeout time.Duration
 
 	Doc Doc
+}
+
+// A Doc describes a route for /openapi.json.
+type Doc struct {
+	Summary string
+	// Query maps each query parameter to its meaning.
+	Query map[string]string
+	// Request and Response are the types of the JSON bodies, or nil. Their fields may have doc tags.
+	Request, Response reflect.Type
+	// Statuses are the route's successful statuses. The default is 200.
+	Statuses []int
 }
 
 // A Table is every function of one process.

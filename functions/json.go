@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 
+	"postern.dev/postern/internal/document/charset"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -24,7 +25,11 @@ func JSON[T any](status int, value T) (Response, error) {
 // misspelt "dryRun" must not become a real run.
 func Decode[T any](request Request) (T, error) {
 	var value T
-	body := bytes.TrimPrefix(request.Body, []byte("\ufeff"))
+	body, err := charset.Decode(request.Body)
+	if err != nil {
+		return value, fault.Invalid.Errorf("request body: %w", err)
+	}
+
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	decoder.UseNumber()

@@ -14,7 +14,7 @@ import (
 // ProblemContentType is the media type of every error.
 const ProblemContentType = "application/problem+json"
 
-// A URN, because the module's name is not an address that anyone serves.
+// A problem's type is a URN, because the module's name is not an address that anyone serves.
 const problemTypePrefix = "urn:postern:problem:"
 
 // A Problem is an RFC 9457 document. An error's [fault.Details] stand beside these members.
@@ -25,31 +25,20 @@ type Problem struct {
 	Detail string `json:"detail" doc:"The cause, for people"`
 }
 
-// StatusOf is the HTTP status of a kind of failure.
-func StatusOf(kind fault.Kind) int {
-	switch kind {
-	case fault.Invalid:
-		return http.StatusBadRequest
-	case fault.Unauthorized:
-		return http.StatusUnauthorized
-	case fault.Denied:
-		return http.StatusForbidden
-	case fault.NotFound:
-		return http.StatusNotFound
-	case fault.Conflict:
-		return http.StatusConflict
-	case fault.TooLarge:
-		return http.StatusRequestEntityTooLarge
-	case fault.Overloaded:
-		return http.StatusTooManyRequests
-	case fault.Unavailable:
-		return http.StatusServiceUnavailable
-	case fault.Timeout:
-		return http.StatusGatewayTimeout
-	default:
-		return http.StatusInternalServerError
-	}
+var statuses = map[fault.Kind]int{
+	fault.Invalid:      http.StatusBadRequest,
+	fault.Unauthorized: http.StatusUnauthorized,
+	fault.Denied:       http.StatusForbidden,
+	fault.NotFound:     http.StatusNotFound,
+	fault.Conflict:     http.StatusConflict,
+	fault.TooLarge:     http.StatusRequestEntityTooLarge,
+	fault.Overloaded:   http.StatusTooManyRequests,
+	fault.Unavailable:  http.StatusServiceUnavailable,
+	fault.Timeout:      http.StatusGatewayTimeout,
 }
+
+// StatusOf is the HTTP status of a kind of failure.
+func StatusOf(kind fault.Kind) int { return cmp.Or(statuses[kind], http.StatusInternalServerError) }
 
 // ProblemResponse is the answer to a call that failed with err.
 func ProblemResponse(err error) Response {
@@ -59,7 +48,9 @@ func ProblemResponse(err error) Response {
 // ProblemResponseWithStatus is for the statuses that only HTTP itself has a use for, such as 405.
 func ProblemResponseWithStatus(err error, status int) Response {
 	kind := fault.KindOf(err)
-	standard := fault.Details{"type": problemTypePrefix + string(kind), "title": http.StatusText(status), "status": status, "detail": err.Error()}
+	standard := fault.Details{
+		"type": problemTypePrefix + string(kind), "title": http.StatusText(status), "status": status, "detail": err.Error(),
+	}
 	members := fault.Details{}
 	maps.Copy(members, fault.DetailsOf(err))
 	maps.Copy(members, standard)
@@ -67,6 +58,7 @@ func ProblemResponseWithStatus(err error, status int) Response {
 	if encodeErr != nil {
 		body, _ = json.Marshal(standard) // strings and a number always encode
 	}
+
 	header := http.Header{"Content-Type": {ProblemContentType}}
 	if kind == fault.Overloaded {
 		header.Set("Retry-After", "1")
@@ -79,10 +71,9 @@ func (r Response) Err() error {
 	if r.Status < http.StatusMultipleChoices {
 		return nil
 	}
-	var (
-		problem Problem
-		details fault.Details
-	)
+
+	var problem Problem
+	var details fault.Details
 	parseErr := errors.Join(json.Unmarshal(r.Body, &problem), json.Unmarshal(r.Body, &details))
 	kind, ours := strings.CutPrefix(problem.Type, problemTypePrefix)
 	if parseErr != nil || !ours {

@@ -44,7 +44,7 @@ func TestAProxysPageIsQuotedAsAFailureToRun(t *testing.T) {
 }
 
 func TestDecodeNamesTheCause(t *testing.T) {
-	type wish struct {
+	type request struct {
 		PR int `json:"pr"`
 	}
 	for body, want := range map[string]string{
@@ -56,11 +56,12 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		`[]`:          "it must be a JSON object, not a JSON array",
 		`{} {}`:       "there is more after the JSON value",
 	} {
-		if _, err := functions.Decode[wish](functions.Request{Body: []byte(body)}); fault.KindOf(err) != fault.Invalid || err.Error() != "request body: "+want {
+		_, err := functions.Decode[request](functions.Request{Body: []byte(body)})
+		if fault.KindOf(err) != fault.Invalid || err.Error() != "request body: "+want {
 			t.Errorf("%q: got %v, want %s", body, err, want)
 		}
 	}
-	if got, err := functions.Decode[wish](functions.Request{Body: []byte("\ufeff{\"pr\":7}\r\n")}); got.PR != 7 || err != nil {
+	if got, err := functions.Decode[request](functions.Request{Body: []byte("\ufeff{\"pr\":7}\r\n")}); got.PR != 7 || err != nil {
 		t.Errorf("got %v and %v", got, err)
 	}
 }

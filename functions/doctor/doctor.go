@@ -1,4 +1,4 @@
-// Package doctor is the function that tries everything Postern depends on.
+// Package doctor is the function that tries everything Postern depends on. Start at New.
 //
 // It is not part of the Go API that Postern promises to keep.
 package doctor

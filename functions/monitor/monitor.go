@@ -1,4 +1,4 @@
-// Package monitor is the function that lets a client follow a gateway's decisions.
+// Package monitor is the function that lets a client follow a gateway's decisions. Start at New.
 //
 // It is not part of the Go API that Postern promises to keep.
 package monitor

@@ -1,4 +1,5 @@
-// Package tick is the function that does whatever no request is waiting for.
+// Package tick is the function that does the work that no request waits for, such as
+// expiring environments. Each domain gives it a task. Start at New.
 //
 // It is not part of the Go API that Postern promises to keep.
 package tick
@@ -23,6 +24,7 @@ import (
 const Path = "/v1/tick"
 
 // A Report is what one tick did. One task's failure does not stop another, so it is part of a 200.
+// The API, the log and the CLI's table call a task a chore.
 type Report struct {
 	OK    bool         `json:"ok" doc:"False if any task or action failed"`
 	Tasks []TaskReport `json:"chores"`
@@ -44,6 +46,7 @@ func New(tasks []functions.Task, log *slog.Logger) functions.Function {
 			running.Go(func() { report.Tasks[i] = run(ctx, task, log) })
 		}
 		running.Wait()
+
 		for _, task := range report.Tasks {
 			logTask(ctx, log, task)
 		}

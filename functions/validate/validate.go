@@ -1,4 +1,4 @@
-// Package validate is the validating admission webhook.
+// Package validate is the validating admission webhook. New is all of it; the work is in internal/admission.
 //
 // It is not part of the Go API that Postern promises to keep.
 package validate
@@ -14,14 +14,11 @@ import (
 	"postern.dev/postern/internal/admission"
 )
 
-// Path is where the apiserver calls.
-const Path = "/v1/validate"
-
 // New makes the function.
 func New(evaluator *admission.Evaluator) functions.Function {
 	review := reflect.TypeFor[admissionv1.AdmissionReview]()
 	return functions.Function{Name: "validate", Routes: []functions.Route{{
-		Method: http.MethodPost, Path: Path, Auth: functions.Webhook, MaxBody: admission.MaxReviewBytes,
+		Method: http.MethodPost, Path: "/v1/validate", Auth: functions.Webhook, MaxBody: admission.MaxReviewBytes,
 		Handle: func(ctx context.Context, request functions.Request) (functions.Response, error) {
 			body, err := evaluator.Answer(ctx, admission.Validate, request.Body)
 			return functions.Response{Body: body}, err

@@ -25,7 +25,8 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 func TestWhatConfigPrintsIsAConfigurationThatMeansTheSame(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
-	p.WriteFile(t, "postern.yaml", "blueprints: {shop: {ttl: 72h}}\nrunners: {default: {namespace: runs, image: a, env: {DEBUG: 'no', BUILD: '1e3'}}}\n")
+	p.WriteFile(t, "postern.yaml", "blueprints: {shop: {ttl: 72h}}\n"+
+		"runners: {default: {namespace: runs, image: a, env: {DEBUG: 'no', BUILD: '1e3'}}}\n")
 	first := p.Run(t, "config").Expect(t, 0, "shop:", "namespace: runs").Stdout
 	p.WriteFile(t, "postern.yaml", first)
 	if second := p.Run(t, "config").Expect(t, 0).Stdout; second != first {

@@ -84,7 +84,8 @@ func TestAFailureIsAlsoAProblemDocumentAndExitsByItsKind(t *testing.T) {
 	} {
 		var problem struct{ Type, Detail string }
 		result := c.p.Run(t, strings.Fields(c.line+" -o json")...).Expect(t, c.code)
-		if result.Decode(t, &problem); problem.Type != "urn:postern:problem:"+c.kind || !strings.Contains(result.Stderr, "postern: "+problem.Detail+"\n") {
+		result.Decode(t, &problem)
+		if problem.Type != "urn:postern:problem:"+c.kind || !strings.Contains(result.Stderr, "postern: "+problem.Detail+"\n") {
 			t.Errorf("%s gave %s", c.line, result)
 		}
 	}

@@ -17,7 +17,7 @@ type route struct{ function, method, path string }
 
 // caller reaches the named functions, in this process or at --gateway.
 func (c *cli) caller(command *cobra.Command, names ...string) (functions.Caller, error) {
-	runtime, err := c.runtime(command, wire.Command)
+	runtime, err := c.runtime(command.Flags(), wire.Command)
 	if err != nil {
 		return nil, err
 	}

@@ -60,7 +60,7 @@ The exit code is 1 if any object is denied.`,
 
 func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	ctx := command.Context()
-	runtime, err := c.runtime(command, wire.Command)
+	runtime, err := c.runtime(command.Flags(), wire.Command)
 	if err != nil {
 		return err
 	}

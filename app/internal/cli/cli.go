@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/config"
@@ -21,7 +22,6 @@ import (
 
 // A Program is a whole Postern: a module and the streams that it talks on.
 type Program struct {
-	Name           naming.Module
 	Module         wire.Module
 	Version        string
 	Stdin          io.Reader
@@ -148,13 +148,9 @@ func withPolicies(command *cobra.Command) *cobra.Command {
 		"policy-skip-verify", "policy-timeout", "ignored-namespaces")
 }
 
-func (c *cli) config(command *cobra.Command) (*config.Config, error) {
-	return config.Load(config.Sources{Name: c.Name, File: c.configFile, Getenv: os.Getenv, Flags: command.Flags()})
-}
-
 // runtime loads the configuration. What it opens is closed when the command ends.
-func (c *cli) runtime(command *cobra.Command, mode wire.Mode) (*wire.Runtime, error) {
-	loaded, err := c.config(command)
+func (c *cli) runtime(flags *pflag.FlagSet, mode wire.Mode) (*wire.Runtime, error) {
+	loaded, err := config.Load(config.Sources{Name: naming.Module(c.Module.Name), File: c.configFile, Getenv: os.Getenv, Flags: flags})
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +165,7 @@ type runFunc = func(*cobra.Command, []string) error
 // withRuntime runs a command that needs the configuration, or parts built from it.
 func (c *cli) withRuntime(mode wire.Mode, run func(context.Context, *wire.Runtime, []string) error) runFunc {
 	return func(command *cobra.Command, args []string) error {
-		runtime, err := c.runtime(command, mode)
+		runtime, err := c.runtime(command.Flags(), mode)
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/config"
 )
 
@@ -23,11 +24,11 @@ Secrets appear as their references, and passwords in URLs are masked.`,
 			if schema {
 				return showJSON(c, config.Schema())
 			}
-			loaded, err := c.config(command)
+			runtime, err := c.runtime(command.Flags(), wire.Command)
 			if err != nil {
 				return err
 			}
-			masked, err := loaded.MaskedJSON()
+			masked, err := runtime.Process.Config.MaskedJSON()
 			if err != nil {
 				return err
 			}

@@ -38,7 +38,7 @@ func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
 	if err := importer.CheckFolder(folder); err != nil {
 		return err
 	}
-	runtime, err := c.runtime(command, wire.Command)
+	runtime, err := c.runtime(command.Flags(), wire.Command)
 	if err != nil {
 		return err
 	}

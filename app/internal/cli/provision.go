@@ -78,7 +78,7 @@ another provision, or tick, goes on from there.`,
 
 func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 	ctx := command.Context()
-	runtime, err := c.runtime(command, wire.Command)
+	runtime, err := c.runtime(command.Flags(), wire.Command)
 	if err != nil {
 		return err
 	}

@@ -39,11 +39,9 @@ func (c *cli) runStatusCommand() *cobra.Command {
 		Short:   "Show a job; the exit code is 1 if it has failed",
 		Example: "  postern run status build-7 count --wait -o json",
 		Args:    cobra.ExactArgs(2),
+		PreRunE: checkRunIDs,
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := runner.CheckID("job", args[1]); err != nil {
-				return err
-			}
-			caller, err := c.runCaller(command, args[0])
+			caller, err := c.caller(command, "runs")
 			if err != nil {
 				return err
 			}
@@ -60,10 +58,8 @@ func (c *cli) runReleaseCommand() *cobra.Command {
 		Short:   "Delete a run's pod, if it has one",
 		Example: "  postern run release build-7",
 		Args:    cobra.ExactArgs(1),
+		PreRunE: checkRunIDs,
 		RunE: func(command *cobra.Command, args []string) error {
-			if err := runner.CheckID("run", args[0]); err != nil {
-				return err
-			}
 			request := functions.Request{Params: map[string]string{"run": args[0]}}
 			_, err := callAndShow(c, command, route{"runs", http.MethodDelete, runs.RunPath}, request, func(released runs.Released) string {
 				if released.Existed {
@@ -76,12 +72,12 @@ func (c *cli) runReleaseCommand() *cobra.Command {
 	}, "cluster", "client")
 }
 
-// runCaller checks the id here too, because a gateway would take an empty one for another route.
-func (c *cli) runCaller(command *cobra.Command, run string) (functions.Caller, error) {
-	if err := runner.CheckID("run", run); err != nil {
-		return nil, err
+// checkRunIDs checks RUN and JOB here too, because a gateway would take an empty one for another route.
+func checkRunIDs(_ *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return cmp.Or(runner.CheckID("job", args[1]), runner.CheckID("run", args[0]))
 	}
-	return c.caller(command, "runs")
+	return runner.CheckID("run", args[0])
 }
 
 // followJob prints a job, after waiting for its end if asked to. It starts from the answer in hand, if there is one.

@@ -28,7 +28,8 @@ func (c *cli) runSubmitCommand() *cobra.Command {
 The job is the file's object, with the flags' values laid over it. Repeating the command is safe.`,
 		Example: `  postern run submit build-7 --job count --kind words -f job.json --wait
   echo '{"jobId": "count", "text": "one two"}' | postern run submit build-7 -f -`,
-		Args: cobra.ExactArgs(1),
+		Args:    cobra.ExactArgs(1),
+		PreRunE: checkRunIDs,
 		RunE: func(command *cobra.Command, args []string) error {
 			job, err := c.readJob(file)
 			if err != nil {
@@ -40,7 +41,7 @@ The job is the file's object, with the flags' values laid over it. Repeating the
 				}
 			}
 
-			caller, err := c.runCaller(command, args[0])
+			caller, err := c.caller(command, "runs")
 			if err != nil {
 				return err
 			}

@@ -45,7 +45,7 @@ The exit code is 1 if any object would be denied, and 3 if some kind could not b
 
 func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	ctx := command.Context()
-	runtime, err := c.runtime(command, wire.Command)
+	runtime, err := c.runtime(command.Flags(), wire.Command)
 	if err != nil {
 		return err
 	}

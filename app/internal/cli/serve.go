@@ -2,13 +2,11 @@ package cli
 
 import (
 	"context"
-	"os"
 
 	awslambda "github.com/aws/aws-lambda-go/lambda"
 	"github.com/spf13/cobra"
 
 	"postern.dev/postern/app/internal/wire"
-	"postern.dev/postern/internal/config"
 )
 
 func (c *cli) serveCommand() *cobra.Command {
@@ -41,15 +39,14 @@ want a client certificate or the webhook secret; with neither, they answer on lo
 // RunLambda answers Lambda's invocations. It returns, with an exit code, only if it cannot start.
 func (p Program) RunLambda(ctx context.Context) int {
 	c := &cli{Program: p}
-	return c.exit(ctx, p.serveLambda(ctx))
+	return c.exit(ctx, c.serveLambda(ctx))
 }
 
-func (p Program) serveLambda(ctx context.Context) error {
-	loaded, err := config.Load(config.Sources{Name: p.Name, Getenv: os.Getenv})
+func (c *cli) serveLambda(ctx context.Context) error {
+	runtime, err := c.runtime(nil, wire.Lambda)
 	if err != nil {
 		return err
 	}
-	runtime := wire.NewRuntime(loaded, p.Module, wire.Lambda, p.Version, newLogger(p.Stderr, loaded.Log, wire.Lambda))
 	service, err := runtime.Service(ctx)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package scaffold writes a new Go module whose main is a whole Postern.
+// Package scaffold writes a new Go module whose main is a whole Postern. Start at Write.
 package scaffold
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -63,14 +64,13 @@ func Write(options Options) (Written, error) {
 	if err != nil {
 		return Written{}, err
 	}
-	written := Written{Dir: options.Dir, Name: filled.Name, Next: []string{"go mod tidy", "go test ./...", "go run . test policies", "go run . dev --sandbox"}}
+
+	written := Written{Dir: options.Dir, Name: filled.Name, Files: slices.Sorted(maps.Keys(files))}
+	written.Next = []string{"go mod tidy", "go test ./...", "go run . test policies", "go run . dev --sandbox"}
 	if filled.Checkout == "" {
 		written.Next = slices.Insert(written.Next, 0, "go mod edit -replace "+posternModule+"=PATH/TO/YOUR/CHECKOUT")
 	}
-	for name := range files {
-		written.Files = append(written.Files, name)
-	}
-	slices.Sort(written.Files)
+
 	for _, name := range written.Files {
 		switch _, err := os.Lstat(filepath.Join(options.Dir, name)); {
 		case err == nil:
@@ -107,7 +107,9 @@ func (o Options) resolve() (values, error) {
 	if o.Checkout == "" {
 		return v, nil
 	}
-	if goMod, err := os.ReadFile(filepath.Join(o.Checkout, "go.mod")); err != nil || !posternHeader.Match(goMod) {
+
+	goMod, err := os.ReadFile(filepath.Join(o.Checkout, "go.mod"))
+	if err != nil || !posternHeader.Match(goMod) {
 		return values{}, fmt.Errorf("--checkout: %s has no go.mod for %s", o.Checkout, posternModule)
 	}
 	v.Checkout, err = filepath.Abs(o.Checkout)

@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/policies"
 )
 
@@ -30,7 +31,7 @@ type Admission struct {
 
 func newAdmission(process *Process, connections *Connections, operators *Operators) *Admission {
 	a := &Admission{process: process, connections: connections, operators: operators}
-	a.policies = once(a.loadPolicies)
+	a.policies = once(with(connections.redis, a.loadPolicies))
 	a.inventory = once(from(connections.home, a.newInventory))
 	a.Evaluator = once(a.newOnlineEvaluator)
 	a.OfflineEvaluator = once(func(ctx context.Context) (*admission.Evaluator, error) {
@@ -39,12 +40,7 @@ func newAdmission(process *Process, connections *Connections, operators *Operato
 	return a
 }
 
-func (a *Admission) loadPolicies(ctx context.Context) (*policies.Loader, error) {
-	redis, err := a.connections.redis(ctx)
-	if err != nil {
-		return nil, err
-	}
-
+func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*policies.Loader, error) {
 	p := a.process
 	settings := p.Config.PolicyLoading
 	verification := policies.Verification{
@@ -135,33 +131,22 @@ func openDecisionLog(p *Process) (*admission.DecisionLog, error) {
 	return log, nil
 }
 
-// reloadWorker keeps the policies fresh. It builds the evaluator too, so that a fault in either stops the start.
-func (a *Admission) reloadWorker(ctx context.Context) (worker, error) {
-	if _, err := a.Evaluator(ctx); err != nil {
-		return worker{}, err
-	}
+// reloadWorker keeps the policies fresh. It waits for the evaluator, so that a fault in either stops the start.
+func (a *Admission) reloadWorker(ctx context.Context, _ *admission.Evaluator) (worker, error) {
 	loader, err := a.policies(ctx)
 	return worker{run: loader.Run, health: advisory("policies", loader.Err)}, err
 }
 
 // inventoryWorker watches whatever the current policies read.
-func (a *Admission) inventoryWorker(ctx context.Context) (worker, error) {
-	evaluator, err := a.Evaluator(ctx)
-	if err != nil {
-		return worker{}, err
-	}
+func (a *Admission) inventoryWorker(ctx context.Context, evaluator *admission.Evaluator) (worker, error) {
 	watched, err := a.inventory(ctx)
 	needs := func(ctx context.Context) []policies.Need { return admission.Reads(evaluator.Bindings(ctx)) }
 	run := func(ctx context.Context) error { return watched.Run(ctx, needs) }
 	return worker{run: run, health: advisory("inventory", watched.Err)}, err
 }
 
-// diagnose loads the policies, and reads whatever cluster data they need.
-func (a *Admission) diagnose(ctx context.Context) (string, error) {
-	loader, err := a.policies(ctx)
-	if err != nil {
-		return "", err
-	}
+// diagnose is a check of the loaded policies, which also reads whatever cluster data they need.
+func (a *Admission) diagnose(ctx context.Context, loader *policies.Loader) (string, error) {
 	if failure := loader.Status().Error; failure != "" {
 		return "", fmt.Errorf("the last good policies are serving: %s", failure)
 	}

@@ -38,9 +38,15 @@ type cluster struct {
 func newConnections(process *Process) *Connections {
 	c := &Connections{process: process, named: map[string]builder[*kubeclient.Client]{}}
 	c.redis = once(c.openRedis)
-	c.home = once(c.findHome)
+	c.home = once(with(c.redis, c.findHome))
 	for name := range process.Config.Clusters {
-		c.named[name] = once(func(ctx context.Context) (*kubeclient.Client, error) { return c.connectNamed(ctx, name) })
+		c.named[name] = once(with(c.redis, func(_ context.Context, redis *cache.Cache) (*kubeclient.Client, error) {
+			connection, err := c.namedConnection(process.Config.Clusters[name])
+			if err != nil {
+				return nil, fault.Invalid.Errorf("clusters.%s: %w", name, err)
+			}
+			return c.connect(connection, redis)
+		}))
 	}
 	return c
 }
@@ -63,7 +69,7 @@ func (c *Connections) cluster(ctx context.Context, name string) (*kubeclient.Cli
 	return c.named[name](ctx)
 }
 
-func (c *Connections) findHome(ctx context.Context) (cluster, error) {
+func (c *Connections) findHome(_ context.Context, redis *cache.Cache) (cluster, error) {
 	connection, err := homeConnection(c.process.Config)
 	found := !errors.Is(err, kubeclient.ErrNoCluster)
 	if !found {
@@ -72,10 +78,6 @@ func (c *Connections) findHome(ctx context.Context) (cluster, error) {
 		return cluster{}, fault.Invalid.Wrap(err)
 	}
 
-	redis, err := c.redis(ctx)
-	if err != nil {
-		return cluster{}, err
-	}
 	client, err := c.connect(connection, redis)
 	return cluster{client: client, found: found, cache: redis}, err
 }
@@ -93,18 +95,6 @@ func homeConnection(settings *config.Config) (kubeclient.Config, error) {
 func failingConnection(cause error) kubeclient.Config {
 	noToken := func(context.Context) (string, time.Time, error) { return "", time.Time{}, cause }
 	return kubeclient.Config{Server: "cluster.invalid", TokenSource: noToken}
-}
-
-func (c *Connections) connectNamed(ctx context.Context, name string) (*kubeclient.Client, error) {
-	connection, err := c.namedConnection(c.process.Config.Clusters[name])
-	if err != nil {
-		return nil, fault.Invalid.Errorf("clusters.%s: %w", name, err)
-	}
-	redis, err := c.redis(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.connect(connection, redis)
 }
 
 func (c *Connections) namedConnection(named config.NamedCluster) (kubeclient.Config, error) {
@@ -160,9 +150,8 @@ func redisURL(ctx context.Context, p *Process) (string, error) {
 	return address.String(), err
 }
 
-func (c *Connections) redisWorker(ctx context.Context) (worker, error) {
-	redis, err := c.redis(ctx)
-	return worker{health: []gateway.Check{{Name: "redis", Severity: gateway.Advisory, Run: redis.Ping}}}, err
+func redisWorker(redis *cache.Cache) worker {
+	return worker{health: []gateway.Check{{Name: "redis", Severity: gateway.Advisory, Run: redis.Ping}}}
 }
 
 func (c *Connections) checks(home cluster) []doctor.Check {

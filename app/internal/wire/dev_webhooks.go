@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/webhook"
@@ -35,7 +36,7 @@ type devWebhooks struct {
 
 func newDevWebhooks(ctx context.Context, r *Runtime, options DevOptions, url string) (hooks *devWebhooks, err error) {
 	settings := r.Process.Config
-	// On someone's own cluster they fail open, so that a dev that was killed blocks nothing.
+	// On someone's own cluster the webhooks fail open, so that a dev that was killed blocks nothing.
 	base := webhook.External{Name: string(settings.Name) + "-dev", Module: settings.Name, URL: url, FailurePolicy: admissionv1.Ignore}
 	if options.Sandbox {
 		base.FailurePolicy = admissionv1.Fail
@@ -91,15 +92,11 @@ func (d *devWebhooks) run(ctx context.Context, ready func() error) (err error) {
 	if err := ready(); err != nil {
 		return err
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(devRulesInterval):
-		}
+
+	_ = wait.PollUntilContextCancel(ctx, devRulesInterval, false, func(ctx context.Context) (bool, error) { // only the end of ctx stops it
 		wanted := d.wanted(ctx)
 		if reflect.DeepEqual(wanted, registered) {
-			continue
+			return false, nil
 		}
 		if err := wanted.Apply(ctx, d.client); err == nil {
 			registered = wanted
@@ -107,14 +104,16 @@ func (d *devWebhooks) run(ctx context.Context, ready func() error) (err error) {
 		} else if ctx.Err() == nil {
 			d.process.Log.WarnContext(ctx, "cannot update the webhook rules, retrying", "error", err)
 		}
-	}
+		return false, nil
+	})
+	return nil
 }
 
 func (d *devWebhooks) wanted(ctx context.Context) webhook.External {
 	rules := webhook.RulesFor(d.evaluator.Bindings(ctx), d.process.serves)
 	wanted := d.base
 	wanted.Mutate, wanted.Validate = rules.Mutate, rules.Validate
-	if d.namespacedOnly { // a namespace selector lets every other cluster-scoped object through to the webhook
+	if d.namespacedOnly { // a namespace selector alone would let cluster-scoped objects through to the webhook
 		for _, rules := range [][]admissionv1.RuleWithOperations{wanted.Mutate, wanted.Validate} {
 			for i := range rules {
 				rules[i].Scope = new(admissionv1.NamespacedScope)

@@ -14,8 +14,9 @@ import (
 	"postern.dev/postern/internal/state/item"
 )
 
-// A Module is what a user's main adds to Postern.
+// A Module is app.Module, whose fields it repeats because app imports this package.
 type Module struct {
+	Name              string
 	Capabilities      []*capability.Capability
 	IgnoredNamespaces []string
 	OnError           capability.ErrorMode
@@ -24,30 +25,28 @@ type Module struct {
 
 // Operators are the parts that run a module's capabilities.
 type Operators struct {
-	process     *Process
-	connections *Connections
-	module      Module
+	process *Process
+	module  Module
 
+	// Store holds the capabilities' items.
+	Store builder[*item.Store]
 	// declared is what the capabilities declare, checked. It needs no cluster.
 	declared builder[*operator.Module]
-	// online runs the capabilities on the default cluster.
-	online builder[*operator.Operator]
+	// online runs the capabilities on the default cluster, and offline with none and an empty store.
+	online, offline builder[*operator.Operator]
 }
 
 func newOperators(process *Process, connections *Connections, module Module) *Operators {
-	o := &Operators{process: process, connections: connections, module: module}
+	o := &Operators{process: process, module: module}
 	o.declared = once(o.load)
-	o.online = once(o.newOperator)
+	o.online = once(with(connections.home, o.newOnline))
+	o.offline = with(o.declared, func(_ context.Context, declared *operator.Module) (*operator.Operator, error) {
+		return operator.New(declared, operator.Options{Log: process.Log, Now: process.Now})
+	})
+	o.Store = from(connections.home, func(home cluster) *item.Store {
+		return item.NewStore(item.Options{Client: home.client, Module: process.Config.Name, Cache: home.cache, Now: process.Now})
+	})
 	return o
-}
-
-// Store holds the capabilities' items.
-func (o *Operators) Store(ctx context.Context) (*item.Store, error) {
-	home, err := o.connections.home(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return item.NewStore(item.Options{Client: home.client, Module: o.process.Config.Name, Cache: home.cache, Now: o.process.Now}), nil
 }
 
 // ignoredNamespaces are the globs of the module and of the configuration.
@@ -65,16 +64,11 @@ func (o *Operators) load(context.Context) (*operator.Module, error) {
 	}, o.module.Capabilities)
 }
 
-func (o *Operators) newOperator(ctx context.Context) (*operator.Operator, error) {
+func (o *Operators) newOnline(ctx context.Context, home cluster) (*operator.Operator, error) {
 	declared, err := o.declared(ctx)
 	if err != nil {
 		return nil, err
 	}
-	home, err := o.connections.home(ctx)
-	if err != nil {
-		return nil, err
-	}
-
 	watch := o.process.Config.Watch
 	options := operator.Options{
 		Cache: home.cache, Log: o.process.Log, Metrics: o.process.Metrics, Now: o.process.Now,
@@ -86,16 +80,7 @@ func (o *Operators) newOperator(ctx context.Context) (*operator.Operator, error)
 	return operator.New(declared, options)
 }
 
-// offline runs the capabilities with an empty store and no cluster.
-func (o *Operators) offline(ctx context.Context) (*operator.Operator, error) {
-	declared, err := o.declared(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return operator.New(declared, operator.Options{Log: o.process.Log, Now: o.process.Now})
-}
-
-// joinChain puts the module's hooks, and the steps of its capabilities as build runs them, into an admission chain.
+// joinChain puts the module's hooks and its capabilities' steps into an admission chain. build is online or offline.
 func (o *Operators) joinChain(ctx context.Context, chain *admission.Options, build builder[*operator.Operator]) error {
 	chain.IgnoredNamespaces = o.ignoredNamespaces()
 	operator.AddHooks(chain, o.module.Hooks)
@@ -118,11 +103,7 @@ func capabilityWorker(running *operator.Operator) worker {
 }
 
 // leaderWorker runs the watches and schedules while this replica holds the lease.
-func (o *Operators) leaderWorker(ctx context.Context) (worker, error) {
-	home, err := o.connections.home(ctx)
-	if err != nil {
-		return worker{}, err
-	}
+func (o *Operators) leaderWorker(ctx context.Context, home cluster) (worker, error) {
 	if !home.found {
 		o.process.Log.WarnContext(ctx, "with no cluster, the capabilities' watches and schedules do not run")
 		return worker{}, nil
@@ -132,11 +113,7 @@ func (o *Operators) leaderWorker(ctx context.Context) (worker, error) {
 }
 
 // lambdaWorker has nothing to run. It refuses or names, at the start, what cannot work on Lambda.
-func (o *Operators) lambdaWorker(ctx context.Context) (worker, error) {
-	declared, err := o.declared(ctx)
-	if err != nil {
-		return worker{}, err
-	}
+func (o *Operators) lambdaWorker(ctx context.Context, declared *operator.Module) (worker, error) {
 	unserved, err := declared.CheckLambda()
 	for _, binding := range unserved {
 		o.process.Log.WarnContext(ctx, "a tick sees no events, so on Lambda this binding is never called", "binding", binding)
@@ -145,23 +122,17 @@ func (o *Operators) lambdaWorker(ctx context.Context) (worker, error) {
 }
 
 // checks ask for each permission that the capabilities need.
-func (o *Operators) checks(ctx context.Context) ([]doctor.Check, error) {
+func (o *Operators) checks(ctx context.Context, home cluster) (checks []doctor.Check, err error) {
 	declared, err := o.declared(ctx)
 	if err != nil {
 		return nil, err
 	}
-	client, err := o.connections.Kube(ctx)
-	if err != nil {
-		return nil, err
-	}
-
 	rights := declared.AdmissionRights()
 	if o.process.serves("watch") {
 		rights = declared.WatcherRights()
 	}
-	var checks []doctor.Check
 	for _, namespace := range slices.Sorted(maps.Keys(rights)) {
-		checks = append(checks, doctor.Permitted(client, namespace, rights[namespace]...)...)
+		checks = append(checks, doctor.Permitted(home.client, namespace, rights[namespace]...)...)
 	}
 	return checks, nil
 }

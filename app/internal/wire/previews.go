@@ -30,17 +30,13 @@ type Previews struct {
 
 func newPreviews(process *Process, connections *Connections, admission *Admission) *Previews {
 	p := &Previews{process: process, connections: connections, admission: admission}
-	p.environments = once(p.newManager)
+	p.environments = once(with(connections.home, p.newManager))
 	p.forges = once(p.newForges)
-	p.driver = once(p.newDriver)
+	p.driver = once(with(p.environments, p.newDriver))
 	return p
 }
 
-func (p *Previews) newManager(ctx context.Context) (*preview.Manager, error) {
-	home, err := p.connections.home(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (p *Previews) newManager(_ context.Context, home cluster) (*preview.Manager, error) {
 	module, settings := p.process.Config.Name, p.process.Config.Environment
 	grant, err := settings.Grant()
 	if err != nil {
@@ -87,7 +83,7 @@ func (p *Previews) forge(ctx context.Context, name string) (*forge.Client, error
 	return clients[name], err
 }
 
-func (p *Previews) newDriver(ctx context.Context) (*events.Driver, error) {
+func (p *Previews) newDriver(ctx context.Context, environments *preview.Manager) (*events.Driver, error) {
 	forges, err := p.forges(ctx)
 	if err != nil {
 		return nil, err
@@ -96,23 +92,16 @@ func (p *Previews) newDriver(ctx context.Context) (*events.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	environments, err := p.environments(ctx)
-	if err != nil {
-		return nil, err
-	}
 
 	settings := p.process.Config
 	return events.NewDriver(events.Options{
 		Module: settings.Name, Kube: client, Environments: environments, Forges: forges, Blueprints: settings.Blueprints,
-		PolicyRevision: p.policyRevision, SweepInterval: settings.SweepInterval.Duration, Log: p.process.Log, Now: p.process.Now,
+		PolicyRevision: with(p.admission.Evaluator, policyRevision), SweepInterval: settings.SweepInterval.Duration,
+		Log: p.process.Log, Now: p.process.Now,
 	}), nil
 }
 
-func (p *Previews) policyRevision(ctx context.Context) (string, error) {
-	evaluator, err := p.admission.Evaluator(ctx)
-	if err != nil {
-		return "", err
-	}
+func policyRevision(ctx context.Context, evaluator *admission.Evaluator) (string, error) {
 	return evaluator.Policies(ctx).Revision, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"postern.dev/postern/functions/teardown"
 	"postern.dev/postern/functions/validate"
 	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/internal/runner"
 )
 
 // A table is all that Postern can serve. The order of its rows is the order of every listing and report.
@@ -38,11 +39,11 @@ const (
 	always  = true
 )
 
-// table says what each mode serves. It builds nothing.
+// table says what each mode serves. It builds no part.
 func (r *Runtime) table(home cluster, module *operator.Module) table {
 	process, connections, operators, admission, previews := r.Process, r.Connections, r.Operators, r.Admission, r.Previews
 	settings := process.Config
-	pool := runnerPool(process, home)
+	pool := runner.Pool{Client: home.client, Module: settings.Name, Runners: settings.Runners, Now: process.Now}
 
 	var (
 		admits = process.serves("mutate", "validate")
@@ -60,17 +61,17 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 
 	return table{
 		workers: []row[worker]{
-			{"redis", Server | Lambda, home.cache != nil, connections.redisWorker},
+			{"redis", Server | Lambda, home.cache != nil, given(redisWorker(home.cache))},
 			{"garbage collector", Server | Lambda, admits, admission.gcWorker},
-			{"policies", Server | Lambda, judges, admission.reloadWorker},
-			{"inventory", Server, admits && home.found, admission.inventoryWorker},
+			{"policies", Server | Lambda, judges, with(admission.Evaluator, admission.reloadWorker)},
+			{"inventory", Server, admits && home.found, with(admission.Evaluator, admission.inventoryWorker)},
 			{"capabilities", Server, operates, from(operators.online, capabilityWorker)},
-			{"capabilities", Lambda, operates, operators.lambdaWorker},
-			{"watches", Server, watches && module.NeedsWatcher(), operators.leaderWorker},
+			{"capabilities", Lambda, operates, with(operators.declared, operators.lambdaWorker)},
+			{"watches", Server, watches && module.NeedsWatcher(), with(connections.home, operators.leaderWorker)},
 			{"pull-requests", Server, hasForges, from(previews.driver, pullRequestWorker)},
 			{"certificate", Server | Lambda, settings.Upkeep.Certificate, admission.certificateWorker},
 			{"webhook rules", Server | Lambda, admits && settings.Upkeep.Rules != "off", admission.rulesWorker},
-			{"metrics", Lambda, always, from(given(process), metricsWorker)},
+			{"metrics", Lambda, always, given(metricsWorker(process))},
 		},
 		functions: []row[functions.Function]{
 			{"mutate", anyMode, always, from(admission.Evaluator, mutate.New)},
@@ -80,7 +81,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"provision", anyMode, always, from(previews.environments, provision.New)},
 			{"status", anyMode, always, from(previews.environments, status.New)},
 			{"teardown", anyMode, always, from(previews.environments, teardown.New)},
-			{"runs", anyMode, always, from(given(pool), runs.New)},
+			{"runs", anyMode, always, given(runs.New(pool))},
 			{"events", anyMode, always, from(previews.driver, events.New)},
 			{"console", anyMode, always, consoleOf(process, admission, previews)},
 		},
@@ -95,10 +96,10 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 		},
 		checks: []row[[]doctor.Check]{
 			{"connections", anyMode, always, from(connections.home, connections.checks)},
-			{"policies", anyMode, judges, given([]doctor.Check{{Name: "policies", Run: admission.diagnose}})},
-			{"capabilities", anyMode, operates, operators.checks},
-			{"environments", anyMode, writes, previews.environmentChecks},
-			{"runs", anyMode, hasRunners, from(given(pool), runnerChecks)},
+			{"policies", anyMode, judges, given([]doctor.Check{{Name: "policies", Run: with(admission.policies, admission.diagnose)}})},
+			{"capabilities", anyMode, operates, with(connections.home, operators.checks)},
+			{"environments", anyMode, writes, with(previews.environments, previews.environmentChecks)},
+			{"runs", anyMode, hasRunners, given(runnerChecks(pool))},
 			{"forges", anyMode, hasForges, from(previews.forges, previews.forgeChecks)},
 		},
 	}

@@ -11,7 +11,9 @@ import (
 
 	"postern.dev/postern/functions/doctor"
 	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/runner"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
 )
@@ -23,12 +25,7 @@ func rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
 }
 
 // environmentChecks try each cluster that environments go to, and each blueprint.
-func (p *Previews) environmentChecks(ctx context.Context) ([]doctor.Check, error) {
-	environments, err := p.environments(ctx)
-	if err != nil {
-		return nil, err
-	}
-
+func (p *Previews) environmentChecks(ctx context.Context, environments *preview.Manager) ([]doctor.Check, error) {
 	checks := p.clusterChecks(ctx, "")
 	for _, name := range slices.Sorted(maps.Keys(p.process.Config.Clusters)) {
 		for _, check := range p.clusterChecks(ctx, name) {
@@ -136,6 +133,18 @@ func (p *Previews) forgeChecks(clients map[string]*forge.Client) (checks []docto
 		checks = append(checks, doctor.Check{Name: title, Run: func(ctx context.Context) (string, error) {
 			login, open, err := clients[blueprint.Forge].Probe(ctx, blueprint.Repo)
 			return fmt.Sprintf("signed in as %s; open pull requests: %d", login, open), err
+		}})
+	}
+	return checks
+}
+
+func runnerChecks(pool runner.Pool) (checks []doctor.Check) {
+	for _, namespace := range pool.Runners.Namespaces() {
+		checks = append(checks, doctor.Permitted(pool.Client, namespace, runner.Rules()...)...)
+	}
+	for _, name := range pool.Runners.Names() {
+		checks = append(checks, doctor.Check{Name: "runner " + name, Run: func(ctx context.Context) (string, error) {
+			return "its pod would be admitted to " + pool.Runners[name].Namespace, pool.Rehearse(ctx, name)
 		}})
 	}
 	return checks
