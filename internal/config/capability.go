@@ -1,8 +1,6 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -18,22 +16,18 @@ type Capability struct {
 	Watch             Watch    `json:"watch"`
 }
 
-// Watch is how patient the capabilities' watches are.
+// Watch holds the timeouts of the capabilities' watches.
 type Watch struct {
 	Lease       metav1.Duration `json:"lease" default:"15s" help:"how long a silent replica keeps the watches before another takes over"`
 	IdleTimeout metav1.Duration `json:"idleTimeout" default:"150s" help:"the silence after which a watch reconnects"`
 	Tolerance   metav1.Duration `json:"tolerance" default:"3m" help:"how long a watch may keep failing before /healthz fails"`
 }
 
-func (c *Config) validateCapability() error {
-	var problems []error
+func (c *Config) validateCapability(p *problems) {
 	for _, namespace := range c.IgnoredNamespaces {
-		if len(validation.IsDNS1123Label(strings.ReplaceAll(namespace, "*", "x"))) > 0 {
-			problems = append(problems, fmt.Errorf("ignoredNamespaces: %q is neither a namespace's name nor a pattern with *", namespace))
-		}
+		flaws := validation.IsDNS1123Label(strings.ReplaceAll(namespace, "*", "x"))
+		p.require(len(flaws) == 0, "ignoredNamespaces: %q is neither a namespace's name nor a pattern with *", namespace)
 	}
-	if min(c.Watch.Lease.Duration, c.Watch.IdleTimeout.Duration, c.Watch.Tolerance.Duration) < time.Second {
-		problems = append(problems, errors.New("watch.lease, watch.idleTimeout and watch.tolerance must be at least 1s"))
-	}
-	return errors.Join(problems...)
+	shortest := min(c.Watch.Lease.Duration, c.Watch.IdleTimeout.Duration, c.Watch.Tolerance.Duration)
+	p.require(shortest >= time.Second, "watch.lease, watch.idleTimeout and watch.tolerance must be at least 1s")
 }

@@ -1,10 +1,10 @@
 // Package config is postern.yaml, and the flags and POSTERN_* variables that
-// override it.
+// override it. Start at [Config], whose areas have a file each, and at [Load].
 //
 // A field with a help tag is a setting. Its key, flag and variable all follow
 // from its JSON path: tls.clientCA is --tls-client-ca and POSTERN_TLS_CLIENT_CA.
-// A setting is a string, bool, int, []string, map[string]string,
-// metav1.Duration or secret.Ref. Any other field is read from the file alone.
+// A setting is a string, bool, int, []string, metav1.Duration or secret.Ref.
+// Any other field is read from the file alone.
 // These tags apply:
 //
 //	help     what the setting does; a word such as FILE or URL in it names the flag's argument
@@ -17,6 +17,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 
 	"postern.dev/postern/internal/fault"
 )
@@ -42,14 +43,32 @@ type Config struct {
 
 // Validate reports everything that is wrong across settings, all at once.
 func (c *Config) Validate() error {
-	return fault.Invalid.Wrap(errors.Join(
-		c.validateCore(),
-		c.validateServer(),
-		c.validatePolicy(),
-		c.validateCapability(),
-		c.validateEnvironment(),
-		c.validateRuns(),
-		c.validateForge(),
-		c.validateInstall(),
-	))
+	var p problems
+	c.validateCore(&p)
+	c.validateServer(&p)
+	c.validatePolicy(&p)
+	c.validateCapability(&p)
+	c.validateEnvironment(&p)
+	p.add("", c.Runners.Validate())
+	c.validateForge(&p)
+	c.validateInstall(&p)
+	return fault.Invalid.Wrap(errors.Join(p...))
+}
+
+// problems collects what is wrong with a configuration.
+type problems []error
+
+// add records err, unless it is nil. The key, if there is one, leads the message.
+func (p *problems) add(key string, err error) {
+	if err != nil && key != "" {
+		err = fmt.Errorf("%s: %w", key, err)
+	}
+	*p = append(*p, err)
+}
+
+// require records the message unless the condition holds.
+func (p *problems) require(condition bool, format string, arguments ...any) {
+	if !condition {
+		*p = append(*p, fmt.Errorf(format, arguments...))
+	}
 }

@@ -1,8 +1,6 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"net/url"
 
 	"postern.dev/postern/internal/config/secret"
@@ -21,7 +19,7 @@ type Log struct {
 	Format string `json:"format,omitempty" enum:"json,text" help:"the log's FORMAT; unless set, json for a gateway whose log is not a terminal"`
 }
 
-// Cluster says where the truth is kept, and its cache.
+// Cluster names the cluster that holds Postern's state, and the Redis that caches it.
 type Cluster struct {
 	Kubeconfig    string     `json:"kubeconfig,omitempty" path:"true" help:"the kubeconfig FILE; else KUBECONFIG, the pod's service account, then ~/.kube/config"`
 	Context       string     `json:"context,omitempty" help:"the NAME of the kubeconfig's context"`
@@ -37,13 +35,13 @@ type Client struct {
 	APIToken  secret.Ref `json:"apiToken,omitzero" help:"the bearer token of the gateway's API"`
 }
 
-func (c *Config) validateCore() error {
-	if err := c.Name.Validate(); err != nil {
-		return fmt.Errorf("name: %w", err)
-	}
-	if address, err := url.Parse(c.Gateway); c.Gateway != "" &&
-		(err != nil || address.Host == "" || address.User != nil || address.RawQuery != "" || address.Scheme != "http" && address.Scheme != "https") {
-		return errors.New("gateway: it must look like https://host:port")
-	}
-	return nil
+func (c *Config) validateCore(p *problems) {
+	p.add("name", c.Name.Validate())
+	p.require(c.Gateway == "" || isBaseURL(c.Gateway), "gateway: it must look like https://host:port")
+}
+
+func isBaseURL(text string) bool {
+	address, err := url.Parse(text)
+	isHTTP := err == nil && (address.Scheme == "http" || address.Scheme == "https")
+	return isHTTP && address.Host != "" && address.User == nil && address.RawQuery == ""
 }

@@ -16,8 +16,8 @@ import (
 
 // Environment is what provision may make.
 type Environment struct {
-	Blueprints       map[string]blueprint.Blueprint `json:"blueprints,omitempty" doc:"The recipes for environments, by name"`
-	DefaultBlueprint blueprint.Blueprint            `json:"defaultBlueprint,omitzero" doc:"The recipe for requests that name no blueprint; it takes the same keys, and the named ones inherit nothing from it"`
+	Blueprints       map[string]blueprint.Blueprint `json:"blueprints,omitempty" doc:"The blueprints of environments, by name"`
+	DefaultBlueprint blueprint.Blueprint            `json:"defaultBlueprint,omitzero" doc:"The blueprint for requests that name none; it takes the same keys, and the named ones inherit nothing from it"`
 	Clusters         map[string]NamedCluster        `json:"clusters,omitempty" doc:"Further clusters that blueprints may deploy to, by name; the records stay in the default one"`
 
 	Shared       []string        `json:"shared,omitempty" path:"true" help:"a PATH of CRDs, kro definitions and singletons that all environments share, besides their blueprint's"`
@@ -42,9 +42,9 @@ type NamedCluster struct {
 func (e Environment) AllBlueprints() map[string]blueprint.Blueprint {
 	all := map[string]blueprint.Blueprint{"": e.DefaultBlueprint}
 	maps.Copy(all, e.Blueprints)
-	for name, recipe := range all {
-		recipe.Shared = slices.Concat(e.Shared, recipe.Shared)
-		all[name] = recipe
+	for name, b := range all {
+		b.Shared = slices.Concat(e.Shared, b.Shared)
+		all[name] = b
 	}
 	return all
 }
@@ -61,35 +61,31 @@ func (e Environment) Grant() (apply.Grant, error) {
 	return apply.Grant{ClusterRole: e.NamespaceRole, Subject: subject}, nil
 }
 
-func (c *Config) validateEnvironment() error {
+func (c *Config) validateEnvironment(p *problems) {
 	_, err := c.Environment.Grant()
-	problems := []error{err, c.validateBlueprint("defaultBlueprint", c.DefaultBlueprint)}
+	p.add("", err)
+	p.add("defaultBlueprint", c.validateBlueprint(c.DefaultBlueprint))
 	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
-		if len(validation.IsQualifiedName(name)) > 0 {
-			problems = append(problems, fmt.Errorf("blueprints: %q is not a name of letters, digits, '-', '_' and '.'", name))
-		}
-		problems = append(problems, c.validateBlueprint("blueprints."+name, c.Blueprints[name]))
+		p.require(len(validation.IsQualifiedName(name)) == 0, "blueprints: %q is not a name of letters, digits, '-', '_' and '.'", name)
+		p.add("blueprints."+name, c.validateBlueprint(c.Blueprints[name]))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Clusters)) {
-		cluster := c.Clusters[name]
-		byFile, byAddress := cluster.Kubeconfig != "" || cluster.Context != "", cluster.Server != ""
-		if name == "" || byFile == byAddress || (byFile && (cluster.CAFile != "" || !cluster.Token.IsZero())) {
-			problems = append(problems, fmt.Errorf("clusters.%s: it needs a name, and either a kubeconfig or context, or a server with its caFile and token", name))
-		}
+		p.require(name != "" && c.Clusters[name].hasOneConnection(),
+			"clusters.%s: it needs a name, and either a kubeconfig or context, or a server with its caFile and token", name)
 	}
-	if c.ReadyTimeout.Duration < 0 || c.StackTimeout.Duration < 0 || c.StatusMaxAge.Duration < 0 {
-		problems = append(problems, errors.New("readyTimeout, stackTimeout and statusMaxAge cannot be below zero"))
-	}
-	return errors.Join(problems...)
 }
 
-func (c *Config) validateBlueprint(key string, recipe blueprint.Blueprint) error {
-	err := recipe.Validate()
-	if _, known := c.Clusters[recipe.Cluster]; recipe.Cluster != "" && !known {
-		err = errors.Join(err, fmt.Errorf("cluster: %q is not an entry of clusters", recipe.Cluster))
+func (n NamedCluster) hasOneConnection() bool {
+	if n.Kubeconfig == "" && n.Context == "" {
+		return n.Server != ""
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", key, err)
+	return n.Server == "" && n.CAFile == "" && n.Token.IsZero()
+}
+
+func (c *Config) validateBlueprint(b blueprint.Blueprint) error {
+	err := b.Validate()
+	if _, known := c.Clusters[b.Cluster]; b.Cluster != "" && !known {
+		return errors.Join(err, fmt.Errorf("cluster: %q is not an entry of clusters", b.Cluster))
 	}
-	return nil
+	return err
 }

@@ -29,6 +29,7 @@ func (c *Config) readFile(path string, data []byte) error {
 	if len(documents) > 1 {
 		return documents[1].Errorf("there must be only one document")
 	}
+
 	reader := fileReader{source: documents[0]}
 	// A newer format's keys would all be "unknown", which would hide the cause.
 	if version, ok := documents[0].Object().Object["version"].(int64); ok && version != FormatVersion {
@@ -100,17 +101,19 @@ func (r *fileReader) readStruct(path []string, values map[string]any, into refle
 	var known []string
 	for field := range schema.Fields(into.Type()) {
 		known = append(known, field.Key)
-		value, fieldPath, target := values[field.Key], slices.Concat(path, []string{field.Key}), into.FieldByIndex(field.Index)
-		if value == nil {
+		if values[field.Key] == nil {
 			continue
 		}
+
+		fieldPath := slices.Concat(path, []string{field.Key})
+		target := into.FieldByIndex(field.Index)
 		before := len(r.problems)
-		r.read(fieldPath, value, target)
+		r.read(fieldPath, values[field.Key], target)
 		if err := checkEnum(target, field.Enum()); err != nil && len(r.problems) == before {
 			r.fail(fieldPath, err)
 		}
 		if field.Tag.Get("path") == "true" {
-			r.anchor(target)
+			r.resolvePaths(target)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -135,15 +138,15 @@ func (r *fileReader) readLeaf(path []string, value any, into reflect.Value) {
 		r.fail(path, err)
 	}
 	if ref, ok := into.Addr().Interface().(*secret.Ref); ok {
-		r.anchor(reflect.ValueOf(&ref.File).Elem())
+		r.resolvePaths(reflect.ValueOf(&ref.File).Elem())
 	}
 }
 
-// anchor makes relative paths count from the file's folder, and leaves addresses as they are.
-func (r *fileReader) anchor(paths reflect.Value) {
+// resolvePaths makes relative paths count from the file's folder, and leaves addresses as they are.
+func (r *fileReader) resolvePaths(paths reflect.Value) {
 	if paths.Kind() == reflect.Slice {
 		for i := range paths.Len() {
-			r.anchor(paths.Index(i))
+			r.resolvePaths(paths.Index(i))
 		}
 		return
 	}

@@ -15,7 +15,7 @@ import (
 func AddFlags(flags *pflag.FlagSet, names ...string) {
 	settings := allSettings()
 	for _, name := range names {
-		known := isArea(name)
+		known := false
 		for _, setting := range settings {
 			if name != setting.Area && name != setting.Flag {
 				continue
@@ -29,15 +29,6 @@ func AddFlags(flags *pflag.FlagSet, names ...string) {
 			panic("config: no area or setting is named " + name)
 		}
 	}
-}
-
-func isArea(name string) bool {
-	for field := range reflect.TypeFor[Config]().Fields() {
-		if field.Anonymous && strings.ToLower(field.Name) == name {
-			return true
-		}
-	}
-	return false
 }
 
 func (s Setting) addFlag(flags *pflag.FlagSet) {
@@ -76,18 +67,17 @@ func (f *flagValue) Type() string {
 		return "DURATION"
 	case goType.Kind() == reflect.Bool:
 		return "bool"
-	case goType.Kind() == reflect.Map:
-		return "KEY=VALUE"
-	case reflect.Zero(goType).CanInt():
+	case goType.Kind() == reflect.Int:
 		return "N"
 	}
 	return cmp.Or(argumentWord.FindString(f.setting.Help), "TEXT")
 }
 
 // argumentWord is a word of a setting's help that stands for its flag's argument.
-var argumentWord = regexp.MustCompile(`\b(ACTION|ADDRESS|ALGORITHM|DATA|FILE|FORMAT|LEVEL|NAMES?|NAMESPACE|PATH|POLICY|REF|REGION|SCOPE|SOURCE|SUBJECT|URL)\b`)
+var argumentWord = regexp.MustCompile(
+	`\b(ACTION|ADDRESS|ALGORITHM|DATA|FILE|FORMAT|LEVEL|NAMES?|NAMESPACE|PATH|POLICY|REF|REGION|SCOPE|SOURCE|SUBJECT|URL)\b`)
 
-// prose is a setting's help where no flag is in sight: a sentence, with its argument in small letters.
+// prose is a setting's help as a sentence for the JSON Schema, with the flag's argument in lower case.
 func (s Setting) prose() string {
 	text := s.Help
 	if word := argumentWord.FindString(text); word != "URL" {

@@ -21,44 +21,34 @@ type Forge struct {
 	SweepInterval metav1.Duration         `json:"sweepInterval" default:"2m" help:"how often tick asks the forges what a lost webhook would have said; 0 is every tick"`
 }
 
-func (c *Config) validateForge() error {
-	var problems []error
+func (c *Config) validateForge(p *problems) {
 	for _, name := range slices.Sorted(maps.Keys(c.Forges)) {
-		if len(validation.IsDNS1123Subdomain(name)) > 0 {
-			problems = append(problems, fmt.Errorf("forges: the name %q must be lower-case letters, digits, dots and hyphens", name))
-		}
-		if err := c.Forges[name].Validate(); err != nil {
-			problems = append(problems, fmt.Errorf("forges.%s: %w", name, err))
-		}
+		flaws := validation.IsDNS1123Subdomain(name)
+		p.require(len(flaws) == 0, "forges: the name %q must be lower-case letters, digits, dots and hyphens", name)
+		p.add("forges."+name, c.Forges[name].Validate())
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
-		if err := c.checkForgeOf(c.Blueprints[name]); err != nil {
-			problems = append(problems, fmt.Errorf("blueprints.%s: %w", name, err))
-		}
+		p.add("blueprints."+name, c.checkForgeOf(c.Blueprints[name]))
 	}
 	if c.DefaultBlueprint.Forge != "" {
-		problems = append(problems, errors.New("defaultBlueprint: forge: only a named blueprint can have one"))
-	} else if err := c.checkForgeOf(c.DefaultBlueprint); err != nil {
-		problems = append(problems, fmt.Errorf("defaultBlueprint: %w", err))
+		p.add("defaultBlueprint", errors.New("forge: only a named blueprint can have one"))
+	} else {
+		p.add("defaultBlueprint", c.checkForgeOf(c.DefaultBlueprint))
 	}
-	if c.SweepInterval.Duration < 0 {
-		problems = append(problems, errors.New("sweepInterval cannot be below zero"))
-	}
-	return errors.Join(problems...)
 }
 
-func (c *Config) checkForgeOf(recipe blueprint.Blueprint) error {
-	if recipe.Forge == "" {
-		if recipe.ManifestRepo != "" || !reflect.ValueOf(recipe.PullRequests).IsZero() {
+func (c *Config) checkForgeOf(b blueprint.Blueprint) error {
+	if b.Forge == "" {
+		if b.ManifestRepo != "" || !reflect.ValueOf(b.PullRequests).IsZero() {
 			return errors.New("forge: without one, pullRequests and manifestRepo would do nothing")
 		}
 		return nil
 	}
-	named, known := c.Forges[recipe.Forge]
+	named, known := c.Forges[b.Forge]
 	if !known {
-		return fmt.Errorf("forge: %q is not an entry of forges", recipe.Forge)
+		return fmt.Errorf("forge: %q is not an entry of forges", b.Forge)
 	}
-	for _, repo := range []string{recipe.Repo, recipe.ManifestRepo} {
+	for _, repo := range []string{b.Repo, b.ManifestRepo} {
 		if named.Kind == forge.GitHub && strings.Count(repo, "/") > 1 {
 			return fmt.Errorf("%q cannot be a repo on GitHub, where it is OWNER/NAME", repo)
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -16,8 +17,8 @@ func TestABlueprintMustSuitItsForge(t *testing.T) {
 	var c Config
 	c.Forges = map[string]forge.Config{"hub": {Kind: forge.GitHub, Token: token}, "lab": {Kind: forge.GitLab, Token: token}}
 	for _, test := range []struct {
-		recipe blueprint.Blueprint
-		want   string
+		blueprint blueprint.Blueprint
+		want      string
 	}{
 		{blueprint.Blueprint{Repo: "acme/shop"}, "<nil>"},
 		{blueprint.Blueprint{Forge: "lab", Repo: "acme/web/shop"}, "<nil>"},
@@ -26,8 +27,10 @@ func TestABlueprintMustSuitItsForge(t *testing.T) {
 		{blueprint.Blueprint{PullRequests: trigger.Rules{Drafts: true}}, "would do nothing"},
 		{blueprint.Blueprint{ManifestRepo: "acme/platform"}, "would do nothing"},
 	} {
-		c.Blueprints = map[string]blueprint.Blueprint{"shop": test.recipe}
-		if got := fmt.Sprint(c.validateForge()); !strings.Contains(got, test.want) {
+		c.Blueprints = map[string]blueprint.Blueprint{"shop": test.blueprint}
+		var found problems
+		c.validateForge(&found)
+		if got := fmt.Sprint(errors.Join(found...)); !strings.Contains(got, test.want) {
 			t.Errorf("want %q, got %s", test.want, got)
 		}
 	}

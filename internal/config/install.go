@@ -2,12 +2,12 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // The sources of the admission pods' certificate.
@@ -35,7 +35,7 @@ type Installation struct {
 	Redis            BundledRedis `json:"redis,omitzero" doc:"A Redis beside Postern, as its cache"`
 }
 
-// Webhooks tune what is derived.
+// Webhooks are the settings of the two webhook configurations, but for their rules, which follow from the policies.
 type Webhooks struct {
 	TimeoutSeconds     int                   `json:"timeoutSeconds" default:"10" flag:"webhook-timeout-seconds" help:"how long the apiserver waits for a webhook, from 1 to 30"`
 	FailurePolicy      string                `json:"failurePolicy" default:"auto" enum:"auto,Fail,Ignore" flag:"webhook-failure-policy" help:"the POLICY for a webhook that does not answer; auto is Fail if some onError is reject, but Ignore in shadow mode"`
@@ -44,7 +44,7 @@ type Webhooks struct {
 	NamespaceSelector  *metav1.LabelSelector `json:"namespaceSelector,omitempty" doc:"Narrows the webhooks to namespaces with these labels"`
 }
 
-// Certificate says who issues it.
+// Certificate says who issues the certificate that admission shows to the apiserver.
 type Certificate struct {
 	Source    string    `json:"source" default:"own" enum:"own,cert-manager,secret" flag:"certificate-source" help:"the SOURCE of the webhooks' certificate: Postern's own authority, cert-manager, or a Secret of yours"`
 	IssuerRef IssuerRef `json:"issuerRef,omitzero" doc:"For cert-manager, an issuer that fills in ca.crt; unless set, a self-signed authority is made"`
@@ -99,27 +99,27 @@ type BundledRedis struct {
 	Pods
 }
 
-// imageReference keeps out what is plainly not one, such as a URL.
+// imageReference is loose: it only refuses what is plainly not an image, such as a URL.
 var imageReference = regexp.MustCompile(`^([a-zA-Z0-9][\w.-]*(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?$`)
 
-func (c *Config) validateInstall() error {
-	var problems []error
+func (c *Config) validateInstall(p *problems) {
 	install := c.Installation
 	for _, image := range []string{install.Image, install.Redis.Image} {
-		if image != "" && !imageReference.MatchString(image) {
-			problems = append(problems, fmt.Errorf("install: %q is not an image reference such as example.com/postern:1.0", image))
-		}
+		p.require(image == "" || imageReference.MatchString(image),
+			"install: %q is not an image reference such as example.com/postern:1.0", image)
 	}
-	if seconds := install.Webhooks.TimeoutSeconds; seconds < 1 || seconds > 30 {
-		problems = append(problems, fmt.Errorf("install.webhooks.timeoutSeconds: %d is not from 1 to 30", seconds))
-	}
-	if replicas := install.Admission.Replicas; replicas != nil && *replicas < 1 {
-		problems = append(problems, fmt.Errorf("install.admission.replicas: with %d, nothing would answer the webhooks; to do without them, leave mutate and validate out of functions", *replicas))
-	}
-	if _, err := metav1.LabelSelectorAsSelector(install.Webhooks.NamespaceSelector); err != nil {
-		problems = append(problems, fmt.Errorf("install.webhooks.namespaceSelector: %w", err))
-	}
-	return errors.Join(append(problems, install.Certificate.validate(), c.EKS.validate(), c.Upkeep.validate())...)
+
+	seconds := install.Webhooks.TimeoutSeconds
+	p.require(seconds >= 1 && seconds <= 30, "install.webhooks.timeoutSeconds: %d is not from 1 to 30", seconds)
+	replicas := ptr.Deref(install.Admission.Replicas, 1)
+	p.require(replicas >= 1, "install.admission.replicas: with %d, nothing would answer the webhooks; "+
+		"to do without them, leave mutate and validate out of functions", replicas)
+	_, err := metav1.LabelSelectorAsSelector(install.Webhooks.NamespaceSelector)
+	p.add("install.webhooks.namespaceSelector", err)
+
+	p.add("", install.Certificate.validate())
+	p.add("", c.EKS.validate())
+	c.Upkeep.validate(p)
 }
 
 func (c Certificate) validate() error {

@@ -35,7 +35,7 @@ func (e EKS) validate() error {
 	return nil
 }
 
-// Upkeep is what an installed gateway does for its own webhooks. The generated manifests turn it on.
+// Upkeep has an installed gateway update its webhooks' rules and rotate their certificate. The generated manifests turn it on.
 type Upkeep struct {
 	Rules             string          `json:"rules" default:"off" enum:"off,report,update" help:"the ACTION for webhook rules that the loaded policies need and the cluster lacks"`
 	Certificate       bool            `json:"certificate,omitempty" help:"serve a certificate from the install's own authority, and rotate both"`
@@ -44,10 +44,9 @@ type Upkeep struct {
 	Overlap           metav1.Duration `json:"overlap" default:"1m" help:"how long the webhooks trust a new authority before it signs"`
 }
 
-func (u Upkeep) validate() error {
-	// The last third of a certificate's life must hold its whole replacement.
-	if overlap := u.Overlap.Duration; overlap < time.Second || u.AuthorityLifetime.Duration < 6*overlap || u.LeafLifetime.Duration < 2*overlap {
-		return errors.New("upkeep: overlap must be at least 1s, leafLifetime twice the overlap, and authorityLifetime six times")
-	}
-	return nil
+func (u Upkeep) validate(p *problems) {
+	// A certificate is replaced in the last third of its life, which must be long enough for that.
+	overlap := u.Overlap.Duration
+	p.require(overlap >= time.Second && u.LeafLifetime.Duration >= 2*overlap && u.AuthorityLifetime.Duration >= 6*overlap,
+		"upkeep: overlap must be at least 1s, leafLifetime twice the overlap, and authorityLifetime six times")
 }

@@ -66,10 +66,12 @@ func Load(sources Sources) (*Config, error) {
 	}
 
 	for _, setting := range allSettings() {
-		if origin, texts := sources.override(setting); len(texts) > 0 {
-			if err := setting.set(config, texts...); err != nil {
-				return nil, fault.Invalid.Errorf("%s: %w", origin, err)
-			}
+		origin, texts := sources.override(setting)
+		if len(texts) == 0 {
+			continue
+		}
+		if err := setting.set(config, texts...); err != nil {
+			return nil, fault.Invalid.Errorf("%s: %w", origin, err)
 		}
 	}
 	return config, config.Validate()

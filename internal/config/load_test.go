@@ -35,8 +35,12 @@ func loadFrom(t *testing.T, file string, variables map[string]string, arguments 
 
 func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	got, err := loadFrom(t,
-		"\ufeffversion: 1\r\nname: file\r\ncontext: file\r\nlisten: file:1\r\nfunctions: [tick]\r\ntls: {cert: a.crt, key: /b.key}\r\nredisPassword: {file: password}\r\n",
-		map[string]string{"POSTERN_NAME": "variable", "POSTERN_CONTEXT": "variable", "POSTERN_API_TOKEN": "t", "POSTERN_WEBHOOK_SECRET_FROM": "file:/s", "POSTERN_TLS_CLIENT_CA": "ca"},
+		"\ufeffversion: 1\r\nname: file\r\ncontext: file\r\nlisten: file:1\r\nfunctions: [tick]\r\n"+
+			"tls: {cert: a.crt, key: /b.key}\r\nredisPassword: {file: password}\r\n",
+		map[string]string{
+			"POSTERN_NAME": "variable", "POSTERN_CONTEXT": "variable", "POSTERN_API_TOKEN": "t",
+			"POSTERN_WEBHOOK_SECRET_FROM": "file:/s", "POSTERN_TLS_CLIENT_CA": "ca",
+		},
 		"--name=flag", "--functions=mutate,validate", "--functions=status")
 	if err != nil {
 		t.Fatal(err)
@@ -59,7 +63,8 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 func TestMistakesAreNamedWithTheirPlace(t *testing.T) {
 	for _, c := range []struct{ file, argument, want string }{
 		{"name: a\nlistn: x\n", "", `conf/postern.yaml:2: listn: unknown key; did you mean "listen"?`},
-		{"tls:\n  cert: 1\n  other: 2\n", "", "postern.yaml:2: tls.cert: it must be text; put it in quotes\nconf/postern.yaml:3: tls.other: unknown key"},
+		{"tls:\n  cert: 1\n  other: 2\n", "",
+			"postern.yaml:2: tls.cert: it must be text; put it in quotes\nconf/postern.yaml:3: tls.other: unknown key"},
 		{"version: 2\nnovel: true\n", "", "postern.yaml:1: version: this Postern reads version 1, not 2"},
 		{"tickInterval: 7d\n", "", `tickInterval: "7d" is not a duration such as 90s, 30m or 72h`},
 		{"functions: [mutat]\n", "", `functions: "mutat" is not one of mutate, validate`},
@@ -98,7 +103,8 @@ func TestTheShownConfigurationHidesPasswordsAndFitsTheSchema(t *testing.T) {
 		t.Fatal(err)
 	}
 	shown, err := loaded.MaskedJSON()
-	if err != nil || bytes.Contains(shown, []byte("hunter2")) || !bytes.Contains(shown, []byte("u:***@a?master=m")) || !bytes.Contains(shown, []byte("a:5000/b@sha256")) {
+	if err != nil || bytes.Contains(shown, []byte("hunter2")) ||
+		!bytes.Contains(shown, []byte("u:***@a?master=m")) || !bytes.Contains(shown, []byte("a:5000/b@sha256")) {
 		t.Fatalf("got %s and %v", shown, err)
 	}
 
@@ -125,7 +131,9 @@ func TestTheShownConfigurationHidesPasswordsAndFitsTheSchema(t *testing.T) {
 }
 
 func FuzzFile(f *testing.F) {
-	for _, seed := range []string{"version: 1\ntls: {cert: a, key: b}", "functions: [[]]", "blueprints: {a: null}", "log: 3", "maxCalls: 1e99"} {
+	for _, seed := range []string{
+		"version: 1\ntls: {cert: a, key: b}", "functions: [[]]", "blueprints: {a: null}", "log: 3", "maxCalls: 1e99",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

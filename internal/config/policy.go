@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -37,23 +38,24 @@ type DecisionLog struct {
 	Inputs bool   `json:"inputs,omitempty" help:"keep each review in the decision log, with Secret data masked, for postern replay"`
 }
 
-func (c *Config) validatePolicy() error {
-	var problems []error
-	p := c.PolicyLoading
-	symmetric, hasKey := len(p.KeyAlgorithm) > 0 && p.KeyAlgorithm[0] == 'H', p.Key != "" || !p.HMACKey.IsZero()
+func (c *Config) validatePolicy(p *problems) {
+	loading := c.PolicyLoading
+	p.add("", loading.validateKey())
+	p.require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
+		"policy.refresh, policy.timeout and policy.memoryMiB must be above zero")
+}
+
+func (l PolicyLoading) validateKey() error {
+	public, shared := l.Key != "", !l.HMACKey.IsZero()
 	switch {
-	case p.Key != "" && !p.HMACKey.IsZero():
-		problems = append(problems, errors.New("policy.key and policy.hmacKey exclude each other"))
-	case hasKey && p.SkipVerify:
-		problems = append(problems, errors.New("policy.skipVerify makes no sense with a key"))
-	case !hasKey && p.KeyAlgorithm+p.KeyScope != "":
-		problems = append(problems, errors.New("policy.keyAlgorithm and policy.keyScope need policy.key or policy.hmacKey"))
-	case p.KeyAlgorithm != "" && symmetric == p.HMACKey.IsZero():
-		// With an HMAC over a public key, anyone could sign.
-		problems = append(problems, errors.New("policy.keyAlgorithm: HS256, HS384 and HS512 go with policy.hmacKey, and the others with policy.key"))
+	case public && shared:
+		return errors.New("policy.key and policy.hmacKey exclude each other")
+	case (public || shared) && l.SkipVerify:
+		return errors.New("policy.skipVerify makes no sense with a key")
+	case !public && !shared && l.KeyAlgorithm+l.KeyScope != "":
+		return errors.New("policy.keyAlgorithm and policy.keyScope need policy.key or policy.hmacKey")
+	case l.KeyAlgorithm != "" && strings.HasPrefix(l.KeyAlgorithm, "HS") != shared: // with an HMAC over a public key, anyone could sign
+		return errors.New("policy.keyAlgorithm: HS256, HS384 and HS512 go with policy.hmacKey, and the others with policy.key")
 	}
-	if p.Refresh.Duration <= 0 || p.Timeout.Duration <= 0 || p.MemoryMiB <= 0 {
-		problems = append(problems, errors.New("policy.refresh, policy.timeout and policy.memoryMiB must be above zero"))
-	}
-	return errors.Join(problems...)
+	return nil
 }

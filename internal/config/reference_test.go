@@ -102,6 +102,8 @@ func typeName(goType reflect.Type) string {
 		goType = goType.Elem()
 	}
 	byName := map[string]string{"v1.Duration": "duration", "secret.Ref": "secret"}
-	byKind := map[reflect.Kind]string{reflect.String: "text", reflect.Bool: "true or false", reflect.Slice: "list", reflect.Map: "map", reflect.Struct: "map"}
+	byKind := map[reflect.Kind]string{
+		reflect.String: "text", reflect.Bool: "true or false", reflect.Slice: "list", reflect.Map: "map", reflect.Struct: "map",
+	}
 	return cmp.Or(byName[goType.String()], byKind[goType.Kind()], "number")
 }

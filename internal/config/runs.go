@@ -6,5 +6,3 @@ import "postern.dev/postern/internal/runner"
 type Runs struct {
 	Runners runner.Runners `json:"runners,omitempty" doc:"The pods that runs get, by name; a job that names none uses default"`
 }
-
-func (c *Config) validateRuns() error { return c.Runners.Validate() }

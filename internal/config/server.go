@@ -1,8 +1,6 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"net"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,19 +30,11 @@ type TLS struct {
 	ClientNames []string `json:"clientNames,omitempty" help:"accept only client certificates with these common NAMES"`
 }
 
-func (c *Config) validateServer() error {
-	var problems []error
-	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
-		problems = append(problems, fmt.Errorf("listen: %q is not HOST:PORT", c.Listen))
-	}
-	if (c.TLS.Cert == "") != (c.TLS.Key == "") {
-		problems = append(problems, errors.New("tls.cert and tls.key go together"))
-	}
-	if len(c.TLS.ClientNames) > 0 && c.TLS.ClientCA == "" {
-		problems = append(problems, errors.New("tls.clientNames needs tls.clientCA"))
-	}
-	if c.RequestTimeout.Duration <= 0 || c.MaxReviews <= 0 || c.MaxCalls <= 0 {
-		problems = append(problems, errors.New("requestTimeout, maxReviews and maxCalls must be above zero"))
-	}
-	return errors.Join(problems...)
+func (c *Config) validateServer(p *problems) {
+	_, _, err := net.SplitHostPort(c.Listen)
+	p.require(err == nil, "listen: %q is not HOST:PORT", c.Listen)
+	p.require((c.TLS.Cert == "") == (c.TLS.Key == ""), "tls.cert and tls.key go together")
+	p.require(len(c.TLS.ClientNames) == 0 || c.TLS.ClientCA != "", "tls.clientNames needs tls.clientCA")
+	p.require(c.RequestTimeout.Duration > 0 && c.MaxReviews > 0 && c.MaxCalls > 0,
+		"requestTimeout, maxReviews and maxCalls must be above zero")
 }

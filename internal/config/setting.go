@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -84,25 +83,14 @@ func (s Setting) set(config *Config, texts ...string) error {
 		}
 	case *[]string:
 		*into = splitList(texts)
-	case *map[string]string:
-		*into, err = parsePairs(splitList(texts))
+	case *int:
+		if *into, err = strconv.Atoi(text); err != nil {
+			err = fmt.Errorf("%q is not a whole number", text)
+		}
 	default:
-		err = setScalar(target, text)
+		target.SetString(text)
 	}
 	return cmp.Or(err, checkEnum(target, s.Enum))
-}
-
-func setScalar(target reflect.Value, text string) error {
-	if !target.CanInt() {
-		target.SetString(text)
-		return nil
-	}
-	number, err := strconv.ParseInt(text, 10, target.Type().Bits())
-	if err != nil {
-		return fmt.Errorf("%q is not a whole number", text)
-	}
-	target.SetInt(number)
-	return nil
 }
 
 func parseDuration(text string) (time.Duration, error) {
@@ -116,23 +104,12 @@ func parseDuration(text string) (time.Duration, error) {
 func splitList(texts []string) []string {
 	var items []string
 	for item := range strings.SplitSeq(strings.Join(texts, ","), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
 	return items
-}
-
-func parsePairs(items []string) (map[string]string, error) {
-	pairs := map[string]string{}
-	for _, item := range items {
-		key, value, found := strings.Cut(item, "=")
-		if !found || key == "" {
-			return nil, errors.New("each item must be KEY=VALUE")
-		}
-		pairs[key] = value
-	}
-	return pairs, nil
 }
 
 func checkEnum(value reflect.Value, allowed []string) error {

@@ -40,5 +40,5 @@ Secrets appear as their references, and passwords in URLs are masked.`,
 		},
 	}
 	command.Flags().BoolVar(&schema, "schema", false, "print the JSON Schema of postern.yaml instead")
-	return settings(command, "cluster", "client", "server", "policy", "capability", "environment", "runs", "forge", "install")
+	return settings(command, "cluster", "client", "server", "policy", "capability", "environment", "forge", "install")
 }

@@ -32,7 +32,7 @@ reach this machine.`,
 			options.Public = publicURL != ""
 			return runtime.Dev(ctx, options, func(session wire.DevSession) error { return show(c, session, devSessionText(session)) })
 		}),
-	}, "server", "api-token", "cluster", "policy", "capability", "environment", "runs", "forge")
+	}, "server", "api-token", "cluster", "policy", "capability", "environment", "forge")
 	flags := command.Flags()
 	flags.BoolVar(&options.Sandbox, "sandbox", false, "start a cluster on this machine, and delete it on exit")
 	flags.StringVar(&options.URL, "url", "", "the `URL` at which the apiserver reaches the gateway; unless set, the listening address")

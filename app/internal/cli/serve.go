@@ -33,7 +33,7 @@ want a client certificate or the webhook secret; with neither, they answer on lo
 			}
 			return service.Serve(ctx, listener)
 		}),
-	}, "server", "api-token", "cluster", "policy", "capability", "environment", "runs", "forge")
+	}, "server", "api-token", "cluster", "policy", "capability", "environment", "forge")
 }
 
 // RunLambda answers Lambda's invocations. It returns, with an exit code, only if it cannot start.

@@ -1,5 +1,5 @@
 // Package secret turns references into secret values, so that configuration
-// never holds one.
+// never holds one. Start at [Ref], then [Resolver.Value].
 package secret
 
 import (

@@ -52,7 +52,8 @@ func (r *Resolver) Values(ctx context.Context, ref Ref) ([]string, error) {
 	read, err := r.get(ctx, ref)
 	var values []string
 	for line := range strings.Lines(read.current + "\n" + read.previous) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			values = append(values, line)
 		}
 	}
@@ -85,11 +86,12 @@ func (r *Resolver) refresh(ctx context.Context, ref Ref, last reading, now time.
 		err = errors.New("it is empty or not set")
 	}
 	if err != nil {
-		// Only a remote outage is bridged: removing a file or a secret must revoke it.
+		// Only an outage of Secrets Manager keeps the last value in use: removing a file or a secret must revoke it.
 		if !errors.Is(err, errOutage) || now.Sub(last.readAt) > outageGrace {
 			return err
 		}
-		read, read.expiry = last, now.Add(retryPause)
+		read = last
+		read.expiry = now.Add(retryPause)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -83,7 +83,8 @@ func TestSecretsManagerOverlapsVersionsAndBridgesAnOutage(t *testing.T) {
 	}))
 	defer standIn.Close()
 	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": standIn.URL, "AWS_REGION": "eu-west-1", "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_MAX_ATTEMPTS": "1",
+		"AWS_ENDPOINT_URL": standIn.URL, "AWS_REGION": "eu-west-1",
+		"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_MAX_ATTEMPTS": "1",
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "",
 	} {
 		t.Setenv(name, value)

@@ -79,6 +79,7 @@ func (s *secretsManager) readStage(ctx context.Context, location, stage string) 
 // isRefusal tells a secret that was withdrawn from one that cannot be reached. A deleted secret is
 // an invalid request, not a missing one, until its recovery window ends.
 func isRefusal(err error) bool {
+	refusals := []string{"InvalidRequestException", "AccessDeniedException", "DecryptionFailure"}
 	var answer interface{ ErrorCode() string }
-	return errors.As(err, &answer) && slices.Contains([]string{"InvalidRequestException", "AccessDeniedException", "DecryptionFailure"}, answer.ErrorCode())
+	return errors.As(err, &answer) && slices.Contains(refusals, answer.ErrorCode())
 }
