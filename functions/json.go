@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 
 	"postern.dev/postern/internal/document/charset"
@@ -19,6 +20,14 @@ func JSON[T any](status int, value T) (Response, error) {
 		return Response{}, fmt.Errorf("encode the response: %w", err)
 	}
 	return Response{Status: status, Body: append(body, '\n')}, nil
+}
+
+// Answer makes a 200 of a call's result, unless the call failed.
+func Answer[T any](result T, err error) (Response, error) {
+	if err != nil {
+		return Response{}, err
+	}
+	return JSON(http.StatusOK, result)
 }
 
 // Decode reads a request's body. An unknown field is an error, since a

@@ -1,4 +1,4 @@
-// Package provision is the function that makes and updates environments.
+// Package provision is the function that makes and updates environments. Start at New; the work is in internal/preview.
 //
 // It is not part of the Go API that Postern promises to keep.
 package provision
@@ -50,12 +50,14 @@ func New(environments *preview.Manager) functions.Function {
 		if err != nil {
 			return functions.Response{}, err
 		}
-		return status.Answer(environments.Extend(ctx, call.Params["id"], ttl))
+		return functions.Answer(environments.Extend(ctx, call.Params["id"], ttl))
 	}
-	answer, progress := reflect.TypeFor[preview.Environment](), []int{http.StatusOK, http.StatusAccepted}
+
+	request, answer := reflect.TypeFor[preview.Request](), reflect.TypeFor[preview.Environment]()
+	progress := []int{http.StatusOK, http.StatusAccepted}
 	return functions.Function{Name: "provision", Routes: []functions.Route{{
 		Method: http.MethodPost, Path: Path, Handle: provision, MaxBody: maxBody,
-		Doc: functions.Doc{Summary: "Make an environment, or push to it", Request: reflect.TypeFor[preview.Request](), Response: answer, Statuses: progress},
+		Doc: functions.Doc{Summary: "Make an environment, or push to it", Request: request, Response: answer, Statuses: progress},
 	}, {
 		Method: http.MethodPost, Path: ResumePath, Handle: resume,
 		Doc: functions.Doc{Summary: "Go on with an environment's unfinished work, and report", Response: answer, Statuses: progress},

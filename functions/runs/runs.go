@@ -1,4 +1,4 @@
-// Package runs is the function that sends jobs to one pod for each run.
+// Package runs is the function that sends jobs to one pod for each run. Start at New; the work is in internal/runner.
 //
 // It is not part of the Go API that Postern promises to keep.
 package runs
@@ -65,22 +65,5 @@ func (h handlers) job(ctx context.Context, request functions.Request) (functions
 
 func (h handlers) release(ctx context.Context, request functions.Request) (functions.Response, error) {
 	existed, err := h.pool.Release(ctx, request.Params["run"])
-	if err != nil {
-		return functions.Response{}, err
-	}
-	return functions.JSON(http.StatusOK, Released{Run: request.Params["run"], Existed: existed})
-}
-
-// Chore reaps abandoned runs.
-func Chore(pool runner.Pool) functions.Chore {
-	return functions.Chore{Name: "runs", Run: func(ctx context.Context) (actions []functions.Action, err error) {
-		err = pool.Reap(ctx, func(run string, err error) {
-			action := functions.Action{Subject: run, Action: "reaped"}
-			if err != nil {
-				action.Error = err.Error()
-			}
-			actions = append(actions, action)
-		})
-		return actions, err
-	}}
+	return functions.Answer(Released{Run: request.Params["run"], Existed: existed}, err)
 }

@@ -1,5 +1,5 @@
 // Package status is the function that reports on environments and on what
-// they share. It writes nothing to the cluster.
+// they share. It writes nothing to the cluster. Start at New.
 //
 // It is not part of the Go API that Postern promises to keep.
 package status
@@ -32,22 +32,24 @@ type Stacks struct {
 // New makes the function.
 func New(environments *preview.Manager) functions.Function {
 	get := func(ctx context.Context, call functions.Request) (functions.Response, error) {
-		return Answer(environments.Status(ctx, call.Params["id"]))
+		return functions.Answer(environments.Status(ctx, call.Params["id"]))
 	}
 	list := func(ctx context.Context, call functions.Request) (functions.Response, error) {
 		query, err := parseQuery(call.Query)
 		if err != nil {
 			return functions.Response{}, err
 		}
-		return Answer(environments.List(ctx, query))
+		return functions.Answer(environments.List(ctx, query))
 	}
 	stacks := func(ctx context.Context, _ functions.Request) (functions.Response, error) {
 		summaries, err := environments.Stacks(ctx)
-		return Answer(Stacks{Items: summaries}, err)
+		return functions.Answer(Stacks{Items: summaries}, err)
 	}
+
+	page := reflect.TypeFor[preview.Page]()
 	return functions.Function{Name: "status", Routes: []functions.Route{{
 		Method: http.MethodGet, Path: ListPath, Handle: list,
-		Doc: functions.Doc{Summary: "List environments, each with its status", Response: reflect.TypeFor[preview.Page](), Query: map[string]string{
+		Doc: functions.Doc{Summary: "List environments, each with its status", Response: page, Query: map[string]string{
 			"repo":      "Only this repository's, as OWNER/NAME",
 			"blueprint": "Only this blueprint's",
 			"live":      "If true, leave out what is deleting or torn down",
@@ -63,17 +65,9 @@ func New(environments *preview.Manager) functions.Function {
 	}}}
 }
 
-// Answer makes a response of a call's result.
-func Answer[T any](result T, err error) (functions.Response, error) {
-	if err != nil {
-		return functions.Response{}, err
-	}
-	return functions.JSON(http.StatusOK, result)
-}
-
-// Progress is Answer for a call that writes: it says 202 while there is more to come.
+// Progress is [functions.Answer] for a call that writes: it says 202 while there is more to come.
 func Progress(described preview.Environment, err error) (functions.Response, error) {
-	response, err := Answer(described, err)
+	response, err := functions.Answer(described, err)
 	if err == nil && described.Status.Changing() && !described.DryRun {
 		response.Status = http.StatusAccepted
 	}

@@ -1,4 +1,4 @@
-// Package teardown is the function that removes environments and, on request, what they shared.
+// Package teardown is the function that removes environments and, on request, what they shared. Start at New.
 //
 // It is not part of the Go API that Postern promises to keep.
 package teardown
@@ -50,9 +50,12 @@ func New(environments *preview.Manager) functions.Function {
 		Doc: functions.Doc{Summary: "Tear an environment down", Response: reflect.TypeFor[preview.Environment](), Statuses: progress},
 	}, {
 		Method: http.MethodDelete, Path: StacksPath, Handle: removeShared,
-		Doc: functions.Doc{Summary: "Remove a shared definition or singleton that nothing uses", Response: reflect.TypeFor[Removal](), Statuses: progress, Query: map[string]string{
-			"name":    "A singleton's key, or a definition's Kind/name",
-			"cluster": "The named cluster that it is in, if not the default one",
-		}},
+		Doc: functions.Doc{
+			Summary: "Remove a shared definition or singleton that nothing uses", Response: reflect.TypeFor[Removal](), Statuses: progress,
+			Query: map[string]string{
+				"name":    "A singleton's key, or a definition's Kind/name",
+				"cluster": "The named cluster that it is in, if not the default one",
+			},
+		},
 	}}}
 }

@@ -23,6 +23,13 @@ import (
 // Path is the function's route.
 const Path = "/v1/tick"
 
+// A Task is one domain's share of a tick, such as expiring environments or firing schedules.
+type Task struct {
+	Name string
+	// Run does what it can before ctx ends, and says what it did even when it also fails.
+	Run func(context.Context) ([]state.Action, error)
+}
+
 // A Report is what one tick did. One task's failure does not stop another, so it is part of a 200.
 // The API, the log and the CLI's table call a task a chore.
 type Report struct {
@@ -38,7 +45,7 @@ type TaskReport struct {
 }
 
 // New makes the function. Its tasks run side by side, so that a slow one cannot use up another's time.
-func New(tasks []functions.Task, log *slog.Logger) functions.Function {
+func New(tasks []Task, log *slog.Logger) functions.Function {
 	handle := func(ctx context.Context, _ functions.Request) (functions.Response, error) {
 		report := Report{Tasks: make([]TaskReport, len(tasks))}
 		var running sync.WaitGroup
@@ -59,7 +66,7 @@ func New(tasks []functions.Task, log *slog.Logger) functions.Function {
 	}}}
 }
 
-func run(ctx context.Context, task functions.Task, log *slog.Logger) (report TaskReport) {
+func run(ctx context.Context, task Task, log *slog.Logger) (report TaskReport) {
 	report = TaskReport{Name: task.Name, Actions: []state.Action{}}
 	defer func() { // the gateway's recovery does not reach this goroutine
 		if cause := recover(); cause != nil {

@@ -17,7 +17,7 @@ import (
 func TestNoTaskStopsAnother(t *testing.T) {
 	lastRan := make(chan struct{})
 	expired := []state.Action{{Subject: "shop-1", Action: "expired"}}
-	function := tick.New([]functions.Task{
+	function := tick.New([]tick.Task{
 		{Name: "slow", Run: func(context.Context) ([]state.Action, error) {
 			<-lastRan
 			return expired, errors.New("then failed")

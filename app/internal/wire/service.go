@@ -8,6 +8,7 @@ import (
 	"postern.dev/postern/functions/doctor"
 	"postern.dev/postern/functions/tick"
 	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/runner"
 	"postern.dev/postern/internal/state"
 )
 
@@ -36,7 +37,7 @@ func advisory(name string, lastErr func() error) []gateway.Check {
 	return []gateway.Check{{Name: name, Severity: gateway.Advisory, Run: func(context.Context) error { return lastErr() }}}
 }
 
-// A task is the work of a [functions.Task], which takes its name from its row.
+// A task is the work of a [tick.Task], which takes its name from its row.
 type task = func(context.Context) ([]state.Action, error)
 
 // taskOf makes a task of a part's method.
@@ -80,13 +81,13 @@ func (r *Runtime) Service(ctx context.Context, only ...string) (*Service, error)
 
 func tickOf(process *Process, rows []row[task]) builder[functions.Function] {
 	return func(ctx context.Context) (functions.Function, error) {
-		var tasks []functions.Task
+		var tasks []tick.Task
 		for _, row := range rowsOf(process.Mode, rows) {
 			run, err := row.build(ctx)
 			if err != nil {
 				return functions.Function{}, err
 			}
-			tasks = append(tasks, functions.Task{Name: row.name, Run: run})
+			tasks = append(tasks, tick.Task{Name: row.name, Run: run})
 		}
 		return tick.New(tasks, process.Log), nil
 	}
@@ -114,4 +115,12 @@ func buildRows[T any](ctx context.Context, mode Mode, rows []row[T]) ([]T, error
 		parts = append(parts, part)
 	}
 	return parts, nil
+}
+
+// reapRuns is the task that removes abandoned runs.
+func reapRuns(pool runner.Pool) task {
+	return func(ctx context.Context) (actions []state.Action, err error) {
+		err = pool.Reap(ctx, func(run string, err error) { actions = append(actions, state.NewAction(run, "reaped", err)) })
+		return actions, err
+	}
 }

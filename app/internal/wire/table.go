@@ -91,7 +91,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"schedules", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).FireSchedules)},
 			{"store", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).SweepStore)},
 			{"environments", anyMode, writes && usesCluster, taskOf(previews.environments, tickEnvironments)},
-			{"runs", anyMode, hasRunners, given(runs.Chore(pool).Run)},
+			{"runs", anyMode, hasRunners, given(reapRuns(pool))},
 			{"pull-requests", anyMode, hasForges, taskOf(previews.driver, (*events.Driver).Tick)},
 		},
 		checks: []row[[]doctor.Check]{
