@@ -67,9 +67,7 @@ func (c *Client) Call(ctx context.Context, method, path string, request function
 		if response.Status != http.StatusTooManyRequests || !mayRetry || retries == maxRetries {
 			return response, response.Err()
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if retry.Pause(ctx, delay) != nil {
 			return response, response.Err()
 		}
 	}

@@ -59,23 +59,28 @@ func TestEachFormatGivesTheSameRequestAndIsAnsweredInKind(t *testing.T) {
 		want  reply
 	}{
 		"Function URL": {
-			`{"version":"2.0","rawPath":"/a%20b","rawQueryString":"q=1%262","cookies":["c=1","d=2"],"body":"aGk=","isBase64Encoded":true,"requestContext":{"stage":"$default","http":{"method":"POST"}}}`,
+			`{"version":"2.0","rawPath":"/a%20b","rawQueryString":"q=1%262","cookies":["c=1","d=2"],` +
+				`"body":"aGk=","isBase64Encoded":true,"requestContext":{"stage":"$default","http":{"method":"POST"}}}`,
 			reply{StatusCode: 202, Headers: map[string]string{}, Cookies: []string{"s=1"}, Body: seen},
 		},
 		"HTTP API with a stage": {
-			`{"version":"2.0","rawPath":"/prod/a%20b","rawQueryString":"q=1%262","cookies":["c=1","d=2"],"body":"hi","requestContext":{"stage":"prod","http":{"method":"POST"}}}`,
+			`{"version":"2.0","rawPath":"/prod/a%20b","rawQueryString":"q=1%262","cookies":["c=1","d=2"],` +
+				`"body":"hi","requestContext":{"stage":"prod","http":{"method":"POST"}}}`,
 			reply{StatusCode: 202, Headers: map[string]string{}, Cookies: []string{"s=1"}, Body: seen},
 		},
 		"REST API": {
-			`{"httpMethod":"POST","path":"/a%20b","queryStringParameters":{"q":"1&2"},"multiValueQueryStringParameters":{"q":["1&2"]},"multiValueHeaders":{"cookie":["c=1; d=2"]},"body":"hi"}`,
+			`{"httpMethod":"POST","path":"/a%20b","queryStringParameters":{"q":"1&2"},"multiValueQueryStringParameters":{"q":["1&2"]},` +
+				`"multiValueHeaders":{"cookie":["c=1; d=2"]},"body":"hi"}`,
 			reply{StatusCode: 202, MultiValueHeaders: multiple, Body: seen},
 		},
 		"ALB": {
-			`{"httpMethod":"POST","path":"/a%20b","queryStringParameters":{"q":"1%262"},"headers":{"cookie":"c=1; d=2"},"body":"aGk=","isBase64Encoded":true,"requestContext":{"elb":{}}}`,
+			`{"httpMethod":"POST","path":"/a%20b","queryStringParameters":{"q":"1%262"},` +
+				`"headers":{"cookie":"c=1; d=2"},"body":"aGk=","isBase64Encoded":true,"requestContext":{"elb":{}}}`,
 			reply{StatusCode: 202, StatusDescription: "202 Accepted", Headers: single, Body: seen},
 		},
 		"ALB with multi-value headers": {
-			`{"httpMethod":"POST","path":"/a%20b","multiValueQueryStringParameters":{"q":["1%262"]},"multiValueHeaders":{"cookie":["c=1; d=2"]},"body":"hi","requestContext":{"elb":{}}}`,
+			`{"httpMethod":"POST","path":"/a%20b","multiValueQueryStringParameters":{"q":["1%262"]},` +
+				`"multiValueHeaders":{"cookie":["c=1; d=2"]},"body":"hi","requestContext":{"elb":{}}}`,
 			reply{StatusCode: 202, StatusDescription: "202 Accepted", MultiValueHeaders: multiple, Body: seen},
 		},
 		"a binary answer": {
@@ -100,13 +105,17 @@ func TestWhatCannotBeCarriedIsRefusedByName(t *testing.T) {
 			t.Errorf("%s: got %d %.200s, want %s", event, got.StatusCode, got.Body, want)
 		}
 	}
-	if _, err := handler.Invoke(t.Context(), []byte(`{"Records":[]}`)); err == nil || !strings.Contains(err.Error(), "is not from a Function URL") {
+	_, err := handler.Invoke(t.Context(), []byte(`{"Records":[]}`))
+	if err == nil || !strings.Contains(err.Error(), "is not from a Function URL") {
 		t.Errorf("a queue's event gave %v", err)
 	}
 }
 
 func FuzzInvoke(f *testing.F) {
-	for _, seed := range []string{`null`, `{"version":"2.0","requestContext":{"http":{}}}`, `{"requestContext":{"elb":{}},"path":"*"}`, `{"httpMethod":"GET","headers":[]}`} {
+	for _, seed := range []string{
+		`null`, `{"version":"2.0","requestContext":{"http":{}}}`, `{"requestContext":{"elb":{}},"path":"*"}`,
+		`{"httpMethod":"GET","headers":[]}`,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, event []byte) {

@@ -69,7 +69,8 @@ func TestABadRequestIsAProblemThatNamesItsCause(t *testing.T) {
 			large.Header = http.Header{"Expect": {"100-continue"}} // or the refusal could race with the upload
 			reply := large.Call(t, http.MethodPost, c.path, c.body).Expect(t, c.status, c.causes...)
 			var problem struct{ Detail string }
-			if reply.Decode(t, &problem); problem.Detail == "" || reply.Header.Get("Content-Type") != "application/problem+json" {
+			reply.Decode(t, &problem)
+			if problem.Detail == "" || reply.Header.Get("Content-Type") != "application/problem+json" {
 				t.Errorf("%s is not a problem document with a detail", reply)
 			}
 		})

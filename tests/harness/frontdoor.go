@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 )
 
-// A FrontDoor is a service that turns HTTP requests into Lambda events.
+// A FrontDoor is an AWS service that turns HTTP requests into Lambda events.
 type FrontDoor string
 
 // The front doors.
@@ -25,7 +25,7 @@ const (
 	ALB          FrontDoor = "alb"
 )
 
-// eventTransport plays a front door.
+// eventTransport sends each HTTP request to Lambda as the event that the service would make of it.
 type eventTransport struct {
 	door   FrontDoor
 	invoke func(context.Context, []byte) ([]byte, error)
@@ -54,7 +54,8 @@ func (e eventTransport) RoundTrip(request *http.Request) (*http.Response, error)
 func (d FrontDoor) event(r *http.Request, body string) any {
 	joined, separate := map[string]string{"host": r.URL.Host}, map[string][]string{"host": {r.URL.Host}}
 	for name, values := range r.Header {
-		joined[strings.ToLower(name)], separate[strings.ToLower(name)] = strings.Join(values, ","), values
+		joined[strings.ToLower(name)] = strings.Join(values, ",")
+		separate[strings.ToLower(name)] = values
 	}
 	switch d {
 	case APIGatewayV1:
@@ -64,6 +65,7 @@ func (d FrontDoor) event(r *http.Request, body string) any {
 			RequestContext: events.APIGatewayProxyRequestContext{Stage: "live", HTTPMethod: r.Method},
 		}
 	case ALB:
+		const targetGroup = "arn:aws:elasticloadbalancing:eu-west-1:000000000000:targetgroup/postern/0"
 		query := map[string][]string{} // an ALB does not decode it
 		for name, values := range r.URL.Query() {
 			for _, value := range values {
@@ -73,7 +75,7 @@ func (d FrontDoor) event(r *http.Request, body string) any {
 		return events.ALBTargetGroupRequest{
 			HTTPMethod: r.Method, Path: r.URL.EscapedPath(), MultiValueQueryStringParameters: query,
 			MultiValueHeaders: separate, Body: body, IsBase64Encoded: true,
-			RequestContext: events.ALBTargetGroupRequestContext{ELB: events.ELBContext{TargetGroupArn: "arn:aws:elasticloadbalancing:eu-west-1:000000000000:targetgroup/postern/0"}},
+			RequestContext: events.ALBTargetGroupRequestContext{ELB: events.ELBContext{TargetGroupArn: targetGroup}},
 		}
 	}
 	event := events.APIGatewayV2HTTPRequest{
@@ -85,7 +87,9 @@ func (d FrontDoor) event(r *http.Request, body string) any {
 		},
 	}
 	if d == APIGatewayV2 { // a named stage shows in the path
-		event.RequestContext.Stage, event.RawPath, event.RequestContext.HTTP.Path = "live", "/live"+event.RawPath, "/live"+r.URL.Path
+		event.RequestContext.Stage = "live"
+		event.RawPath = "/live" + event.RawPath
+		event.RequestContext.HTTP.Path = "/live" + r.URL.Path
 	}
 	for _, cookie := range r.Cookies() {
 		event.Cookies = append(event.Cookies, cookie.String())

@@ -35,11 +35,14 @@ func (p Postern) Serve(t testing.TB, flags ...string) *Gateway {
 	t.Helper()
 	certificate, err := loopback.WriteCertificate(t.TempDir(), "gateway")
 	must.Succeed(t, err)
-	port, transport := sandboxtest.FreePort(t), &http.Transport{TLSClientConfig: certificate.Trust(), MaxIdleConnsPerHost: 32, ExpectContinueTimeout: sandboxtest.Patience}
+	port := sandboxtest.FreePort(t)
+	transport := &http.Transport{TLSClientConfig: certificate.Trust(), MaxIdleConnsPerHost: 32, ExpectContinueTimeout: sandboxtest.Patience}
 	t.Cleanup(transport.CloseIdleConnections)
+
+	serve := []string{"serve", "--listen", loopback.Address(port), "--tls-cert", certificate.CertFile, "--tls-key", certificate.KeyFile}
 	g := &Gateway{
 		Endpoint: p.endpoint("https://"+loopback.Address(port), transport), Port: port, Certificate: certificate, postern: p,
-		flags: slices.Concat([]string{"serve", "--listen", loopback.Address(port), "--tls-cert", certificate.CertFile, "--tls-key", certificate.KeyFile}, flags),
+		flags: slices.Concat(serve, flags),
 	}
 	g.Restart(t)
 	return g
@@ -94,6 +97,8 @@ func (g *Gateway) Register(t testing.TB, rules ...admissionv1.RuleWithOperations
 func Rule(group string, resources ...string) admissionv1.RuleWithOperations {
 	return admissionv1.RuleWithOperations{
 		Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-		Rule:       admissionv1.Rule{APIGroups: []string{group}, APIVersions: []string{"*"}, Resources: resources, Scope: new(admissionv1.NamespacedScope)},
+		Rule: admissionv1.Rule{
+			APIGroups: []string{group}, APIVersions: []string{"*"}, Resources: resources, Scope: new(admissionv1.NamespacedScope),
+		},
 	}
 }

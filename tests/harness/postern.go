@@ -1,5 +1,5 @@
 // Package harness runs the built postern binary for black-box tests: as a command, as a gateway
-// and under the Lambda emulator. It is not part of Postern's Go API.
+// and under the Lambda emulator. Start at [New] or [OnCluster]. It is not part of Postern's Go API.
 package harness
 
 import (

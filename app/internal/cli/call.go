@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -50,14 +49,4 @@ func call[T any](ctx context.Context, caller functions.Caller, method, path stri
 func isTransient(err error) bool {
 	kind := fault.KindOf(err)
 	return kind == fault.Unavailable || kind == fault.Overloaded || kind == fault.Timeout
-}
-
-// pause waits between two calls. It fails only if ctx ends.
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
 }

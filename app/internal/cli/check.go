@@ -90,7 +90,7 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 		return err
 	}
 
-	writer := c.checkWriter(evaluator.Policies(ctx))
+	writer := c.reportWriter(runtime.Process, evaluator.Policies(ctx))
 	var summary report.Summary
 	for i, verdict := range verdicts {
 		object, err := report.Describe(verdict, objects[i].Origin, evaluator.IgnoredNamespaces())
@@ -106,7 +106,8 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	return cmp.Or(writer.Finish(summary), failedIf(summary.Denied > 0 || flags.failOnWarn && summary.Warned > 0))
 }
 
-func (c *cli) checkWriter(set *policies.Set) report.Writer {
+// reportWriter is for check and scan, which each take some of these formats.
+func (c *cli) reportWriter(process *wire.Process, set *policies.Set) report.Writer {
 	switch c.output {
 	case "json":
 		return report.JSON(c.Stdout)
@@ -114,6 +115,8 @@ func (c *cli) checkWriter(set *policies.Set) report.Writer {
 		return report.SARIF(c.Stdout, c.Version, set.Policies)
 	case "junit":
 		return report.JUnit(c.Stdout)
+	case "policyreport":
+		return report.PolicyReports(c.Stdout, process.Config.Name, set.Policies, process.Now())
 	default:
 		return report.Text(printableWriter{c.Stdout})
 	}

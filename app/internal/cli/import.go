@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -23,37 +24,29 @@ that --policies can load, and list what could not be taken. Nothing in the clust
   postern scan --policies policies/
   postern serve --policies policies/ --shadow`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		PreRunE: func(command *cobra.Command, _ []string) error {
 			if folder == "" {
 				return usageError(command, errors.New("name a new folder with --out DIR"))
 			}
-			return c.importGatekeeper(command, folder)
+			return importer.CheckFolder(folder)
 		},
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
+			kube, err := runtime.Connections.Kube(ctx)
+			if err != nil {
+				return err
+			}
+			imported, err := importer.Read(ctx, kube)
+			if err != nil {
+				return err
+			}
+			if err := imported.Write(folder); err != nil {
+				return err
+			}
+			return show(c, imported, importText(imported, folder))
+		}),
 	}
 	command.Flags().StringVar(&folder, "out", "", "the `DIR` to write, which must be new or empty")
 	return parent(&cobra.Command{Use: "import", Short: "Take over the policies of another tool"}, settings(command, "kubeconfig", "context"))
-}
-
-func (c *cli) importGatekeeper(command *cobra.Command, folder string) error {
-	if err := importer.CheckFolder(folder); err != nil {
-		return err
-	}
-	runtime, err := c.runtime(command.Flags(), wire.Command)
-	if err != nil {
-		return err
-	}
-	kube, err := runtime.Connections.Kube(command.Context())
-	if err != nil {
-		return err
-	}
-	imported, err := importer.Read(command.Context(), kube)
-	if err != nil {
-		return err
-	}
-	if err := imported.Write(folder); err != nil {
-		return err
-	}
-	return show(c, imported, importText(imported, folder))
 }
 
 func importText(imported *importer.Import, folder string) string {

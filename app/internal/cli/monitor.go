@@ -20,6 +20,7 @@ import (
 	"postern.dev/postern/functions/monitor"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 )
 
 // longestShownValue cuts the values of a patch, so that each of its operations fits a line.
@@ -72,8 +73,8 @@ func (c *cli) follow(ctx context.Context, caller functions.Caller, all bool) err
 				c.note("%v; trying again", err)
 			}
 			lost = true
-			query.Set("after", "0")     // the cursor may be that of a process that is gone
-			_ = pause(ctx, time.Second) // the next call sees whether ctx has ended
+			query.Set("after", "0")           // the cursor may be that of a process that is gone
+			_ = retry.Pause(ctx, time.Second) // the next call sees whether ctx has ended
 			continue
 		case err != nil:
 			return err

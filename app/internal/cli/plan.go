@@ -18,13 +18,9 @@ import (
 // anonymousKey identifies the environment of a plan that names no pull request.
 const anonymousKey = "preview"
 
-type planOptions struct {
-	manifestOptions
-	showSecrets bool
-}
-
 func (c *cli) planCommand() *cobra.Command {
-	var o planOptions
+	var o manifestOptions
+	var showSecrets bool
 	command := &cobra.Command{
 		Use:   "plan",
 		Short: "Print what an environment would consist of, with no cluster",
@@ -41,7 +37,7 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
 			if err != nil {
 				return err
 			}
-			if !o.showSecrets {
+			if !showSecrets {
 				planned = planned.Redacted()
 			}
 			return c.showPlan(planned)
@@ -51,13 +47,13 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
 	flags := command.Flags()
 	flags.Lookup("blueprint").Usage = "the blueprint's `NAME`; without -f, its path is read from the working directory"
 	flags.Lookup("key").Usage += "; with none of them, " + anonymousKey
-	flags.BoolVar(&o.showSecrets, "show-secrets", false, "print the values of the manifests' Secrets")
+	flags.BoolVar(&showSecrets, "show-secrets", false, "print the values of the manifests' Secrets")
 	return settings(formats(command, "text", "json", "yaml", "mermaid"), "shared")
 }
 
 // plan adds none of Postern's own labels: what kubectl applies must not look
 // like something that Postern made, or tick would remove it.
-func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*plan.Plan, error) {
+func (c *cli) plan(ctx context.Context, loaded *config.Config, o manifestOptions) (*plan.Plan, error) {
 	chosen, variables, err := o.match(loaded)
 	if err != nil {
 		return nil, err
@@ -88,7 +84,7 @@ func (c *cli) plan(ctx context.Context, loaded *config.Config, o planOptions) (*
 }
 
 // match finds the blueprint, and the variables that provision would give a new environment.
-func (o planOptions) match(loaded *config.Config) (chosen blueprint.Blueprint, variables plan.Variables, err error) {
+func (o manifestOptions) match(loaded *config.Config) (chosen blueprint.Blueprint, variables plan.Variables, err error) {
 	if o.request.Repo == "" && o.request.PR == 0 {
 		o.request.Key = cmp.Or(o.request.Key, anonymousKey)
 	}

@@ -44,13 +44,9 @@ func (o *manifestOptions) addFlags(command *cobra.Command) {
 	}
 }
 
-type provisionOptions struct {
-	manifestOptions
-	wait waitOptions
-}
-
 func (c *cli) provisionCommand() *cobra.Command {
-	var o provisionOptions
+	var o manifestOptions
+	var wait waitOptions
 	command := &cobra.Command{
 		Use:   "provision",
 		Short: "Give a pull request its own namespace, with the application in it",
@@ -63,7 +59,7 @@ another provision, or tick, goes on from there.`,
   postern provision -f deploy/ --repo acme/shop --pr 12 --dry-run
   postern provision --blueprint shop --pr 12 --gateway https://postern.example.com
   kustomize build overlays/preview | postern provision -f - --key demo --ttl 2h`,
-		RunE: func(command *cobra.Command, _ []string) error { return c.provision(command, o) },
+		RunE: func(command *cobra.Command, _ []string) error { return c.provision(command, o, wait) },
 	}
 	o.addFlags(command)
 	flags := command.Flags()
@@ -71,12 +67,12 @@ another provision, or tick, goes on from there.`,
 	flags.BoolVar(&o.request.Fork, "fork", false, "the commit is a stranger's, so copy no Secrets in")
 	flags.BoolVar(&o.request.UpdateSingletons, "update-singletons", false, "change a shared singleton whose spec differs, instead of refusing")
 	flags.BoolVar(&o.request.DryRun, "dry-run", false, "show what would be written as a diff, and write nothing")
-	o.wait.addFlags(command, "wait until it is ready or has failed, and exit by the outcome")
+	wait.addFlags(command, "wait until it is ready or has failed, and exit by the outcome")
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	return settings(command, "cluster", "client", "environment", "policies")
 }
 
-func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
+func (c *cli) provision(command *cobra.Command, o manifestOptions, wait waitOptions) error {
 	ctx := command.Context()
 	runtime, err := c.runtime(command.Flags(), wire.Command)
 	if err != nil {
@@ -117,7 +113,7 @@ func (c *cli) provision(command *cobra.Command, o provisionOptions) error {
 	if answer.DryRun {
 		return show(c, answer, changesText(answer))
 	}
-	return c.waitAndShow(ctx, caller, answer, o.wait, preview.Ready)
+	return c.waitAndShow(ctx, caller, answer, wait, preview.Ready)
 }
 
 func parseVars(assignments []string) (map[string]string, error) {

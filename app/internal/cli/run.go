@@ -14,6 +14,7 @@ import (
 	"postern.dev/postern/functions/runs"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/runner"
 )
 
@@ -103,7 +104,7 @@ func (c *cli) followJob(ctx context.Context, caller functions.Caller, run, id st
 			noted = job.Status
 			c.note("job %s is %s", id, noted)
 		}
-		if err := pause(ctx, jobPollInterval); err != nil {
+		if err := retry.Pause(ctx, jobPollInterval); err != nil {
 			return err
 		}
 		answer = nil

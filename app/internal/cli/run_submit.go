@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/functions/runs"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/runner"
 )
 
@@ -101,7 +102,7 @@ func (c *cli) deliverJob(ctx context.Context, caller functions.Caller, run strin
 		if json.Unmarshal(response.Body, &pending) == nil {
 			c.note("waiting for the run's pod: %s", pending.Reason)
 		}
-		if err := pause(ctx, jobPollInterval); err != nil {
+		if err := retry.Pause(ctx, jobPollInterval); err != nil {
 			return nil, err
 		}
 	}

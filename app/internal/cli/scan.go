@@ -56,14 +56,7 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 		return err
 	}
 
-	writer := report.Text(printableWriter{c.Stdout})
-	switch c.output {
-	case "json":
-		writer = report.JSON(c.Stdout)
-	case "policyreport":
-		writer = report.PolicyReports(c.Stdout, runtime.Process.Config.Name, job.Evaluator.Policies(ctx).Policies, runtime.Process.Now())
-	}
-
+	writer := c.reportWriter(runtime.Process, job.Evaluator.Policies(ctx))
 	progress := progressLine{out: c.Stderr, inPlace: isTerminal(c.Stderr)}
 	job.Progress = func(at audit.Progress) {
 		progress.show(fmt.Sprintf("scanning %s (kind %d of %d): %d judged, %d denied",

@@ -10,6 +10,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/provision"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/preview"
 )
 
@@ -31,13 +32,13 @@ func (o *waitOptions) addFlags(command *cobra.Command, usage string) {
 }
 
 // waitAndShow waits for the goal if it was asked to, prints the environment, and fails if the goal is out of reach.
-func (c *cli) waitAndShow(ctx context.Context, caller functions.Caller, e preview.Environment, wait waitOptions, goal preview.Status) error {
+func (c *cli) waitAndShow(ctx context.Context, caller functions.Caller, e preview.Environment, o waitOptions, goal preview.Status) error {
 	underWay := preview.Provisioning
 	if goal == preview.TornDown {
 		underWay = preview.Deleting
 	}
-	if wait.enabled && e.Status == underWay {
-		if err := c.awaitChange(ctx, caller, &e, wait.timeout); err != nil {
+	if o.enabled && e.Status == underWay {
+		if err := c.awaitChange(ctx, caller, &e, o.timeout); err != nil {
 			return err
 		}
 	}
@@ -46,10 +47,10 @@ func (c *cli) waitAndShow(ctx context.Context, caller functions.Caller, e previe
 	}
 
 	switch {
-	case e.Status == goal, e.Status == underWay && !wait.enabled:
+	case e.Status == goal, e.Status == underWay && !o.enabled:
 		return nil
 	case e.Status == underWay:
-		c.note("postern: %s is still %s after %s", e.ID, e.Status, wait.timeout)
+		c.note("postern: %s is still %s after %s", e.ID, e.Status, o.timeout)
 	}
 	return errFailed
 }
@@ -64,7 +65,7 @@ func (c *cli) awaitChange(ctx context.Context, caller functions.Caller, e *previ
 			lastProgress = progress
 			interval = firstPause
 		}
-		if err := pause(ctx, min(interval, timeout-time.Since(started))); err != nil {
+		if err := retry.Pause(ctx, min(interval, timeout-time.Since(started))); err != nil {
 			return err
 		}
 

@@ -10,7 +10,6 @@ import (
 	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/policies"
 )
@@ -74,7 +73,7 @@ func (a *Admission) newOnlineEvaluator(ctx context.Context) (*admission.Evaluato
 	return a.newEvaluator(ctx, options, a.operators.online)
 }
 
-func (a *Admission) newEvaluator(ctx context.Context, options admission.Options, build builder[*operator.Operator]) (*admission.Evaluator, error) {
+func (a *Admission) newEvaluator(ctx context.Context, options admission.Options, build operatorBuilder) (*admission.Evaluator, error) {
 	loader, err := a.policies(ctx)
 	if err != nil {
 		return nil, err

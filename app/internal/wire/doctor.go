@@ -86,7 +86,7 @@ func (p *Previews) kindsIn(cluster string) func(schema.GroupKind) bool {
 	}
 }
 
-// diagnoseKinds asks whether each wanted kind that the cluster serves may be written, and whether events, which explain a status, may be read.
+// diagnoseKinds asks whether each wanted kind that the cluster serves may be written, and whether events may be read.
 func diagnoseKinds(ctx context.Context, client *kubeclient.Client, wanted func(schema.GroupKind) bool) (string, error) {
 	discovery, err := client.Discover(ctx)
 	if err != nil {

@@ -23,6 +23,9 @@ type Module struct {
 	Hooks             capability.Hooks
 }
 
+// An operatorBuilder is [Operators.online] or [Operators.offline].
+type operatorBuilder = builder[*operator.Operator]
+
 // Operators are the parts that run a module's capabilities.
 type Operators struct {
 	process *Process
@@ -33,7 +36,7 @@ type Operators struct {
 	// declared is what the capabilities declare, checked. It needs no cluster.
 	declared builder[*operator.Module]
 	// online runs the capabilities on the default cluster, and offline with none and an empty store.
-	online, offline builder[*operator.Operator]
+	online, offline operatorBuilder
 }
 
 func newOperators(process *Process, connections *Connections, module Module) *Operators {
@@ -80,8 +83,8 @@ func (o *Operators) newOnline(ctx context.Context, home cluster) (*operator.Oper
 	return operator.New(declared, options)
 }
 
-// joinChain puts the module's hooks and its capabilities' steps into an admission chain. build is online or offline.
-func (o *Operators) joinChain(ctx context.Context, chain *admission.Options, build builder[*operator.Operator]) error {
+// joinChain puts the module's hooks and its capabilities' steps into an admission chain.
+func (o *Operators) joinChain(ctx context.Context, chain *admission.Options, build operatorBuilder) error {
 	chain.IgnoredNamespaces = o.ignoredNamespaces()
 	operator.AddHooks(chain, o.module.Hooks)
 
@@ -93,7 +96,7 @@ func (o *Operators) joinChain(ctx context.Context, chain *admission.Options, bui
 	return err
 }
 
-// capabilityWorker does what every replica must, such as keeping mirrors.
+// capabilityWorker does what every replica must, such as keeping the capabilities' watch caches fresh.
 func capabilityWorker(running *operator.Operator) worker {
 	return worker{run: running.Run, health: []gateway.Check{
 		{Name: "capabilities", Severity: gateway.Readiness, Run: running.Ready},

@@ -128,5 +128,6 @@ func (s *Service) announce(ctx context.Context, listener net.Listener, secure bo
 	for _, function := range s.functions {
 		names = append(names, function.Name)
 	}
-	p.Log.InfoContext(ctx, "listening", "url", scheme+listener.Addr().String(), "functions", names, "cluster", s.hasCluster, "version", p.Version)
+	p.Log.InfoContext(ctx, "listening", "url", scheme+listener.Addr().String(), "functions", names,
+		"cluster", s.hasCluster, "version", p.Version)
 }

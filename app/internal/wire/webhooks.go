@@ -66,7 +66,8 @@ func (a *Admission) rulesWorker(ctx context.Context) (worker, error) {
 	p := a.process
 	follower := &webhook.Follower{Registration: webhooks, Update: p.Config.Upkeep.Rules == "update", Log: p.Log, Now: p.Now}
 	follower.Wanted = func(ctx context.Context) webhook.Rules { return webhook.RulesFor(evaluator.Bindings(ctx), p.serves) }
-	addGauge(p.Metrics, "postern_webhook_rules_behind", "1 while the policies cover requests that the apiserver does not send.", func() float64 {
+	const help = "1 while the policies cover requests that the apiserver does not send."
+	addGauge(p.Metrics, "postern_webhook_rules_behind", help, func() float64 {
 		if follower.Behind() {
 			return 1
 		}

@@ -30,20 +30,25 @@ func TestFlushWritesOnlyNews(t *testing.T) {
 		want []string
 	}{
 		{"a gauge is news at first", 1, func() {}, []string{
-			`1000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module"]],"Metrics":[{"Name":"stale","Unit":"None"}]}]},"module":"shop","stale":[0]}`,
+			`1000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module"]],` +
+				`"Metrics":[{"Name":"stale","Unit":"None"}]}]},"module":"shop","stale":[0]}`,
 		}},
 		{"only a label with few values, and a value, is a dimension", 2, func() { calls.WithLabelValues("200", "team", "").Add(3) }, []string{
-			`2000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module","code"]],"Metrics":[{"Name":"calls_total","Unit":"Count"}]}]},"calls_total":[3],"code":"200","module":"shop","policy":"team","verdict":""}`,
+			`2000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module","code"]],` +
+				`"Metrics":[{"Name":"calls_total","Unit":"Count"}]}]},"calls_total":[3],"code":"200","module":"shop","policy":"team","verdict":""}`,
 		}},
 		{"nothing changed", 3, func() {}, nil},
 		{"a counter gives its increase", 4, func() { calls.WithLabelValues("200", "team", "").Inc() }, []string{
-			`4000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module","code"]],"Metrics":[{"Name":"calls_total","Unit":"Count"}]}]},"calls_total":[1],"code":"200","module":"shop","policy":"team","verdict":""}`,
+			`4000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module","code"]],` +
+				`"Metrics":[{"Name":"calls_total","Unit":"Count"}]}]},"calls_total":[1],"code":"200","module":"shop","policy":"team","verdict":""}`,
 		}},
 		{"a histogram keeps its count and its sum", 5, func() { seconds.Observe(0.25); seconds.Observe(0.75) }, []string{
-			`5000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module"]],"Metrics":[{"Name":"call_seconds","Unit":"Seconds"}]}]},"call_seconds":[0.5,0.5],"module":"shop"}`,
+			`5000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module"]],` +
+				`"Metrics":[{"Name":"call_seconds","Unit":"Seconds"}]}]},"call_seconds":[0.5,0.5],"module":"shop"}`,
 		}},
 		{"a gauge is repeated after a minute", 61, func() {}, []string{
-			`61000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module"]],"Metrics":[{"Name":"stale","Unit":"None"}]}]},"module":"shop","stale":[0]}`,
+			`61000,"CloudWatchMetrics":[{"Namespace":"Postern","Dimensions":[["module"]],` +
+				`"Metrics":[{"Name":"stale","Unit":"None"}]}]},"module":"shop","stale":[0]}`,
 		}},
 		{"what JSON cannot hold is left out", 62, func() { stale.Set(math.NaN()) }, nil},
 	} {

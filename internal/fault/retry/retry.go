@@ -30,12 +30,20 @@ func OnConflict(ctx context.Context, attempt func() (conflict bool, err error)) 
 			return err
 		}
 
-		select {
-		case <-time.After(rand.N(longest)):
-			longest = min(2*longest, lastPause)
-		case <-ctx.Done():
-			return fmt.Errorf("others wrote first %d times: %w", attempts, ctx.Err())
+		if err := Pause(ctx, rand.N(longest)); err != nil {
+			return fmt.Errorf("others wrote first %d times: %w", attempts, err)
 		}
+		longest = min(2*longest, lastPause)
+	}
+}
+
+// Pause waits between two attempts. It fails only if ctx ends first.
+func Pause(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
 	}
 }
 
