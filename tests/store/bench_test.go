@@ -16,14 +16,14 @@ func BenchmarkStore(b *testing.B) {
 	for _, size := range []int{100, 1_000, 10_000} {
 		b.Run(fmt.Sprintf("items=%d", size), func(b *testing.B) {
 			ctx, in := b.Context(), newInstall(b, sandboxtest.RealRedis(b).URL)
-			shelf := item.NewStore(item.Options{Client: in.cluster.Client, Module: in.name, Cache: in.cache(b)})
+			store := item.NewStore(item.Options{Client: in.cluster.Client, Module: in.name, Cache: in.cache(b)})
 			var archive item.Archive
 			for i := range size {
 				archive.Items = append(archive.Items, item.ArchiveEntry{Owner: "foo", Key: strconv.Itoa(i), Binary: make([]byte, 100)})
 			}
-			must.Succeed(b, errorOf(shelf.Import(ctx, archive, false)))
+			must.Succeed(b, errorOf(store.Import(ctx, archive, false)))
 
-			items := shelf.Of("foo")
+			items := store.Of("foo")
 			for _, operation := range []struct {
 				name string
 				run  func(key string) error
@@ -32,7 +32,7 @@ func BenchmarkStore(b *testing.B) {
 				{"GetFresh", func(key string) error { return errorOf(items.GetFresh(ctx, key)) }},
 				{"Set", func(key string) error { return errorOf(items.Set(ctx, key, make([]byte, 100), capability.Forever)) }},
 				{"List", func(string) error { return errorOf(items.List(ctx, "")) }},
-				{"Sweep", func(string) error { return errorOf(shelf.Sweep(ctx)) }},
+				{"Sweep", func(string) error { return errorOf(store.Sweep(ctx)) }},
 			} {
 				b.Run(operation.name, func(b *testing.B) {
 					b.ReportAllocs()

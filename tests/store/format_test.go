@@ -64,8 +64,8 @@ func TestAnItemThatIsNotUnderstoodIsRefusedByNameAndLeftAlone(t *testing.T) {
 			"Delete":           r.Delete(ctx, fixtureKey),
 			"CompareAndDelete": r.CompareAndDelete(ctx, read),
 			"Clear":            r.Clear(ctx),
-			"Sweep":            errorOf(r.shelf.Sweep(ctx)),
-			"Export":           errorOf(r.shelf.Export(ctx, "")),
+			"Sweep":            errorOf(r.all.Sweep(ctx)),
+			"Export":           errorOf(r.all.Export(ctx, "")),
 		} {
 			if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), planted.Name) {
 				t.Errorf("%s = %v, want %q", operation, err, want)

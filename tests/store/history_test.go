@@ -212,11 +212,13 @@ func expectLinearizable(t *testing.T, in install, faults ...func()) {
 				for n := range callsPerRound {
 					operation := porcupine.Operation{ClientId: c.id, Call: clock.Add(1)}
 					made, got := c.next(t.Context(), round*callsPerRound+n)
-					if operation.Input, operation.Output, operation.Return = made, got, clock.Add(1); got == unknown {
+					operation.Input, operation.Output, operation.Return = made, got, clock.Add(1)
+					if got == unknown {
 						operation.Return = math.MaxInt64 // it may take effect at any later time, or never
 					}
 					mu.Lock()
-					if outcomes[got]++; got != unknown || made.verb != "get" {
+					outcomes[got]++
+					if got != unknown || made.verb != "get" {
 						history = append(history, operation)
 					}
 					mu.Unlock()
@@ -227,7 +229,8 @@ func expectLinearizable(t *testing.T, in install, faults ...func()) {
 		calling.Wait()
 	}
 
-	t.Logf("%d calls: %d writes done, %d conflicts, %d unknown; %d answers lost", len(history), outcomes[done], outcomes[conflict], outcomes[unknown], lost.Load())
+	t.Logf("%d calls: %d writes done, %d conflicts, %d unknown; %d answers lost", len(history), outcomes[done], outcomes[conflict],
+		outcomes[unknown], lost.Load())
 	if outcomes[done] < len(history)/5 || outcomes[conflict] == 0 || lost.Load() == 0 {
 		t.Error("this history is too tame to show anything")
 	}

@@ -37,7 +37,7 @@ func TestEverythingRoundTripsAndNothingLeaksBetweenCapabilities(t *testing.T) {
 	}
 
 	other := writer
-	other.Store = writer.shelf.Of("foo-bar")
+	other.Store = writer.all.Of("foo-bar")
 	other.expect("k", absent)
 	other.set("k", "theirs")
 	if items, err := cached.List(t.Context(), ""); err != nil || len(items) != len(values) {
@@ -105,9 +105,12 @@ func TestAnExpiredItemIsAbsentAtOnceAndSweptLater(t *testing.T) {
 	in.now = func() time.Time { return now }
 	r := in.replica(t)
 	var last capability.Item
-	for key, ttl := range map[string]time.Duration{"swept": time.Minute, "retaken": time.Minute, "later": time.Minute + time.Millisecond, "kept": capability.Forever} {
+	for key, ttl := range map[string]time.Duration{
+		"swept": time.Minute, "retaken": time.Minute, "later": time.Minute + time.Millisecond, "kept": capability.Forever,
+	} {
 		item, err := r.Create(ctx, key, []byte("v"), ttl)
-		if must.Succeed(t, err); key == "swept" {
+		must.Succeed(t, err)
+		if key == "swept" {
 			last = item
 		}
 	}
@@ -120,7 +123,7 @@ func TestAnExpiredItemIsAbsentAtOnceAndSweptLater(t *testing.T) {
 	expectError(t, err, capability.ErrConflict)
 	_, err = r.Create(ctx, "retaken", []byte("v"), capability.Forever)
 	must.Succeed(t, err)
-	if removed, err := r.shelf.Sweep(ctx); removed != 1 || err != nil {
+	if removed, err := r.all.Sweep(ctx); removed != 1 || err != nil {
 		t.Errorf("swept %d: %v", removed, err)
 	}
 	if items, err := r.List(ctx, ""); fmt.Sprint(items) != `["kept" (1 bytes) "later" (1 bytes) "retaken" (1 bytes)]` {
@@ -134,7 +137,7 @@ func TestAnImportRestoresAnExpiryOnlyWhenItOverwrites(t *testing.T) {
 	must.Succeed(t, errorOf(r.Set(t.Context(), "k", []byte("v"), time.Hour)))
 	archive := item.Archive{Items: []item.ArchiveEntry{{Owner: "foo", Key: "k", Text: new("v")}}}
 	for _, overwrite := range []bool{false, true} {
-		must.Succeed(t, errorOf(r.shelf.Import(t.Context(), archive, overwrite)))
+		must.Succeed(t, errorOf(r.all.Import(t.Context(), archive, overwrite)))
 		if item, err := r.Get(t.Context(), "k"); err != nil || item.ExpiresAt.IsZero() != overwrite {
 			t.Errorf("with overwrite %t the item expires at %s: %v", overwrite, item.ExpiresAt, err)
 		}
@@ -156,7 +159,8 @@ func TestInputPastALimitIsRefusedWithoutACall(t *testing.T) {
 		{strings.Repeat("k", item.MaxKey+1), nil, 0, fault.TooLarge},
 		{"k", bytes.Repeat([]byte("hunter2 "), item.MaxValue/8+1), 0, fault.TooLarge},
 	} {
-		if _, err := r.Set(t.Context(), tc.key, tc.value, tc.ttl); fault.KindOf(err) != tc.want || strings.Contains(err.Error(), "hunter2") || r.proxy.Calls() > 0 {
+		_, err := r.Set(t.Context(), tc.key, tc.value, tc.ttl)
+		if fault.KindOf(err) != tc.want || strings.Contains(err.Error(), "hunter2") || r.proxy.Calls() > 0 {
 			t.Errorf("got %v after %d calls, want %s", err, r.proxy.Calls(), tc.want)
 		}
 	}
@@ -168,7 +172,7 @@ func TestADryRunReachesTheSameResultsAndWritesNothing(t *testing.T) {
 	r := newInstall(t, sandboxtest.Redis(t).URL).replica(t)
 	r.set("old", "v")
 	dry := r
-	dry.Store = r.shelf.Of("foo").DryRun()
+	dry.Store = r.all.Of("foo").DryRun()
 	_, err := dry.Create(ctx, "old", nil, capability.Forever)
 	expectError(t, err, capability.ErrConflict)
 	must.Succeed(t, dry.Clear(ctx))
@@ -242,7 +246,8 @@ func TestAWebhooksRefusalIsNotTakenForALostRace(t *testing.T) {
 		var writes atomic.Int32
 		r.proxy.Inject(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
 			if request.Method != http.MethodGet && writes.Add(1) < 10 {
-				http.Error(w, fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"a webhook denied it","code":%d}`, code), code)
+				http.Error(w, fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","message":"a webhook denied it","code":%d}`, code),
+					code)
 			} else {
 				apiserver.ServeHTTP(w, request)
 			}

@@ -33,15 +33,15 @@ func newInstall(t testing.TB, redis string) install {
 type replica struct {
 	capability.Store
 	t     testing.TB
-	shelf *item.Store
+	all   *item.Store // every capability's items
 	proxy *apiproxy.Proxy
 }
 
 func (i install) replica(t testing.TB) replica {
 	t.Helper()
 	proxy := apiproxy.New(t, i.cluster.Client)
-	shelf := item.NewStore(item.Options{Client: proxy.Client, Module: i.name, Cache: i.cache(t), MaxAge: i.maxAge, Now: i.now})
-	return replica{Store: shelf.Of("foo"), t: t, shelf: shelf, proxy: proxy}
+	all := item.NewStore(item.Options{Client: proxy.Client, Module: i.name, Cache: i.cache(t), MaxAge: i.maxAge, Now: i.now})
+	return replica{Store: all.Of("foo"), t: t, all: all, proxy: proxy}
 }
 
 func (i install) cache(t testing.TB) *cache.Cache {

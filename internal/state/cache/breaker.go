@@ -80,7 +80,7 @@ func (b *breaker) probe(key string) {
 			return
 		case <-time.After(probeInterval):
 		}
-		err := bounded(context.Background(), func(ctx context.Context) error { return b.server.reach(ctx, key) })
+		err := bounded(context.Background(), func(ctx context.Context) error { return reach(ctx, b.server, key) })
 		if err == nil {
 			break
 		}

@@ -9,6 +9,7 @@ package cache
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/redis/go-redis/v9"
 )
 
 // keyFormat is part of every key, so that releases which encode entries
@@ -88,7 +90,7 @@ func (c *Cache) Close() error {
 		return nil
 	}
 	c.breaker.close()
-	return c.server.close()
+	return c.server.Close()
 }
 
 // Ping reports whether Redis answers, however it did on earlier calls.
@@ -96,7 +98,8 @@ func (c *Cache) Ping(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	if err := bounded(ctx, c.server.ping); err != nil {
+	err := bounded(ctx, func(ctx context.Context) error { return c.server.Ping(ctx).Err() })
+	if err != nil {
 		return fmt.Errorf("ping Redis: %w", err)
 	}
 	return nil
@@ -115,9 +118,7 @@ func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Dura
 		return
 	}
 	encoded := encode(Entry{Value: value, AsOf: c.now()}, ttl)
-	c.write(ctx, key, func(ctx context.Context) error {
-		return c.server.set(ctx, c.prefix+key, encoded, ttl)
-	})
+	c.write(ctx, key, func(ctx context.Context) error { return c.server.Set(ctx, c.prefix+key, encoded, ttl).Err() })
 }
 
 // Lookup returns the entry under key, which may be a tombstone, unless it has
@@ -128,7 +129,10 @@ func (c *Cache) Lookup(ctx context.Context, key string) (Entry, bool) {
 	}
 	var encoded []byte
 	err := c.breaker.call(ctx, c.prefix+key, func(ctx context.Context) (err error) {
-		encoded, err = c.server.get(ctx, c.prefix+key)
+		encoded, err = c.server.Get(ctx, c.prefix+key).Bytes()
+		if errors.Is(err, redis.Nil) {
+			return nil
+		}
 		return err
 	})
 	if err != nil {
@@ -154,7 +158,7 @@ func (c *Cache) Put(ctx context.Context, key string, entry Entry, maxAge time.Du
 	// Redis keeps the key for all of maxAge from now, not from AsOf. It thus
 	// outlasts, and keeps out, every earlier version that is still young enough.
 	c.write(ctx, key, func(ctx context.Context) error {
-		return c.server.putIfLater(ctx, c.prefix+key, encoded, maxAge)
+		return putIfLater.Run(ctx, c.server, []string{c.prefix + key}, encoded, orderLength, maxAge.Milliseconds()).Err()
 	})
 }
 

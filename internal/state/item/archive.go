@@ -71,11 +71,11 @@ func (s *Store) Export(ctx context.Context, owner string) (Archive, error) {
 	}
 	archive := Archive{Format: archiveFormat, Items: []ArchiveEntry{}}
 	for _, stored := range all {
-		item, err := fromConfigMap(s.Module, stored)
+		item, err := fromConfigMap(s.options.Module, stored)
 		if err != nil {
 			return Archive{}, err
 		}
-		if !expired(item, s.Now()) {
+		if !expired(item, s.options.Now()) {
 			archive.Items = append(archive.Items, Archived(stored.Labels[ownerLabel], item))
 		}
 	}
@@ -103,7 +103,7 @@ func (s *Store) Import(ctx context.Context, archive Archive, overwrite bool) (Im
 		i, exists := slices.BinarySearchFunc(existing.Items, item, ArchiveEntry.compare)
 		sameValue := exists && bytes.Equal(existing.Items[i].Value(), item.Value())
 		switch {
-		case expired(capability.Item{ExpiresAt: item.ExpiresAt}, s.Now()):
+		case expired(capability.Item{ExpiresAt: item.ExpiresAt}, s.options.Now()):
 			imported.Expired++
 		case sameValue && (!overwrite || existing.Items[i].ExpiresAt.Equal(item.ExpiresAt)):
 			imported.Unchanged++

@@ -48,8 +48,10 @@ func TestReadArchive(t *testing.T) {
 		{"format: 1\nitems:\n- {capability: a, key: k, value: 123456}", "", "f:3: value must be a string: put it in quotes"},
 		{"format: 1\nitems:\n- {capability: a, key: k}", "", "f:3: an item needs either value or base64"},
 		{"format: 1\nitems:\n- {capability: a, key: k, valeu: v}", "", `f:3: an item has no field "valeu"`},
-		{"format: 1\nitems:\n- {capability: A, key: k, value: v}", "", `f:3: "A" is not a capability's name, which has lower-case letters, digits and hyphens`},
-		{"format: 1\nitems:\n- {capability: a, key: k, value: v}\n- {capability: a, key: k, value: w}", "", `f:4: item "k" of a is given twice, with different values`},
+		{"format: 1\nitems:\n- {capability: A, key: k, value: v}", "",
+			`f:3: "A" is not a capability's name, which has lower-case letters, digits and hyphens`},
+		{"format: 1\nitems:\n- {capability: a, key: k, value: v}\n- {capability: a, key: k, value: w}", "",
+			`f:4: item "k" of a is given twice, with different values`},
 	} {
 		var got strings.Builder
 		archive, err := ReadArchive("f", []byte(tc.text), tc.owner)

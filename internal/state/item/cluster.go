@@ -24,7 +24,7 @@ type clusterBackend struct {
 }
 
 func (c clusterBackend) load(ctx context.Context, key string, fresh bool) (capability.Item, error) {
-	cached, hit := c.store.Cache.Lookup(ctx, c.cacheKey(key))
+	cached, hit := c.store.options.Cache.Lookup(ctx, c.cacheKey(key))
 	if hit && !fresh {
 		if item, ok := fromCache(key, cached); ok {
 			return item, nil
@@ -44,7 +44,7 @@ func (c clusterBackend) read(ctx context.Context, key string, seen uint64) (item
 		return capability.Item{}, "", nil
 	}
 	if err == nil {
-		item, err = fromConfigMap(c.store.Module, stored)
+		item, err = fromConfigMap(c.store.options.Module, stored)
 	}
 	if err != nil {
 		return capability.Item{}, "", err
@@ -60,7 +60,7 @@ func (c clusterBackend) list(ctx context.Context) ([]capability.Item, error) {
 	}
 	items := make([]capability.Item, len(all))
 	for i, stored := range all {
-		if items[i], err = fromConfigMap(c.store.Module, stored); err != nil {
+		if items[i], err = fromConfigMap(c.store.options.Module, stored); err != nil {
 			return nil, err
 		}
 	}
@@ -69,10 +69,10 @@ func (c clusterBackend) list(ctx context.Context) ([]capability.Item, error) {
 
 func (c clusterBackend) save(ctx context.Context, item capability.Item) (version string, err error) {
 	began := time.Now()
-	sent := toConfigMap(c.store.Module, c.owner, item)
+	sent := toConfigMap(c.store.options.Module, c.owner, item)
 	var stored *corev1.ConfigMap
 	if item.Version == "" {
-		stored, err = state.CreateIn(ctx, c.store.Client, c.store.Module, c.store.configMaps(), sent)
+		stored, err = state.CreateIn(ctx, c.store.options.Client, c.store.options.Module, c.store.configMaps(), sent)
 	} else {
 		stored, err = c.store.configMaps().Update(ctx, sent)
 	}
@@ -136,16 +136,17 @@ func (c clusterBackend) cacheKey(key string) string { return "store:" + configMa
 
 // remember caches an item as the length of its expiry, the expiry and the value.
 func (c clusterBackend) remember(ctx context.Context, item capability.Item, asOf time.Time) {
-	if c.store.Cache == nil {
+	if c.store.options.Cache == nil {
 		return
 	}
 	expiry, _ := item.ExpiresAt.MarshalBinary() // fails only for a zone offset with odd seconds
 	value := append(append([]byte{byte(len(expiry))}, expiry...), item.Value...)
-	c.store.Cache.Put(ctx, c.cacheKey(item.Key), cache.Entry{Version: cacheVersion(item), AsOf: asOf, Value: value}, c.store.MaxAge)
+	c.store.options.Cache.Put(ctx, c.cacheKey(item.Key), cache.Entry{Version: cacheVersion(item), AsOf: asOf, Value: value},
+		c.store.options.MaxAge)
 }
 
 func (c clusterBackend) forget(ctx context.Context, key string, version uint64, asOf time.Time) {
-	c.store.Cache.Put(ctx, c.cacheKey(key), cache.Entry{Version: version, Deleted: true, AsOf: asOf}, c.store.MaxAge)
+	c.store.options.Cache.Put(ctx, c.cacheKey(key), cache.Entry{Version: version, Deleted: true, AsOf: asOf}, c.store.options.MaxAge)
 }
 
 func fromCache(key string, entry cache.Entry) (capability.Item, bool) {

@@ -37,7 +37,7 @@ type Options struct {
 
 // A Store holds the items of all of a module's owners. An owner is a
 // capability's name, with a suffix after a dot for what Postern keeps for it.
-type Store struct{ Options }
+type Store struct{ options Options }
 
 // NewStore makes a store without touching the cluster.
 func NewStore(options Options) *Store {
@@ -58,16 +58,16 @@ func CheckOwner(owner string) error {
 
 // Of gives one owner's store.
 func (s *Store) Of(owner string) *Items {
-	return &Items{backend: clusterBackend{store: s, owner: owner}, now: s.Now}
+	return &Items{backend: clusterBackend{store: s, owner: owner}, now: s.options.Now}
 }
 
 func (s *Store) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
-	return kubeclient.For[*corev1.ConfigMap](s.Client, kubeclient.ConfigMaps).In(s.Module.StoreNamespace())
+	return kubeclient.For[*corev1.ConfigMap](s.options.Client, kubeclient.ConfigMaps).In(s.options.Module.StoreNamespace())
 }
 
 // selector selects one owner's items, or everyone's for "".
 func (s *Store) selector(owner string) string {
-	return s.Module.Selector() + "," + strings.TrimSuffix(ownerLabel+"="+owner, "=")
+	return s.options.Module.Selector() + "," + strings.TrimSuffix(ownerLabel+"="+owner, "=")
 }
 
 // Check reports whether the items can be read.
@@ -81,7 +81,7 @@ func (s *Store) Check(ctx context.Context) error {
 // Sweep removes expired items, which reads already ignore, and counts them. It
 // goes on past an item that it cannot read or remove.
 func (s *Store) Sweep(ctx context.Context) (int, error) {
-	now := s.Now()
+	now := s.options.Now()
 	selector := fmt.Sprintf("%s,%s<%d", s.selector(""), expiryLabel, now.Unix()+1)
 	var removed atomic.Int64
 	var group errgroup.Group
@@ -91,7 +91,7 @@ func (s *Store) Sweep(ctx context.Context) (int, error) {
 			if err != nil {
 				return err
 			}
-			item, err := fromConfigMap(s.Module, stored)
+			item, err := fromConfigMap(s.options.Module, stored)
 			if err != nil || !expired(item, now) {
 				return err
 			}
@@ -116,11 +116,11 @@ func (s *Store) Sweep(ctx context.Context) (int, error) {
 func (s *Store) Follow(ctx context.Context, owner string, options watch.Options, deliver func(item capability.Item, deleted bool)) error {
 	options.LabelSelector = s.selector(owner)
 	return watch.Follow(ctx, s.configMaps(), options, func(change watch.Change[*corev1.ConfigMap]) {
-		item, err := fromConfigMap(s.Module, change.Object)
+		item, err := fromConfigMap(s.options.Module, change.Object)
 		switch {
 		case err != nil && options.Log != nil:
 			options.Log.WarnContext(ctx, "store item left out of a subscription", "error", err)
-		case err == nil && (!change.Initial || !expired(item, s.Now())):
+		case err == nil && (!change.Initial || !expired(item, s.options.Now())):
 			deliver(item, change.Type == watch.Deleted)
 		}
 	})
@@ -130,9 +130,9 @@ func (s *Store) Follow(ctx context.Context, owner string, options watch.Options,
 func (s *Store) ItemIn(object *unstructured.Unstructured) (owner string, item capability.Item, ok bool) {
 	var stored corev1.ConfigMap
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored)
-	if err != nil || stored.Namespace != s.Module.StoreNamespace() {
+	if err != nil || stored.Namespace != s.options.Module.StoreNamespace() {
 		return "", item, false
 	}
-	item, err = fromConfigMap(s.Module, &stored)
+	item, err = fromConfigMap(s.options.Module, &stored)
 	return stored.Labels[ownerLabel], item, err == nil
 }

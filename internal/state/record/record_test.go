@@ -111,7 +111,8 @@ func TestUnreadableRecordsAreNamedAndNeverOverwritten(t *testing.T) {
 	}
 	for key, want := range map[string]string{"newer": "has format 2", "damaged": "is damaged", "theirs": "not made by Postern"} {
 		_, err := records.Update(t.Context(), key, func(*record.Record[int]) error { return nil })
-		if _, unreadable := errors.AsType[*record.UnreadableError](err); !unreadable || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		_, unreadable := errors.AsType[*record.UnreadableError](err)
+		if !unreadable || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v, want %q", key, err, want)
 		}
 	}
