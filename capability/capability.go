@@ -103,7 +103,7 @@ func (c *Capability) Exports(metrics ...prometheus.Collector) {
 // any other callback of the capability. Until it succeeds it is tried again,
 // and the replica is not ready.
 func (c *Capability) OnReady(hook func(context.Context, Env) error) {
-	var wrapped func(context.Context) error
+	var wrapped binding.Func
 	if hook != nil {
 		wrapped = func(ctx context.Context) error { return hook(ctx, envOf(ctx)) }
 	}

@@ -52,12 +52,14 @@ func (c *Change[T]) UpdateStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	// Unlike a mutation, this keeps the zeros of what is new: a schema may require a condition's empty message.
 	edited := maps.Clone(c.stored)
 	edited["status"] = merge(c.stored["status"], before["status"], after["status"], after["status"])
 	if reflect.DeepEqual(edited["status"], c.stored["status"]) {
 		return nil
 	}
+
 	patch, err := statusPatch(c.stored["status"], edited["status"], unedited.GetUID())
 	if err != nil {
 		return err

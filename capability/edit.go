@@ -7,30 +7,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// An edit carries changes to a typed object over to the JSON that it came from.
-// Encoding the typed object instead would drop the fields that its type does not
-// know, add those that it does not omit, and respell quantities and times.
-type edit struct {
-	stored map[string]any // as it arrived
-	before map[string]any // as the type encodes it, untouched
-}
-
-func beginEdit(stored map[string]any, typed metav1.Object) (edit, error) {
-	before, err := encode(typed)
-	return edit{stored: stored, before: before}, err
-}
-
-// finish gives the stored object with the changes. The two share what did not change.
-func (e edit) finish(typed metav1.Object) (map[string]any, error) {
+// applyEdits carries the changes to a typed object over to stored, the JSON that it was decoded from; before is
+// what it encoded to at first. Encoding the typed object instead would drop the fields that its type does not
+// know, add those that it does not omit, and respell quantities and times. The result shares what did not change.
+func applyEdits(stored, before map[string]any, typed metav1.Object) (map[string]any, error) {
 	after, err := encode(typed)
-	if err != nil || reflect.DeepEqual(e.before, after) {
-		return e.stored, err
+	if err != nil || reflect.DeepEqual(before, after) {
+		return stored, err
 	}
 	set, err := encodeSet(typed)
 	if err != nil {
 		return nil, err
 	}
-	return mergeFields(e.stored, e.before, after, set), nil
+	return mergeFields(stored, before, after, set), nil
 }
 
 // merge applies the difference between before and after to stored. The value
@@ -141,8 +130,8 @@ func nameOf(element any) any { return as[map[string]any](element)["name"] }
 func sharedFields(a, b any) (shared int) {
 	for key, value := range as[map[string]any](a) {
 		fields, isMap := value.(map[string]any)
-		blank := value == nil || value == "" || isMap && len(fields) == 0
-		shared += count(!blank && reflect.DeepEqual(value, as[map[string]any](b)[key]))
+		empty := value == nil || value == "" || isMap && len(fields) == 0
+		shared += count(!empty && reflect.DeepEqual(value, as[map[string]any](b)[key]))
 	}
 	return shared
 }

@@ -35,12 +35,12 @@ func edited[T metav1.Object](t failer, stored map[string]any, change func(T)) ma
 	if err != nil {
 		t.Fatal(err)
 	}
-	edit, err := beginEdit(stored, object)
+	before, err := encode(object)
 	if err != nil {
 		t.Fatal(err)
 	}
 	change(object)
-	result, err := edit.finish(object)
+	result, err := applyEdits(stored, before, object)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +75,8 @@ func TestATypedEditChangesOnlyWhatTheCallbackChanged(t *testing.T) {
 			s.Containers[2].Image = "b:2"
 		}, pod(`"containers":[{"name":"c","image":"b:1"},` + a + `,{"name":"b","image":"b:2","future":"b"}]`)},
 		"the first element is removed": {both, func(s *corev1.PodSpec) { s.Containers = s.Containers[1:] }, pod(`"containers":[` + b + `]`)},
-		"elements are reordered":       {both, func(s *corev1.PodSpec) { slices.Reverse(s.Containers) }, pod(`"containers":[` + b + `,` + a + `]`)},
+		"elements are reordered": {both, func(s *corev1.PodSpec) { slices.Reverse(s.Containers) },
+			pod(`"containers":[` + b + `,` + a + `]`)},
 		"an element is renamed": {both, func(s *corev1.PodSpec) { s.Containers[1].Name = "c" },
 			pod(`"containers":[` + a + `,{"name":"c","image":"b:1","future":"b"}]`)},
 		"an element is replaced by a stranger": {both, func(s *corev1.PodSpec) { s.Containers[1] = corev1.Container{Name: "c", Image: "c:1"} },

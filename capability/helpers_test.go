@@ -15,7 +15,8 @@ import (
 
 func TestContainersCanBeEditedInAllThreeLists(t *testing.T) {
 	spec := corev1.PodSpec{
-		InitContainers: make([]corev1.Container, 1), Containers: make([]corev1.Container, 1), EphemeralContainers: make([]corev1.EphemeralContainer, 1),
+		InitContainers: make([]corev1.Container, 1), Containers: make([]corev1.Container, 1),
+		EphemeralContainers: make([]corev1.EphemeralContainer, 1),
 	}
 	for i, container := range Containers(&spec) {
 		container.Name = fmt.Sprint(i)
@@ -42,7 +43,8 @@ func TestLabelsAndAnnotationsWorkOnABareObject(t *testing.T) {
 
 func TestOwnedByKnowsTheKindOfAnObjectBuiltInCode(t *testing.T) {
 	got := OwnedBy(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "n", UID: "u"}})
-	want := []metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: "n", UID: "u", Controller: new(true)}}
+	want := []metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: "n", UID: "u",
+		Controller: new(true)}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

@@ -92,14 +92,14 @@ func admitter[T metav1.Object](callback func(context.Context, *Request[T]) error
 			err = callback(ctx, req)
 			return binding.Outcome{Warnings: req.warnings}, err
 		}
-		edit, err := beginEdit(review.Object, req.Object)
+		before, err := encode(req.Object)
 		if err != nil {
 			return binding.Outcome{}, err
 		}
 		if err := callback(ctx, req); err != nil {
 			return binding.Outcome{Warnings: req.warnings}, err
 		}
-		edited, err := edit.finish(req.Object)
+		edited, err := applyEdits(review.Object, before, req.Object)
 		if reflect.DeepEqual(edited, review.Object) {
 			edited = nil
 		}

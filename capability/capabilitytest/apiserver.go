@@ -17,8 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
-	"postern.dev/postern/internal/kube/watch"
+	"postern.dev/postern/internal/operator/binding"
 )
 
 // objectPath captures the API's root, the namespace, the plural, the name and the subresource.
@@ -32,7 +33,7 @@ type apiserver struct {
 	mu      sync.Mutex
 	objects map[objectKey]*unstructured.Unstructured
 	version int
-	changes []watch.Change[*unstructured.Unstructured]
+	changes []binding.Event
 }
 
 func newAPIServer(now func() time.Time) *apiserver {
@@ -67,9 +68,11 @@ func (a *apiserver) answer(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	w := write{key: objectKey{root: parts[1], namespace: parts[2], plural: parts[3], name: parts[4]}, status: parts[5] != "", dryRun: query.Has("dryRun")}
+	key := objectKey{root: parts[1], namespace: parts[2], plural: parts[3], name: parts[4]}
+	w := write{key: key, status: parts[5] != "", dryRun: query.Has("dryRun")}
 	patchType := types.PatchType(r.Header.Get("Content-Type"))
 	old := a.objects[w.key]
 	switch {
@@ -91,7 +94,7 @@ func (a *apiserver) answer(r *http.Request) (any, error) {
 			return nil, err
 		}
 		w.dryRun = len(options.DryRun) > 0
-		return old, a.delete(w, old, options.Preconditions)
+		return old, a.delete(w, old, ptr.Deref(options.Preconditions, metav1.Preconditions{}))
 	case r.Method == http.MethodPatch:
 		if body, err = patched(old, patchType, body); err != nil {
 			return nil, err

@@ -6,7 +6,7 @@
 //
 // It is no apiserver. It has no schemas, defaults, controllers, garbage
 // collection or discovery; an apply is a merge; and what callbacks write through
-// their client skips admission.
+// their client skips admission. Start at [NewCluster].
 package capabilitytest
 
 import (
@@ -44,7 +44,7 @@ type Cluster struct {
 	server    *httptest.Server
 	client    *kubeclient.Client
 	module    *operator.Module
-	host      *operator.Operator
+	operator  *operator.Operator
 	evaluator *admission.Evaluator
 	elapsed   atomic.Int64
 }
@@ -69,14 +69,14 @@ func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
 	if c.client, err = kubeclient.New(kubeclient.Config{Server: c.server.URL}); err != nil {
 		return err
 	}
-	if c.host, err = operator.New(c.module, operator.Options{Client: c.client, Now: c.Now}); err != nil {
+	if c.operator, err = operator.New(c.module, operator.Options{Client: c.client, Now: c.Now}); err != nil {
 		return err
 	}
-	if c.evaluator, err = admission.New(admission.Options{Steps: c.host.Steps(), Now: c.Now}); err != nil {
+	if c.evaluator, err = admission.New(admission.Options{Steps: c.operator.Steps(), Now: c.Now}); err != nil {
 		return err
 	}
 	ctx := context.Background()
-	return errors.Join(c.host.Start(ctx), c.settle(ctx))
+	return errors.Join(c.operator.Start(ctx), c.deliverChanges(ctx))
 }
 
 // Close stops the cluster.
@@ -90,7 +90,7 @@ func (c *Cluster) Close() {
 func (c *Cluster) Client() *kubeclient.Client { return c.client }
 
 // Store is the store of the capability with that name.
-func (c *Cluster) Store(name string) capability.Store { return c.host.Store(name) }
+func (c *Cluster) Store(name string) capability.Store { return c.operator.Store(name) }
 
 // Now is the cluster's time. It starts at 2030-01-01T00:00:00Z, and only [Cluster.Advance] moves it.
 func (c *Cluster) Now() time.Time {
@@ -103,27 +103,28 @@ func (c *Cluster) Now() time.Time {
 func (c *Cluster) Advance(duration time.Duration) error {
 	c.elapsed.Add(int64(duration))
 	ctx := context.Background()
-	failures := []error{c.settle(ctx)}
-	for _, task := range []func(context.Context) ([]state.Action, error){c.host.SweepStore, c.host.Reconcile, c.host.FireSchedules} {
+	failures := []error{c.deliverChanges(ctx)}
+	for _, task := range []func(context.Context) ([]state.Action, error){c.operator.SweepStore, c.operator.Reconcile,
+		c.operator.FireSchedules} {
 		actions, err := task(ctx)
 		for _, action := range actions {
 			failures = append(failures, action.Cause)
 		}
-		failures = append(failures, err, c.settle(ctx))
+		failures = append(failures, err, c.deliverChanges(ctx))
 	}
 	return errors.Join(failures...)
 }
 
-// settle tells the callbacks of each change, those that they make included.
-func (c *Cluster) settle(ctx context.Context) error {
-	reconciler := c.host.Reconciler()
+// deliverChanges tells the callbacks of each change, those that they make included.
+func (c *Cluster) deliverChanges(ctx context.Context) error {
+	reconciler := c.operator.Reconciler()
 	var failures []error
 	for range maxChanges {
 		change, pending := c.api.nextChange()
 		if !pending {
 			return errors.Join(failures...)
 		}
-		failures = append(failures, reconciler.Deliver(ctx, change), c.host.Publish(ctx, change))
+		failures = append(failures, reconciler.Deliver(ctx, change), c.operator.Publish(ctx, change))
 	}
 	return fmt.Errorf("the callbacks were still making changes after %d of them", maxChanges)
 }

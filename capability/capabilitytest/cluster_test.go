@@ -41,7 +41,8 @@ func TestADryRunIsMutatedButNothingIsStored(t *testing.T) {
 		t.Fatalf("labels %v, error %v", object.Labels, err)
 	}
 	_, err := cluster.Store("c").Get(t.Context(), "k")
-	if !errors.Is(err, capability.ErrNotFound) || !apierrors.IsNotFound(cluster.Get(object)) || !apierrors.IsNotFound(cluster.Get(&corev1.Secret{ObjectMeta: object.ObjectMeta})) {
+	if !errors.Is(err, capability.ErrNotFound) || !apierrors.IsNotFound(cluster.Get(object)) ||
+		!apierrors.IsNotFound(cluster.Get(&corev1.Secret{ObjectMeta: object.ObjectMeta})) {
 		t.Error("something was stored")
 	}
 }
@@ -118,15 +119,17 @@ func TestRetryAfterIsAFailureWhereNothingRetries(t *testing.T) {
 // The usual schema of a condition requires its message, even an empty one.
 func TestAStatusKeepsTheEmptyFieldsThatItsTypeSends(t *testing.T) {
 	c := capability.New("c")
-	capability.When[*corev1.Service](c).IsCreatedOrUpdated().Reconcile(func(ctx context.Context, change *capability.Change[*corev1.Service]) error {
-		meta.SetStatusCondition(&change.Object.Status.Conditions, metav1.Condition{
-			Type: "Ready", Status: metav1.ConditionTrue, Reason: "Done", LastTransitionTime: metav1.NewTime(change.Now()),
+	capability.When[*corev1.Service](c).IsCreatedOrUpdated().
+		Reconcile(func(ctx context.Context, change *capability.Change[*corev1.Service]) error {
+			meta.SetStatusCondition(&change.Object.Status.Conditions, metav1.Condition{
+				Type: "Ready", Status: metav1.ConditionTrue, Reason: "Done", LastTransitionTime: metav1.NewTime(change.Now()),
+			})
+			return change.UpdateStatus(ctx)
 		})
-		return change.UpdateStatus(ctx)
-	})
 	cluster := capabilitytest.NewCluster(c)
 	defer cluster.Close()
-	service := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Service", "metadata": map[string]any{"name": "web"}}}
+	service := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Service",
+		"metadata": map[string]any{"name": "web"}}}
 	err := cluster.Create(service)
 	const want = "map[conditions:[map[lastTransitionTime:2030-01-01T00:00:00Z message: reason:Done status:True type:Ready]]]"
 	if got := fmt.Sprint(service.Object["status"]); err != nil || got != want {

@@ -18,7 +18,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
-	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/kubeclient"
 )
@@ -49,12 +49,16 @@ func (c *Cluster) Get(object metav1.Object) error {
 	return fill(object, stored)
 }
 
+// collectionOf finds an object's resource from its Go type, or else from the bindings, or else by a guess.
 func (c *Cluster) collectionOf(object metav1.Object) kubeclient.Collection[*unstructured.Unstructured] {
+	kind := binding.KindOf(object)
 	resource, known := binding.ResourceOf(object)
-	if kind := binding.KindOf(object); !known {
-		if resource, known = c.module.Resource(kind); !known {
-			resource = kubeclient.Resource{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Plural: match.Plural(kind.Kind), Namespaced: object.GetNamespace() != ""}
-		}
+	if !known {
+		resource, known = c.module.Resource(kind)
+	}
+	if !known {
+		resource = kubeclient.Resource{Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Plural: kinds.Plural(kind.Kind)}
+		resource.Namespaced = object.GetNamespace() != ""
 	}
 	return kubeclient.For[*unstructured.Unstructured](c.client, resource).In(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
 }
@@ -62,14 +66,15 @@ func (c *Cluster) collectionOf(object metav1.Object) kubeclient.Collection[*unst
 func (c *Cluster) request(operation admissionv1.Operation, object metav1.Object) error {
 	ctx := context.Background()
 	collection := c.collectionOf(object)
-	request, err := c.newRequest(ctx, collection, operation, object)
+	request, err := c.newRequest(ctx, operation, object)
 	if err != nil {
 		return err
 	}
 	admitted, err := c.admit(ctx, request)
 	if err != nil {
-		return errors.Join(err, c.settle(ctx))
+		return errors.Join(err, c.deliverChanges(ctx))
 	}
+
 	switch {
 	case c.DryRun:
 		return fill(object, admitted)
@@ -83,22 +88,27 @@ func (c *Cluster) request(operation admissionv1.Operation, object metav1.Object)
 	if err != nil {
 		return err
 	}
-	failures := c.settle(ctx)
-	if stored, err := collection.Get(ctx, admitted.GetName()); !apierrors.IsNotFound(err) {
-		if err != nil {
-			return err
-		}
-		admitted = stored
+
+	failures := c.deliverChanges(ctx)
+	stored, err := collection.Get(ctx, admitted.GetName())
+	if apierrors.IsNotFound(err) {
+		stored = admitted
+	} else if err != nil {
+		return err
 	}
-	return errors.Join(failures, fill(object, admitted))
+	return errors.Join(failures, fill(object, stored))
 }
 
-func (c *Cluster) newRequest(ctx context.Context, collection kubeclient.Collection[*unstructured.Unstructured], operation admissionv1.Operation, object metav1.Object) (*admissionv1.AdmissionRequest, error) {
+func (c *Cluster) newRequest(
+	ctx context.Context, operation admissionv1.Operation, object metav1.Object,
+) (*admissionv1.AdmissionRequest, error) {
+	collection := c.collectionOf(object)
 	resource := collection.Resource()
 	if resource.Kind == "" {
 		return nil, fmt.Errorf("this %T has no apiVersion and kind", object)
 	}
-	sent, err := toUnstructured(object)
+	sent := &unstructured.Unstructured{}
+	err := convert(object, &sent.Object)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +165,8 @@ func (c *Cluster) admit(ctx context.Context, request *admissionv1.AdmissionReque
 func (c *Cluster) review(ctx context.Context, phase admission.Phase, request *admissionv1.AdmissionRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
-	review := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request}
+	review := admissionv1.AdmissionReview{Request: request}
+	review.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind("AdmissionReview"))
 	body, err := json.Marshal(review)
 	if err != nil {
 		return err
@@ -181,20 +192,16 @@ func (c *Cluster) review(ctx context.Context, phase admission.Phase, request *ad
 	return err
 }
 
-func toUnstructured(object metav1.Object) (*unstructured.Unstructured, error) {
-	converted := &unstructured.Unstructured{}
-	data, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
-	return converted, utiljson.Unmarshal(data, &converted.Object)
-}
-
-func fill(object metav1.Object, stored *unstructured.Unstructured) error {
-	data, err := stored.MarshalJSON()
+// convert goes through JSON, so that a type's own encoding is honoured.
+func convert(from, into any) error {
+	data, err := json.Marshal(from)
 	if err != nil {
 		return err
 	}
+	return utiljson.Unmarshal(data, into)
+}
+
+func fill(object metav1.Object, stored *unstructured.Unstructured) error {
 	reflect.ValueOf(object).Elem().SetZero()
-	return utiljson.Unmarshal(data, object)
+	return convert(stored, object)
 }

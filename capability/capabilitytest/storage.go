@@ -14,8 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"postern.dev/postern/internal/kube/watch"
+	"postern.dev/postern/internal/operator/binding"
 )
 
 var errChanged = errors.New("the object has been modified")
@@ -24,7 +26,7 @@ type objectKey struct{ root, plural, namespace, name string }
 
 func (k objectKey) resource() schema.GroupResource { return schema.GroupResource{Resource: k.plural} }
 
-// A write says what a call is aimed at. Stored objects are never edited, only replaced.
+// A write says which object a call changes, and how. Stored objects are never edited, only replaced.
 type write struct {
 	key            objectKey
 	status, dryRun bool
@@ -33,7 +35,8 @@ type write struct {
 func (a *apiserver) list(in objectKey, selector labels.Selector) []*unstructured.Unstructured {
 	var found []*unstructured.Unstructured
 	for key, object := range a.objects {
-		if key.root == in.root && key.plural == in.plural && key.namespace == cmp.Or(in.namespace, key.namespace) && selector.Matches(labels.Set(object.GetLabels())) {
+		inCollection := key.root == in.root && key.plural == in.plural && key.namespace == cmp.Or(in.namespace, key.namespace)
+		if inCollection && selector.Matches(labels.Set(object.GetLabels())) {
 			found = append(found, object)
 		}
 	}
@@ -51,7 +54,8 @@ func (a *apiserver) create(w write, body []byte) (*unstructured.Unstructured, er
 	if object.GetName() == "" && object.GetGenerateName() != "" {
 		object.SetName(a.generateName(object.GetGenerateName()))
 	}
-	switch w.key.name = object.GetName(); {
+	w.key.name = object.GetName()
+	switch {
 	case w.key.name == "":
 		return nil, errors.New("the object needs a name or a generateName")
 	case a.objects[w.key] != nil:
@@ -83,7 +87,8 @@ func (a *apiserver) update(w write, old *unstructured.Unstructured, body []byte)
 	object.SetResourceVersion(old.GetResourceVersion())
 	object.SetCreationTimestamp(old.GetCreationTimestamp())
 	object.SetDeletionTimestamp(old.GetDeletionTimestamp())
-	if object.SetGeneration(old.GetGeneration()); !reflect.DeepEqual(desired(object), desired(old)) {
+	object.SetGeneration(old.GetGeneration())
+	if !reflect.DeepEqual(desired(object), desired(old)) {
 		object.SetGeneration(old.GetGeneration() + 1)
 	}
 	switch {
@@ -100,29 +105,31 @@ func desired(object *unstructured.Unstructured) map[string]any {
 	fields := object.DeepCopy().Object
 	delete(fields, "metadata")
 	delete(fields, "status")
-	dropBlanks(fields)
+	dropEmpty(fields)
 	return fields
 }
 
-// dropBlanks removes what a Go type adds on its way through JSON, such as "strategy": {}.
-func dropBlanks(value any) (blank bool) {
+// dropEmpty removes what a Go type adds on its way through JSON, such as "strategy": {}.
+func dropEmpty(value any) (empty bool) {
 	switch value := value.(type) {
 	case map[string]any:
-		maps.DeleteFunc(value, func(_ string, field any) bool { return dropBlanks(field) })
+		maps.DeleteFunc(value, func(_ string, field any) bool { return dropEmpty(field) })
 		return len(value) == 0
 	case []any:
 		for _, element := range value {
-			dropBlanks(element)
+			dropEmpty(element)
 		}
 	}
 	return value == nil
 }
 
-func (a *apiserver) delete(w write, old *unstructured.Unstructured, must *metav1.Preconditions) error {
-	if must != nil && (must.UID != nil && *must.UID != old.GetUID() || must.ResourceVersion != nil && *must.ResourceVersion != old.GetResourceVersion()) {
+func (a *apiserver) delete(w write, old *unstructured.Unstructured, must metav1.Preconditions) error {
+	uid, version := old.GetUID(), old.GetResourceVersion()
+	if ptr.Deref(must.UID, uid) != uid || ptr.Deref(must.ResourceVersion, version) != version {
 		return apierrors.NewConflict(w.key.resource(), w.key.name, errChanged)
 	}
-	switch object := old.DeepCopy(); {
+	object := old.DeepCopy()
+	switch {
 	case len(old.GetFinalizers()) == 0:
 		a.commit(w, watch.Deleted, object, nil)
 	case old.GetDeletionTimestamp() == nil:
@@ -138,13 +145,14 @@ func (a *apiserver) commit(w write, change watch.ChangeType, object, old *unstru
 	}
 	a.version++
 	object.SetResourceVersion(strconv.Itoa(a.version))
-	if a.objects[w.key] = object; change == watch.Deleted {
+	a.objects[w.key] = object
+	if change == watch.Deleted {
 		delete(a.objects, w.key)
 	}
-	a.changes = append(a.changes, watch.Change[*unstructured.Unstructured]{Type: change, Object: object, Old: old})
+	a.changes = append(a.changes, binding.Event{Type: change, Object: object, Old: old})
 }
 
-func (a *apiserver) nextChange() (change watch.Change[*unstructured.Unstructured], pending bool) {
+func (a *apiserver) nextChange() (change binding.Event, pending bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.changes) == 0 {

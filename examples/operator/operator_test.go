@@ -44,7 +44,8 @@ func TestAWebAppIsDeployedReportedAndRetired(t *testing.T) {
 	must(t, cluster.Get(deployment))
 	deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 2, UpdatedReplicas: 2, AvailableReplicas: 2}
 	must(t, cluster.Update(deployment))
-	if must(t, cluster.Get(app)); app.Status.Phase != "Ready" {
+	must(t, cluster.Get(app))
+	if app.Status.Phase != "Ready" {
 		t.Errorf("an app whose Deployment has rolled out is %s", app.Status.Phase)
 	}
 	expectReport(`{"example.com/shop:1":1}`)
@@ -57,7 +58,8 @@ func TestLatestIsRefused(t *testing.T) {
 	cluster := capabilitytest.NewCluster(webApps())
 	defer cluster.Close()
 	var denial *capability.Denial
-	if err := cluster.Create(shop("example.com/shop:latest")); !errors.As(err, &denial) || denial.Message != "[webapps] name a version, not latest (spec.image)" {
+	err := cluster.Create(shop("example.com/shop:latest"))
+	if !errors.As(err, &denial) || denial.Message != "[webapps] name a version, not latest (spec.image)" {
 		t.Errorf("Create = %v", err)
 	}
 }

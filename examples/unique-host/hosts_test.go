@@ -30,7 +30,8 @@ func TestAHostIsHeldUntilItsIngressLetsGo(t *testing.T) {
 	first := ingress("first", "a.example.com", "b.example.com")
 	expect(t, cluster.Create(first), "")
 	expect(t, cluster.Advance(10*unconfirmedFor), "")
-	expect(t, cluster.Create(ingress("second", "b.example.com")), "[unique-host] b.example.com belongs to Ingress shop/first (spec.rules[0].host)")
+	expect(t, cluster.Create(ingress("second", "b.example.com")),
+		"[unique-host] b.example.com belongs to Ingress shop/first (spec.rules[0].host)")
 
 	first.Spec.Rules = first.Spec.Rules[:1]
 	expect(t, cluster.Update(first), "")
@@ -46,7 +47,8 @@ func TestTheClaimOfAWriteThatFailedExpires(t *testing.T) {
 	expect(t, cluster.Create(ingress("first")), "")
 	expect(t, cluster.Create(ingress("first", "a.example.com")), `ingresses "first" already exists`)
 
-	expect(t, cluster.Create(ingress("second", "a.example.com")), "[unique-host] a.example.com belongs to Ingress shop/first (spec.rules[0].host)")
+	expect(t, cluster.Create(ingress("second", "a.example.com")),
+		"[unique-host] a.example.com belongs to Ingress shop/first (spec.rules[0].host)")
 	expect(t, cluster.Advance(unconfirmedFor), "")
 	expect(t, cluster.Create(ingress("second", "a.example.com")), "")
 }

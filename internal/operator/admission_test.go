@@ -44,7 +44,8 @@ func TestAnAnnotationIsAddedWithItsParentAndDigitsSurvive(t *testing.T) {
 		capability.SetAnnotation(req.Object, "example.com/a~b", fmt.Sprint(*req.Object.Spec.ActiveDeadlineSeconds))
 		return nil
 	})
-	const spec, added = `"spec":{"activeDeadlineSeconds":8611686018427387904}}`, `"example.com/a~b":"8611686018427387904","m.postern.dev/c":"succeeded"`
+	const spec = `"spec":{"activeDeadlineSeconds":8611686018427387904}}`
+	const added = `"example.com/a~b":"8611686018427387904","m.postern.dev/c":"succeeded"`
 	w := newWebhook(t, admission.Options{}, c)
 	w.expectMutation(review{object: `{"metadata":{},` + spec}, `{"metadata":{"annotations":{`+added+`}},`+spec)
 	w.expectMutation(review{object: `{"metadata":{"annotations":{"x":""}},` + spec}, `{"metadata":{"annotations":{"x":"",`+added+`}},`+spec)
@@ -63,7 +64,8 @@ func TestSecretDataIsBytesAndOnlyAChangedKeyIsPatched(t *testing.T) {
 		return nil
 	})
 	const untouched = `"data":{"binary":"/wA=","text":"w6k=","empty":"","null":null,`
-	response := newWebhook(t, admission.Options{}, c).expectMutation(review{kind: "Secret", object: `{"metadata":{},` + untouched + `"changed":"b2xk"}}`},
+	response := newWebhook(t, admission.Options{},
+		c).expectMutation(review{kind: "Secret", object: `{"metadata":{},` + untouched + `"changed":"b2xk"}}`},
 		`{"metadata":{"annotations":{"m.postern.dev/c":"succeeded"}},`+untouched+`"changed":"bmV3"}}`)
 	if count := strings.Count(string(response.Patch), `"/data`); count != 1 {
 		t.Errorf("the patch is %s", response.Patch)
@@ -77,7 +79,8 @@ func TestMutatorsEditInTurnAndOnlyThoseThatChangedSomethingSign(t *testing.T) {
 		declare("idle", func(b b) { b.IsCreated().Mutate(labelWith("a", nil)) }),
 		declare("second", func(b b) { b.IsCreated().WithLabel("a", "set").Mutate(labelWith("b", nil)) }))
 	w.expectMutation(review{object: barePod},
-		`{"metadata":{"name":"web","labels":{"a":"set","b":"set"},"annotations":{"m.postern.dev/first":"succeeded","m.postern.dev/second":"succeeded"}}}`)
+		`{"metadata":{"name":"web","labels":{"a":"set","b":"set"},
+		"annotations":{"m.postern.dev/first":"succeeded","m.postern.dev/second":"succeeded"}}}`)
 	w.expectMutation(review{operation: "UPDATE", object: barePod, old: barePod}, barePod) // none asked for updates
 }
 
@@ -92,7 +95,8 @@ func TestAMutatorThatFailsHalfwayFollowsItsErrorMode(t *testing.T) {
 			w.expectDenial(w.ask(t.Context(), admission.Mutate, review{object: barePod}), 500, "[broken] error: boom")
 			continue
 		}
-		response := w.expectMutation(review{object: barePod}, `{"metadata":{"name":"web","labels":{"whole":"set"},"annotations":{"m.postern.dev/sound":"succeeded"}}}`)
+		response := w.expectMutation(review{object: barePod},
+			`{"metadata":{"name":"web","labels":{"whole":"set"},"annotations":{"m.postern.dev/sound":"succeeded"}}}`)
 		if audited := len(response.AuditAnnotations) > 0; audited != (mode == capability.Audit) {
 			t.Errorf("under %s the audit annotations are %v", mode, response.AuditAnnotations)
 		}
@@ -129,7 +133,8 @@ func TestAllDenialsAndWarningsComeBackTogether(t *testing.T) {
 	first.OnError(capability.Ignore)
 	pods(first).IsCreated().Validate(func(_ context.Context, req *podRequest) error {
 		req.Warn("mind %s", req.Namespace)
-		return errors.Join(&capability.Denial{Message: "a", Field: "spec.a", Code: 409}, errors.New("boom"), fmt.Errorf("wrapped: %w", capability.Deny("b")))
+		return errors.Join(&capability.Denial{Message: "a", Field: "spec.a", Code: 409}, errors.New("boom"),
+			fmt.Errorf("wrapped: %w", capability.Deny("b")))
 	})
 	pods(second).IsCreated().Validate(refuse)
 	w := newWebhook(t, admission.Options{}, first, second)
@@ -148,16 +153,20 @@ func TestFilters(t *testing.T) {
 		narrow    func(b) b
 		hit, miss review
 	}{
-		"namespace":          {func(b b) b { return b.IsCreated().InNamespace("a", "pr-*") }, review{namespace: "pr-1", object: barePod}, review{object: barePod}},
-		"own namespaces":     {func(b b) b { return b.IsCreated() }, review{object: barePod}, review{namespace: "m-store", object: barePod}},
-		"name":               {func(b b) b { return b.IsCreated().WithName("web") }, review{object: barePod}, review{object: unnamed}},
-		"generateName":       {func(b b) b { return b.IsCreated().WithName("web-*") }, review{object: unnamed}, review{object: barePod}},
-		"regex":              {func(b b) b { return b.IsCreated().WithNameRegex("^web-") }, review{object: unnamed}, review{object: barePod}},
-		"annotation":         {func(b b) b { return b.IsCreated().WithAnnotation("k", "v") }, review{object: marked}, review{object: barePod}},
-		"deletion timestamp": {func(b b) b { return b.IsUpdated().WithDeletionTimestamp() }, review{operation: "UPDATE", object: marked, old: marked}, review{operation: "UPDATE", object: barePod, old: barePod}},
-		"a label is removed": {func(b b) b { return b.IsUpdated().WithLabel("k", "*") }, review{operation: "UPDATE", object: barePod, old: marked}, review{operation: "UPDATE", object: barePod, old: barePod}},
-		"delete":             {func(b b) b { return b.IsDeleted().WithLabel("k", "v") }, review{operation: "DELETE", old: marked}, review{operation: "DELETE", old: barePod}},
-		"delete of nothing":  {func(b b) b { return b.IsDeleted() }, review{operation: "DELETE"}, review{object: barePod}},
+		"namespace": {func(b b) b { return b.IsCreated().InNamespace("a", "pr-*") }, review{namespace: "pr-1", object: barePod},
+			review{object: barePod}},
+		"own namespaces": {func(b b) b { return b.IsCreated() }, review{object: barePod}, review{namespace: "m-store", object: barePod}},
+		"name":           {func(b b) b { return b.IsCreated().WithName("web") }, review{object: barePod}, review{object: unnamed}},
+		"generateName":   {func(b b) b { return b.IsCreated().WithName("web-*") }, review{object: unnamed}, review{object: barePod}},
+		"regex":          {func(b b) b { return b.IsCreated().WithNameRegex("^web-") }, review{object: unnamed}, review{object: barePod}},
+		"annotation":     {func(b b) b { return b.IsCreated().WithAnnotation("k", "v") }, review{object: marked}, review{object: barePod}},
+		"deletion timestamp": {func(b b) b { return b.IsUpdated().WithDeletionTimestamp() },
+			review{operation: "UPDATE", object: marked, old: marked}, review{operation: "UPDATE", object: barePod, old: barePod}},
+		"a label is removed": {func(b b) b { return b.IsUpdated().WithLabel("k", "*") },
+			review{operation: "UPDATE", object: barePod, old: marked}, review{operation: "UPDATE", object: barePod, old: barePod}},
+		"delete": {func(b b) b { return b.IsDeleted().WithLabel("k", "v") }, review{operation: "DELETE", old: marked},
+			review{operation: "DELETE", old: barePod}},
+		"delete of nothing": {func(b b) b { return b.IsDeleted() }, review{operation: "DELETE"}, review{object: barePod}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWebhook(t, admission.Options{}, declare("c", func(b b) { tc.narrow(b).Validate(refuse) }))

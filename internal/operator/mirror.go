@@ -31,7 +31,8 @@ type mirror struct {
 func newMirror(source binding.Source, client *kubeclient.Client) *mirror {
 	m := &mirror{source: source, caches: map[string]*objectCache{}}
 	for _, namespace := range source.ListIn() {
-		m.caches[namespace] = watch.NewCache(kubeclient.For[*unstructured.Unstructured](client, source.Resource).In(namespace), mirrorTolerance)
+		objects := kubeclient.For[*unstructured.Unstructured](client, source.Resource).In(namespace)
+		m.caches[namespace] = watch.NewCache(objects, mirrorTolerance)
 	}
 	return m
 }

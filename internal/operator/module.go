@@ -2,7 +2,6 @@ package operator
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -104,7 +103,7 @@ func (c *spec) checkSettings() (problems []error) {
 	if !slices.Contains([]capability.Order{capability.ByObject, capability.ByNamespace, capability.ByKind, capability.Global}, c.order) {
 		problems = append(problems, fmt.Errorf("the order %q is not kind, kindNs, kindNsName or global", c.order))
 	}
-	if slices.ContainsFunc(c.declared.ReadyHooks, func(hook func(context.Context) error) bool { return hook == nil }) {
+	if slices.ContainsFunc(c.declared.ReadyHooks, func(hook binding.Func) bool { return hook == nil }) {
 		problems = append(problems, errors.New("OnReady: the hook is nil"))
 	}
 	for _, subscription := range c.declared.Subscriptions {

@@ -43,35 +43,44 @@ func TestAnImpossibleDeclarationIsAnErrorAtStart(t *testing.T) {
 	widget := func(version, plural string, namespaced bool) func(*c) {
 		return func(c *c) {
 			c.Defines([]byte(widgetCRD))
-			capability.NewMirror[*unstructured.Unstructured](c).Of(kubeclient.Resource{Group: "example.com", Version: version, Kind: "Widget", Plural: plural, Namespaced: namespaced})
+			resource := kubeclient.Resource{Group: "example.com", Version: version, Kind: "Widget", Plural: plural, Namespaced: namespaced}
+			capability.NewMirror[*unstructured.Unstructured](c).Of(resource)
 		}
 	}
 	for want, declare := range map[string]func(*c){
 		"module_test.go:29: the binding has no action": func(c *c) { pods(c).IsCreated() },
 		"no action after InNamespace":                  func(c *c) { pods(c).IsCreated().Validate(allow).InNamespace("shop") },
 		"no action after WithName":                     func(c *c) { b := pods(c).IsCreated(); b.WithName("web"); b.Validate(allow) },
-		"no Reconcile after Owns":                      func(c *c) { pods(c).IsCreated().Reconcile(notice).Owns(kubeclient.Secrets).Finalize(notice) },
-		"v1.Object is not a pointer":                   func(c *c) { capability.When[metav1.Object](c).Of(kubeclient.Pods).IsCreated().Validate(allow) },
-		"names no event":                               func(c *c) { pods(c).Validate(allow) },
-		"callback is nil":                              func(c *c) { pods(c).IsCreated().Validate(nil) },
-		"can be mutated":                               func(c *c) { pods(c).IsDeleted().Mutate(allow) },
-		"has no deletion timestamp":                    func(c *c) { pods(c).IsCreated().WithDeletionTimestamp().Validate(allow) },
-		"too late to add":                              func(c *c) { pods(c).WithDeletionTimestamp().Finalize(notice) },
-		"needs a Subresource":                          func(c *c) { pods(c).IsConnectedTo().Validate(allow) },
-		"cannot be watched":                            func(c *c) { pods(c).Subresource("status").IsUpdated().Watch(notice) },
-		"already has a Finalize":                       func(c *c) { pods(c).Finalize(notice).Finalize(notice) },
-		"missing closing )":                            func(c *c) { pods(c).IsCreated().WithNameRegex("(").Validate(allow) },
-		"either WithName or":                           func(c *c) { pods(c).IsCreated().WithName("a").WithNameRegex("b").Validate(allow) },
-		`cannot be both "1" and "2"`:                   func(c *c) { pods(c).IsCreated().WithLabel("k", "1").WithLabel("k", "2").Validate(allow) },
-		`annotation key "a b"`:                         func(c *c) { pods(c).IsCreated().WithAnnotation("a b", "").Validate(allow) },
-		"neither a namespace's name":                   func(c *c) { pods(c).IsCreated().InNamespace("^shop$").Validate(allow) },
-		"ignores namespace kube-system":                func(c *c) { pods(c).IsCreated().InNamespace("kube-system").Validate(allow) },
-		"ignores namespace m-store":                    func(c *c) { pods(c).IsCreated().InNamespace("m-store").Validate(allow) },
-		"outside the capability's own":                 func(c *c) { c.LimitTo("a"); pods(c).IsCreated().InNamespace("b").Validate(allow) },
-		"a Pod cannot own it":                          func(c *c) { pods(c).IsCreated().Owns(kubeclient.Namespaces).Reconcile(notice) },
-		"needs a Version":                              func(c *c) { pods(c).Of(kubeclient.Resource{Kind: "Pod"}).IsCreated().Validate(allow) },
-		"Node is cluster-scoped":                       func(c *c) { capability.When[*corev1.Node](c).IsCreated().InNamespace("a").Validate(allow) },
-		"does not say which kind":                      func(c *c) { capability.When[*unstructured.Unstructured](c).IsCreated().Validate(allow) },
+		"no Reconcile after Owns": func(c *c) {
+			pods(c).IsCreated().Reconcile(notice).Owns(kubeclient.Secrets).Finalize(notice)
+		},
+		"v1.Object is not a pointer": func(c *c) {
+			capability.When[metav1.Object](c).Of(kubeclient.Pods).IsCreated().Validate(allow)
+		},
+		"names no event":            func(c *c) { pods(c).Validate(allow) },
+		"callback is nil":           func(c *c) { pods(c).IsCreated().Validate(nil) },
+		"can be mutated":            func(c *c) { pods(c).IsDeleted().Mutate(allow) },
+		"has no deletion timestamp": func(c *c) { pods(c).IsCreated().WithDeletionTimestamp().Validate(allow) },
+		"too late to add":           func(c *c) { pods(c).WithDeletionTimestamp().Finalize(notice) },
+		"needs a Subresource":       func(c *c) { pods(c).IsConnectedTo().Validate(allow) },
+		"cannot be watched":         func(c *c) { pods(c).Subresource("status").IsUpdated().Watch(notice) },
+		"already has a Finalize":    func(c *c) { pods(c).Finalize(notice).Finalize(notice) },
+		"missing closing )":         func(c *c) { pods(c).IsCreated().WithNameRegex("(").Validate(allow) },
+		"either WithName or":        func(c *c) { pods(c).IsCreated().WithName("a").WithNameRegex("b").Validate(allow) },
+		`cannot be both "1" and "2"`: func(c *c) {
+			pods(c).IsCreated().WithLabel("k", "1").WithLabel("k", "2").Validate(allow)
+		},
+		`annotation key "a b"`:          func(c *c) { pods(c).IsCreated().WithAnnotation("a b", "").Validate(allow) },
+		"neither a namespace's name":    func(c *c) { pods(c).IsCreated().InNamespace("^shop$").Validate(allow) },
+		"ignores namespace kube-system": func(c *c) { pods(c).IsCreated().InNamespace("kube-system").Validate(allow) },
+		"ignores namespace m-store":     func(c *c) { pods(c).IsCreated().InNamespace("m-store").Validate(allow) },
+		"outside the capability's own":  func(c *c) { c.LimitTo("a"); pods(c).IsCreated().InNamespace("b").Validate(allow) },
+		"a Pod cannot own it":           func(c *c) { pods(c).IsCreated().Owns(kubeclient.Namespaces).Reconcile(notice) },
+		"needs a Version":               func(c *c) { pods(c).Of(kubeclient.Resource{Kind: "Pod"}).IsCreated().Validate(allow) },
+		"Node is cluster-scoped": func(c *c) {
+			capability.When[*corev1.Node](c).IsCreated().InNamespace("a").Validate(allow)
+		},
+		"does not say which kind": func(c *c) { capability.When[*unstructured.Unstructured](c).IsCreated().Validate(allow) },
 		"never sends": func(c *c) {
 			capability.When[*admissionregistrationv1.MutatingWebhookConfiguration](c).IsCreated().Validate(allow)
 		},
@@ -132,7 +141,8 @@ func TestRightsAreDerivedFromTheBindings(t *testing.T) {
 	if diff := cmp.Diff([]string{
 		mirror, " [events] [] [create]", " [nodes] [] [get]",
 		store, "m-store [leases] [] [create]", "m-store [leases] [watcher] [get update]",
-		"shop [pods] [] [get list watch]", "shop [pods/status] [] [patch]", "shop [services] [] [get list watch create patch]", "shop [pods] [] [patch]",
+		"shop [pods] [] [get list watch]", "shop [pods/status] [] [patch]", "shop [services] [] [get list watch create patch]",
+		"shop [pods] [] [patch]",
 	}, describeRights(m.WatcherRights())); diff != "" {
 		t.Errorf("watcher: %s", diff)
 	}
@@ -147,7 +157,8 @@ func TestLambdaRefusesASubscriptionAndNamesWhatItCannotServe(t *testing.T) {
 		t.Fatal(err)
 	}
 	unserved, err := m.CheckLambda()
-	if err == nil || !strings.Contains(err.Error(), "Subscribe cannot work on Lambda") || len(unserved) != 1 || !strings.HasSuffix(unserved[0], "watch Pod") {
+	if err == nil || !strings.Contains(err.Error(), "Subscribe cannot work on Lambda") || len(unserved) != 1 ||
+		!strings.HasSuffix(unserved[0], "watch Pod") {
 		t.Errorf("unserved %q, error %v", unserved, err)
 	}
 }

@@ -58,10 +58,12 @@ func (w webhook) ask(ctx context.Context, phase admission.Phase, r review) *admi
 	kind := cmp.Or(r.kind, "Pod")
 	request := &admissionv1.AdmissionRequest{
 		UID: "u", Operation: admissionv1.Operation(cmp.Or(r.operation, match.Create)), Namespace: cmp.Or(r.namespace, "shop"), DryRun: &r.dryRun,
-		Kind: metav1.GroupVersionKind{Version: "v1", Kind: kind}, Resource: metav1.GroupVersionResource{Version: "v1", Resource: match.Plural(kind)},
+		Kind:     metav1.GroupVersionKind{Version: "v1", Kind: kind},
+		Resource: metav1.GroupVersionResource{Version: "v1", Resource: match.Plural(kind)},
 	}
 	request.Object.Raw, request.OldObject.Raw = []byte(cmp.Or(r.object, "null")), []byte(cmp.Or(r.old, "null"))
-	exchange := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request}
+	exchange := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
+		Request: request}
 	body, err := json.Marshal(exchange)
 	w.must(err)
 	body, err = w.evaluator.Answer(ctx, phase, body)

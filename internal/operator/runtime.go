@@ -160,7 +160,7 @@ func (r *capabilityRuntime) runReadyHooks(ctx context.Context, env capability.En
 }
 
 // call invokes a callback outside admission, logs a failure and counts the verdict.
-func (r *capabilityRuntime) call(ctx context.Context, action binding.Action, env capability.Env, callback func(context.Context) error) error {
+func (r *capabilityRuntime) call(ctx context.Context, action binding.Action, env capability.Env, callback binding.Func) error {
 	began := time.Now()
 	err := r.invoke(ctx, env, callback)
 	if verdictOf(err) == postponed && action != binding.Reconcile && action != binding.Finalize {
@@ -176,7 +176,7 @@ func (r *capabilityRuntime) call(ctx context.Context, action binding.Action, env
 }
 
 // invoke runs a user's code, with its Env and the mirrors in its context.
-func (r *capabilityRuntime) invoke(ctx context.Context, env capability.Env, callback func(context.Context) error) (err error) {
+func (r *capabilityRuntime) invoke(ctx context.Context, env capability.Env, callback binding.Func) (err error) {
 	defer recoverPanic(ctx, env.Log, &err)
 	return callback(context.WithValue(r.readers.Attach(ctx), binding.EnvKey{}, env))
 }

@@ -102,7 +102,8 @@ func TestDebuggingScalingAndExecAreJudged(t *testing.T) {
 
 	pod := create(t, in.Client, in.pod("web"))
 	_, err := kubeclient.For[*corev1.Pod](in.Client, kubeclient.Pods).In(in.namespace).Sub("ephemeralcontainers").
-		Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"ephemeralContainers":[{"name":"debugger","image":"example.com/shell:1","stdin":true}]}}`))
+		Patch(ctx, "web", types.MergePatchType,
+			[]byte(`{"spec":{"ephemeralContainers":[{"name":"debugger","image":"example.com/shell:1","stdin":true}]}}`))
 	expectRefusal(t, err, "[c] debugger is interactive")
 
 	create(t, in.Client, &appsv1.Deployment{ObjectMeta: in.pod("app").ObjectMeta, Spec: appsv1.DeploymentSpec{
@@ -115,7 +116,8 @@ func TestDebuggingScalingAndExecAreJudged(t *testing.T) {
 
 	exec, err := kubeclient.Pods.Path(in.namespace, pod.Name, "exec")
 	must.Succeed(t, err)
-	response, err := in.Client.Do(ctx, kubeclient.Request{Method: http.MethodPost, Path: exec, Query: map[string][]string{"command": {"sh"}, "stdout": {"true"}}})
+	response, err := in.Client.Do(ctx,
+		kubeclient.Request{Method: http.MethodPost, Path: exec, Query: map[string][]string{"command": {"sh"}, "stdout": {"true"}}})
 	must.Succeed(t, err)
 	defer response.Body.Close()
 	expectRefusal(t, kubeclient.ErrorFrom(response), "[c] no [sh] in web")
@@ -168,7 +170,8 @@ func TestAMirrorIsFilledBeforeReadyAndAMissIsALiveRead(t *testing.T) {
 	in.create("early")
 	proxy.Inject(apiproxy.Drop)
 	r := in.serving(proxy.Client, c)
-	if r.log.await("list_failed"); r.Ready(ctx) == nil {
+	r.log.await("list_failed")
+	if r.Ready(ctx) == nil {
 		t.Error("ready with an empty mirror")
 	}
 

@@ -80,8 +80,10 @@ func TestMonitorFollowsDecisionsAcrossARestart(t *testing.T) {
 		})
 	}
 	review := func(name, spec string) {
-		gateway.Call(t, http.MethodPost, gateway.WebhookPath("validate"), `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{
-			"uid":"u","operation":"CREATE","namespace":"shop","name":"`+name+`","kind":{"version":"v1","kind":"Pod"},"userInfo":{"username":"ci\u001b[2J"},
+		gateway.Call(t, http.MethodPost, gateway.WebhookPath("validate"), `{
+			"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{
+			"uid":"u","operation":"CREATE","namespace":"shop","name":"`+name+`","kind":{"version":"v1","kind":"Pod"},
+			"userInfo":{"username":"ci\u001b[2J"},
 			"object":{"apiVersion":"v1","kind":"Pod","metadata":{"name":"`+name+`"},"spec":`+spec+`}}}`).Expect(t, http.StatusOK)
 	}
 	awaitOutput("Following")

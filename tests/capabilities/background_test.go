@@ -88,7 +88,8 @@ func TestEveryReplicaIsReadyAfterItsHookAndThenHearsOfTheStore(t *testing.T) {
 		must.Succeed(t, err)
 	}
 	set("flag/x", "1")
-	if a.log.await("not yet"); a.Ready(t.Context()) == nil {
+	a.log.await("not yet")
+	if a.Ready(t.Context()) == nil {
 		t.Error("ready before the hook succeeded")
 	}
 

@@ -86,7 +86,8 @@ func (o webAppOperator) served() {
 	_, err := o.apps.Patch(ctx, "shop", types.MergePatchType, []byte(`{"spec":{"image":"example.com/shop:latest"}}`))
 	expectRefusal(t, err, "[webapps] name a version, not latest (spec.image)")
 	admission.Call(t, http.MethodGet, "/metrics", nil).Expect(t, http.StatusOK,
-		`postern_capability_call_duration_seconds_count{action="validate",capability="webapps",verdict="denied"} 1`, "postern_capability_leader 0")
+		`postern_capability_call_duration_seconds_count{action="validate",capability="webapps",verdict="denied"} 1`,
+		"postern_capability_leader 0")
 
 	watcher := o.Serve(t, "--functions", "watch")
 	watcher.Call(t, http.MethodPost, watcher.WebhookPath("validate"), "{}").Expect(t, http.StatusNotFound)

@@ -53,7 +53,8 @@ func TestReconcileRetriesAndFollowsWhatItOwnsWithOnlyTheDerivedRights(t *testing
 
 	in.delete("source")
 	awaitGone(t, in.configMaps(), "source")
-	events, err := kubeclient.For[*corev1.Event](in.Client, kubeclient.Events).In(in.namespace).Collect(t.Context(), kubeclient.ListOptions{FieldSelector: "reason=Retired"})
+	events, err := kubeclient.For[*corev1.Event](in.Client, kubeclient.Events).In(in.namespace).
+		Collect(t.Context(), kubeclient.ListOptions{FieldSelector: "reason=Retired"})
 	if err != nil || len(events) != 1 || events[0].InvolvedObject.Kind != "ConfigMap" || events[0].Message != strings.Repeat("日", 341) {
 		t.Errorf("the events are %v: %v", events, err)
 	}

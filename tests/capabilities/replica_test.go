@@ -62,7 +62,8 @@ func (i install) configMaps() kubeclient.Collection[*corev1.ConfigMap] {
 
 func (i install) create(name string) {
 	i.t.Helper()
-	create(i.t, i.Client, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: i.namespace, Name: name, Labels: map[string]string{"test": ""}}})
+	create(i.t, i.Client, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: i.namespace, Name: name,
+		Labels: map[string]string{"test": ""}}})
 }
 
 func (i install) patch(name, patch string) {
@@ -133,7 +134,8 @@ func (i install) serving(client *kubeclient.Client, c *capability.Capability) *r
 		running.Wait()
 	}
 	i.t.Cleanup(func() {
-		if r.stop(); i.t.Failed() {
+		r.stop()
+		if i.t.Failed() {
 			i.t.Log(strings.Join(r.log.all(), ""))
 		}
 	})

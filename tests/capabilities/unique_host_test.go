@@ -58,7 +58,8 @@ func TestTheUniqueHostExampleAdmitsOneOfTwentyAcrossTwoReplicas(t *testing.T) {
 			}
 		})
 	}
-	if claiming.Wait(); len(admitted) != 1 {
+	claiming.Wait()
+	if len(admitted) != 1 {
 		t.Fatalf("%d were admitted", len(admitted))
 	}
 	for _, replica := range replicas {
@@ -67,7 +68,8 @@ func TestTheUniqueHostExampleAdmitsOneOfTwentyAcrossTwoReplicas(t *testing.T) {
 
 	winner := <-admitted
 	sandboxtest.Eventually(t, func() error {
-		if claim := p.Run(t, "store", "get", "unique-host", host, "-o", "json").Expect(t, 0, winner.Name).Stdout; strings.Contains(claim, "expiresAt") {
+		claim := p.Run(t, "store", "get", "unique-host", host, "-o", "json").Expect(t, 0, winner.Name).Stdout
+		if strings.Contains(claim, "expiresAt") {
 			return fmt.Errorf("the claim is not confirmed: %s", claim)
 		}
 		return nil

@@ -73,7 +73,9 @@ func TestAWatchSurvivesSilenceThen410Then429(t *testing.T) {
 			in.patch("missed", `{"data":{"k":"v"}}`)
 			seen.expect("a ADDED early", "a DELETED early", "a ADDED missed", "a MODIFIED missed")
 			// The states so far are listed, connected, reconnected and relisted.
-			if count, err := testutil.GatherAndCount(r.metrics, "postern_capability_watch_states_total", "postern_capability_watch_last_heard_timestamp_seconds"); count < 5 {
+			count, err := testutil.GatherAndCount(r.metrics, "postern_capability_watch_states_total",
+				"postern_capability_watch_last_heard_timestamp_seconds")
+			if count < 5 {
 				t.Errorf("%d series: %v", count, err)
 			}
 		})

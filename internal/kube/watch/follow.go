@@ -1,5 +1,6 @@
 // Package watch keeps up with a collection through disconnects, silence, 410
-// and 429, and delivers what was missed, deletions included.
+// and 429, and delivers what was missed, deletions included. Start at [Follow];
+// a [Cache] keeps what it delivers in memory.
 package watch
 
 import (
@@ -33,7 +34,7 @@ const (
 	Deleted  = watch.Deleted
 )
 
-// A Change is one object's news. Its objects are shared: copy before editing.
+// A Change is what happened to one object. Its objects are shared: copy before editing.
 type Change[T metav1.Object] struct {
 	Type ChangeType
 	// Object is the last known state when the type is Deleted.
@@ -44,7 +45,7 @@ type Change[T metav1.Object] struct {
 	Initial bool
 }
 
-// A State is a turn in a watch's life.
+// A State is something that happened to a watch itself.
 type State string
 
 // The states, as logs and metrics name them.
@@ -61,12 +62,11 @@ const (
 // Options narrow a watch and observe it.
 type Options struct {
 	LabelSelector string
-	FieldSelector string
 	// IdleTimeout is the silence after which the watch reconnects; see [kubeclient.WatchOptions].
 	IdleTimeout time.Duration
 	// Log, if set, is told of connects, relists and failures.
 	Log *slog.Logger
-	// Observe, if set, is called at each turn, with the error if it is a failure.
+	// Observe, if set, is called with each state, and with the error if it is a failure.
 	Observe func(State, error)
 }
 
@@ -102,8 +102,8 @@ type follower[T metav1.Object] struct {
 
 	known             map[types.NamespacedName]T
 	version           string // where to resume; empty when a list is needed
-	listed, connected bool   // ever
-	accepted, heard   bool   // on the latest connection
+	listed, connected bool   // at any time so far
+	accepted, heard   bool   // the latest connection was accepted, and an event arrived on it
 }
 
 // connect lists if it must, then follows one connection to its end.
@@ -129,7 +129,7 @@ func (f *follower[T]) connect(ctx context.Context) error {
 }
 
 func (f *follower[T]) list(ctx context.Context) error {
-	page, err := f.collection.Snapshot(ctx, kubeclient.ListOptions{LabelSelector: f.options.LabelSelector, FieldSelector: f.options.FieldSelector})
+	page, err := f.collection.Snapshot(ctx, kubeclient.ListOptions{LabelSelector: f.options.LabelSelector})
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,6 @@ func (f *follower[T]) list(ctx context.Context) error {
 func (f *follower[T]) stream(ctx context.Context) error {
 	for event, err := range f.collection.Watch(ctx, kubeclient.WatchOptions{
 		LabelSelector:   f.options.LabelSelector,
-		FieldSelector:   f.options.FieldSelector,
 		ResourceVersion: f.version,
 		IdleTimeout:     f.options.IdleTimeout,
 		OnConnect: func() {
@@ -164,7 +163,8 @@ func (f *follower[T]) stream(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		f.version, f.heard = event.Object.GetResourceVersion(), true
+		f.version = event.Object.GetResourceVersion()
+		f.heard = true
 		switch event.Type {
 		case Added, Modified:
 			f.put(event.Object)

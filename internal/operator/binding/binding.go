@@ -41,7 +41,7 @@ type Capability struct {
 	Mirrors       []*Source
 	Schedules     []*Schedule
 	Subscriptions []Subscription
-	ReadyHooks    []func(context.Context) error
+	ReadyHooks    []Func
 
 	CRDs    [][]byte
 	Rules   []rbacv1.PolicyRule
@@ -127,6 +127,9 @@ type Binding struct {
 	Rule    match.Rule
 	Matcher match.Matcher
 }
+
+// A Func is a callback that needs nothing but its context.
+type Func func(context.Context) error
 
 // An AdmitFunc answers an admission request.
 type AdmitFunc func(context.Context, Review) (Outcome, error)

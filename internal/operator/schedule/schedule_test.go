@@ -66,11 +66,13 @@ func TestDueTimes(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				if next = got.Next; !got.Due.IsZero() {
+				next = got.Next
+				if !got.Due.IsZero() {
 					due = append(due, got.Due.UTC().Format(layout))
 				}
 			}
-			if finished := tc.timing.Completions > 0; !slices.Equal(due, tc.due) || next.IsZero() != finished || !finished && !next.Equal(at(tc.next)) {
+			finished := tc.timing.Completions > 0
+			if !slices.Equal(due, tc.due) || next.IsZero() != finished || !finished && !next.Equal(at(tc.next)) {
 				t.Errorf("due %q, next %s; want %q, %s", due, next, tc.due, tc.next)
 			}
 		})
@@ -91,7 +93,8 @@ func TestOneOfManyClaimsEachDueTime(t *testing.T) {
 				}
 			})
 		}
-		if claimants.Wait(); winners.Load() != 1 {
+		claimants.Wait()
+		if winners.Load() != 1 {
 			t.Errorf("%d claimed %s", winners.Load(), now)
 		}
 	}
