@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/operator/binding"
+	"postern.dev/postern/policies"
 )
 
 // A Review says who asks to do what.
@@ -38,12 +38,12 @@ type Request[T metav1.Object] struct {
 	// OldObject is the stored object, and nil on creation.
 	OldObject T
 
-	warnings []string
+	warnings []policies.Finding
 }
 
 // Warn shows the user a message, whatever the verdict.
 func (r *Request[T]) Warn(format string, args ...any) {
-	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
+	r.warnings = append(r.warnings, policies.Finding{Message: fmt.Sprintf(format, args...), Action: policies.Warn})
 }
 
 // A Denial is the error that refuses a request. Join several with
@@ -79,58 +79,59 @@ type Verdict struct {
 	Denials, Warnings []string
 }
 
-func admitter[T metav1.Object](callback func(context.Context, *Request[T]) error, mutates bool) binding.AdmitFunc {
+func admitter[T metav1.Object](callback func(context.Context, *Request[T]) error, mutates bool) policies.ProgramFunc {
 	if callback == nil {
 		return nil
 	}
-	return func(ctx context.Context, review binding.Review) (binding.Outcome, error) {
-		req, err := newRequest[T](envOf(ctx), review)
+	return func(ctx context.Context, request *policies.Request) (policies.Result, error) {
+		req, err := newRequest[T](envOf(ctx), request)
 		if err != nil {
-			return binding.Outcome{}, err
+			return policies.Result{}, err
 		}
-		if !mutates || review.Object == nil {
+		original := request.Member("object")
+		if !mutates || original == nil {
 			err = callback(ctx, req)
-			return binding.Outcome{Warnings: req.warnings}, err
+			return policies.Result{Findings: req.warnings}, err
 		}
 		before, err := encode(req.Object)
 		if err != nil {
-			return binding.Outcome{}, err
+			return policies.Result{}, err
 		}
 		if err := callback(ctx, req); err != nil {
-			return binding.Outcome{Warnings: req.warnings}, err
+			return policies.Result{Findings: req.warnings}, err
 		}
-		edited, err := applyEdits(review.Object, before, req.Object)
-		if reflect.DeepEqual(edited, review.Object) {
+		edited, err := applyEdits(request.Copy("object"), before, req.Object)
+		if reflect.DeepEqual(edited, original) {
 			edited = nil
 		}
-		return binding.Outcome{Object: edited, Warnings: req.warnings}, err
+		return policies.Result{Object: edited, Findings: req.warnings}, err
 	}
 }
 
-func newRequest[T metav1.Object](env Env, review binding.Review) (req *Request[T], err error) {
+func newRequest[T metav1.Object](env Env, request *policies.Request) (req *Request[T], err error) {
 	req = &Request[T]{Env: env, Review: Review{
-		Operation:   admissionv1.Operation(review.Operation),
-		Kind:        review.Kind,
-		Subresource: review.Subresource,
-		Namespace:   review.Namespace,
-		Name:        review.Name,
-		User:        review.User,
-		DryRun:      review.DryRun,
+		Operation:   admissionv1.Operation(request.Operation),
+		Kind:        request.Kind,
+		Subresource: request.Subresource,
+		Namespace:   request.Namespace,
+		Name:        request.Name,
+		User:        request.UserInfo(),
+		DryRun:      request.DryRun,
 	}}
-	if review.OldObject != nil {
-		if req.OldObject, err = decode[T](review.OldObject); err != nil {
+	if old := request.Copy("oldObject"); old != nil {
+		if req.OldObject, err = decode[T](old); err != nil {
 			return nil, err
 		}
 	}
 	switch {
-	case review.Object != nil:
-		req.Object, err = decode[T](review.Object)
-	case review.OldObject != nil:
+	case request.Object != nil:
+		req.Object, err = decode[T](request.Copy("object"))
+	case request.OldObject != nil:
 		req.Object = req.OldObject
 	default:
 		req.Object = empty[T]()
-		req.Object.SetNamespace(review.Namespace)
-		req.Object.SetName(review.Name)
+		req.Object.SetNamespace(request.Namespace)
+		req.Object.SetName(request.Name)
 	}
 	return req, err
 }

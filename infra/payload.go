@@ -14,12 +14,12 @@ import (
 	"strconv"
 	"strings"
 
+	"postern.dev/postern/policies/bundle"
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/policies"
 )
 
 // A payload is the configuration as an installed process reads it, with the local files that it names.
@@ -142,7 +142,7 @@ func (d *Spec) relocateFile(at place, setting reflect.Value) error {
 
 // copyFolder takes only what the policy loader would read, which leaves out .env and .git.
 func (d *Spec) copyFolder(local string, into Files, home string) error {
-	found, err := policies.ReadFolder(os.DirFS(local))
+	found, err := bundle.ReadFolder(os.DirFS(local))
 	for name, content := range found {
 		into[path.Join(home, name)] = content
 	}

@@ -6,16 +6,16 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/policies"
 )
 
 // A webhookSpec is the derived part of one configuration.
 type webhookSpec struct {
 	Kind            string                           `json:"kind"`
 	Name            string                           `json:"name"`
-	Function        admission.Phase                  `json:"function"`
+	Function        policies.Phase                   `json:"function"`
 	FailurePolicy   admissionv1.FailurePolicyType    `json:"failurePolicy"`
 	SideEffects     admissionv1.SideEffectClass      `json:"sideEffects"`
 	Rules           []admissionv1.RuleWithOperations `json:"rules"`
@@ -26,8 +26,8 @@ func (d *Spec) deriveWebhooks() {
 	selector, conditions := webhook.Exemptions(d.derived.Name, d.module.IgnoredNamespaces)
 	d.derived.NamespaceSelector = selector
 	for _, w := range []webhookSpec{
-		{Kind: webhook.Mutating.Kind, Function: admission.Mutate},
-		{Kind: webhook.Validating.Kind, Function: admission.Validate},
+		{Kind: webhook.Mutating.Kind, Function: policies.Mutate},
+		{Kind: webhook.Validating.Kind, Function: policies.Validate},
 	} {
 		needed := webhook.For(d.module.Bindings, w.Function)
 		if len(needed.Rules) == 0 || !d.serves(string(w.Function)) {

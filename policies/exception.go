@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/open-policy-agent/opa/v1/ast"
-
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/kube/object"
+	"postern.dev/postern/policies/internal/decode"
 )
 
 // An Exception excuses some requests from some policies or capabilities, until it expires.
@@ -28,7 +28,7 @@ type Exception struct {
 func (e *Exception) Names(policy string) bool { return match.AnyGlob(e.Policies, policy) }
 
 // Covers reports whether the exception is in force for a request. One that cannot be tested excuses nothing.
-func (e *Exception) Covers(request *match.Request, now time.Time) bool {
+func (e *Exception) Covers(request *match.Attributes, now time.Time) bool {
 	if !now.Before(e.Expires) {
 		return false
 	}
@@ -45,45 +45,63 @@ type exceptionSpec struct {
 	Expires  string      `json:"expires"`
 }
 
+// Exceptions is the dialect of Postern's own Exception, written as an object or as data.
+var Exceptions = Dialect{
+	Reads: func(doc document.Document) bool { return Group(doc) == "postern.dev" },
+	Compile: func(content Content, _ Limits) (Set, error) {
+		var set Set
+		var errs []error
+		for _, doc := range content.Documents {
+			exception, err := readException(doc)
+			set.Exceptions = append(set.Exceptions, exception)
+			errs = append(errs, err)
+		}
+		listed, err := exceptionsInData(content.Data)
+		set.Exceptions = append(set.Exceptions, listed...)
+		return set, errors.Join(append(errs, err)...)
+	},
+}
+
 func readException(doc document.Document) (Exception, error) {
-	object := doc.Object()
-	if version := object.GroupVersionKind().Version; version != "v1" {
-		return Exception{}, doc.Errorf("Exception has format %s, and this Postern reads v1", version)
+	kind, name := doc.Object().GroupVersionKind(), doc.Object().GetName()
+	switch {
+	case kind.Kind != "Exception":
+		return Exception{}, doc.Errorf("%s %s is not supported: the only kind in postern.dev is Exception", kind.Kind, name)
+	case kind.Version != "v1":
+		return Exception{}, doc.Errorf("Exception has format %s, and this Postern reads v1", kind.Version)
 	}
-	exception, err := decodeException(object.GetName(), object.Object["spec"])
+	exception, err := decodeException(name, doc.Object().Object["spec"])
 	if err != nil {
-		return Exception{}, doc.Errorf("Exception %s: %v", object.GetName(), err)
+		return Exception{}, doc.Errorf("Exception %s: %v", name, err)
 	}
 	return exception, nil
 }
 
 // exceptionsInData reads data.postern.exceptions, which survives tools that drop other YAML from a bundle.
-func exceptionsInData(data ast.Object) ([]Exception, error) {
-	value := find(data, []string{"postern", "exceptions"})
+func exceptionsInData(data map[string]any) ([]Exception, error) {
+	value := object.Value(data, "postern", "exceptions")
 	if value == nil {
 		return nil, nil
 	}
-	items, ok := members(value)
+	items, ok := value.([]any)
 	if !ok {
 		return nil, errors.New("data.postern.exceptions is not a list")
 	}
 	exceptions := make([]Exception, len(items))
 	for i, item := range items {
 		name := fmt.Sprintf("data.postern.exceptions[%d]", i)
-		spec, err := ast.JSON(item.Value)
-		if err == nil {
-			exceptions[i], err = decodeException(name, spec)
-		}
+		exception, err := decodeException(name, item)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
+		exceptions[i] = exception
 	}
 	return exceptions, nil
 }
 
 func decodeException(name string, value any) (e Exception, err error) {
 	spec := exceptionSpec{Name: name}
-	if err := decodeStrictly(value, &spec); err != nil {
+	if err := decode.Strictly(value, &spec); err != nil {
 		return e, err
 	}
 	e = Exception{Name: spec.Name, Policies: spec.Policies, Rules: spec.Match, Reason: strings.TrimSpace(spec.Reason)}

@@ -1,24 +1,26 @@
-// Package policies loads and evaluates Rego: OPA bundles, Gatekeeper's templates and constraints,
-// and the built-in sets. It and its sub-packages are the only importers of OPA.
+// Package policies is the model that every policy is compiled to, whatever language it was written in.
+// It knows no engine. Start at [Policy]: a match, an action and a [Program], which judges a [Request]
+// and returns findings. A [Dialect] turns source files into policies, and package load lists the dialects.
 //
-// It is not part of the Go API that Postern promises to keep.
+// It is not part of the Go API that Postern promises to keep, and neither are the packages below it.
 package policies
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 
 	"postern.dev/postern/internal/admission/match"
 )
 
-// An Action is what becomes of a violation.
-type Action string
+// A Phase is one of the two webhooks.
+type Phase string
 
-// The actions. Gatekeeper's dryrun is Audit.
+// The phases.
 const (
-	Deny  Action = "deny"
-	Warn  Action = "warn"
-	Audit Action = "audit"
+	Mutate   Phase = "mutate"
+	Validate Phase = "validate"
 )
 
 // OnError is what becomes of a request when a policy itself fails.
@@ -31,7 +33,10 @@ const (
 	IgnoreError OnError = "ignore"
 )
 
-// A Point is where policies are enforced, by Gatekeeper's names. A constraint may act differently at each.
+// OrDefault resolves the zero value.
+func (o OnError) OrDefault() OnError { return cmp.Or(o, Reject) }
+
+// A Point is where policies are enforced, by Gatekeeper's names. A policy may act differently at each.
 type Point string
 
 // The enforcement points.
@@ -41,89 +46,125 @@ const (
 	AtCheck     Point = "gator.gatekeeper.sh"
 )
 
-// A Violation is one complaint about an object.
-type Violation struct {
-	Message string `json:"message"`
-	// Field is a path as Kubernetes prints one, such as spec.containers[0].image.
-	Field string `json:"field,omitempty"`
+// A Program is a policy's logic for one phase. It must be safe for concurrent use.
+type Program interface {
+	Run(context.Context, *Request) (Result, error)
 }
 
-// A Result is what one evaluation found. It may be shared between requests, so it must not be edited.
+// ProgramFunc makes a Program of a function.
+type ProgramFunc func(context.Context, *Request) (Result, error)
+
+// Run calls the function.
+func (f ProgramFunc) Run(ctx context.Context, request *Request) (Result, error) {
+	return f(ctx, request)
+}
+
+// A Result is what one run of a program found. It is dropped if the program also fails.
 type Result struct {
-	Denials, Warnings []Violation
-	Patch             Patch
+	// Findings may be shared between requests, so they must not be edited.
+	Findings []Finding
+	// Object is the whole object as a mutator has edited it, or nil.
+	Object map[string]any
 }
 
-// A Policy is a Rego package that defines deny, warn or patch, or a Gatekeeper constraint.
+// A Policy is a program, the requests that it judges, and what becomes of its findings.
 type Policy struct {
+	// Name is what findings, exceptions and metrics call the policy. A capability's bindings share one.
 	Name        string `json:"name"`
 	Title       string `json:"title,omitempty"`
 	Description string `json:"description,omitempty"`
 	Category    string `json:"category,omitempty"`
 	Severity    string `json:"severity,omitempty"`
-	// Constraint is the kind of a Gatekeeper constraint, and empty for a package.
+	// Constraint is the kind of a Gatekeeper constraint. It is only shown.
 	Constraint string `json:"constraint,omitempty"`
 	File       string `json:"file"`
 	Line       int    `json:"line"`
 
-	Mutates   bool        `json:"mutates"`
-	Validates bool        `json:"validates"`
-	Rules     match.Rules `json:"match,omitempty"`
-	// Action is the one at admission, or empty for a constraint that is enforced only elsewhere.
-	Action  Action  `json:"action,omitempty"`
+	// A policy has one program, or both.
+	Mutator, Validator Program `json:"-"`
+
+	Rules match.Rules `json:"match,omitempty"`
+	// Skip, if set, narrows the rules. It names the setting that leaves a request out, or returns "".
+	Skip func(Phase, *Request) string `json:"-"`
+	// SkipsUnrequested leaves out a request that arrives only because another policy's webhook rules ask for it.
+	SkipsUnrequested bool `json:"-"`
+
+	// Action is the one at admission. It is empty for a policy that is enforced only elsewhere.
+	Action Action `json:"action,omitempty"`
+	// Actions, if set, replace Action at each enforcement point.
+	Actions map[Point]Action `json:"-"`
+	// QuietAudit keeps audited findings out of the apiserver's audit log, as Gatekeeper's dryrun does.
+	QuietAudit bool `json:"-"`
+
 	OnError OnError `json:"onError"`
+	// ErrorsAreViolations gives the policy's own failure the policy's action, whatever OnError says.
+	ErrorsAreViolations bool `json:"-"`
 	// Ratchet limits an UPDATE's denials to those that the old object did not earn already.
 	Ratchet bool `json:"ratchet,omitempty"`
-	// MutatesPodUpdates is set when the match names UPDATE. Most of a Pod's spec is immutable, so a mutator must ask.
-	MutatesPodUpdates bool `json:"-"`
-	// Source is a constraint's match.source.
-	Source string `json:"-"`
-	// Inventory lists the cluster data that the policy reads.
-	Inventory []Need `json:"inventory,omitempty"`
 
-	scoped           map[Point]Action
-	validate, mutate *program
+	// Inventory lists the kinds that the programs read from the cluster.
+	Inventory []Need `json:"inventory,omitempty"`
+	// ReadsNamespace is set if they read the object's Namespace.
+	ReadsNamespace bool `json:"-"`
+	// SideEffects is set if they write anything outside a dry run.
+	SideEffects bool `json:"-"`
+}
+
+// Mutates reports whether the policy has a mutator.
+func (p *Policy) Mutates() bool { return p.Mutator != nil }
+
+// Validates reports whether the policy has a validator.
+func (p *Policy) Validates() bool { return p.Validator != nil }
+
+// MarshalJSON says which programs the policy has.
+func (p *Policy) MarshalJSON() ([]byte, error) {
+	type fields Policy
+	return json.Marshal(struct {
+		*fields
+		Mutates   bool `json:"mutates"`
+		Validates bool `json:"validates"`
+	}{(*fields)(p), p.Mutates(), p.Validates()})
 }
 
 // ActionAt gives the policy's action at an enforcement point, or "" if it is not enforced there.
 func (p *Policy) ActionAt(point Point) Action {
-	if p.scoped != nil {
-		return p.scoped[point]
+	if p.Actions != nil {
+		return p.Actions[point]
 	}
 	return p.Action
 }
 
-// Mutate evaluates patch.
-func (p *Policy) Mutate(ctx context.Context, in *Input) (Result, error) {
-	return p.mutate.run(ctx, in)
-}
-
-// Validate evaluates deny and warn, or a template's violation.
-func (p *Policy) Validate(ctx context.Context, in *Input) (Result, error) {
-	result, err := p.validate.run(ctx, in)
-	if err != nil || !p.Ratchet || len(result.Denials) == 0 || in.review.Operation != match.Update || in.review.OldObject == nil {
+// Run runs the policy's program for a phase.
+func (p *Policy) Run(ctx context.Context, phase Phase, request *Request) (Result, error) {
+	if phase == Mutate {
+		return p.Mutator.Run(ctx, request)
+	}
+	result, err := p.Validator.Run(ctx, request)
+	ratchets := p.Ratchet && request.Operation == match.Update && request.OldObject != nil
+	if err != nil || !ratchets || !slices.ContainsFunc(result.Findings, Finding.Denies) {
 		return result, err
 	}
+
 	// If the old object cannot be judged, it excuses nothing.
-	if old, err := p.validate.run(ctx, in.unchanged()); err == nil {
-		result.Denials = added(result.Denials, old.Denials)
+	if old, err := p.Validator.Run(ctx, request.unchanged()); err == nil {
+		result.Findings = withoutOldDenials(result.Findings, old.Findings)
 	}
 	return result, nil
 }
 
-// added compares messages and not fields, since a field's indexes shift when a list is edited.
-func added(now, before []Violation) []Violation {
-	excused := make(map[string]int, len(before))
-	for _, violation := range before {
-		excused[violation.Message]++
+// withoutOldDenials compares messages and not fields, since a field's indexes shift when a list is edited.
+func withoutOldDenials(findings, old []Finding) []Finding {
+	excused := map[string]int{}
+	for _, finding := range old {
+		if finding.Denies() {
+			excused[finding.Message]++
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(now), func(violation Violation) bool {
-		excused[violation.Message]--
-		return excused[violation.Message] >= 0
+	return slices.DeleteFunc(slices.Clone(findings), func(finding Finding) bool {
+		if !finding.Denies() {
+			return false
+		}
+		excused[finding.Message]--
+		return excused[finding.Message] >= 0
 	})
-}
-
-// ReadsNamespace reports whether a constraint's template can read input.review.namespaceObject.
-func (p *Policy) ReadsNamespace() bool {
-	return p.Constraint != "" && p.validate.reads.Reaches("namespaceObject")
 }

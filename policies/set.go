@@ -1,16 +1,53 @@
 package policies
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
-	"slices"
+	"strings"
 	"time"
 
-	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/policies/internal/reads"
+	"postern.dev/postern/internal/document"
 )
+
+// A Set is compiled policies. It never changes; a reload makes a new one.
+type Set struct {
+	// Revision is a digest of every source's content.
+	Revision string
+	// Policies are in the order in which they run: by dialect, then by name.
+	Policies   []*Policy
+	Exceptions []Exception
+}
+
+// A Dialect is one way to write policies.
+type Dialect struct {
+	// Reads, if set, reports whether a YAML or JSON document is the dialect's to compile or to refuse.
+	Reads func(document.Document) bool
+	// Compile gets only the documents that Reads chose. Its errors name a file and a line.
+	Compile func(Content, Limits) (Set, error)
+}
+
+// Group gives a document's API group, also if its version was forgotten.
+func Group(doc document.Document) string {
+	group, _, _ := strings.Cut(doc.Object().GetAPIVersion(), "/")
+	return group
+}
+
+// Content is what the policy sources hold, all together.
+type Content struct {
+	Documents []document.Document
+	Modules   []Module
+	// Data is the tree that the data files make up, as in OPA.
+	Data map[string]any
+}
+
+// A Module is a Rego file.
+type Module struct {
+	// File is the name to show, and Path is the one within its source.
+	File, Path string
+	Text       string
+	// Version is Rego's, 0 or 1, if the source's manifest states one.
+	Version *int
+	// Roots, if the manifest has them, are the paths under data that the module's package must lie in.
+	Roots []string
+}
 
 // The default limits on one evaluation of one policy.
 const (
@@ -18,68 +55,9 @@ const (
 	DefaultMemory  = 256 << 20
 )
 
-// Limits bound one evaluation of one policy. A zero field takes its default.
+// Limits bound one evaluation of one policy.
 type Limits struct {
 	Timeout time.Duration
 	// Memory is how many bytes the heap may grow by while the policy runs.
 	Memory uint64
-}
-
-// A Set is compiled policies. It never changes; a reload makes a new one.
-type Set struct {
-	// Revision is a digest of every source's content.
-	Revision string
-	// Policies are in the order in which they run: packages by name, then constraints by name.
-	Policies   []*Policy
-	Exceptions []Exception
-	// Exclusions are the namespaces that Gatekeeper's Config keeps from every constraint.
-	Exclusions map[Point][]string
-
-	limits Limits
-	memo   *memo
-	// What any package reads of the review, and what any template reads of the request.
-	packageReads, templateReads reads.Shape
-}
-
-// Compile makes a set of bundles. Their packages and data share one tree, as they would in OPA.
-func Compile(limits Limits, bundles ...*Bundle) (*Set, error) {
-	set := &Set{
-		Revision: revision(bundles),
-		limits:   Limits{cmp.Or(limits.Timeout, DefaultTimeout), cmp.Or(limits.Memory, DefaultMemory)},
-		memo:     newMemo(),
-	}
-	data, err := mergeData(bundles)
-	if err != nil {
-		return nil, err
-	}
-	packages, packagesErr := compilePackages(bundles, data)
-	resources, resourcesErr := compileResources(bundles)
-	listed, listedErr := exceptionsInData(data)
-	if err := errors.Join(packagesErr, resourcesErr, listedErr); err != nil {
-		return nil, fault.Invalid.Wrap(err)
-	}
-	set.Policies = slices.Concat(packages, resources.constraints)
-	set.Exceptions = slices.Concat(resources.exceptions, listed)
-	set.Exclusions = resources.exclusions
-
-	for _, policy := range set.Policies {
-		for _, p := range []*program{policy.mutate, policy.validate} {
-			switch {
-			case p == nil:
-			case p.isTemplate():
-				set.templateReads.Add(p.reads)
-			default:
-				set.packageReads.Add(p.reads)
-			}
-		}
-	}
-	return set, nil
-}
-
-func revision(bundles []*Bundle) string {
-	hash := sha256.New()
-	for _, bundle := range bundles {
-		hash.Write(bundle.digest[:])
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:6])
 }

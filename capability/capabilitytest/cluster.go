@@ -72,7 +72,7 @@ func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
 	if c.operator, err = operator.New(c.module, operator.Options{Client: c.client, Now: c.Now}); err != nil {
 		return err
 	}
-	if c.evaluator, err = admission.New(admission.Options{Steps: c.operator.Steps(), Now: c.Now}); err != nil {
+	if c.evaluator, err = admission.New(admission.Options{Capabilities: c.operator.Policies(), Now: c.Now}); err != nil {
 		return err
 	}
 	ctx := context.Background()

@@ -17,10 +17,10 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"postern.dev/postern/capability"
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
 )
 
 // reviewTimeout is a webhook's default.
@@ -141,7 +141,7 @@ func (c *Cluster) newRequest(
 // admit gives the object as it is to be stored, or the one to be deleted.
 func (c *Cluster) admit(ctx context.Context, request *admissionv1.AdmissionRequest) (*unstructured.Unstructured, error) {
 	c.Warnings = nil
-	if err := c.review(ctx, admission.Mutate, request); err != nil {
+	if err := c.review(ctx, policies.Mutate, request); err != nil {
 		return nil, err
 	}
 	subject := &request.Object
@@ -158,11 +158,11 @@ func (c *Cluster) admit(ctx context.Context, request *admissionv1.AdmissionReque
 	if err != nil {
 		return nil, err
 	}
-	return object, c.review(ctx, admission.Validate, request)
+	return object, c.review(ctx, policies.Validate, request)
 }
 
 // review asks one webhook, and applies its patch to the request as the apiserver would.
-func (c *Cluster) review(ctx context.Context, phase admission.Phase, request *admissionv1.AdmissionRequest) error {
+func (c *Cluster) review(ctx context.Context, phase policies.Phase, request *admissionv1.AdmissionRequest) error {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
 	review := admissionv1.AdmissionReview{Request: request}

@@ -16,7 +16,7 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview"
-	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 // Environments is the part of package preview that the console uses.
@@ -38,7 +38,7 @@ type Options struct {
 	// MayExtend and MayTearDown are false where provision or teardown is turned off.
 	MayExtend, MayTearDown bool
 	Evaluator              func(context.Context) (*admission.Evaluator, error)
-	Sources                func(context.Context) ([]policies.SourceStatus, error)
+	Sources                func(context.Context) ([]load.SourceStatus, error)
 
 	Log *slog.Logger
 	Now func() time.Time

@@ -8,13 +8,14 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 const decisionsShown = 100
 
 type policiesPage struct {
 	*policies.Set
-	Sources []policies.SourceStatus
+	Sources []load.SourceStatus
 	Shadow  bool
 }
 

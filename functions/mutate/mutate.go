@@ -12,6 +12,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/policies"
 )
 
 // New makes the function.
@@ -20,7 +21,7 @@ func New(evaluator *admission.Evaluator) functions.Function {
 	return functions.Function{Name: "mutate", Routes: []functions.Route{{
 		Method: http.MethodPost, Path: "/v1/mutate", Auth: functions.Webhook, MaxBody: admission.MaxReviewBytes,
 		Handle: func(ctx context.Context, request functions.Request) (functions.Response, error) {
-			body, err := evaluator.Answer(ctx, admission.Mutate, request.Body)
+			body, err := evaluator.Answer(ctx, policies.Mutate, request.Body)
 			return functions.Response{Body: body}, err
 		},
 		Doc: functions.Doc{Summary: "Answer an AdmissionReview with the mutators' patch", Request: review, Response: review},

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/policies"
 )
 
 const benchmarkPod = `{apiVersion: v1, kind: Pod, metadata: {name: web-IDENTITY, labels: {app: web}}, spec: {containers: [
@@ -34,7 +35,7 @@ func BenchmarkValidate(b *testing.B) {
 					if pods == "new" {
 						body = bytes.ReplaceAll(body, []byte("CONTENT"), strconv.AppendInt(nil, int64(i), 10))
 					}
-					_, err := e.Answer(b.Context(), Validate, body)
+					_, err := e.Answer(b.Context(), policies.Validate, body)
 					must.Succeed(b, err)
 				}
 			})

@@ -1,8 +1,6 @@
 package admission
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,171 +9,128 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/admission/match"
-	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 )
 
 // maxRoutes bounds the index against a caller that invents kinds.
 const maxRoutes = 4096
 
-// A link is a policy or a step, in one phase.
-type link struct {
-	Binding
+// A step is one policy in one phase.
+type step struct {
+	policy  *policies.Policy
+	phase   policies.Phase
 	matcher match.Matcher
-	// asked covers what the link's webhook rules ask the apiserver for.
-	asked      match.Matcher
+	// requested covers what the policy's webhook rules ask the apiserver for.
+	requested  match.Matcher
 	exceptions []*policies.Exception
-
-	policy *policies.Policy
-	run    func(context.Context, *Request) (Result, error)
 }
 
-func (l *link) isConstraint() bool { return l.policy != nil && l.policy.Constraint != "" }
-
-func (l *link) actionAt(point policies.Point) policies.Action {
-	if l.policy == nil {
-		return policies.Deny
+// binding describes the step to those who register webhooks and grant rights.
+func (s *step) binding() Binding {
+	readsNamespaces := s.policy.ReadsNamespace || selectsNamespaces(s.policy.Rules)
+	for _, exception := range s.exceptions {
+		readsNamespaces = readsNamespaces || selectsNamespaces(exception.Rules)
 	}
-	return l.policy.ActionAt(point)
-}
-
-func newLink(binding Binding) (l link, err error) {
-	l.Binding = binding
-	l.OnError = cmp.Or(l.OnError, policies.Reject)
-	l.ReadsNamespaces = l.ReadsNamespaces || selectsNamespaces(l.Rules)
-	if l.matcher, err = match.Compile(l.Rules...); err != nil {
-		return l, err
+	return Binding{
+		Name:            s.policy.Name,
+		Phase:           s.phase,
+		Rules:           s.policy.Rules,
+		OnError:         s.policy.OnError.OrDefault(),
+		SideEffects:     s.policy.SideEffects,
+		Inventory:       s.policy.Inventory,
+		ReadsNamespaces: readsNamespaces,
 	}
-	l.asked, err = match.Compile(withDefaults(l.Rules)...)
-	return l, err
-}
-
-func withDefaults(rules match.Rules) match.Rules {
-	if len(rules) == 0 {
-		rules = match.Rules{{}}
-	}
-	narrowed := make(match.Rules, len(rules))
-	for i, rule := range rules {
-		narrowed[i] = rule.WithDefaults()
-	}
-	return narrowed
 }
 
 func selectsNamespaces(rules match.Rules) bool {
 	return slices.ContainsFunc(rules, func(rule match.Rule) bool { return rule.NamespaceSelector != nil })
 }
 
-func stepLinks(steps []Step) ([]link, error) {
-	links := make([]link, len(steps))
-	for i, step := range steps {
-		l, err := newLink(step.Binding)
-		switch {
-		case err != nil:
-		case step.Name == "" || step.Run == nil:
-			err = errors.New("a step needs a name and a function")
-		case step.Phase != Mutate && step.Phase != Validate:
-			err = fmt.Errorf("phase %q is not mutate or validate", step.Phase)
-		case !slices.Contains([]policies.OnError{policies.Reject, policies.AuditError, policies.IgnoreError}, l.OnError):
-			err = fmt.Errorf("onError %q is not reject, audit or ignore", l.OnError)
-		}
-		if err != nil {
-			return nil, fault.Invalid.Errorf("%s: %w", step.Name, err)
-		}
-		l.run = step.Run
-		links[i] = l
+// checkPolicy refuses a policy written in Go that no request could reach. A dialect has checked the others.
+func checkPolicy(policy *policies.Policy) error {
+	switch {
+	case policy.Name == "" || !policy.Mutates() && !policy.Validates():
+		return errors.New("a policy needs a name and a program")
+	case !slices.Contains([]policies.OnError{policies.Reject, policies.AuditError, policies.IgnoreError}, policy.OnError.OrDefault()):
+		return fmt.Errorf("onError %q is not reject, audit or ignore", policy.OnError)
 	}
-	return links, nil
+	_, err := match.Compile(policy.Rules...)
+	return err
 }
 
-// A chain is one set's policies and the steps, with an index from a request's route to those that can match it.
+// A chain is the steps in the order in which they run, with an index from a request's route to those that can match it.
 type chain struct {
 	set   *policies.Set
-	links []link
+	steps []*step
 
 	mutex sync.RWMutex
-	index map[route][]*link
+	index map[route][]*step
 }
 
 type route struct {
-	phase                  Phase
+	phase                  policies.Phase
 	kind, ownKind          schema.GroupVersionKind
 	resource               schema.GroupVersionResource
 	subresource, operation string
 }
 
-func newChain(set *policies.Set, steps []link) *chain {
-	c := &chain{set: set, index: map[route][]*link{}}
-	for _, policy := range set.Policies {
-		if policy.Mutates {
-			c.links = append(c.links, policyLink(policy, Mutate))
+func newChain(set *policies.Set, capabilities []*policies.Policy) *chain {
+	c := &chain{set: set, index: map[route][]*step{}}
+	for _, policy := range slices.Concat(set.Policies, capabilities) {
+		if policy.Mutates() {
+			c.add(policy, policies.Mutate)
 		}
-		if policy.Validates {
-			c.links = append(c.links, policyLink(policy, Validate))
-		}
-	}
-	c.links = append(c.links, steps...)
-	for i := range c.links {
-		l := &c.links[i]
-		for j := range set.Exceptions {
-			if exception := &set.Exceptions[j]; exception.Names(l.Name) {
-				l.exceptions = append(l.exceptions, exception)
-				l.ReadsNamespaces = l.ReadsNamespaces || selectsNamespaces(exception.Rules)
-			}
+		if policy.Validates() {
+			c.add(policy, policies.Validate)
 		}
 	}
 	return c
 }
 
-func policyLink(policy *policies.Policy, phase Phase) link {
-	l, _ := newLink(Binding{ // the rules were compiled once already, at load
-		Name:            policy.Name,
-		Phase:           phase,
-		Rules:           policy.Rules,
-		OnError:         policy.OnError,
-		Inventory:       policy.Inventory,
-		ReadsNamespaces: policy.ReadsNamespace(),
-	})
-	l.policy = policy
-	return l
+func (c *chain) add(policy *policies.Policy, phase policies.Phase) {
+	s := &step{policy: policy, phase: phase}
+	// The rules were compiled once already, when the policy was loaded or checked.
+	s.matcher, _ = match.Compile(policy.Rules...)
+	s.requested, _ = match.Compile(policy.Rules.WithDefaults()...)
+	for i := range c.set.Exceptions {
+		if exception := &c.set.Exceptions[i]; exception.Names(policy.Name) {
+			s.exceptions = append(s.exceptions, exception)
+		}
+	}
+	c.steps = append(c.steps, s)
 }
 
-// candidates gives the links that may match, so that the others cost a request nothing.
-func (c *chain) candidates(phase Phase, request *match.Request) []*link {
+// candidates gives the steps that may match, so that the others cost a request nothing.
+func (c *chain) candidates(phase policies.Phase, request *match.Attributes) []*step {
 	key := route{phase, request.Kind, request.RouteKind(true), request.Resource, request.Subresource, request.Operation}
 	c.mutex.RLock()
-	links, known := c.index[key]
+	steps, known := c.index[key]
 	c.mutex.RUnlock()
 	if known {
-		return links
+		return steps
 	}
 
-	links = c.route(phase, request)
+	steps = c.route(phase, request)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if len(c.index) >= maxRoutes {
 		clear(c.index)
 	}
-	c.index[key] = links
-	return links
+	c.index[key] = steps
+	return steps
 }
 
-func (c *chain) route(phase Phase, request *match.Request) []*link {
-	var links []*link
-	for i := range c.links {
-		if l := &c.links[i]; l.Phase == phase && l.matcher.CoversRoute(request) && !l.sparesPodUpdate(request) {
-			links = append(links, l)
+func (c *chain) route(phase policies.Phase, request *match.Attributes) []*step {
+	var steps []*step
+	for _, s := range c.steps {
+		if s.phase == phase && s.matcher.CoversRoute(request) {
+			steps = append(steps, s)
 		}
 	}
-	// A constraint judges a DELETE that the operator has registered by hand, as it would in Gatekeeper.
-	// It stays out of one that arrives only because another binding asked for it.
-	asked := func(l *link) bool { return l.asked.CoversRoute(request) }
-	if slices.ContainsFunc(links, asked) {
-		links = slices.DeleteFunc(links, func(l *link) bool { return l.isConstraint() && !asked(l) })
+	// A request that no step asked for was registered by hand, so every step that covers it judges it.
+	requested := func(s *step) bool { return s.requested.CoversRoute(request) }
+	if !slices.ContainsFunc(steps, requested) {
+		return steps
 	}
-	return links
-}
-
-func (l *link) sparesPodUpdate(request *match.Request) bool {
-	return l.Phase == Mutate && l.policy != nil && !l.policy.MutatesPodUpdates &&
-		request.Operation == match.Update && request.Kind.GroupKind() == schema.GroupKind{Kind: "Pod"}
+	return slices.DeleteFunc(steps, func(s *step) bool { return s.policy.SkipsUnrequested && !requested(s) })
 }

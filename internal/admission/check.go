@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -15,7 +16,6 @@ import (
 	"postern.dev/postern/internal/admission/offline"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
-	"postern.dev/postern/policies/review"
 )
 
 // CheckOptions shape a check. All are optional.
@@ -42,7 +42,7 @@ type CheckOptions struct {
 type Checked struct {
 	Allowed bool
 	// Findings on a workload's Pod have their field under the workload's template.
-	Findings []Finding
+	Findings []policies.Finding
 	Excused  []Excuse
 	// Matched names each validator that judged the object or its Pod.
 	Matched []string
@@ -68,13 +68,11 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 		}
 		objects = others[len(options.Inventory):]
 	}
-	cluster := inventory.Overlay(others, options.Cluster)
+	options.Cluster = inventory.Overlay(others, options.Cluster)
 
-	c := checker{options, kinds, e.newJudge(ctx, options.Point, nil)}
-	c.judge.dryRun, c.judge.offline = true, true
+	c := checker{evaluator: e, chain: e.currentChain(ctx), options: options, kinds: kinds, now: e.options.Now()}
 	results := make([]Checked, len(objects))
 	for i, object := range objects {
-		c.judge.cluster = &requestCluster{cluster: cluster}
 		var err error
 		if results[i], err = c.check(ctx, object); err != nil {
 			u := unstructured.Unstructured{Object: object}
@@ -87,20 +85,21 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 	return results, nil
 }
 
+// A checker holds what stays fixed during a check.
 type checker struct {
-	CheckOptions
-	kinds offline.Kinds
-	judge judge
+	evaluator *Evaluator
+	chain     *chain
+	options   CheckOptions
+	kinds     offline.Kinds
+	now       time.Time
 }
 
 func (c checker) check(ctx context.Context, object map[string]any) (Checked, error) {
-	result, err := c.admit(ctx, object, !c.Stored)
+	result, err := c.admit(ctx, object, false)
 	if err != nil {
 		return result, err
 	}
-	if pod, path := offline.PodOf(result.Object); c.Templates && pod != nil {
-		c.judge.generated = true
-		// Even a stored workload's Pods have yet to pass the mutators.
+	if pod, path := offline.PodOf(result.Object); c.options.Templates && pod != nil {
 		verdict, err := c.admit(ctx, pod, true)
 		if err != nil {
 			return result, err
@@ -109,38 +108,55 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 	}
 	slices.Sort(result.Matched)
 	result.Matched = slices.Compact(result.Matched)
-	result.Allowed = !slices.ContainsFunc(result.Findings, Finding.Denies)
+	result.Allowed = !denied(result.Findings)
 	return result, nil
 }
 
-func (c checker) admit(ctx context.Context, object map[string]any, mutate bool) (Checked, error) {
+// admit takes an object through both phases. Generated is set for a workload's Pod.
+func (c checker) admit(ctx context.Context, object map[string]any, generated bool) (Checked, error) {
 	result := Checked{Defaulted: object, Object: object}
-	r, err := c.review(object)
+	request, err := c.creation(object)
 	if err != nil {
 		return result, err
 	}
-	defer r.Release()
+	defer request.Release()
+	request.Point, request.Now, request.Generated = c.options.Point, c.now, generated
+	request.SetCluster(ctx, c.options.Cluster)
 
-	validated := r
-	if mutate {
-		p := c.judge.runWithHooks(ctx, Mutate, r)
-		d := p.decision.masked()
-		result.Findings, result.Excused = d.Findings, d.Excused
-		if len(d.Patch) > 0 {
-			result.Object, result.Mutators, result.Patch = p.request.Object(), d.Mutators, d.Patch
-			// The apiserver defaults again after a patch.
-			again := p.request.Object()
-			offline.ApplyDefaults(again)
-			if validated, err = r.WithObject(again); err != nil {
-				return result, err
-			}
+	// Even a stored workload's Pods have yet to pass the mutators.
+	if generated || !c.options.Stored {
+		if request, err = c.mutate(ctx, request, &result); err != nil {
+			return result, err
 		}
 	}
-	p := c.judge.runWithHooks(ctx, Validate, validated)
+	p := c.run(ctx, policies.Validate, request)
 	result.Findings = slices.Concat(result.Findings, p.decision.Findings)
 	result.Excused = appendNew(result.Excused, p.decision.Excused)
 	result.Matched = p.matched
 	return result, nil
+}
+
+// mutate records what the mutators did, and gives the request that the validators should see.
+func (c checker) mutate(ctx context.Context, request *policies.Request, result *Checked) (*policies.Request, error) {
+	p := c.run(ctx, policies.Mutate, request)
+	d := p.decision.masked()
+	result.Findings, result.Excused = d.Findings, d.Excused
+	if len(d.Patch) == 0 {
+		return request, nil
+	}
+	result.Object, result.Mutators, result.Patch = p.request.Member("object"), d.Mutators, d.Patch
+
+	// The apiserver defaults again after a patch.
+	defaulted := p.request.Copy("object")
+	offline.ApplyDefaults(defaulted)
+	return request.WithObject(defaulted)
+}
+
+func (c checker) run(ctx context.Context, phase policies.Phase, request *policies.Request) *pass {
+	p := c.evaluator.newPass(c.chain, phase, request)
+	p.offline = true
+	p.run(ctx)
+	return p
 }
 
 func appendNew[T comparable](list, more []T) []T {
@@ -152,7 +168,8 @@ func appendNew[T comparable](list, more []T) []T {
 	return list
 }
 
-func (c checker) review(object map[string]any) (*review.Review, error) {
+// creation gives the request that a dry run of creating the object would be.
+func (c checker) creation(object map[string]any) (*policies.Request, error) {
 	u := unstructured.Unstructured{Object: object}
 	gvk := u.GroupVersionKind()
 	kind := map[string]string{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind}
@@ -160,7 +177,7 @@ func (c checker) review(object map[string]any) (*review.Review, error) {
 	request := map[string]any{
 		"uid": "check", "operation": match.Create, "dryRun": true, "name": u.GetName(),
 		"kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
-		"userInfo": map[string]any{"username": cmp.Or(c.User, "postern:check"), "groups": []string{"system:authenticated"}},
+		"userInfo": map[string]any{"username": cmp.Or(c.options.User, "postern:check"), "groups": []string{"system:authenticated"}},
 		"object":   object, "oldObject": nil,
 	}
 	if namespace := u.GetNamespace(); namespace != "" {
@@ -170,7 +187,7 @@ func (c checker) review(object map[string]any) (*review.Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	return review.Parse(body)
+	return policies.ParseReview(body)
 }
 
 // addPod adds what was found in a workload's Pod, unless the same policy has said the same of the workload.
@@ -179,7 +196,7 @@ func (c *Checked) addPod(pod Checked, path string) {
 	own := c.Findings
 	for _, finding := range pod.Findings {
 		asWorkload := strings.ReplaceAll(finding.Message, podName, strings.TrimSuffix(podName, offline.PodSuffix))
-		if slices.ContainsFunc(own, func(f Finding) bool {
+		if slices.ContainsFunc(own, func(f policies.Finding) bool {
 			return f.Policy == finding.Policy && f.Action == finding.Action && (f.Message == finding.Message || f.Message == asWorkload)
 		}) {
 			continue

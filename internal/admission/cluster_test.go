@@ -62,7 +62,7 @@ func TestWatchesKeepTheInventoryFresh(t *testing.T) {
 	await := func(names string) {
 		t.Helper()
 		sandboxtest.Eventually(t, func() error {
-			if got := verdict(t, e, Validate, create(t, pod(t, "", ""), "namespace", namespace)); got != "403 [p] "+names+"; warning [q] fresh" {
+			if got := verdict(t, e, policies.Validate, create(t, pod(t, "", ""), "namespace", namespace)); got != "403 [p] "+names+"; warning [q] fresh" {
 				return errors.New(got)
 			}
 			return watched.Err()
@@ -94,7 +94,7 @@ func TestInventoryIsSharedUpToItsAgeButSecretsAreNot(t *testing.T) {
 	namespace := cluster.Namespace(t)
 	coldStart := func(kind string, maxAge time.Duration) string {
 		live := &inventory.Live{Kube: cluster.Client, MaxAge: maxAge, Cache: shared, Now: func() time.Time { return now }}
-		return verdict(t, newEvaluator(t, Options{Cluster: live}, lister(kind)), Validate, create(t, pod(t, "", ""), "namespace", namespace))
+		return verdict(t, newEvaluator(t, Options{Cluster: live}, lister(kind)), policies.Validate, create(t, pod(t, "", ""), "namespace", namespace))
 	}
 	writeNamed(t, cluster.Client, namespace, "LimitRange", "a")
 	expect(t, "first", coldStart("LimitRange", time.Hour), "403 [p] a")
@@ -116,7 +116,7 @@ func TestInventoryThatCannotBeReadIsAnError(t *testing.T) {
 	powerless := cluster.As(t, cluster.Token(t, cluster.Namespace(t), "default"))
 	for kind, want := range map[string]string{"Service": "forbidden", "Unheard": "the cluster does not serve v1/Unheard"} {
 		e := newEvaluator(t, Options{Cluster: &inventory.Watched{Live: &inventory.Live{Kube: powerless.Client}}}, lister(kind))
-		if got := verdict(t, e, Validate, create(t, pod(t, "", ""))); !strings.HasPrefix(got, "500 [p] error: read the inventory") || !strings.Contains(got, want) {
+		if got := verdict(t, e, policies.Validate, create(t, pod(t, "", ""))); !strings.HasPrefix(got, "500 [p] error: read the inventory") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %s", kind, got)
 		}
 	}

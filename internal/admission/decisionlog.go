@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"postern.dev/postern/policies/review"
+	"postern.dev/postern/policies"
 )
 
 // A DecisionLog writes one JSON line for each decision that has a finding, a patch or an excuse.
@@ -23,7 +23,7 @@ type DecisionLog struct {
 }
 
 // write never fails a request: it reports the first error of a run of them.
-func (l *DecisionLog) write(d *Decision, r *review.Review, log *slog.Logger) {
+func (l *DecisionLog) write(d *Decision, r *policies.Request, log *slog.Logger) {
 	if l == nil || !l.All && len(d.Findings)+len(d.Patch)+len(d.Excused) == 0 {
 		return
 	}
@@ -40,7 +40,7 @@ func (l *DecisionLog) write(d *Decision, r *review.Review, log *slog.Logger) {
 	l.failing = err != nil
 }
 
-func (l *DecisionLog) encode(d Decision, r *review.Review) (line []byte, err error) {
+func (l *DecisionLog) encode(d Decision, r *policies.Request) (line []byte, err error) {
 	if l.Inputs {
 		if d.Input, err = maskedInput(r); err != nil {
 			return nil, err

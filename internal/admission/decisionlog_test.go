@@ -15,6 +15,7 @@ import (
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault/must"
 	kubeobject "postern.dev/postern/internal/kube/object"
+	"postern.dev/postern/policies"
 )
 
 func logged(t *testing.T, log *bytes.Buffer) (decisions []Decision) {
@@ -30,8 +31,8 @@ func TestTheLogHoldsWhatIsNotPlainlyAllowed(t *testing.T) {
 	for all, want := range map[bool]string{false: "[bad- denied]", true: "[good allowed bad- denied]"} {
 		var log bytes.Buffer
 		e := newEvaluator(t, Options{DecisionLog: &DecisionLog{Writer: &log, All: all}}, policy("p", "match: {names: [bad*]}", denies))
-		answer(t, e, Validate, create(t, pod(t, "name: good", "")))
-		answer(t, e, Validate, create(t, pod(t, "generateName: bad-", "")))
+		answer(t, e, policies.Validate, create(t, pod(t, "name: good", "")))
+		answer(t, e, policies.Validate, create(t, pod(t, "generateName: bad-", "")))
 		var got []string
 		for _, d := range logged(t, &log) {
 			got = append(got, d.Name+" "+d.Verdict()+string(d.Input))
@@ -50,10 +51,10 @@ func TestNoSecretDataIsShownAnywhere(t *testing.T) {
 		metadata: {annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"stringData":{"key":"hunter2"}}'}}}`)
 	body := reviewOf(t, match.Update, secret, object(t, `{apiVersion: v1, kind: Secret, data: {key: c3dvcmRmaXNo}}`))
 
-	expect(t, "the apiserver gets the real patch", verdict(t, e, Mutate, body), `allowed; [{"op":"add","path":"/data/copy","value":"aHVudGVyMg=="}]`)
+	expect(t, "the apiserver gets the real patch", verdict(t, e, policies.Mutate, body), `allowed; [{"op":"add","path":"/data/copy","value":"aHVudGVyMg=="}]`)
 	checked, err := e.Check(t.Context(), []fields{secret}, CheckOptions{})
 	must.Succeed(t, err)
-	shown := fmt.Sprint(verdict(t, e, Validate, body), log.String(), out.String(),
+	shown := fmt.Sprint(verdict(t, e, policies.Validate, body), log.String(), out.String(),
 		string(encode(t, []any{e.Recent(0), checked[0].Findings, checked[0].Patch, kubeobject.MaskSecret(checked[0].Object)})))
 	for _, value := range []string{"hunter2", "aHVudGVyMg", "swordfish", "c3dvcmRmaXNo", "plaintext"} {
 		expect(t, value+" is shown", strings.Contains(shown, value), false)
@@ -77,7 +78,7 @@ func TestSecretDataIsMaskedHoweverItIsQuoted(t *testing.T) {
 	} {
 		var log bytes.Buffer
 		e := newEvaluator(t, Options{DecisionLog: &DecisionLog{Writer: &log, Inputs: true}, Log: slog.New(slog.NewTextHandler(&log, nil))}, policy("p", "", rule))
-		response := verdict(t, e, Validate, create(t, secret))
+		response := verdict(t, e, policies.Validate, create(t, secret))
 		if !strings.Contains(response, "[masked]") || strings.Contains(response+log.String(), "hunter2") {
 			t.Errorf("%s gave %s, and logged %s", rule, response, &log)
 		}
@@ -86,13 +87,13 @@ func TestSecretDataIsMaskedHoweverItIsQuoted(t *testing.T) {
 
 func TestShadowModeOnlyRecords(t *testing.T) {
 	var log bytes.Buffer
-	writes := step("go", Validate, "", func(r *Request) (Result, error) {
+	writes := inGo("go", policies.Validate, "", func(r *policies.Request) (policies.Result, error) {
 		expect(t, "a step's dry run", r.DryRun, true)
-		return Result{}, nil
+		return policies.Result{}, nil
 	})
-	e := newEvaluator(t, Options{Shadow: true, DecisionLog: &DecisionLog{Writer: &log}, Steps: []Step{writes}},
+	e := newEvaluator(t, Options{Shadow: true, DecisionLog: &DecisionLog{Writer: &log}, Capabilities: []*policies.Policy{writes}},
 		policy("a", "", labelling("a")+"\ndeny contains \"unlabelled\" if not o.metadata.labels.a"), policy("b", "", denies+"\nwarn contains \"hm\""))
-	for _, phase := range []Phase{Mutate, Validate} {
+	for _, phase := range []policies.Phase{policies.Mutate, policies.Validate} {
 		expect(t, string(phase), verdict(t, e, phase, create(t, pod(t, "", ""))), "allowed")
 	}
 	lines := logged(t, &log)
@@ -104,12 +105,12 @@ func TestDecisionsCanBeFollowed(t *testing.T) {
 	e := newEvaluator(t, Options{})
 	followed := make(chan Page)
 	go func() { followed <- e.Follow(t.Context(), 0) }()
-	answer(t, e, Validate, create(t, pod(t, "name: first", "")))
+	answer(t, e, policies.Validate, create(t, pod(t, "name: first", "")))
 	page := <-followed
 	expect(t, "first", page.Decisions[0].Name, "first")
 
 	for i := range keptDecisions + 2 {
-		answer(t, e, Validate, create(t, pod(t, fmt.Sprint("name: p", i), "")))
+		answer(t, e, policies.Validate, create(t, pod(t, fmt.Sprint("name: p", i), "")))
 	}
 	page = e.Follow(t.Context(), page.Next)
 	expect(t, "a slow follower", fmt.Sprintln(page.Missed, len(page.Decisions), page.Decisions[0].Name), "2 256 p2\n")

@@ -1,3 +1,6 @@
+// Package admission runs policies of every dialect, and capabilities, as one chain. Admission, check, scan and
+// the check before provisioning all judge through it. Start at [Evaluator.Answer] for a webhook call,
+// or at [Evaluator.Check] for objects; both end in a pass down the chain, in pass.go.
 package admission
 
 import (
@@ -10,18 +13,19 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
-	"postern.dev/postern/policies/review"
 )
 
 // Options assemble an Evaluator. All are optional.
 type Options struct {
 	// Policies gives the current set: a loader's Current, or [Fixed].
 	Policies func(context.Context) *policies.Set
-	Steps    []Step
+	// Capabilities are the policies written in Go. They run after the set's, in the order given.
+	Capabilities []*policies.Policy
 	// Before runs ahead of the chain, and its error rejects the request. After sees the decision, and must not edit it.
-	Before func(context.Context, *Request) error
-	After  func(context.Context, *Request, *Decision)
+	Before func(context.Context, *policies.Request) error
+	After  func(context.Context, *policies.Request, *Decision)
 	// IgnoredNamespaces are globs. What is in them is allowed unseen.
 	IgnoredNamespaces []string
 	Cluster           policies.Cluster
@@ -44,13 +48,12 @@ func Fixed(set *policies.Set) func(context.Context) *policies.Set {
 // An Evaluator judges objects. It is safe for concurrent use.
 type Evaluator struct {
 	options Options
-	steps   []link
 	metrics *metrics
 	recent  recent
 	chain   atomic.Pointer[chain]
 }
 
-// New fails on a step that no request could match.
+// New fails on a capability that no request could match.
 func New(options Options) (*Evaluator, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	options.Point = cmp.Or(options.Point, policies.AtAdmission)
@@ -58,21 +61,18 @@ func New(options Options) (*Evaluator, error) {
 		options.Now = time.Now
 	}
 	if options.Policies == nil {
-		empty, err := policies.Compile(policies.Limits{})
-		if err != nil {
-			return nil, err
+		options.Policies = Fixed(&policies.Set{})
+	}
+	for _, policy := range options.Capabilities {
+		if err := checkPolicy(policy); err != nil {
+			return nil, fault.Invalid.Errorf("%s: %w", policy.Name, err)
 		}
-		options.Policies = Fixed(empty)
 	}
-	e := &Evaluator{options: options}
-	var err error
-	if e.steps, err = stepLinks(options.Steps); err != nil {
+	metrics, err := newMetrics(options.Metrics)
+	if err != nil {
 		return nil, err
 	}
-	if e.metrics, err = newMetrics(options.Metrics); err != nil {
-		return nil, err
-	}
-	return e, nil
+	return &Evaluator{options: options, metrics: metrics}, nil
 }
 
 // Policies gives the set that is judging now.
@@ -87,9 +87,9 @@ func (e *Evaluator) IgnoredNamespaces() []string { return e.options.IgnoredNames
 // Bindings lists what is enforced at admission, in the order in which it runs.
 func (e *Evaluator) Bindings(ctx context.Context) []Binding {
 	var bindings []Binding
-	for _, l := range e.currentChain(ctx).links {
-		if l.actionAt(e.options.Point) != "" {
-			bindings = append(bindings, l.Binding)
+	for _, s := range e.currentChain(ctx).steps {
+		if s.policy.ActionAt(e.options.Point) != "" {
+			bindings = append(bindings, s.binding())
 		}
 	}
 	return bindings
@@ -99,7 +99,7 @@ func (e *Evaluator) currentChain(ctx context.Context) *chain {
 	set := e.options.Policies(ctx)
 	c := e.chain.Load()
 	if c == nil || c.set != set {
-		c = newChain(set, e.steps)
+		c = newChain(set, e.options.Capabilities)
 		e.chain.Store(c)
 	}
 	return c
@@ -107,45 +107,54 @@ func (e *Evaluator) currentChain(ctx context.Context) *chain {
 
 // Mutate runs the mutators on an AdmissionReview. It fails only if the body is not one.
 func (e *Evaluator) Mutate(ctx context.Context, body []byte) (*Decision, error) {
-	return e.decide(ctx, Mutate, body)
+	return e.parseAndDecide(ctx, policies.Mutate, body)
 }
 
 // Validate runs the validators on an AdmissionReview. It fails only if the body is not one.
 func (e *Evaluator) Validate(ctx context.Context, body []byte) (*Decision, error) {
-	return e.decide(ctx, Validate, body)
+	return e.parseAndDecide(ctx, policies.Validate, body)
 }
 
-func (e *Evaluator) decide(ctx context.Context, phase Phase, body []byte) (*Decision, error) {
+func (e *Evaluator) parseAndDecide(ctx context.Context, phase policies.Phase, body []byte) (*Decision, error) {
 	started := time.Now()
-	r, err := review.Parse(body)
+	request, err := policies.ParseReview(body)
 	if err != nil {
 		return nil, err
 	}
-	defer r.Release()
-	return e.decideParsed(ctx, phase, r, started), nil
+	defer request.Release()
+	return e.decide(ctx, phase, request, started), nil
 }
 
-func (e *Evaluator) decideParsed(ctx context.Context, phase Phase, r *review.Review, started time.Time) *Decision {
-	j := e.newJudge(ctx, e.options.Point, e.options.Cluster)
-	j.dryRun = e.options.Shadow
-	judged := r
-	if e.options.Shadow && phase == Validate {
-		// The mutators' patch was withheld, but the verdict should be the one that enforcing would give.
-		judged = j.run(ctx, Mutate, r).request.review
-	}
-	p := j.runWithHooks(ctx, phase, judged)
-	decision := p.decision
-	decision.Shadow = e.options.Shadow
-	decision.Microseconds = time.Since(started).Microseconds()
+// decide judges a request, and records the decision.
+func (e *Evaluator) decide(ctx context.Context, phase policies.Phase, request *policies.Request, started time.Time) *Decision {
+	c := e.currentChain(ctx)
+	requestedDryRun := request.DryRun
+	request.DryRun = requestedDryRun || e.options.Shadow
+	request.Point = e.options.Point
+	request.Now = e.options.Now()
+	request.SetCluster(ctx, e.options.Cluster)
 
-	e.metrics.observe(decision, time.Since(started))
+	if e.options.Shadow && phase == policies.Validate && !e.options.ignores(request) {
+		// The mutators' patch was withheld, but the verdict should be the one that enforcing would give.
+		mutation := e.newPass(c, policies.Mutate, request)
+		mutation.runSteps(ctx)
+		request = mutation.request
+	}
+	p := e.newPass(c, phase, request)
+	decision := p.decision
+	decision.DryRun, decision.Shadow = requestedDryRun, e.options.Shadow
+	p.run(ctx)
+
+	took := time.Since(started)
+	decision.Microseconds = took.Microseconds()
+	e.metrics.observe(decision, took)
 	shown := decision.masked()
 	e.recent.add(shown)
-	e.options.DecisionLog.write(shown, judged, e.options.Log)
+	e.options.DecisionLog.write(shown, request, e.options.Log)
 	return decision
 }
 
-func (e *Evaluator) ignores(request *match.Request) bool {
+func (o *Options) ignores(request *policies.Request) bool {
 	namespace := request.EffectiveNamespace()
-	return namespace != "" && match.AnyGlob(e.options.IgnoredNamespaces, namespace)
+	return namespace != "" && match.AnyGlob(o.IgnoredNamespaces, namespace)
 }

@@ -14,11 +14,13 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"postern.dev/postern/policies/bundle"
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 type fields = map[string]any
@@ -54,7 +56,7 @@ func exception(spec string) string {
 // newEvaluator loads Rego, YAML and the names of built-in sets.
 func newEvaluator(t testing.TB, options Options, sources ...string) *Evaluator {
 	t.Helper()
-	files := policies.Files{}
+	files := bundle.Files{}
 	for i, source := range sources {
 		extension := ".rego"
 		if strings.HasPrefix(source, "{") {
@@ -69,13 +71,13 @@ func newEvaluator(t testing.TB, options Options, sources ...string) *Evaluator {
 		for name, content := range files {
 			must.Succeed(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 		}
-		loader, err := policies.Load(t.Context(), policies.Options{Sources: append(strings.Fields(sources[0]), dir)})
+		loader, err := load.New(t.Context(), load.Options{Sources: append(strings.Fields(sources[0]), dir)})
 		must.Succeed(t, err)
 		options.Policies = loader.Current
 	} else {
-		bundle, err := policies.ParseBundle(".", files)
+		parsed, err := load.Parse(".", files)
 		must.Succeed(t, err)
-		set, err := policies.Compile(policies.Limits{}, bundle)
+		set, err := load.Compile(policies.Limits{}, parsed)
 		must.Succeed(t, err)
 		options.Policies = Fixed(set)
 	}
@@ -141,7 +143,7 @@ func create(t testing.TB, object fields, members ...any) []byte {
 	return reviewOf(t, match.Create, object, nil, members...)
 }
 
-func answer(t testing.TB, e *Evaluator, phase Phase, body []byte) *admissionv1.AdmissionResponse {
+func answer(t testing.TB, e *Evaluator, phase policies.Phase, body []byte) *admissionv1.AdmissionResponse {
 	t.Helper()
 	data, err := e.Answer(t.Context(), phase, body)
 	must.Succeed(t, err)
@@ -151,7 +153,7 @@ func answer(t testing.TB, e *Evaluator, phase Phase, body []byte) *admissionv1.A
 }
 
 // verdict puts a whole response on one line.
-func verdict(t testing.TB, e *Evaluator, phase Phase, body []byte) string {
+func verdict(t testing.TB, e *Evaluator, phase policies.Phase, body []byte) string {
 	t.Helper()
 	response := answer(t, e, phase, body)
 	parts := []string{"allowed"}
@@ -183,8 +185,13 @@ func applied(t testing.TB, object fields, patch []byte) fields {
 	return decode(t, data)
 }
 
-func step(name string, phase Phase, onError policies.OnError, run func(*Request) (Result, error)) Step {
-	return Step{Binding{Name: name, Phase: phase, OnError: onError}, func(_ context.Context, r *Request) (Result, error) { return run(r) }}
+// inGo makes a policy as a capability does.
+func inGo(name string, phase policies.Phase, onError policies.OnError, run func(*policies.Request) (policies.Result, error)) *policies.Policy {
+	program := policies.ProgramFunc(func(_ context.Context, r *policies.Request) (policies.Result, error) { return run(r) })
+	if phase == policies.Mutate {
+		return &policies.Policy{Name: name, Action: policies.Deny, OnError: onError, Mutator: program}
+	}
+	return &policies.Policy{Name: name, Action: policies.Deny, OnError: onError, Validator: program}
 }
 
 func labelling(key string) string {

@@ -6,16 +6,20 @@ import (
 	"strings"
 
 	kubeobject "postern.dev/postern/internal/kube/object"
-	"postern.dev/postern/policies/review"
+	"postern.dev/postern/policies"
 )
 
-func isSecret(r *review.Review) bool {
+func isSecret(r *policies.Request) bool {
 	return r.Kind.Kind == "Secret" && r.Kind.Group == "" || r.RouteKind(true).GroupKind().String() == "Secret"
 }
 
 // maskedInput is the review for the log.
-func maskedInput(r *review.Review) (json.RawMessage, error) {
-	input, _ := review.Decode(r.JSON()).(map[string]any)
+func maskedInput(r *policies.Request) (json.RawMessage, error) {
+	review, err := r.JSON()
+	if err != nil {
+		return nil, err
+	}
+	input, _ := policies.DecodeJSON(review).(map[string]any)
 	request, _ := input["request"].(map[string]any)
 	for _, name := range []string{"object", "oldObject"} {
 		if secret, ok := request[name].(map[string]any); ok && isSecret(r) {
@@ -41,9 +45,9 @@ func (d *Decision) masked() *Decision {
 }
 
 // redactor takes the values of the Secret under review, if it is one, out of a message that quotes them.
-func redactor(reviews ...*review.Review) func(string) string {
+func redactor(requests ...*policies.Request) func(string) string {
 	var secrets []map[string]any
-	for _, r := range reviews {
+	for _, r := range requests {
 		if isSecret(r) {
 			secrets = append(secrets, r.Member("object"), r.Member("oldObject"))
 		}

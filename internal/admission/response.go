@@ -14,16 +14,15 @@ import (
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
-	"postern.dev/postern/policies/review"
 )
 
 // MaxReviewBytes fits an UPDATE: two objects at the apiserver's cap of 3 MiB, and the rest of the request.
 const MaxReviewBytes = 7 << 20
 
 // Answer judges a webhook call, and returns the AdmissionReview to send back.
-func (e *Evaluator) Answer(ctx context.Context, phase Phase, body []byte) ([]byte, error) {
+func (e *Evaluator) Answer(ctx context.Context, phase policies.Phase, body []byte) ([]byte, error) {
 	started := time.Now()
-	r, err := review.Parse(body)
+	r, err := policies.ParseReview(body)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +33,7 @@ func (e *Evaluator) Answer(ctx context.Context, phase Phase, body []byte) ([]byt
 	case r.UID == "":
 		return nil, fault.Invalid.Errorf("the review has no request.uid")
 	}
-	response, err := e.decideParsed(ctx, phase, r, started).Response()
+	response, err := e.decide(ctx, phase, r, started).Response()
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +54,7 @@ func (d *Decision) Response() (*admissionv1.AdmissionResponse, error) {
 		switch {
 		case finding.Action == policies.Warn:
 			response.Warnings = append(response.Warnings, oneLine(finding.String()))
-		case finding.Action == policies.Audit && !finding.constraint: // Gatekeeper's dryrun says nothing
+		case finding.Action == policies.Audit && !finding.Quiet:
 			audited = append(audited, finding.String())
 		}
 	}
@@ -85,9 +84,9 @@ func (d *Decision) status() *metav1.Status {
 		if message.Len() > 0 {
 			message.WriteByte('\n')
 		}
-		finding.writeTo(&message)
-		if status.Code == http.StatusInternalServerError && finding.code != 0 {
-			status.Code = finding.code
+		message.WriteString(finding.String())
+		if status.Code == http.StatusInternalServerError && finding.Code != 0 {
+			status.Code = finding.Code
 		}
 	}
 	status.Message, status.Reason = message.String(), reasons[status.Code]

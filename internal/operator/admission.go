@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -20,74 +21,100 @@ import (
 // mutatedStatus is the value of the annotation that a capability leaves on an object that it changed.
 const mutatedStatus = "succeeded"
 
-// Steps gives the Mutate and Validate bindings as links of the admission chain.
+// Policies gives the Mutate and Validate bindings as policies for the admission chain.
 // Findings and exceptions know them by their capability's name.
-func (o *Operator) Steps() []admission.Step {
-	var steps []admission.Step
+func (o *Operator) Policies() []*policies.Policy {
+	var all []*policies.Policy
 	for _, r := range o.runtimes {
 		for _, b := range r.spec.bindings {
-			if !b.Action.Admits() {
-				continue
+			if b.Action.Admits() {
+				all = append(all, r.policyOf(b))
 			}
-			env := r.envWith("binding", b.Source.Position, "action", b.Action)
-			steps = append(steps, admission.Step{
-				Binding: admission.Binding{
-					Name: r.spec.name, Phase: admission.Phase(b.Action), Rules: match.Rules{b.Rule}, OnError: policies.OnError(r.spec.onError), SideEffects: true,
-				},
-				Run: func(ctx context.Context, request *admission.Request) (admission.Result, error) {
-					return r.admit(ctx, b, request, env)
-				},
-			})
 		}
 	}
-	return steps
+	return all
+}
+
+func (r *capabilityRuntime) policyOf(b binding.Binding) *policies.Policy {
+	policy := &policies.Policy{
+		Name:        r.spec.name,
+		Rules:       match.Rules{b.Rule},
+		Action:      policies.Deny,
+		OnError:     policies.OnError(r.spec.onError),
+		SideEffects: true,
+	}
+	env := r.envWith("binding", b.Source.Position, "action", b.Action)
+	program := policies.ProgramFunc(func(ctx context.Context, request *policies.Request) (policies.Result, error) {
+		began := time.Now()
+		result, err := r.admit(ctx, b, request, env)
+		r.metrics.observe(r.spec.name, b.Action, admissionVerdict(result, err), time.Since(began))
+		return result, err
+	})
+	if b.Action == binding.Mutate {
+		policy.Mutator = program
+	} else {
+		policy.Validator = program
+	}
+	return policy
+}
+
+func admissionVerdict(result policies.Result, err error) callVerdict {
+	switch {
+	case slices.ContainsFunc(result.Findings, policies.Finding.Denies):
+		return denied
+	case result.Object != nil:
+		return mutated
+	}
+	return verdictOf(err)
 }
 
 // admit leaves it to the chain to log an error, since the chain masks Secret data in it.
-func (r *capabilityRuntime) admit(ctx context.Context, b binding.Binding, request *admission.Request, env capability.Env) (result admission.Result, err error) {
-	began := time.Now()
-	defer func() {
-		v := verdictOf(err)
-		if len(result.Denials) > 0 {
-			v = denied
-		} else if result.Object != nil {
-			v = mutated
-		}
-		r.metrics.observe(r.spec.name, b.Action, v, time.Since(began))
-	}()
+func (r *capabilityRuntime) admit(
+	ctx context.Context, b binding.Binding, request *policies.Request, env capability.Env,
+) (policies.Result, error) {
 	env.Log = env.Log.With("uid", request.UID)
-	outcome, err := r.ask(ctx, b, reviewOf(request), env)
-	for _, warning := range outcome.Warnings {
-		result.Warnings = append(result.Warnings, policies.Violation{Message: warning})
-	}
+	result, err := r.ask(ctx, b, request.Detach(), env)
+
 	// A denial stands even beside a failure, which the error mode might ignore.
-	for _, denial := range denialsIn(err) {
-		result.Denials = append(result.Denials, policies.Violation{Message: denial.Message, Field: denial.Field})
-		if result.Code == 0 && denial.Code >= http.StatusBadRequest && denial.Code < 600 {
-			result.Code = int32(denial.Code)
+	if denials := denialsIn(err); len(denials) > 0 {
+		return policies.Result{Findings: slices.Concat(findingsOf(denials), result.Findings)}, nil
+	}
+	if err != nil {
+		return policies.Result{}, err
+	}
+	if result.Object != nil {
+		capability.SetAnnotation(&unstructured.Unstructured{Object: result.Object}, r.spec.owner, mutatedStatus)
+	}
+	return result, nil
+}
+
+// findingsOf gives all of the denials the first status code that one of them asks for.
+func findingsOf(denials []*capability.Denial) []policies.Finding {
+	var code int32
+	for _, denial := range denials {
+		if code == 0 && denial.Code >= http.StatusBadRequest && denial.Code < 600 {
+			code = int32(denial.Code)
 		}
 	}
-	switch {
-	case len(result.Denials) > 0:
-		return result, nil
-	case err != nil || outcome.Object == nil:
-		return result, err
+	findings := make([]policies.Finding, len(denials))
+	for i, denial := range denials {
+		findings[i] = policies.Finding{Message: denial.Message, Field: denial.Field, Action: policies.Deny, Code: code}
 	}
-	result.Object = outcome.Object
-	capability.SetAnnotation(&unstructured.Unstructured{Object: result.Object}, r.spec.owner, mutatedStatus)
-	return result, nil
+	return findings
 }
 
 // ask stops waiting at the deadline even for a callback that does not, so that
 // the error mode decides, and not the apiserver's timeout.
-func (r *capabilityRuntime) ask(ctx context.Context, b binding.Binding, review binding.Review, env capability.Env) (binding.Outcome, error) {
-	var outcome binding.Outcome
+func (r *capabilityRuntime) ask(
+	ctx context.Context, b binding.Binding, request *policies.Request, env capability.Env,
+) (policies.Result, error) {
+	var result policies.Result
 	done := make(chan error, 1)
 	go func() {
-		env, err := r.prepare(ctx, env, review.DryRun)
+		env, err := r.prepare(ctx, env, request.DryRun)
 		if err == nil {
 			err = r.invoke(ctx, env, func(ctx context.Context) (err error) {
-				outcome, err = b.Admit(ctx, review)
+				result, err = b.Admit(ctx, request)
 				return err
 			})
 		}
@@ -95,17 +122,9 @@ func (r *capabilityRuntime) ask(ctx context.Context, b binding.Binding, review b
 	}()
 	select {
 	case err := <-done:
-		return outcome, err
+		return result, err
 	case <-ctx.Done():
-		return binding.Outcome{}, fmt.Errorf("the callback at %s did not finish: %w", b.Source.Position, ctx.Err())
-	}
-}
-
-func reviewOf(request *admission.Request) binding.Review {
-	return binding.Review{
-		Operation: request.Operation, Kind: request.Kind, Subresource: request.Subresource,
-		Namespace: request.Namespace, Name: request.Name, User: request.UserInfo(), DryRun: request.DryRun,
-		Object: request.Object(), OldObject: request.OldObject(),
+		return policies.Result{}, fmt.Errorf("the callback at %s did not finish: %w", b.Source.Position, ctx.Err())
 	}
 }
 
@@ -129,19 +148,19 @@ func denialsIn(err error) (denials []*capability.Denial) {
 
 // AddHooks has an evaluator call a module's hooks.
 func AddHooks(options *admission.Options, hooks capability.Hooks) {
-	describe := func(request *admission.Request) capability.Review {
+	describe := func(request *policies.Request) capability.Review {
 		return capability.Review{
 			Operation: admissionv1.Operation(request.Operation), Kind: request.Kind, Subresource: request.Subresource,
 			Namespace: request.Namespace, Name: request.Name, User: request.UserInfo(), DryRun: request.DryRun,
 		}
 	}
 	if hooks.Before != nil {
-		options.Before = func(ctx context.Context, request *admission.Request) error {
+		options.Before = func(ctx context.Context, request *policies.Request) error {
 			return hooks.Before(ctx, describe(request))
 		}
 	}
 	if hooks.After != nil {
-		options.After = func(ctx context.Context, request *admission.Request, decision *admission.Decision) {
+		options.After = func(ctx context.Context, request *policies.Request, decision *admission.Decision) {
 			verdict := capability.Verdict{Allowed: decision.Allowed, Mutated: len(decision.Patch) > 0}
 			for _, finding := range decision.Findings {
 				if finding.Denies() {

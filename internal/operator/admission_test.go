@@ -15,6 +15,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/policies"
 )
 
 type podRequest = capability.Request[*corev1.Pod]
@@ -92,7 +93,7 @@ func TestAMutatorThatFailsHalfwayFollowsItsErrorMode(t *testing.T) {
 		pods(sound).IsCreated().Mutate(labelWith("whole", nil))
 		w := newWebhook(t, admission.Options{}, broken, sound)
 		if mode == capability.Reject {
-			w.expectDenial(w.ask(t.Context(), admission.Mutate, review{object: barePod}), 500, "[broken] error: boom")
+			w.expectDenial(w.ask(t.Context(), policies.Mutate, review{object: barePod}), 500, "[broken] error: boom")
 			continue
 		}
 		response := w.expectMutation(review{object: barePod},
@@ -123,7 +124,7 @@ func TestACallbackThatIgnoresItsDeadlineIsLeftBehind(t *testing.T) {
 	w := newWebhook(t, admission.Options{}, c)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if response := w.ask(ctx, admission.Validate, review{object: barePod}); !response.Allowed || w.calls(timedOut) != 1 {
+	if response := w.ask(ctx, policies.Validate, review{object: barePod}); !response.Allowed || w.calls(timedOut) != 1 {
 		t.Errorf("result %v, with %d timeouts counted", response.Result, w.calls(timedOut))
 	}
 }

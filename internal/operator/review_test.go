@@ -16,6 +16,7 @@ import (
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/policies"
 )
 
 // A webhook is the admission chain with only capabilities in it, and no cluster.
@@ -34,7 +35,7 @@ func newWebhook(t *testing.T, options admission.Options, capabilities ...*capabi
 	w.must(err)
 	h, err := New(m, Options{Log: options.Log, Metrics: w.metrics})
 	w.must(err)
-	options.Steps = h.Steps()
+	options.Capabilities = h.Policies()
 	w.evaluator, err = admission.New(options)
 	w.must(err)
 	return w
@@ -53,7 +54,7 @@ type review struct {
 	dryRun                                  bool
 }
 
-func (w webhook) ask(ctx context.Context, phase admission.Phase, r review) *admissionv1.AdmissionResponse {
+func (w webhook) ask(ctx context.Context, phase policies.Phase, r review) *admissionv1.AdmissionResponse {
 	w.t.Helper()
 	kind := cmp.Or(r.kind, "Pod")
 	request := &admissionv1.AdmissionRequest{
@@ -74,13 +75,13 @@ func (w webhook) ask(ctx context.Context, phase admission.Phase, r review) *admi
 
 func (w webhook) validate(r review) *admissionv1.AdmissionResponse {
 	w.t.Helper()
-	return w.ask(w.t.Context(), admission.Validate, r)
+	return w.ask(w.t.Context(), policies.Validate, r)
 }
 
 // expectMutation also checks that sending the result again gives no patch.
 func (w webhook) expectMutation(r review, want string) *admissionv1.AdmissionResponse {
 	w.t.Helper()
-	response := w.ask(w.t.Context(), admission.Mutate, r)
+	response := w.ask(w.t.Context(), policies.Mutate, r)
 	got := []byte(r.object)
 	if response.Patch != nil {
 		patch, err := jsonpatch.DecodePatch(response.Patch)
@@ -92,7 +93,7 @@ func (w webhook) expectMutation(r review, want string) *admissionv1.AdmissionRes
 		w.t.Errorf("result %v\n got %s\nwant %s", response.Result, got, want)
 	}
 	r.object = string(got)
-	if again := w.ask(w.t.Context(), admission.Mutate, r); again.Patch != nil {
+	if again := w.ask(w.t.Context(), policies.Mutate, r); again.Patch != nil {
 		w.t.Errorf("a second pass patched %s", again.Patch)
 	}
 	return response

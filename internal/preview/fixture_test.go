@@ -27,10 +27,11 @@ import (
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 var baseline = sync.OnceValues(func() (*admission.Evaluator, error) {
-	loader, err := policies.Load(context.Background(), policies.Options{})
+	loader, err := load.New(context.Background(), load.Options{})
 	if err != nil {
 		return nil, err
 	}

@@ -27,18 +27,19 @@ import (
 	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
 )
 
 // admitThrough has the apiserver call a replica, by the webhook rules derived from its bindings.
 func (i install) admitThrough(r *replica) {
 	t := i.t
-	evaluator, err := admission.New(admission.Options{Steps: r.Steps()})
+	evaluator, err := admission.New(admission.Options{Capabilities: r.Policies()})
 	must.Succeed(t, err)
 	routes := http.NewServeMux()
 	routes.HandleFunc("/v1/{phase}", func(w http.ResponseWriter, request *http.Request) {
 		body, err := io.ReadAll(request.Body)
 		if err == nil {
-			body, err = evaluator.Answer(request.Context(), admission.Phase(request.PathValue("phase")), body)
+			body, err = evaluator.Answer(request.Context(), policies.Phase(request.PathValue("phase")), body)
 		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
@@ -49,7 +50,7 @@ func (i install) admitThrough(r *replica) {
 	})
 	server := httptest.NewTLSServer(routes)
 	t.Cleanup(server.Close)
-	validate := webhook.For(evaluator.Bindings(t.Context()), admission.Validate)
+	validate := webhook.For(evaluator.Bindings(t.Context()), policies.Validate)
 	if validate.SideEffects != registrationv1.SideEffectClassNoneOnDryRun {
 		t.Errorf("the webhook declares the side effects %s", validate.SideEffects)
 	}

@@ -16,11 +16,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"postern.dev/postern/policies/bundle"
 
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
-	"postern.dev/postern/policies"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -58,7 +58,7 @@ func TestABundleJudgesAsItsFolderDoes(t *testing.T) {
 	sameText(t, fromFolder.Stdout, p.Run(t, "check", "-f", "-", "--policies", "bundle.tar.gz").Expect(t, 1).Stdout)
 
 	archive := must.Get(os.ReadFile(filepath.Join(p.Dir, "bundle.tar.gz")))(t)
-	for name, content := range must.Get(policies.ReadArchive(archive))(t) {
+	for name, content := range must.Get(bundle.ReadArchive(archive))(t) {
 		if bytes.Contains(content, []byte("hunter2")) {
 			t.Errorf("%s holds the Secret that shared a file with a constraint", name)
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/tests/harness"
@@ -57,10 +56,11 @@ func TestCheckNamesTheFileAndLine(t *testing.T) {
 	want := jsonReport{Summary: report.Summary{Objects: 1, Denied: 1}, Objects: []report.Object{{
 		APIVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "web", File: "(standard input)", Line: 2,
 		Findings: []report.Finding{{
-			Finding: admission.Finding{Policy: "baseline/privileged", Action: "deny", Violation: policies.Violation{
+			Finding: policies.Finding{
+				Policy: "baseline/privileged", Action: "deny",
 				Message: `container "app": securityContext.privileged must not be true`,
 				Field:   "spec.containers[0].securityContext.privileged",
-			}},
+			},
 			File: "(standard input)", Line: 11,
 		}},
 	}}}

@@ -21,7 +21,7 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault/must"
-	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 // rulesByReason names our rule for each reason that Pod Security Admission gives.
@@ -50,7 +50,7 @@ var levels = []api.Level{api.LevelBaseline, api.LevelRestricted}
 
 func evaluatorOf(t testing.TB, sources ...string) *admission.Evaluator {
 	t.Helper()
-	loader := must.Get(policies.Load(context.Background(), policies.Options{Sources: sources}))(t)
+	loader := must.Get(load.New(context.Background(), load.Options{Sources: sources}))(t)
 	return must.Get(admission.New(admission.Options{Policies: loader.Current}))(t)
 }
 

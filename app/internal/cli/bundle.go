@@ -10,16 +10,17 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"postern.dev/postern/policies/bundle"
 
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 type bundleFlags struct {
 	out, revision    string
 	keyFile, hmacKey string
-	signing          policies.Signing
+	signing          bundle.Signing
 }
 
 type builtBundle struct {
@@ -72,11 +73,11 @@ func (c *cli) buildBundle(ctx context.Context, source string, flags bundleFlags)
 	if err != nil {
 		return fault.Invalid.Wrap(err)
 	}
-	files, err := policies.ReadLocal(source)
+	files, err := bundle.ReadLocal(source)
 	if err != nil {
 		return err
 	}
-	built, err := policies.Build(source, files, policies.BuildOptions{Revision: flags.revision, Signing: signing})
+	built, set, err := load.Build(source, files, bundle.PackOptions{Revision: flags.revision, Signing: signing})
 	if err != nil {
 		return err
 	}
@@ -86,14 +87,14 @@ func (c *cli) buildBundle(ctx context.Context, source string, flags bundleFlags)
 
 	result := builtBundle{
 		File: flags.out, Revision: built.Revision, Signed: signing != nil,
-		Policies: len(built.Set.Policies), Exceptions: len(built.Set.Exceptions), Files: built.Files,
+		Policies: len(set.Policies), Exceptions: len(set.Exceptions), Files: built.Files,
 	}
 	return show(c, result, fmt.Sprintf("Wrote %s\n  revision: %s\n  policies: %d\n  exceptions: %d\n  signed: %t\n",
 		result.File, result.Revision, result.Policies, result.Exceptions, result.Signed))
 }
 
 // readSigning gives nil if the bundle is not to be signed.
-func (f bundleFlags) readSigning(ctx context.Context) (*policies.Signing, error) {
+func (f bundleFlags) readSigning(ctx context.Context) (*bundle.Signing, error) {
 	key, algorithm := secret.Ref{File: f.keyFile}, "RS256"
 	var err error
 	switch {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"postern.dev/postern/policies/bundle"
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
@@ -70,7 +71,7 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	}
 	if len(evaluator.Policies(ctx).Policies)+len(evaluator.Bindings(ctx)) == 0 {
 		return fault.Invalid.Errorf("the sources hold no constraint and no package with deny, warn or patch, so everything would pass; "+
-			"to keep the default, add --policies %s", policies.DefaultSource)
+			"to keep the default, add --policies %s", bundle.DefaultSource)
 	}
 
 	objects, err := c.readManifests(ctx, flags.files, flags)

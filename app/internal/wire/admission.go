@@ -12,6 +12,8 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/bundle"
+	"postern.dev/postern/policies/load"
 )
 
 // Admission is the parts that judge objects: the policies, the cluster data that they read, and the evaluators.
@@ -23,7 +25,7 @@ type Admission struct {
 	// Evaluator judges with the default cluster behind it, and OfflineEvaluator with none. Both follow reloads.
 	Evaluator, OfflineEvaluator builder[*admission.Evaluator]
 
-	policies builder[*policies.Loader]
+	policies builder[*load.Loader]
 	// inventory gives nil if there is no cluster.
 	inventory builder[*inventory.Watched]
 }
@@ -39,17 +41,17 @@ func newAdmission(process *Process, connections *Connections, operators *Operato
 	return a
 }
 
-func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*policies.Loader, error) {
+func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load.Loader, error) {
 	p := a.process
 	settings := p.Config.PolicyLoading
-	verification := policies.Verification{
+	verification := bundle.Verification{
 		Key: p.secretReader(secret.Ref{File: settings.Key}), Algorithm: settings.KeyAlgorithm, Scope: settings.KeyScope, Skip: settings.SkipVerify,
 	}
 	if !settings.HMACKey.IsZero() {
 		verification.Key = p.secretReader(settings.HMACKey)
 		verification.Algorithm = cmp.Or(settings.KeyAlgorithm, "HS256")
 	}
-	return policies.Load(ctx, policies.Options{
+	return load.New(ctx, load.Options{
 		Sources:      p.Config.Policies,
 		Token:        p.secretReader(settings.Token),
 		Refresh:      settings.Refresh.Duration,
@@ -145,7 +147,7 @@ func (a *Admission) inventoryWorker(ctx context.Context, evaluator *admission.Ev
 }
 
 // diagnose is a check of the loaded policies, which also reads whatever cluster data they need.
-func (a *Admission) diagnose(ctx context.Context, loader *policies.Loader) (string, error) {
+func (a *Admission) diagnose(ctx context.Context, loader *load.Loader) (string, error) {
 	if failure := loader.Status().Error; failure != "" {
 		return "", fmt.Errorf("the last good policies are serving: %s", failure)
 	}

@@ -6,7 +6,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/console"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 // consoleOf gives the console builders and not parts, so that each is built when a page first shows it.
@@ -15,7 +15,7 @@ func consoleOf(p *Process, admission *Admission, previews *Previews) builder[fun
 		Module: p.Config.Name, Version: p.Version, Log: p.Log, Now: p.Now,
 		MayExtend: p.serves("provision"), MayTearDown: p.serves("teardown"),
 		Evaluator: admission.Evaluator,
-		Sources:   from(admission.policies, func(loader *policies.Loader) []policies.SourceStatus { return loader.Status().Sources }),
+		Sources:   from(admission.policies, func(loader *load.Loader) []load.SourceStatus { return loader.Status().Sources }),
 		Environments: func(ctx context.Context) (console.Environments, error) {
 			if !p.serves("status") {
 				return nil, fault.NotFound.Errorf("This gateway does not serve status, so it has no environments to show.")

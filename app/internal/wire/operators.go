@@ -92,7 +92,7 @@ func (o *Operators) joinChain(ctx context.Context, chain *admission.Options, bui
 	if err != nil || declared.Empty() {
 		return err
 	}
-	chain.Steps, err = from(build, (*operator.Operator).Steps)(ctx)
+	chain.Capabilities, err = from(build, (*operator.Operator).Policies)(ctx)
 	return err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/kinds"
@@ -35,7 +34,7 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 	taken := map[schema.GroupResource]bool{}
 	for _, served := range discovery.Resources {
 		name := groupResource(served.Resource)
-		creation := match.Request{Operation: match.Create, Kind: served.GroupVersionKind(), Resource: name.WithVersion(served.Version)}
+		creation := match.Attributes{Operation: match.Create, Kind: served.GroupVersionKind(), Resource: name.WithVersion(served.Version)}
 		if !taken[name] && s.wants(served, rules) && matcher.CoversRoute(&creation) {
 			taken[name] = true
 			resources = append(resources, served.Resource)
@@ -83,12 +82,12 @@ func (s Scan) rules(ctx context.Context) match.Rules {
 		rules = append(rules, more...)
 	}
 	for _, binding := range s.Evaluator.Bindings(ctx) {
-		if binding.Phase == admission.Validate {
+		if binding.Phase == policies.Validate {
 			add(binding.Rules)
 		}
 	}
 	for _, policy := range s.Evaluator.Policies(ctx).Policies {
-		if policy.Validates && policy.ActionAt(policies.AtScan) != "" {
+		if policy.Validates() && policy.ActionAt(policies.AtScan) != "" {
 			add(policy.Rules)
 		}
 	}

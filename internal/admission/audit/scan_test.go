@@ -11,7 +11,7 @@ import (
 	"postern.dev/postern/internal/admission/audit"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/kubeclient"
-	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 // A real list takes five minutes to expire, so a stand-in plays the apiserver here.
@@ -41,7 +41,7 @@ func TestAScanOutlastsItsListAndNamesAGroupThatIsDown(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	loader, err := policies.Load(t.Context(), policies.Options{})
+	loader, err := load.New(t.Context(), load.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,13 +16,13 @@ type Miss string
 const Matched Miss = ""
 
 // Matches reports whether any rule covers the request. It fails only when a namespace's labels cannot be read.
-func (m Matcher) Matches(req *Request) (bool, error) {
+func (m Matcher) Matches(req *Attributes) (bool, error) {
 	miss, err := m.Explain(req)
 	return miss == Matched && err == nil, err
 }
 
 // Explain returns Matched, or why the rule that came closest did not cover the request.
-func (m Matcher) Explain(req *Request) (Miss, error) {
+func (m Matcher) Explain(req *Attributes) (Miss, error) {
 	var closest Miss
 	var failure error
 	for i := range m.rules {
@@ -42,7 +42,7 @@ func (m Matcher) Explain(req *Request) (Miss, error) {
 
 // CoversRoute reports whether some request with this one's kind, resource, subresource and
 // operation could match. It reads nothing else, so an index can remember the answer.
-func (m Matcher) CoversRoute(req *Request) bool {
+func (m Matcher) CoversRoute(req *Attributes) bool {
 	for i := range m.rules {
 		if m.rules[i].explainRoute(req) == Matched {
 			return true
@@ -51,7 +51,7 @@ func (m Matcher) CoversRoute(req *Request) bool {
 	return len(m.rules) == 0
 }
 
-func (r *compiled) explain(req *Request) (Miss, error) {
+func (r *compiled) explain(req *Attributes) (Miss, error) {
 	if miss := r.explainRoute(req); miss != Matched {
 		return miss, nil
 	}
@@ -77,7 +77,7 @@ func (r *compiled) explain(req *Request) (Miss, error) {
 	return first, nil
 }
 
-func (r *compiled) explainRoute(req *Request) Miss {
+func (r *compiled) explainRoute(req *Attributes) Miss {
 	switch {
 	case !r.coversKind(req.RouteKind(r.Gatekeeper)) && !r.coversParent(req):
 		return "kinds"
@@ -92,7 +92,7 @@ func (r *compiled) explainRoute(req *Request) Miss {
 }
 
 // RouteKind is the request's kind or, when own is set, the kind that the object itself states.
-func (r *Request) RouteKind(own bool) schema.GroupVersionKind {
+func (r *Attributes) RouteKind(own bool) schema.GroupVersionKind {
 	for _, object := range [...]*Object{r.Object, r.OldObject} {
 		if own && object != nil && object.Kind.Kind != "" {
 			return object.Kind
@@ -106,7 +106,7 @@ func (r *compiled) coversKind(kind schema.GroupVersionKind) bool {
 }
 
 // coversParent lets a rule for Deployment cover deployments/scale, whose request names only the plural.
-func (r *compiled) coversParent(req *Request) bool {
+func (r *compiled) coversParent(req *Attributes) bool {
 	parent := req.Resource
 	if req.Subresource == "" || r.Gatekeeper || !allows(r.Groups, parent.Group) || !allows(r.Versions, parent.Version) {
 		return false
@@ -115,7 +115,7 @@ func (r *compiled) coversParent(req *Request) bool {
 		slices.ContainsFunc(r.Kinds, func(kind string) bool { return Plural(kind) == parent.Resource })
 }
 
-func (r *compiled) explainNamespace(req *Request) Miss {
+func (r *compiled) explainNamespace(req *Attributes) Miss {
 	namespace := req.EffectiveNamespace()
 	namespaced := namespace != "" && !req.IsNamespace()
 	switch {
@@ -131,7 +131,7 @@ func (r *compiled) explainNamespace(req *Request) Miss {
 	return Matched
 }
 
-func (r *compiled) explainObject(req *Request, object *Object) (Miss, error) {
+func (r *compiled) explainObject(req *Attributes, object *Object) (Miss, error) {
 	name := object.Name
 	if name == "" && !r.Gatekeeper {
 		name = req.Name
@@ -155,7 +155,7 @@ func (r *compiled) explainObject(req *Request, object *Object) (Miss, error) {
 	return Matched, nil
 }
 
-func (r *compiled) explainNamespaceLabels(req *Request, object *Object) (Miss, error) {
+func (r *compiled) explainNamespaceLabels(req *Attributes, object *Object) (Miss, error) {
 	if req.Namespace == "" && !req.IsNamespace() {
 		if r.Gatekeeper {
 			return Matched, nil

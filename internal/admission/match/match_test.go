@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-func request(operation, apiVersion, kind, namespace, name string, edits ...func(*Request)) *Request {
+func request(operation, apiVersion, kind, namespace, name string, edits ...func(*Attributes)) *Attributes {
 	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
-	r := &Request{
+	r := &Attributes{
 		Operation: operation, Kind: gvk, Resource: gvk.GroupVersion().WithResource(Plural(kind)), Namespace: namespace, Name: name,
 		Object:          &Object{Kind: gvk, Name: name, Labels: map[string]string{"app": "web"}, Annotations: map[string]string{"note": ""}},
 		NamespaceLabels: func() (map[string]string, error) { return map[string]string{"tier": "prod"}, nil },
@@ -24,7 +24,7 @@ func request(operation, apiVersion, kind, namespace, name string, edits ...func(
 	return r
 }
 
-func pod(edits ...func(*Request)) *Request {
+func pod(edits ...func(*Attributes)) *Attributes {
 	return request(Create, "v1", "Pod", "shop", "web-1", edits...)
 }
 
@@ -40,21 +40,21 @@ func parse(t *testing.T, text string) Rules {
 func TestExplain(t *testing.T) {
 	node := request(Create, "v1", "Node", "", "n1")
 	namespace := request(Create, "v1", "Namespace", "", "shop")
-	unnamed := pod(func(r *Request) { r.Name, r.Object.Name, r.Object.GenerateName = "", "", "web-" })
-	renamed := pod(func(r *Request) { r.Object.Name, r.Object.GenerateName = "other", "web-" })
-	deleted := pod(func(r *Request) { r.Operation, r.Object, r.OldObject = Delete, nil, r.Object })
-	unlabelled := pod(func(r *Request) { r.Operation, r.Object, r.OldObject = Update, &Object{Name: "web-1"}, r.Object })
-	scale := request(Update, "autoscaling/v1", "Scale", "shop", "web", func(r *Request) {
+	unnamed := pod(func(r *Attributes) { r.Name, r.Object.Name, r.Object.GenerateName = "", "", "web-" })
+	renamed := pod(func(r *Attributes) { r.Object.Name, r.Object.GenerateName = "other", "web-" })
+	deleted := pod(func(r *Attributes) { r.Operation, r.Object, r.OldObject = Delete, nil, r.Object })
+	unlabelled := pod(func(r *Attributes) { r.Operation, r.Object, r.OldObject = Update, &Object{Name: "web-1"}, r.Object })
+	scale := request(Update, "autoscaling/v1", "Scale", "shop", "web", func(r *Attributes) {
 		r.Resource, r.Subresource = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}, "scale"
 	})
-	sub := func(operation, name string) *Request {
-		return pod(func(r *Request) { r.Operation, r.Subresource = operation, name })
+	sub := func(operation, name string) *Attributes {
+		return pod(func(r *Attributes) { r.Operation, r.Subresource = operation, name })
 	}
 
 	for name, c := range map[string]struct {
 		rule       string
 		gatekeeper bool
-		request    *Request
+		request    *Attributes
 		want       Miss
 	}{
 		"a kind in any group":                        {rule: `kinds: [Pod]`, request: pod()},
@@ -64,7 +64,7 @@ func TestExplain(t *testing.T) {
 		"the closest rule explains":                  {rule: `[{kinds: [Pod], names: [db]}, {kinds: [Job]}]`, request: pod(), want: "names"},
 		"a delete is not seen by default":            {rule: `kinds: [Pod]`, request: deleted, want: "operations"},
 		"a delete is matched by its old object":      {rule: `{operations: [DELETE], labels: {app: web}}`, request: deleted},
-		"a delete with no object at all":             {rule: `{operations: [DELETE], labels: {app: web}}`, request: &Request{Operation: Delete}, want: "labels"},
+		"a delete with no object at all":             {rule: `{operations: [DELETE], labels: {app: web}}`, request: &Attributes{Operation: Delete}, want: "labels"},
 		"an update that removes the label":           {rule: `labelSelector: {matchLabels: {app: web}}`, request: unlabelled},
 		"ephemeral containers are seen by default":   {rule: `kinds: [Pod]`, request: sub(Update, "ephemeralcontainers")},
 		"status is not":                              {rule: `kinds: [Pod]`, request: sub(Update, "status"), want: "subresources"},
@@ -88,7 +88,7 @@ func TestExplain(t *testing.T) {
 		"a key with any value":                       {rule: `annotations: {note: "*"}`, request: pod()},
 		"a missing key":                              {rule: `annotations: {other: "*"}`, request: pod(), want: "annotations"},
 		"a deletion timestamp":                       {rule: `deleting: true`, request: pod(), want: "deleting"},
-		"an object outside any request has every op": {rule: `operations: [UPDATE]`, request: pod(func(r *Request) { r.Operation = "" })},
+		"an object outside any request has every op": {rule: `operations: [UPDATE]`, request: pod(func(r *Attributes) { r.Operation = "" })},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rules := parse(t, c.rule)
@@ -112,7 +112,7 @@ func TestExplain(t *testing.T) {
 
 func TestANamespaceIsReadOnlyWhenAllElseMatches(t *testing.T) {
 	down := errors.New("down")
-	r := pod(func(r *Request) { r.NamespaceLabels = func() (map[string]string, error) { return nil, down } })
+	r := pod(func(r *Attributes) { r.NamespaceLabels = func() (map[string]string, error) { return nil, down } })
 	for rule, want := range map[string]error{`{namespaceSelector: {}}`: down, `{namespaceSelector: {}, names: [db]}`: nil} {
 		matcher, _ := Compile(parse(t, rule)...)
 		if matched, err := matcher.Matches(r); matched || !errors.Is(err, want) {

@@ -92,6 +92,18 @@ func (r Rule) WithDefaults() Rule {
 // Rules cover a request when any one of them does. No rules at all cover every request.
 type Rules []Rule
 
+// WithDefaults applies [Rule.WithDefaults] to each rule.
+func (rs Rules) WithDefaults() Rules {
+	if len(rs) == 0 {
+		rs = Rules{{}}
+	}
+	narrowed := make(Rules, len(rs))
+	for i, rule := range rs {
+		narrowed[i] = rule.WithDefaults()
+	}
+	return narrowed
+}
+
 // UnmarshalJSON reads one rule or a list of them, and refuses unknown keys.
 func (rs *Rules) UnmarshalJSON(data []byte) error {
 	if bytes.HasPrefix(data, []byte("{")) {

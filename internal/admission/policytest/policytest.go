@@ -13,9 +13,11 @@ import (
 	"slices"
 	"strings"
 
+	"postern.dev/postern/policies/bundle"
+
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 // An Outcome is how one test ended.
@@ -67,11 +69,11 @@ func (r *Report) add(result TestResult, skipped bool, err error) {
 
 // Run runs those tests under paths whose names match only. Finding none is an error, so that a wrong path cannot pass.
 func Run(ctx context.Context, paths []string, only *regexp.Regexp) (Report, error) {
-	sources := map[string]policies.Files{}
+	sources := map[string]bundle.Files{}
 	for _, name := range paths {
 		name = strings.TrimSuffix(name, "/...") // gator's way to ask for subfolders, which are always searched here
 		var err error
-		if sources[name], err = policies.ReadLocal(name); err != nil {
+		if sources[name], err = bundle.ReadLocal(name); err != nil {
 			return Report{}, err
 		}
 	}
@@ -101,12 +103,12 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp) (Report, erro
 		strings.Join(paths, ", "), suiteAPIVersion)
 }
 
-func (r *Report) addUnitTests(ctx context.Context, sources map[string]policies.Files, only *regexp.Regexp) error {
+func (r *Report) addUnitTests(ctx context.Context, sources map[string]bundle.Files, only *regexp.Regexp) error {
 	// With no test in it, the Rego may be only the sources of suites' templates, which need not compile together.
 	if !mentionsRegoTests(sources) {
 		return nil
 	}
-	results, err := policies.RunUnitTests(ctx, sources, only)
+	results, err := load.RunUnitTests(ctx, sources, only)
 	for _, unit := range results {
 		result := TestResult{Name: unit.Name, File: unit.File, Line: unit.Line}
 		if unit.Output != "" {
@@ -117,7 +119,7 @@ func (r *Report) addUnitTests(ctx context.Context, sources map[string]policies.F
 	return err
 }
 
-func mentionsRegoTests(sources map[string]policies.Files) bool {
+func mentionsRegoTests(sources map[string]bundle.Files) bool {
 	for _, files := range sources {
 		for name, content := range files {
 			if isRego(name) && mentions(name, content, regoTestName) {
@@ -143,7 +145,7 @@ func mentions(name string, content []byte, word *regexp.Regexp) bool {
 }
 
 // findSuites parses only the files that could hold one, since a fixture may be broken on purpose.
-func findSuites(sources map[string]policies.Files) ([]*suite, error) {
+func findSuites(sources map[string]bundle.Files) ([]*suite, error) {
 	candidates := map[string][]byte{}
 	for source, files := range sources {
 		info, err := os.Stat(source)

@@ -17,6 +17,8 @@ import (
 	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/gatekeeper"
+	"postern.dev/postern/policies/load"
 )
 
 func (r *Report) addSuite(ctx context.Context, s *suite, only *regexp.Regexp) {
@@ -53,7 +55,7 @@ func (s *suite) result(name string, path ...string) TestResult {
 
 // checkCompiled decides a test that only asks whether its constraint is valid. err is from compiling it.
 func (t suiteTest) checkCompiled(err error) error {
-	_, badConstraint := errors.AsType[policies.ConstraintError](err)
+	_, badConstraint := errors.AsType[gatekeeper.ConstraintError](err)
 	switch {
 	case t.Invalid && err == nil:
 		return errors.New("want the constraint to be invalid, but it is valid")
@@ -78,7 +80,7 @@ func (s *suite) compile(test suiteTest) (*policies.Set, error) {
 	if template.Object().GetKind() != "ConstraintTemplate" {
 		return nil, template.Errorf("it is not a ConstraintTemplate")
 	}
-	set, err := policies.Compile(policies.Limits{}, policies.DocumentBundle(s.source.File, template, constraint))
+	set, err := load.CompileContent(policies.Content{Documents: []document.Document{template, constraint}}, policies.Limits{})
 	if err == nil && len(set.Policies) == 0 {
 		return nil, constraint.Errorf("it is not a constraint")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
 )
 
 // maxLine has room for the largest review, 7 MiB, and for a patch as large as its object.
@@ -63,7 +64,7 @@ func parseLine(line []byte) (found entry, isDecision bool) {
 
 	err := json.Unmarshal(line, &found.Decision)
 	if found.Format > 0 && (found.Phase != "" || startsLikeDecision) {
-		found.damaged = err != nil || found.Phase != admission.Mutate && found.Phase != admission.Validate
+		found.damaged = err != nil || found.Phase != policies.Mutate && found.Phase != policies.Validate
 		return found, true
 	}
 	return entry{damaged: true}, err != nil && startsLikeDecision

@@ -6,6 +6,7 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
 )
 
 func TestALineThatIsTooLongIsRefusedByNumber(t *testing.T) {
@@ -28,7 +29,7 @@ func FuzzEntries(f *testing.F) {
 			if err != nil {
 				return
 			}
-			whole := found.Format == admission.DecisionFormat && (found.Phase == admission.Mutate || found.Phase == admission.Validate)
+			whole := found.Format == admission.DecisionFormat && (found.Phase == policies.Mutate || found.Phase == policies.Validate)
 			if found.line <= last || !whole && !found.damaged {
 				t.Fatalf("after line %d came %+v", last, found)
 			}

@@ -15,6 +15,7 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
 )
 
 // A Flip is a review whose verdict would differ.
@@ -23,12 +24,12 @@ type Flip struct {
 	Line int       `json:"line"`
 	Time time.Time `json:"time"`
 
-	Phase     admission.Phase `json:"phase"`
-	Operation string          `json:"operation"`
-	Kind      string          `json:"kind"`
-	Namespace string          `json:"namespace,omitempty"`
-	Name      string          `json:"name"`
-	User      string          `json:"user,omitempty"`
+	Phase     policies.Phase `json:"phase"`
+	Operation string         `json:"operation"`
+	Kind      string         `json:"kind"`
+	Namespace string         `json:"namespace,omitempty"`
+	Name      string         `json:"name"`
+	User      string         `json:"user,omitempty"`
 
 	Before Outcome `json:"before"`
 	After  Outcome `json:"after"`
@@ -39,7 +40,7 @@ type Flip struct {
 // An Outcome is a verdict (denied, mutated, warned, audited or allowed) with its reasons.
 type Outcome struct {
 	Verdict  string                `json:"verdict"`
-	Findings []admission.Finding   `json:"findings,omitempty"`
+	Findings []policies.Finding    `json:"findings,omitempty"`
 	Patch    []admission.Operation `json:"patch,omitempty"`
 }
 
@@ -123,7 +124,7 @@ func (r *Report) replay(ctx context.Context, evaluator *admission.Evaluator, fil
 // flipped gives the new decision that differs from a logged one, or nil. A request's mutation and validation are logged
 // separately and cannot be paired, so each line is replayed through both phases, and a change in either can flip it.
 func flipped(logged, mutated, validated *admission.Decision) *admission.Decision {
-	if logged.Phase == admission.Mutate {
+	if logged.Phase == policies.Mutate {
 		switch {
 		case logged.Verdict() == mutated.Verdict() && slices.EqualFunc(logged.Patch, mutated.Patch, sameOperation):
 			return nil

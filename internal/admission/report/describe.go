@@ -20,7 +20,7 @@ import (
 // The origin is zero for an object from a cluster. The ignored namespaces are the evaluator's.
 func Describe(checked admission.Checked, origin plan.Origin, ignoredNamespaces []string) (Object, error) {
 	judged := unstructured.Unstructured{Object: checked.Defaulted}
-	request := match.Request{Kind: judged.GroupVersionKind(), Namespace: judged.GetNamespace(), Name: judged.GetName()}
+	request := match.Attributes{Kind: judged.GroupVersionKind(), Namespace: judged.GetNamespace(), Name: judged.GetName()}
 	namespace := request.EffectiveNamespace()
 	described := Object{
 		APIVersion: judged.GetAPIVersion(), Kind: judged.GetKind(), Namespace: judged.GetNamespace(),

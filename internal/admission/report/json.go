@@ -49,12 +49,13 @@ func (j *jsonWriter) write(before string, value any, indent, after string) error
 func (f Finding) MarshalJSON() ([]byte, error) {
 	var text bytes.Buffer
 	err := encodeJSON(&text, struct {
-		Policy string          `json:"policy"`
-		Action policies.Action `json:"action"`
-		policies.Violation
-		File  string `json:"file,omitempty"`
-		Line  int    `json:"line,omitempty"`
-		Error bool   `json:"error,omitempty"`
-	}{f.Policy, f.Action, f.Violation, f.File, f.Line, f.Error}, "")
+		Policy  string          `json:"policy"`
+		Action  policies.Action `json:"action"`
+		Message string          `json:"message"`
+		Field   string          `json:"field,omitempty"`
+		File    string          `json:"file,omitempty"`
+		Line    int             `json:"line,omitempty"`
+		Error   bool            `json:"error,omitempty"`
+	}{f.Policy, f.Action, f.Message, f.Field, f.File, f.Line, f.Error}, "")
 	return text.Bytes(), err
 }

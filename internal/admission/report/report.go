@@ -14,7 +14,7 @@ import (
 
 // A Finding is a policy's finding, with the place where its field was written if the object came from a file.
 type Finding struct {
-	admission.Finding
+	policies.Finding
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
 }

@@ -12,13 +12,12 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/policies"
 )
 
-func finding(policy string, action policies.Action, violation policies.Violation, line int) report.Finding {
-	found := admission.Finding{Policy: policy, Action: action, Violation: violation}
+func finding(policy string, action policies.Action, message, field string, line int) report.Finding {
+	found := policies.Finding{Policy: policy, Action: action, Message: message, Field: field}
 	return report.Finding{Finding: found, File: "my app/pod.yaml", Line: line}
 }
 
@@ -26,8 +25,8 @@ func deniedPod() report.Object {
 	return report.Object{
 		APIVersion: "v1", Kind: "Pod", Namespace: "shop", Name: "web", UID: "1234", File: "my app/pod.yaml", Line: 1,
 		Findings: []report.Finding{
-			finding("root", policies.Deny, policies.Violation{Message: "no <root> & no\nsudo", Field: "spec.user"}, 7),
-			finding("team", policies.Warn, policies.Violation{Message: "name a team"}, 1),
+			finding("root", policies.Deny, "no <root> & no\nsudo", "spec.user", 7),
+			finding("team", policies.Warn, "name a team", "", 1),
 		},
 		Passed: []string{"tags"},
 	}

@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 const podsAndScales = `
@@ -20,31 +21,29 @@ const podsAndScales = `
 {apiVersion: constraints.gatekeeper.sh/v1beta1, kind: Kc, metadata: {name: c}, spec: {
   match: {kinds: [{apiGroups: [""], kinds: [Pod]}, {apiGroups: [autoscaling], kinds: [Scale]}]}}}`
 
-// load gives the bindings of some steps and of policy files, which are given as a name and then a text each.
-func load(t *testing.T, steps []admission.Step, files ...string) []admission.Binding {
+// bindingsOf gives the bindings of some capabilities and of policy files, which are given as a name and then a text each.
+func bindingsOf(t *testing.T, capabilities []*policies.Policy, files ...string) []admission.Binding {
 	t.Helper()
 	dir := t.TempDir()
 	for file := range slices.Chunk(files, 2) {
 		must.Succeed(t, os.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]), 0o600))
 	}
-	loader, err := policies.Load(t.Context(), policies.Options{Sources: []string{dir}})
+	loader, err := load.New(t.Context(), load.Options{Sources: []string{dir}})
 	must.Succeed(t, err)
-	evaluator, err := admission.New(admission.Options{Policies: loader.Current, Steps: steps})
+	evaluator, err := admission.New(admission.Options{Policies: loader.Current, Capabilities: capabilities})
 	must.Succeed(t, err)
 	return evaluator.Bindings(t.Context())
 }
 
 func TestBindingsImplyFailurePolicySideEffectsAndReads(t *testing.T) {
-	writes := admission.Step{
-		Binding: admission.Binding{Name: "go", Phase: admission.Mutate, OnError: "ignore", SideEffects: true},
-		Run:     func(context.Context, *admission.Request) (admission.Result, error) { return admission.Result{}, nil },
-	}
-	bindings := load(t, []admission.Step{writes},
+	nothing := policies.ProgramFunc(func(context.Context, *policies.Request) (policies.Result, error) { return policies.Result{}, nil })
+	writes := &policies.Policy{Name: "go", Action: policies.Deny, OnError: "ignore", SideEffects: true, Mutator: nothing}
+	bindings := bindingsOf(t, []*policies.Policy{writes},
 		"p.rego", "package p\ndeny contains \"x\" if data.inventory.cluster.v1.Node[_]",
 		"e.yaml", `{apiVersion: postern.dev/v1, kind: Exception, metadata: {name: e},
   spec: {reason: because, expires: 2999-01-01, policy: go, match: {namespaceSelector: {}}}}`)
 
-	mutate, validate := For(bindings, admission.Mutate), For(bindings, admission.Validate)
+	mutate, validate := For(bindings, policies.Mutate), For(bindings, policies.Validate)
 	got := fmt.Sprintln(mutate.FailurePolicy, mutate.SideEffects, validate.FailurePolicy, validate.SideEffects, admission.Reads(bindings))
 	if want := "Ignore NoneOnDryRun Fail None [v1/Node v1/Namespace]\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)

@@ -13,6 +13,7 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
 )
 
 // Rules say which requests the apiserver sends to each webhook.
@@ -23,10 +24,10 @@ type Rules struct {
 // RulesFor derives the rules of both webhooks. A function that is not served gets none.
 func RulesFor(bindings []admission.Binding, serves func(functions ...string) bool) (rules Rules) {
 	if serves("mutate") {
-		rules.Mutate = For(bindings, admission.Mutate).Rules
+		rules.Mutate = For(bindings, policies.Mutate).Rules
 	}
 	if serves("validate") {
-		rules.Validate = For(bindings, admission.Validate).Rules
+		rules.Validate = For(bindings, policies.Validate).Rules
 	}
 	return rules
 }

@@ -29,7 +29,7 @@ type Settings struct {
 }
 
 // For derives the smallest rules that bring every binding of a phase its requests.
-func For(bindings []admission.Binding, phase admission.Phase) Settings {
+func For(bindings []admission.Binding, phase policies.Phase) Settings {
 	settings := Settings{FailurePolicy: admissionv1.Ignore, SideEffects: admissionv1.SideEffectClassNone}
 	targets := sets.New[target]()
 	for _, binding := range bindings {

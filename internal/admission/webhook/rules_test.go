@@ -14,6 +14,7 @@ import (
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
 )
 
 func TestRulesFollowTheBindings(t *testing.T) {
@@ -23,7 +24,7 @@ func TestRulesFollowTheBindings(t *testing.T) {
 		for _, text := range rules {
 			var rule match.Rule
 			must.Succeed(t, yaml.UnmarshalStrict([]byte(text), &rule))
-			bindings = append(bindings, admission.Binding{Phase: admission.Validate, Rules: match.Rules{rule}})
+			bindings = append(bindings, admission.Binding{Phase: policies.Validate, Rules: match.Rules{rule}})
 		}
 		return bindings
 	}
@@ -32,8 +33,8 @@ func TestRulesFollowTheBindings(t *testing.T) {
 		bindings []admission.Binding
 		want     string
 	}{
-		"only a mutator":    {[]admission.Binding{{Phase: admission.Mutate}}, ""},
-		"no match":          {[]admission.Binding{{Phase: admission.Validate}}, podSubresources + "; * [CREATE UPDATE] [*]"},
+		"only a mutator":    {[]admission.Binding{{Phase: policies.Mutate}}, ""},
+		"no match":          {[]admission.Binding{{Phase: policies.Validate}}, podSubresources + "; * [CREATE UPDATE] [*]"},
 		"a stated plural":   {matching(`{groups: [example.com], kinds: [Goose], resources: [geese]}`), "example.com [CREATE UPDATE] [geese]"},
 		"an unknown plural": {matching(`{groups: [example.com], kinds: [Goose]}`), "example.com [CREATE UPDATE] [*]"},
 		"wildcards absorb":  {matching(`{kinds: [Pod]}`, `{subresources: ["*"]}`), "* [CREATE UPDATE] [*/*]"},
@@ -51,12 +52,12 @@ func TestRulesFollowTheBindings(t *testing.T) {
 			" [CONNECT] [pods/exec]; apps [UPDATE] [deployments/scale]",
 		},
 		"a constraint is not sent deletes": {
-			load(t, nil, "constraint.yaml", podsAndScales),
+			bindingsOf(t, nil, "constraint.yaml", podsAndScales),
 			" [CREATE UPDATE] [pods]; " + podSubresources + "; * [CREATE UPDATE] [*/scale]",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			settings := For(c.bindings, admission.Validate)
+			settings := For(c.bindings, policies.Validate)
 			var rules []string
 			for _, rule := range settings.Rules {
 				rules = append(rules, fmt.Sprint(rule.APIGroups[0], " ", rule.Operations, rule.Resources))

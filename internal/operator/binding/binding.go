@@ -19,6 +19,7 @@ import (
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies"
 )
 
 // A Handle hides a Capability from the users who hold it.
@@ -120,7 +121,7 @@ type Binding struct {
 	Owns []kubeclient.Resource
 
 	// Admit is set for the actions that admit, and Notify for the others.
-	Admit  AdmitFunc
+	Admit  policies.ProgramFunc
 	Notify NotifyFunc
 
 	// Rule and Matcher are filled in by Resolve.
@@ -130,9 +131,6 @@ type Binding struct {
 
 // A Func is a callback that needs nothing but its context.
 type Func func(context.Context) error
-
-// An AdmitFunc answers an admission request.
-type AdmitFunc func(context.Context, Review) (Outcome, error)
 
 // A NotifyFunc handles an event.
 type NotifyFunc func(context.Context, Event) error

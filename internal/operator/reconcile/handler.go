@@ -101,7 +101,7 @@ func (h *Handler) hasWork(ctx context.Context, object metav1.Object) bool {
 func (h *Handler) covers(ctx context.Context, object metav1.Object) bool {
 	kind := h.Resource.GroupVersionKind()
 	// Only a namespace selector can fail, and bindings have none.
-	miss, _ := h.Matcher.Explain(&match.Request{
+	miss, _ := h.Matcher.Explain(&match.Attributes{
 		Kind:      kind,
 		Namespace: object.GetNamespace(),
 		Name:      object.GetName(),

@@ -15,6 +15,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/load"
 )
 
 const (
@@ -188,7 +189,7 @@ func refusal(objects ...object) string {
 	for i, o := range objects {
 		docs[i] = document.Document{File: "cluster", Value: o.Object}
 	}
-	if _, err := policies.Compile(policies.Limits{}, policies.DocumentBundle("cluster", docs...)); err != nil {
+	if _, err := load.CompileContent(policies.Content{Documents: docs}, policies.Limits{}); err != nil {
 		return errorPlace.ReplaceAllString(err.Error(), "")
 	}
 	return ""

@@ -1,0 +1,218 @@
+package admission
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime"
+	"runtime/debug"
+	"slices"
+
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/policies"
+)
+
+// These stand for the parts of a pass that can fail like a policy.
+var (
+	beforeHook = &policies.Policy{Name: "before"}
+	finalPatch = &policies.Policy{Name: "patch"}
+)
+
+// A pass takes one request down the chain, in one phase.
+type pass struct {
+	options *Options
+	metrics *metrics
+	chain   *chain
+	phase   policies.Phase
+	// offline is set in a check, whose caller reports what the log otherwise would.
+	offline bool
+
+	// request is the original as the mutators have left it so far.
+	original, request *policies.Request
+	decision          *Decision
+	// matched names the policies that judged the object. It is kept only offline.
+	matched []string
+}
+
+func (e *Evaluator) newPass(c *chain, phase policies.Phase, request *policies.Request) *pass {
+	return &pass{
+		options: &e.options, metrics: e.metrics, chain: c, phase: phase,
+		original: request, request: request, decision: newDecision(phase, request, c.set.Revision),
+	}
+}
+
+// run calls the policies between the hooks.
+func (p *pass) run(ctx context.Context) {
+	if p.options.ignores(p.request) {
+		return
+	}
+	if err := p.callBefore(ctx); err != nil {
+		p.fail(beforeHook, err)
+	} else {
+		p.runSteps(ctx)
+	}
+	p.conclude()
+	p.callAfter(ctx)
+}
+
+func (p *pass) callBefore(ctx context.Context) error {
+	if p.options.Before == nil {
+		return nil
+	}
+	return p.recoverPanic(beforeHook.Name, func() error { return p.options.Before(ctx, p.request) })
+}
+
+func (p *pass) callAfter(ctx context.Context) {
+	if p.options.After == nil {
+		return
+	}
+	_ = p.recoverPanic("after", func() error { // the verdict stands, and the panic is logged
+		p.options.After(ctx, p.request, p.decision)
+		return nil
+	})
+}
+
+func (p *pass) runSteps(ctx context.Context) {
+	debugging := p.options.Log.Enabled(ctx, slog.LevelDebug)
+	steps := p.chain.candidates(p.phase, &p.request.Attributes)
+	if debugging {
+		p.logUnrouted(ctx, steps)
+	}
+	for _, s := range steps {
+		reason, err := p.skipReason(s)
+		if reason != "" {
+			if debugging {
+				p.logSkip(ctx, s, reason)
+			}
+			continue
+		}
+		if err == nil {
+			err = p.recoverPanic(s.policy.Name, func() error { return p.runPolicy(ctx, s.policy) })
+		}
+		if err != nil {
+			p.fail(s.policy, err)
+		}
+	}
+}
+
+// skipReason says why a step does not run, or returns "". It fails if it cannot tell whether the step matches.
+func (p *pass) skipReason(s *step) (string, error) {
+	if s.policy.Skip != nil {
+		if reason := s.policy.Skip(p.phase, p.request); reason != "" {
+			return reason, nil
+		}
+	}
+	miss, err := s.matcher.Explain(&p.request.Attributes)
+	if miss != match.Matched && err == nil {
+		return string(miss), nil
+	}
+	for _, exception := range s.exceptions {
+		if exception.Covers(&p.request.Attributes, p.request.Now) {
+			p.decision.Excused = append(p.decision.Excused, Excuse{s.policy.Name, exception.Name, exception.Reason})
+			return "an exception", nil
+		}
+	}
+	return "", err
+}
+
+func (p *pass) runPolicy(ctx context.Context, policy *policies.Policy) error {
+	if p.offline {
+		p.matched = append(p.matched, policy.Name)
+	}
+	result, err := policy.Run(ctx, p.phase, p.request)
+	if err == nil && p.phase == policies.Mutate {
+		err = p.acceptMutation(policy, result.Object)
+	}
+	if err != nil {
+		return err
+	}
+	for _, finding := range result.Findings {
+		finding.Action = policies.Milder(finding.Action, policy.ActionAt(p.request.Point))
+		finding.Code = cmp.Or(finding.Code, http.StatusBadRequest)
+		p.report(policy, finding)
+	}
+	return nil
+}
+
+// fail applies the policy's OnError.
+func (p *pass) fail(policy *policies.Policy, err error) {
+	finding := policies.Finding{Message: err.Error(), Action: policies.Deny, Error: true, Code: http.StatusInternalServerError}
+	switch {
+	case policy.ErrorsAreViolations:
+		finding.Action = policy.ActionAt(p.request.Point)
+		finding.Code = http.StatusForbidden
+	case policy.OnError == policies.AuditError:
+		finding.Action = policies.Audit
+	case policy.OnError == policies.IgnoreError:
+		finding.Action = ""
+	}
+	p.metrics.failed(policy.Name, err)
+	if finding.Action != "" {
+		p.report(policy, finding)
+	}
+	if !p.offline {
+		message := redactor(p.original, p.request)(finding.Message)
+		p.options.Log.Warn("a policy failed", "policy", policy.Name, "uid", p.request.UID, "onError", policy.OnError.OrDefault(), "error", message)
+	}
+}
+
+func (p *pass) report(policy *policies.Policy, finding policies.Finding) {
+	finding.Policy, finding.Quiet = policy.Name, policy.QuietAudit
+	p.decision.Findings = append(p.decision.Findings, finding)
+}
+
+// conclude makes the one diff, gives the verdict, and takes a Secret's values out of the findings.
+func (p *pass) conclude() {
+	d := p.decision
+	if p.request != p.original && !denied(d.Findings) {
+		patch, err := diff(p.original.Member("object"), p.request.Member("object"))
+		if err != nil {
+			p.fail(finalPatch, err)
+		}
+		d.Patch = patch
+	}
+	d.Allowed = !denied(d.Findings)
+	if len(d.Findings) == 0 {
+		return
+	}
+	redact := redactor(p.original, p.request)
+	for i := range d.Findings {
+		finding := &d.Findings[i]
+		finding.Message, finding.Field = redact(finding.Message), redact(finding.Field)
+	}
+}
+
+func denied(findings []policies.Finding) bool {
+	return slices.ContainsFunc(findings, policies.Finding.Denies)
+}
+
+// recoverPanic turns a panic into an error. Only the runtime's own is quoted, for any other could hold part of the object.
+func (p *pass) recoverPanic(name string, call func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = errors.New("it panicked")
+			if cause, ok := value.(runtime.Error); ok {
+				err = fmt.Errorf("it panicked: %w", cause)
+			}
+			p.options.Log.Error("a step panicked", "policy", name, "error", err, "stack", string(debug.Stack()))
+		}
+	}()
+	return call()
+}
+
+func (p *pass) logUnrouted(ctx context.Context, routed []*step) {
+	for _, s := range p.chain.steps {
+		if s.phase == p.phase && !slices.Contains(routed, s) {
+			miss, _ := s.matcher.Explain(&p.request.Attributes)
+			p.logSkip(ctx, s, cmp.Or(string(miss), "operations"))
+		}
+	}
+}
+
+func (p *pass) logSkip(ctx context.Context, s *step, because string) {
+	p.options.Log.DebugContext(ctx, "binding skipped", "policy", s.policy.Name, "because", because, "uid", p.request.UID,
+		"operation", p.request.Operation, "kind", p.request.Kind.Kind, "namespace", p.request.Namespace, "name", p.request.Name)
+}

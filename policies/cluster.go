@@ -1,0 +1,103 @@
+package policies
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// ErrNoCluster is the error of a policy that reads the cluster where there is none.
+var ErrNoCluster = errors.New("no cluster is configured")
+
+// A Cluster is where policies get what the review does not hold.
+type Cluster interface {
+	// Namespace returns a shared object, or nil if there is no such namespace.
+	Namespace(ctx context.Context, name string) (map[string]any, error)
+	// Inventory returns a snapshot that meets the needs. What cannot be read is an error, never empty.
+	Inventory(ctx context.Context, needs []Need) (*Inventory, error)
+}
+
+// An Item is a cluster object. An engine converts it once, however many snapshots it is in.
+type Item struct {
+	Kind            schema.GroupVersionKind
+	Namespace, Name string
+	JSON            []byte
+	Conversions     *Conversions
+}
+
+// NewItem copies an object.
+func NewItem(object map[string]any) (Item, error) {
+	u := unstructured.Unstructured{Object: object}
+	data, err := json.Marshal(object)
+	if err != nil {
+		return Item{}, fmt.Errorf("%s %s: %w", u.GetKind(), u.GetName(), err)
+	}
+	return Item{u.GroupVersionKind(), u.GetNamespace(), u.GetName(), data, new(Conversions)}, nil
+}
+
+// An Inventory is an immutable snapshot of cluster objects.
+type Inventory struct {
+	items       []Item
+	Conversions Conversions
+}
+
+// NewInventory makes a snapshot. Of two items with one identity, the later counts.
+func NewInventory(items []Item) *Inventory { return &Inventory{items: items} }
+
+// Items lists what the snapshot holds. The caller must not edit the list.
+func (inv *Inventory) Items() []Item { return inv.items }
+
+// clusterReads reads each thing once for one request, so that all of its policies see the same.
+type clusterReads struct {
+	cluster Cluster
+	done    Conversions
+}
+
+type (
+	namespaceKey struct{}
+	inventoryKey string
+)
+
+// SetCluster lets the request, and those derived from it, read a cluster. It may be nil.
+func (r *Request) SetCluster(ctx context.Context, cluster Cluster) {
+	if cluster != nil {
+		r.cluster = &clusterReads{cluster: cluster}
+	}
+	r.NamespaceLabels = func() (map[string]string, error) {
+		namespace, err := r.NamespaceObject(ctx)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("namespaceSelector: read namespace %s: %w", r.Namespace, err)
+		case namespace == nil:
+			return nil, fmt.Errorf("namespaceSelector: there is no namespace %s", r.Namespace)
+		}
+		return (&unstructured.Unstructured{Object: namespace}).GetLabels(), nil
+	}
+}
+
+// NamespaceObject reads the object's Namespace, which must not be edited. It is nil if there is none.
+func (r *Request) NamespaceObject(ctx context.Context) (map[string]any, error) {
+	switch {
+	case r.Namespace == "":
+		return nil, nil
+	case r.cluster == nil:
+		return nil, ErrNoCluster
+	}
+	return Convert(&r.cluster.done, namespaceKey{}, func() (map[string]any, error) {
+		return r.cluster.cluster.Namespace(ctx, r.Namespace)
+	})
+}
+
+// Inventory reads a snapshot that meets the needs.
+func (r *Request) Inventory(ctx context.Context, needs []Need) (*Inventory, error) {
+	if r.cluster == nil {
+		return nil, ErrNoCluster
+	}
+	return Convert(&r.cluster.done, inventoryKey(fmt.Sprint(needs)), func() (*Inventory, error) {
+		return r.cluster.cluster.Inventory(ctx, needs)
+	})
+}

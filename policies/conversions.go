@@ -1,0 +1,37 @@
+package policies
+
+import "sync"
+
+// Conversions remember what a request or a cluster object has been converted to, so that each engine
+// converts it once however many policies read it. The zero value is ready, and safe for concurrent use.
+type Conversions struct {
+	mutex sync.Mutex
+	known []*conversion // too few for a map to pay
+}
+
+type conversion struct {
+	key, value any
+	err        error
+	once       sync.Once
+}
+
+// Convert calls convert the first time that it meets a key, and gives that result ever after.
+// As with a context's values, a key is comparable and of a type that the caller owns.
+func Convert[T any](conversions *Conversions, key any, convert func() (T, error)) (T, error) {
+	entry := conversions.entry(key)
+	entry.once.Do(func() { entry.value, entry.err = convert() })
+	return entry.value.(T), entry.err
+}
+
+func (c *Conversions) entry(key any) *conversion {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, entry := range c.known {
+		if entry.key == key {
+			return entry
+		}
+	}
+	entry := &conversion{key: key}
+	c.known = append(c.known, entry)
+	return entry
+}

@@ -1,0 +1,223 @@
+package gatekeeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/valyala/fastjson"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/internal/decode"
+)
+
+// A ConstraintError is a fault in a constraint, as opposed to one in its template.
+type ConstraintError struct{ error }
+
+func (e ConstraintError) Unwrap() error { return e.error }
+
+func constraintError(doc document.Document, err error) error {
+	return ConstraintError{doc.Errorf("%s %s: %v", doc.Object().GetKind(), doc.Object().GetName(), err)}
+}
+
+type constraintSpec struct {
+	Match                    constraintMatch `json:"match"`
+	Parameters               any             `json:"parameters"`
+	EnforcementAction        string          `json:"enforcementAction"`
+	ScopedEnforcementActions []struct {
+		Action            string `json:"action"`
+		EnforcementPoints []struct {
+			Name policies.Point `json:"name"`
+		} `json:"enforcementPoints"`
+	} `json:"scopedEnforcementActions"`
+}
+
+type constraintMatch struct {
+	Kinds []struct {
+		APIGroups []string `json:"apiGroups"`
+		Kinds     []string `json:"kinds"`
+	} `json:"kinds"`
+	Scope              string                `json:"scope"`
+	Name               string                `json:"name"`
+	Namespaces         []string              `json:"namespaces"`
+	ExcludedNamespaces []string              `json:"excludedNamespaces"`
+	LabelSelector      *metav1.LabelSelector `json:"labelSelector"`
+	NamespaceSelector  *metav1.LabelSelector `json:"namespaceSelector"`
+	Source             string                `json:"source"`
+}
+
+// constrain makes a policy of one of the template's constraints.
+func (t *template) constrain(doc document.Document, settings *config) (*policies.Policy, error) {
+	annotations := t.doc.Object().GetAnnotations()
+	policy := &policies.Policy{
+		Name:        doc.Object().GetName(),
+		Title:       annotations["metadata.gatekeeper.sh/title"],
+		Description: annotations["description"],
+		Constraint:  t.kind,
+		File:        doc.File,
+		Line:        doc.Line,
+		OnError:     policies.Reject,
+
+		// Gatekeeper judges a DELETE only if its operator has registered that by hand, reports
+		// a failure as a violation of the constraint, and says nothing at admission for dryrun.
+		SkipsUnrequested:    true,
+		ErrorsAreViolations: true,
+		QuietAudit:          true,
+	}
+	for _, key := range slices.Sorted(maps.Keys(doc.Object().Object)) {
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
+			return nil, constraintError(doc, fmt.Errorf("unknown field %q: settings go under spec", key))
+		}
+	}
+	if err := t.configure(policy, doc.Object().Object["spec"], settings); err != nil {
+		return nil, constraintError(doc, err)
+	}
+	return policy, nil
+}
+
+func (t *template) configure(policy *policies.Policy, rawSpec any, settings *config) (err error) {
+	if policy.Name == "" {
+		return errors.New("it has no name")
+	}
+	var spec constraintSpec
+	if err := decode.Strictly(rawSpec, &spec); err != nil {
+		return err
+	}
+	if policy.Rules, err = spec.Match.rules(t.operations); err != nil {
+		return fmt.Errorf("match: %w", err)
+	}
+	if policy.Actions, err = spec.actions(); err != nil {
+		return err
+	}
+	policy.Action = policy.Actions[policies.AtAdmission]
+	if policy.Action != policies.Deny {
+		policy.OnError = policies.AuditError
+	}
+	policy.Skip = func(_ policies.Phase, request *policies.Request) string {
+		switch {
+		case policy.ActionAt(request.Point) == "":
+			return "scopedEnforcementActions"
+		case spec.Match.Source == original && request.Generated, spec.Match.Source == generated && !request.Generated:
+			return "source"
+		case settings.excludes(request):
+			return "Gatekeeper's Config"
+		}
+		return ""
+	}
+
+	raw, _ := rawSpec.(map[string]any) // decoding would have rounded large numbers
+	parameters, err := t.schema.check(raw["parameters"])
+	if err != nil {
+		return err
+	}
+	return t.bind(policy, parameters, settings.synced)
+}
+
+// bind gives the policy its program. Synced stands in for the template's own list of the kinds that it reads.
+func (t *template) bind(policy *policies.Policy, parameters any, synced []policies.Need) error {
+	declared := t.needs
+	if len(declared) == 0 {
+		declared = synced
+	}
+	input := func(ctx context.Context, request *policies.Request) (*fastjson.Value, error) {
+		if policy.ReadsNamespace {
+			return reviewWithNamespace(ctx, request)
+		}
+		return review(request)
+	}
+	program, err := t.rego.Bind(parameters, input, declared)
+	if err != nil {
+		return err
+	}
+	policy.Validator, policy.Inventory, policy.ReadsNamespace = program, program.Needs(), program.Reads("namespaceObject")
+	return nil
+}
+
+// The values of a constraint's match.source. A workload's pod template is Generated.
+const (
+	allSources = "All"
+	original   = "Original"
+	generated  = "Generated"
+)
+
+func (m constraintMatch) rules(operations []string) (match.Rules, error) {
+	if !slices.Contains([]string{"", allSources, original, generated}, m.Source) {
+		return nil, fmt.Errorf("source: %q is not All, Original or Generated", m.Source)
+	}
+	rule := match.Rule{
+		Gatekeeper:         true,
+		Operations:         operations,
+		Scope:              m.Scope,
+		Namespaces:         m.Namespaces,
+		ExcludedNamespaces: m.ExcludedNamespaces,
+		LabelSelector:      m.LabelSelector,
+		NamespaceSelector:  m.NamespaceSelector,
+	}
+	if m.Name != "" {
+		rule.Names = []string{m.Name}
+	}
+	var rules match.Rules
+	for _, entry := range m.Kinds {
+		rule.Groups, rule.Kinds = entry.APIGroups, entry.Kinds
+		rules = append(rules, rule)
+	}
+	if len(rules) == 0 {
+		rules = match.Rules{rule}
+	}
+	_, err := match.Compile(rules...)
+	return rules, err
+}
+
+var gatekeeperActions = map[string]policies.Action{"deny": policies.Deny, "warn": policies.Warn, "dryrun": policies.Audit}
+
+func (s constraintSpec) actions() (map[policies.Point]policies.Action, error) {
+	if s.EnforcementAction != "scoped" {
+		action, ok := gatekeeperActions[cmp.Or(s.EnforcementAction, "deny")]
+		if !ok {
+			return nil, fmt.Errorf("enforcementAction: %q is not deny, warn, dryrun or scoped", s.EnforcementAction)
+		}
+		return map[policies.Point]policies.Action{policies.AtAdmission: action, policies.AtScan: action, policies.AtCheck: action}, nil
+	}
+	if len(s.ScopedEnforcementActions) == 0 {
+		return nil, errors.New("enforcementAction is scoped, but there are no scopedEnforcementActions")
+	}
+	actions := map[policies.Point]policies.Action{}
+	for _, scoped := range s.ScopedEnforcementActions {
+		action, ok := gatekeeperActions[scoped.Action]
+		if !ok {
+			return nil, fmt.Errorf("scopedEnforcementActions: %q is not deny, warn or dryrun", scoped.Action)
+		}
+		for _, named := range scoped.EnforcementPoints {
+			if !slices.Contains([]policies.Point{policies.AtAdmission, policies.AtScan, policies.AtCheck, "vap.k8s.io", match.Any}, named.Name) {
+				return nil, fmt.Errorf("scopedEnforcementActions: %q is not an enforcement point", named.Name)
+			}
+			for _, point := range []policies.Point{policies.AtAdmission, policies.AtScan, policies.AtCheck} {
+				stricter := actions[point] == "" || policies.Milder(action, actions[point]) != action
+				if (named.Name == point || named.Name == match.Any) && stricter {
+					actions[point] = action
+				}
+			}
+		}
+	}
+	return actions, nil
+}
+
+// sortConstraints also refuses a constraint that comes twice.
+func sortConstraints(constraints []*policies.Policy) error {
+	compare := func(a, b *policies.Policy) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Constraint, b.Constraint))
+	}
+	slices.SortStableFunc(constraints, compare)
+	for i := 1; i < len(constraints); i++ {
+		if a, b := constraints[i-1], constraints[i]; compare(a, b) == 0 {
+			return fmt.Errorf("%s:%d: %s %s is already at %s:%d", b.File, b.Line, b.Constraint, b.Name, a.File, a.Line)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+// Package load makes a policy set of sources. [Compile] hands their content to each dialect,
+// and a [Loader] does so again whenever a source changes.
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/bundle"
+	"postern.dev/postern/policies/gatekeeper"
+	"postern.dev/postern/policies/rego"
+)
+
+// dialects are in the order in which their policies run.
+var dialects = []policies.Dialect{
+	rego.Dialect,
+	gatekeeper.Dialect,
+	policies.Exceptions,
+}
+
+// Parse reads a source's files, and keeps the documents that some dialect reads.
+func Parse(source string, files bundle.Files) (*bundle.Bundle, error) {
+	return bundle.Parse(source, files, isRead)
+}
+
+// isRead tells what Postern must either understand or refuse from what merely shares its folder.
+func isRead(doc document.Document) bool {
+	return slices.ContainsFunc(dialects, func(dialect policies.Dialect) bool { return dialect.Reads != nil && dialect.Reads(doc) })
+}
+
+// Compile makes one set of bundles. A zero limit takes its default.
+func Compile(limits policies.Limits, bundles ...*bundle.Bundle) (*policies.Set, error) {
+	content, err := bundle.Merge(bundles)
+	if err != nil {
+		return nil, err
+	}
+	set, err := CompileContent(content, limits)
+	if err != nil {
+		return nil, err
+	}
+	set.Revision = bundle.Revision(bundles)
+	return set, nil
+}
+
+// CompileContent is Compile for what is already parsed. The set has no revision.
+func CompileContent(content policies.Content, limits policies.Limits) (*policies.Set, error) {
+	limits.Timeout = cmp.Or(limits.Timeout, policies.DefaultTimeout)
+	limits.Memory = cmp.Or(limits.Memory, policies.DefaultMemory)
+
+	var set policies.Set
+	var errs []error
+	for _, dialect := range dialects {
+		own := content
+		own.Documents = nil
+		for _, doc := range content.Documents {
+			switch {
+			case dialect.Reads == nil || !dialect.Reads(doc):
+			case doc.Object().GroupVersionKind().Group == "":
+				errs = append(errs, doc.Errorf("apiVersion %q is not a group and a version", doc.Object().GetAPIVersion()))
+			default:
+				own.Documents = append(own.Documents, doc)
+			}
+		}
+		compiled, err := dialect.Compile(own, limits)
+		set.Policies = append(set.Policies, compiled.Policies...)
+		set.Exceptions = append(set.Exceptions, compiled.Exceptions...)
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fault.Invalid.Wrap(err)
+	}
+	return &set, nil
+}
+
+// Build packs what serving would load from the files, and refuses what it would refuse.
+// It also gives the set that the bundle compiles to.
+func Build(source string, files bundle.Files, options bundle.PackOptions) (*bundle.Packed, *policies.Set, error) {
+	parsed, err := Parse(source, files)
+	if err != nil {
+		return nil, nil, err
+	}
+	if parsed.IsEmpty() {
+		return nil, nil, fault.Invalid.Errorf("%s holds no Rego, data, templates, constraints or exceptions", source)
+	}
+	set, err := Compile(policies.Limits{}, parsed)
+	if err != nil {
+		return nil, nil, err
+	}
+	packed, err := parsed.Pack(files, rego.IsV0, options)
+	return packed, set, err
+}
+
+// RunUnitTests compiles the Rego and data of some sources together, as serving would, and runs each test rule whose name matches.
+func RunUnitTests(ctx context.Context, sources map[string]bundle.Files, only *regexp.Regexp) ([]rego.TestResult, error) {
+	var bundles []*bundle.Bundle
+	var tests []policies.Module
+	for _, source := range slices.Sorted(maps.Keys(sources)) {
+		parsed, own, err := bundle.ParseWithTests(source, sources[source])
+		if err != nil {
+			return nil, err
+		}
+		bundles = append(bundles, parsed)
+		tests = append(tests, own...)
+	}
+	content, err := bundle.Merge(bundles)
+	if err != nil {
+		return nil, err
+	}
+	// Tests that pass should not hide a policy that cannot be loaded.
+	set, err := CompileContent(content, policies.Limits{})
+	if err != nil {
+		return nil, err
+	}
+	content.Modules = append(content.Modules, tests...)
+	// A built-in's error fails a native policy. The Rego of a Gatekeeper template is tested by Gatekeeper's rules.
+	return rego.RunTests(ctx, content, len(set.Policies) > 0, only)
+}

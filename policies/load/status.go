@@ -1,0 +1,118 @@
+package load
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"postern.dev/postern/policies"
+)
+
+// Status is a Loader's health.
+type Status struct {
+	Revision string         `json:"revision"`
+	Sources  []SourceStatus `json:"sources"`
+	// Error is why the newest content is not serving.
+	Error string `json:"error,omitempty"`
+}
+
+// SourceStatus is the health of one source.
+type SourceStatus struct {
+	Source string `json:"source"`
+	// Revision is the one that the serving bundle's manifest states.
+	Revision string    `json:"revision,omitempty"`
+	Checked  time.Time `json:"checked"`
+	Error    string    `json:"error,omitempty"`
+}
+
+// Status reports the last poll.
+func (l *Loader) Status() Status { return *l.status.Load() }
+
+// Err names the sources that are stale. It quotes none of their content, so that anyone may see it.
+func (l *Loader) Err() error {
+	var errs []error
+	for _, s := range l.Status().Sources {
+		if s.Error != "" {
+			errs = append(errs, fmt.Errorf("%s failed to reload, and its last good bundle is serving", s.Source))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (l *Loader) publish(compileErr, err error) {
+	set := l.current.Load()
+	if set == nil {
+		return
+	}
+	status := Status{Revision: set.Revision, Error: errorText(err)}
+	for i, source := range l.sources {
+		failure := source.Err
+		if failure == nil && source.Latest != l.serving[i] {
+			failure = compileErr
+		}
+		status.Sources = append(status.Sources, SourceStatus{source.Name(), l.serving[i].Revision, source.Checked, errorText(failure)})
+		l.metrics.polled(source.Name(), failure)
+	}
+	// A lasting failure is logged once, not at every poll.
+	if before := l.status.Swap(&status); err != nil && (before == nil || before.Error != status.Error) {
+		l.metrics.reloads.WithLabelValues("failure").Inc()
+		l.options.Log.Error("policies failed to reload; the last good ones are serving", "revision", set.Revision, "error", err)
+	}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+type loaderMetrics struct {
+	reloads            *prometheus.CounterVec
+	stale, info        *prometheus.GaugeVec
+	policies, loadedAt prometheus.Gauge
+}
+
+func newLoaderMetrics() *loaderMetrics {
+	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
+	return &loaderMetrics{
+		reloads: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "postern_policy_reloads_total", Help: "Loads of the policies, by result. A failure that lasts counts once.",
+		}, []string{"result"}),
+		stale: prometheus.NewGaugeVec(
+			gauge("postern_policy_source_stale", "1 while a source fails to reload and its last good bundle serves."), []string{"source"}),
+		info:     prometheus.NewGaugeVec(gauge("postern_policy_revision", "1 for the revision that is serving."), []string{"revision"}),
+		policies: prometheus.NewGauge(gauge("postern_policies", "Policies and constraints that are loaded.")),
+		loadedAt: prometheus.NewGauge(gauge("postern_policy_loaded_timestamp_seconds", "When the serving policies were loaded.")),
+	}
+}
+
+func (m *loaderMetrics) register(registerer prometheus.Registerer) error {
+	if registerer == nil {
+		return nil
+	}
+	m.reloads.WithLabelValues("failure")
+	var errs []error
+	for _, collector := range []prometheus.Collector{m.reloads, m.stale, m.info, m.policies, m.loadedAt} {
+		errs = append(errs, registerer.Register(collector))
+	}
+	return errors.Join(errs...)
+}
+
+func (m *loaderMetrics) loaded(set *policies.Set, now time.Time) {
+	m.reloads.WithLabelValues("success").Inc()
+	m.info.Reset()
+	m.info.WithLabelValues(set.Revision).Set(1)
+	m.policies.Set(float64(len(set.Policies)))
+	m.loadedAt.Set(float64(now.Unix()))
+}
+
+func (m *loaderMetrics) polled(source string, failure error) {
+	stale := 0.0
+	if failure != nil {
+		stale = 1
+	}
+	m.stale.WithLabelValues(source).Set(stale)
+}

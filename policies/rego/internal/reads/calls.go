@@ -1,0 +1,89 @@
+package reads
+
+import (
+	"github.com/open-policy-agent/opa/v1/ast"
+)
+
+func (a *analysis) call(s *scope, operator ast.Ref, operands []*ast.Term) bool {
+	arity := a.compiler.GetArity(operator)
+	if arity < 0 || arity > len(operands) {
+		return a.giveUp() != nil
+	}
+	args := make([]*flow, arity)
+	for i := range args {
+		if args[i] = a.value(s, operands[i]); args[i] == nil {
+			return false
+		}
+	}
+	var result *flow
+	if operator[0].Equal(ast.DefaultRootDocument) {
+		result = a.single(rulesUnder(a.compiler, operator), args)
+	} else {
+		result = builtin(operator.String(), operands, args)
+	}
+	if len(operands) > arity {
+		return a.bind(s, operands[arity], result)
+	}
+	return result != nil
+}
+
+// builtin knows the few built-ins that policies pass whole objects through. Any other reads all of its arguments.
+func builtin(name string, operands []*ast.Term, args []*flow) *flow {
+	switch name {
+	case ast.ObjectGet.Name:
+		return objectGet(args[0], operands[1], args[1]).join(args[2])
+	case ast.ArrayConcat.Name:
+		_, items := args[0].join(args[1]).entries()
+		return arrayOf(items)
+	case ast.Or.Name:
+		_, members := args[0].join(args[1]).entries()
+		return setOf(members)
+	case ast.ObjectUnion.Name:
+		merged := args[0].join(args[1])
+		merged.use()
+		return merged
+	case ast.Sprintf.Name:
+		args[0].use()
+		if !copiesText(args[0], args[1]) {
+			args[1].reformat()
+		}
+		return &flow{opaque: true, quotes: args[1:]}
+	case ast.Equal.Name, ast.NotEqual.Name:
+		switch {
+		case ast.IsScalar(operands[0].Value):
+			args[1].compare()
+		case ast.IsScalar(operands[1].Value):
+			args[0].compare()
+		default:
+			compare(args[0], args[1])
+		}
+	case ast.Count.Name:
+		args[0].compare()
+		args[0].entries()
+		args[0].keys.use()
+	case ast.IsObject.Name, ast.IsArray.Name, ast.IsSet.Name, ast.IsString.Name, ast.IsNumber.Name,
+		ast.IsBoolean.Name, ast.IsNull.Name, ast.TypeNameBuiltin.Name:
+	default:
+		for _, arg := range args {
+			arg.use()
+		}
+	}
+	return opaque
+}
+
+// objectGet follows a key, or a path that is written out. A key that may be an array may be a path of any length.
+func objectGet(object *flow, keyTerm *ast.Term, key *flow) *flow {
+	path, isPath := keyTerm.Value.(*ast.Array)
+	switch {
+	case key.isLiteral():
+		return object.at(key)
+	case isPath && path.Len() > 0:
+		for i := range path.Len() {
+			object = object.at(key.fields[index(i)])
+		}
+		return object
+	}
+	object.use()
+	key.use()
+	return opaque
+}

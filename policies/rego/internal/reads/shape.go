@@ -1,0 +1,155 @@
+// Package reads works out which parts of its input a Rego rule can read, so that the rest need not
+// be converted and a result can be remembered by those parts alone.
+//
+// Start at [Analyze]. It runs each rule on descriptions of values (see flow) instead of values, and marks
+// on a [Shape] what each step does with a part of the input: tests its type, compares it with a scalar,
+// shows it in a result, or uses all of it.
+//
+// Why two inputs that agree on the shape get the same result:
+//
+//   - A rule's value depends only on the input, on data, and on what built-ins return. Callers remember
+//     nothing for a rule that reads the cluster or calls a built-in that can change its answer; see [Reachable].
+//   - The input can be reached only through references that start at input. The analysis follows each one, through
+//     every definition of every rule and function, so a flow covers all the values that a variable can take.
+//   - A value affects evaluation only where it is unified, compared, used as a key, iterated, passed to a built-in,
+//     or in conflict with another. Each of those marks the whole value, but for a few cases that provably see
+//     less of it: a comparison with a scalar, a type test, count, and the built-ins that pass values through.
+//   - The order of a set depends on all of each member. Where that order can show, the members are marked whole.
+//   - The analysis errs on one side only. Any form that it does not know, such as with, reads everything.
+package reads
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+)
+
+// A Shape describes the parts of a JSON value that are read. The mere presence of a shape
+// means that the value's existence and type matter.
+type Shape struct {
+	scalar      bool // if the value is a string or a number, which one matters
+	whole       bool // all of the value matters
+	shown       bool // all of the value may appear in a result, but cannot decide whether there is one
+	conflict    bool // it may be one of two values for a rule or a key, so it matters which others it equals
+	reformatted bool // where it is shown, it may not appear as it is written
+	// holdsConflict is set at and above a value that may conflict.
+	holdsConflict bool
+	// copied is set where a string can only be copied into a result. See [Shape.WithPlaceholders].
+	copied bool
+	// stopsInSet is set only at the root.
+	stopsInSet bool
+	fields     []field
+	each       *Shape // every key or index matters, and this much of what it holds
+}
+
+type field struct {
+	name  string
+	key   *ast.Term
+	shape *Shape
+}
+
+// Whole is the shape that reads everything.
+func Whole() *Shape { return &Shape{whole: true} }
+
+// Reaches reports whether anything of an object's member is read.
+func (s *Shape) Reaches(name string) bool {
+	return s.needsAll() || s.named([]byte(name)) != nil
+}
+
+func (s *Shape) needsAll() bool { return s.whole || s.shown || s.conflict }
+
+// StopsInSet reports whether a rule may stop at the first fitting member of a set whose order depends on what
+// is not read. Its value is the same in any order, but whether it first meets an error is not.
+func (s *Shape) StopsInSet() bool { return s.stopsInSet }
+
+// Shows reports whether some part is read only to be shown in a result.
+func (s *Shape) Shows() bool {
+	if s == nil || s.whole {
+		return false
+	}
+	return s.shown || s.each.Shows() || slices.ContainsFunc(s.fields, func(f field) bool { return f.shape.Shows() })
+}
+
+// Add widens the shape to read what other reads too.
+func (s *Shape) Add(other *Shape) {
+	s.merge(other)
+	s.settle()
+}
+
+func (s *Shape) merge(other *Shape) {
+	s.scalar = s.scalar || other.scalar
+	s.whole = s.whole || other.whole
+	s.shown = s.shown || other.shown
+	s.conflict = s.conflict || other.conflict
+	s.reformatted = s.reformatted || other.reformatted
+	for _, f := range other.fields {
+		s.field(f.name).merge(f.shape)
+	}
+	if other.each != nil {
+		s.every().merge(other.each)
+	}
+}
+
+// settle folds what is read of every member into the named ones, so that one shape describes each member.
+func (s *Shape) settle() {
+	s.holdsConflict = s.conflict
+	for _, f := range s.fields {
+		if s.each != nil {
+			f.shape.merge(s.each)
+		}
+		f.shape.settle()
+		s.holdsConflict = s.holdsConflict || f.shape.holdsConflict
+	}
+	if s.each != nil {
+		s.each.settle()
+		s.holdsConflict = s.holdsConflict || s.each.holdsConflict
+	}
+}
+
+func (s *Shape) field(name string) *Shape {
+	for _, f := range s.fields {
+		if f.name == name {
+			return f.shape
+		}
+	}
+	added := new(Shape)
+	s.fields = append(s.fields, field{name, ast.StringTerm(name), added})
+	return added
+}
+
+func (s *Shape) every() *Shape {
+	if s.each == nil {
+		s.each = new(Shape)
+	}
+	return s.each
+}
+
+// String writes the shape as `spec{containers{*{image! name?}}}`: ! marks a value that is read
+// whole, ? one that is only shown, = one that is compared with a scalar, and ~ one that may conflict.
+func (s *Shape) String() string {
+	var mark string
+	switch {
+	case s.whole:
+		return "!"
+	case s.shown:
+		mark = "?"
+	case s.scalar:
+		mark = "="
+	}
+	if s.conflict {
+		mark += "~"
+	}
+	var members []string
+	for _, f := range s.fields {
+		members = append(members, f.name+f.shape.String())
+	}
+	if s.each != nil {
+		members = append(members, "*"+s.each.String())
+	}
+	if len(members) == 0 {
+		return mark
+	}
+	slices.Sort(members)
+	return mark + "{" + strings.Join(members, " ") + "}"
+}

@@ -1,0 +1,236 @@
+package rego
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/metrics"
+	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/rego/internal/reads"
+)
+
+// The rules that Postern evaluates.
+const (
+	denyRule      = "deny"
+	warnRule      = "warn"
+	patchRule     = "patch"
+	violationRule = "violation"
+)
+
+const resultVar = ast.Var("result")
+
+// A Program is the rules that one policy evaluates in one phase.
+type Program struct {
+	engine    *Engine
+	compiler  *ast.Compiler
+	data      ast.Object
+	functions *functionCache
+	queries   []query
+	input     InputFunc
+	// parameters are a template's, and nil for a package.
+	parameters *ast.Term
+
+	reads         *reads.Shape
+	shows         bool // reads has parts that appear only in results
+	exhaustive    bool // rules do not stop early, so that a result with no error holds for any order of a set
+	volatile      bool // the result depends on the clock or on chance
+	usesInventory bool
+	needs         []policies.Need
+	collections   map[string]policies.Need // what is read from data.kubernetes, by plural
+}
+
+type query struct {
+	rule string
+	ref  ast.Ref
+	body ast.Body
+}
+
+// newProgram gives a program with no rules yet.
+func (e *Engine) newProgram(compiler *ast.Compiler, data ast.Object) *Program {
+	return &Program{engine: e, compiler: compiler, data: data, functions: newFunctionCache(compiler), input: wholeReview}
+}
+
+// Needs lists the kinds that the program reads from the cluster.
+func (p *Program) Needs() []policies.Need { return p.needs }
+
+// Reads reports whether the program can read anything of one member of its input.
+func (p *Program) Reads(member string) bool { return p.reads.Reaches(member) }
+
+// withRules derives the program for those of the rules that a package defines, or nil if there are none.
+func (p *Program) withRules(pkg *ast.Package, rules ...string) *Program {
+	derived := *p
+	for _, rule := range rules {
+		if defines(p.compiler, pkg, rule) {
+			ref := pkg.Path.Append(ast.StringTerm(rule))
+			expr := ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(resultVar)).SetLocation(pkg.Location)
+			derived.queries = append(derived.queries, query{rule, ref, ast.NewBody(expr)})
+		}
+	}
+	if len(derived.queries) == 0 {
+		return nil
+	}
+	return &derived
+}
+
+func (p *Program) isTemplate() bool { return p.parameters != nil }
+
+// repeatable reports whether the result depends on the input alone.
+func (p *Program) repeatable() bool { return !p.volatile && !p.usesInventory }
+
+func (p *Program) refs() []ast.Ref {
+	refs := make([]ast.Ref, len(p.queries))
+	for i, q := range p.queries {
+		refs[i] = q.ref
+	}
+	return refs
+}
+
+// analyze works out what the program reads of the input and of the cluster.
+func (p *Program) analyze(declared []policies.Need) error {
+	q := reads.Query{Compiler: p.compiler, Rules: p.refs()}
+	if p.isTemplate() {
+		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
+	}
+	p.reads = reads.Analyze(q)
+	p.shows, p.exhaustive = p.reads.Shows(), p.reads.StopsInSet()
+	p.engine.addReads(p.reads)
+
+	reach := reads.Reachable(p.compiler, q.Rules...)
+	p.volatile = reach.Volatile
+	return p.findNeeds(reach.Data, declared)
+}
+
+// Run judges a request.
+func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
+	if p.queries[0].rule == patchRule && !request.CanPatch() {
+		return policies.Result{}, nil
+	}
+	found, err := p.outcome(ctx, request)
+	if err != nil || len(found.patch) == 0 {
+		return policies.Result{Findings: found.findings}, err
+	}
+	edited := request.Copy("object")
+	return policies.Result{Object: edited}, found.patch.apply(edited)
+}
+
+func (p *Program) outcome(ctx context.Context, request *policies.Request) (outcome, error) {
+	in, err := p.inputOf(ctx, request)
+	if err != nil {
+		return outcome{}, err
+	}
+	result, err := p.remembered(ctx, in)
+	if err == nil || !p.exhaustive || wasStopped(err) {
+		return result, err
+	}
+	// OPA may stop before it meets that error, which only the whole input can show.
+	plain := *p
+	plain.exhaustive = false
+	values, err := plain.evaluate(ctx, request, reads.Whole().Term(in.json), newRuleCache(p.functions))
+	if err != nil {
+		return outcome{}, err
+	}
+	return p.decode(values)
+}
+
+// remembered evaluates only what the memo cannot answer.
+func (p *Program) remembered(ctx context.Context, in *input) (outcome, error) {
+	if !p.repeatable() {
+		result, _, err := p.fresh(ctx, in)
+		return result, err
+	}
+	memo := p.engine.memo
+	known, place := memo.lookup(p, in.json)
+	switch {
+	case known == nil:
+		result, empty, err := p.fresh(ctx, in)
+		if err == nil && empty {
+			memo.storeNothing(place)
+		} else if err == nil {
+			memo.store(place, &memoEntry{result: result, texts: place.texts})
+		}
+		return result, err
+	case known.texts == place.texts:
+		return known.result, nil
+	case known.template == nil:
+		// This input is not the one that other policies see, so it shares no cache with them.
+		values, err := p.evaluate(ctx, in.request, p.reads.WithPlaceholders(in.json, placeholders()), newRuleCache(p.functions))
+		if err != nil {
+			return outcome{}, err
+		}
+		known = &memoEntry{known.result, known.texts, values}
+		memo.store(place, known)
+	}
+	return p.decode(known.template.fill(place.texts))
+}
+
+// fresh evaluates what the memo does not know. Empty says that no rule had a value.
+func (p *Program) fresh(ctx context.Context, in *input) (result outcome, empty bool, err error) {
+	cache := in.takeCache(p)
+	values, err := p.evaluate(ctx, in.request, in.term(p), cache)
+	if err != nil {
+		return outcome{}, false, err
+	}
+	in.returnCache(p, cache)
+	result, err = p.decode(values)
+	return result, !slices.ContainsFunc(values, func(value ast.Value) bool { return !isEmpty(value) }), err
+}
+
+// evaluate gives each query's value, which is nil if it is undefined. It drives OPA's
+// evaluator directly, since the rego package would start a goroutine for each query.
+func (p *Program) evaluate(ctx context.Context, request *policies.Request, input *ast.Term, cache *ruleCache) ([]ast.Value, error) {
+	if p.isTemplate() {
+		input = ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), input), ast.Item(ast.InternedTerm("parameters"), p.parameters))
+	}
+	guard := newGuard(ctx, p.engine.limits)
+	store := &store{program: p, request: request, guard: guard}
+
+	values := make([]ast.Value, len(p.queries))
+	for i, q := range p.queries {
+		err := topdown.NewQuery(q.body).
+			WithCompiler(p.compiler).
+			WithStore(store).
+			WithInput(input).
+			WithTime(request.Now).
+			WithCancel(guard).
+			WithMetrics(metrics.NoOp()).
+			WithVirtualCache(cache).
+			WithEarlyExit(!p.exhaustive).
+			// Gatekeeper lets a built-in's error pass as undefined. For a deny rule that fails open.
+			WithStrictBuiltinErrors(!p.isTemplate()).
+			Iter(ctx, func(bindings topdown.QueryResult) error {
+				values[i] = bindings[resultVar].Value
+				return nil
+			})
+		if guard.stopped != nil {
+			return nil, guard.stopped
+		}
+		if err != nil {
+			return nil, evaluationError(err)
+		}
+	}
+	return values, nil
+}
+
+func (p *Program) decode(values []ast.Value) (result outcome, err error) {
+	for i, q := range p.queries {
+		if err := result.add(q.rule, values[i]); err != nil {
+			return outcome{}, fmt.Errorf("%s: %w", q.rule, err)
+		}
+	}
+	return result, nil
+}
+
+func evaluationError(err error) error {
+	if failure, ok := errors.AsType[*topdown.Error](err); ok {
+		// After its first line, a conflict quotes the values, which may be most of the object.
+		message, _, _ := strings.Cut(failure.Message, "\n")
+		return fmt.Errorf("%s%s", position(failure.Location), strings.TrimSuffix(message, ":"))
+	}
+	return err
+}

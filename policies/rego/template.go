@@ -1,0 +1,91 @@
+package rego
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/rego/internal/reads"
+)
+
+// A Template is Rego that reads input.review and input.parameters, and defines violation.
+// Each has a compiler of its own, since the names of packages and libraries repeat between templates.
+type Template struct{ program *Program }
+
+// An Embedded module is Rego inside a YAML document.
+type Embedded struct {
+	Text string
+	// After is the line of the file that the text follows.
+	After int
+}
+
+// CompileTemplate compiles a document's modules: first the one that defines violation, then its libraries.
+func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 bool) (*Template, error) {
+	options := ast.ParserOptions{RegoVersion: ast.RegoV0}
+	if v1 {
+		options.RegoVersion = ast.RegoV1
+	}
+	modules := map[string]*ast.Module{}
+	for i, source := range embedded {
+		// Padding makes Rego's rows the file's lines, for the usual block scalar.
+		module, err := ast.ParseModuleWithOpts(doc.File, strings.Repeat("\n", source.After)+source.Text, options)
+		if err != nil {
+			return nil, regoError(err)
+		}
+		modules[strconv.Itoa(i)] = module
+	}
+	compiler := newCompiler()
+	if err := compileModules(compiler, modules); err != nil {
+		return nil, err
+	}
+
+	program := e.newProgram(compiler, ast.NewObject()).withRules(modules["0"].Package, violationRule)
+	if program == nil {
+		return nil, doc.Errorf("its Rego defines no violation")
+	}
+	for _, ref := range reads.Reachable(compiler, program.refs()...).Data {
+		root := constantAt(ref, 1)
+		if root != inventoryRoot && root != "lib" && len(compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{})) == 0 {
+			return nil, doc.Errorf("its Rego reads %s, and a template may read only data.inventory and its libs", ref.ConstantPrefix())
+		}
+	}
+	return &Template{program}, nil
+}
+
+// Bind makes the program for one set of parameters. Declared is the cluster data that the template says it reads.
+func (t *Template) Bind(parameters any, review InputFunc, declared []policies.Need) (*Program, error) {
+	value, err := ast.InterfaceToValue(parameters)
+	if err != nil {
+		return nil, err
+	}
+	program := *t.program
+	program.parameters, program.input = ast.NewTerm(value), review
+	return &program, program.analyze(declared)
+}
+
+// MatchSchema validates JSON with the validator behind Rego's json.match_schema, and lists what is wrong.
+func MatchSchema(value, schema map[string]any) (problems []string, err error) {
+	document, documentErr := ast.InterfaceToValue(value)
+	rules, rulesErr := ast.InterfaceToValue(schema)
+	if err := errors.Join(documentErr, rulesErr); err != nil {
+		return nil, err
+	}
+	collect := func(outcome *ast.Term) error {
+		failures, _ := members(find(outcome.Value, []string{"1"}))
+		for _, failure := range failures {
+			text, _ := find(failure.Value, []string{"error"}).(ast.String)
+			problems = append(problems, string(text))
+		}
+		return nil
+	}
+	match := topdown.GetBuiltin(ast.JSONMatchSchema.Name)
+	err = match(topdown.BuiltinContext{Capabilities: capabilities()}, []*ast.Term{ast.NewTerm(document), ast.NewTerm(rules)}, collect)
+	slices.Sort(problems)
+	return problems, evaluationError(err)
+}
