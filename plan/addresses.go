@@ -3,11 +3,11 @@ package plan
 import (
 	"cmp"
 	"encoding/base64"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"postern.dev/postern/internal/kube/object"
 )
 
 const addressesMoved = "addresses of this environment's Services now name its namespace"
@@ -19,11 +19,11 @@ var serviceAddress = regexp.MustCompile(`[a-z0-9-]+\.[a-z0-9-]+\.svc\b`)
 // the old one, an environment would call production's copy of its own Service.
 type addresses map[string]string
 
-func (p *planner) movedServices() addresses {
+func (e environment) movedServices() addresses {
 	moved := addresses{}
-	for _, it := range p.items {
+	for _, it := range e.items {
 		if it.is("", "Service") {
-			moved[it.name+"."+cmp.Or(it.writtenFor, "default")+".svc"] = it.name + "." + p.Namespace + ".svc"
+			moved[it.name+"."+cmp.Or(it.writtenFor, "default")+".svc"] = it.name + "." + e.namespace + ".svc"
 		}
 	}
 	return moved
@@ -49,37 +49,39 @@ func (a addresses) followEncoded(value any) (followed string, changed bool) {
 	return base64.StdEncoding.EncodeToString([]byte(followed)), changed
 }
 
-func (a addresses) followInContainer(container fields) (changed bool) {
-	for _, variable := range mapsAt(container, "env") {
+func (a addresses) rewriteContainer(container fields) (changed bool) {
+	for _, variable := range object.Maps(container, "env") {
 		if followed, ok := a.follow(variable["value"]); ok {
-			variable["value"], changed = followed, true
+			variable["value"] = followed
+			changed = true
 		}
 	}
-	for _, words := range [][]any{listAt(container, "command"), listAt(container, "args")} {
+	for _, words := range [][]any{object.List(container, "command"), object.List(container, "args")} {
 		for i, word := range words {
 			if followed, ok := a.follow(word); ok {
-				words[i], changed = followed, true
+				words[i] = followed
+				changed = true
 			}
 		}
 	}
 	return changed
 }
 
-func (p *planner) rewriteSettings(it *item, moved addresses) {
+func (a addresses) rewriteData(it *item) {
 	rewrite := func(name string, follow func(any) (string, bool)) {
-		settings := mapAt(it.Content, name)
-		for _, key := range slices.Sorted(maps.Keys(settings)) {
+		settings := object.Map(it.Content, name)
+		for _, key := range sortedKeys(settings) {
 			if followed, ok := follow(settings[key]); ok {
 				settings[key] = followed
-				p.changed(it, name+keySegment(key), addressesMoved)
+				it.changed(name+keySegment(key), addressesMoved)
 			}
 		}
 	}
 	switch {
 	case it.is("", "ConfigMap"):
-		rewrite("data", moved.follow)
+		rewrite("data", a.follow)
 	case it.is("", "Secret"):
-		rewrite("data", moved.followEncoded)
-		rewrite("stringData", moved.follow)
+		rewrite("data", a.followEncoded)
+		rewrite("stringData", a.follow)
 	}
 }

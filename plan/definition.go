@@ -4,81 +4,69 @@ import (
 	"cmp"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-)
 
-var (
-	crdDefinition = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	kroDefinition = schema.GroupKind{Group: "kro.run", Kind: "ResourceGraphDefinition"}
+	"postern.dev/postern/internal/kube/kinds"
+	"postern.dev/postern/internal/kube/object"
 )
 
 // A definition is what a CRD or a kro definition adds to the cluster.
 type definition struct {
-	Kind
-	versions   []string
-	namespaced bool
+	// kind is in the first of the served versions.
+	kind     kinds.Kind
+	versions []string
 	// uses lists the kinds that a kro definition's instances are made of.
 	uses []schema.GroupKind
 }
 
 func definitionOf(it *item) *definition {
-	spec := it.spec()
-	var d definition
 	switch it.gvk.GroupKind() {
-	case crdDefinition:
-		d.Group, d.Kind.Kind, d.namespaced = textAt(spec, "group"), textAt(spec, "names", "kind"), spec["scope"] != "Cluster"
-		for _, version := range mapsAt(spec, "versions") {
-			if version["served"] == true {
-				d.versions = append(d.versions, textAt(version, "name"))
-			}
+	case kinds.CRD:
+		kind, versions := kinds.FromCRD(it.Content)
+		return &definition{kind: kind, versions: versions}
+	case kinds.KroDefinition:
+		declared := object.Map(it.spec(), "schema")
+		kind := kinds.Kind{
+			Group:      cmp.Or(object.String(declared, "group"), kinds.KroDefinition.Group),
+			Version:    object.String(declared, "apiVersion"),
+			Kind:       object.String(declared, "kind"),
+			Namespaced: declared["scope"] != "Cluster",
 		}
-	case kroDefinition:
-		declared := mapAt(spec, "schema")
-		d.Group, d.Kind.Kind = cmp.Or(textAt(declared, "group"), kroDefinition.Group), textAt(declared, "kind")
-		d.versions, d.namespaced = []string{textAt(declared, "apiVersion")}, declared["scope"] != "Cluster"
-		for _, resource := range mapsAt(spec, "resources") {
-			for _, key := range []string{"template", "externalRef"} {
-				if used := mapAt(resource, key); used != nil {
-					d.uses = append(d.uses, schema.FromAPIVersionAndKind(textAt(used, "apiVersion"), textAt(used, "kind")).GroupKind())
-				}
-			}
-		}
-	default:
-		return nil
+		return &definition{kind: kind, versions: []string{kind.Version}, uses: kinds.UsedByKro(it.Content)}
 	}
-	if len(d.versions) > 0 {
-		d.Version = d.versions[0]
-	}
-	return &d
+	return nil
 }
 
-// noteDefinitions records the kinds that items define, and makes a nested
-// definition wait for those that it is made of.
-func (p *planner) noteDefinitions(items []*item) {
+// addDefinitions records the kinds that items define, and makes a kro definition wait for those of the kinds that it uses.
+func (c *catalog) addDefinitions(items []*item) {
+	var definers []*item
 	for _, it := range items {
-		if it.defines = definitionOf(it); it.defines == nil {
-			continue
-		}
-		kind := it.defines.GroupVersionKind().GroupKind()
-		_, builtin := builtinKinds[it.defines.GroupVersionKind().GroupVersion().String()]
-		switch other := p.defined[kind]; {
-		case kind.Group == "" || kind.Kind == "" || it.defines.Version == "":
-			p.invalid(it, "spec", "must give a group, a kind and a served version")
-		case builtin:
-			p.invalid(it, "spec", "the group %s is Kubernetes' own", kind.Group)
-		case other != nil:
-			p.invalid(it, "", "the kind %s is also defined at %s", kind, other.Origin)
-		default:
-			p.defined[kind] = it
+		it.defines = definitionOf(it)
+		if it.defines != nil {
+			c.define(it)
+			definers = append(definers, it)
 		}
 	}
-	for _, it := range items {
-		if it.defines == nil {
-			continue
-		}
+
+	for _, it := range definers {
 		for _, kind := range it.defines.uses {
-			if definer := p.defined[kind]; definer != nil {
+			if definer := c.defined[kind]; definer != nil {
 				it.dependsOn = append(it.dependsOn, definer)
 			}
 		}
+	}
+}
+
+func (c *catalog) define(it *item) {
+	kind := it.defines.kind
+	other := c.defined[kind.GroupKind()]
+	switch {
+	case kind.Group == "" || kind.Kind == "" || kind.Version == "":
+		it.invalid("spec", "must give a group, a kind and a served version")
+	case kinds.IsBuiltinVersion(schema.GroupVersion{Group: kind.Group, Version: kind.Version}):
+		it.invalid("spec", "the group %s is Kubernetes' own", kind.Group)
+	case other != nil:
+		it.invalid("", "the kind %s is also defined at %s", kind.GroupKind(), other.Origin)
+	default:
+		c.defined[kind.GroupKind()] = it
 	}
 }

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/kube/object"
 )
 
 // formatVersion is the version of the JSON form.
@@ -18,7 +18,8 @@ const formatVersion = 1
 // Redacted returns the plan with the values of its Secrets hidden, to be shown or logged.
 func (p *Plan) Redacted() *Plan {
 	redacted := *p
-	redacted.Shared, redacted.Objects = redact(p.Shared), redact(p.Objects)
+	redacted.Shared = redact(p.Shared)
+	redacted.Objects = redact(p.Objects)
 	return &redacted
 }
 
@@ -26,20 +27,12 @@ func redact(declarations []Declaration) []Declaration {
 	declarations = slices.Clone(declarations)
 	for i := range declarations {
 		d := &declarations[i]
-		if d.Props["apiVersion"] != "v1" || d.Props["kind"] != "Secret" {
+		if !object.IsSecret(d.Props) {
 			continue
 		}
-		d.Props = maps.Clone(d.Props)
-		for _, name := range []string{"data", "stringData"} {
-			if d.Props[name] == nil {
-				continue
-			}
-			hidden := fields{}
-			for key := range mapAt(d.Props, name) {
-				hidden[key] = "(hidden)"
-			}
-			d.Props[name], d.Redacted = hidden, true
-		}
+
+		d.Redacted = d.Redacted || d.Props["data"] != nil || d.Props["stringData"] != nil
+		d.Props = object.ReplaceSecretValues(d.Props, func(_, _ string) string { return "(hidden)" })
 		if d.Singleton != nil { // A short password could be guessed from its hash.
 			d.Singleton = &Singleton{Key: d.Singleton.Key}
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,30 +38,28 @@ func phaseOf(it *item) phase {
 	return neverRuns
 }
 
-// orderHooks splits each chart into waves, by phase and then by weight, and
+// linkHooks splits each chart into waves, by phase and then by weight, and
 // makes every wave wait for the one before it.
-func (p *planner) orderHooks() {
+func linkHooks(items []*item) {
 	type wave struct {
 		chart  string
 		phase  phase
 		weight int
 	}
-	var waves []wave
 	members := map[wave][]*item{}
-	for _, it := range p.items {
+	for _, it := range items {
 		if it.trusted || it.defines != nil { // As in Helm, CRDs wait for no hook.
 			continue
 		}
 		w := wave{chart: it.Chart, phase: phaseOf(it)}
 		if w.phase != withChart {
 			w.weight, _ = strconv.Atoi(it.annotation(hookWeightAnnotation)) // Helm, too, reads a bad weight as 0.
-			p.changed(it, "", "its Helm %s hook becomes a dependency", it.annotation(hookAnnotation))
+			it.changed("", "its Helm %s hook becomes a dependency", it.annotation(hookAnnotation))
 		}
-		if members[w] = append(members[w], it); len(members[w]) == 1 {
-			waves = append(waves, w)
-		}
+		members[w] = append(members[w], it)
 	}
-	slices.SortFunc(waves, func(a, b wave) int {
+
+	waves := slices.SortedFunc(maps.Keys(members), func(a, b wave) int {
 		return cmp.Or(cmp.Compare(a.chart, b.chart), cmp.Compare(a.phase, b.phase), cmp.Compare(a.weight, b.weight))
 	})
 	for i := 1; i < len(waves); i++ {

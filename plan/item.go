@@ -1,13 +1,12 @@
 package plan
 
 import (
-	"errors"
-	"fmt"
-	"iter"
+	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/object"
 )
 
 // fields is a JSON object.
@@ -16,6 +15,7 @@ type fields = map[string]any
 // An item is a copy of an object, on its way to being a declaration.
 type item struct {
 	Object
+	// id is Kind/name, as in Declaration.
 	id   string
 	gvk  schema.GroupVersionKind
 	name string
@@ -27,21 +27,19 @@ type item struct {
 	defines    *definition
 	singleton  *Singleton
 	dependsOn  []*item
+	report     *report
 }
 
 func (it *item) is(group string, kinds ...string) bool {
 	return it.gvk.Group == group && slices.Contains(kinds, it.gvk.Kind)
 }
 
-func (it *item) metadata() fields { return mapAt(it.Content, "metadata") }
+func (it *item) metadata() fields { return object.Map(it.Content, "metadata") }
 
-func (it *item) spec() fields { return mapAt(it.Content, "spec") }
+func (it *item) spec() fields { return object.Map(it.Content, "spec") }
 
-func (it *item) annotation(key string) string { return textAt(it.metadata(), "annotations", key) }
-
-func (it *item) errorf(field, format string, args ...any) error {
-	parts := []string{it.Origin.At(field).String(), it.id, field, fmt.Sprintf(format, args...)}
-	return errors.New(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
+func (it *item) annotation(key string) string {
+	return object.String(it.metadata(), "annotations", key)
 }
 
 func find(items []*item, group, kind, name string) *item {
@@ -58,7 +56,8 @@ func declarations(items []*item) []Declaration {
 	for i, it := range items {
 		declared[i] = Declaration{ID: it.id, DependsOn: []string{}, Props: it.Content, Singleton: it.singleton, Origin: it.Origin}
 		if it.defines != nil {
-			declared[i].Defines = &it.defines.Kind
+			kind := it.defines.kind
+			declared[i].Defines = &Kind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}
 		}
 		for _, dependency := range it.dependsOn {
 			declared[i].DependsOn = append(declared[i].DependsOn, dependency.id)
@@ -69,50 +68,25 @@ func declarations(items []*item) []Declaration {
 	return declared
 }
 
-// The accessors below read a field of the wrong type as absent. The apiserver
-// refuses such an object, and says why better than a plan could.
-
-func valueAt(object fields, path ...string) any {
-	var value any = object
-	for _, key := range path {
-		parent, _ := value.(fields)
-		value = parent[key]
-	}
-	return value
-}
-
-func mapAt(object fields, path ...string) fields {
-	value, _ := valueAt(object, path...).(fields)
-	return value
-}
-
-func textAt(object fields, path ...string) string {
-	value, _ := valueAt(object, path...).(string)
-	return value
-}
-
-func listAt(object fields, path ...string) []any {
-	value, _ := valueAt(object, path...).([]any)
-	return value
-}
-
-// mapsAt yields the maps of a list, with their indexes.
-func mapsAt(object fields, path ...string) iter.Seq2[int, fields] {
-	return func(yield func(int, fields) bool) {
-		for i, value := range listAt(object, path...) {
-			if element, ok := value.(fields); ok && !yield(i, element) {
-				return
-			}
-		}
-	}
-}
-
-// ensureMap returns the map under a key, adding one if there is none.
-func ensureMap(object fields, key string) fields {
-	value := mapAt(object, key)
+// ensureMap returns the map under a key. Unlike [object.EnsureMap], it replaces a value of another type, so the result is never nil.
+func ensureMap(parent fields, key string) fields {
+	value := object.Map(parent, key)
 	if value == nil {
 		value = fields{}
-		object[key] = value
+		parent[key] = value
 	}
 	return value
 }
+
+// hasEntry reports whether a list of maps has one in which key is value.
+func hasEntry(parent fields, list, key, value string) bool {
+	for _, entry := range object.Maps(parent, list) {
+		if entry[key] == value {
+			return true
+		}
+	}
+	return false
+}
+
+// sortedKeys keeps a plan's changes and problems in the same order each time.
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

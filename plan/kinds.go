@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 const (
@@ -39,8 +41,8 @@ var ordinaryKinds = map[string][]string{
 // DefaultKinds lists the kinds that every environment may hold.
 func DefaultKinds() []schema.GroupKind {
 	var all []schema.GroupKind
-	for group, kinds := range ordinaryKinds {
-		for _, kind := range kinds {
+	for group, names := range ordinaryKinds {
+		for _, kind := range names {
 			all = append(all, schema.GroupKind{Group: group, Kind: kind})
 		}
 	}
@@ -48,46 +50,19 @@ func DefaultKinds() []schema.GroupKind {
 	return all
 }
 
-// builtinKinds holds Kubernetes' own groups, by the apiVersions still served.
-var builtinKinds = map[string]struct{ namespaced, cluster []string }{
-	"v1": {
-		slices.Concat(ordinaryKinds[""], []string{"Endpoints", "Event", "LimitRange", "PodTemplate", "ResourceQuota"}),
-		[]string{"Namespace", "Node", "PersistentVolume"},
-	},
-	"admissionregistration.k8s.io/v1": {nil, []string{
-		"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration",
-		"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
-	}},
-	"apiextensions.k8s.io/v1":         {nil, []string{"CustomResourceDefinition"}},
-	"apiregistration.k8s.io/v1":       {nil, []string{"APIService"}},
-	"apps/v1":                         {slices.Concat(ordinaryKinds["apps"], []string{"ControllerRevision"}), nil},
-	"autoscaling/v1":                  {ordinaryKinds["autoscaling"], nil},
-	"autoscaling/v2":                  {ordinaryKinds["autoscaling"], nil},
-	"batch/v1":                        {ordinaryKinds["batch"], nil},
-	"coordination.k8s.io/v1":          {[]string{"Lease"}, nil},
-	"discovery.k8s.io/v1":             {[]string{"EndpointSlice"}, nil},
-	"flowcontrol.apiserver.k8s.io/v1": {nil, []string{"FlowSchema", "PriorityLevelConfiguration"}},
-	"networking.k8s.io/v1":            {[]string{"Ingress", "NetworkPolicy"}, []string{"IngressClass", "IPAddress", "ServiceCIDR"}},
-	"node.k8s.io/v1":                  {nil, []string{"RuntimeClass"}},
-	"policy/v1":                       {ordinaryKinds["policy"], nil},
-	"rbac.authorization.k8s.io/v1":    {ordinaryKinds[rbacGroup], []string{"ClusterRole", "ClusterRoleBinding"}},
-	"resource.k8s.io/v1":              {[]string{"ResourceClaim", "ResourceClaimTemplate"}, []string{"DeviceClass", "ResourceSlice"}},
-	"scheduling.k8s.io/v1":            {nil, []string{"PriorityClass"}},
-	"storage.k8s.io/v1":               {[]string{"CSIStorageCapacity"}, []string{"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"}},
-}
-
-// tableScope is the best that can be said with no cluster to ask.
-func tableScope(gvk schema.GroupVersionKind) (Scope, error) {
-	kinds, listed := builtinKinds[gvk.GroupVersion().String()]
+// offlineScope is the best that can be said of a kind with no cluster to ask.
+func offlineScope(gvk schema.GroupVersionKind) Scope {
+	kind, builtin := kinds.FindVersion(gvk)
 	switch {
-	case slices.Contains(kinds.namespaced, gvk.Kind):
-		return Namespaced, nil
-	case slices.Contains(kinds.cluster, gvk.Kind), gvk.GroupKind() == kroDefinition, gvk.Group == gatewayGroup && gvk.Kind == "GatewayClass":
-		return ClusterScoped, nil
-	case listed, !strings.Contains(gvk.Group, "."), gvk.Group == networkingGroup, gvk.Group == rbacGroup:
-		return UnknownKind, nil
+	case builtin && kind.Namespaced:
+		return Namespaced
+	case builtin, gvk.GroupKind() == kinds.KroDefinition, gvk.Group == gatewayGroup && gvk.Kind == "GatewayClass":
+		return ClusterScoped
+	// No custom resource can be in these.
+	case kinds.IsBuiltinVersion(gvk.GroupVersion()), !strings.Contains(gvk.Group, "."), gvk.Group == networkingGroup, gvk.Group == rbacGroup:
+		return UnknownKind
 	}
-	return Namespaced, nil
+	return Namespaced
 }
 
 // matchesKind reports whether "Kind" or "Kind.group" stands for a kind.
@@ -96,62 +71,80 @@ func matchesKind(pattern string, gvk schema.GroupVersionKind) bool {
 	return strings.EqualFold(kind, gvk.Kind) && (!qualified || group == gvk.Group)
 }
 
-// admit refuses an object that the environment may not hold, and finds the scope of any other.
-func (p *planner) admit(it *item) {
-	switch {
-	case !it.trusted && !p.allows(it.gvk):
-		p.refuseKind(it)
-	case it.is("", "Secret") && slices.Contains(p.CopiedSecrets, it.name):
-		p.refuse(it, "", "the blueprint copies in a Secret of that name")
-	default:
-		p.resolve(it)
+// A catalog knows which kinds an environment may hold, and their scopes.
+type catalog struct {
+	allowed []string
+	// lookUp asks the cluster, if there is one. Its answers are kept in scopes.
+	lookUp func(schema.GroupVersionKind) (Scope, error)
+	scopes map[schema.GroupVersionKind]Scope
+	// defined holds the plan's own CRDs and kro definitions, by the kind that each adds.
+	defined map[schema.GroupKind]*item
+}
+
+func newCatalog(options Options) *catalog {
+	return &catalog{
+		allowed: options.AllowedKinds, lookUp: options.Scope,
+		scopes: map[schema.GroupVersionKind]Scope{}, defined: map[schema.GroupKind]*item{},
 	}
 }
 
-func (p *planner) allows(gvk schema.GroupVersionKind) bool {
-	definer := p.defined[gvk.GroupKind()]
+// admit refuses an object that the environment may not hold, and finds the scope of any other.
+func (c *catalog) admit(it *item, copiedSecrets []string) {
+	switch {
+	case !it.trusted && !c.allows(it.gvk):
+		refuseKind(it)
+	case it.is("", "Secret") && slices.Contains(copiedSecrets, it.name):
+		it.refuse("", "the blueprint copies in a Secret of that name")
+	default:
+		c.resolve(it)
+	}
+}
+
+func (c *catalog) allows(gvk schema.GroupVersionKind) bool {
+	definer := c.defined[gvk.GroupKind()]
 	return slices.Contains(ordinaryKinds[gvk.Group], gvk.Kind) ||
 		definer != nil && definer.trusted ||
-		slices.ContainsFunc(p.AllowedKinds, func(pattern string) bool { return matchesKind(pattern, gvk) })
+		slices.ContainsFunc(c.allowed, func(pattern string) bool { return matchesKind(pattern, gvk) })
 }
 
-func (p *planner) refuseKind(it *item) {
-	switch scope, _ := tableScope(it.gvk); scope {
+func refuseKind(it *item) {
+	switch offlineScope(it.gvk) {
 	case UnknownKind:
-		p.invalid(it, "", "Kubernetes has no kind %s in %s", it.gvk.Kind, it.gvk.GroupVersion())
+		it.invalid("", "Kubernetes has no kind %s in %s", it.gvk.Kind, it.gvk.GroupVersion())
 	case ClusterScoped:
-		p.refuse(it, "", "the kind %s is cluster-scoped, and not in the blueprint's allowedKinds", it.gvk.GroupKind())
+		it.refuse("", "the kind %s is cluster-scoped, and not in the blueprint's allowedKinds", it.gvk.GroupKind())
 	case Namespaced:
-		p.refuse(it, "", "the kind %s is not in the blueprint's allowedKinds", it.gvk.GroupKind())
+		it.refuse("", "the kind %s is not in the blueprint's allowedKinds", it.gvk.GroupKind())
 	}
 }
 
-func (p *planner) resolve(it *item) {
-	if definer := p.defined[it.gvk.GroupKind()]; definer != nil {
+// resolve finds an item's scope. If the plan itself defines its kind, the item waits for that definition.
+func (c *catalog) resolve(it *item) {
+	if definer := c.defined[it.gvk.GroupKind()]; definer != nil {
 		if !slices.Contains(definer.defines.versions, it.gvk.Version) {
-			p.invalid(it, "apiVersion", "%s defines only %s", definer.id, strings.Join(definer.defines.versions, ", "))
+			it.invalid("apiVersion", "%s defines only %s", definer.id, strings.Join(definer.defines.versions, ", "))
 		}
-		it.namespaced = definer.defines.namespaced
+		it.namespaced = definer.defines.kind.Namespaced
 		it.dependsOn = append(it.dependsOn, definer)
 		return
 	}
-	scope, asked := p.scopes[it.gvk]
-	if !asked {
-		lookUp := p.Scope
-		if lookUp == nil {
-			lookUp = tableScope
-		}
+
+	scope, known := c.scopes[it.gvk]
+	if c.lookUp == nil {
+		scope = offlineScope(it.gvk)
+	} else if !known {
 		var err error
-		if scope, err = lookUp(it.gvk); err != nil {
-			p.problems = append(p.problems, fmt.Errorf("looking up the kind %s: %w", it.gvk.GroupKind(), err))
+		if scope, err = c.lookUp(it.gvk); err != nil {
+			it.report.add(fmt.Errorf("looking up the kind %s: %w", it.gvk.GroupKind(), err))
 			scope = Namespaced // The plan has failed; this only saves asking again.
 		}
-		p.scopes[it.gvk] = scope
+		c.scopes[it.gvk] = scope
 	}
-	if scope == UnknownKind && p.Scope == nil {
-		p.refuseKind(it)
-	} else if scope == UnknownKind {
-		p.invalid(it, "", "the cluster has no kind %s in %s", it.gvk.Kind, it.gvk.GroupVersion())
-	}
+
 	it.namespaced = scope == Namespaced
+	if scope == UnknownKind && c.lookUp == nil {
+		refuseKind(it)
+	} else if scope == UnknownKind {
+		it.invalid("", "the cluster has no kind %s in %s", it.gvk.Kind, it.gvk.GroupVersion())
+	}
 }

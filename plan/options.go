@@ -2,7 +2,10 @@ package plan
 
 import (
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/fault"
 )
 
 // Options say what environment to plan. They are the operator's, and trusted;
@@ -68,4 +71,40 @@ type Expose struct {
 	IngressClass string            `json:"ingressClass,omitempty" doc:"the Ingress's class; unless set, the cluster's default"`
 	Annotations  map[string]string `json:"annotations,omitempty" doc:"annotations for the Ingress"`
 	TLSSecret    string            `json:"tlsSecret,omitempty" doc:"the Secret that holds the host's certificate"`
+}
+
+// expandOptions returns the options with the variables of their labels, annotations and host filled in.
+func expandOptions(options Options, variables *expander, report *report) Options {
+	options.Labels = expandLabels("labels", options.Labels, variables, report)
+	options.NamespaceLabels = expandLabels("namespaceLabels", options.NamespaceLabels, variables, report)
+	options.Annotations = expandValues("annotations", options.Annotations, variables, report)
+
+	var err error
+	if options.Host, err = expandHost(options.Host, variables); err != nil {
+		report.add(fault.Invalid.Errorf("host: %w", err))
+	}
+	return options
+}
+
+func expandValues(option string, templates map[string]string, variables *expander, report *report) map[string]string {
+	expanded := make(map[string]string, len(templates))
+	for _, key := range sortedKeys(templates) {
+		value, err := variables.text(templates[key])
+		if err != nil {
+			report.add(fault.Invalid.Errorf("%s[%s]: %w", option, key, err))
+			continue
+		}
+		expanded[key] = value
+	}
+	return expanded
+}
+
+func expandLabels(option string, templates map[string]string, variables *expander, report *report) map[string]string {
+	labels := expandValues(option, templates, variables, report)
+	for _, key := range sortedKeys(labels) {
+		if len(content.IsLabelValue(labels[key])) > 0 {
+			report.add(fault.Invalid.Errorf("%s[%s]: %q is not a valid value for a label", option, key, labels[key]))
+		}
+	}
+	return labels
 }

@@ -30,23 +30,23 @@ var mergeSchemas = map[schema.GroupKind]runtime.Object{
 	{Group: "batch", Kind: "Job"}:        &batchv1.Job{},
 }
 
-func (p *planner) applyPatches() {
-	for i, patch := range p.Patches {
+func applyPatches(items []*item, patches []Patch, variables *expander, report *report) {
+	for i, patch := range patches {
 		matched := false
-		for _, it := range p.items {
+		for _, it := range items {
 			if !matchesKind(patch.Kind, it.gvk) || patch.Name != "" && patch.Name != it.name {
 				continue
 			}
 			matched = true
-			if err := p.applyPatch(it, patch); err != nil {
-				p.invalid(it, "", "patches[%d]: %v", i, err)
-			} else if p.identify(it) {
-				p.changed(it, "", "patched by patches[%d]", i)
+			if err := applyPatch(it, patch, variables); err != nil {
+				it.invalid("", "patches[%d]: %v", i, err)
+			} else if identify(it) {
+				it.changed("", "patched by patches[%d]", i)
 			}
 		}
 		// Not an error: a pull request may remove the object.
 		if !matched {
-			p.changes = append(p.changes, Change{
+			report.changes = append(report.changes, Change{
 				Object:  patch.Kind + "/" + cmp.Or(patch.Name, "*"),
 				Message: fmt.Sprintf("patches[%d] matches no object", i),
 			})
@@ -54,36 +54,38 @@ func (p *planner) applyPatches() {
 	}
 }
 
-func (p *planner) applyPatch(it *item, patch Patch) error {
+func applyPatch(it *item, patch Patch, variables *expander) error {
 	operations := make([]any, len(patch.Ops))
 	for i, operation := range patch.Ops {
 		operations[i] = operation
 	}
-	expanded, problem := p.expander.object(fields{"merge": patch.Merge, "ops": operations})
+	expanded, problem := variables.object(fields{"merge": patch.Merge, "ops": operations})
 	if problem != nil {
 		return problem
 	}
-	object, objectErr := json.Marshal(it.Content)
+
+	encoded, contentErr := json.Marshal(it.Content)
 	merge, mergeErr := json.Marshal(expanded["merge"])
 	ops, opsErr := json.Marshal(expanded["ops"])
-	if err := errors.Join(objectErr, mergeErr, opsErr); err != nil {
+	if err := errors.Join(contentErr, mergeErr, opsErr); err != nil {
 		return err
 	}
-	object, err := mergePatch(it.gvk.GroupKind(), object, merge)
+
+	encoded, err := mergePatch(it.gvk.GroupKind(), encoded, merge)
 	if err != nil {
 		return err
 	}
-	if object, err = jsonPatch(object, ops); err != nil {
+	if encoded, err = jsonPatch(encoded, ops); err != nil {
 		return err
 	}
 	it.Content = nil
-	return utiljson.Unmarshal(object, &it.Content)
+	return utiljson.Unmarshal(encoded, &it.Content)
 }
 
-func mergePatch(kind schema.GroupKind, object, patch []byte) (merged []byte, err error) {
+func mergePatch(kind schema.GroupKind, encoded, patch []byte) (merged []byte, err error) {
 	typed, known := mergeSchemas[kind]
 	if !known {
-		return jsonpatch.MergePatch(object, patch)
+		return jsonpatch.MergePatch(encoded, patch)
 	}
 	// The library panics on some ill-typed objects, such as a map for a container's name.
 	defer func() {
@@ -91,15 +93,15 @@ func mergePatch(kind schema.GroupKind, object, patch []byte) (merged []byte, err
 			err = errors.New("the object or the patch has a field of the wrong type")
 		}
 	}()
-	return strategicpatch.StrategicMergePatch(object, patch, typed)
+	return strategicpatch.StrategicMergePatch(encoded, patch, typed)
 }
 
-func jsonPatch(object, ops []byte) ([]byte, error) {
+func jsonPatch(encoded, ops []byte) ([]byte, error) {
 	patch, err := jsonpatch.DecodePatch(ops)
 	if err != nil {
 		return nil, err
 	}
 	options := jsonpatch.NewApplyOptions()
 	options.EnsurePathExistsOnAdd = true
-	return patch.ApplyWithOptions(object, options)
+	return patch.ApplyWithOptions(encoded, options)
 }

@@ -1,6 +1,8 @@
 // Package plan turns an application's objects into the ordered declarations of
 // one environment. It is pure: it reads no file and no cluster, changes none of
 // its input, and gives the same plan for the same input.
+//
+// Start at [New], which lists the steps.
 package plan
 
 import (

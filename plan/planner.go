@@ -1,31 +1,21 @@
 package plan
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/fault"
 )
 
-const maxProblems = 50
-
-// planner carries one call of New through its steps.
+// A planner holds what one step of [New] leaves for the next.
 type planner struct {
-	Options
-	expander expander
-	items    []*item
+	options  Options
+	report   *report
+	expander *expander
+	catalog  *catalog
+	env      environment
 	shared   []*item
-	defined  map[schema.GroupKind]*item
-	scopes   map[schema.GroupVersionKind]Scope
-	// sourceNamespaces are those that the objects were written for.
-	sourceNamespaces map[string]bool
-
-	changes  []Change
-	problems []error
 }
 
 // New plans an environment. Its error lists every problem of the first step
@@ -39,72 +29,95 @@ func New(objects []Object, options Options) (*Plan, error) {
 	case len(validation.IsDNS1123Label(options.Namespace)) > 0:
 		return nil, fault.Invalid.Errorf("%q is not a valid name for a namespace", options.Namespace)
 	}
+
 	p := &planner{
-		Options:          options,
-		expander:         expander{Variables: options.Variables},
-		defined:          map[schema.GroupKind]*item{},
-		scopes:           map[schema.GroupVersionKind]Scope{},
-		sourceNamespaces: map[string]bool{"": true, "default": true, options.Namespace: true},
+		options:  options,
+		report:   &report{},
+		expander: &expander{variables: options.Variables},
+		catalog:  newCatalog(options),
+		env:      environment{namespace: options.Namespace, sources: map[string]bool{"": true, "default": true, options.Namespace: true}},
 	}
 	for _, step := range []func(){
-		p.expandOptions,
-		func() { p.readShared(); p.read(objects) },
-		p.applyPatches,
+		func() { p.options = expandOptions(options, p.expander, p.report) },
+		func() { p.read(objects) },
+		func() { applyPatches(p.env.items, options.Patches, p.expander, p.report) },
 		p.selectObjects,
 		p.rewrite,
 		p.order,
 	} {
-		if step(); len(p.problems) > 0 {
-			return nil, p.failure()
+		step()
+		if len(p.report.problems) > 0 {
+			return nil, p.report.err()
 		}
 	}
+
 	return &Plan{
 		Shared:        declarations(p.shared),
-		Namespace:     p.namespaceDeclaration(),
-		Objects:       declarations(p.items),
-		CopiedSecrets: slices.Clone(p.CopiedSecrets),
-		Host:          p.Host,
-		Changes:       p.changes,
+		Namespace:     namespaceDeclaration(p.options),
+		Objects:       declarations(p.env.items),
+		CopiedSecrets: slices.Clone(options.CopiedSecrets),
+		Host:          p.options.Host,
+		Changes:       p.report.changes,
 	}, nil
+}
+
+func (p *planner) read(objects []Object) {
+	// Shared objects outlive any one environment, so they get none of its variables.
+	p.shared = readItems(p.options.Shared, true, &expander{}, p.report)
+	p.shared = prepareShared(p.shared, p.options.SharedNamespace, p.catalog)
+
+	extra := readItems(p.options.Extra, true, p.expander, p.report)
+	p.env.items = append(extra, readItems(objects, false, p.expander, p.report)...)
+}
+
+// selectObjects decides which objects the environment has.
+func (p *planner) selectObjects() {
+	for _, it := range p.env.items {
+		p.env.sources[it.writtenFor] = true
+		if it.is("", "Namespace") {
+			p.env.sources[it.name] = true
+		}
+	}
+	p.env.items = distinct(slices.DeleteFunc(p.env.items, dropped))
+
+	p.catalog.addDefinitions(p.env.items)
+	for _, it := range p.env.items {
+		p.catalog.admit(it, p.options.CopiedSecrets)
+	}
+	if len(p.report.problems) == 0 && !slices.ContainsFunc(p.env.items, func(it *item) bool { return !it.trusted }) {
+		p.report.add(fault.Invalid.Errorf("there are no objects to plan, apart from Namespaces and dropped hooks"))
+	}
 }
 
 // rewrite makes the objects fit to live beside other environments.
 func (p *planner) rewrite() {
-	p.rewriteHosts()
-	p.expose()
-	moved := p.movedServices()
-	for _, it := range p.items {
-		p.dropClusterState(it)
-		p.place(it)
-		p.label(it)
-		p.freeClaims(it)
-		p.rewritePod(it, moved)
-		p.rewriteSettings(it, moved)
-		p.yieldToAutoscaler(it)
-		p.confineRBAC(it)
+	options := p.options
+	if options.Host != "" {
+		rewriteHosts(p.env.items, options.Host, options.Expose != nil)
+	}
+	if options.Expose != nil {
+		p.env.items = expose(p.env.items, *options.Expose, options.Host, p.expander, p.report)
+	}
+
+	moved := p.env.movedServices()
+	pods := podRewriter{images: options.Images, pullSecrets: options.ImagePullSecrets, moved: moved, expander: p.expander}
+	for _, it := range p.env.items {
+		dropClusterState(it)
+		p.env.place(it)
+		label(it, options.Labels, options.Annotations)
+		dropExclusiveFields(it, p.env.items)
+		pods.rewrite(it)
+		moved.rewriteData(it)
+		yieldToAutoscaler(it, p.env.items)
+		p.env.confineRBAC(it, options.Grantable)
 	}
 }
 
-func (p *planner) changed(it *item, field, format string, args ...any) {
-	p.changes = append(p.changes, Change{Object: it.id, Field: field, Message: fmt.Sprintf(format, args...)})
-}
-
-func (p *planner) invalid(it *item, field, format string, args ...any) {
-	p.problems = append(p.problems, fault.Invalid.Wrap(it.errorf(field, format, args...)))
-}
-
-func (p *planner) refuse(it *item, field, format string, args ...any) {
-	p.problems = append(p.problems, fault.Denied.Wrap(it.errorf(field, format, args...)))
-}
-
-// failure joins the problems. The whole is a refusal only if each of them is.
-func (p *planner) failure() error {
-	kind := fault.Denied
-	if i := slices.IndexFunc(p.problems, func(err error) bool { return fault.KindOf(err) != fault.Denied }); i >= 0 {
-		kind = fault.KindOf(p.problems[i])
-	}
-	if more := len(p.problems) - maxProblems; more > 0 {
-		p.problems = append(p.problems[:maxProblems], fmt.Errorf("and %d more", more))
-	}
-	return kind.Wrap(errors.Join(p.problems...))
+func (p *planner) order() {
+	linkAnnotated(p.shared, nil)
+	linkAnnotated(p.env.items, p.shared)
+	linkShared(p.shared)
+	linkHooks(p.env.items)
+	p.shared = sorted(p.shared)
+	p.env.items = sorted(p.env.items)
 }

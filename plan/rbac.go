@@ -2,12 +2,13 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"postern.dev/postern/internal/kube/object"
 )
 
 // DefaultGrantable is what an environment's Roles may grant unless the options
@@ -28,53 +29,59 @@ func DefaultGrantable() []rbacv1.PolicyRule {
 	}
 }
 
-func (p *planner) confineRBAC(it *item) {
+// confineRBAC keeps the Roles and bindings that authors wrote from granting more than the options allow.
+func (e environment) confineRBAC(it *item, grantable []rbacv1.PolicyRule) {
 	switch {
 	case it.trusted:
 	case it.is(rbacGroup, "Role", "ClusterRole"):
-		p.narrowRole(it)
+		dropAggregation(it)
+		narrowRole(it, grantable)
 	case it.is(rbacGroup, "RoleBinding", "ClusterRoleBinding"):
-		p.confineBinding(it)
+		e.confineBinding(it)
 	}
 }
 
-func (p *planner) narrowRole(it *item) {
+func dropAggregation(it *item) {
 	const why = "aggregation reaches outside the environment"
-	p.remove(it, it.Content, "", "aggregationRule", why)
-	labels := mapAt(it.metadata(), "labels")
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
+	it.remove(it.Content, "", "aggregationRule", why)
+	labels := object.Map(it.metadata(), "labels")
+	for _, key := range sortedKeys(labels) {
 		if strings.HasPrefix(key, rbacGroup+"/aggregate-to-") {
-			p.remove(it, labels, "metadata.labels", key, why)
+			it.remove(labels, "metadata.labels", key, why)
 		}
 	}
-	grantable := p.Grantable
+}
+
+func narrowRole(it *item, grantable []rbacv1.PolicyRule) {
 	if grantable == nil {
 		grantable = DefaultGrantable()
 	}
-	var kept []any
-	for i, written := range mapsAt(it.Content, "rules") {
+
+	kept := []any{}
+	for i, written := range object.Maps(it.Content, "rules") {
 		field := fmt.Sprintf("rules[%d]", i)
 		var rule rbacv1.PolicyRule
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(written, &rule, true); err != nil {
-			p.invalid(it, field, "%v", err)
+			it.invalid(field, "%v", err)
 			continue
 		}
+
 		narrowed := narrow(rule, grantable)
 		switch {
 		case len(narrowed) == 0:
-			p.changed(it, field, "removed: the blueprint lets Postern grant none of it")
-			continue
+			it.changed(field, "removed: the blueprint lets Postern grant none of it")
 		case len(rule.NonResourceURLs) == 0 && covers(narrowed, rule):
 			kept = append(kept, written)
-			continue
-		}
-		p.changed(it, field, "narrowed to what the blueprint lets Postern grant")
-		for _, part := range narrowed {
-			kept = append(kept, ruleFields(part))
+		default:
+			it.changed(field, "narrowed to what the blueprint lets Postern grant")
+			for _, part := range narrowed {
+				written, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&part) // Lists of strings always convert.
+				kept = append(kept, written)
+			}
 		}
 	}
-	if len(listAt(it.Content, "rules")) > 0 {
-		it.Content["rules"] = append([]any{}, kept...)
+	if len(object.List(it.Content, "rules")) > 0 {
+		it.Content["rules"] = kept
 	}
 }
 
@@ -90,7 +97,8 @@ func narrow(rule rbacv1.PolicyRule, grantable []rbacv1.PolicyRule) []rbacv1.Poli
 		}
 		// No names means every name, and "*" is only a name.
 		if len(rule.ResourceNames) > 0 && len(grant.ResourceNames) > 0 {
-			if part.ResourceNames = both(rule.ResourceNames, grant.ResourceNames); len(part.ResourceNames) == 0 {
+			part.ResourceNames = both(rule.ResourceNames, grant.ResourceNames)
+			if len(part.ResourceNames) == 0 {
 				continue
 			}
 		}
@@ -137,31 +145,21 @@ func covers(parts []rbacv1.PolicyRule, rule rbacv1.PolicyRule) bool {
 	return true
 }
 
-func ruleFields(rule rbacv1.PolicyRule) fields {
-	written := fields{}
-	for key, texts := range map[string][]string{"apiGroups": rule.APIGroups, "resources": rule.Resources, "verbs": rule.Verbs, "resourceNames": rule.ResourceNames} {
-		for _, text := range texts {
-			written[key] = append(listAt(written, key), text)
-		}
-	}
-	return written
-}
-
-func (p *planner) confineBinding(it *item) {
-	kind, name := textAt(it.Content, "roleRef", "kind"), textAt(it.Content, "roleRef", "name")
-	if role := find(p.items, rbacGroup, kind, name); role == nil {
-		p.refuse(it, "roleRef", "%s %q is not one of this environment's Roles", kind, name)
+func (e environment) confineBinding(it *item) {
+	kind, name := object.String(it.Content, "roleRef", "kind"), object.String(it.Content, "roleRef", "name")
+	if role := find(e.items, rbacGroup, kind, name); role == nil {
+		it.refuse("roleRef", "%s %q is not one of this environment's Roles", kind, name)
 	} else if !role.namespaced {
 		// The cluster may have a role of that name already, which the binding must never reach.
 		it.dependsOn = append(it.dependsOn, role)
 	}
-	for i, subject := range mapsAt(it.Content, "subjects") {
+	for i, subject := range object.Maps(it.Content, "subjects") {
 		field := fmt.Sprintf("subjects[%d]", i)
-		kind, name, namespace := textAt(subject, "kind"), textAt(subject, "name"), textAt(subject, "namespace")
-		if kind != rbacv1.ServiceAccountKind || !p.sourceNamespaces[namespace] && find(p.items, "", kind, name) == nil {
-			p.refuse(it, field, "%s %q is not one of this environment's service accounts", kind, strings.TrimPrefix(namespace+"/"+name, "/"))
+		kind, name, namespace := object.String(subject, "kind"), object.String(subject, "name"), object.String(subject, "namespace")
+		if kind != rbacv1.ServiceAccountKind || !e.sources[namespace] && find(e.items, "", kind, name) == nil {
+			it.refuse(field, "%s %q is not one of this environment's service accounts", kind, strings.TrimPrefix(namespace+"/"+name, "/"))
 			continue
 		}
-		p.replace(it, subject, field, "namespace", p.Namespace)
+		it.replace(subject, field, "namespace", e.namespace)
 	}
 }

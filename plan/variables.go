@@ -4,10 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -31,35 +29,34 @@ type Variables struct {
 
 // Text fills in the variables of one string.
 func (v Variables) Text(template string) (string, error) {
-	e := expander{Variables: v}
-	return e.text(template)
+	return (&expander{variables: v}).text(template)
 }
 
 // Expand returns a copy of a JSON object with the variables of its keys and
 // strings filled in.
-func (v Variables) Expand(object map[string]any) (map[string]any, error) {
-	e := expander{Variables: v}
-	expanded, err := e.object(object)
+func (v Variables) Expand(content map[string]any) (map[string]any, error) {
+	expanded, err := (&expander{variables: v}).object(content)
 	if err != nil {
 		return nil, err
 	}
 	return expanded, nil
 }
 
+// An expander fills in variables, and counts the bytes that they add.
 type expander struct {
-	Variables
-	added int
+	variables Variables
+	added     int
 }
 
-// fieldError gathers the path to a bad value on the way back out of the walk.
+// A fieldError is a bad value. Each caller up the recursion puts its own key in front of the path.
 type fieldError struct {
 	path string
 	err  error
 }
 
-func (e *fieldError) Field() string { return strings.TrimPrefix(e.path, ".") }
+func (e *fieldError) field() string { return strings.TrimPrefix(e.path, ".") }
 
-func (e *fieldError) Error() string { return e.Field() + ": " + e.err.Error() }
+func (e *fieldError) Error() string { return e.field() + ": " + e.err.Error() }
 
 func keySegment(key string) string {
 	if strings.ContainsAny(key, "./") {
@@ -68,13 +65,14 @@ func keySegment(key string) string {
 	return "." + key
 }
 
-func (e *expander) object(object fields) (fields, *fieldError) {
-	expanded := make(fields, len(object))
+func (e *expander) object(content fields) (fields, *fieldError) {
+	expanded := make(fields, len(content))
 	var first *fieldError
-	for key, value := range object {
+	for key, value := range content {
 		// Maps have no order, so the least path is reported, to be the same each time.
 		if problem := e.entry(expanded, key, value); problem != nil {
-			if problem.path = keySegment(key) + problem.path; first == nil || problem.path < first.path {
+			problem.path = keySegment(key) + problem.path
+			if first == nil || problem.path < first.path {
 				first = problem
 			}
 		}
@@ -130,22 +128,25 @@ func (e *expander) value(value any) (any, *fieldError) {
 	return nil, &fieldError{err: fmt.Errorf("a %T is not a JSON value", value)}
 }
 
-// scalar is text, except that a lone {{ postern.NAME | int }} gives a number.
+// scalar fills in a string's variables. A lone {{ postern.NAME | int }} gives a number.
 func (e *expander) scalar(template string) (any, error) {
-	if placeholder.FindString(template) == template {
-		if name, filter, ours := e.parse(template); ours && filter == "int" {
-			value, err := e.lookUp(name)
-			if err != nil {
-				return nil, err
-			}
-			n, err := strconv.ParseInt(value, 10, 64)
-			if err != nil {
-				return nil, fmt.Errorf("the variable %s%s is not a whole number", variablePrefix, name)
-			}
-			return n, nil
-		}
+	if placeholder.FindString(template) != template {
+		return e.text(template)
 	}
-	return e.text(template)
+	name, filter, ours := e.parse(template)
+	if !ours || filter != "int" {
+		return e.text(template)
+	}
+
+	value, err := e.lookUp(name)
+	if err != nil {
+		return nil, err
+	}
+	n, err := strconv.ParseInt(value, 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf("the variable %s%s is not a whole number", variablePrefix, name)
+	}
+	return n, nil
 }
 
 func (e *expander) text(template string) (string, error) {
@@ -174,29 +175,31 @@ func (e *expander) parse(match string) (name, filter string, ours bool) {
 	name, filter, _ = strings.Cut(match[2:len(match)-2], "|")
 	name, ours = strings.CutPrefix(strings.TrimSpace(name), variablePrefix)
 	filter = strings.TrimSpace(filter)
-	if _, known := e.Values[name]; e.Bare && known && (filter == "" || filter == "int") {
+	if _, known := e.variables.Values[name]; e.variables.Bare && known && (filter == "" || filter == "int") {
 		ours = true
 	}
 	return name, filter, ours
 }
 
-// madeFrom names what an environment's request must hold for a variable to have a value.
+// madeFrom gives, for each variable, the field of an environment's request that it comes from.
 var madeFrom = map[string]string{
 	"repo": "repo", "repoName": "repo", "pr": "pr", "key": "key", "sha": "sha", "shortSha": "sha", "branch": "branch", "branchSlug": "branch",
 }
 
 func (e *expander) lookUp(name string) (string, error) {
-	value, known := e.Values[name]
+	value, known := e.variables.Values[name]
 	switch {
-	case !known && len(e.Values) == 0:
+	case !known && len(e.variables.Values) == 0:
 		return "", fmt.Errorf("unknown variable %q; none is set here", variablePrefix+name)
 	case !known && madeFrom[name] != "":
 		return "", fmt.Errorf("unknown variable %q; no %s was given", variablePrefix+name, madeFrom[name])
 	case !known:
 		return "", fmt.Errorf("unknown variable %q; those with a value are %s",
-			variablePrefix+name, strings.Join(slices.Sorted(maps.Keys(e.Values)), ", "))
+			variablePrefix+name, strings.Join(sortedKeys(e.variables.Values), ", "))
 	}
-	if e.added += len(value); e.added > maxExpansion {
+
+	e.added += len(value)
+	if e.added > maxExpansion {
 		return "", fmt.Errorf("variables add more than %d MiB", maxExpansion>>20)
 	}
 	return value, nil

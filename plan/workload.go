@@ -2,63 +2,62 @@ package plan
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
+
+	"postern.dev/postern/internal/kube/object"
 )
 
-func podSpecPath(it *item) []string {
-	switch {
-	case it.is("", "Pod"):
-		return []string{"spec"}
-	case it.is("batch", "CronJob"):
-		return []string{"spec", "jobTemplate", "spec", "template", "spec"}
-	}
-	// Custom workloads, such as Argo's Rollout, keep their pods here too.
-	return []string{"spec", "template", "spec"}
+// A podRewriter makes the environment's changes to Pods and to the pod templates of workloads.
+type podRewriter struct {
+	images      map[string]string
+	pullSecrets []string
+	moved       addresses
+	expander    *expander
 }
 
-func (p *planner) rewritePod(it *item, moved addresses) {
+func (r podRewriter) rewrite(it *item) {
 	if it.is("batch", "Job") {
-		p.remove(it, it.spec(), "spec", "ttlSecondsAfterFinished", "a Job that vanished would be run again")
+		it.remove(it.spec(), "spec", "ttlSecondsAfterFinished", "a Job that vanished would be run again")
 	}
-	path := podSpecPath(it)
-	pod := mapAt(it.Content, path...)
+	path := object.PodTemplatePath(it.gvk.GroupKind())
+	template := object.Map(it.Content, path...)
+	pod := object.Map(template, "spec")
 	if pod["containers"] == nil {
 		return
 	}
-	podField := strings.Join(path, ".")
-	p.dropFinalizers(it, mapAt(it.Content, path[:len(path)-1]...), strings.TrimSuffix(podField, "spec"))
-	for i, volume := range mapsAt(pod, "volumes") {
-		p.freeClaimTemplate(it, mapAt(volume, "ephemeral", "volumeClaimTemplate"), fmt.Sprintf("%s.volumes[%d].ephemeral.volumeClaimTemplate.", podField, i))
+
+	podField := strings.Join(append(path, "spec"), ".")
+	dropFinalizers(it, template, strings.TrimSuffix(podField, "spec"))
+	for i, volume := range object.Maps(pod, "volumes") {
+		field := fmt.Sprintf("%s.volumes[%d].ephemeral.volumeClaimTemplate.", podField, i)
+		freeClaimTemplate(it, object.Map(volume, "ephemeral", "volumeClaimTemplate"), field)
 	}
 	for _, list := range []string{"initContainers", "containers"} {
-		for i, container := range mapsAt(pod, list) {
+		for i, container := range object.Maps(pod, list) {
 			field := fmt.Sprintf("%s.%s[%d]", podField, list, i)
-			p.replaceImage(it, container, field)
-			if moved.followInContainer(container) {
-				p.changed(it, field, addressesMoved)
+			r.replaceImage(it, container, field)
+			if r.moved.rewriteContainer(container) {
+				it.changed(field, addressesMoved)
 			}
 		}
 	}
-	for _, secret := range p.ImagePullSecrets {
-		secrets := listAt(pod, "imagePullSecrets")
-		if !slices.ContainsFunc(secrets, func(entry any) bool { named, _ := entry.(fields); return named["name"] == secret }) {
-			pod["imagePullSecrets"] = append(secrets, fields{"name": secret})
-			p.changed(it, podField+".imagePullSecrets", "%q added", secret)
+	for _, secret := range r.pullSecrets {
+		if !hasEntry(pod, "imagePullSecrets", "name", secret) {
+			pod["imagePullSecrets"] = append(object.List(pod, "imagePullSecrets"), fields{"name": secret})
+			it.changed(podField+".imagePullSecrets", "%q added", secret)
 		}
 	}
 }
 
-func (p *planner) replaceImage(it *item, container fields, field string) {
-	for _, name := range slices.Sorted(maps.Keys(p.Images)) {
-		if imageName(name) != imageName(textAt(container, "image")) {
+func (r podRewriter) replaceImage(it *item, container fields, field string) {
+	for _, name := range sortedKeys(r.images) {
+		if imageName(name) != imageName(object.String(container, "image")) {
 			continue
 		}
-		if image, err := p.expander.text(p.Images[name]); err != nil {
-			p.invalid(it, field+".image", "images[%s]: %v", name, err)
+		if image, err := r.expander.text(r.images[name]); err != nil {
+			it.invalid(field+".image", "images[%s]: %v", name, err)
 		} else {
-			p.replace(it, container, field, "image", image)
+			it.replace(container, field, "image", image)
 		}
 		return
 	}
@@ -74,15 +73,15 @@ func imageName(image string) string {
 }
 
 // yieldToAutoscaler stops each apply from undoing what an autoscaler chose.
-func (p *planner) yieldToAutoscaler(autoscaler *item) {
+func yieldToAutoscaler(autoscaler *item, items []*item) {
 	if !autoscaler.is("autoscaling", "HorizontalPodAutoscaler") {
 		return
 	}
-	target := mapAt(autoscaler.spec(), "scaleTargetRef")
-	for _, it := range p.items {
+	target := object.Map(autoscaler.spec(), "scaleTargetRef")
+	for _, it := range items {
 		// Zero replicas is how an author turns the autoscaler off.
 		if it.gvk.Kind == target["kind"] && it.name == target["name"] && it.spec()["replicas"] != int64(0) {
-			p.remove(it, it.spec(), "spec", "replicas", autoscaler.id+" sets it")
+			it.remove(it.spec(), "spec", "replicas", autoscaler.id+" sets it")
 		}
 	}
 }

@@ -33,3 +33,16 @@ func FromCRD(crd map[string]any) (kind Kind, served []string) {
 	}
 	return kind, served
 }
+
+// UsedByKro lists the kinds that a kro definition's instances make or refer to.
+func UsedByKro(definition map[string]any) []schema.GroupKind {
+	var used []schema.GroupKind
+	for _, resource := range object.Maps(definition, "spec", "resources") {
+		for _, key := range []string{"template", "externalRef"} {
+			if target := object.Map(resource, key); target != nil {
+				used = append(used, schema.FromAPIVersionAndKind(object.String(target, "apiVersion"), object.String(target, "kind")).GroupKind())
+			}
+		}
+	}
+	return used
+}

@@ -60,6 +60,11 @@ func GroupVersionKind(fields map[string]any) schema.GroupVersionKind {
 	return (&unstructured.Unstructured{Object: fields}).GroupVersionKind()
 }
 
+// ServerSetMetadata names the fields of metadata that a manifest carries along when it is exported from a cluster.
+func ServerSetMetadata() []string {
+	return []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+}
+
 // Copy makes a deep copy. Unlike runtime.DeepCopyJSON, it does not panic on a value such as an int.
 func Copy(fields map[string]any) map[string]any { return copyMap(fields, false) }
 
