@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,7 @@ type Client struct {
 	config    Config
 	transport *atomic.Pointer[http.Transport] // see reconnect
 	identity  *credentials
-	kinds     *kindCache
+	kinds     *sync.Map // of schema.GroupVersion to knownKinds
 	dryRun    bool
 }
 
@@ -52,7 +53,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := &Client{config: config, transport: new(atomic.Pointer[http.Transport]), identity: identity, kinds: &kindCache{}}
+	client := &Client{config: config, transport: new(atomic.Pointer[http.Transport]), identity: identity, kinds: &sync.Map{}}
 	client.transport.Store(transport)
 	return client, nil
 }
@@ -93,7 +94,7 @@ type Request struct {
 // Do sends a request, with retries, and returns the answer whatever its
 // status; [ErrorFrom] reads a refusal. Redirects are not followed. Only ctx
 // bounds the call, and the caller closes the body. A dry-run client refuses
-// anything but GET and HEAD here, since a proxied call cannot be rehearsed.
+// anything but GET and HEAD here, since a proxied call has no dry run.
 func (c *Client) Do(ctx context.Context, request Request) (*http.Response, error) {
 	if c.dryRun && !request.isRead() {
 		return nil, fmt.Errorf("a raw %s cannot be a dry run", request.Method)

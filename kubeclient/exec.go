@@ -44,11 +44,11 @@ type execCredential struct {
 }
 
 func (e *Exec) run(ctx context.Context, config Config) (credential, error) {
-	question, err := e.question(config)
+	input, err := e.input(config)
 	if err != nil {
 		return credential{}, fmt.Errorf("plugin %s: %w", e.Command, err)
 	}
-	info, err := json.Marshal(question)
+	info, err := json.Marshal(input)
 	if err != nil {
 		return credential{}, err
 	}
@@ -56,7 +56,7 @@ func (e *Exec) run(ctx context.Context, config Config) (credential, error) {
 	command.Env = append(append(os.Environ(), e.Env...), "KUBERNETES_EXEC_INFO="+string(info))
 	command.Stderr = os.Stderr // plugins print sign-in instructions there
 	command.WaitDelay = time.Second
-	if question.Spec.Interactive {
+	if input.Spec.Interactive {
 		command.Stdin = os.Stdin
 	}
 	output, err := command.Output()
@@ -65,7 +65,7 @@ func (e *Exec) run(ctx context.Context, config Config) (credential, error) {
 	}
 	var answer credential
 	if err == nil {
-		answer, err = parseExecAnswer(output, question.APIVersion)
+		answer, err = parseExecOutput(output, input.APIVersion)
 	}
 	if err != nil {
 		return credential{}, fmt.Errorf("plugin %s: %w", e.Command, err)
@@ -73,24 +73,24 @@ func (e *Exec) run(ctx context.Context, config Config) (credential, error) {
 	return answer, nil
 }
 
-func (e *Exec) question(config Config) (execCredential, error) {
-	question := execCredential{APIVersion: cmp.Or(e.APIVersion, "client.authentication.k8s.io/v1"), Kind: "ExecCredential"}
-	question.Spec.Interactive = e.InteractiveMode != "Never" && term.IsTerminal(int(os.Stdin.Fd()))
-	if e.InteractiveMode == "Always" && !question.Spec.Interactive {
-		return question, errors.New("it needs a terminal, and standard input is not one")
+func (e *Exec) input(config Config) (execCredential, error) {
+	input := execCredential{APIVersion: cmp.Or(e.APIVersion, "client.authentication.k8s.io/v1"), Kind: "ExecCredential"}
+	input.Spec.Interactive = e.InteractiveMode != "Never" && term.IsTerminal(int(os.Stdin.Fd()))
+	if e.InteractiveMode == "Always" && !input.Spec.Interactive {
+		return input, errors.New("it needs a terminal, and standard input is not one")
 	}
 	if !e.ProvideClusterInfo {
-		return question, nil
+		return input, nil
 	}
 	roots, err := dataOrFile(config.CAData, config.CAFile)
-	question.Spec.Cluster = &kubeconfigCluster{
+	input.Spec.Cluster = &kubeconfigCluster{
 		Server: config.Server, ServerName: config.ServerName, CAData: roots,
 		SkipVerify: config.InsecureSkipVerify, ProxyURL: config.ProxyURL,
 	}
-	return question, err
+	return input, err
 }
 
-func parseExecAnswer(output []byte, apiVersion string) (credential, error) {
+func parseExecOutput(output []byte, apiVersion string) (credential, error) {
 	var answer execCredential
 	// The parser's own error could quote the token.
 	if json.Unmarshal(output, &answer) != nil || answer.Kind != "ExecCredential" {

@@ -7,7 +7,7 @@ func FuzzParseExecAnswer(f *testing.F) {
 	f.Add(`{"kind": "ExecCredential", "apiVersion": "v", "status": {"clientKeyData": "k"}}`)
 	f.Add(`{"kind": "ExecCredential", "apiVersion": "v", "status": null}`)
 	f.Fuzz(func(t *testing.T, output string) {
-		if got, err := parseExecAnswer([]byte(output), "v"); err == nil && got.token == "" && got.cert == nil {
+		if got, err := parseExecOutput([]byte(output), "v"); err == nil && got.token == "" && got.cert == nil {
 			t.Errorf("%s gave an empty credential", output)
 		}
 	})

@@ -62,7 +62,7 @@ func (c Collection[T]) List(ctx context.Context, options ListOptions) (Page[T], 
 		Metadata metav1.ListMeta   `json:"metadata"`
 		Items    []json.RawMessage `json:"items"`
 	}
-	// Callers delete on the strength of an empty list, so a stranger's 200 must not pass for one.
+	// Callers delete on the strength of an empty list, so a 200 from something else, such as a proxy, must not pass for one.
 	if err := json.Unmarshal(body, &list); err != nil || list.Kind == "" {
 		return Page[T]{}, fmt.Errorf("list %s: the answer is not a Kubernetes list", c.resource.Plural)
 	}
@@ -91,9 +91,10 @@ func (c Collection[T]) All(ctx context.Context, options ListOptions) iter.Seq2[T
 					return
 				}
 			}
-			if options.Continue = page.Continue; options.Continue == "" {
+			if page.Continue == "" {
 				return
 			}
+			options.Continue = page.Continue
 		}
 	}
 }
@@ -113,9 +114,10 @@ func (c Collection[T]) Snapshot(ctx context.Context, options ListOptions) (Page[
 			return Page[T]{}, err
 		}
 		whole.Items, whole.ResourceVersion = append(whole.Items, page.Items...), page.ResourceVersion
-		if options.Continue = page.Continue; options.Continue == "" {
+		if page.Continue == "" {
 			return whole, nil
 		}
+		options.Continue = page.Continue
 	}
 }
 

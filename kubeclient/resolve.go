@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,33 +27,15 @@ func (k knownKinds) find(kind string) (Resource, bool) {
 	return k.Resources[i], true
 }
 
-type kindCache struct {
-	mu        sync.RWMutex
-	byVersion map[schema.GroupVersion]knownKinds
-}
-
-func (k *kindCache) get(version schema.GroupVersion) knownKinds {
-	k.mu.RLock()
-	defer k.mu.RUnlock()
-	return k.byVersion[version]
-}
-
-func (k *kindCache) put(version schema.GroupVersion, kinds knownKinds) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.byVersion == nil {
-		k.byVersion = map[schema.GroupVersion]knownKinds{}
-	}
-	k.byVersion[version] = kinds
-}
-
 // Resolve finds the resource of a kind. It asks only that kind's API group, so
 // another group's outage does not matter. What it finds is remembered for five
 // minutes; a miss always asks the cluster, so a new CRD is seen at once.
 // [IsUnknownKind] tells a kind that is not served from a failure to ask.
 func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Resource, error) {
 	version := kind.GroupVersion()
-	if resource, found := c.kinds.get(version).find(kind.Kind); found {
+	cached, _ := c.kinds.Load(version)
+	known, _ := cached.(knownKinds)
+	if resource, found := known.find(kind.Kind); found {
 		return resource, nil
 	}
 	shared, key := c.config.DiscoveryCache, "discovery/1/"+c.config.Server+"/"+version.String()
@@ -62,7 +43,7 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Res
 		var kinds knownKinds
 		if value, hit := shared.Get(ctx, key); hit && json.Unmarshal(value, &kinds) == nil {
 			if resource, found := kinds.find(kind.Kind); found {
-				c.kinds.put(version, kinds)
+				c.kinds.Store(version, kinds)
 				return resource, nil
 			}
 		}
@@ -82,7 +63,7 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Res
 	for _, resource := range served {
 		kinds.Resources = append(kinds.Resources, resource.Resource)
 	}
-	c.kinds.put(version, kinds)
+	c.kinds.Store(version, kinds)
 	if value, err := json.Marshal(kinds); shared != nil && err == nil {
 		shared.Set(ctx, key, value, kindMaxAge)
 	}

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strconv"
 	"syscall"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"postern.dev/postern/internal/fault/retry"
 )
 
 const (
@@ -49,14 +50,13 @@ func (c *Client) sendWithRetries(ctx context.Context, request Request) (*http.Re
 			discard(response)
 		default:
 			var asked bool
-			if pause, asked = retryAfter(response); !asked || !repeatable(request, response) || !fitsDeadline(ctx, pause) {
+			pause, asked = retryAfter(response)
+			if !asked || !repeatable(request, response) || !fitsDeadline(ctx, pause) {
 				return response, nil
 			}
 			discard(response)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if retry.Pause(ctx, pause) != nil {
 			return nil, c.unreachable(context.Cause(ctx))
 		}
 	}
@@ -78,11 +78,10 @@ func retryAfter(response *http.Response) (pause time.Duration, asked bool) {
 	if !throttled && response.StatusCode < http.StatusInternalServerError {
 		return 0, false
 	}
-	seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 31)
-	if err != nil {
-		return defaultRetryAfter, throttled
+	if pause, asked = retry.After(response.Header); asked {
+		return pause, true
 	}
-	return time.Duration(seconds) * time.Second, true
+	return defaultRetryAfter, throttled
 }
 
 // repeatable is false for a write that may have happened, whose second try could lose to its first.

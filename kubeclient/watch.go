@@ -52,13 +52,13 @@ func (c Collection[T]) Watch(ctx context.Context, options WatchOptions) iter.Seq
 	return func(yield func(Event[T], error) bool) {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		patience := cmp.Or(options.IdleTimeout, defaultIdleTimeout)
-		silence := time.AfterFunc(patience, func() { cancel(ErrWatchIdle) })
+		idleTimeout := cmp.Or(options.IdleTimeout, defaultIdleTimeout)
+		silence := time.AfterFunc(idleTimeout, func() { cancel(ErrWatchIdle) })
 		defer silence.Stop()
 
 		err := c.stream(ctx, options, func(event Event[T]) bool {
 			silence.Stop() // a slow consumer is not a silent server
-			defer silence.Reset(patience)
+			defer silence.Reset(idleTimeout)
 			return yield(event, nil)
 		})
 		if err != nil {

@@ -32,10 +32,12 @@ func (r *report) err() error {
 	return kind.Wrap(errors.Join(r.problems...))
 }
 
-// invalid reports a mistake in an item, and refuse something in it that the options forbid.
+// invalid reports a mistake in an item.
 func (it *item) invalid(field, format string, args ...any) {
 	it.fail(fault.Invalid, field, format, args...)
 }
+
+// refuse reports something in an item that the options forbid.
 func (it *item) refuse(field, format string, args ...any) {
 	it.fail(fault.Denied, field, format, args...)
 }

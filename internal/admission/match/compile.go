@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 // A Matcher is a list of rules, checked and ready for concurrent use. The zero value covers everything.
@@ -64,12 +66,12 @@ func compile(rule Rule) (c compiled, err error) {
 }
 
 // checkKinds catches spellings that would silently match nothing.
-func checkKinds(kinds []string) error {
-	for _, kind := range kinds {
+func checkKinds(names []string) error {
+	for _, kind := range names {
 		if kind == "" || strings.ContainsAny(kind, "/. ") {
 			return fmt.Errorf("kinds: %q is not a kind; a group goes under groups", kind)
 		}
-		if known, ok := Misspelt(kind); ok {
+		if known, ok := kinds.Misspelt(kind); ok {
 			return fmt.Errorf("kinds: %q is not a kind; did you mean %s?", kind, known.Kind)
 		}
 	}
@@ -83,7 +85,7 @@ func checkGroups(rule Rule) error {
 			return fmt.Errorf("groups: %q is not a group; a version goes under versions", group)
 		}
 		for _, kind := range rule.Kinds {
-			if known, ok := Misplaced(group, kind); ok && group != Any && group != "extensions" && !IsBuiltinGroup(group) {
+			if known, ok := kinds.Misplaced(group, kind); ok && group != Any && group != "extensions" && !kinds.IsBuiltinGroup(group) {
 				return fmt.Errorf("groups: %q is not a group; %s is in %q", group, kind, known.Group)
 			}
 		}

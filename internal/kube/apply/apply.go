@@ -3,6 +3,7 @@
 // replaces what cannot be changed in place, and touches nothing of anyone else's.
 //
 // Nothing here waits for readiness, and every call can be repeated.
+// Start at [Owner.Prepare], which marks a manifest, and [Applier.Apply], which writes it.
 package apply
 
 import (
@@ -30,7 +31,7 @@ const (
 	Unchanged Action = "unchanged"
 )
 
-// ErrTerminating means that an object's predecessor has yet to go.
+// ErrTerminating means that an earlier object of the same name is still being deleted.
 var ErrTerminating = errors.New("waiting for its predecessor to be deleted")
 
 // An Applier writes one owner's objects to one cluster.
@@ -50,7 +51,7 @@ type Options struct {
 	RetryFailed bool
 }
 
-// A Applied is an object as a write left it.
+// Applied is what a write did, and the object as the apiserver returned it.
 type Applied struct {
 	Action Action
 	Live   *unstructured.Unstructured
@@ -71,7 +72,9 @@ func (a *Applier) Apply(ctx context.Context, object Object, live *unstructured.U
 
 // attempt writes through client if the object can be written in place. If it
 // has to be replaced, and may be, attempt says so and writes nothing.
-func (a *Applier) attempt(ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured, options Options) (Applied, error) {
+func (a *Applier) attempt(
+	ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured, options Options,
+) (Applied, error) {
 	switch {
 	case live == nil:
 		written, err := a.write(ctx, client, object, nil)
@@ -95,18 +98,19 @@ func (a *Applier) attempt(ctx context.Context, client *kubeclient.Client, object
 	return Applied{Action: Changed, Live: written}, nil
 }
 
-func (a *Applier) write(ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (a *Applier) write(
+	ctx context.Context, client *kubeclient.Client, object Object, live *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
 	objects, err := collection(ctx, client, object.Ref)
 	if err != nil {
 		return nil, err
 	}
-	body := object.body
-	if yields, err := a.yieldsReplicas(ctx, object, live); err != nil {
+	body, err := a.bodyFor(ctx, object, live)
+	if err != nil {
 		return nil, err
-	} else if yields {
-		body = withoutReplicas(body)
 	}
-	// Without force, an object that another owner made a moment ago is a conflict, not a theft.
+
+	// Without force, an object that another owner made a moment ago gives a conflict instead of being taken over.
 	options := kubeclient.ApplyOptions{FieldManager: a.owner.Manager, Force: live != nil}
 	var written *unstructured.Unstructured
 	err = untilSettled(ctx, 100*time.Millisecond, isUnsettled, func() (err error) {

@@ -8,37 +8,43 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"postern.dev/postern/internal/kube/kinds"
+	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 )
 
-// yieldsReplicas reports whether a write must leave out an object's replicas,
-// because another owner's autoscaler, such as one that KEDA made, has chosen
-// them. The owner's own does not count: while a plan has it, that plan has no
-// replicas, and one that has left the plan is about to be pruned.
-func (a *Applier) yieldsReplicas(ctx context.Context, object Object, live *unstructured.Unstructured) (bool, error) {
-	if _, stated, _ := unstructured.NestedFieldNoCopy(object.body.Object, "spec", "replicas"); !stated || live == nil || !wasAutoscaled(live) {
-		return false, nil
+// bodyFor gives what to write. It leaves out the replicas if another owner's autoscaler, such as one that KEDA made, has
+// chosen them. The owner's own autoscaler does not count: a plan that has one states no replicas, and one that has left
+// the plan is about to be pruned.
+func (a *Applier) bodyFor(ctx context.Context, object Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	_, stated := kubeobject.Map(object.body.Object, "spec")["replicas"]
+	if !stated || live == nil || !wasAutoscaled(live) {
+		return object.body, nil
 	}
-	resource := kubeclient.Resource{Group: "autoscaling", Version: "v2", Kind: "HorizontalPodAutoscaler", Plural: "horizontalpodautoscalers", Namespaced: true}
-	autoscalers, err := kubeclient.For[*unstructured.Unstructured](a.client, resource).In(object.Namespace).Collect(ctx, kubeclient.ListOptions{})
-	if apierrors.IsForbidden(err) {
-		return true, nil // then it was not the owner's
-	}
-	return slices.ContainsFunc(autoscalers, func(autoscaler *unstructured.Unstructured) bool {
-		target, _, _ := unstructured.NestedStringMap(autoscaler.Object, "spec", "scaleTargetRef")
+
+	resource := kubeclient.Resource(kinds.Must("autoscaling", "HorizontalPodAutoscaler"))
+	autoscalers, err := kubeclient.For[*unstructured.Unstructured](a.client, resource).
+		In(object.Namespace).Collect(ctx, kubeclient.ListOptions{})
+	foreign := slices.ContainsFunc(autoscalers, func(autoscaler *unstructured.Unstructured) bool {
+		target := kubeobject.Map(autoscaler.Object, "spec", "scaleTargetRef")
 		return target["kind"] == object.Kind && target["name"] == object.Name && !a.owner.Wrote(autoscaler)
-	}), err
+	})
+	// An owner that may not list autoscalers did not write this one.
+	if !foreign && !apierrors.IsForbidden(err) {
+		return object.body, err
+	}
+
+	edited := maps.Clone(object.body.Object)
+	delete(ownMap(edited, "spec"), "replicas")
+	return &unstructured.Unstructured{Object: edited}, nil
 }
 
 // wasAutoscaled reports whether the HorizontalPodAutoscaler controller was the last to set an object's replicas.
 func wasAutoscaled(live *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(managedFields(live), func(entry map[string]any) bool {
-		return entry["manager"] == "kube-controller-manager" && entry["subresource"] == "scale"
-	})
-}
-
-func withoutReplicas(body *unstructured.Unstructured) *unstructured.Unstructured {
-	edited := maps.Clone(body.Object)
-	delete(ownMap(edited, "spec"), "replicas")
-	return &unstructured.Unstructured{Object: edited}
+	for _, entry := range kubeobject.Maps(live.Object, "metadata", "managedFields") {
+		if entry["manager"] == "kube-controller-manager" && entry["subresource"] == "scale" {
+			return true
+		}
+	}
+	return false
 }

@@ -1,15 +1,14 @@
 package apply
 
 import (
-	"encoding/base64"
 	"errors"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"postern.dev/postern/internal/fault"
+	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -31,7 +30,7 @@ func (e *Error) Unwrap() error { return e.cause }
 func (o Object) failed(cause error) error {
 	message := cause.Error()
 	if o.GroupKind() == secretKind {
-		message = scrub(message, o.body.Object)
+		message = redact(message, o.body.Object)
 	}
 	return &Error{Ref: o.Ref, Message: shorten(message), cause: cause}
 }
@@ -61,21 +60,10 @@ func shorten(message string) string {
 	return strings.ToValidUTF8(message[:maxMessage], "") + "…"
 }
 
-// scrub hides a Secret's values where the apiserver or a webhook quoted them.
-func scrub(message string, secret map[string]any) string {
+// redact hides a Secret's values where the apiserver or a webhook quoted them.
+func redact(message string, secret map[string]any) string {
 	const shortest = 3 // hiding every "a" would hide the message
-	for _, field := range []string{"data", "stringData"} {
-		values, _ := secret[field].(map[string]any)
-		for _, value := range values {
-			text := fmt.Sprint(value)
-			decoded, _ := base64.StdEncoding.DecodeString(text)
-			for _, form := range []string{text, string(decoded)} {
-				if len(form) >= shortest {
-					message = strings.ReplaceAll(message, form, mask)
-				}
-			}
-		}
-	}
+	message = kubeobject.RedactorWith(mask, shortest, secret)(message)
 	// A value of the wrong type is quoted in Go's syntax.
 	message, _, _ = strings.Cut(message, ", got &value.")
 	return message

@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/fault/retry"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
 )
@@ -46,7 +48,7 @@ func (g Grant) Bind(ctx context.Context, client *kubeclient.Client, name naming.
 	if g.ClusterRole == "" {
 		return nil
 	}
-	resource := kubeclient.Resource{Group: rbacv1.GroupName, Version: "v1", Kind: "RoleBinding", Plural: "rolebindings", Namespaced: true}
+	resource := kubeclient.Resource(kinds.Must(rbacv1.GroupName, "RoleBinding"))
 	bindings := kubeclient.For[*rbacv1.RoleBinding](client, resource).In(namespace)
 	// A create, because an apply needs the very rights that are being granted.
 	binding := &rbacv1.RoleBinding{
@@ -76,18 +78,16 @@ func (g Grant) Bind(ctx context.Context, client *kubeclient.Client, name naming.
 // settleTime is how long a call waits for the control plane to catch up with a new namespace.
 const settleTime = 3 * time.Second
 
-// untilSettled repeats a call while its error is of the kind that passes.
-func untilSettled(ctx context.Context, pause time.Duration, passing func(error) bool, call func() error) error {
+// untilSettled repeats a call while its error is a transient one.
+func untilSettled(ctx context.Context, pause time.Duration, transient func(error) bool, call func() error) error {
 	giveUp := time.Now().Add(settleTime)
 	for {
 		err := call()
-		if !passing(err) || time.Now().After(giveUp) {
+		if !transient(err) || time.Now().After(giveUp) {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retry.Pause(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	kubeobject "postern.dev/postern/internal/kube/object"
 )
 
 const (
@@ -34,13 +36,9 @@ type Object struct {
 
 // Prepare marks a manifest as the owner's. The manifest is not changed, and must not be later.
 func (o Owner) Prepare(manifest map[string]any) Object {
-	body := &unstructured.Unstructured{Object: maps.Clone(manifest)}
+	copied, metadata := withoutServerFields(manifest)
+	body := &unstructured.Unstructured{Object: copied}
 	ref := RefOf(body)
-	delete(body.Object, "status")
-	metadata := ownMap(body.Object, "metadata")
-	for _, field := range serverSetFields() {
-		delete(metadata, field)
-	}
 	labels := ownMap(metadata, "labels")
 	for key, value := range o.Labels {
 		labels[key] = value
@@ -58,22 +56,27 @@ func (o Owner) Prepare(manifest map[string]any) Object {
 	return Object{Ref: ref, Hash: hash, body: body}
 }
 
-// serverSetFields are the parts of metadata that a manifest exported from a cluster carries along.
-func serverSetFields() []string {
-	return []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+// withoutServerFields gives a shallow copy of an object without what the apiserver sets, and the copy's own metadata.
+func withoutServerFields(object map[string]any) (copied, metadata map[string]any) {
+	copied = maps.Clone(object)
+	delete(copied, "status")
+	metadata = ownMap(copied, "metadata")
+	for _, field := range kubeobject.ServerSetMetadata() {
+		delete(metadata, field)
+	}
+	return copied, metadata
 }
 
 // HashOf gives the [Object.Hash] that a live object was last written with.
 func HashOf(live *unstructured.Unstructured) string { return annotation(live, hashAnnotation) }
 
 func annotation(object *unstructured.Unstructured, key string) string {
-	value, _, _ := unstructured.NestedString(object.Object, "metadata", "annotations", key)
-	return value
+	return kubeobject.String(object.Object, "metadata", "annotations", key)
 }
 
 // ownMap swaps a child map for a copy that is safe to edit.
 func ownMap(parent map[string]any, key string) map[string]any {
-	child, _ := parent[key].(map[string]any)
+	child := kubeobject.Map(parent, key)
 	owned := make(map[string]any, len(child)+2)
 	maps.Copy(owned, child)
 	parent[key] = owned
@@ -83,7 +86,7 @@ func ownMap(parent map[string]any, key string) map[string]any {
 // foldStringData moves a Secret's stringData into data. The apiserver would
 // too, but then nobody owns those keys: they are neither repaired nor pruned.
 func foldStringData(secret map[string]any) {
-	if _, found := secret["stringData"].(map[string]any); !found {
+	if kubeobject.Map(secret, "stringData") == nil {
 		return
 	}
 	plain, data := ownMap(secret, "stringData"), ownMap(secret, "data")

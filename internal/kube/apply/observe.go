@@ -20,7 +20,7 @@ import (
 // A Snapshot is what a cluster was seen to hold.
 type Snapshot map[Key]*unstructured.Unstructured
 
-// Add puts objects in, in place of earlier sightings.
+// Add puts objects in, replacing earlier versions of them.
 func (s Snapshot) Add(objects ...*unstructured.Unstructured) {
 	for _, object := range objects {
 		s[RefOf(object).Key()] = object
@@ -34,7 +34,7 @@ func (s Snapshot) Objects() []*unstructured.Unstructured {
 	})
 }
 
-// A ObserveOptions says what to look at.
+// ObserveOptions say what to list.
 type ObserveOptions struct {
 	// Namespace is where namespaced kinds are listed. With none, they are left out.
 	Namespace string
@@ -47,38 +47,38 @@ type ObserveOptions struct {
 
 // Observe lists each kind once, in parallel: everything in the namespace, and
 // what has the owner's labels at cluster scope. A kind that is not served is empty.
-func (a *Applier) Observe(ctx context.Context, survey ObserveOptions) (Snapshot, error) {
-	lists := make([][]*unstructured.Unstructured, len(survey.Types))
-	failures := make([]error, len(survey.Types))
-	_ = Each(survey.Types, func(index int, t Type) error {
-		lists[index], failures[index] = a.list(ctx, survey, t)
+func (a *Applier) Observe(ctx context.Context, options ObserveOptions) (Snapshot, error) {
+	lists := make([][]*unstructured.Unstructured, len(options.Types))
+	failures := make([]error, len(options.Types))
+	_ = Each(options.Types, func(index int, t Type) error {
+		lists[index], failures[index] = a.list(ctx, options, t)
 		return nil
 	})
 	snapshot := Snapshot{}
 	for index, err := range failures {
-		excused := apierrors.IsForbidden(err) && survey.Optional != nil && survey.Optional(survey.Types[index])
+		optional := apierrors.IsForbidden(err) && options.Optional != nil && options.Optional(options.Types[index])
 		// The first is enough: one cause tends to fail them all.
-		if err != nil && !isAbsent(err) && !excused {
-			return nil, fmt.Errorf("list %s objects: %w", survey.Types[index].Kind, err)
+		if err != nil && !isAbsent(err) && !optional {
+			return nil, fmt.Errorf("list %s objects: %w", options.Types[index].Kind, err)
 		}
 		snapshot.Add(lists[index]...)
 	}
 	return snapshot, nil
 }
 
-func (a *Applier) list(ctx context.Context, survey ObserveOptions, t Type) ([]*unstructured.Unstructured, error) {
+func (a *Applier) list(ctx context.Context, options ObserveOptions, t Type) ([]*unstructured.Unstructured, error) {
 	resource, err := a.client.Resolve(ctx, t.GroupVersionKind())
-	if err != nil || (resource.Namespaced && survey.Namespace == "") {
+	if err != nil || (resource.Namespaced && options.Namespace == "") {
 		return nil, err
 	}
-	var options kubeclient.ListOptions
+	var listing kubeclient.ListOptions
 	if !resource.Namespaced {
-		options.LabelSelector = labels.Set(a.owner.Labels).String()
+		listing.LabelSelector = labels.Set(a.owner.Labels).String()
 	}
-	if survey.Whole != nil && survey.Whole(t.GroupKind()) {
-		return kubeclient.For[*unstructured.Unstructured](a.client, resource).In(survey.Namespace).Collect(ctx, options)
+	if options.Whole != nil && options.Whole(t.GroupKind()) {
+		return kubeclient.For[*unstructured.Unstructured](a.client, resource).In(options.Namespace).Collect(ctx, listing)
 	}
-	partials, err := kubeclient.For[*metav1.PartialObjectMetadata](a.client, resource).In(survey.Namespace).Collect(ctx, options)
+	partials, err := kubeclient.For[*metav1.PartialObjectMetadata](a.client, resource).In(options.Namespace).Collect(ctx, listing)
 	if err != nil {
 		return nil, err
 	}

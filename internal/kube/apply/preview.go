@@ -2,12 +2,14 @@ package apply
 
 import (
 	"context"
-	"maps"
 	"reflect"
 
 	"github.com/aymanbagabas/go-udiff"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	kubeobject "postern.dev/postern/internal/kube/object"
 )
 
 const mask = "***"
@@ -30,7 +32,7 @@ func (a *Applier) Preview(ctx context.Context, object Object, live *unstructured
 	case Created:
 		return Creation(object), nil
 	case Replaced:
-		// The successor has no defaults yet, so compare only what manifests have set.
+		// The replacement has no defaults yet, so compare only what manifests have set.
 		applied := &unstructured.Unstructured{Object: appliedPart(live.Object, a.owner.fields(live))}
 		applied.SetName(object.Name)
 		applied.SetNamespace(object.Namespace)
@@ -69,15 +71,10 @@ func shown(object *unstructured.Unstructured) map[string]any {
 	if object == nil {
 		return nil
 	}
-	copied := maps.Clone(object.Object)
-	delete(copied, "status")
-	metadata := ownMap(copied, "metadata")
-	for _, field := range serverSetFields() {
-		delete(metadata, field)
-	}
+	copied, metadata := withoutServerFields(object.Object)
 	annotations := ownMap(metadata, "annotations")
 	// kubectl's annotation holds a Secret's values in the clear.
-	for _, key := range []string{hashAnnotation, specHashAnnotation, "kubectl.kubernetes.io/last-applied-configuration"} {
+	for _, key := range []string{hashAnnotation, specHashAnnotation, corev1.LastAppliedConfigAnnotation} {
 		delete(annotations, key)
 	}
 	if len(annotations) == 0 {
@@ -88,8 +85,7 @@ func shown(object *unstructured.Unstructured) map[string]any {
 
 func maskValues(before, after map[string]any) {
 	for _, field := range []string{"data", "stringData"} {
-		old, _ := before[field].(map[string]any)
-		wanted, _ := after[field].(map[string]any)
+		old, wanted := kubeobject.Map(before, field), kubeobject.Map(after, field)
 		if before[field] != nil {
 			before[field] = masked(old, wanted, " (before)")
 		}

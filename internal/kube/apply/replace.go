@@ -2,13 +2,13 @@ package apply
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/fault"
+	kubeobject "postern.dev/postern/internal/kube/object"
 )
 
 // mustRunAgain reports whether a Job has to be replaced to do its work anew.
@@ -25,11 +25,12 @@ func IsFailedJob(live *unstructured.Unstructured) bool {
 	if live == nil || RefOf(live).GroupKind() != jobKind {
 		return false
 	}
-	conditions, _, _ := unstructured.NestedSlice(live.Object, "status", "conditions")
-	return slices.ContainsFunc(conditions, func(item any) bool {
-		condition, _ := item.(map[string]any)
-		return (condition["type"] == "Failed" || condition["type"] == "FailureTarget") && condition["status"] == "True"
-	})
+	for _, condition := range kubeobject.Maps(live.Object, "status", "conditions") {
+		if (condition["type"] == "Failed" || condition["type"] == "FailureTarget") && condition["status"] == "True" {
+			return true
+		}
+	}
+	return false
 }
 
 // checkReplaceable decides what a refused update means. If the same object
@@ -39,20 +40,21 @@ func (a *Applier) checkReplaceable(ctx context.Context, object Object, refusal e
 		return err
 	}
 	if mayHoldData(object.Type) && annotation(object.body, ReplaceAnnotation) != "true" {
+		firstLine, _, _ := strings.Cut(refusal.Error(), "\n")
 		return fault.Conflict.Errorf("it cannot be changed in place, and replacing it could lose data; "+
-			"to allow that, annotate it %s: \"true\" (%s)", ReplaceAnnotation, firstLine(refusal.Error()))
+			"to allow that, annotate it %s: \"true\" (%s)", ReplaceAnnotation, firstLine)
 	}
 	return nil
 }
 
-// checkAsNew rehearses a create, so that nothing is deleted for a successor that would be refused.
+// checkAsNew is a dry run of a create, so that nothing is deleted for a replacement that would be refused.
 func (a *Applier) checkAsNew(ctx context.Context, object Object) error {
 	objects, err := collection(ctx, a.client.DryRun(), object.Ref)
 	if err != nil {
 		return err
 	}
 	_, err = objects.Strict().Create(ctx, object.body)
-	// The predecessor's name, and its share of a quota, will be free by then.
+	// The old object's name, and its share of a quota, will be free by then.
 	if apierrors.IsAlreadyExists(err) || (apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")) {
 		return nil
 	}
@@ -73,7 +75,7 @@ func (a *Applier) replace(ctx context.Context, object Object, live *unstructured
 	return a.write(ctx, a.client, object, nil)
 }
 
-// mayHoldData is true of all but the kinds that are known to be made whole by their manifest.
+// mayHoldData is true of all but the kinds that their manifest is known to restore in full.
 func mayHoldData(t Type) bool {
 	switch t.GroupKind().String() {
 	case "ConfigMap", "Secret", "Service", "Pod", "ReplicationController", "LimitRange", "ResourceQuota",
@@ -82,9 +84,4 @@ func mayHoldData(t Type) bool {
 		return false
 	}
 	return true
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
 }

@@ -1,4 +1,5 @@
 // Package eks reaches an EKS cluster as the process's AWS role, with no kubeconfig and no helper program.
+// Start at [Tokens].
 package eks
 
 import (

@@ -1,5 +1,6 @@
 // Package inspect judges live objects. It fetches, in a few list calls, the
-// evidence that package readiness needs, and only when there is something to explain.
+// evidence that package ready needs, and only when there is something to explain.
+// Start at [Inspector.Judge].
 package inspect
 
 import (
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/kube/ready"
 	"postern.dev/postern/kubeclient"
 )
@@ -35,7 +37,7 @@ type Inspector struct {
 type Subject struct {
 	Live      *unstructured.Unstructured
 	AppliedAt time.Time
-	// JustWritten spares the lists: no pod or Event can say anything of it yet.
+	// JustWritten skips the list calls, since no pod or Event can explain anything yet.
 	JustWritten bool
 }
 
@@ -43,8 +45,8 @@ type Subject struct {
 func (i Inspector) Judge(ctx context.Context, subjects ...Subject) ([]ready.Verdict, error) {
 	judge := ready.Judge{Now: i.Now, Grace: i.Grace, KroKinds: i.KroKinds}
 	verdicts := make([]ready.Verdict, len(subjects))
-	var open []int
-	var puzzling []*unstructured.Unstructured
+	var unreadyAt []int
+	var unready []*unstructured.Unstructured
 	for index, subject := range subjects {
 		children, err := i.children(ctx, subject.Live, 0)
 		if err != nil {
@@ -56,14 +58,16 @@ func (i Inspector) Judge(ctx context.Context, subjects ...Subject) ([]ready.Verd
 		}
 		judge.Evidence.Children = append(judge.Evidence.Children, children...)
 		judge.AppliedAt = subject.AppliedAt
-		if verdicts[index] = judge.Object(subject.Live); verdicts[index].State != ready.Ready && !subject.JustWritten {
-			open, puzzling = append(open, index), append(puzzling, subject.Live)
+		verdicts[index] = judge.Object(subject.Live)
+		if verdicts[index].State != ready.Ready && !subject.JustWritten {
+			unreadyAt = append(unreadyAt, index)
+			unready = append(unready, subject.Live)
 		}
 	}
-	if err := i.gather(ctx, ready.Needs(puzzling...), &judge.Evidence); err != nil {
+	if err := i.gather(ctx, ready.Needs(unready...), &judge.Evidence); err != nil {
 		return nil, err
 	}
-	for _, index := range open {
+	for _, index := range unreadyAt {
 		judge.AppliedAt = subjects[index].AppliedAt
 		verdicts[index] = i.Overdue(judge.Object(subjects[index].Live), judge.AppliedAt)
 	}
@@ -93,7 +97,7 @@ func (i Inspector) gather(ctx context.Context, needs ready.Lists, evidence *read
 		group.Go(collect[*corev1.Pod](ctx, i, kubeclient.Pods, "", &evidence.Pods))
 	}
 	if needs.ReplicaSets {
-		replicaSets := kubeclient.Resource{Group: "apps", Version: "v1", Kind: "ReplicaSet", Plural: "replicasets", Namespaced: true}
+		replicaSets := kubeclient.Resource(kinds.Must("apps", "ReplicaSet"))
 		group.Go(collect[*appsv1.ReplicaSet](ctx, i, replicaSets, "", &evidence.ReplicaSets))
 	}
 	if needs.Events {

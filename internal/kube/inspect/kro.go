@@ -9,23 +9,27 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"postern.dev/postern/internal/kube/kinds"
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/internal/kube/ready"
 	"postern.dev/postern/kubeclient"
 )
 
 const (
-	kroFinalizer       = "kro.run/finalizer"
 	kroDefinitionLabel = "kro.run/resource-graph-definition-name"
 	// maxNesting stops definitions that make instances of each other.
 	maxNesting = 8
 )
 
 // KroDefinitions is the resource of kro's ResourceGraphDefinitions.
-var KroDefinitions = kubeclient.Resource{Group: "kro.run", Version: "v1alpha1", Kind: "ResourceGraphDefinition", Plural: "resourcegraphdefinitions"}
+var KroDefinitions = kubeclient.Resource{
+	Group: kinds.KroDefinition.Group, Version: "v1alpha1", Kind: kinds.KroDefinition.Kind, Plural: "resourcegraphdefinitions",
+}
 
 // IsKroInstance reports whether kro has taken an object on as an instance.
 func IsKroInstance(live *unstructured.Unstructured) bool {
-	return slices.Contains(live.GetFinalizers(), kroFinalizer) && live.GetKind() != KroDefinitions.Kind && live.GetLabels()[kroDefinitionLabel] != ""
+	return slices.Contains(live.GetFinalizers(), ready.KroFinalizer) &&
+		live.GetKind() != KroDefinitions.Kind && live.GetLabels()[kroDefinitionLabel] != ""
 }
 
 // children finds what kro has made for an instance, and for the instances
@@ -34,12 +38,12 @@ func (i Inspector) children(ctx context.Context, instance *unstructured.Unstruct
 	if depth == maxNesting || !IsKroInstance(instance) {
 		return nil, nil
 	}
-	kinds, err := i.childKinds(ctx, instance.GetLabels()[kroDefinitionLabel])
+	made, err := i.childKinds(ctx, instance.GetLabels()[kroDefinitionLabel])
 	if err != nil {
 		return nil, err
 	}
 	var found []*unstructured.Unstructured
-	for _, kind := range kinds {
+	for _, kind := range made {
 		children, err := i.listChildren(ctx, kind, instance)
 		if err != nil {
 			return nil, fmt.Errorf("list the %s objects of %s/%s: %w", kind.Kind, instance.GetKind(), instance.GetName(), err)
@@ -63,20 +67,20 @@ func (i Inspector) childKinds(ctx context.Context, name string) ([]schema.GroupV
 	if err != nil {
 		return nil, fmt.Errorf("read %s/%s: %w", KroDefinitions.Kind, name, err)
 	}
-	var kinds []schema.GroupVersionKind
-	resources, _, _ := unstructured.NestedSlice(definition.Object, "spec", "resources")
-	for _, item := range resources {
-		resource, _ := item.(map[string]any)
-		template, _ := resource["template"].(map[string]any)
-		if kind := (&unstructured.Unstructured{Object: template}).GroupVersionKind(); kind.Kind != "" && !slices.Contains(kinds, kind) {
-			kinds = append(kinds, kind)
+	var made []schema.GroupVersionKind
+	for _, resource := range object.Maps(definition.Object, "spec", "resources") {
+		kind := object.GroupVersionKind(object.Map(resource, "template"))
+		if kind.Kind != "" && !slices.Contains(made, kind) {
+			made = append(made, kind)
 		}
 	}
-	return kinds, nil
+	return made, nil
 }
 
-// listChildren looks everywhere if Postern may, and otherwise where it may.
-func (i Inspector) listChildren(ctx context.Context, kind schema.GroupVersionKind, instance *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+// listChildren lists across all namespaces or, if that is forbidden, in the environment's.
+func (i Inspector) listChildren(
+	ctx context.Context, kind schema.GroupVersionKind, instance *unstructured.Unstructured,
+) ([]*unstructured.Unstructured, error) {
 	resource, err := i.Client.Resolve(ctx, kind)
 	if kubeclient.IsUnknownKind(err) {
 		return nil, nil
@@ -90,7 +94,7 @@ func (i Inspector) listChildren(ctx context.Context, kind schema.GroupVersionKin
 	if apierrors.IsForbidden(err) && resource.Namespaced && i.Namespace != "" {
 		children, err = objects.In(i.Namespace).Collect(ctx, options)
 	}
-	if apierrors.IsForbidden(err) { // kro's own word on that kind has to do
+	if apierrors.IsForbidden(err) { // the instance's own status must do for this kind
 		return nil, nil
 	}
 	return children, err

@@ -40,7 +40,7 @@ func UsedByKro(definition map[string]any) []schema.GroupKind {
 	for _, resource := range object.Maps(definition, "spec", "resources") {
 		for _, key := range []string{"template", "externalRef"} {
 			if target := object.Map(resource, key); target != nil {
-				used = append(used, schema.FromAPIVersionAndKind(object.String(target, "apiVersion"), object.String(target, "kind")).GroupKind())
+				used = append(used, object.GroupVersionKind(target).GroupKind())
 			}
 		}
 	}

@@ -28,6 +28,15 @@ func Find(group, kind string) (Kind, bool) {
 	return first(func(k Kind) bool { return k.Group == group && k.Kind == kind })
 }
 
+// Must is Find for a kind that the source code names. It panics if the kind is not built in.
+func Must(group, kind string) Kind {
+	found, ok := Find(group, kind)
+	if !ok {
+		panic("no built-in kind " + kind + " in group " + group)
+	}
+	return found
+}
+
 // FindVersion gives a built-in kind in exactly the version asked for.
 func FindVersion(gvk schema.GroupVersionKind) (Kind, bool) {
 	return first(func(k Kind) bool { return k.GroupKind() == gvk.GroupKind() && k.Version == gvk.Version })

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/kube/object"
 )
 
 // ReadyWhenAnnotation replaces an object's rule. It is "exists",
@@ -34,7 +36,7 @@ func (c condition) String() string {
 
 func conditionsIn(status map[string]any, generation int64) []condition {
 	var conditions []condition
-	for _, entry := range mapsAt(status, "conditions") {
+	for _, entry := range object.Maps(status, "conditions") {
 		conditions = append(conditions, condition{
 			name: textAt(entry, "type"), status: textAt(entry, "status"),
 			reason: textAt(entry, "reason"), message: textAt(entry, "message"),
@@ -55,27 +57,27 @@ func named(conditions []condition, names ...string) condition {
 	return condition{}
 }
 
-func conditionsOf(object *unstructured.Unstructured) []condition {
-	return conditionsIn(statusOf(object), object.GetGeneration())
+func conditionsOf(live *unstructured.Unstructured) []condition {
+	return conditionsIn(statusOf(live), live.GetGeneration())
 }
 
-func statusOf(object *unstructured.Unstructured) map[string]any {
-	status, _ := object.Object["status"].(map[string]any)
-	return status
+func statusOf(live *unstructured.Unstructured) map[string]any {
+	return object.Map(live.Object, "status")
 }
 
-// behind reads observedGeneration, which some controllers write as a string.
+// behind reports whether observedGeneration is not the generation. Some controllers write it as a string.
 func behind(fields map[string]any, generation int64) bool {
 	observed, err := strconv.ParseInt(textAt(fields, "observedGeneration"), 10, 64)
 	return err == nil && observed != generation
 }
 
 // commonRules hold for every kind, ahead of its own.
-func commonRules(object *unstructured.Unstructured) (verdict Verdict, settled bool) {
-	conditions := conditionsOf(object)
-	switch stalled, reconciling := named(conditions, "Stalled"), named(conditions, "Reconciling"); {
+func commonRules(live *unstructured.Unstructured) (verdict Verdict, decided bool) {
+	conditions := conditionsOf(live)
+	stalled, reconciling := named(conditions, "Stalled"), named(conditions, "Reconciling")
+	switch {
 	// A pod's observedGeneration is the kubelet's, and says nothing of its health.
-	case behind(statusOf(object), object.GetGeneration()) && object.GetKind() != "Pod":
+	case behind(statusOf(live), live.GetGeneration()) && live.GetKind() != "Pod":
 		return Waiting(unobserved), true
 	case stalled.isTrue():
 		return Failure(stalled.String()), true
@@ -85,14 +87,14 @@ func commonRules(object *unstructured.Unstructured) (verdict Verdict, settled bo
 	return Verdict{}, false
 }
 
-func custom(object *unstructured.Unstructured) Verdict {
-	if c := named(conditionsOf(object), "Ready"); c.present() && !c.isTrue() {
+func custom(live *unstructured.Unstructured) Verdict {
+	if c := named(conditionsOf(live), "Ready"); c.present() && !c.isTrue() {
 		return Waiting(c.String())
 	}
 	return Done()
 }
 
-func readyWhen(object *unstructured.Unstructured, rule string) Verdict {
+func readyWhen(live *unstructured.Unstructured, rule string) Verdict {
 	field, want, paired := strings.Cut(rule, "=")
 	field, want = strings.TrimSpace(field), strings.TrimSpace(want)
 	switch {
@@ -100,15 +102,15 @@ func readyWhen(object *unstructured.Unstructured, rule string) Verdict {
 		return Done()
 	case want == "" || field != "condition" && !strings.HasPrefix(field, "status."):
 		return Failure(fmt.Sprintf(`%s must be "exists", "condition=TYPE" or "status.FIELD=VALUE"`, ReadyWhenAnnotation))
-	case behind(statusOf(object), object.GetGeneration()):
+	case behind(statusOf(live), live.GetGeneration()):
 		return Waiting(unobserved)
 	case field != "condition":
-		if got := textAt(object.Object, strings.Split(field, ".")...); got != want {
+		if got := textAt(live.Object, strings.Split(field, ".")...); got != want {
 			return Waiting(fmt.Sprintf("%s is %q, not %q", field, explain(got), want))
 		}
 		return Done()
 	}
-	switch c := named(conditionsOf(object), want); {
+	switch c := named(conditionsOf(live), want); {
 	case !c.present():
 		return Waiting(fmt.Sprintf("waiting for the condition %s", want))
 	case !c.isTrue():
@@ -119,26 +121,10 @@ func readyWhen(object *unstructured.Unstructured, rule string) Verdict {
 
 // textAt reads any scalar as text, and everything else as "".
 func textAt(fields map[string]any, path ...string) string {
-	switch value, _, _ := unstructured.NestedFieldNoCopy(fields, path...); value.(type) {
+	switch value := object.Value(fields, path...); value.(type) {
 	case nil, map[string]any, []any:
 		return ""
 	default:
 		return fmt.Sprint(value)
 	}
-}
-
-func listAt(fields map[string]any, path ...string) []any {
-	value, _, _ := unstructured.NestedFieldNoCopy(fields, path...)
-	list, _ := value.([]any)
-	return list
-}
-
-func mapsAt(fields map[string]any, path ...string) []map[string]any {
-	var entries []map[string]any
-	for _, value := range listAt(fields, path...) {
-		if entry, ok := value.(map[string]any); ok {
-			entries = append(entries, entry)
-		}
-	}
-	return entries
 }

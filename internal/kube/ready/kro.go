@@ -8,24 +8,29 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 // KroInstanceLabel holds, on each child, the UID of the instance that made it.
 const KroInstanceLabel = "kro.run/instance-id"
 
+// KroFinalizer is on every instance that kro has reconciled.
+const KroFinalizer = "kro.run/finalizer"
+
 const (
-	kroGroup     = "kro.run"
-	kroFinalizer = "kro.run/finalizer"
-	kroSilent    = "kro has not looked at it; is its controller running?"
+	kroGroup  = "kro.run"
+	kroSilent = "kro has not looked at it; is its controller running?"
 	// kroDiscoveryLag is how long kro may take to learn of a kind that is already served.
 	kroDiscoveryLag = 30 * time.Second
 )
 
 // kroDefinition does not read status.state, which can still describe the previous graph.
-func (j Judge) kroDefinition(object *unstructured.Unstructured) Verdict {
-	conditions := conditionsOf(object)
-	switch accepted, summary := named(conditions, "GraphAccepted", "ResourceGraphAccepted"), named(conditions, "Ready"); {
-	case accepted.isFalse() && usesCustomKinds(object):
+func (j Judge) kroDefinition(live *unstructured.Unstructured) Verdict {
+	conditions := conditionsOf(live)
+	accepted, summary := named(conditions, "GraphAccepted", "ResourceGraphAccepted"), named(conditions, "Ready")
+	switch {
+	case accepted.isFalse() && usesCustomKinds(live):
 		return j.tolerate(min(kroDiscoveryLag, j.Grace.controller()), accepted.String())
 	case accepted.isFalse():
 		return Failure(accepted.String())
@@ -38,22 +43,20 @@ func (j Judge) kroDefinition(object *unstructured.Unstructured) Verdict {
 }
 
 func usesCustomKinds(definition *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(mapsAt(definition.Object, "spec", "resources"), func(resource map[string]any) bool {
-		apiVersion := textAt(resource, "template", "apiVersion") + textAt(resource, "externalRef", "apiVersion")
-		group := schema.FromAPIVersionAndKind(apiVersion, "").Group
-		return strings.Contains(group, ".") && group != ingressKind.Group && group != rbacGroup
+	return slices.ContainsFunc(kinds.UsedByKro(definition.Object), func(kind schema.GroupKind) bool {
+		return strings.Contains(kind.Group, ".") && kind.Group != ingressKind.Group && kind.Group != rbacGroup
 	})
 }
 
-func (j Judge) isKroInstance(object *unstructured.Unstructured) bool {
-	kind := object.GroupVersionKind().GroupKind()
-	return kind.Group == kroGroup && kind.Kind != "ResourceGraphDefinition" || slices.Contains(j.KroKinds, kind) ||
-		kind.Group != kroGroup && slices.Contains(object.GetFinalizers(), kroFinalizer)
+func (j Judge) isKroInstance(live *unstructured.Unstructured) bool {
+	kind := live.GroupVersionKind().GroupKind()
+	return kind.Group == kroGroup && kind != kinds.KroDefinition || slices.Contains(j.KroKinds, kind) ||
+		kind.Group != kroGroup && slices.Contains(live.GetFinalizers(), KroFinalizer)
 }
 
 // kroInstance judges the children too: to kro, one with no readyWhen is ready once it exists.
-func (j Judge) kroInstance(object *unstructured.Unstructured) Verdict {
-	conditions, state := conditionsOf(object), textAt(statusOf(object), "state")
+func (j Judge) kroInstance(live *unstructured.Unstructured) Verdict {
+	conditions, state := conditionsOf(live), textAt(statusOf(live), "state")
 	summary := named(conditions, "Ready", "InstanceSynced")
 	switch {
 	case state == "":
@@ -61,7 +64,7 @@ func (j Judge) kroInstance(object *unstructured.Unstructured) Verdict {
 	case slices.ContainsFunc(conditions, func(c condition) bool { return c.stale }):
 		return j.tolerate(j.Grace.controller(), unobserved)
 	}
-	children := j.children(object)
+	children := j.children(live)
 	switch {
 	case children.State == Failed:
 		return children

@@ -55,12 +55,13 @@ func (j Judge) trouble(pod *corev1.Pod) (worst Verdict, troubled bool) {
 	if troubled {
 		return worst, true
 	}
-	// These show in no status. An Event outlives its cause, so each must fit the pod's state.
+	// Failed mounts and probes show only in Events. An Event outlives its cause, so it must fit the pod's state.
 	unstarted := !slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 		func(status corev1.ContainerStatus) bool { return status.State.Waiting == nil })
+	startFailures := []string{"FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox"}
 	switch event := j.lastWarning(pod); {
 	case event == nil:
-	case unstarted && slices.Contains([]string{"FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox"}, event.Reason):
+	case unstarted && slices.Contains(startFailures, event.Reason):
 		return j.tolerate(j.Grace.config(), event.Reason, event.Message), true
 	case !unstarted && event.Reason == "Unhealthy":
 		return Waiting(explain(event.Reason, event.Message)), true

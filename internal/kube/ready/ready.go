@@ -1,5 +1,7 @@
 // Package ready says whether a live object is ready, and if not, the true
 // reason. It reads no cluster and no clock: the caller brings both.
+//
+// Start at [Judge.Object], which picks the rule for a kind.
 package ready
 
 import (
@@ -48,48 +50,48 @@ var (
 )
 
 // Object judges one live object.
-func (j Judge) Object(object *unstructured.Unstructured) Verdict {
-	kind := object.GroupVersionKind().GroupKind()
-	switch override := object.GetAnnotations()[ReadyWhenAnnotation]; {
-	case object.GetDeletionTimestamp() != nil:
+func (j Judge) Object(live *unstructured.Unstructured) Verdict {
+	kind := live.GroupVersionKind().GroupKind()
+	switch override := live.GetAnnotations()[ReadyWhenAnnotation]; {
+	case live.GetDeletionTimestamp() != nil:
 		return Waiting("being deleted")
 	case MetadataSuffices(kind), kind == serviceKind, kind == ingressKind:
 		return Done()
 	case override != "":
-		return readyWhen(object, override)
+		return readyWhen(live, override)
 	}
-	if verdict, settled := commonRules(object); settled {
+	if verdict, decided := commonRules(live); decided {
 		return verdict
 	}
 	switch kind.String() {
 	case "Deployment.apps":
-		return typed(object, j.deployment)
+		return typed(live, j.deployment)
 	case "StatefulSet.apps":
-		return typed(object, j.statefulSet)
+		return typed(live, j.statefulSet)
 	case "DaemonSet.apps":
-		return typed(object, j.daemonSet)
+		return typed(live, j.daemonSet)
 	case "ReplicaSet.apps", "ReplicationController":
-		return j.replicaSet(object)
+		return j.replicaSet(live)
 	case "Job.batch":
-		return typed(object, j.job)
+		return typed(live, j.job)
 	case "Pod":
-		return typed(object, j.Pod)
+		return typed(live, j.Pod)
 	case "PersistentVolumeClaim":
-		return claim(object)
+		return claim(live)
 	case "CustomResourceDefinition.apiextensions.k8s.io":
-		return customResourceDefinition(object)
+		return customResourceDefinition(live)
 	case "ResourceGraphDefinition.kro.run":
-		return j.kroDefinition(object)
+		return j.kroDefinition(live)
 	}
 	switch {
 	case kind.Group == gatewayGroup && kind.Kind == "Gateway":
-		return j.gateway(object)
+		return j.requireConditions(conditionsOf(live), "Programmed")
 	case kind.Group == gatewayGroup && strings.HasSuffix(kind.Kind, "Route"):
-		return j.route(object)
-	case j.isKroInstance(object):
-		return j.kroInstance(object)
+		return j.route(live)
+	case j.isKroInstance(live):
+		return j.kroInstance(live)
 	}
-	return custom(object)
+	return custom(live)
 }
 
 // MetadataSuffices reports whether objects of a kind are ready once they exist,
@@ -109,8 +111,8 @@ type Lists struct {
 // Needs says which lists could explain why these objects are not ready.
 func Needs(objects ...*unstructured.Unstructured) Lists {
 	var lists Lists
-	for _, object := range objects {
-		switch object.GroupVersionKind().GroupKind().String() {
+	for _, live := range objects {
+		switch live.GroupVersionKind().GroupKind().String() {
 		case "StatefulSet.apps", "DaemonSet.apps", "ReplicaSet.apps", "ReplicationController", "Job.batch":
 			lists.Pods, lists.Events = true, true
 		case "Pod":
@@ -118,7 +120,7 @@ func Needs(objects ...*unstructured.Unstructured) Lists {
 		case "Deployment.apps":
 			return Lists{Pods: true, ReplicaSets: true, Events: true}
 		default:
-			if (Judge{}).isKroInstance(object) {
+			if (Judge{}).isKroInstance(live) {
 				return Lists{Pods: true, ReplicaSets: true, Events: true}
 			}
 		}

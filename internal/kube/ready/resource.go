@@ -1,11 +1,15 @@
 package ready
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/kube/object"
+)
 
 // claim does not wait for Bound: many claims bind only once a pod wants them,
 // and a pod that lacks its volume says so itself.
-func claim(object *unstructured.Unstructured) Verdict {
-	switch textAt(statusOf(object), "phase") {
+func claim(live *unstructured.Unstructured) Verdict {
+	switch textAt(statusOf(live), "phase") {
 	case "Lost":
 		return Failure("Lost: its volume is gone")
 	case "Bound":
@@ -14,8 +18,8 @@ func claim(object *unstructured.Unstructured) Verdict {
 	return Verdict{State: Ready, Reason: "not bound yet"}
 }
 
-func customResourceDefinition(object *unstructured.Unstructured) Verdict {
-	conditions := conditionsOf(object)
+func customResourceDefinition(live *unstructured.Unstructured) Verdict {
+	conditions := conditionsOf(live)
 	switch names := named(conditions, "NamesAccepted"); {
 	case names.isFalse():
 		return Failure(names.String())
@@ -25,18 +29,14 @@ func customResourceDefinition(object *unstructured.Unstructured) Verdict {
 	return Done()
 }
 
-func (j Judge) gateway(object *unstructured.Unstructured) Verdict {
-	return j.requireConditions(conditionsOf(object), "Programmed")
-}
-
-func (j Judge) route(object *unstructured.Unstructured) Verdict {
-	parents := mapsAt(statusOf(object), "parents")
-	for _, parent := range parents {
-		if verdict := j.requireConditions(conditionsIn(parent, object.GetGeneration()), "Accepted", "ResolvedRefs"); verdict.State != Ready {
+func (j Judge) route(live *unstructured.Unstructured) Verdict {
+	for _, parent := range object.Maps(statusOf(live), "parents") {
+		verdict := j.requireConditions(conditionsIn(parent, live.GetGeneration()), "Accepted", "ResolvedRefs")
+		if verdict.State != Ready {
 			return verdict.within("parent " + textAt(parent, "parentRef", "name"))
 		}
 	}
-	if len(parents) < len(listAt(object.Object, "spec", "parentRefs")) {
+	if len(object.List(statusOf(live), "parents")) < len(object.List(live.Object, "spec", "parentRefs")) {
 		return j.tolerate(j.Grace.controller(), "waiting for a gateway controller to accept it")
 	}
 	return Done()

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/internal/kube/object"
 )
 
 // A URLRule says where an environment's URL comes from: the object or output
@@ -40,11 +42,11 @@ type endpoint struct {
 // awaited, the verdict is not ready, and its reason names the object. An
 // environment that offers no URL is ready without one.
 func (j Judge) URL(rule URLRule, objects []*unstructured.Unstructured) (string, Verdict) {
-	patience := period(j.Grace.Address, 5*time.Minute)
+	grace := period(j.Grace.Address, 5*time.Minute)
 	var kind schema.GroupKind
 	switch {
 	case rule.Output != "":
-		return j.outputURL(rule, objects, patience)
+		return j.outputURL(rule, objects, grace)
 	case rule.Ingress != "":
 		kind = ingressKind
 	case rule.Route != "":
@@ -52,22 +54,23 @@ func (j Judge) URL(rule URLRule, objects []*unstructured.Unstructured) (string, 
 	case rule.Service != "":
 		kind = serviceKind
 	case rule.Host != "":
-		secure := slices.ContainsFunc(ofKind(objects, ingressKind), func(ingress *unstructured.Unstructured) bool { return hasTLS(ingress, rule.Host) })
+		coversHost := func(ingress *unstructured.Unstructured) bool { return hasTLS(ingress, rule.Host) }
+		secure := slices.ContainsFunc(ofKind(objects, ingressKind), coversHost)
 		return rule.format(endpoint{host: rule.Host, secure: secure}), Done()
 	default:
 		return j.discoverURL(rule, objects)
 	}
 	name := cmp.Or(rule.Ingress, rule.Route, rule.Service)
-	for _, object := range ofKind(objects, kind) {
-		if object.GetName() != name {
+	for _, live := range ofKind(objects, kind) {
+		if live.GetName() != name {
 			continue
 		}
-		if address := rule.format(endpointOf(object, objects)); address != "" {
+		if address := rule.format(endpointOf(live, objects)); address != "" {
 			return address, Done()
 		}
-		return "", j.tolerate(patience, kind.Kind+"/"+name, "waiting for an address")
+		return "", j.tolerate(grace, kind.Kind+"/"+name, "waiting for an address")
 	}
-	return "", j.tolerate(patience, kind.Kind+"/"+name, "the URL comes from it, but the environment has none")
+	return "", j.tolerate(grace, kind.Kind+"/"+name, "the URL comes from it, but the environment has none")
 }
 
 // discoverURL waits only briefly, and never fails: nobody asked for this URL,
@@ -80,9 +83,9 @@ func (j Judge) discoverURL(rule URLRule, objects []*unstructured.Unstructured) (
 		if len(candidates) != 1 {
 			continue
 		}
-		object := candidates[0]
-		address := rule.format(endpointOf(object, objects))
-		verdict := j.tolerate(period(j.Grace.Address, 20*time.Second), object.GetKind()+"/"+object.GetName(), "waiting for an address")
+		live := candidates[0]
+		address := rule.format(endpointOf(live, objects))
+		verdict := j.tolerate(period(j.Grace.Address, 20*time.Second), live.GetKind()+"/"+live.GetName(), "waiting for an address")
 		if address != "" || verdict.State == Failed {
 			verdict = Done()
 		}
@@ -91,15 +94,15 @@ func (j Judge) discoverURL(rule URLRule, objects []*unstructured.Unstructured) (
 	return "", Done()
 }
 
-func (j Judge) outputURL(rule URLRule, objects []*unstructured.Unstructured, patience time.Duration) (string, Verdict) {
+func (j Judge) outputURL(rule URLRule, objects []*unstructured.Unstructured, grace time.Duration) (string, Verdict) {
 	instance, field := "", rule.Output
 	if colon := strings.LastIndexByte(rule.Output, ':'); colon >= 0 {
 		instance, field = rule.Output[:colon], rule.Output[colon+1:]
 	}
-	for _, object := range objects {
-		id := object.GetKind() + "/" + object.GetName()
-		value := textAt(statusOf(object), strings.Split(field, ".")...)
-		if value == "" || instance != id && (instance != "" || !j.isKroInstance(object)) {
+	for _, live := range objects {
+		id := live.GetKind() + "/" + live.GetName()
+		value := textAt(statusOf(live), strings.Split(field, ".")...)
+		if value == "" || instance != id && (instance != "" || !j.isKroInstance(live)) {
 			continue
 		}
 		if !strings.Contains(value, "://") {
@@ -113,34 +116,36 @@ func (j Judge) outputURL(rule URLRule, objects []*unstructured.Unstructured, pat
 		}
 		return "", Failure(fmt.Sprintf("%s: the output %s is not a host or an HTTP URL", id, field))
 	}
-	return "", j.tolerate(patience, instance, "waiting for the output "+field)
+	return "", j.tolerate(grace, instance, "waiting for the output "+field)
 }
 
 func ofKind(objects []*unstructured.Unstructured, kind schema.GroupKind) []*unstructured.Unstructured {
-	return slices.DeleteFunc(slices.Clone(objects), func(object *unstructured.Unstructured) bool {
-		return object.GroupVersionKind().GroupKind() != kind
+	return slices.DeleteFunc(slices.Clone(objects), func(live *unstructured.Unstructured) bool {
+		return live.GroupVersionKind().GroupKind() != kind
 	})
 }
 
-func endpointOf(object *unstructured.Unstructured, all []*unstructured.Unstructured) endpoint {
-	switch object.GroupVersionKind().GroupKind() {
+func endpointOf(live *unstructured.Unstructured, all []*unstructured.Unstructured) endpoint {
+	switch live.GroupVersionKind().GroupKind() {
 	case ingressKind:
-		for _, rule := range mapsAt(object.Object, "spec", "rules") {
+		for _, rule := range object.Maps(live.Object, "spec", "rules") {
 			if host := textAt(rule, "host"); isHost(host) {
-				return endpoint{host: host, secure: hasTLS(object, host)}
+				return endpoint{host: host, secure: hasTLS(live, host)}
 			}
 		}
-		return endpoint{host: balancerAddress(object), secure: hasTLS(object, "")}
+		return endpoint{host: balancerAddress(live), secure: hasTLS(live, "")}
 	case routeKind:
-		return routeEndpoint(object, ofKind(all, schema.GroupKind{Group: gatewayGroup, Kind: "Gateway"}))
+		return routeEndpoint(live, ofKind(all, schema.GroupKind{Group: gatewayGroup, Kind: "Gateway"}))
 	}
-	at := endpoint{host: balancerAddress(object)}
-	for _, port := range mapsAt(object.Object, "spec", "ports") {
+	at := endpoint{host: balancerAddress(live)}
+	for _, port := range object.Maps(live.Object, "spec", "ports") {
 		number, name := textAt(port, "port"), textAt(port, "name")
-		if web := number == "80" || number == "443" || name == "http" || name == "https"; web || at.port == "" {
-			if at.port, at.secure = number, number == "443" || name == "https"; web {
-				break
-			}
+		web := number == "80" || number == "443" || name == "http" || name == "https"
+		if web || at.port == "" {
+			at.port, at.secure = number, number == "443" || name == "https"
+		}
+		if web {
+			break
 		}
 	}
 	return at
@@ -148,24 +153,31 @@ func endpointOf(object *unstructured.Unstructured, all []*unstructured.Unstructu
 
 // routeEndpoint takes the route's host, else the address of a Gateway of the environment's own.
 func routeEndpoint(route *unstructured.Unstructured, gateways []*unstructured.Unstructured) endpoint {
-	for _, entry := range listAt(route.Object, "spec", "hostnames") {
+	for _, entry := range object.List(route.Object, "spec", "hostnames") {
 		if host, _ := entry.(string); isHost(host) {
 			return endpoint{host: host}
 		}
 	}
-	for _, parent := range mapsAt(route.Object, "spec", "parentRefs") {
+	for _, parent := range object.Maps(route.Object, "spec", "parentRefs") {
 		for _, gateway := range gateways {
-			addresses, listeners := mapsAt(statusOf(gateway), "addresses"), mapsAt(gateway.Object, "spec", "listeners")
-			if gateway.GetName() == textAt(parent, "name") && len(addresses) > 0 && len(listeners) > 0 {
-				return endpoint{host: textAt(addresses[0], "value"), port: textAt(listeners[0], "port"), secure: textAt(listeners[0], "protocol") == "HTTPS"}
+			address, listener := firstMap(statusOf(gateway), "addresses"), firstMap(gateway.Object, "spec", "listeners")
+			if gateway.GetName() == textAt(parent, "name") && address != nil && listener != nil {
+				return endpoint{host: textAt(address, "value"), port: textAt(listener, "port"), secure: listener["protocol"] == "HTTPS"}
 			}
 		}
 	}
 	return endpoint{}
 }
 
-func balancerAddress(object *unstructured.Unstructured) string {
-	for _, entry := range mapsAt(statusOf(object), "loadBalancer", "ingress") {
+func firstMap(fields map[string]any, path ...string) map[string]any {
+	for _, entry := range object.Maps(fields, path...) {
+		return entry
+	}
+	return nil
+}
+
+func balancerAddress(live *unstructured.Unstructured) string {
+	for _, entry := range object.Maps(statusOf(live), "loadBalancer", "ingress") {
 		if address := cmp.Or(textAt(entry, "hostname"), textAt(entry, "ip")); address != "" {
 			return address
 		}
@@ -175,10 +187,13 @@ func balancerAddress(object *unstructured.Unstructured) string {
 
 func hasTLS(ingress *unstructured.Unstructured, host string) bool {
 	_, domain, _ := strings.Cut(host, ".")
-	return slices.ContainsFunc(mapsAt(ingress.Object, "spec", "tls"), func(tls map[string]any) bool {
-		hosts := listAt(tls, "hosts")
-		return len(hosts) == 0 || slices.Contains(hosts, any(host)) || slices.Contains(hosts, any("*."+domain))
-	})
+	for _, tls := range object.Maps(ingress.Object, "spec", "tls") {
+		hosts := object.List(tls, "hosts")
+		if len(hosts) == 0 || slices.Contains(hosts, any(host)) || slices.Contains(hosts, any("*."+domain)) {
+			return true
+		}
+	}
+	return false
 }
 
 func isHost(text string) bool {

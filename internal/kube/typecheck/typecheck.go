@@ -1,7 +1,7 @@
 // Package typecheck holds a plan's objects against the Go types of Kubernetes'
 // own kinds. It finds, with no cluster and before anything is written, the
 // misspelt and mistyped fields that the apiserver would refuse. No message
-// quotes a value, which could be a Secret's.
+// quotes a value, which could be a Secret's. Start at [Check].
 package typecheck
 
 import (
