@@ -23,7 +23,9 @@ import (
 const anObject = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"big":8611686018427387904}`
 
 // scripted gives a client of a server that a real apiserver cannot be made to imitate. The handler gets the call's number, from 1.
-func scripted(t *testing.T, config kubeclient.Config, handle func(call int32, w http.ResponseWriter, r *http.Request)) (*kubeclient.Client, *atomic.Int32) {
+func scripted(
+	t *testing.T, config kubeclient.Config, handle func(call int32, w http.ResponseWriter, r *http.Request),
+) (*kubeclient.Client, *atomic.Int32) {
 	t.Helper()
 	calls := new(atomic.Int32)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(calls.Add(1), w, r) }))
@@ -122,8 +124,11 @@ func TestNamesCannotLeaveTheirPath(t *testing.T) {
 }
 
 func TestACallEndsAtItsTimeout(t *testing.T) {
-	client, _ := scripted(t, kubeclient.Config{Timeout: 20 * time.Millisecond}, func(_ int32, _ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	if _, err := rawMaps(client).Get(t.Context(), "a"); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), client.Server()) {
+	client, _ := scripted(t, kubeclient.Config{Timeout: 20 * time.Millisecond}, func(_ int32, _ http.ResponseWriter, r *http.Request) {
+		<-r.Context().Done()
+	})
+	_, err := rawMaps(client).Get(t.Context(), "a")
+	if !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), client.Server()) {
 		t.Errorf("got %v, want a deadline that names the server", err)
 	}
 }
@@ -176,7 +181,8 @@ func TestDiscoverySurvivesAGroupThatIsDown(t *testing.T) {
 	for name, answers := range map[string]map[string]string{
 		"legacy": {"/api": `{"versions":["v1"]}`, "/api/v1": pods, "/apis": `{"groups":[{"name":"down.io","versions":[{"version":"v1"}]}]}`},
 		"aggregated": {
-			"/api":  `{"items":[{"versions":[{"version":"v1","resources":[{"resource":"pods","scope":"Namespaced","responseKind":{"kind":"Pod"}}]}]}]}`,
+			"/api": `{"items":[{"versions":[{"version":"v1","resources":[{"resource":"pods","scope":"Namespaced",` +
+				`"responseKind":{"kind":"Pod"}}]}]}]}`,
 			"/apis": `{"items":[{"metadata":{"name":"down.io"},"versions":[{"version":"v1","freshness":"Stale"}]}]}`,
 		},
 	} {
@@ -187,7 +193,8 @@ func TestDiscoverySurvivesAGroupThatIsDown(t *testing.T) {
 			fmt.Fprint(w, answers[r.URL.Path])
 		})
 		found, down := ok(client.Discover(t.Context()))(t), schema.GroupVersion{Group: "down.io", Version: "v1"}
-		if len(found.Resources) != 1 || found.Resources[0].Resource != kubeclient.Pods || !slices.Equal(found.Unavailable, []schema.GroupVersion{down}) {
+		if len(found.Resources) != 1 || found.Resources[0].Resource != kubeclient.Pods ||
+			!slices.Equal(found.Unavailable, []schema.GroupVersion{down}) {
 			t.Errorf("%s: got %+v", name, found)
 		}
 		if _, err := client.Resolve(t.Context(), down.WithKind("Thing")); err == nil || kubeclient.IsUnknownKind(err) {

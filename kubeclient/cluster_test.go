@@ -75,7 +75,8 @@ func TestApplyTakesWhatWasReadAndConflictsUnlessForced(t *testing.T) {
 	read := ok(maps.Apply(ctx, configMap("a", "1"), kubeclient.ApplyOptions{FieldManager: "first"}))(t)
 	read.Data["key"] = "2"
 
-	if _, err := maps.Apply(ctx, read, kubeclient.ApplyOptions{FieldManager: "second"}); !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
+	second := kubeclient.ApplyOptions{FieldManager: "second"}
+	if _, err := maps.Apply(ctx, read, second); !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
 		t.Errorf("got %v, want a field manager conflict", err)
 	}
 	if forced := ok(maps.Apply(ctx, read, kubeclient.ApplyOptions{FieldManager: "second", Force: true}))(t); forced.Data["key"] != "2" {
@@ -118,11 +119,13 @@ func TestListsArePagedAndTheirItemsKnowTheirKind(t *testing.T) {
 	}
 
 	var raw, partial []string
-	for object, err := range kubeclient.For[*unstructured.Unstructured](client, kubeclient.ConfigMaps).In(namespace).All(t.Context(), options) {
+	whole := kubeclient.For[*unstructured.Unstructured](client, kubeclient.ConfigMaps).In(namespace)
+	for object, err := range whole.All(t.Context(), options) {
 		object = ok(object, err)(t)
 		raw = append(raw, fmt.Sprint(object.GetAPIVersion(), " ", object.GetKind(), " ", object.GetName()))
 	}
-	for _, object := range ok(kubeclient.For[*metav1.PartialObjectMetadata](client, kubeclient.ConfigMaps).In(namespace).Collect(t.Context(), options))(t) {
+	metadataOnly := kubeclient.For[*metav1.PartialObjectMetadata](client, kubeclient.ConfigMaps).In(namespace)
+	for _, object := range ok(metadataOnly.Collect(t.Context(), options))(t) {
 		partial = append(partial, fmt.Sprint(object.APIVersion, " ", object.Kind, " ", object.Name))
 	}
 	if !slices.Equal(raw, want) || !slices.Equal(partial, want) {

@@ -73,18 +73,20 @@ func TestEachWayToSignIn(t *testing.T) {
 	read := func(name string) string { return string(ok(os.ReadFile(filepath.Join(dir, name)))(t)) }
 	const head = `{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":`
 	writeFile(t, dir, "token", "from-file\r\n")
-	writeFile(t, dir, "cert.json", head+fmt.Sprintf(`{"clientCertificateData":%q,"clientKeyData":%q}}`, read("client.crt"), read("client.key")))
+	writeFile(t, dir, "cert.json", head+fmt.Sprintf(`{"clientCertificateData":%q,"clientKeyData":%q}}`, read("client.crt"),
+		read("client.key")))
 	writeFile(t, dir, "plugin", "#!/bin/sh\ncase $KUBERNETES_EXEC_INFO in *"+address+"*) echo '"+head+`{"token":"'$1$SUFFIX'"}}';; esac`)
 
 	trusting := "server: " + address + ", certificate-authority: server.crt"
 	for name, c := range map[string]struct{ cluster, user, want, wantError string }{
-		"a token":          {trusting, "token: given", "Bearer given", ""},
-		"a token file":     {trusting, "tokenFile: token", "Bearer from-file", ""},
-		"a certificate":    {trusting, "client-certificate: client.crt, client-key: client.key", "certificate", ""},
-		"impersonation":    {trusting, "token: t, as: -other", "Bearer t-other", ""},
-		"a plugin's token": {trusting, "exec: {command: ./plugin, args: [arg], env: [{name: SUFFIX, value: -env}], provideClusterInfo: true}", "Bearer arg-env", ""},
-		"a plugin's cert":  {trusting, "exec: {command: cat, args: [" + filepath.Join(dir, "cert.json") + "]}", "certificate", ""},
-		"skip-verify":      {"server: " + address + ", insecure-skip-tls-verify: true", "token: t", "Bearer t", ""},
+		"a token":       {trusting, "token: given", "Bearer given", ""},
+		"a token file":  {trusting, "tokenFile: token", "Bearer from-file", ""},
+		"a certificate": {trusting, "client-certificate: client.crt, client-key: client.key", "certificate", ""},
+		"impersonation": {trusting, "token: t, as: -other", "Bearer t-other", ""},
+		"a plugin's token": {trusting, "exec: {command: ./plugin, args: [arg], env: [{name: SUFFIX, value: -env}], provideClusterInfo: true}",
+			"Bearer arg-env", ""},
+		"a plugin's cert": {trusting, "exec: {command: cat, args: [" + filepath.Join(dir, "cert.json") + "]}", "certificate", ""},
+		"skip-verify":     {"server: " + address + ", insecure-skip-tls-verify: true", "token: t", "Bearer t", ""},
 
 		"another authority":  {"server: " + address + ", certificate-authority: client.crt", "token: t", "", "unknown authority"},
 		"no PEM":             {"server: " + address + ", certificate-authority: token", "token: t", "", "no PEM certificate"},
@@ -107,7 +109,8 @@ func TestEachWayToSignIn(t *testing.T) {
 
 func TestARotatedTokenIsReadAfterA401(t *testing.T) {
 	dir := t.TempDir()
-	client, calls := scripted(t, kubeclient.Config{TokenFile: writeFile(t, dir, "token", "old")}, func(call int32, w http.ResponseWriter, r *http.Request) {
+	config := kubeclient.Config{TokenFile: writeFile(t, dir, "token", "old")}
+	client, calls := scripted(t, config, func(call int32, w http.ResponseWriter, r *http.Request) {
 		if call > 1 && r.Header.Get("Authorization") != "Bearer new" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
@@ -137,9 +140,11 @@ func TestARenewedCertificateIsShownThoughAWatchHoldsTheConnection(t *testing.T) 
 	server.TLS, server.EnableHTTP2 = &tls.Config{ClientAuth: tls.RequireAnyClientCert}, true
 	server.StartTLS()
 	defer server.Close()
-	client := ok(kubeclient.New(kubeclient.Config{Server: server.URL, InsecureSkipVerify: true, CertFile: first.CertFile, KeyFile: first.KeyFile}))(t)
+	client := ok(kubeclient.New(kubeclient.Config{Server: server.URL, InsecureSkipVerify: true, CertFile: first.CertFile,
+		KeyFile: first.KeyFile}))(t)
 
-	if _, err := rawMaps(client).Get(t.Context(), "a"); !apierrors.IsUnauthorized(err) || !strings.Contains(err.Error(), "does not accept the credentials") {
+	_, err := rawMaps(client).Get(t.Context(), "a")
+	if !apierrors.IsUnauthorized(err) || !strings.Contains(err.Error(), "does not accept the credentials") {
 		t.Fatalf("the old certificate gave %v", err)
 	}
 	watch, err := client.Do(t.Context(), kubeclient.Request{Path: "/watch"})
@@ -172,7 +177,8 @@ func TestLoadLooksInOrder(t *testing.T) {
 	if _, err := kubeclient.Load("", ""); !errors.Is(err, kubeclient.ErrNoCluster) {
 		t.Errorf("a KUBECONFIG that leads nowhere gave %v, and must not fall back", err)
 	}
-	t.Setenv("KUBECONFIG", strings.Join([]string{filepath.Join(home, "missing"), file("first"), file("second")}, string(filepath.ListSeparator)))
+	t.Setenv("KUBECONFIG", strings.Join([]string{filepath.Join(home, "missing"), file("first"), file("second")},
+		string(filepath.ListSeparator)))
 	if got = append(got, server(""), server(file("named"))); strings.Join(got, " ") != "config first named" {
 		t.Errorf("got %v", got)
 	}

@@ -13,9 +13,11 @@ import (
 func TestYAMLReadsBackAsThePlan(t *testing.T) {
 	planned := mustPlan(t, `
 @ConfigMap a, labels: {"postern.dev/x\n---\nkind: Pod": a}
-data: {sha: {{ postern.sha }}, float: "1e10234", word: "no", text: "  indented\n\nlines \n\n", octal: "0755", odd: "\x7f\N\L\0é🌍", "<<": "="}
+data: {sha: {{ postern.sha }}, float: "1e10234", word: "no", text: "  indented\n\nlines \n\n", octal: "0755",
+  odd: "\x7f\N\L\0é🌍", "<<": "="}
 @Pod b, annotations: {postern.dev/depends-on: ConfigMap/a}
-spec: {activeDeadlineSeconds: 8611686018427387904, huge: 100000000000000000000000, half: 0.5, none: null, empty: {}, list: []}`, plan.Options{})
+spec: {activeDeadlineSeconds: 8611686018427387904, huge: 100000000000000000000000, half: 0.5, none: null,
+  empty: {}, list: []}`, plan.Options{})
 	text, err := planned.YAML()
 	if err != nil {
 		t.Fatal(err)
@@ -33,10 +35,12 @@ spec: {activeDeadlineSeconds: 8611686018427387904, huge: 10000000000000000000000
 }
 
 func TestARedactedPlanHoldsNoSecret(t *testing.T) {
-	const secret = "@Secret db, annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}\ndata: {a: hunter2}\nstringData: hunter2"
+	const secret = "@Secret db, annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}\ndata: {a: hunter2}\n" +
+		"stringData: hunter2"
 	planned := mustPlan(t, secret, plan.Options{Shared: read(t, "platform.yaml", secret)})
 	for name, format := range map[string]func(*plan.Plan) ([]byte, error){"JSON": (*plan.Plan).JSON, "YAML": (*plan.Plan).YAML} {
-		if text, err := format(planned.Redacted()); err != nil || strings.Contains(string(text), "hunter2") || !strings.Contains(string(text), "Secret/db") {
+		text, err := format(planned.Redacted())
+		if err != nil || strings.Contains(string(text), "hunter2") || !strings.Contains(string(text), "Secret/db") {
 			t.Errorf("%s: %v\n%s", name, err, text)
 		}
 		if text, err := format(planned); err != nil || !strings.Contains(string(text), "hunter2") {

@@ -38,7 +38,8 @@ func read(t testing.TB, file, text string) []plan.Object {
 	}
 	var objects []plan.Object
 	for _, doc := range docs {
-		objects = append(objects, plan.Object{Content: doc.Object().Object, Origin: plan.Origin{File: file, Line: doc.Line, FieldLine: doc.LineOfField}})
+		objects = append(objects, plan.Object{Content: doc.Object().Object,
+			Origin: plan.Origin{File: file, Line: doc.Line, FieldLine: doc.LineOfField}})
 	}
 	return objects
 }

@@ -23,28 +23,41 @@ func TestRefusals(t *testing.T) {
 		{"", plan.Options{}, fault.Invalid, "there are no objects to plan"},
 		{"@Namespace a", plan.Options{}, fault.Invalid, "there are no objects to plan, apart from Namespaces and dropped hooks"},
 		{"kind: Pod", plan.Options{}, fault.Invalid, "app.yaml:1: the object has no apiVersion"},
-		{"{apiVersion: /v1, kind: Secret, metadata: {name: a}}", plan.Options{}, fault.Invalid, `app.yaml:1: apiVersion: "/v1" is not a version or group/version`},
+		{"{apiVersion: /v1, kind: Secret, metadata: {name: a}}", plan.Options{}, fault.Invalid,
+			`app.yaml:1: apiVersion: "/v1" is not a version or group/version`},
 		{"@Pod ", plan.Options{}, fault.Invalid, "app.yaml:2: the Pod has no name"},
 		{"@Pod 12", plan.Options{}, fault.Invalid, "app.yaml:4: metadata.name: must be a string; quote it"},
 		{"@Pod ../a", plan.Options{}, fault.Invalid, `app.yaml:4: metadata.name: "../a" is not a valid name`},
-		{"@Pod a, labels: {version: 1.5}", plan.Options{}, fault.Invalid, "app.yaml:4: Pod/a: metadata.labels.version: must be a string; quote it"},
-		{"@ConfigMap a\ndata: {}\n@ConfigMap a", plan.Options{}, fault.Invalid, "app.yaml:7: ConfigMap/a: also defined, differently, at app.yaml:2"},
-		{"{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: a}}", plan.Options{}, fault.Invalid, "app.yaml:1: Ingress/a: Kubernetes has no kind Ingress in extensions/v1beta1"},
+		{"@Pod a, labels: {version: 1.5}", plan.Options{}, fault.Invalid,
+			"app.yaml:4: Pod/a: metadata.labels.version: must be a string; quote it"},
+		{"@ConfigMap a\ndata: {}\n@ConfigMap a", plan.Options{}, fault.Invalid,
+			"app.yaml:7: ConfigMap/a: also defined, differently, at app.yaml:2"},
+		{"{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: a}}", plan.Options{}, fault.Invalid,
+			"app.yaml:1: Ingress/a: Kubernetes has no kind Ingress in extensions/v1beta1"},
 		{"@ClusterRole a\n@NetworkPolicy b", plan.Options{}, fault.Denied,
-			"app.yaml:2: ClusterRole/a: the kind ClusterRole.rbac.authorization.k8s.io is cluster-scoped, and not in the blueprint's allowedKinds\n" +
+			"app.yaml:2: ClusterRole/a: the kind ClusterRole.rbac.authorization.k8s.io is cluster-scoped, " +
+				"and not in the blueprint's allowedKinds\n" +
 				"app.yaml:6: NetworkPolicy/b: the kind NetworkPolicy.networking.k8s.io is not in the blueprint's allowedKinds"},
-		{"@Widget a", plan.Options{AllowedKinds: []string{"Widget.example.org"}}, fault.Denied, "app.yaml:2: Widget/a: the kind Widget.example.com is not in the blueprint's allowedKinds"},
-		{"@Secret pull", plan.Options{CopiedSecrets: []string{"pull"}}, fault.Denied, "app.yaml:2: Secret/pull: the blueprint copies in a Secret of that name"},
-		{"@RoleBinding a\nroleRef: {kind: ClusterRole, name: admin}\nsubjects:\n- {kind: Group, name: everyone}\n- {kind: ServiceAccount, name: default, namespace: kube-system}", plan.Options{}, fault.Denied,
+		{"@Widget a", plan.Options{AllowedKinds: []string{"Widget.example.org"}}, fault.Denied,
+			"app.yaml:2: Widget/a: the kind Widget.example.com is not in the blueprint's allowedKinds"},
+		{"@Secret pull", plan.Options{CopiedSecrets: []string{"pull"}}, fault.Denied,
+			"app.yaml:2: Secret/pull: the blueprint copies in a Secret of that name"},
+		{"@RoleBinding a\nroleRef: {kind: ClusterRole, name: admin}\nsubjects:\n- {kind: Group, name: everyone}\n" +
+			"- {kind: ServiceAccount, name: default, namespace: kube-system}", plan.Options{}, fault.Denied,
 			`app.yaml:5: RoleBinding/a: roleRef: ClusterRole "admin" is not one of this environment's Roles` + "\n" +
 				`app.yaml:7: RoleBinding/a: subjects[0]: Group "everyone" is not one of this environment's service accounts` + "\n" +
 				`app.yaml:8: RoleBinding/a: subjects[1]: ServiceAccount "kube-system/default" is not one of this environment's service accounts`},
-		{"@Pod a, annotations: {postern.dev/depends-on: Job/typo}", plan.Options{}, fault.Invalid, "app.yaml:4: Pod/a: metadata.annotations[postern.dev/depends-on]: there is no Job/typo"},
+		{"@Pod a, annotations: {postern.dev/depends-on: Job/typo}", plan.Options{}, fault.Invalid,
+			"app.yaml:4: Pod/a: metadata.annotations[postern.dev/depends-on]: there is no Job/typo"},
 		{"@HTTPRoute a", plan.Options{Scope: func(schema.GroupVersionKind) (plan.Scope, error) { return plan.UnknownKind, nil }}, fault.Invalid,
 			"app.yaml:2: HTTPRoute/a: the cluster has no kind HTTPRoute in gateway.networking.k8s.io/v1"},
-		{"@Pod a\n@Pod b", plan.Options{Scope: func(schema.GroupVersionKind) (plan.Scope, error) { return 0, fault.Unavailable.Errorf("down") }}, fault.Unavailable, "looking up the kind Pod: down"},
-		{"@Pod a", plan.Options{Host: "a.example.com", Expose: &plan.Expose{Service: "web"}}, fault.Invalid, `expose: there is no Service named "web"`},
-		{"@Pod a", plan.Options{Labels: map[string]string{"branch": "feat/a"}}, fault.Invalid, `labels[branch]: "feat/a" is not a valid value for a label`},
+		{"@Pod a\n@Pod b", plan.Options{Scope: func(schema.GroupVersionKind) (plan.Scope, error) {
+			return 0, fault.Unavailable.Errorf("down")
+		}}, fault.Unavailable, "looking up the kind Pod: down"},
+		{"@Pod a", plan.Options{Host: "a.example.com", Expose: &plan.Expose{Service: "web"}}, fault.Invalid,
+			`expose: there is no Service named "web"`},
+		{"@Pod a", plan.Options{Labels: map[string]string{"branch": "feat/a"}}, fault.Invalid,
+			`labels[branch]: "feat/a" is not a valid value for a label`},
 		{strings.Repeat("@Pod a\n", plan.MaxObjects+1), plan.Options{}, fault.TooLarge, "2001 objects are more than the 2000 that a plan takes"},
 	} {
 		if _, err := tryPlan(t, test.objects, test.options); err == nil || err.Error() != test.want || fault.KindOf(err) != test.kind {
@@ -67,7 +80,8 @@ func TestOrder(t *testing.T) {
 			[]string{"Service/db", "Job/migrate", "Deployment/web < Job/migrate Service/db"},
 		},
 		"a custom resource waits for its CRD": {
-			"@Widget w\n@CustomResourceDefinition widgets.example.com\nspec: {group: example.com, names: {kind: Widget}, versions: [{name: v1, served: true}]}",
+			"@Widget w\n@CustomResourceDefinition widgets.example.com\n" +
+				"spec: {group: example.com, names: {kind: Widget}, versions: [{name: v1, served: true}]}",
 			[]string{"CustomResourceDefinition/widgets.example.com", "Widget/w < CustomResourceDefinition/widgets.example.com"},
 		},
 		"a binding waits until its ClusterRole is known to be the environment's": {
@@ -121,7 +135,8 @@ spec: {schema: {apiVersion: v1alpha1, kind: Database}}`
 
 func TestSharedObjects(t *testing.T) {
 	noKro := func(schema.GroupVersionKind) (plan.Scope, error) { return plan.UnknownKind, nil }
-	planned := mustPlan(t, "@App shop", plan.Options{Shared: read(t, "platform.yaml", platform), Scope: noKro, Labels: map[string]string{"pr": "7"}})
+	planned := mustPlan(t, "@App shop", plan.Options{Shared: read(t, "platform.yaml", platform), Scope: noKro,
+		Labels: map[string]string{"pr": "7"}})
 	want := []string{
 		"shared:ResourceGraphDefinition/database",
 		"shared:Database/main < shared:ResourceGraphDefinition/database",
@@ -137,7 +152,8 @@ func TestSharedObjects(t *testing.T) {
 	if got := *planned.Shared[0].Defines; got != (plan.Kind{Group: "kro.run", Version: "v1alpha1", Kind: "Database"}) {
 		t.Errorf("the definition defines %v", got)
 	}
-	if main := planned.Shared[1]; main.Singleton.Key != "postgres" || main.Object().GetNamespace() != "registry" || main.Object().GetLabels() != nil {
+	main := planned.Shared[1]
+	if main.Singleton.Key != "postgres" || main.Object().GetNamespace() != "registry" || main.Object().GetLabels() != nil {
 		t.Errorf("the singleton is %v, %v", main.Singleton, main.Props)
 	}
 }
@@ -148,7 +164,8 @@ func TestAFingerprintFollowsOnlyTheSpec(t *testing.T) {
 		return mustPlan(t, "@App shop", plan.Options{Shared: shared}).Shared[1].Singleton.Fingerprint
 	}
 	original := fingerprint("", "")
-	if fingerprint(`{size: 1, version: "17"}`, `{version: "17", size: 1.0}`) != original || fingerprint("@Database main,", "@Database main, labels: {a: b},") != original {
+	if fingerprint(`{size: 1, version: "17"}`, `{version: "17", size: 1.0}`) != original ||
+		fingerprint("@Database main,", "@Database main, labels: {a: b},") != original {
 		t.Error("the fingerprint changed with the order of keys, or with a label")
 	}
 	if fingerprint("size: 1", "size: 2") == original {
@@ -157,14 +174,20 @@ func TestAFingerprintFollowsOnlyTheSpec(t *testing.T) {
 }
 
 func TestBadSharedObjects(t *testing.T) {
+	sameKey := platform + "\n@ConfigMap a, annotations: {postern.dev/singleton: postgres}"
+	sameKind := platform + "\n@ResourceGraphDefinition again\nspec: {schema: {apiVersion: v1, kind: Cache}}"
+	variable := platform + "\n@ConfigMap a\ndata: {a: '{{ postern.pr }}'}"
+	otherVersion := strings.Replace(platform, "v1alpha1, kind: App", "v2, kind: App", 1)
+	cycle := strings.Replace(platform, "kind: Cache}}]", "kind: App}}]", 1)
 	for shared, want := range map[string]string{
-		platform + "\n@ConfigMap a, annotations: {postern.dev/singleton: postgres}":                  `the singleton key "postgres" is also used at platform.yaml:16`,
-		platform + "\n@ResourceGraphDefinition again\nspec: {schema: {apiVersion: v1, kind: Cache}}": "the kind Cache.kro.run is also defined at platform.yaml:7",
-		platform + "\n@ConfigMap a\ndata: {a: '{{ postern.pr }}'}":                                   `unknown variable "postern.pr"; none is set here`,
-		strings.Replace(platform, "v1alpha1, kind: App", "v2, kind: App", 1):                         "shared:ResourceGraphDefinition/app defines only v2",
-		strings.Replace(platform, "kind: Cache}}]", "kind: App}}]", 1):                               "cycle: shared:ResourceGraphDefinition/app -> shared:ResourceGraphDefinition/app",
+		sameKey:      `the singleton key "postgres" is also used at platform.yaml:16`,
+		sameKind:     "the kind Cache.kro.run is also defined at platform.yaml:7",
+		variable:     `unknown variable "postern.pr"; none is set here`,
+		otherVersion: "shared:ResourceGraphDefinition/app defines only v2",
+		cycle:        "cycle: shared:ResourceGraphDefinition/app -> shared:ResourceGraphDefinition/app",
 	} {
-		if _, err := tryPlan(t, "@App shop", plan.Options{Shared: read(t, "platform.yaml", shared)}); err == nil || !strings.HasSuffix(err.Error(), want) {
+		_, err := tryPlan(t, "@App shop", plan.Options{Shared: read(t, "platform.yaml", shared)})
+		if err == nil || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -176,7 +199,8 @@ func FuzzNew(f *testing.F) {
 	for _, seed := range []string{
 		"@Service web\nspec: {type: LoadBalancer, ports: [{port: 80, nodePort: 1}, 3]}",
 		"@Service web\nspec: {ports: [{port: 80}]}\n@Ingress a\nspec: {rules: [{host: 1}], tls: [{hosts: [{}]}]}\n@HTTPRoute a\nspec: 1",
-		"@Service web\nspec: {ports: [{port: 80}]}\n@HorizontalPodAutoscaler a\nspec: {scaleTargetRef: {kind: {}, name: []}}\n@Role a\nrules: [1]",
+		"@Service web\nspec: {ports: [{port: 80}]}\n@HorizontalPodAutoscaler a\nspec: {scaleTargetRef: {kind: {}, name: []}}\n@Role a\n" +
+			"rules: [1]",
 		"@Pod a\nspec: {containers: [{name: {}}], imagePullSecrets: [{name: []}]}",
 	} {
 		f.Add(seed)

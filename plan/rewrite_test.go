@@ -91,14 +91,16 @@ spec:
     metadata: {finalizers: [example.com/keep]}
     spec: {containers: [], volumes: [{ephemeral: {volumeClaimTemplate: {spec: {volumeName: production}}}}]}`,
 		fields: map[string]string{
-			"StatefulSet/db spec": `{"template":{"metadata":{},"spec":{"containers":[],"volumes":[{"ephemeral":{"volumeClaimTemplate":{"spec":{}}}}]}},` +
+			"StatefulSet/db spec": `{"template":{"metadata":{},"spec":{"containers":[],` +
+				`"volumes":[{"ephemeral":{"volumeClaimTemplate":{"spec":{}}}}]}},` +
 				`"volumeClaimTemplates":[{"metadata":{},"spec":{}}]}`,
 		},
 		changes: []string{
 			"StatefulSet/db: spec.volumeClaimTemplates[0].metadata.finalizers: removed: they could hold up teardown for ever",
 			"StatefulSet/db: spec.volumeClaimTemplates[0].spec.volumeName: removed: only one environment could have it",
 			"StatefulSet/db: spec.template.metadata.finalizers: removed: they could hold up teardown for ever",
-			"StatefulSet/db: spec.template.spec.volumes[0].ephemeral.volumeClaimTemplate.spec.volumeName: removed: only one environment could have it",
+			"StatefulSet/db: spec.template.spec.volumes[0].ephemeral.volumeClaimTemplate.spec.volumeName: removed: " +
+				"only one environment could have it",
 		},
 	}, {
 		name: "fixed ports and addresses are freed, and a headless Service stays so",
@@ -109,7 +111,8 @@ spec: {type: NodePort, clusterIP: 192.0.2.1, ports: [{port: 80, nodePort: 31000}
 spec: {clusterIP: None}
 @PersistentVolumeClaim data
 spec: {volumeName: production}`,
-		fields: map[string]string{"Service/vote spec": `{"ports":[{"port":80}],"type":"NodePort"}`, "Service/db spec": `{"clusterIP":"None"}`, "PersistentVolumeClaim/data spec": `{}`},
+		fields: map[string]string{"Service/vote spec": `{"ports":[{"port":80}],"type":"NodePort"}`, "Service/db spec": `{"clusterIP":"None"}`,
+			"PersistentVolumeClaim/data spec": `{}`},
 		changes: []string{
 			"Service/vote: spec.ports[0].nodePort: removed: only one environment could have it",
 			"Service/vote: spec.clusterIP: removed: only one environment could have it",
@@ -118,10 +121,12 @@ spec: {volumeName: production}`,
 	}, {
 		name: "an exported object loses its past, and nobody forges Postern's labels",
 		objects: `
-@ConfigMap a, uid: x, resourceVersion: "1", finalizers: [example.com/keep], labels: {app: a, postern.dev/module: other, postern.dev/record: x}
+@ConfigMap a, uid: x, resourceVersion: "1", finalizers: [example.com/keep], ` +
+			`labels: {app: a, postern.dev/module: other, postern.dev/record: x}
 status: {}`,
 		options: plan.Options{
-			Labels: map[string]string{"postern.dev/module": "postern", "pr": "{{ postern.pr }}"}, NamespaceLabels: map[string]string{"level": "baseline"},
+			Labels:          map[string]string{"postern.dev/module": "postern", "pr": "{{ postern.pr }}"},
+			NamespaceLabels: map[string]string{"level": "baseline"},
 		},
 		fields: map[string]string{
 			"ConfigMap/a metadata":           `{"labels":{"app":"a","postern.dev/module":"postern","pr":"7"},"name":"a","namespace":"pr-7"}`,
@@ -158,13 +163,16 @@ func TestImagesAndPatches(t *testing.T) {
 		name: "an image is matched by its whole name",
 		objects: `
 @CronJob a
-spec: {jobTemplate: {spec: {template: {spec: {initContainers: [{image: "docker.io/library/web:1@sha256:0"}], containers: [{image: "localhost:5000/web"}]}}}}}`,
+spec: {jobTemplate: {spec: {template: {spec: {initContainers: [{image: "docker.io/library/web:1@sha256:0"}],
+  containers: [{image: "localhost:5000/web"}]}}}}}`,
 		options: plan.Options{Images: map[string]string{"web": "example.com/web:{{ postern.sha }}"}, ImagePullSecrets: []string{"pull"}},
 		fields: map[string]string{
-			"CronJob/a spec.jobTemplate.spec.template.spec": `{"containers":[{"image":"localhost:5000/web"}],"imagePullSecrets":[{"name":"pull"}],"initContainers":[{"image":"example.com/web:8202758"}]}`,
+			"CronJob/a spec.jobTemplate.spec.template.spec": `{"containers":[{"image":"localhost:5000/web"}],` +
+				`"imagePullSecrets":[{"name":"pull"}],"initContainers":[{"image":"example.com/web:8202758"}]}`,
 		},
 		changes: []string{
-			`CronJob/a: spec.jobTemplate.spec.template.spec.initContainers[0].image: "docker.io/library/web:1@sha256:0" becomes "example.com/web:8202758"`,
+			`CronJob/a: spec.jobTemplate.spec.template.spec.initContainers[0].image: ` +
+				`"docker.io/library/web:1@sha256:0" becomes "example.com/web:8202758"`,
 			`CronJob/a: spec.jobTemplate.spec.template.spec.imagePullSecrets: "pull" added`,
 		},
 	}, {
@@ -175,12 +183,15 @@ spec: {activeDeadlineSeconds: 8611686018427387904, containers: [{name: a, image:
 @Widget w
 spec: {list: [1], gone: 1}`,
 		options: plan.Options{AllowedKinds: []string{"Widget.example.com"}, Patches: []plan.Patch{
-			{Kind: "Pod", Merge: map[string]any{"spec": map[string]any{"containers": []any{map[string]any{"name": "b", "image": "b:{{ postern.sha }}"}}}}},
-			{Kind: "Widget", Name: "w", Merge: map[string]any{"spec": map[string]any{"gone": nil}}, Ops: []map[string]any{{"op": "add", "path": "/spec/a/b", "value": "{{ postern.pr | int }}"}}},
+			{Kind: "Pod", Merge: map[string]any{"spec": map[string]any{"containers": []any{map[string]any{"name": "b",
+				"image": "b:{{ postern.sha }}"}}}}},
+			{Kind: "Widget", Name: "w", Merge: map[string]any{"spec": map[string]any{"gone": nil}},
+				Ops: []map[string]any{{"op": "add", "path": "/spec/a/b", "value": "{{ postern.pr | int }}"}}},
 			{Kind: "Pod", Name: "other", Merge: map[string]any{"spec": nil}},
 		}},
 		fields: map[string]string{
-			"Pod/web spec":  `{"activeDeadlineSeconds":8611686018427387904,"containers":[{"image":"a","name":"a"},{"image":"b:8202758","name":"b"}]}`,
+			"Pod/web spec": `{"activeDeadlineSeconds":8611686018427387904,"containers":[{"image":"a","name":"a"},{"image":"b:8202758",` +
+				`"name":"b"}]}`,
 			"Widget/w spec": `{"a":{"b":7},"list":[1]}`,
 		},
 		changes: []string{"Pod/web: patched by patches[0]", "Widget/w: patched by patches[1]", "Pod/other: patches[2] matches no object"},
@@ -203,8 +214,9 @@ spec: {}
 spec: {defaultBackend: {service: {name: web}}}`,
 		options: plan.Options{Host: host},
 		fields: map[string]string{
-			"Ingress/web spec":      `{"rules":[{"host":"pr-7.preview.example.com"},{"host":"` + api + `"}],"tls":[{"hosts":["` + api + `"]}]}`,
-			"Ingress/fallback spec": `{"rules":[{"host":"pr-7.preview.example.com","http":{"paths":[{"backend":{"service":{"name":"web"}},"path":"/","pathType":"Prefix"}]}}]}`,
+			"Ingress/web spec": `{"rules":[{"host":"pr-7.preview.example.com"},{"host":"` + api + `"}],"tls":[{"hosts":["` + api + `"]}]}`,
+			"Ingress/fallback spec": `{"rules":[{"host":"pr-7.preview.example.com","http":{"paths":[{"backend":{"service":{"name":"web"}},` +
+				`"path":"/","pathType":"Prefix"}]}}]}`,
 		},
 		changes: []string{
 			"Ingress/web: metadata.annotations[nginx.ingress.kubernetes.io/server-alias]: removed: the blueprint chooses the hosts",
@@ -233,7 +245,8 @@ spec:
   - {host: a.pr-7.preview.example.com, http: {paths: [{path: /, pathType: Prefix}]}}`,
 		options: plan.Options{Host: host},
 		fields: map[string]string{
-			"Ingress/web spec": `{"rules":[{"host":"pr-7.preview.example.com","http":{"paths":[{"path":"/api"},{"backend":{"service":{"name":"web"}},"path":"/","pathType":"Prefix"}]}},` +
+			"Ingress/web spec": `{"rules":[{"host":"pr-7.preview.example.com",` +
+				`"http":{"paths":[{"path":"/api"},{"backend":{"service":{"name":"web"}},"path":"/","pathType":"Prefix"}]}},` +
 				`{"host":"a.pr-7.preview.example.com","http":{"paths":[{"path":"/","pathType":"Prefix"}]}}]}`,
 		},
 		changes: []string{"Ingress/web: spec.defaultBackend: removed: it is now a rule for this environment's host"},
@@ -242,7 +255,8 @@ spec:
 		objects: `
 @Service own, annotations: {external-dns.alpha.kubernetes.io/hostname: "pr-7.preview.example.com, db.pr-7.preview.example.com"}
 @Service mixed, annotations: {external-dns.alpha.kubernetes.io/hostname: "example.com,db.pr-7.preview.example.com"}
-@Ingress alias, annotations: {konghq.com/host-aliases: xpr-7.preview.example.com, nginx.ingress.kubernetes.io/server-alias: "~.|.pr-7.preview.example.com"}`,
+@Ingress alias, annotations: {konghq.com/host-aliases: xpr-7.preview.example.com, ` +
+			`nginx.ingress.kubernetes.io/server-alias: "~.|.pr-7.preview.example.com"}`,
 		options: plan.Options{Host: host},
 		changes: []string{
 			"Service/mixed: metadata.annotations[external-dns.alpha.kubernetes.io/hostname]: removed: the blueprint chooses the hosts",
@@ -257,7 +271,8 @@ spec: {type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 9090}, {
 		options: plan.Options{Host: host, Expose: &plan.Expose{Service: "web", Port: 80, IngressClass: "edge", TLSSecret: "wildcard"}},
 		fields: map[string]string{
 			"Ingress/postern metadata": `{"name":"postern","namespace":"pr-7"}`,
-			"Ingress/postern spec": `{"ingressClassName":"edge","rules":[{"host":"pr-7.preview.example.com","http":{"paths":[{"backend":{"service":{"name":"web","port":{"number":80}}},` +
+			"Ingress/postern spec": `{"ingressClassName":"edge","rules":[{"host":"pr-7.preview.example.com",` +
+				`"http":{"paths":[{"backend":{"service":{"name":"web","port":{"number":80}}},` +
 				`"path":"/","pathType":"Prefix"}]}}],"tls":[{"hosts":["pr-7.preview.example.com"],"secretName":"wildcard"}]}`,
 		},
 		changes: []string{

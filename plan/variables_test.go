@@ -8,7 +8,8 @@ import (
 )
 
 func TestVariables(t *testing.T) {
-	values := map[string]string{"sha": "8202758", "float": "1e10234", "yaml": "x\"\nadmin: true", "nested": "{{ postern.sha }}", "big": strings.Repeat("x", 1<<20)}
+	values := map[string]string{"sha": "8202758", "float": "1e10234", "yaml": "x\"\nadmin: true", "nested": "{{ postern.sha }}",
+		"big": strings.Repeat("x", 1<<20)}
 	for _, test := range []struct {
 		written, want string
 		bare          bool
@@ -22,13 +23,15 @@ func TestVariables(t *testing.T) {
 		{written: `'{"a":{{ postern.sha }}}'`, want: `"{\"a\":8202758}"`},
 		{written: `"{{pod}} {{ $labels.x }} ${X} {{ sha }}"`, want: `"{{pod}} {{ $labels.x }} ${X} {{ sha }}"`},
 		{written: `{{ sha }}-{{pod}}-{{ sha | upper }}`, want: `"8202758-{{pod}}-{{ sha | upper }}"`, bare: true},
-		{written: `{{ postern.shaa }}`, want: `app.yaml:6: data.v: unknown variable "postern.shaa"; those with a value are big, float, nested, sha, yaml`},
+		{written: `{{ postern.shaa }}`, want: `app.yaml:6: data.v: unknown variable "postern.shaa"; those with a value are big, float, ` +
+			`nested, sha, yaml`},
 		{written: `[a, {{ postern.yaml | int }}]`, want: `app.yaml:6: data.v[1]: the variable postern.yaml is not a whole number`},
 		{written: `a{{ postern.sha | int }}`, want: `app.yaml:6: data.v: "| int" makes a number, so it must be the whole value`},
 		{written: `{{ postern.sha | upper }}`, want: `app.yaml:6: data.v: unknown filter "upper"; the only one is "int"`},
 		{written: strings.Repeat(`{{ postern.big }}`, 9), want: `app.yaml:6: data.v: variables add more than 8 MiB`},
 	} {
-		planned, err := tryPlan(t, "@ConfigMap a\ndata:\n  v: "+test.written, plan.Options{Variables: plan.Variables{Values: values, Bare: test.bare}})
+		planned, err := tryPlan(t, "@ConfigMap a\ndata:\n  v: "+test.written,
+			plan.Options{Variables: plan.Variables{Values: values, Bare: test.bare}})
 		var got string
 		if err != nil {
 			got = err.Error()

@@ -44,7 +44,8 @@ func TestPublicApplicationsArePlannedOrRefusedWithTheCause(t *testing.T) {
 		cause string
 	}{
 		{"istio-addons", 1, "ClusterRole/prometheus: the kind ClusterRole.rbac.authorization.k8s.io is cluster-scoped"},
-		{"microservices-demo/release/istio-manifests.yaml", 1, "the kind VirtualService.networking.istio.io is not in the blueprint's allowedKinds"},
+		{"microservices-demo/release/istio-manifests.yaml", 1,
+			"the kind VirtualService.networking.istio.io is not in the blueprint's allowedKinds"},
 		{"gateway-api", 1, "the kind CustomResourceDefinition.apiextensions.k8s.io is cluster-scoped"},
 		{"kapp-jobs/examples/jobs", 2, "cron-job.yml:1: CronJob/cron-job: Kubernetes has no kind CronJob in batch/v1beta1"},
 		{"kro-examples", 1, "the kind ResourceGraphDefinition.kro.run is cluster-scoped"},

@@ -121,7 +121,8 @@ func TestKubectlAppliesTheYAML(t *testing.T) {
 	if got := strings.Count(applied, "serverside-applied"); got != 8 {
 		t.Errorf("kubectl applied %d objects, not 8:\n%s", got, applied)
 	}
-	if got := kubectl("", "-n", planned.Namespace, "get", "deployment", "web", "-o", "jsonpath={.metadata.labels.commit} {..image}"); got != "1e10234 example.com/web:1e10234" {
+	got := kubectl("", "-n", planned.Namespace, "get", "deployment", "web", "-o", "jsonpath={.metadata.labels.commit} {..image}")
+	if got != "1e10234 example.com/web:1e10234" {
 		t.Errorf("the Deployment has %q", got)
 	}
 }
@@ -142,9 +143,12 @@ func TestBadInputExitsByItsKind(t *testing.T) {
 	p.WriteFile(t, "other.yaml", "{apiVersion: v1, kind: Service, metadata: {name: web}}")
 	p.Run(t, "plan", "-f", "cycle.yaml").Expect(t, 2, "cycle.yaml:1: dependency cycle: Pod/a -> Pod/a")
 	p.Run(t, "plan", "-f", "volume.yaml").Expect(t, 1, "volume.yaml:1: PersistentVolume/a: the kind PersistentVolume is cluster-scoped")
-	p.Run(t, "plan", "-f", "deploy").Expect(t, 2, `deploy/app.yaml:6: metadata.labels.commit: unknown variable "postern.shortSha"; no sha was given`)
-	p.Run(t, "plan", "-f", "deploy", "other.yaml", "--sha", "a").Expect(t, 2, "other.yaml:1: Service/web: also defined, differently, at deploy/app.yaml:14")
+	p.Run(t, "plan", "-f", "deploy").Expect(t, 2,
+		`deploy/app.yaml:6: metadata.labels.commit: unknown variable "postern.shortSha"; no sha was given`)
+	p.Run(t, "plan", "-f", "deploy", "other.yaml", "--sha", "a").Expect(t, 2,
+		"other.yaml:1: Service/web: also defined, differently, at deploy/app.yaml:14")
 	p.Run(t, "plan", "-f", "gone").Expect(t, 2, "gone: no such file or folder")
-	p.Run(t, "plan", "--blueprint", "shop", "--repo", "acme/other", "--pr", "1").Expect(t, 2, `blueprint shop is for acme/shop, not "acme/other"`)
+	p.Run(t, "plan", "--blueprint", "shop", "--repo", "acme/other", "--pr", "1").Expect(t, 2,
+		`blueprint shop is for acme/shop, not "acme/other"`)
 	p.Run(t, "plan", "--blueprint", "gone").Expect(t, 2, `there is no blueprint "gone"`)
 }

@@ -32,7 +32,8 @@ func parse(t *testing.T, format string, arguments ...any) map[string]any {
 }
 
 const web = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %s},
-  spec: {replicas: 0, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: %s}]}}}}`
+  spec: {replicas: 0, selector: {matchLabels: {app: web}},
+    template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: %s}]}}}}`
 
 // A hash that changed would have an upgrade write every object, and run every Job again.
 func TestHashesArePinnedAndTheManifestIsUntouched(t *testing.T) {
@@ -53,7 +54,8 @@ func TestApplyAllGoesByStageAndNeverTakesAnothersObject(t *testing.T) {
 	run := func(owner apply.Owner, image string) (actions []string, err error) {
 		results, err := apply.New(cluster.Client, owner).ApplyAll(t.Context(), []apply.Object{
 			owner.Prepare(parse(t, web, namespace, image)),
-			owner.Prepare(parse(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: %s}, immutable: true, data: {image: %s}}`, namespace, image)),
+			owner.Prepare(parse(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: %s}, immutable: true, `+
+				`data: {image: %s}}`, namespace, image)),
 		})
 		for _, result := range results {
 			actions = append(actions, string(result.Action)+" "+result.Live.GetKind())
@@ -94,7 +96,8 @@ func TestASealBreaksOnlyWhenTheOwnersFieldsAreTouched(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, whole := range []bool{false, true} {
-			seen, err := applier.Observe(t.Context(), apply.ObserveOptions{Namespace: namespace, Types: []apply.Type{object.Type}, Whole: func(schema.GroupKind) bool { return whole }})
+			seen, err := applier.Observe(t.Context(), apply.ObserveOptions{Namespace: namespace, Types: []apply.Type{object.Type},
+				Whole: func(schema.GroupKind) bool { return whole }})
 			if got := owner.Intact(seen[object.Key()], object.Hash, owner.AppliedHash(results[0].Live)); err != nil || got != intact {
 				t.Errorf("after %s, intact is %t from whole objects: %t: %v", patch, got, whole, err)
 			}
@@ -140,9 +143,11 @@ func TestReplicasStayAsAnAutoscalerChoseOnlyWhileItIsAnothers(t *testing.T) {
 func TestARefusedSecretIsNotQuoted(t *testing.T) {
 	t.Parallel()
 	cluster, owner := sandboxtest.Shared(t), ownerNamed("a")
-	object := owner.Prepare(parse(t, `{apiVersion: v1, kind: Secret, metadata: {name: pin, namespace: %s}, stringData: {pin: 73190462}}`, cluster.Namespace(t)))
+	object := owner.Prepare(parse(t, `{apiVersion: v1, kind: Secret, metadata: {name: pin, namespace: %s}, stringData: {pin: 73190462}}`,
+		cluster.Namespace(t)))
 	_, err := apply.New(cluster.Client, owner).Apply(t.Context(), object, nil, apply.Options{})
-	if problem := apply.ProblemOf(err); !problem.Refused || !strings.Contains(problem.Message, "expected string") || strings.Contains(err.Error(), "73190462") {
+	problem := apply.ProblemOf(err)
+	if !problem.Refused || !strings.Contains(problem.Message, "expected string") || strings.Contains(err.Error(), "73190462") {
 		t.Errorf("got %+v", problem)
 	}
 }
@@ -150,7 +155,8 @@ func TestARefusedSecretIsNotQuoted(t *testing.T) {
 func TestADiffShowsOfASecretOnlyWhichKeysDiffer(t *testing.T) {
 	before := &unstructured.Unstructured{Object: parse(t, `{apiVersion: v1, kind: Secret, data: {same: AAAA, changed: BBBB, removed: CCCC},
 	  metadata: {name: a, uid: x, annotations: {kubectl.kubernetes.io/last-applied-configuration: BBBB}}}`)}
-	after := &unstructured.Unstructured{Object: parse(t, `{apiVersion: v1, kind: Secret, data: {same: AAAA, changed: DDDD}, stringData: EEEE, metadata: {name: a}}`)}
+	after := &unstructured.Unstructured{Object: parse(t,
+		`{apiVersion: v1, kind: Secret, data: {same: AAAA, changed: DDDD}, stringData: EEEE, metadata: {name: a}}`)}
 	want := `--- live/Secret/a
 +++ planned/Secret/a
 @@ -1,8 +1,8 @@
@@ -171,7 +177,8 @@ func TestADiffShowsOfASecretOnlyWhichKeysDiffer(t *testing.T) {
 }
 
 func FuzzParseSubject(f *testing.F) {
-	for _, seed := range []string{"system:serviceaccount:a:b", "group:system:masters", "user:ci", "system:serviceaccount:a", "group:", "", "robot:x"} {
+	for _, seed := range []string{"system:serviceaccount:a:b", "group:system:masters", "user:ci", "system:serviceaccount:a", "group:", "",
+		"robot:x"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

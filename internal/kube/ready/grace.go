@@ -9,13 +9,13 @@ import (
 // Grace says how long after an apply each class of trouble may last before it
 // is a failure. Until then it is reported, and the object is provisioning.
 type Grace struct {
-	Image      *metav1.Duration `json:"image,omitempty" doc:"how long an image may fail to pull, as when CI is still building it; unless set, 10m"`
+	Image      *metav1.Duration `json:"image,omitempty" doc:"how long an image may fail to pull, as while CI builds it; unless set, 10m"`
 	Config     *metav1.Duration `json:"config,omitempty" doc:"how long a pod may lack a Secret, a ConfigMap or a volume; unless set, 2m"`
 	Crash      *metav1.Duration `json:"crash,omitempty" doc:"how long a container may crash or fail to start; unless set, 3m"`
 	Scheduling *metav1.Duration `json:"scheduling,omitempty" doc:"how long a pod may find no node; unless set, 5m"`
 	Refusal    *metav1.Duration `json:"refusal,omitempty" doc:"how long admission or a quota may refuse a workload's pods; unless set, 1m"`
-	Controller *metav1.Duration `json:"controller,omitempty" doc:"how long kro or a gateway controller may report an error, or nothing; unless set, 5m"`
-	Address    *metav1.Duration `json:"address,omitempty" doc:"how long to wait for the URL's address; unless set, 5m if url names its source, and else 20s"`
+	Controller *metav1.Duration `json:"controller,omitempty" doc:"how long kro or a gateway controller may fail or be silent; unless set, 5m"`
+	Address    *metav1.Duration `json:"address,omitempty" doc:"how long to await the address; unless set, 5m if url names a source, else 20s"`
 }
 
 func period(set *metav1.Duration, otherwise time.Duration) time.Duration {

@@ -118,10 +118,13 @@ func TestPodReasons(t *testing.T) {
 		{"@Pod a" + stuck("ContainerCreating") + mountFailed, afterGrace, "FailedMount: no Secret"},
 		{"@Pod a\nstatus: {phase: Running, containerStatuses: [{state: {running: {}}}]}" + mountFailed, waits, "Running"},
 		{"@Pod a\nstatus: {conditions: [{type: PodScheduled, status: 'False', reason: SchedulingGated}]}", waits, "Pending"},
-		{"@Pod a\nstatus: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: no cpu}]}", afterGrace, "Unschedulable: no cpu"},
-		{"@Pod a\nstatus: {initContainerStatuses: [{name: setup, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled, message: log}}}]}",
+		{"@Pod a\nstatus: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: no cpu}]}", afterGrace,
+			"Unschedulable: no cpu"},
+		{"@Pod a\nstatus: {initContainerStatuses: [{name: setup, state: {waiting: {reason: CrashLoopBackOff}}, " +
+			"lastState: {terminated: {exitCode: 137, reason: OOMKilled, message: log}}}]}",
 			afterGrace, `init container "setup": CrashLoopBackOff: exit code 137 (OOMKilled)`},
-		{"@Pod a\nstatus: {containerStatuses: [{name: app, state: {running: {}}, lastState: {terminated: {exitCode: 1}}}]}", afterGrace, `container "app": exit code 1`},
+		{"@Pod a\nstatus: {containerStatuses: [{name: app, state: {running: {}}, lastState: {terminated: {exitCode: 1}}}]}", afterGrace,
+			`container "app": exit code 1`},
 		{"@Pod a\nstatus: {phase: Failed, reason: Evicted, message: no disk}", failsNow, "Evicted: no disk"},
 		{"@Pod a\nstatus: {phase: Succeeded}", isReady, ""},
 		{"@Pod a\nstatus: {phase: Running, conditions: [{type: Ready, status: 'True'}]}", isReady, ""},
@@ -158,32 +161,41 @@ func TestWorkloads(t *testing.T) {
 		{deployment(one), waits, unseen},
 		{deployment(rolling) + "\n@Pod p, of: new" + stuck("ErrImagePull"), afterGrace, `0 of 1 ready: container "app": ErrImagePull: why`},
 		{deployment(rolling) + "\n@Pod p, of: old" + stuck("InvalidImageName"), waits, "0 of 1 ready"},
-		{deployment("observedGeneration: 2, conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: denied}]"), afterGrace, "0 of 1 ready: FailedCreate: denied"},
-		{deployment(rolling+", conditions: [{type: Progressing, status: 'False', reason: ProgressDeadlineExceeded}]") + "\n@Pod p, of: new" + stuck("ErrImagePull"),
+		{deployment("observedGeneration: 2, conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: denied}]"),
+			afterGrace, "0 of 1 ready: FailedCreate: denied"},
+		{deployment(rolling+", conditions: [{type: Progressing, status: 'False', reason: ProgressDeadlineExceeded}]") + "\n@Pod p, of: new" +
+			stuck("ErrImagePull"),
 			failsNow, `0 of 1 ready: ProgressDeadlineExceeded: container "app": ErrImagePull: why`},
 
 		{"@StatefulSet.apps db\nstatus: {observedGeneration: 2, replicas: 1, readyReplicas: 1, updatedReplicas: 1}", isReady, ""},
 		{"@StatefulSet.apps db\nstatus: {observedGeneration: 2, replicas: 1, readyReplicas: 1}", waits, "0 of 1 updated"},
-		{"@StatefulSet.apps db\nspec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}\nstatus: {observedGeneration: 2, replicas: 3, readyReplicas: 3, updatedReplicas: 1}", isReady, ""},
+		{"@StatefulSet.apps db\nspec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}\n" +
+			"status: {observedGeneration: 2, replicas: 3, readyReplicas: 3, updatedReplicas: 1}", isReady, ""},
 		{"@StatefulSet.apps db\nspec: {updateStrategy: {type: OnDelete}}\nstatus: {observedGeneration: 2, replicas: 1}", waits, "0 of 1 ready"},
-		{"@StatefulSet.apps db\nstatus: {observedGeneration: 2, updateRevision: b}\n@Pod p, of: db, labels: {controller-revision-hash: a}" + stuck("ErrImagePull"),
+		{"@StatefulSet.apps db\nstatus: {observedGeneration: 2, updateRevision: b}\n@Pod p, of: db, labels: {controller-revision-hash: a}" +
+			stuck("ErrImagePull"),
 			afterGrace, `0 of 1 ready: a pod of an earlier revision holds up the rollout: container "app": ErrImagePull: why`},
-		{"@DaemonSet.apps d\nstatus: {observedGeneration: 2, desiredNumberScheduled: 1, currentNumberScheduled: 1, updatedNumberScheduled: 1, numberReady: 1, numberAvailable: 1}", isReady, ""},
-		{"@DaemonSet.apps d\nstatus: {observedGeneration: 2, desiredNumberScheduled: 1, currentNumberScheduled: 1, numberReady: 1, numberAvailable: 1}", waits, "0 of 1 ready"},
-		{"@ReplicationController r\nspec: {replicas: 1}\nstatus: {observedGeneration: 2}\n@Pod p, of: r" + stuck("InvalidImageName"), failsNow, `0 of 1 ready: container "app": InvalidImageName: why`},
+		{"@DaemonSet.apps d\nstatus: {observedGeneration: 2, desiredNumberScheduled: 1, currentNumberScheduled: 1, " +
+			"updatedNumberScheduled: 1, numberReady: 1, numberAvailable: 1}", isReady, ""},
+		{"@DaemonSet.apps d\nstatus: {observedGeneration: 2, desiredNumberScheduled: 1, currentNumberScheduled: 1, numberReady: 1, " +
+			"numberAvailable: 1}", waits, "0 of 1 ready"},
+		{"@ReplicationController r\nspec: {replicas: 1}\nstatus: {observedGeneration: 2}\n@Pod p, of: r" + stuck("InvalidImageName"), failsNow,
+			`0 of 1 ready: container "app": InvalidImageName: why`},
 
 		{"@Job.batch Job\nstatus: {active: 1}", waits, "0 of 1 completed"},
 		{"@Job.batch Job\nstatus: {conditions: [{type: Complete, status: 'True'}]}", isReady, ""},
 		{"@Job.batch Job" + refused, afterGrace, "0 of 1 completed: FailedCreate: over quota"},
 		{"@Job.batch Job" + failedPod, waits, `0 of 1 completed: retrying: container "app": exit code 3`},
-		{"@Job.batch Job\nstatus: {conditions: [{type: Failed, status: 'True', reason: BackoffLimitExceeded}]}" + failedPod, failsNow, `BackoffLimitExceeded: container "app": exit code 3`},
+		{"@Job.batch Job\nstatus: {conditions: [{type: Failed, status: 'True', reason: BackoffLimitExceeded}]}" + failedPod, failsNow,
+			`BackoffLimitExceeded: container "app": exit code 3`},
 	})
 }
 
 func TestOtherKinds(t *testing.T) {
 	const route = "@HTTPRoute.gateway.networking.k8s.io r\nspec: {parentRefs: [{name: edge}]}"
 	parent := func(resolved string) string {
-		return route + "\nstatus: {parents: [{parentRef: {name: edge}, conditions: [{type: Accepted, status: 'True'}, {type: ResolvedRefs, " + resolved + "}]}]}"
+		return route + "\nstatus: {parents: [{parentRef: {name: edge}, conditions: [{type: Accepted, status: 'True'}, {type: ResolvedRefs, " +
+			resolved + "}]}]}"
 	}
 	check(t, []row{
 		{"@ConfigMap a", isReady, ""},
@@ -194,20 +206,25 @@ func TestOtherKinds(t *testing.T) {
 		{"@PersistentVolumeClaim a\nstatus: {phase: Lost}", failsNow, "Lost: its volume is gone"},
 		{"@CustomResourceDefinition.apiextensions.k8s.io a", waits, "not established yet"},
 		{"@CustomResourceDefinition.apiextensions.k8s.io a\nstatus: {conditions: [{type: Established, status: 'True'}]}", isReady, ""},
-		{"@CustomResourceDefinition.apiextensions.k8s.io a\nstatus: {conditions: [{type: NamesAccepted, status: 'False', message: in use}]}", failsNow, "NamesAccepted is False: in use"},
+		{"@CustomResourceDefinition.apiextensions.k8s.io a\nstatus: {conditions: [{type: NamesAccepted, status: 'False', message: in use}]}",
+			failsNow, "NamesAccepted is False: in use"},
 		{route, afterGrace, "waiting for a gateway controller to accept it"},
 		{parent("status: 'True'"), isReady, ""},
 		{parent("status: 'False', reason: BackendNotFound"), afterGrace, "parent edge: ResolvedRefs is False: BackendNotFound"},
 		{"@Gateway.gateway.networking.k8s.io a", afterGrace, "waiting for the condition Programmed"},
 		{"@Widget.example.com a", isReady, ""},
 		{"@Widget.example.com a\nstatus: {conditions: [{type: Ready, status: 'True', observedGeneration: '2'}]}", isReady, ""},
-		{"@Widget.example.com a\nstatus: {conditions: [{type: Ready, status: 'True', observedGeneration: '1'}]}", waits, "its controller has not seen the latest change"},
+		{"@Widget.example.com a\nstatus: {conditions: [{type: Ready, status: 'True', observedGeneration: '1'}]}", waits,
+			"its controller has not seen the latest change"},
 		{"@Widget.example.com a\nstatus: {conditions: [{type: Reconciling, status: 'True'}]}", waits, "Reconciling is True"},
 		{"@Widget.example.com a\nstatus: {conditions: [{type: Stalled, status: 'True', message: why}]}", failsNow, "Stalled is True: why"},
-		{"@Widget.example.com a, annotations: {postern.dev/ready-when: status.phase=Up}\nstatus: {phase: Down}", waits, `status.phase is "Down", not "Up"`},
-		{"@Widget.example.com a, annotations: {postern.dev/ready-when: condition=Synced}\nstatus: {conditions: [{type: Synced, status: 'True'}]}", isReady, ""},
+		{"@Widget.example.com a, annotations: {postern.dev/ready-when: status.phase=Up}\nstatus: {phase: Down}", waits,
+			`status.phase is "Down", not "Up"`},
+		{"@Widget.example.com a, annotations: {postern.dev/ready-when: condition=Synced}\n" +
+			"status: {conditions: [{type: Synced, status: 'True'}]}", isReady, ""},
 		{"@Job.batch a, annotations: {postern.dev/ready-when: exists}", isReady, ""},
-		{"@Job.batch a, annotations: {postern.dev/ready-when: soon}", failsNow, `postern.dev/ready-when must be "exists", "condition=TYPE" or "status.FIELD=VALUE"`},
+		{"@Job.batch a, annotations: {postern.dev/ready-when: soon}", failsNow,
+			`postern.dev/ready-when must be "exists", "condition=TYPE" or "status.FIELD=VALUE"`},
 	})
 }
 
@@ -221,17 +238,22 @@ func TestKro(t *testing.T) {
 	check(t, []row{
 		{definition, afterGrace, silent},
 		{definition + "\nstatus: {conditions: [{type: Ready, status: 'True', observedGeneration: 2}]}", isReady, ""},
-		{definition + "\nstatus: {state: Active, conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}", afterGrace, "its controller has not seen the latest change"},
+		{definition + "\nstatus: {state: Active, conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}", afterGrace,
+			"its controller has not seen the latest change"},
 		{definition + rejected, failsNow, "GraphAccepted is False: bad CEL"},
-		{definition + "\nspec: {resources: [{template: {apiVersion: kro.run/v1alpha1}}]}" + rejected, afterGrace, "GraphAccepted is False: bad CEL"},
+		{definition + "\nspec: {resources: [{template: {apiVersion: kro.run/v1alpha1}}]}" + rejected, afterGrace,
+			"GraphAccepted is False: bad CEL"},
 		{"@Stack.example.com shop", afterGrace, silent},
 		{active, isReady, ""},
 		{active + "\n@Job.batch j, labels: {kro.run/instance-id: shop}", waits, "Job/j: 0 of 1 completed"},
 		{active + "\n@Job.batch j, labels: {kro.run/instance-id: other}", isReady, ""},
-		{active + "\n@App.kro.run inner, labels: {kro.run/instance-id: shop}\nstatus: {state: ACTIVE}\n@PersistentVolumeClaim c, labels: {kro.run/instance-id: inner}\nstatus: {phase: Lost}",
+		{active + "\n@App.kro.run inner, labels: {kro.run/instance-id: shop}\nstatus: {state: ACTIVE}\n" +
+			"@PersistentVolumeClaim c, labels: {kro.run/instance-id: inner}\nstatus: {phase: Lost}",
 			failsNow, "App/inner: PersistentVolumeClaim/c: Lost: its volume is gone"},
-		{"@App.kro.run a\nstatus: {state: ERROR, conditions: [{type: Ready, status: 'False', message: forbidden}]}", afterGrace, "kro reports ERROR: forbidden"},
-		{"@App.kro.run a\nstatus: {state: IN_PROGRESS, conditions: [{type: Ready, status: 'False', message: 'resource reconciliation failed: awaiting job'}]}", waits, "kro reports IN_PROGRESS: awaiting job"},
+		{"@App.kro.run a\nstatus: {state: ERROR, conditions: [{type: Ready, status: 'False', message: forbidden}]}", afterGrace,
+			"kro reports ERROR: forbidden"},
+		{"@App.kro.run a\nstatus: {state: IN_PROGRESS, conditions: [{type: Ready, status: 'False', " +
+			"message: 'resource reconciliation failed: awaiting job'}]}", waits, "kro reports IN_PROGRESS: awaiting job"},
 	})
 }
 

@@ -13,7 +13,8 @@ func TestURL(t *testing.T) {
 		ingress  = "\n@Ingress.networking.k8s.io web"
 		named    = ingress + "\nspec: {rules: [{host: '*.example.com'}, {host: shop.example.com}], tls: [{hosts: ['*.example.com']}]}" + address
 		balancer = "\n@Service web\nspec: {type: LoadBalancer, ports: [{port: 9090}, {name: http, port: 8080}]}"
-		instance = "\n@App.kro.run shop\nstatus: {url: lb.example.com, links: {admin: 'https://admin.example.com/ui'}, bad: 'javascript://alert(1)'}"
+		instance = "\n@App.kro.run shop\nstatus: {url: lb.example.com, links: {admin: 'https://admin.example.com/ui'}, " +
+			"bad: 'javascript://alert(1)'}"
 	)
 	for _, test := range []struct {
 		rule         ready.URLRule
@@ -28,10 +29,12 @@ func TestURL(t *testing.T) {
 		{ready.URLRule{}, balancer + address, "http://203.0.113.10:8080", isReady, ""},
 		{ready.URLRule{}, balancer, "", outcome{ready.Provisioning, ready.Ready}, "Service/web: waiting for an address"},
 		{ready.URLRule{Service: "web"}, balancer, "", afterGrace, "Service/web: waiting for an address"},
-		{ready.URLRule{Service: "web", Port: 80}, balancer + "\nstatus: {loadBalancer: {ingress: [{ip: '2001:db8::1'}]}}", "http://[2001:db8::1]", isReady, ""},
+		{ready.URLRule{Service: "web", Port: 80}, balancer + "\nstatus: {loadBalancer: {ingress: [{ip: '2001:db8::1'}]}}",
+			"http://[2001:db8::1]", isReady, ""},
 		{ready.URLRule{Ingress: "typo"}, named, "", afterGrace, "Ingress/typo: the URL comes from it, but the environment has none"},
 		{ready.URLRule{Host: "pr-7.example.com", Path: "/a b"}, named, "https://pr-7.example.com/a%20b", isReady, ""},
-		{ready.URLRule{Route: "r", Scheme: "https"}, "@HTTPRoute.gateway.networking.k8s.io r\nspec: {hostnames: [r.example.com]}", "https://r.example.com", isReady, ""},
+		{ready.URLRule{Route: "r", Scheme: "https"}, "@HTTPRoute.gateway.networking.k8s.io r\nspec: {hostnames: [r.example.com]}",
+			"https://r.example.com", isReady, ""},
 		{ready.URLRule{Output: "url"}, instance, "http://lb.example.com", isReady, ""},
 		{ready.URLRule{Output: "App/shop:links.admin"}, instance, "https://admin.example.com/ui", isReady, ""},
 		{ready.URLRule{Output: "later"}, instance, "", afterGrace, "waiting for the output later"},

@@ -32,14 +32,18 @@ func container(fields string) string {
 func TestEachProblemHasItsLineAndNoValue(t *testing.T) {
 	const second, quantity = "app.yaml:7: it: spec.containers[1].", ": must be a quantity, such as 500m or 128Mi"
 	for _, test := range []struct{ text, want string }{
-		{container("{ports: [{containerPort: 80.0}], env: null, resources: {limits: {cpu: 0.5, memory: 1Gi}}, livenessProbe: {httpGet: {port: http}}}"), ""},
+		{container("{ports: [{containerPort: 80.0}], env: null, resources: {limits: {cpu: 0.5, memory: 1Gi}}, " +
+			"livenessProbe: {httpGet: {port: http}}}"), ""},
 		{object("v1", "Secret", "data: {empty: '', none: null, text: aGk=}"), ""},
 		{object("v1", "Service", "status: {anything: 1}"), ""},
 		{object("example.com/v1", "Pod", "spec: anything"), ""},
-		{object("apps/v1", "Deployment", "spec:\n  replicas: \"2\""), "app.yaml:5: it: spec.replicas: must be a number, without quotes; a variable needs '| int'"},
+		{object("apps/v1", "Deployment", "spec:\n  replicas: \"2\""),
+			"app.yaml:5: it: spec.replicas: must be a number, without quotes; a variable needs '| int'"},
 		{object("apps/v1", "Deployment", "spec: {replicas: 1.5}"), "app.yaml:4: it: spec.replicas: must be a whole number that fits an int32"},
-		{object("autoscaling/v2", "HorizontalPodAutoscaler", "spec: {maxReplicas: 4294967296}"), "app.yaml:4: it: spec.maxReplicas: must be a whole number that fits an int32"},
-		{object("policy/v1", "PodDisruptionBudget", "spec: {minAvailable: true}"), "app.yaml:4: it: spec.minAvailable: must be a whole number or a string"},
+		{object("autoscaling/v2", "HorizontalPodAutoscaler", "spec: {maxReplicas: 4294967296}"),
+			"app.yaml:4: it: spec.maxReplicas: must be a whole number that fits an int32"},
+		{object("policy/v1", "PodDisruptionBudget", "spec: {minAvailable: true}"),
+			"app.yaml:4: it: spec.minAvailable: must be a whole number or a string"},
 		{object("v1", "Secret", "stringData:\n  pin.txt: 73190462\ndata: {key: hunter2}"),
 			"app.yaml:6: it: data[key]: must be base64\napp.yaml:5: it: stringData[pin.txt]: must be a string; quote it"},
 		{container("Image: nginx"), second + "Image: Kubernetes " + typecheck.Release + " has no such field"},
