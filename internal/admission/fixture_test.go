@@ -14,12 +14,13 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"postern.dev/postern/policies/bundle"
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/bundle"
 	"postern.dev/postern/policies/load"
 )
 
@@ -131,7 +132,7 @@ func reviewOf(t testing.TB, operation string, object, old fields, members ...any
 	request := fields{
 		"uid": "1", "operation": operation, "namespace": "shop", "name": u.GetName(), "object": object, "oldObject": old,
 		"kind":     fields{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind},
-		"resource": fields{"group": gvk.Group, "version": gvk.Version, "resource": match.Plural(gvk.Kind)},
+		"resource": fields{"group": gvk.Group, "version": gvk.Version, "resource": kinds.Plural(gvk.Kind)},
 	}
 	for i := 0; i < len(members); i += 2 {
 		request[members[i].(string)] = members[i+1]

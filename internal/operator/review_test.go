@@ -16,6 +16,7 @@ import (
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/policies"
 )
 
@@ -60,7 +61,7 @@ func (w webhook) ask(ctx context.Context, phase policies.Phase, r review) *admis
 	request := &admissionv1.AdmissionRequest{
 		UID: "u", Operation: admissionv1.Operation(cmp.Or(r.operation, match.Create)), Namespace: cmp.Or(r.namespace, "shop"), DryRun: &r.dryRun,
 		Kind:     metav1.GroupVersionKind{Version: "v1", Kind: kind},
-		Resource: metav1.GroupVersionResource{Version: "v1", Resource: match.Plural(kind)},
+		Resource: metav1.GroupVersionResource{Version: "v1", Resource: kinds.Plural(kind)},
 	}
 	request.Object.Raw, request.OldObject.Raw = []byte(cmp.Or(r.object, "null")), []byte(cmp.Or(r.old, "null"))
 	exchange := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},

@@ -1,20 +1,10 @@
 package match
 
-import (
-	"slices"
-
-	"postern.dev/postern/internal/kube/kinds"
-)
+import "postern.dev/postern/internal/kube/kinds"
 
 // Other names for functions of package kinds.
 var (
-	BuiltinKinds    = kinds.Named
-	BuiltinKind     = kinds.Find
-	BuiltinResource = kinds.FindPlural
-	Plural          = kinds.Plural
-	SubresourceOf   = kinds.SubresourceOf
+	BuiltinKinds = kinds.Named
+	BuiltinKind  = kinds.Find
+	Plural       = kinds.Plural
 )
-
-func connects(subresource string) bool {
-	return slices.Contains([]string{"exec", "attach", "portforward", "proxy"}, subresource)
-}

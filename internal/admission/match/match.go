@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 // A Miss names the field of a rule that a request did not pass, such as "namespaces".
@@ -112,7 +114,7 @@ func (r *compiled) coversParent(req *Attributes) bool {
 		return false
 	}
 	return allows(r.Kinds, Any) || slices.Contains(r.Resources, parent.Resource) ||
-		slices.ContainsFunc(r.Kinds, func(kind string) bool { return Plural(kind) == parent.Resource })
+		slices.ContainsFunc(r.Kinds, func(kind string) bool { return kinds.Plural(kind) == parent.Resource })
 }
 
 func (r *compiled) explainNamespace(req *Attributes) Miss {

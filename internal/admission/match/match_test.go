@@ -9,12 +9,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
+
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 func request(operation, apiVersion, kind, namespace, name string, edits ...func(*Attributes)) *Attributes {
 	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
 	r := &Attributes{
-		Operation: operation, Kind: gvk, Resource: gvk.GroupVersion().WithResource(Plural(kind)), Namespace: namespace, Name: name,
+		Operation: operation, Kind: gvk, Resource: gvk.GroupVersion().WithResource(kinds.Plural(kind)), Namespace: namespace, Name: name,
 		Object:          &Object{Kind: gvk, Name: name, Labels: map[string]string{"app": "web"}, Annotations: map[string]string{"note": ""}},
 		NamespaceLabels: func() (map[string]string, error) { return map[string]string{"tier": "prod"}, nil },
 	}

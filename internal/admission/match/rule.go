@@ -10,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/json"
+
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 // The operations of an admission request.
@@ -75,7 +77,7 @@ func (r Rule) WithDefaults() Rule {
 	if len(r.Subresources) == 0 {
 		r.Subresources = []string{"", "ephemeralcontainers", "resize"}
 		for _, kind := range r.Kinds {
-			if sub, ok := SubresourceOf(kind); ok {
+			if sub, ok := kinds.SubresourceOf(kind); ok {
 				r.Subresources = append(r.Subresources, sub.Name)
 			}
 		}
@@ -114,4 +116,8 @@ func (rs *Rules) UnmarshalJSON(data []byte) error {
 		return fmt.Errorf("match: %w", err)
 	}
 	return nil
+}
+
+func connects(subresource string) bool {
+	return slices.Contains([]string{"exec", "attach", "portforward", "proxy"}, subresource)
 }
