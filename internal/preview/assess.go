@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/kube/inspect"
@@ -15,197 +17,249 @@ import (
 	"postern.dev/postern/internal/preview/stack"
 )
 
-const restores = "the next provision or tick restores it"
+const repairHint = "the next provision or tick restores it"
 
-// assess turns a record and what was seen of its objects into a status.
-func (m *Manager) assess(ctx context.Context, at site, e entry, seen view) (Observation, error) {
-	r, now := e.Value, m.now()
-	if r.deleted() {
-		return m.assessDeletion(at, e, seen), nil
+// A liveState is what has been read of an environment in its cluster.
+type liveState struct {
+	namespace *corev1.Namespace
+	objects   apply.Snapshot
+	shared    []stack.Member
+	// justApplied holds the objects that this very call applied: no pod or Event can say anything of them yet.
+	justApplied []*unstructured.Unstructured
+}
+
+// applied gives an item's live object if that has the manifest of this generation, and otherwise nil.
+func (l liveState) applied(it item) *unstructured.Unstructured {
+	object := l.objects[it.Key()]
+	if object == nil || it.pending() || it.Problem.Message != "" || apply.HashOf(object) != it.Hash {
+		return nil
 	}
-	observation := Observation{ObservedAt: now}
-	if verdict := m.judgeNamespace(e, seen); verdict.State != ready.Ready {
-		observation.Status, observation.Reason = Status(verdict.State), verdict.Reason
-		for _, it := range r.Items {
+	return object
+}
+
+// needsWholeObject picks the kinds whose readiness cannot be told from metadata.
+func needsWholeObject(kind schema.GroupKind) bool { return !ready.MetadataSuffices(kind) }
+
+// An assessor compares a record with the live state, and gives the environment's status and the reason for it.
+type assessor struct {
+	readyTimeout time.Duration
+	now          func() time.Time
+}
+
+func (a assessor) assess(ctx context.Context, at target, env storedEnv, live liveState) (Observation, error) {
+	observation := Observation{ObservedAt: a.now()}
+	ownership := at.ownership(live.namespace, env)
+	switch {
+	case env.deleted() && ownership.owned():
+		observation.setDeleting(at.owner, env, live)
+	case env.deleted():
+		observation.Status = TornDown
+		if env.Expired {
+			observation.Reason = "it expired"
+		}
+	case ownership != current:
+		observation.set(a.namespaceVerdict(ownership, env, live.namespace))
+		for _, it := range env.Items {
 			observation.Objects = append(observation.Objects, objectOf(it.Ref, Provisioning, "waiting for the namespace"))
 		}
-		return observation, nil
+	default:
+		return a.assessObjects(ctx, at, env, live)
 	}
-	verdicts, err := m.judgeItems(ctx, at, r, seen)
+	return observation, nil
+}
+
+// assessObjects assesses a live environment whose namespace is in place.
+func (a assessor) assessObjects(ctx context.Context, at target, env storedEnv, live liveState) (Observation, error) {
+	observation := Observation{ObservedAt: a.now()}
+	verdicts, err := a.itemVerdicts(ctx, at, env, live)
 	if err != nil {
 		return Observation{}, err
 	}
 
-	// Causes go in the order of the writes, so that the first of the worst is the root.
-	var causes []ready.Verdict
-	if r.Problem.Refused || (r.Problem.Message != "" && slices.ContainsFunc(r.Items, item.pending)) {
-		causes = append(causes, m.verdictOn(r.Problem, r))
+	// Causes go in the order of the writes, and items that only wait go last, so that the first of the worst is the root cause.
+	var causes, notApplied []ready.Verdict
+	if env.Problem.Refused || (env.Problem.Message != "" && slices.ContainsFunc(env.Items, item.pending)) {
+		causes = append(causes, a.problemVerdict(env.Problem, env))
 	}
-	for _, member := range seen.shared {
+	for _, member := range live.shared {
 		observation.Shared = append(observation.Shared, objectOf(member.Object, Status(member.State), member.Reason))
 		causes = append(causes, ready.Verdict{State: member.State, Reason: member.Name + ": " + member.Reason})
 	}
-	var present []*unstructured.Unstructured
-	var unwritten []ready.Verdict
-	var lastWrite time.Time
-	for index, it := range r.Items {
+
+	var applied []*unstructured.Unstructured
+	lastApply := env.PushedAt
+	for index, it := range env.Items {
 		verdict := verdicts[index]
 		observation.Objects = append(observation.Objects, objectOf(it.Ref, Status(verdict.State), verdict.Reason))
 		verdict.Reason = it.String() + ": " + verdict.Reason
-		switch live := it.writtenIn(seen.live); {
-		case live != nil:
-			present, lastWrite = append(present, live), latest(lastWrite, it.AppliedAt)
-			fallthrough
-		case it.Problem.Message != "":
+
+		object := live.applied(it)
+		if object != nil {
+			applied = append(applied, object)
+			lastApply = later(lastApply, it.AppliedAt)
+		}
+		if object != nil || it.Problem.Message != "" {
 			causes = append(causes, verdict)
-		default:
-			unwritten = append(unwritten, verdict)
+		} else {
+			notApplied = append(notApplied, verdict)
 		}
 	}
-	judge := ready.Judge{AppliedAt: latest(lastWrite, r.PushedAt), Now: now, Grace: r.Grace, KroKinds: stack.KroKinds(seen.shared)}
-	url, addressed := judge.URL(r.URL, present)
-	outcome := worst(append(causes, unwritten...))
-	if outcome.State == ready.Ready {
-		outcome = addressed
-	}
+
+	judge := ready.Judge{AppliedAt: lastApply, Now: observation.ObservedAt, Grace: env.Grace, KroKinds: stack.KroKinds(live.shared)}
+	url, urlVerdict := judge.URL(env.URL, applied)
 	if url != "" {
 		observation.URL = &url
 	}
-	observation.Status, observation.Reason, observation.Outputs = Status(outcome.State), outcome.Reason, outputsOf(present)
+	observation.set(firstWorst(slices.Concat(causes, notApplied), urlVerdict))
+	observation.Outputs = outputsOf(applied)
 	return observation, nil
 }
 
-func worst(verdicts []ready.Verdict) ready.Verdict {
+// firstWorst gives the first failure, else the first verdict that is still waiting, else ifAllReady.
+func firstWorst(verdicts []ready.Verdict, ifAllReady ready.Verdict) ready.Verdict {
 	for _, state := range []ready.State{ready.Failed, ready.Provisioning} {
 		if index := slices.IndexFunc(verdicts, func(verdict ready.Verdict) bool { return verdict.State == state }); index >= 0 {
 			return verdicts[index]
 		}
 	}
-	return ready.Verdict{State: ready.Ready}
+	return ifAllReady
 }
 
-func (m *Manager) judgeNamespace(e entry, seen view) ready.Verdict {
-	r := e.Value
-	switch tenure := m.tenureOf(seen.namespace, e); {
-	case tenure == current:
-		return ready.Verdict{State: ready.Ready}
-	case tenure == foreign:
-		return failed(errForeignNamespace(r.Namespace).Error())
-	case r.Problem.Message != "":
-		return m.verdictOn(r.Problem, r)
-	case r.begun():
-		return failed(fmt.Sprintf("namespace %s was deleted by someone else; once it has gone, %s", r.Namespace, restores))
-	case tenure == leaving:
-		return m.verdictOn(apply.Problem{Message: whyStillThere(seen.namespace)}, r)
-	}
-	return m.verdictOn(apply.Problem{Message: fmt.Sprintf("namespace %s is not made yet", r.Namespace)}, r)
-}
-
-// verdictOn gives a problem that may pass the same time as an object gets.
-func (m *Manager) verdictOn(problem apply.Problem, r environment) ready.Verdict {
-	if problem.Refused {
-		return failed(problem.Message)
-	}
-	return m.inspector(site{}, r, nil).Overdue(waiting(problem.Message), r.PushedAt)
-}
-
-// writtenIn gives an item's live object, if that is the one of this push.
-func (it item) writtenIn(live apply.Snapshot) *unstructured.Unstructured {
-	if object := live[it.Key()]; object != nil && !it.pending() && it.Problem.Message == "" && apply.HashOf(object) == it.Hash {
-		return object
-	}
-	return nil
-}
-
-func (m *Manager) judgeItems(ctx context.Context, at site, r environment, seen view) ([]ready.Verdict, error) {
+// itemVerdicts gives one verdict for each item: the readiness of its object, or why that has not been applied.
+func (a assessor) itemVerdicts(ctx context.Context, at target, env storedEnv, live liveState) ([]ready.Verdict, error) {
 	var subjects []inspect.Subject
-	for _, it := range r.Items {
-		if live := it.writtenIn(seen.live); live != nil {
-			subjects = append(subjects, inspect.Subject{Live: live, AppliedAt: it.AppliedAt, JustWritten: seen.written[it.Key()]})
+	for _, it := range env.Items {
+		if object := live.applied(it); object != nil {
+			justApplied := slices.Contains(live.justApplied, object)
+			subjects = append(subjects, inspect.Subject{Live: object, AppliedAt: it.AppliedAt, JustWritten: justApplied})
 		}
 	}
-	judged, err := m.inspector(at, r, seen.shared).Judge(ctx, subjects...)
+	readiness, err := a.inspector(at, env, live.shared).Judge(ctx, subjects...)
 	if err != nil {
 		return nil, err
 	}
-	verdicts := make([]ready.Verdict, len(r.Items))
-	for index, it := range r.Items {
-		gate := slices.IndexFunc(it.After, func(earlier int) bool { return verdicts[earlier].State != ready.Ready })
+
+	verdicts := make([]ready.Verdict, len(env.Items))
+	for index, it := range env.Items {
+		blocker := slices.IndexFunc(it.DependsOn, func(dependency int) bool { return verdicts[dependency].State != ready.Ready })
 		switch {
-		case it.writtenIn(seen.live) != nil:
-			verdicts[index], judged = judged[0], judged[1:]
+		case live.applied(it) != nil:
+			verdicts[index], readiness = readiness[0], readiness[1:]
 		case it.Problem.Message != "":
-			verdicts[index] = m.verdictOn(it.Problem, r)
-		case gate >= 0:
-			verdicts[index] = waiting("waiting for " + r.Items[it.After[gate]].String())
-		case it.NeedsStack && !stack.AllReady(seen.shared):
-			verdicts[index] = waiting("waiting for the shared definitions and singletons")
+			verdicts[index] = a.problemVerdict(it.Problem, env)
+		case blocker >= 0:
+			verdicts[index] = ready.Waiting("waiting for " + env.Items[it.DependsOn[blocker]].String())
+		case it.NeedsStack && !stack.AllReady(live.shared):
+			verdicts[index] = ready.Waiting("waiting for the shared definitions and singletons")
 		case it.pending():
-			verdicts[index] = waiting("not written yet; provision --wait or tick goes on")
-		case seen.live[it.Key()] == nil:
-			verdicts[index] = failed("it was deleted by someone else; " + restores)
+			verdicts[index] = ready.Waiting("not written yet; provision --wait or tick goes on")
+		case live.objects[it.Key()] == nil:
+			verdicts[index] = ready.Failure("it was deleted by someone else; " + repairHint)
 		default:
-			verdicts[index] = waiting("it is not as the plan has it; " + restores)
+			verdicts[index] = ready.Waiting("it is not as the plan has it; " + repairHint)
 		}
 	}
 	return verdicts, nil
 }
 
-func (m *Manager) assessDeletion(at site, e entry, seen view) Observation {
-	observation := Observation{Status: Deleting, ObservedAt: m.now()}
-	if tenure := m.tenureOf(seen.namespace, e); tenure == absent || tenure == foreign {
-		observation.Status = TornDown
-		if e.Value.Expired {
-			observation.Reason = "it expired"
-		}
-		return observation
+// namespaceVerdict says why a live environment has no namespace that it can use.
+func (a assessor) namespaceVerdict(ownership ownership, env storedEnv, namespace *corev1.Namespace) ready.Verdict {
+	switch {
+	case ownership == foreign:
+		return ready.Failure(errForeignNamespace(env.Namespace).Error())
+	case env.Problem.Message != "":
+		return a.problemVerdict(env.Problem, env)
+	case env.anyApplied():
+		return ready.Failure(fmt.Sprintf("namespace %s was deleted by someone else; once it has gone, %s", env.Namespace, repairHint))
+	case ownership == stale:
+		return a.problemVerdict(apply.Problem{Message: terminationReason(namespace)}, env)
 	}
-	observation.Reason = whyStillThere(seen.namespace)
-	for _, live := range slices.Backward(seen.live.Objects()) {
-		if !at.owner.Wrote(live) {
-			continue
-		}
-		object := objectOf(apply.RefOf(live), Deleting, "")
-		if live.GetDeletionTimestamp() != nil && mustFinish(live) {
-			object.Reason = "waiting for its finalizers: " + strings.Join(live.GetFinalizers(), ", ")
-			observation.Reason = object.String() + ": " + object.Reason
-		}
-		observation.Objects = append(observation.Objects, object)
+	return a.problemVerdict(apply.Problem{Message: fmt.Sprintf("namespace %s is not made yet", env.Namespace)}, env)
+}
+
+// problemVerdict fails a refusal at once. Any other problem may clear up, so it fails only after the ready timeout.
+func (a assessor) problemVerdict(problem apply.Problem, env storedEnv) ready.Verdict {
+	if problem.Refused {
+		return ready.Failure(problem.Message)
 	}
-	if problem := e.Value.Problem; problem.Message != "" {
-		observation.Reason = problem.Message
+	return a.inspector(target{}, env, nil).Overdue(ready.Waiting(problem.Message), env.PushedAt)
+}
+
+// unreadable gives the status of an environment whose objects could not be read.
+func (a assessor) unreadable(env storedEnv, cause error) Observation {
+	problem := apply.ProblemOf(cause)
+	problem.Message = "its state could not be read: " + problem.Message
+	if env.Problem.Refused {
+		problem = env.Problem
+	}
+	observation := Observation{Status: Deleting, Reason: problem.Message, ObservedAt: a.now()}
+	if !env.deleted() {
+		observation.set(a.problemVerdict(problem, env))
 	}
 	return observation
 }
 
-// outputsOf merges the instances' status fields. A name that several have is led by each one's Kind/name.
-func outputsOf(objects []*unstructured.Unstructured) map[string]any {
-	instances := slices.DeleteFunc(slices.Clone(objects), func(object *unstructured.Unstructured) bool { return !inspect.IsKroInstance(object) })
-	uses := map[string]int{}
-	for _, instance := range instances {
-		for name := range ready.Outputs(instance) {
-			uses[name]++
+func (a assessor) inspector(at target, env storedEnv, shared []stack.Member) inspect.Inspector {
+	return inspect.Inspector{
+		Client: at.client, Namespace: env.Namespace, Confined: true, KroKinds: stack.KroKinds(shared),
+		Grace: env.Grace, Timeout: a.readyTimeout, Now: a.now(),
+	}
+}
+
+func (o *Observation) set(verdict ready.Verdict) {
+	o.Status, o.Reason = Status(verdict.State), verdict.Reason
+}
+
+// setDeleting lists the objects that a teardown has yet to remove, and says what it waits for.
+func (o *Observation) setDeleting(owner apply.Owner, env storedEnv, live liveState) {
+	o.Status, o.Reason = Deleting, terminationReason(live.namespace)
+	for _, object := range slices.Backward(live.objects.Objects()) {
+		if !owner.Wrote(object) {
+			continue
+		}
+		remaining := objectOf(apply.RefOf(object), Deleting, "")
+		if isTerminating(object) && blocksNamespaceDeletion(object) {
+			remaining.Reason = "waiting for its finalizers: " + strings.Join(object.GetFinalizers(), ", ")
+			o.Reason = remaining.String() + ": " + remaining.Reason
+		}
+		o.Objects = append(o.Objects, remaining)
+	}
+	if env.Problem.Message != "" {
+		o.Reason = env.Problem.Message
+	}
+}
+
+// terminationReason says what the namespace controller is waiting for.
+func terminationReason(namespace *corev1.Namespace) string {
+	reason, separator := "waiting for namespace "+namespace.Name+" to be deleted", ": "
+	for _, condition := range namespace.Status.Conditions {
+		if condition.Status == corev1.ConditionTrue {
+			reason += fmt.Sprintf("%s%s: %s", separator, condition.Type, condition.Message)
+			separator = "; "
 		}
 	}
-	if len(uses) == 0 {
-		return nil
+	return reason
+}
+
+// outputsOf merges the status fields of kro instances. A name that several have is prefixed with each one's Kind/name.
+func outputsOf(objects []*unstructured.Unstructured) map[string]any {
+	byName := map[string][]*unstructured.Unstructured{}
+	for _, object := range objects {
+		if inspect.IsKroInstance(object) {
+			for name := range ready.Outputs(object) {
+				byName[name] = append(byName[name], object)
+			}
+		}
 	}
 	outputs := map[string]any{}
-	for _, instance := range instances {
-		for name, value := range ready.Outputs(instance) {
-			if uses[name] > 1 {
-				name = apply.RefOf(instance).String() + ":" + name
+	for name, instances := range byName {
+		for _, instance := range instances {
+			key := name
+			if len(instances) > 1 {
+				key = apply.RefOf(instance).String() + ":" + name
 			}
-			outputs[name] = value
+			outputs[key] = ready.Outputs(instance)[name]
 		}
 	}
 	return outputs
-}
-
-func waiting(reason string) ready.Verdict {
-	return ready.Verdict{State: ready.Provisioning, Reason: reason}
-}
-
-func failed(reason string) ready.Verdict {
-	return ready.Verdict{State: ready.Failed, Reason: reason}
 }

@@ -4,42 +4,41 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/kube/inspect"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/plan"
 )
 
-// Diagnose tries what a blueprint needs besides its manifests: the Secrets
-// that it copies, its shared files, and kro if those hold a definition.
+// Diagnose tries what a blueprint needs besides its manifests: the Secrets that it copies, its shared files,
+// and kro if those hold a definition.
 func (m *Manager) Diagnose(ctx context.Context, name string) (string, error) {
-	recipe, err := findBlueprint(m.options.Blueprints, name)
+	bp, err := findBlueprint(m.planner.blueprints, name)
 	if err != nil {
 		return "", err
 	}
+
 	var problems []error
-	for _, secret := range recipe.CopySecrets {
-		_, err := m.copyOf(ctx, apply.Owner{}, apply.Ref{Name: secret})
+	for _, secret := range bp.CopySecrets {
+		_, err := m.planner.secrets.original(ctx, secret)
 		problems = append(problems, err)
 	}
-	shared, needsKro := 0, false
-	if len(recipe.Shared) > 0 {
-		objects, err := source.Read(ctx, recipe.Shared, nil, source.Options{})
-		problems, shared = append(problems, err), len(objects)
-		for _, object := range objects {
-			needsKro = needsKro || object.Content["kind"] == inspect.KroDefinitions.Kind
-		}
+	var shared []plan.Object
+	if len(bp.Shared) > 0 {
+		shared, err = source.Read(ctx, bp.Shared, nil, source.Options{})
+		problems = append(problems, err)
 	}
-	if needsKro {
-		problems = append(problems, m.checkKro(ctx, recipe.Cluster))
+	if slices.ContainsFunc(shared, func(object plan.Object) bool { return object.Content["kind"] == inspect.KroDefinitions.Kind }) {
+		problems = append(problems, m.planner.clusters.checkKro(ctx, bp.Cluster))
 	}
-	return fmt.Sprintf("%d Secrets to copy, %d shared objects", len(recipe.CopySecrets), shared), errors.Join(problems...)
+	return fmt.Sprintf("%d Secrets to copy, %d shared objects", len(bp.CopySecrets), len(shared)), errors.Join(problems...)
 }
 
-func (m *Manager) checkKro(ctx context.Context, cluster string) error {
-	client, err := m.options.Cluster(ctx, cluster)
+func (c clusters) checkKro(ctx context.Context, cluster string) error {
+	client, err := c.client(ctx, cluster)
 	if err == nil {
 		_, err = client.Resolve(ctx, inspect.KroDefinitions.GroupVersionKind())
 	}

@@ -51,7 +51,7 @@ type Observation struct {
 	Reason     string         `json:"reason" doc:"What it is waiting for, or why it failed"`
 	URL        *string        `json:"url"`
 	Objects    []Object       `json:"objects"`
-	Shared     []Object       `json:"shared,omitempty" doc:"The definitions and singletons that it stands on"`
+	Shared     []Object       `json:"shared,omitempty" doc:"The definitions and singletons that it uses"`
 	Outputs    map[string]any `json:"outputs,omitempty" doc:"The status fields of its kro instances"`
 	ObservedAt time.Time      `json:"observedAt,omitzero" doc:"When the cluster was read"`
 }
@@ -71,15 +71,16 @@ func objectOf(ref apply.Ref, status Status, reason string) Object {
 	return Object{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, Status: status, Reason: reason}
 }
 
-func describe(e entry, observation Observation) Environment {
-	r := e.Value
+// describe joins a record and an observation into a reply, in which objects and vars are never null.
+func describe(rec envRecord, observation Observation) Environment {
+	env := rec.Value
 	described := Environment{
-		ID: e.Key, Namespace: r.Namespace, Observation: observation, Vars: r.Vars,
-		Blueprint: r.Blueprint, Repo: r.Repo, PR: r.PR, Key: r.Key, Cluster: r.Cluster,
-		CreatedAt: r.CreatedAt, PushedAt: r.PushedAt, Expired: r.Expired,
+		ID: rec.Key, Namespace: env.Namespace, Observation: observation, Vars: env.Vars,
+		Blueprint: env.Blueprint, Repo: env.Repo, PR: env.PR, Key: env.Key, Cluster: env.Cluster,
+		CreatedAt: env.CreatedAt, PushedAt: env.PushedAt, Expired: env.Expired,
 	}
-	if !r.ExpiresAt.IsZero() && !r.deleted() {
-		described.ExpiresAt = &r.ExpiresAt
+	if !env.ExpiresAt.IsZero() && !env.deleted() {
+		described.ExpiresAt = &env.ExpiresAt
 	}
 	if described.Objects == nil {
 		described.Objects = []Object{}

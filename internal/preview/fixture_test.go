@@ -108,12 +108,14 @@ func (f *fixture) teardown(id string) preview.Environment {
 func (f *fixture) tick() string {
 	f.t.Helper()
 	var lines []string
-	err := f.Tick(f.t.Context(), func(subject, action string, err error) {
-		if lines = append(lines, subject+": "+action); err != nil {
-			lines[len(lines)-1] += ": " + err.Error()
+	for _, action := range must.Get(f.Tick(f.t.Context()))(f.t) {
+		line := action.Subject + ": " + action.Action
+		if action.Error != "" {
+			line += ": " + action.Error
 		}
-	})
-	return strings.Join(must.Get(lines, err)(f.t), "\n")
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "\n")
 }
 
 // await resumes an environment until it has the status, and each text in its reason.

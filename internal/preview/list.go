@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/state/record"
+	"postern.dev/postern/internal/preview/stack"
 )
 
-// The sizes of a page.
 const (
-	DefaultPageSize = 50
-	MaxPageSize     = 500
+	defaultPageSize = 50
+	maxPageSize     = 500
+	// parallelEnvironments bounds the load that a listing or a tick puts on the apiserver.
+	parallelEnvironments = 4
 )
 
 // A Query narrows a listing and pages through it.
@@ -36,24 +36,26 @@ type Page struct {
 
 // List gives a page of environments in the order of their ids, each with its status.
 func (m *Manager) List(ctx context.Context, query Query) (Page, error) {
-	if query.Limit < 0 || query.Limit > MaxPageSize {
-		return Page{}, fault.Invalid.Errorf("limit: it must be from 1 to %d", MaxPageSize)
+	if query.Limit < 0 || query.Limit > maxPageSize {
+		return Page{}, fault.Invalid.Errorf("limit: it must be from 1 to %d", maxPageSize)
 	}
-	query.Limit = cmp.Or(query.Limit, DefaultPageSize)
-	records, err := m.records.List(ctx, query.ofRecords())
+	query.Limit = cmp.Or(query.Limit, defaultPageSize)
+	listed, err := m.store.list(ctx, query)
 	if err != nil {
 		return Page{}, err
 	}
-	page := Page{Items: make([]Environment, len(records.Records)), Continue: records.Continue}
-	for _, unreadable := range records.Unreadable {
+
+	page := Page{Items: make([]Environment, len(listed.Records)), Continue: listed.Continue}
+	for _, unreadable := range listed.Unreadable {
 		page.Unreadable = append(page.Unreadable, unreadable.Error())
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelEnvironments)
-	for index, e := range records.Records {
+	for index, rec := range listed.Records {
 		group.Go(func() (err error) {
-			if page.Items[index], err = m.status(ctx, e); err != nil {
-				page.Items[index] = describe(e, m.blind(e, err)) // one cluster that is down must not hide the others
+			if page.Items[index], err = m.reporter.status(ctx, rec); err != nil {
+				// One cluster that is down must not hide the others.
+				page.Items[index] = describe(rec, m.reporter.assessor.unreadable(rec.Value, err))
 			}
 			return ctx.Err()
 		})
@@ -61,45 +63,50 @@ func (m *Manager) List(ctx context.Context, query Query) (Page, error) {
 	return page, group.Wait()
 }
 
-// Recorded gives every environment that matches, from the records alone and so
-// at the cost of one list. Its Status is Deleting after a teardown, and else empty.
-func (m *Manager) Recorded(ctx context.Context, query Query) ([]Environment, error) {
+// Recorded gives every environment that matches, from the records alone and so at the cost of one list.
+// Each one's Status is Deleting after a teardown, and otherwise empty.
+func (m *Manager) Recorded(ctx context.Context, query Query) (environments []Environment, err error) {
 	query.Limit, query.Continue = 0, ""
-	records, err := m.records.List(ctx, query.ofRecords())
-	var environments []Environment
-	for _, e := range records.Records {
-		described := describe(e, Observation{})
-		if e.Value.deleted() {
-			described.Status = Deleting
+	listed, err := m.store.list(ctx, query)
+	for _, rec := range listed.Records {
+		var observation Observation
+		if rec.Value.deleted() {
+			observation.Status = Deleting
 		}
-		environments = append(environments, described)
+		environments = append(environments, describe(rec, observation))
 	}
 	return environments, err
 }
 
-func (q Query) ofRecords() record.Query {
-	where := map[string]string{}
-	if q.Repo != "" {
-		where["repo"] = foldRepo(q.Repo)
+// Stacks lists the shared definitions and singletons, with how many environments use each.
+func (m *Manager) Stacks(ctx context.Context) ([]stack.Summary, error) {
+	summaries, err := m.stacks.List(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if q.Blueprint != "" {
-		where["blueprint"] = q.Blueprint
+	live, err := m.store.list(ctx, Query{Live: true})
+	for index, summary := range summaries {
+		summaries[index].Environments = len(usersOf(live.Records, summary.Cluster, summary.Name))
 	}
-	if q.Live {
-		where["live"] = "true"
-	}
-	return record.Query{Where: where, Limit: q.Limit, Continue: q.Continue}
+	return summaries, err
 }
 
-// foldRepo follows the forges, which ignore a repository's case.
-func foldRepo(repo string) string { return strings.ToLower(repo) }
+// RemoveShared removes a definition or a singleton that nothing uses, and reports whether it has gone yet.
+func (m *Manager) RemoveShared(ctx context.Context, cluster, name string) (gone bool, err error) {
+	return m.stacks.Remove(ctx, cluster, name, func(ctx context.Context) ([]string, error) {
+		live, err := m.store.list(ctx, Query{Live: true})
+		if err == nil && len(live.Unreadable) > 0 {
+			err = live.Unreadable[0] // it may be a user
+		}
+		return usersOf(live.Records, cluster, name), err
+	})
+}
 
-// usersOf names the environments among entries that stand on a shared object.
-func usersOf(entries []entry, cluster, name string) []string {
-	var ids []string
-	for _, e := range entries {
-		if e.Value.Cluster == cluster && slices.Contains(e.Value.Shared, name) {
-			ids = append(ids, e.Key)
+// usersOf gives the ids of the environments that use a shared object.
+func usersOf(records []envRecord, cluster, name string) (ids []string) {
+	for _, rec := range records {
+		if rec.Value.Cluster == cluster && slices.Contains(rec.Value.Shared, name) {
+			ids = append(ids, rec.Key)
 		}
 	}
 	return ids

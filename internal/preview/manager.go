@@ -1,12 +1,3 @@
-// Package preview gives each pull request a namespace with its application
-// in it, reports on it, and removes it.
-//
-// An environment in the cluster holds the wish: a plan to be present, or the
-// environment to be gone. Provision and Teardown only change the wish. A pass
-// then moves the cluster towards it, as far as it can without waiting, and any
-// later pass, by any process, goes on from the record. A pass confirms the wish
-// before and after each stage of writes, and every write can be repeated, so
-// what a killed or frozen process leaves is put right by the next one.
 package preview
 
 import (
@@ -20,7 +11,6 @@ import (
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/internal/state/cache"
-	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )
@@ -28,10 +18,13 @@ import (
 // Label holds the environment's id on its namespace and on each of its objects.
 const Label = "postern.dev/environment"
 
+// replyReserve is how much of a call's deadline is kept for saving progress and answering.
+const replyReserve = 3 * time.Second
+
 // A Fetcher gets a blueprint's files from where they are kept.
 type Fetcher interface {
 	// Fetch gives the files of the request's commit. The request may lack the commit and the branch.
-	Fetch(ctx context.Context, recipe blueprint.Blueprint, request blueprint.Request) (Checkout, error)
+	Fetch(context.Context, blueprint.Blueprint, blueprint.Request) (Checkout, error)
 }
 
 // A Checkout is one commit of the repository that holds a blueprint's path.
@@ -59,10 +52,10 @@ type Options struct {
 	Blueprints map[string]blueprint.Blueprint
 	// Fetcher may be nil, and then every request must carry its files.
 	Fetcher Fetcher
-	// Policies gives what judges a plan, and the data that policies read of the plan's cluster.
+	// Policies gives the evaluator that checks a plan, and the data that policies read of the plan's cluster.
 	Policies func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error)
 
-	// ReadyTimeout is how long after its write an object may still be on its way.
+	// ReadyTimeout is how long after its apply an object may take to become ready.
 	ReadyTimeout time.Duration
 	// Cache keeps a status for StatusMaxAge at most, and never past a write to its record.
 	Cache        *cache.Cache
@@ -70,55 +63,38 @@ type Options struct {
 	Now          func() time.Time
 }
 
-// A Manager does all that can be done to environments. It holds no state, so
-// any number of them may share a cluster.
+// A Manager is the way in to environments. It holds no state, so any number of them may share a cluster.
 type Manager struct {
-	options Options
-	records *record.Store[environment]
-	plans   *record.Chunks
-	locks   *record.Locks
+	store      *store
+	stacks     *stack.Registry
+	planner    *planner
+	reconciler *reconciler
+	reporter   *reporter
+	ticker     *ticker
 }
 
 // NewManager makes a manager. It does not connect.
-func NewManager(options Options) *Manager {
+func NewManager(o Options) *Manager {
+	now := func() time.Time { return o.Now().UTC().Truncate(time.Millisecond) }
+	store := newStore(o.Home, o.Module, now)
+	clusters := clusters{module: o.Module, names: o.Clusters, client: o.Cluster}
+	secrets := secretCopier{client: o.Home, namespace: o.Module.SystemNamespace()}
+	assessor := assessor{readyTimeout: o.ReadyTimeout, now: now}
+	reconciler := &reconciler{
+		store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,
+	}
+
 	return &Manager{
-		options: options,
-		records: record.NewStore(options.Home, options.Module, record.Kind[environment]{Name: "environment", Format: recordFormat, Index: environment.index, Valid: environment.sound}),
-		plans:   record.NewChunks(options.Home, options.Module, "plan"),
-		locks:   record.NewLocks(options.Home, options.Module),
+		store:  store,
+		stacks: o.Stacks,
+		planner: &planner{
+			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets,
+			blueprints: o.Blueprints, fetcher: o.Fetcher, policies: o.Policies, now: now,
+		},
+		reconciler: reconciler,
+		reporter: &reporter{
+			store: store, clusters: clusters, stacks: o.Stacks, assessor: assessor, cache: o.Cache, maxAge: o.StatusMaxAge, now: now,
+		},
+		ticker: &ticker{store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, reconciler: reconciler, now: now},
 	}
-}
-
-func (m *Manager) now() time.Time { return m.options.Now().UTC().Truncate(time.Millisecond) }
-
-// A site is where one environment lives.
-type site struct {
-	client  *kubeclient.Client
-	owner   apply.Owner
-	applier *apply.Applier
-}
-
-func (m *Manager) site(ctx context.Context, id, cluster string) (site, error) {
-	client, err := m.options.Cluster(ctx, cluster)
-	if err != nil {
-		return site{}, err
-	}
-	owner := m.owner(id)
-	return site{client: client, owner: owner, applier: apply.New(client, owner)}, nil
-}
-
-func (m *Manager) owner(id string) apply.Owner {
-	labels := m.options.Module.Labels()
-	labels[Label] = id
-	return apply.Owner{Manager: string(m.options.Module) + "/" + id, Labels: labels}
-}
-
-// sparing gives a context that ends early enough for its caller to record
-// what was done and to answer.
-func sparing(ctx context.Context) (context.Context, context.CancelFunc) {
-	deadline, bounded := ctx.Deadline()
-	if !bounded {
-		return context.WithCancel(ctx)
-	}
-	return context.WithDeadline(ctx, deadline.Add(-min(3*time.Second, time.Until(deadline)/4)))
 }

@@ -1,97 +1,115 @@
 package preview
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"crypto/rand"
 	"slices"
+	"strings"
+	"time"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
-	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/stack"
-	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/plan"
 )
 
-// A storedPlan is the whole of a push. Two pushes are the same if these are.
+// A storedPlan is all that one push asks for. A request whose plan encodes to the stored bytes is not a new push.
 type storedPlan struct {
-	Outline outline `json:"outline"`
-	// Manifests has one for each item, by position, and null for a copied Secret.
+	Inventory inventory `json:"outline"`
+	// Manifests has one for each item, at the same index, and null for a copied Secret.
 	Manifests []map[string]any   `json:"manifests"`
 	Shared    []plan.Declaration `json:"shared,omitempty"`
-
-	// prepared is Manifests, ready to write.
-	prepared []apply.Object
 }
 
-func newStoredPlan(owner apply.Owner, planned *plan.Plan, recipe blueprint.Blueprint, vars map[string]string, copySecrets bool) *storedPlan {
-	namespace := planned.Namespace.Object()
-	stored := &storedPlan{Shared: planned.Shared, Outline: outline{
+func newStoredPlan(request *checkedRequest, owner apply.Owner, planned *plan.Plan, vars map[string]string) *storedPlan {
+	bp, namespace := request.blueprint, planned.Namespace.Object()
+	stored := &storedPlan{Shared: planned.Shared, Inventory: inventory{
 		Namespace: namespace.GetName(), Labels: namespace.GetLabels(), Annotations: namespace.GetAnnotations(),
-		Vars: vars, URL: recipe.URLRule(planned), Grace: recipe.Grace, Shared: stack.Names(planned.Shared),
+		Vars: vars, URL: bp.URLRule(planned), Grace: bp.Grace, Shared: stack.Names(planned.Shared),
 	}}
-	add := func(it item, manifest map[string]any) {
-		stored.Outline.Items, stored.Manifests = append(stored.Outline.Items, it), append(stored.Manifests, manifest)
-	}
-	if copySecrets {
+
+	if !request.Fork || bp.CopySecretsToForks {
 		for _, name := range planned.CopiedSecrets {
-			add(item{Ref: apply.Ref{Type: apply.Type{APIVersion: "v1", Kind: "Secret"}, Namespace: namespace.GetName(), Name: name}, Copied: true}, nil)
+			ref := apply.Ref{Type: apply.Type{APIVersion: "v1", Kind: "Secret"}, Namespace: namespace.GetName(), Name: name}
+			stored.add(item{Ref: ref, Copied: true}, nil)
 		}
 	}
-	positions := map[string]int{}
+
+	indexes := map[string]int{}
 	for _, declaration := range planned.Objects {
-		it := item{Ref: apply.RefOf(declaration.Object())}
+		object := owner.Prepare(declaration.Props)
+		it := item{Ref: object.Ref, itemStatus: itemStatus{Hash: object.Hash}}
 		for _, id := range declaration.DependsOn {
-			if position, own := positions[id]; own {
-				it.After = append(it.After, position)
+			if index, found := indexes[id]; found {
+				it.DependsOn = append(it.DependsOn, index)
 			}
 			it.NeedsStack = it.NeedsStack || slices.ContainsFunc(planned.Shared, func(shared plan.Declaration) bool { return shared.ID == id })
 		}
-		positions[declaration.ID] = len(stored.Manifests)
-		add(it, declaration.Props)
-	}
-	stored.prepare(owner)
-	for index, object := range stored.prepared {
-		stored.Outline.Items[index].Hash = object.Hash
+		indexes[declaration.ID] = len(stored.Manifests)
+		stored.add(it, declaration.Props)
 	}
 	return stored
 }
 
-func (s *storedPlan) prepare(owner apply.Owner) {
-	s.prepared = make([]apply.Object, len(s.Manifests))
-	for index, manifest := range s.Manifests {
-		if manifest != nil {
-			s.prepared[index] = owner.Prepare(manifest)
-		}
-	}
+func (s *storedPlan) add(it item, manifest map[string]any) {
+	s.Inventory.Items = append(s.Inventory.Items, it)
+	s.Manifests = append(s.Manifests, manifest)
 }
 
-// objectAt gives what to write for the item at a position.
-func (s *storedPlan) objectAt(index int, copies map[int]apply.Object) apply.Object {
+// object gives what to apply for the item at an index.
+func (s *storedPlan) object(index int, owner apply.Owner, copies secretCopies) apply.Object {
 	if copied, found := copies[index]; found {
 		return copied
 	}
-	return s.prepared[index]
+	return owner.Prepare(s.Manifests[index])
 }
 
-// loadPlan reads the plan when a pass first has something to write.
-func (p *pass) loadPlan(ctx context.Context) error {
-	if p.plan != nil {
-		return nil
+// A pendingPlan is a request that has been planned and has passed every check, but is not stored yet.
+type pendingPlan struct {
+	request *checkedRequest
+	// base is the record as it was before planning. It need not exist.
+	base    envRecord
+	target  target
+	plan    *storedPlan
+	encoded []byte
+	copies  secretCopies
+
+	// These are for the reply alone.
+	rewrites []plan.Change
+	warnings []Finding
+}
+
+// isPush reports whether the plan differs from the one that is stored.
+func (p *pendingPlan) isPush() bool { return !p.base.Value.Plan.Holds(p.encoded) }
+
+// countsTowardsLimit reports whether the plan adds an environment to a blueprint that has maxEnvironments.
+func (p *pendingPlan) countsTowardsLimit() bool {
+	return !isLive(p.base) && p.request.blueprint.MaxEnvironments != 0
+}
+
+func (p *pendingPlan) stackRequest() stack.Request {
+	return stack.Request{Cluster: p.target.cluster, Shared: p.plan.Shared, Update: p.request.UpdateSingletons}
+}
+
+// checkStillApplies compares the record that planning started from with the one that is about to be replaced.
+func (p *pendingPlan) checkStillApplies(latest envRecord) error {
+	createdMeanwhile := latest.Exists() && latest.Value.UID != p.base.Value.UID
+	switch {
+	case !isLive(latest) && (isLive(p.base) || createdMeanwhile):
+		return fault.Conflict.Errorf("environment %s was torn down while this push was being planned", latest.Key)
+	case isLive(latest) && (latest.Value.Namespace != p.plan.Inventory.Namespace || latest.Value.Cluster != p.target.cluster):
+		return errMoved
 	}
-	data, err := p.plans.Get(ctx, p.entry.Value.Plan)
-	var stored storedPlan
-	if err == nil && (record.DecodeChunk(data, &stored) != nil || len(stored.Manifests) != len(p.items)) {
-		err = record.ErrChunksLost
-	}
-	if errors.Is(err, record.ErrChunksLost) {
-		return fault.Conflict.Errorf("the recorded plan cannot be read, so provision it again: %w", record.ErrChunksLost)
-	}
-	if err != nil {
-		return fmt.Errorf("the plan: %w", err)
-	}
-	stored.prepare(p.site.owner)
-	p.plan = &stored
 	return nil
+}
+
+// renew sets a record's expiry. If the environment is new or torn down, it first starts the record afresh with a new UID.
+func (p *pendingPlan) renew(rec *envRecord, now time.Time) {
+	if !isLive(*rec) {
+		id := p.request.identity
+		rec.Value = storedEnv{
+			Blueprint: id.Blueprint, Repo: id.Repo, PR: id.PR, Key: id.Key, Cluster: p.target.cluster,
+			UID: strings.ToLower(rand.Text()[:10]), CreatedAt: now, Types: rec.Value.Types,
+		}
+	}
+	rec.Value.ExpiresAt = expiry(now, p.request.lifetime)
 }

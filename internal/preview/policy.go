@@ -34,12 +34,12 @@ func (f Finding) String() string {
 	return plan.Origin{File: f.File, Line: f.Line}.String() + ": " + text
 }
 
-// judge has the policies check the namespace and all that goes into it, as
-// admission would. What is shared is the operator's own, and is left to admission.
-func (m *Manager) judge(ctx context.Context, o *order, cluster string, planned *plan.Plan) (warnings []Finding, err error) {
-	evaluator, data, err := m.options.Policies(ctx, cluster)
+// checkPolicies has the policies check the namespace and all that goes into it, as admission would.
+// Shared objects come from the configuration and not from a pull request, so they are left to admission.
+func (p *planner) checkPolicies(ctx context.Context, pending *pendingPlan, planned *plan.Plan) (warnings []Finding, err error) {
+	evaluator, data, err := p.policies(ctx, pending.target.cluster)
 	if err != nil {
-		return nil, o.blameOperator(err)
+		return nil, pending.request.configError(err)
 	}
 	declarations := append([]plan.Declaration{planned.Namespace}, planned.Objects...)
 	objects := make([]map[string]any, len(declarations))
@@ -64,7 +64,8 @@ func (m *Manager) judge(ctx context.Context, o *order, cluster string, planned *
 				Object: apply.RefOf(declarations[index].Object()).String(), File: origin.File, Line: origin.Line,
 				Policy: found.Policy, Action: found.Action, Message: found.Message, Field: found.Field,
 			}
-			if findings = append(findings, finding); found.Denies() {
+			findings = append(findings, finding)
+			if found.Denies() {
 				denials = append(denials, finding.String())
 			}
 		}

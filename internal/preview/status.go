@@ -3,136 +3,120 @@ package preview
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/kube/apply"
-	"postern.dev/postern/internal/kube/inspect"
 	"postern.dev/postern/internal/preview/stack"
+	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/internal/state/record"
 )
 
 // Status reports on an environment from its live objects. It writes nothing to the cluster.
 func (m *Manager) Status(ctx context.Context, id string) (Environment, error) {
-	known, err := m.find(ctx, id)
+	rec, err := m.store.find(ctx, id)
 	if err != nil {
 		return Environment{}, err
 	}
-	return m.status(ctx, known)
+	return m.reporter.status(ctx, rec)
 }
 
-// Resume goes on from the record, as a tick would, and reports.
-func (m *Manager) Resume(ctx context.Context, id string) (Environment, error) {
-	known, err := m.find(ctx, id)
-	if err != nil {
-		return Environment{}, err
-	}
-	return m.advance(ctx, known, nil)
+// A reporter reads an environment's objects, has them assessed, and caches the result.
+type reporter struct {
+	store    *store
+	clusters clusters
+	stacks   *stack.Registry
+	assessor assessor
+	cache    *cache.Cache
+	maxAge   time.Duration
+	now      func() time.Time
 }
 
-// advance runs a pass and reports from what the pass saw.
-func (m *Manager) advance(ctx context.Context, e entry, known *storedPlan) (Environment, error) {
-	p, err := m.converge(ctx, e, known)
-	if err != nil {
-		return Environment{}, err
+// status may answer from the cache. The key holds the record's version, so an answer never predates a write to the record.
+func (r *reporter) status(ctx context.Context, rec envRecord) (Environment, error) {
+	key := "status:" + rec.Key + ":" + rec.Version
+	var cached Observation
+	encoded, found := r.cache.Get(ctx, key)
+	if found && record.DecodeChunk(encoded, &cached) == nil && r.now().Sub(cached.ObservedAt) <= r.maxAge {
+		return describe(rec, cached), nil
 	}
-	ctx, cancel := sparing(ctx)
-	defer cancel()
-	var observation Observation
-	if p.complete {
-		observation, err = m.assess(ctx, p.site, p.entry, p.view)
-	} else {
-		observation, err = m.observe(ctx, p.entry)
-	}
-	if err != nil { // the wish is recorded, so the call has succeeded
-		observation = m.blind(p.entry, err)
-	}
-	return describe(p.entry, observation), nil
-}
 
-// status may answer from the cache. Its key holds the record's version, which
-// every write changes, so an answer never predates one.
-func (m *Manager) status(ctx context.Context, e entry) (Environment, error) {
-	key := "status:" + e.Key + ":" + e.Version
-	var observation Observation
-	if cached, found := m.options.Cache.Get(ctx, key); found && record.DecodeChunk(cached, &observation) == nil &&
-		m.now().Sub(observation.ObservedAt) <= m.options.StatusMaxAge {
-		return describe(e, observation), nil
-	}
-	observation, err := m.observe(ctx, e)
+	observation, err := r.observe(ctx, rec)
 	if err != nil {
 		return Environment{}, err
 	}
 	if observation.Status == Failed {
-		// What a push or a teardown has just removed looks like damage to the wish before it.
-		if latest, err := m.records.Get(ctx, e.Key); err == nil && latest.Exists() && !latest.Value.sameWish(e.Value) {
-			return m.status(ctx, latest)
+		// What a push or a teardown has just deleted looks like damage when it is compared with the older record.
+		latest, err := r.store.records.Get(ctx, rec.Key)
+		if err == nil && latest.Exists() && !sameDesiredState(latest, rec) {
+			return r.status(ctx, latest)
 		}
 	}
-	if encoded, err := json.Marshal(observation); err == nil && m.options.StatusMaxAge > 0 {
-		m.options.Cache.Set(ctx, key, encoded, m.options.StatusMaxAge)
+
+	if encoded, err := json.Marshal(observation); err == nil && r.maxAge > 0 {
+		r.cache.Set(ctx, key, encoded, r.maxAge)
 	}
-	return describe(e, observation), nil
+	return describe(rec, observation), nil
 }
 
-func (m *Manager) observe(ctx context.Context, e entry) (Observation, error) {
-	at, err := m.site(ctx, e.Key, e.Value.Cluster)
+// statusAfter reports on an environment that has just been reconciled, from what the pass read if that is enough.
+// It cannot fail: the desired state is recorded, so the call has succeeded.
+func (r *reporter) statusAfter(ctx context.Context, p *pass) Environment {
+	ctx, cancel := retry.WithReserve(ctx, replyReserve)
+	defer cancel()
+
+	var observation Observation
+	var err error
+	if p.sawAll {
+		observation, err = r.assessor.assess(ctx, p.target, p.record.Value, p.live)
+	} else {
+		observation, err = r.observe(ctx, p.record)
+	}
+	if err != nil {
+		observation = r.assessor.unreadable(p.record.Value, err)
+	}
+	return describe(p.record, observation)
+}
+
+func (r *reporter) observe(ctx context.Context, rec envRecord) (observation Observation, err error) {
+	at, err := r.clusters.target(ctx, rec.Value.Cluster, rec.Key)
 	if err != nil {
 		return Observation{}, err
 	}
-	seen, err := m.look(ctx, at, e)
-	var observation Observation
+	live, err := r.read(ctx, at, rec.Value)
 	if err == nil {
-		observation, err = m.assess(ctx, at, e, seen)
+		observation, err = r.assessor.assess(ctx, at, rec.Value, live)
 	}
 	if apierrors.IsForbidden(err) {
-		return m.blind(e, err), nil
+		return r.assessor.unreadable(rec.Value, err), nil
 	}
 	return observation, err
 }
 
-// look makes one call for the namespace, and one for each kind in the inventory.
-func (m *Manager) look(ctx context.Context, at site, e entry) (seen view, err error) {
-	r := e.Value
-	if seen.namespace, err = at.namespace(ctx, r.Namespace); err != nil || !m.isOwnAndActive(seen.namespace, e) {
-		return seen, err
+// read makes one call for the namespace, and one for each kind in the inventory.
+func (r *reporter) read(ctx context.Context, at target, env storedEnv) (live liveState, err error) {
+	live.namespace, err = at.getNamespace(ctx, env.Namespace)
+	if err != nil || !at.ownsActive(live.namespace, env) {
+		return live, err
 	}
+
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		survey := apply.ObserveOptions{Namespace: r.Namespace, Types: typesOf(r.Items, nil), Whole: hasRule}
-		// Until a pass has been saved, the role that allows these lists may be unbound; a refusal is then in the record.
-		survey.Optional = func(apply.Type) bool { return r.deleted() || !r.begun() }
-		seen.live, err = at.applier.Observe(ctx, survey)
+		query := apply.ObserveOptions{Namespace: env.Namespace, Types: typesOf(env.Items, nil), Whole: needsWholeObject}
+		// Before the first apply, the role that allows these lists may be unbound. A lasting refusal shows in the record.
+		query.Optional = func(apply.Type) bool { return env.deleted() || !env.anyApplied() }
+		live.objects, err = at.applier.Observe(ctx, query)
 		return err
 	})
-	if len(r.Shared) > 0 && !r.deleted() {
+	if len(env.Shared) > 0 && !env.deleted() {
 		group.Go(func() (err error) {
-			seen.shared, err = m.options.Stacks.Status(ctx, r.Cluster, r.Shared)
+			live.shared, err = r.stacks.Status(ctx, env.Cluster, env.Shared)
 			return err
 		})
 	}
 	err = group.Wait()
-	return seen, err
-}
-
-// blind is what can be said of an environment whose objects could not be read.
-func (m *Manager) blind(e entry, cause error) Observation {
-	problem := apply.ProblemOf(cause)
-	problem.Message = "its state could not be read: " + problem.Message
-	if e.Value.Problem.Refused {
-		problem = e.Value.Problem
-	}
-	if e.Value.deleted() {
-		return Observation{Status: Deleting, Reason: problem.Message, ObservedAt: m.now()}
-	}
-	verdict := m.verdictOn(problem, e.Value)
-	return Observation{Status: Status(verdict.State), Reason: verdict.Reason, ObservedAt: m.now()}
-}
-
-func (m *Manager) inspector(at site, r environment, shared []stack.Member) inspect.Inspector {
-	return inspect.Inspector{
-		Client: at.client, Namespace: r.Namespace, Confined: true, KroKinds: stack.KroKinds(shared),
-		Grace: r.Grace, Timeout: m.options.ReadyTimeout, Now: m.now(),
-	}
+	return live, err
 }

@@ -106,7 +106,10 @@ func (f *fixture) restricted(binds bool) *fixture {
 		limited.options.Grant = apply.Grant{ClusterRole: name + "-inside", Subject: must.Get(apply.ParseSubject("system:serviceaccount:" + home + ":provisioner"))(f.t)}
 	}
 	process := limited.as(f.cluster.As(f.t, f.cluster.Token(f.t, home, "provisioner")))
-	sandboxtest.Eventually(f.t, func() error { return process.Tick(f.t.Context(), func(string, string, error) {}) })
+	sandboxtest.Eventually(f.t, func() error {
+		_, err := process.Tick(f.t.Context())
+		return err
+	})
 	return process
 }
 

@@ -2,56 +2,86 @@ package preview
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
+	"postern.dev/postern/kubeclient"
 )
 
-// sweep removes the namespaces and plans that no record wants. What belongs
-// to a record that cannot be read is left alone.
-func (t *tick) sweep(ctx context.Context, page record.Page[environment]) error {
-	records := make(map[string]environment, len(page.Records))
-	for _, e := range page.Records {
-		records[e.Key] = e.Value
+// A namespaceIndex holds the namespaces of environments by cluster and then by name. It lacks a cluster that did not answer.
+type namespaceIndex map[string]map[string]*corev1.Namespace
+
+func (t *ticker) listNamespaces(ctx context.Context) (index namespaceIndex, failures error) {
+	index = namespaceIndex{}
+	options := kubeclient.ListOptions{LabelSelector: t.clusters.module.Selector() + "," + Label}
+	for _, cluster := range append([]string{""}, t.clusters.names...) {
+		var namespaces []*corev1.Namespace
+		client, err := t.clusters.client(ctx, cluster)
+		if err == nil {
+			namespaces, err = kubeclient.For[*corev1.Namespace](client, kubeclient.Namespaces).Collect(ctx, options)
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("list the namespaces of %s: %w", clusterName(cluster), err))
+			continue
+		}
+
+		index[cluster] = make(map[string]*corev1.Namespace, len(namespaces))
+		for _, namespace := range namespaces {
+			index[cluster][namespace.Name] = namespace
+		}
+	}
+	return index, failures
+}
+
+// sweep removes the namespaces and plans that no record accounts for. What belongs to an unreadable record is left alone.
+func (t *ticker) sweep(ctx context.Context, page record.Page[storedEnv], index namespaceIndex) (actions []state.Action, err error) {
+	environments := make(map[string]storedEnv, len(page.Records))
+	for _, rec := range page.Records {
+		environments[rec.Key] = rec.Value
 	}
 	unreadable := map[string]bool{}
 	for _, failure := range page.Unreadable {
 		unreadable[failure.Key] = true
 	}
-	for cluster, namespaces := range t.namespaces {
+
+	for cluster, namespaces := range index {
 		for _, namespace := range namespaces {
 			id := namespace.Labels[Label]
-			if unreadable[id] || records[id].accountsFor(cluster, namespace) || namespace.DeletionTimestamp != nil {
+			if unreadable[id] || environments[id].accountsFor(cluster, namespace) || namespace.DeletionTimestamp != nil {
 				continue
 			}
 			if removed, err := t.removeOrphan(ctx, cluster, namespace); removed || err != nil {
-				t.report(id, "removed orphaned namespace "+namespace.Name, err)
+				actions = append(actions, state.NewAction(id, "removed orphaned namespace "+namespace.Name, err))
 			}
 		}
 	}
-	removed, err := t.plans.Sweep(ctx, t.now(), func(id, name string) bool { return unreadable[id] || records[id].Plan.Name == name })
+
+	inUse := func(id, name string) bool { return unreadable[id] || environments[id].Plan.Name == name }
+	removed, err := t.store.plans.Sweep(ctx, t.now(), inUse)
 	if removed > 0 {
-		t.report("plans", fmt.Sprintf("removed %d unused chunks", removed), nil)
+		actions = append(actions, state.NewAction("plans", fmt.Sprintf("removed %d unused chunks", removed), nil))
 	}
-	return err
+	return actions, err
 }
 
-// accountsFor reports whether a pass over the record would meet a namespace.
-// Its life counts too, because two configured names may lead to one cluster.
-func (r environment) accountsFor(cluster string, namespace *corev1.Namespace) bool {
-	return r.Namespace == namespace.Name && (r.Cluster == cluster || r.Life == namespace.Annotations[lifeAnnotation])
+// accountsFor reports whether reconciling the environment would deal with a namespace.
+// A matching UID counts too, because two configured names may lead to one cluster.
+func (e storedEnv) accountsFor(cluster string, namespace *corev1.Namespace) bool {
+	return e.Namespace == namespace.Name && (e.Cluster == cluster || e.UID == namespace.Annotations[uidAnnotation])
 }
 
-// removeOrphan looks at the record once more before it deletes.
-func (t *tick) removeOrphan(ctx context.Context, cluster string, namespace *corev1.Namespace) (removed bool, err error) {
+// removeOrphan reads the record once more before it deletes.
+func (t *ticker) removeOrphan(ctx context.Context, cluster string, namespace *corev1.Namespace) (removed bool, err error) {
 	id := namespace.Labels[Label]
-	latest, err := t.records.Get(ctx, id)
+	latest, err := t.store.records.Get(ctx, id)
 	if err != nil || latest.Value.accountsFor(cluster, namespace) {
 		return false, err
 	}
-	at, err := t.site(ctx, id, cluster)
+	at, err := t.clusters.target(ctx, cluster, id)
 	if err != nil {
 		return false, err
 	}

@@ -7,181 +7,155 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/fault/retry"
+	"postern.dev/postern/internal/preview/stack"
+	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
-	"postern.dev/postern/kubeclient"
 )
 
-const (
-	// Retention is how long the record of an environment outlasts its teardown.
-	Retention = 7 * 24 * time.Hour
-	// parallelEnvironments bounds a tick's and a listing's load on the apiserver.
-	parallelEnvironments = 4
-)
+// Retention is how long the record of an environment is kept after its teardown.
+const Retention = 7 * 24 * time.Hour
 
-// A Report hears of each thing that a tick does, or fails to do.
-type Report func(subject, action string, err error)
+// Tick expires environments, goes on with unfinished ones, repairs drift, and removes what Postern made but no record
+// accounts for. An environment's own failure is in its action; the error is for what could not be listed.
+func (m *Manager) Tick(ctx context.Context) ([]state.Action, error) { return m.ticker.tick(ctx) }
 
-// Tick expires environments, goes on with unfinished ones, repairs drift, and
-// removes what Postern made but no record wants. Its error is what kept it from looking.
-func (m *Manager) Tick(ctx context.Context, report Report) error {
-	var mu sync.Mutex
-	t := &tick{Manager: m, namespaces: map[string]map[string]*corev1.Namespace{}, report: func(subject, action string, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		report(subject, action, err)
-	}}
-	// Namespaces before records: a record is written before its namespace, so
-	// each namespace seen here has its record in the list, if it has one at all.
-	var failures []error
-	for _, cluster := range append([]string{""}, m.options.Clusters...) {
-		failures = append(failures, t.listNamespaces(ctx, cluster))
-	}
-	page, err := m.records.List(ctx, record.Query{})
+// A ticker does the periodic work on all environments.
+type ticker struct {
+	store      *store
+	clusters   clusters
+	stacks     *stack.Registry
+	secrets    secretCopier
+	reconciler *reconciler
+	now        func() time.Time
+}
+
+func (t *ticker) tick(ctx context.Context) (actions []state.Action, err error) {
+	// A record is written before its namespace. So by listing in the opposite order, a new namespace never looks like an orphan.
+	namespaces, listErr := t.listNamespaces(ctx)
+	page, err := t.store.list(ctx, Query{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, unreadable := range page.Unreadable {
-		t.report(unreadable.Key, "skipped", unreadable)
+		actions = append(actions, state.NewAction(unreadable.Key, "skipped", unreadable))
 	}
-	failures = append(failures, t.sweep(ctx, page), t.options.Stacks.Tick(ctx, t.report), t.tendAll(ctx, page.Records))
-	return errors.Join(failures...)
+
+	swept, sweepErr := t.sweep(ctx, page, namespaces)
+	removed, stackErr := t.stacks.Tick(ctx)
+	synced := t.syncAll(ctx, page.Records, namespaces)
+	return slices.Concat(actions, swept, removed, synced), errors.Join(listErr, sweepErr, stackErr)
 }
 
-type tick struct {
-	*Manager
-	report Report
-	// namespaces holds the module's environment namespaces by name, for each cluster that answered.
-	namespaces map[string]map[string]*corev1.Namespace
-}
-
-func (t *tick) listNamespaces(ctx context.Context, cluster string) error {
-	client, err := t.options.Cluster(ctx, cluster)
-	var namespaces []*corev1.Namespace
-	if err == nil {
-		namespaces, err = site{client: client}.namespaces().Collect(ctx, kubeclient.ListOptions{LabelSelector: t.options.Module.Selector() + "," + Label})
-	}
-	if err != nil {
-		return fmt.Errorf("list the namespaces of %s: %w", clusterName(cluster), err)
-	}
-	t.namespaces[cluster] = make(map[string]*corev1.Namespace, len(namespaces))
-	for _, namespace := range namespaces {
-		t.namespaces[cluster][namespace.Name] = namespace
-	}
-	return nil
-}
-
-func clusterName(cluster string) string {
-	if cluster == "" {
-		return "the cluster"
-	}
-	return "cluster " + cluster
-}
-
-// tendAll takes known work first, and the rest in a new order each time, so
-// that every environment gets its turn even if no tick has time for all.
-func (t *tick) tendAll(ctx context.Context, entries []entry) error {
-	rand.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
-	now := t.now()
-	patience := func(e entry) int {
-		if e.Value.dueAt(now) || e.Value.deleted() || !e.Value.settled() {
-			return 0
+// syncAll takes the environments with known work first. The order is otherwise random, so that every environment gets
+// its turn even if no tick has time for all.
+func (t *ticker) syncAll(ctx context.Context, records []envRecord, namespaces namespaceIndex) []state.Action {
+	rand.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
+	var urgent, others []envRecord
+	for _, rec := range records {
+		if rec.Value.dueToExpire(t.now()) || rec.Value.deleted() || !rec.Value.fullyApplied() {
+			urgent = append(urgent, rec)
+		} else {
+			others = append(others, rec)
 		}
-		return 1
 	}
-	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(patience(a), patience(b)) })
 
-	starting, cancel := sparing(ctx)
+	mayStart, cancel := retry.WithReserve(ctx, replyReserve)
 	defer cancel()
+	actions := make([]state.Action, len(records))
 	var group errgroup.Group
 	group.SetLimit(parallelEnvironments)
-	for done, e := range entries {
-		if starting.Err() != nil {
-			t.report("environments", fmt.Sprintf("left %d for the next tick", len(entries)-done), nil)
+	for index, rec := range slices.Concat(urgent, others) {
+		if mayStart.Err() != nil {
+			actions[index] = state.NewAction("environments", fmt.Sprintf("left %d for the next tick", len(records)-index), nil)
 			break
 		}
 		group.Go(func() error {
-			if action, err := t.tend(ctx, e); action != "" || err != nil {
-				t.report(e.Key, cmp.Or(action, "checked"), err)
+			if action, err := t.sync(ctx, rec, namespaces); action != "" || err != nil {
+				actions[index] = state.NewAction(rec.Key, cmp.Or(action, "checked"), err)
 			}
 			return nil
 		})
 	}
-	return group.Wait()
+	_ = group.Wait() // the errors are in the actions
+	return slices.DeleteFunc(actions, func(action state.Action) bool { return action == state.Action{} })
 }
 
-// tend does what one environment needs, and names it.
-func (t *tick) tend(ctx context.Context, e entry) (action string, err error) {
-	if e.Value.dueAt(t.now()) {
-		if e, err = t.condemn(ctx, e, true); err != nil || !e.Exists() {
+// sync does what one environment needs, and names what it did. It gives "" if there was nothing to do.
+func (t *ticker) sync(ctx context.Context, rec envRecord, namespaces namespaceIndex) (action string, err error) {
+	if rec.Value.dueToExpire(t.now()) {
+		rec, err = t.store.markDeleted(ctx, rec, onExpiry)
+		if err != nil || !rec.Exists() {
 			return "expired", err
 		}
-		if e.Value.deleted() {
-			_, err := t.resume(ctx, e)
+		if rec.Value.deleted() {
+			_, err := t.reconcile(ctx, rec)
 			return "expired", err
 		}
 	}
-	atRest, err := t.isAtRest(ctx, e)
+
+	inSync, err := t.isInSync(ctx, rec, namespaces)
 	switch {
 	case err != nil:
 		return "", err
-	case atRest && e.Value.deleted() && t.now().Sub(e.Value.DeletedAt) >= Retention:
-		if err := t.records.Delete(ctx, e); !errors.Is(err, record.ErrStale) {
+	case inSync && rec.Value.deleted() && t.now().Sub(rec.Value.DeletedAt) >= Retention:
+		if err := t.store.records.Delete(ctx, rec); !errors.Is(err, record.ErrStale) {
 			return "forgotten", err
 		}
 		return "", nil
-	case atRest:
+	case inSync:
 		return "", nil
 	}
-	wrote, err := t.resume(ctx, e)
+
+	wrote, err := t.reconcile(ctx, rec)
 	switch {
 	case !wrote:
 		return "", err
-	case e.Value.deleted():
+	case rec.Value.deleted():
 		return "torn down", err
-	case e.Value.settled():
+	case rec.Value.fullyApplied():
 		return "repaired", err
 	}
 	return "resumed", err
 }
 
-// resume runs a pass. A refusal is the environment's state, which status
-// reports, so only what went wrong in other ways is tick's error.
-func (t *tick) resume(ctx context.Context, e entry) (wrote bool, err error) {
-	p, err := t.converge(ctx, e, nil)
-	if problem := p.entry.Value.Problem; err == nil && problem.Message != "" && !problem.Refused {
+// reconcile also returns the problem that stopped the pass, unless it is a refusal: that is for the status to report.
+func (t *ticker) reconcile(ctx context.Context, rec envRecord) (wrote bool, err error) {
+	last, err := t.reconciler.reconcile(ctx, rec, nil)
+	problem := last.record.Value.Problem
+	if err == nil && problem.Message != "" && !problem.Refused {
 		err = errors.New(problem.Message)
 	}
-	return p.wrote, err
+	return last.wrote, err
 }
 
-// isAtRest reports, from metadata alone, whether a pass would find nothing to do.
-func (t *tick) isAtRest(ctx context.Context, e entry) (bool, error) {
-	r := e.Value
-	at, err := t.site(ctx, e.Key, r.Cluster)
-	namespaces, listed := t.namespaces[r.Cluster]
-	if err != nil || !listed {
+// isInSync reports whether a reconcile would find nothing to do. It is cheaper than one, as it lists only metadata.
+func (t *ticker) isInSync(ctx context.Context, rec envRecord, namespaces namespaceIndex) (bool, error) {
+	env := rec.Value
+	at, err := t.clusters.target(ctx, env.Cluster, rec.Key)
+	if err != nil || namespaces[env.Cluster] == nil {
 		return false, err
 	}
-	survey, wanted := r.survey(), r.Items
-	switch tenure := t.tenureOf(namespaces[r.Namespace], e); {
-	case r.deleted() && (tenure == absent || tenure == foreign):
-		wanted = nil // only objects at cluster scope can be left, and with no such kinds the survey makes no call
-	case !r.deleted() && tenure == current && r.settled() && len(r.Shared) == 0 && isMarked(namespaces[r.Namespace], r):
-		survey.Namespace = r.Namespace
-	default:
+	namespace := namespaces[env.Cluster][env.Namespace]
+	ownership := at.ownership(namespace, env)
+
+	query, wanted := env.everyKind(env.Namespace), env.Items
+	switch {
+	case env.deleted() && !ownership.owned():
+		query.Namespace, wanted = "", nil // only objects at cluster scope can be left
+	case env.deleted(), ownership != current, !env.fullyApplied(), len(env.Shared) > 0, !isLabelled(namespace, env):
 		return false, nil
 	}
-	live, observeErr := at.applier.Observe(ctx, survey)
-	copies, copyErr := t.copiesOf(ctx, at.owner, wanted)
-	intact := observeErr == nil && copyErr == nil // a pass will meet the same error, and record it
+
+	live, listErr := at.applier.Observe(ctx, query)
+	copies, copyErr := t.secrets.copies(ctx, at.owner, wanted)
+	inSync := listErr == nil && copyErr == nil // a reconcile will meet the same error, and record it
 	for index, it := range wanted {
-		intact = intact && at.owner.Intact(live[it.Key()], cmp.Or(copies[index].Hash, it.Hash), it.Seal)
+		inSync = inSync && at.owner.Intact(live[it.Key()], cmp.Or(copies[index].Hash, it.Hash), it.AppliedHash)
 	}
-	return intact && len(straysOf(live, at.owner, wanted)) == 0, nil
+	return inSync && len(prunable(live, at.owner, wanted)) == 0, nil
 }

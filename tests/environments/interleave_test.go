@@ -191,7 +191,7 @@ func (w *world) expectNoSparePlans() {
 	cluster := func(context.Context, string) (*kubeclient.Client, error) { return client, nil }
 	stacks := stack.NewRegistry(stack.Options{Module: w.p.Module, Home: client, Cluster: cluster, Now: later})
 	manager := preview.NewManager(preview.Options{Module: w.p.Module, Home: client, Cluster: cluster, Stacks: stacks, Now: later})
-	if err := manager.Tick(w.t.Context(), func(string, string, error) {}); err != nil {
+	if _, err := manager.Tick(w.t.Context()); err != nil {
 		w.t.Fatal(err)
 	}
 	var plans []string

@@ -12,7 +12,6 @@ import (
 	"postern.dev/postern/internal/preview/forge"
 	"postern.dev/postern/internal/preview/forge/manifests"
 	"postern.dev/postern/internal/preview/stack"
-	"postern.dev/postern/internal/state"
 	"postern.dev/postern/policies"
 )
 
@@ -106,8 +105,3 @@ func policyRevision(ctx context.Context, evaluator *admission.Evaluator) (string
 }
 
 func pullRequestWorker(driver *events.Driver) worker { return worker{run: driver.Run} }
-
-func tickEnvironments(environments *preview.Manager, ctx context.Context) (actions []state.Action, err error) {
-	err = environments.Tick(ctx, func(subject, done string, err error) { actions = append(actions, state.NewAction(subject, done, err)) })
-	return actions, err
-}

@@ -12,6 +12,7 @@ import (
 	"postern.dev/postern/functions/teardown"
 	"postern.dev/postern/functions/validate"
 	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/runner"
 )
 
@@ -90,7 +91,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"reconcile", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).Reconcile)},
 			{"schedules", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).FireSchedules)},
 			{"store", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).SweepStore)},
-			{"environments", anyMode, writes && usesCluster, taskOf(previews.environments, tickEnvironments)},
+			{"environments", anyMode, writes && usesCluster, taskOf(previews.environments, (*preview.Manager).Tick)},
 			{"runs", anyMode, hasRunners, given(reapRuns(pool))},
 			{"pull-requests", anyMode, hasForges, taskOf(previews.driver, (*events.Driver).Tick)},
 		},

@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,11 +18,13 @@ import (
 	"postern.dev/postern/plan"
 )
 
-// Ensure writes each named member whose dependencies are ready, and says how
-// they all stand. The caller must have a record that names them, for
-// [Registry.Remove] to find. declared is asked only for a member that has no record.
-func (r *Registry) Ensure(ctx context.Context, cluster string, names []string, declared func() ([]plan.Declaration, error)) ([]Member, error) {
-	at, err := r.site(ctx, cluster)
+// A Loader gives the shared declarations of the caller's plan.
+type Loader func() ([]plan.Declaration, error)
+
+// Ensure applies each named member whose dependencies are ready, and gives the readiness of all. The caller must already
+// have a record that names them, for [Registry.Remove] to find. load is called only for a member that has no record.
+func (r *Registry) Ensure(ctx context.Context, cluster string, names []string, load Loader) ([]Member, error) {
+	at, err := r.target(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
@@ -31,36 +34,38 @@ func (r *Registry) Ensure(ctx context.Context, cluster string, names []string, d
 	}
 	for index := range members {
 		member, earlier := &members[index], members[:index]
-		if err := at.claim(ctx, member, declared); err != nil {
+		if err := at.ensureRecord(ctx, member, load); err != nil {
 			return nil, err
 		}
-		if at.needsWrite(*member) && blocker(*member, earlier) == nil {
-			if err := at.write(ctx, member); err != nil {
+		if at.needsApply(*member) && blocker(*member, earlier) == nil {
+			if err := at.apply(ctx, member); err != nil {
 				return nil, err
 			}
 		}
-		if err := at.judge(ctx, member, earlier); err != nil {
+		if err := at.assess(ctx, member, earlier); err != nil {
 			return nil, err
 		}
 	}
 	return members, nil
 }
 
-// claim leaves a member with a record that no removal can take, unless one has already been decided and is not yet done.
-func (s site) claim(ctx context.Context, member *Member, declared func() ([]plan.Declaration, error)) (err error) {
-	if member.entry.Value.Removal.Proposal != "" {
-		if member.entry, err = s.withdraw(ctx, member.entry.Key, ""); err != nil {
+// ensureRecord cancels a proposed removal, finishes a decided one if it can, and declares a member that has no record.
+func (t target) ensureRecord(ctx context.Context, member *Member, load Loader) (err error) {
+	if member.record.Value.Removal.Proposal != "" {
+		if member.record, err = t.registry.cancelRemoval(ctx, member.record.Key, ""); err != nil {
 			return err
 		}
 	}
-	if member.entry.Value.Removal.Decided {
-		if gone, err := s.finishRemoval(ctx, member.entry); err != nil || !gone {
+	if member.record.Value.Removal.Decided {
+		gone, err := t.finishRemoval(ctx, member.record)
+		if err != nil || !gone {
 			return err
 		}
-	} else if member.entry.Exists() {
+	} else if member.record.Exists() {
 		return nil
 	}
-	shared, err := declared()
+
+	shared, err := load()
 	if err != nil {
 		return err
 	}
@@ -68,30 +73,30 @@ func (s site) claim(ctx context.Context, member *Member, declared func() ([]plan
 	if index < 0 {
 		return fmt.Errorf("the plan does not declare %s", member.Name)
 	}
-	if member.entry, err = s.declare(ctx, Wish{Cluster: s.cluster, Shared: shared}, shared[index], false); err != nil {
+	if member.record, err = t.registry.declare(ctx, Request{Cluster: t.cluster, Shared: shared}, shared[index], false); err != nil {
 		return err
 	}
-	member.Object = member.entry.Value.Object
-	member.live, err = s.get(ctx, member.Object)
+	member.Object = member.record.Value.Object
+	member.live, err = t.get(ctx, member.Object)
 	return err
 }
 
-func (s site) needsWrite(member Member) bool {
-	r := member.entry.Value
-	return !r.Removal.Decided && !s.isBorrowed(member) && !s.owner.Intact(member.live, r.Hash, r.Seal)
+func (t target) needsApply(member Member) bool {
+	stored := member.record.Value
+	return !stored.Removal.Decided && !t.isExternal(member) && !t.registry.owner.Intact(member.live, stored.Hash, stored.AppliedHash)
 }
 
-// isBorrowed is true of a definition that someone else installed. It is used as it is.
-func (s site) isBorrowed(member Member) bool {
-	return member.entry.Value.Defines != nil && member.live != nil && !s.owner.Owns(member.live)
+// isExternal is true of a definition that someone else installed. It is used as it is.
+func (t target) isExternal(member Member) bool {
+	return member.record.Value.Defines != nil && member.live != nil && !t.registry.owner.Owns(member.live)
 }
 
-// write applies a member and saves the outcome, unless its manifest has changed meanwhile.
-func (s site) write(ctx context.Context, member *Member) error {
-	manifest, err := s.manifest(ctx, member.entry)
+// apply writes a member to the cluster. A failed write is saved in its record, and is not an error.
+func (t target) apply(ctx context.Context, member *Member) error {
+	manifest, err := t.registry.manifest(ctx, member.record)
 	if errors.Is(err, record.ErrChunksLost) {
-		// If they are lost rather than superseded, the record goes, and the next pass declares it anew.
-		if err := s.records.Delete(ctx, member.entry); !errors.Is(err, record.ErrStale) {
+		// If they are lost rather than superseded, the record goes, and the next Ensure declares it again.
+		if err := t.registry.records.Delete(ctx, member.record); !errors.Is(err, record.ErrStale) {
 			return err
 		}
 		return nil
@@ -99,43 +104,49 @@ func (s site) write(ctx context.Context, member *Member) error {
 	if err != nil {
 		return err
 	}
+
 	var result apply.Applied
-	if err = s.ensureNamespace(ctx, member.Object.Namespace); err == nil {
-		result, err = s.applier.Apply(ctx, s.owner.Prepare(manifest), member.live, apply.Options{})
+	err = t.ensureNamespace(ctx, member.Object.Namespace)
+	if err == nil {
+		result, err = t.applier.Apply(ctx, t.registry.owner.Prepare(manifest), member.live, apply.Options{})
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	problem, written := problemOf(member.Object, err), member.entry.Value.Manifest
-	if err == nil {
-		member.live = result.Live
-	}
-	member.entry, err = s.records.Update(ctx, member.entry.Key, func(e *entry) error {
-		if !e.Exists() || e.Value.Manifest != written {
-			return record.ErrUnchanged
-		}
-		before := e.Value
-		if result.Live != nil {
-			e.Value.Seal = s.owner.AppliedHash(result.Live)
-		}
-		if e.Value.Problem = problem; before.Seal == e.Value.Seal && before.Problem == problem && result.Action != apply.Changed {
-			return record.ErrUnchanged // many environments asked at once, and another has saved this
-		}
-		e.Value.AppliedAt = s.options.Now().UTC()
-		return nil
-	})
+	member.live = cmp.Or(result.Live, member.live)
+	member.record, err = t.registry.saveResult(ctx, member.record, result, problemOf(member.Object, err))
 	return err
 }
 
+// saveResult records how an apply went, unless the manifest has changed meanwhile.
+func (r *Registry) saveResult(ctx context.Context, base objectRecord, result apply.Applied, problem apply.Problem) (objectRecord, error) {
+	return r.records.Update(ctx, base.Key, func(rec *objectRecord) error {
+		if !rec.Exists() || rec.Value.Manifest != base.Value.Manifest {
+			return record.ErrUnchanged
+		}
+		before := rec.Value
+		if result.Live != nil {
+			rec.Value.AppliedHash = r.owner.AppliedHash(result.Live)
+		}
+		rec.Value.Problem = problem
+		if before.AppliedHash == rec.Value.AppliedHash && before.Problem == problem && result.Action != apply.Changed {
+			return record.ErrUnchanged // many environments asked at once, and another has saved this
+		}
+		rec.Value.AppliedAt = r.options.Now().UTC()
+		return nil
+	})
+}
+
 // ensureNamespace makes the registry namespace on first use.
-func (s site) ensureNamespace(ctx context.Context, name string) error {
+func (t target) ensureNamespace(ctx context.Context, name string) error {
 	if name == "" {
 		return nil
 	}
-	namespaces := kubeclient.For[*corev1.Namespace](s.client, kubeclient.Namespaces)
+	options := t.registry.options
+	namespaces := kubeclient.For[*corev1.Namespace](t.client, kubeclient.Namespaces)
 	namespace, err := namespaces.Get(ctx, name)
 	if apierrors.IsNotFound(err) {
-		namespace, err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: s.options.Module.Labels()}})
+		namespace, err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: options.Module.Labels()}})
 	}
 	if apierrors.IsAlreadyExists(err) {
 		namespace, err = namespaces.Get(ctx, name)
@@ -143,8 +154,8 @@ func (s site) ensureNamespace(ctx context.Context, name string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("make namespace %s: %w", name, err)
-	case !s.options.Module.Owns(namespace):
+	case !options.Module.Owns(namespace):
 		return fault.Conflict.Errorf("namespace %s already exists and belongs to someone else; Postern does not adopt namespaces", name)
 	}
-	return s.options.Grant.Bind(ctx, s.client, s.options.Module, name)
+	return options.Grant.Bind(ctx, t.client, options.Module, name)
 }

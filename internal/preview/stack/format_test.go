@@ -12,7 +12,7 @@ import (
 func TestARecordOfFormat1LosesNothing(t *testing.T) {
 	stored, err := os.ReadFile("testdata/format1-record.json")
 	var (
-		read stackRecord
+		read storedObject
 		want bytes.Buffer
 	)
 	if err := errors.Join(err, json.Unmarshal(stored, &read), json.Compact(&want, stored)); err != nil {

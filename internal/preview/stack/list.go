@@ -22,8 +22,8 @@ type Summary struct {
 	Object       apply.Ref `json:"object"`
 	Defines      string    `json:"defines,omitempty" doc:"The kind that a definition adds, as Kind.group"`
 	Fingerprint  string    `json:"fingerprint,omitempty" doc:"What a singleton's spec hashes to"`
-	Instances    *int      `json:"instances" doc:"How many objects of a definition's kind the cluster has; null if they cannot be listed, and for a singleton"`
-	Environments int       `json:"environments" doc:"How many live environments stand on it"`
+	Instances    *int      `json:"instances" doc:"How many objects a definition's kind has; null if unknown, or for a singleton"`
+	Environments int       `json:"environments" doc:"How many live environments use it"`
 	Health       string    `json:"health" doc:"healthy or degraded"`
 	Reason       string    `json:"reason,omitempty" doc:"Why it is degraded"`
 }
@@ -36,8 +36,8 @@ func (r *Registry) List(ctx context.Context) ([]Summary, error) {
 		return nil, err
 	}
 	summaries := make([]Summary, len(page.Records)+len(page.Unreadable))
-	_ = apply.Each(page.Records, func(index int, e entry) error { // what fails makes its member degraded
-		summaries[index] = r.summarise(ctx, e)
+	_ = apply.Each(page.Records, func(index int, rec objectRecord) error { // what fails makes its member degraded
+		summaries[index] = r.summarise(ctx, rec)
 		return nil
 	})
 	for index, unreadable := range page.Unreadable {
@@ -47,17 +47,20 @@ func (r *Registry) List(ctx context.Context) ([]Summary, error) {
 	return summaries, nil
 }
 
-func (r *Registry) summarise(ctx context.Context, e entry) Summary {
-	member := Member{Name: e.Value.Name, Object: e.Value.Object, entry: e}
-	summary := Summary{Name: member.Name, Cluster: e.Value.Cluster, Role: "singleton", Object: member.Object, Fingerprint: e.Value.Fingerprint, Health: "degraded"}
-	at, err := r.site(ctx, e.Value.Cluster)
+func (r *Registry) summarise(ctx context.Context, rec objectRecord) Summary {
+	member := Member{Name: rec.Value.Name, Object: rec.Value.Object, record: rec}
+	summary := Summary{
+		Name: member.Name, Cluster: rec.Value.Cluster, Role: "singleton", Object: member.Object,
+		Fingerprint: rec.Value.Fingerprint, Health: "degraded",
+	}
+	at, err := r.target(ctx, rec.Value.Cluster)
 	if err == nil {
 		member.live, err = at.get(ctx, member.Object)
 	}
 	if err == nil {
-		err = at.judge(ctx, &member, nil)
+		err = at.assess(ctx, &member, nil)
 	}
-	if defines := e.Value.Defines; defines != nil {
+	if defines := rec.Value.Defines; defines != nil {
 		summary.Role, summary.Defines = "definition", defines.GroupVersionKind().GroupKind().String()
 		if err == nil {
 			if count, err := at.countInstances(ctx, member); err == nil {
@@ -77,16 +80,16 @@ func (r *Registry) summarise(ctx context.Context, e entry) Summary {
 }
 
 // countInstances lists a definition's kind in every namespace.
-func (s site) countInstances(ctx context.Context, definition Member) (int, error) {
-	kind := definition.entry.Value.Defines
-	resource, err := s.client.Resolve(ctx, kind.GroupVersionKind())
+func (t target) countInstances(ctx context.Context, definition Member) (int, error) {
+	kind := definition.record.Value.Defines
+	resource, err := t.client.Resolve(ctx, kind.GroupVersionKind())
 	// A CRD can hold objects in a version that it does not serve; a definition that kro never accepted has no CRD.
 	if kubeclient.IsUnknownKind(err) && (definition.live == nil || isKroDefinition(definition.Object)) {
 		return 0, nil
 	}
 	var instances []*metav1.PartialObjectMetadata
 	if err == nil {
-		instances, err = kubeclient.For[*metav1.PartialObjectMetadata](s.client, resource).Collect(ctx, kubeclient.ListOptions{})
+		instances, err = kubeclient.For[*metav1.PartialObjectMetadata](t.client, resource).Collect(ctx, kubeclient.ListOptions{})
 	}
 	if err != nil {
 		return 0, fmt.Errorf("list %s objects: %w", kind.Kind, err)

@@ -8,79 +8,84 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
 )
 
-// Remove deletes a definition or a singleton that Postern made and that
-// nothing uses, and reports whether it has gone yet. users lists the live
-// environments that name it.
+// Users lists the live environments that name a shared object.
+type Users func(context.Context) ([]string, error)
+
+// Remove deletes a definition or a singleton that Postern made and that nothing uses, and reports whether it has gone yet.
 //
-// It proposes the removal and only then looks for users; a provision records
-// itself and only then looks for a proposal, which it cancels. So one of the
-// two always sees the other, however long either is held up.
-func (r *Registry) Remove(ctx context.Context, cluster, name string, users func(context.Context) ([]string, error)) (gone bool, err error) {
-	at, err := r.site(ctx, cluster)
+// It proposes the removal and only then looks for users; a provision records itself and only then looks for a proposal,
+// which it cancels. So one of the two always sees the other, however long either is held up.
+func (r *Registry) Remove(ctx context.Context, cluster, name string, users Users) (gone bool, err error) {
+	at, err := r.target(ctx, cluster)
 	if err != nil {
 		return false, err
 	}
 	proposal := rand.Text()
-	e, err := r.records.Update(ctx, recordKey(cluster, name), func(e *entry) error {
+	rec, err := r.records.Update(ctx, recordKey(cluster, name), func(rec *objectRecord) error {
 		switch {
-		case !e.Exists():
+		case !rec.Exists():
 			return fault.NotFound.Errorf("there is no definition or singleton %q; 'postern stacks' lists them", name)
-		case e.Value.Removal.Decided:
+		case rec.Value.Removal.Decided:
 			return record.ErrUnchanged
 		}
-		e.Value.Removal = removal{Proposal: proposal}
+		rec.Value.Removal = removal{Proposal: proposal}
 		return nil
 	})
-	if err == nil && !e.Value.Removal.Decided {
-		e, err = at.decide(ctx, e, users)
+	if err == nil && !rec.Value.Removal.Decided {
+		rec, err = at.decide(ctx, rec, users)
 	}
 	if err != nil {
 		// A proposal that stays behind does no harm: only this call could have decided it.
-		_, _ = at.withdraw(ctx, recordKey(cluster, name), proposal)
+		_, _ = r.cancelRemoval(ctx, recordKey(cluster, name), proposal)
 		return false, err
 	}
-	return at.finishRemoval(ctx, e)
+	return at.finishRemoval(ctx, rec)
 }
 
-func (s site) decide(ctx context.Context, proposed entry, users func(context.Context) ([]string, error)) (entry, error) {
-	r := proposed.Value
-	live, err := s.get(ctx, r.Object)
+// decide makes a proposed removal final, if nothing uses the object and nobody has cancelled the proposal.
+func (t target) decide(ctx context.Context, proposed objectRecord, users Users) (objectRecord, error) {
+	stored := proposed.Value
+	live, err := t.get(ctx, stored.Object)
 	if err != nil {
-		return entry{}, err
+		return objectRecord{}, err
 	}
 	decision := removal{Decided: true}
 	if live != nil {
-		if !s.owner.Owns(live) {
-			return entry{}, fault.Conflict.Errorf("%s was not made by Postern, which deletes only what it made", r.Object)
+		if !t.registry.owner.Owns(live) {
+			return objectRecord{}, fault.Conflict.Errorf("%s was not made by Postern, which deletes only what it made", stored.Object)
 		}
 		decision.UID = live.GetUID()
 	}
-	if err := s.checkUnused(ctx, Member{entry: proposed, live: live}, users); err != nil {
-		return entry{}, err
+	if err := t.checkUnused(ctx, Member{record: proposed, live: live}, users); err != nil {
+		return objectRecord{}, err
 	}
-	return s.records.Update(ctx, proposed.Key, func(e *entry) error {
-		if e.Value.Removal != r.Removal && e.Value.Removal != decision {
-			return fault.Conflict.Errorf("%s is still in use: a provision has just asked for it", r.Name)
+	return t.registry.records.Update(ctx, proposed.Key, func(rec *objectRecord) error {
+		if rec.Value.Removal != stored.Removal && rec.Value.Removal != decision {
+			return fault.Conflict.Errorf("%s is still in use: a provision has just asked for it", stored.Name)
 		}
-		e.Value.Removal = decision
+		rec.Value.Removal = decision
 		return nil
 	})
 }
 
-func (s site) checkUnused(ctx context.Context, member Member, users func(context.Context) ([]string, error)) error {
-	r := member.entry.Value
+func (t target) checkUnused(ctx context.Context, member Member, users Users) error {
+	stored := member.record.Value
 	environments, err := users(ctx)
 	if err != nil {
 		return err
 	}
 	if len(environments) > 0 {
-		return fault.Conflict.Errorf("%s is still in use by these environments: %s", r.Name, strings.Join(environments, ", "))
+		return fault.Conflict.Errorf("%s is still in use by these environments: %s", stored.Name, strings.Join(environments, ", "))
 	}
-	page, err := s.records.List(ctx, record.Query{})
+
+	page, err := t.registry.records.List(ctx, record.Query{})
 	if err != nil {
 		return err
 	}
@@ -88,81 +93,83 @@ func (s site) checkUnused(ctx context.Context, member Member, users func(context
 		return page.Unreadable[0]
 	}
 	for _, other := range page.Records {
-		if other.Value.Cluster == r.Cluster && slices.Contains(other.Value.After, r.Name) {
-			return fault.Conflict.Errorf("%s is still in use by %s; remove that first", r.Name, other.Value.Name)
+		if other.Value.Cluster == stored.Cluster && slices.Contains(other.Value.DependsOn, stored.Name) {
+			return fault.Conflict.Errorf("%s is still in use by %s; remove that first", stored.Name, other.Value.Name)
 		}
 	}
-	if r.Defines == nil {
+
+	if stored.Defines == nil {
 		return nil
 	}
-	count, err := s.countInstances(ctx, member)
+	count, err := t.countInstances(ctx, member)
 	if err != nil {
-		return fmt.Errorf("%s stays, since it may have instances: %w", r.Name, err)
+		return fmt.Errorf("%s stays, since it may have instances: %w", stored.Name, err)
 	}
 	if count > 0 {
-		return fault.Conflict.Errorf("%s is still in use: the cluster has %d of kind %s", r.Name, count, r.Defines.Kind)
+		return fault.Conflict.Errorf("%s is still in use: the cluster has %d of kind %s", stored.Name, count, stored.Defines.Kind)
 	}
 	return nil
 }
 
-// withdraw cancels the given proposal, or with "" any.
-func (s site) withdraw(ctx context.Context, key, proposal string) (entry, error) {
-	return s.records.Update(ctx, key, func(e *entry) error {
-		if open := e.Value.Removal.Proposal; open == "" || (proposal != "" && open != proposal) {
+// cancelRemoval cancels the given proposal, or with "" any.
+func (r *Registry) cancelRemoval(ctx context.Context, key, proposal string) (objectRecord, error) {
+	return r.records.Update(ctx, key, func(rec *objectRecord) error {
+		open := rec.Value.Removal.Proposal
+		if open == "" || (proposal != "" && open != proposal) {
 			return record.ErrUnchanged
 		}
-		e.Value.Removal = removal{}
+		rec.Value.Removal = removal{}
 		return nil
 	})
 }
 
 // finishRemoval deletes the object of a decided removal and, once that has gone, its record.
-func (s site) finishRemoval(ctx context.Context, e entry) (gone bool, err error) {
-	for _, asked := range []bool{false, true} {
-		live, err := s.get(ctx, e.Value.Object)
-		if err != nil {
-			return false, err
-		}
-		if live == nil || live.GetUID() != e.Value.Removal.UID {
-			break
-		}
-		if asked {
-			return false, nil
-		}
-		if err := s.applier.Delete(ctx, live); err != nil {
-			return false, err
-		}
+func (t target) finishRemoval(ctx context.Context, rec objectRecord) (gone bool, err error) {
+	remains := func(live *unstructured.Unstructured) bool {
+		return live != nil && live.GetUID() == rec.Value.Removal.UID
 	}
-	if err := s.records.Delete(ctx, e); err != nil && !errors.Is(err, record.ErrStale) {
+	live, err := t.get(ctx, rec.Value.Object)
+	if err == nil && remains(live) {
+		if err := t.applier.Delete(ctx, live); err != nil {
+			return false, err
+		}
+		live, err = t.get(ctx, rec.Value.Object) // finalizers may hold it
+	}
+	if err != nil || remains(live) {
 		return false, err
 	}
-	s.manifests.Discard(ctx, e.Value.Manifest)
+
+	if err := t.registry.records.Delete(ctx, rec); err != nil && !errors.Is(err, record.ErrStale) {
+		return false, err
+	}
+	t.registry.manifests.Discard(ctx, rec.Value.Manifest)
 	return true, nil
 }
 
 // Tick finishes decided removals and removes manifests that no record names.
-func (r *Registry) Tick(ctx context.Context, report func(subject, action string, err error)) error {
+func (r *Registry) Tick(ctx context.Context) (actions []state.Action, err error) {
 	page, err := r.records.List(ctx, record.Query{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	wanted := map[string]bool{}
-	for _, e := range page.Records {
-		wanted[e.Value.Manifest.Name] = true
-		if !e.Value.Removal.Decided {
+	for _, rec := range page.Records {
+		wanted[rec.Value.Manifest.Name] = true
+		if !rec.Value.Removal.Decided {
 			continue
 		}
 		gone := false
-		at, err := r.site(ctx, e.Value.Cluster)
+		at, err := r.target(ctx, rec.Value.Cluster)
 		if err == nil {
-			gone, err = at.finishRemoval(ctx, e)
+			gone, err = at.finishRemoval(ctx, rec)
 		}
 		if gone || err != nil {
-			report(e.Value.Name, "removed", err)
+			actions = append(actions, state.NewAction(rec.Value.Name, "removed", err))
 		}
 	}
+
 	_, err = r.manifests.Sweep(ctx, r.options.Now(), func(key, name string) bool {
 		return wanted[name] || slices.ContainsFunc(page.Unreadable, func(failure *record.UnreadableError) bool { return failure.Key == key })
 	})
-	return err
+	return actions, err
 }

@@ -1,14 +1,15 @@
 // Package stack keeps what environments have in common: the operator's CRDs,
 // kro definitions and singletons.
 //
-// Each has a record of its own, and that record, not any environment's plan,
-// says what it should be. So environments that were planned at different
-// times never undo each other's writes.
+// Each has a record of its own, and that record, not any environment's plan, holds its desired state. So environments that
+// were planned at different times never undo each other's writes.
+//
+// Start at [Registry.Declare], which records what a plan asks for, and [Registry.Ensure], which applies it.
 package stack
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,8 +23,8 @@ import (
 	"postern.dev/postern/plan"
 )
 
-// Label marks the objects that environments share.
-const Label = "postern.dev/shared"
+// sharedLabel marks the objects that environments share.
+const sharedLabel = "postern.dev/shared"
 
 // Options are what a [Registry] works with.
 type Options struct {
@@ -33,7 +34,7 @@ type Options struct {
 	// Cluster gives the client of a named cluster, and Home for "".
 	Cluster func(ctx context.Context, name string) (*kubeclient.Client, error)
 	Grant   apply.Grant
-	// Timeout is how long after its write a definition or singleton may still be on its way.
+	// Timeout is how long after its apply a definition or singleton may take to become ready.
 	Timeout time.Duration
 	Now     func() time.Time
 }
@@ -42,24 +43,24 @@ type Options struct {
 type Registry struct {
 	options   Options
 	owner     apply.Owner
-	records   *record.Store[stackRecord]
+	records   *record.Store[storedObject]
 	manifests *record.Chunks
 }
 
 // NewRegistry makes a registry. It does not connect.
 func NewRegistry(options Options) *Registry {
 	labels := options.Module.Labels()
-	labels[Label] = "true"
+	labels[sharedLabel] = "true"
 	return &Registry{
 		options:   options,
 		owner:     apply.Owner{Manager: string(options.Module) + ".shared", Labels: labels},
-		records:   record.NewStore(options.Home, options.Module, record.Kind[stackRecord]{Name: "stack", Format: 1}),
+		records:   record.NewStore(options.Home, options.Module, record.Kind[storedObject]{Name: "stack", Format: 1}),
 		manifests: record.NewChunks(options.Home, options.Module, "manifest"),
 	}
 }
 
-// A stackRecord is the wish for one shared object in one cluster.
-type stackRecord struct {
+// A storedObject is the desired state of one shared object in one cluster, and the result of its last apply.
+type storedObject struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Name is a singleton's key, or a definition's Kind/name.
 	Name   string    `json:"name"`
@@ -67,14 +68,15 @@ type stackRecord struct {
 	// Defines is set for a definition, and Fingerprint for a singleton.
 	Defines     *plan.Kind      `json:"defines,omitempty"`
 	Fingerprint string          `json:"fingerprint,omitempty"`
-	After       []string        `json:"after,omitempty"`
+	DependsOn   []string        `json:"after,omitempty"`
 	Manifest    record.ChunkRef `json:"manifest"`
 	Hash        string          `json:"hash"`
 
-	Seal      string        `json:"seal,omitempty"`
-	AppliedAt time.Time     `json:"appliedAt,omitzero"`
-	Problem   apply.Problem `json:"problem,omitzero"`
-	Removal   removal       `json:"removal,omitzero"`
+	// AppliedHash is of the live object just after it was applied, so that drift shows.
+	AppliedHash string        `json:"seal,omitempty"`
+	AppliedAt   time.Time     `json:"appliedAt,omitzero"`
+	Problem     apply.Problem `json:"problem,omitzero"`
+	Removal     removal       `json:"removal,omitzero"`
 }
 
 // A removal is first proposed, which any provision can cancel, and then decided, which none can.
@@ -85,33 +87,27 @@ type removal struct {
 	UID types.UID `json:"uid,omitempty"`
 }
 
-type entry = record.Record[stackRecord]
+type objectRecord = record.Record[storedObject]
 
-func recordKey(cluster, name string) string { return fmt.Sprintf("%s:%s", cluster, name) }
+func recordKey(cluster, name string) string { return cluster + ":" + name }
 
-// A Member is a definition or a singleton as it stands.
+// A Member is a definition or a singleton, with its readiness.
 type Member struct {
 	Name   string
 	Object apply.Ref
 	ready.Verdict
 
-	entry entry
-	live  *unstructured.Unstructured
+	record objectRecord
+	live   *unstructured.Unstructured
 }
 
 // AllReady reports whether instances can be made on top of the members.
 func AllReady(members []Member) bool {
-	for _, member := range members {
-		if member.State != ready.Ready {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(members, func(member Member) bool { return member.State != ready.Ready })
 }
 
 // Names gives what the registry calls the shared declarations of a plan, in their order.
-func Names(shared []plan.Declaration) []string {
-	var names []string
+func Names(shared []plan.Declaration) (names []string) {
 	for _, declaration := range shared {
 		names = append(names, nameOf(declaration))
 	}
@@ -125,18 +121,18 @@ func nameOf(declaration plan.Declaration) string {
 	return apply.RefOf(declaration.Object()).String()
 }
 
-// A site is the registry's part of one cluster.
-type site struct {
-	*Registry
-	cluster string
-	client  *kubeclient.Client
-	applier *apply.Applier
+// A target reads and writes the shared objects of one cluster.
+type target struct {
+	registry *Registry
+	cluster  string
+	client   *kubeclient.Client
+	applier  *apply.Applier
 }
 
-func (r *Registry) site(ctx context.Context, cluster string) (site, error) {
+func (r *Registry) target(ctx context.Context, cluster string) (target, error) {
 	client, err := r.options.Cluster(ctx, cluster)
 	if err != nil {
-		return site{}, err
+		return target{}, err
 	}
-	return site{Registry: r, cluster: cluster, client: client, applier: apply.New(client, r.owner)}, nil
+	return target{registry: r, cluster: cluster, client: client, applier: apply.New(client, r.owner)}, nil
 }

@@ -16,15 +16,15 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// Status says how the named members stand. Each must come after those it depends on.
+// Status gives the readiness of the named members. Each must come after those it depends on.
 func (r *Registry) Status(ctx context.Context, cluster string, names []string) ([]Member, error) {
-	at, err := r.site(ctx, cluster)
+	at, err := r.target(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
 	members, err := at.read(ctx, names)
 	for index := 0; err == nil && index < len(members); index++ {
-		err = at.judge(ctx, &members[index], members[:index])
+		err = at.assess(ctx, &members[index], members[:index])
 	}
 	return members, err
 }
@@ -33,7 +33,7 @@ func (r *Registry) Status(ctx context.Context, cluster string, names []string) (
 func KroKinds(members []Member) []schema.GroupKind {
 	var kinds []schema.GroupKind
 	for _, member := range members {
-		if defines := member.entry.Value.Defines; defines != nil && isKroDefinition(member.Object) {
+		if defines := member.record.Value.Defines; defines != nil && isKroDefinition(member.Object) {
 			kinds = append(kinds, defines.GroupVersionKind().GroupKind())
 		}
 	}
@@ -44,26 +44,26 @@ func isKroDefinition(ref apply.Ref) bool {
 	return ref.GroupKind() == inspect.KroDefinitions.GroupVersionKind().GroupKind()
 }
 
-func (s site) read(ctx context.Context, names []string) ([]Member, error) {
+func (t target) read(ctx context.Context, names []string) ([]Member, error) {
 	members := make([]Member, len(names))
 	return members, apply.Each(names, func(index int, name string) error {
-		e, err := s.records.Get(ctx, recordKey(s.cluster, name))
-		members[index] = Member{Name: name, Object: e.Value.Object, entry: e}
-		if err == nil && e.Exists() {
-			members[index].live, err = s.get(ctx, e.Value.Object)
+		rec, err := t.registry.records.Get(ctx, recordKey(t.cluster, name))
+		members[index] = Member{Name: name, Object: rec.Value.Object, record: rec}
+		if err == nil && rec.Exists() {
+			members[index].live, err = t.get(ctx, rec.Value.Object)
 		}
 		return err
 	})
 }
 
 // get reads a shared object. With least privilege, reading in a registry
-// namespace that is yet to be made is forbidden rather than fruitless.
-func (s site) get(ctx context.Context, ref apply.Ref) (*unstructured.Unstructured, error) {
-	live, err := s.applier.Get(ctx, ref)
-	if !apierrors.IsForbidden(err) || ref.Namespace == "" || s.options.Grant.ClusterRole == "" {
+// namespace that is yet to be made is Forbidden rather than NotFound.
+func (t target) get(ctx context.Context, ref apply.Ref) (*unstructured.Unstructured, error) {
+	live, err := t.applier.Get(ctx, ref)
+	if !apierrors.IsForbidden(err) || ref.Namespace == "" || t.registry.options.Grant.ClusterRole == "" {
 		return live, err
 	}
-	_, namespaceErr := kubeclient.For[*corev1.Namespace](s.client, kubeclient.Namespaces).Get(ctx, ref.Namespace)
+	_, namespaceErr := kubeclient.For[*corev1.Namespace](t.client, kubeclient.Namespaces).Get(ctx, ref.Namespace)
 	if apierrors.IsNotFound(namespaceErr) {
 		return nil, nil
 	}
@@ -73,64 +73,62 @@ func (s site) get(ctx context.Context, ref apply.Ref) (*unstructured.Unstructure
 // blocker finds a dependency that is not ready.
 func blocker(member Member, earlier []Member) *Member {
 	for index, other := range earlier {
-		if other.State != ready.Ready && slices.Contains(member.entry.Value.After, other.Name) {
+		if other.State != ready.Ready && slices.Contains(member.record.Value.DependsOn, other.Name) {
 			return &earlier[index]
 		}
 	}
 	return nil
 }
 
-func (s site) judge(ctx context.Context, member *Member, earlier []Member) (err error) {
-	r := member.entry.Value
+// assess sets a member's verdict. earlier holds those that it may depend on.
+func (t target) assess(ctx context.Context, member *Member, earlier []Member) (err error) {
+	stored, options := member.record.Value, t.registry.options
 	inspector := inspect.Inspector{
-		Client: s.client, Namespace: r.Object.Namespace, KroKinds: KroKinds(earlier), Timeout: s.options.Timeout, Now: s.options.Now(),
+		Client: t.client, Namespace: stored.Object.Namespace, KroKinds: KroKinds(earlier), Timeout: options.Timeout, Now: options.Now(),
 	}
-	written := s.isBorrowed(*member) || (member.live != nil && apply.HashOf(member.live) == r.Hash)
-	switch waitsFor := blocker(*member, earlier); {
-	case r.Removal.Decided:
-		member.Verdict = waiting("being removed")
-	case written:
-		member.Verdict, err = s.judgeLive(ctx, inspector, *member)
+	applied := t.isExternal(*member) || (member.live != nil && apply.HashOf(member.live) == stored.Hash)
+	waitsFor := blocker(*member, earlier)
+	switch {
+	case stored.Removal.Decided:
+		member.Verdict = ready.Waiting("being removed")
+	case applied:
+		member.Verdict, err = t.assessLive(ctx, inspector, *member)
 	case waitsFor != nil:
-		member.Verdict = waiting("waiting for " + waitsFor.Name)
-	case r.Problem.Refused:
-		member.Verdict = ready.Verdict{State: ready.Failed, Reason: r.Problem.Message}
-	case r.Problem.Message != "":
-		member.Verdict = inspector.Overdue(waiting(r.Problem.Message), r.AppliedAt)
+		member.Verdict = ready.Waiting("waiting for " + waitsFor.Name)
+	case stored.Problem.Refused:
+		member.Verdict = ready.Failure(stored.Problem.Message)
+	case stored.Problem.Message != "":
+		member.Verdict = inspector.Overdue(ready.Waiting(stored.Problem.Message), stored.AppliedAt)
 	default:
-		member.Verdict = waiting("not written yet")
+		member.Verdict = ready.Waiting("not written yet")
 	}
 	return err
 }
 
-// judgeLive also wants a definition's kind to be served, which can lag its conditions.
-func (s site) judgeLive(ctx context.Context, inspector inspect.Inspector, member Member) (ready.Verdict, error) {
-	r := member.entry.Value
-	since := r.AppliedAt
-	if s.isBorrowed(member) {
+// assessLive also wants a definition's kind to be served, which can lag its conditions.
+func (t target) assessLive(ctx context.Context, inspector inspect.Inspector, member Member) (ready.Verdict, error) {
+	stored := member.record.Value
+	since := stored.AppliedAt
+	if t.isExternal(member) {
 		since = member.live.GetCreationTimestamp().Time
-	} else if since.IsZero() { // written a moment ago by a pass that has yet to save
+	} else if since.IsZero() { // applied a moment ago by a process that has yet to save that
 		since = inspector.Now
 	}
 	verdicts, err := inspector.Judge(ctx, inspect.Subject{Live: member.live, AppliedAt: since})
 	if err != nil {
 		return ready.Verdict{}, fmt.Errorf("%s: %w", member.Name, err)
 	}
-	if verdicts[0].State != ready.Ready || r.Defines == nil {
+	if verdicts[0].State != ready.Ready || stored.Defines == nil {
 		return verdicts[0], nil
 	}
-	_, err = s.client.Resolve(ctx, r.Defines.GroupVersionKind())
+	_, err = t.client.Resolve(ctx, stored.Defines.GroupVersionKind())
 	if kubeclient.IsUnknownKind(err) {
-		return inspector.Overdue(waiting("waiting for the cluster to serve "+r.Defines.Kind), since), nil
+		return inspector.Overdue(ready.Waiting("waiting for the cluster to serve "+stored.Defines.Kind), since), nil
 	}
 	return verdicts[0], err
 }
 
-func waiting(reason string) ready.Verdict {
-	return ready.Verdict{State: ready.Provisioning, Reason: reason}
-}
-
-// problemOf names the one cause of a failed write that has a better wording than the apiserver's.
+// problemOf describes a failed apply, and says plainly when the cause is that kro is missing.
 func problemOf(ref apply.Ref, err error) apply.Problem {
 	if kubeclient.IsUnknownKind(err) && isKroDefinition(ref) {
 		return apply.Problem{Message: "kro is not installed: the cluster does not serve " + ref.APIVersion + " " + ref.Kind, Refused: true}

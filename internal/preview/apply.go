@@ -1,0 +1,211 @@
+package preview
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/preview/stack"
+	"postern.dev/postern/plan"
+)
+
+// errStageFailed stops a pass at a stage in which an item could not be applied. The item's Problem has the cause.
+var errStageFailed = errors.New("an object could not be written")
+
+// applyAll writes the namespace, the stack and the items, and once all of those are in place prunes what has left the plan.
+func (p *pass) applyAll(ctx context.Context) error {
+	usable, err := p.ensureNamespace(ctx)
+	if err != nil || !usable {
+		return err
+	}
+	if err := p.ensureStack(ctx); err != nil {
+		return err
+	}
+	p.sawAll = true
+
+	err = p.applyItems(ctx)
+	if errors.Is(err, errStageFailed) {
+		return nil
+	}
+	if err != nil || slices.ContainsFunc(p.items, p.needsApply) {
+		return err
+	}
+	return p.deleteObjects(ctx, prunable(p.live.objects, p.target.owner, p.items))
+}
+
+// ensureNamespace creates or updates the namespace and lists what is in it. It reports whether objects can be applied there.
+func (p *pass) ensureNamespace(ctx context.Context) (usable bool, err error) {
+	env := p.record.Value
+	if p.live.namespace == nil {
+		err := p.guarded(ctx, func() (err error) {
+			if p.live.namespace, err = p.target.createNamespace(ctx, env); err != nil {
+				return err
+			}
+			return p.bindRole(ctx)
+		})
+		if !apierrors.IsAlreadyExists(err) {
+			p.live.objects = apply.Snapshot{} // a new namespace has nothing to list
+			return err == nil, err
+		}
+		if err := p.readNamespace(ctx); err != nil {
+			return false, err
+		}
+	}
+
+	switch p.target.ownership(p.live.namespace, env) {
+	case absent, foreign:
+		p.sawAll = true
+		return false, nil
+	case stale:
+		return false, p.deleteAll(ctx)
+	}
+
+	if !isLabelled(p.live.namespace, env) {
+		if err := p.guarded(ctx, func() error { return p.target.labelNamespace(ctx, p.live.namespace, env) }); err != nil {
+			return false, err
+		}
+	}
+	return true, p.readObjects(ctx, needsWholeObject)
+}
+
+func (p *pass) ensureStack(ctx context.Context) (err error) {
+	env := p.record.Value
+	if len(env.Shared) == 0 {
+		return nil
+	}
+	// Removing a shared object is safe only because no pass gets past here without a live record that names it.
+	if err := p.confirm(ctx); err != nil {
+		return err
+	}
+
+	p.confirmed = false
+	p.live.shared, err = p.reconciler.stacks.Ensure(ctx, env.Cluster, env.Shared, func() ([]plan.Declaration, error) {
+		if err := p.loadPlan(ctx); err != nil {
+			return nil, err
+		}
+		return p.plan.Shared, nil
+	})
+	return err
+}
+
+// applyItems applies in rounds, until every item is up to date or waits for another to be ready.
+func (p *pass) applyItems(ctx context.Context) error {
+	copies, err := p.reconciler.secrets.copies(ctx, p.target.owner, p.items)
+	if err != nil {
+		return err
+	}
+	for index, object := range copies {
+		p.items[index].Hash = object.Hash // a copy should match its original as that is now
+	}
+	p.markUpToDate()
+
+	tried := map[int]bool{}
+	for {
+		round, err := p.nextRound(ctx, tried)
+		if err != nil || len(round) == 0 {
+			return err
+		}
+		if err := p.loadPlan(ctx); err != nil {
+			return err
+		}
+		for _, stage := range apply.Stages(round, func(index int) apply.Type { return p.items[index].Type }) {
+			if err := p.guarded(ctx, func() error { return p.applyStage(ctx, stage, copies) }); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// needsApply is true of an object that is missing, outdated or has drifted, and once for each push of a Job that failed.
+func (p *pass) needsApply(it item) bool {
+	live := p.live.objects[it.Key()]
+	return !p.target.owner.Intact(live, it.Hash, it.AppliedHash) || (it.pending() && apply.IsFailedJob(live))
+}
+
+// markUpToDate counts the items that need no write as applied.
+func (p *pass) markUpToDate() {
+	for index, it := range p.items {
+		if p.needsApply(it) {
+			continue
+		}
+		p.items[index].Problem = apply.Problem{}
+		if it.pending() {
+			p.items[index].AppliedAt = p.reconciler.now()
+		}
+	}
+}
+
+// nextRound gives the indexes of the untried items that need applying and wait for nothing, and adds them to tried.
+func (p *pass) nextRound(ctx context.Context, tried map[int]bool) (round []int, err error) {
+	ready := map[int]bool{}
+	for index, it := range p.items {
+		if tried[index] || !p.needsApply(it) || (it.NeedsStack && !stack.AllReady(p.live.shared)) {
+			continue
+		}
+		for _, dependency := range it.DependsOn {
+			if _, checked := ready[dependency]; checked {
+				continue
+			}
+			if ready[dependency], err = p.isReady(ctx, p.items[dependency]); err != nil {
+				return nil, err
+			}
+		}
+		if !slices.ContainsFunc(it.DependsOn, func(dependency int) bool { return !ready[dependency] }) {
+			round = append(round, index)
+			tried[index] = true
+		}
+	}
+	return round, nil
+}
+
+func (p *pass) isReady(ctx context.Context, it item) (bool, error) {
+	if p.needsApply(it) {
+		return false, nil
+	}
+	return p.reconciler.assessor.inspector(p.target, p.record.Value, p.live.shared).IsReady(ctx, p.live.objects[it.Key()])
+}
+
+// applyStage applies the items at the given indexes, in parallel.
+func (p *pass) applyStage(ctx context.Context, indexes []int, copies secretCopies) error {
+	applied := make([]*unstructured.Unstructured, len(indexes))
+	err := apply.Each(indexes, func(slot, index int) (err error) {
+		it := &p.items[index]
+		applied[slot], err = p.applyItem(ctx, it, p.plan.object(index, p.target.owner, copies))
+		if err != nil && ctx.Err() == nil {
+			it.Problem = apply.ProblemOf(err)
+		}
+		return err
+	})
+
+	for _, object := range applied {
+		if object != nil {
+			p.live.objects.Add(object)
+			p.live.justApplied = append(p.live.justApplied, object)
+		}
+	}
+	if err != nil {
+		return errStageFailed
+	}
+	return nil
+}
+
+// applyItem applies one object, notes that in its item, and gives the live object.
+func (p *pass) applyItem(ctx context.Context, it *item, object apply.Object) (live *unstructured.Unstructured, err error) {
+	live = p.live.objects[it.Key()]
+	if live == nil && it.Namespace == "" {
+		// At cluster scope only the environment's own objects were listed, and someone else's must not be taken over.
+		if live, err = p.target.applier.Get(ctx, it.Ref); err != nil {
+			return nil, err
+		}
+	}
+	result, err := p.target.applier.Apply(ctx, object, live, apply.Options{RetryFailed: it.pending()})
+	if err != nil {
+		return nil, err
+	}
+	it.itemStatus = itemStatus{Hash: object.Hash, AppliedHash: p.target.owner.AppliedHash(result.Live), AppliedAt: p.reconciler.now()}
+	return result.Live, nil
+}

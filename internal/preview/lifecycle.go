@@ -1,0 +1,109 @@
+package preview
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"postern.dev/postern/internal/fault"
+)
+
+// Provision records a plan and applies all of it that needs no waiting. Nothing is written unless the whole plan is valid
+// and allowed. Repeating a request puts off the environment's expiry, and goes on from the record.
+func (m *Manager) Provision(ctx context.Context, request Request) (Environment, error) {
+	checked, err := m.planner.checkRequest(request)
+	if err != nil {
+		return Environment{}, err
+	}
+	for {
+		result, err := m.provision(ctx, checked)
+		if !errors.Is(err, errMoved) {
+			return result, err
+		}
+	}
+}
+
+func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Environment, error) {
+	pending, err := m.planner.plan(ctx, request)
+	if err != nil {
+		return Environment{}, err
+	}
+	if request.DryRun {
+		return m.planner.dryRun(ctx, pending)
+	}
+
+	if err := m.stacks.Declare(ctx, pending.stackRequest()); err != nil {
+		return Environment{}, err
+	}
+	rec, err := m.store.commit(ctx, pending)
+	if err != nil {
+		return Environment{}, err
+	}
+
+	result, err := m.reconcile(ctx, rec, pending.plan)
+	result.Rewrites, result.Findings = pending.rewrites, pending.warnings
+	return result, err
+}
+
+// Resume reconciles an environment, as a tick would, and reports on it.
+func (m *Manager) Resume(ctx context.Context, id string) (Environment, error) {
+	rec, err := m.store.find(ctx, id)
+	if err != nil {
+		return Environment{}, err
+	}
+	return m.reconcile(ctx, rec, nil)
+}
+
+// Extend makes an environment last for ttl from now, or with no ttl for its blueprint's default.
+// The blueprint's maximum applies. It never brings the expiry forward.
+func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Environment, error) {
+	rec, err := m.store.find(ctx, id)
+	if err != nil {
+		return Environment{}, err
+	}
+	bp, err := findBlueprint(m.planner.blueprints, rec.Value.Blueprint)
+	if err != nil {
+		return Environment{}, err
+	}
+	lifetime, err := bp.Lifetime(ttl)
+	if err != nil {
+		return Environment{}, err
+	}
+
+	rec, err = m.store.update(ctx, rec, func(rec *envRecord) error {
+		if !isLive(*rec) {
+			return fault.Conflict.Errorf("environment %s has been torn down; provision it again", id)
+		}
+		rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, expiry(m.store.now(), lifetime))
+		return nil
+	})
+	if err != nil {
+		return Environment{}, err
+	}
+	return m.reporter.status(ctx, rec)
+}
+
+// Teardown marks an environment as deleted, and removes what it can without waiting. One that never existed is already torn down.
+func (m *Manager) Teardown(ctx context.Context, id string) (Environment, error) {
+	rec, err := m.store.get(ctx, id)
+	if err != nil {
+		return Environment{}, err
+	}
+	rec, err = m.store.markDeleted(ctx, rec, onRequest)
+	if err != nil {
+		return Environment{}, err
+	}
+	if !rec.Exists() {
+		return describe(rec, Observation{Status: TornDown, Reason: "there is no record of such an environment"}), nil
+	}
+	return m.reconcile(ctx, rec, nil)
+}
+
+// reconcile moves the cluster towards a record, and reports on the result. plan is the record's plan, or nil to have it read.
+func (m *Manager) reconcile(ctx context.Context, rec envRecord, plan *storedPlan) (Environment, error) {
+	last, err := m.reconciler.reconcile(ctx, rec, plan)
+	if err != nil {
+		return Environment{}, err
+	}
+	return m.reporter.statusAfter(ctx, last), nil
+}
