@@ -21,7 +21,7 @@ func (s *store) commit(ctx context.Context, pending *pendingPlan) (rec envRecord
 	if !pending.countsTowardsLimit() {
 		return s.save(ctx, pending)
 	}
-	err = s.locks.Hold(ctx, "cap:"+pending.request.Blueprint, capacityLease, func(ctx context.Context) (err error) {
+	err = s.locks.Hold(ctx, "cap:"+pending.request.sent.Blueprint, capacityLease, func(ctx context.Context) (err error) {
 		if err := s.checkCapacity(ctx, pending); err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (s *store) checkCapacity(ctx context.Context, pending *pendingPlan) error {
 	if !pending.countsTowardsLimit() {
 		return nil
 	}
-	live, err := s.records.List(ctx, record.Query{Where: map[string]string{"blueprint": pending.request.Blueprint, "live": "true"}})
+	live, err := s.records.List(ctx, record.Query{Where: map[string]string{"blueprint": pending.request.sent.Blueprint, "live": "true"}})
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *store) save(ctx context.Context, pending *pendingPlan) (envRecord, erro
 		}
 		previousExpiry := rec.Value.ExpiresAt
 		pending.renew(rec, s.now())
-		if pending.request.TTL == "" && isLive(pending.base) { // only an explicit ttl may bring the expiry forward
+		if pending.request.sent.TTL == "" && isLive(pending.base) { // only an explicit ttl may bring the expiry forward
 			rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, previousExpiry)
 		}
 		if rec.Value.Plan.Holds(pending.encoded) {

@@ -12,5 +12,5 @@
 //	reconcile.go  move the cluster towards the record (apply.go, delete.go)
 //	status.go     report what the cluster holds (assess.go)
 //
-// [Manager.Tick] reconciles whatever is unfinished or has drifted, and removes what no record accounts for.
+// [Manager.Tick] reconciles whatever is unfinished or has drifted (tick.go), and removes what no record accounts for (sweep.go).
 package preview

@@ -50,15 +50,15 @@ type fixture struct {
 	ahead   *atomic.Int64
 }
 
-func newFixture(t *testing.T, recipe blueprint.Blueprint, configure ...func(*preview.Options)) *fixture {
+func newFixture(t *testing.T, bp blueprint.Blueprint, configure ...func(*preview.Options)) *fixture {
 	t.Helper()
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
 	f := &fixture{t: t, cluster: cluster, module: cluster.Module(t), ahead: new(atomic.Int64)}
 	evaluator := must.Get(baseline())(t)
-	recipe.Namespace = string(f.module) + "-{{ postern.id }}"
+	bp.Namespace = string(f.module) + "-{{ postern.id }}"
 	f.options = preview.Options{
-		Module: f.module, Blueprints: map[string]blueprint.Blueprint{"": recipe}, ReadyTimeout: 30 * time.Minute,
+		Module: f.module, Blueprints: map[string]blueprint.Blueprint{"": bp}, ReadyTimeout: 30 * time.Minute,
 		Policies: func(context.Context, string) (*admission.Evaluator, policies.Cluster, error) {
 			return evaluator, nil, nil
 		},
@@ -77,12 +77,14 @@ func (f *fixture) as(cluster *sandboxtest.Cluster) *fixture {
 	o := &other.options
 	o.Home = other.tap.Cluster.Client
 	o.Cluster = func(context.Context, string) (*kubeclient.Client, error) { return o.Home, nil }
-	o.Stacks = stack.NewRegistry(stack.Options{Module: o.Module, Home: o.Home, Cluster: o.Cluster, Grant: o.Grant, Timeout: time.Minute, Now: o.Now})
+	o.Stacks = stack.NewRegistry(stack.Options{
+		Module: o.Module, Home: o.Home, Cluster: o.Cluster, Grant: o.Grant, Timeout: time.Minute, Now: o.Now,
+	})
 	other.Manager = preview.NewManager(*o)
 	return &other
 }
 
-func (f *fixture) pass(d time.Duration) { f.ahead.Add(int64(d)) }
+func (f *fixture) advanceClock(d time.Duration) { f.ahead.Add(int64(d)) }
 
 func push(pr int, sha string, manifests ...string) preview.Request {
 	files := map[string]string{"app.yaml": strings.Join(manifests, "\n---\n")}

@@ -36,7 +36,8 @@ func TestARecordOfFormat1IsStillServed(t *testing.T) {
 	must.Get(0, errors.Join(err, packer.Close()))(t)
 
 	store := func(name, kind, label, key string, data []byte) {
-		f.create(f.module.SystemNamespace(), fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: postern.dev/%s, data: {%s: %q}, metadata: {name: %s,
+		f.create(f.module.SystemNamespace(), fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: postern.dev/%s, data: {%s: %q},
+		  metadata: {name: %s,
 		  labels: {postern.dev/module: %s, postern.dev/%[1]s: %[6]s}, annotations: {postern.dev/format: "1", postern.dev/key: %s}}}`,
 			kind, key, base64.StdEncoding.EncodeToString(data), name, f.module, label, id))
 	}
@@ -81,10 +82,11 @@ func TestARecordOfANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	expectFault(t, err, fault.Conflict, "format 2")
 	_, err = f.Teardown(t.Context(), newer.ID)
 	expectFault(t, err, fault.Conflict, "format 2")
-	if page := must.Get(f.List(t.Context(), preview.Query{}))(t); len(page.Items) != 1 || page.Items[0].ID != other.ID || len(page.Unreadable) != 1 {
+	page := must.Get(f.List(t.Context(), preview.Query{}))(t)
+	if len(page.Items) != 1 || page.Items[0].ID != other.ID || len(page.Unreadable) != 1 {
 		t.Errorf("the listing is %+v", page)
 	}
-	f.pass(time.Hour)
+	f.advanceClock(time.Hour)
 	if actions := f.tick(); !strings.HasPrefix(actions, newer.ID+": skipped") || !strings.Contains(actions, "format 2") {
 		t.Errorf("tick did %q", actions)
 	}

@@ -15,12 +15,7 @@ func (m *Manager) Provision(ctx context.Context, request Request) (Environment, 
 	if err != nil {
 		return Environment{}, err
 	}
-	for {
-		result, err := m.provision(ctx, checked)
-		if !errors.Is(err, errMoved) {
-			return result, err
-		}
-	}
+	return m.provision(ctx, checked)
 }
 
 func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Environment, error) {
@@ -28,7 +23,7 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 	if err != nil {
 		return Environment{}, err
 	}
-	if request.DryRun {
+	if request.sent.DryRun {
 		return m.planner.dryRun(ctx, pending)
 	}
 
@@ -36,6 +31,9 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 		return Environment{}, err
 	}
 	rec, err := m.store.commit(ctx, pending)
+	if errors.Is(err, errMoved) {
+		return m.provision(ctx, request)
+	}
 	if err != nil {
 		return Environment{}, err
 	}

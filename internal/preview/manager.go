@@ -70,7 +70,6 @@ type Manager struct {
 	planner    *planner
 	reconciler *reconciler
 	reporter   *reporter
-	ticker     *ticker
 }
 
 // NewManager makes a manager. It does not connect.
@@ -80,9 +79,6 @@ func NewManager(o Options) *Manager {
 	clusters := clusters{module: o.Module, names: o.Clusters, client: o.Cluster}
 	secrets := secretCopier{client: o.Home, namespace: o.Module.SystemNamespace()}
 	assessor := assessor{readyTimeout: o.ReadyTimeout, now: now}
-	reconciler := &reconciler{
-		store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,
-	}
 
 	return &Manager{
 		store:  store,
@@ -91,10 +87,11 @@ func NewManager(o Options) *Manager {
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets,
 			blueprints: o.Blueprints, fetcher: o.Fetcher, policies: o.Policies, now: now,
 		},
-		reconciler: reconciler,
+		reconciler: &reconciler{
+			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,
+		},
 		reporter: &reporter{
 			store: store, clusters: clusters, stacks: o.Stacks, assessor: assessor, cache: o.Cache, maxAge: o.StatusMaxAge, now: now,
 		},
-		ticker: &ticker{store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, reconciler: reconciler, now: now},
 	}
 }

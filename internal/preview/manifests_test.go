@@ -77,7 +77,8 @@ spec:
   scope: Namespaced
   names: {kind: Widget, plural: widgets}
   versions:
-    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`, group)
+    - {name: v1, served: true, storage: true,
+       schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`, group)
 }
 
 func widget(group, name string) string {

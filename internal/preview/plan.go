@@ -27,7 +27,7 @@ func newStoredPlan(request *checkedRequest, owner apply.Owner, planned *plan.Pla
 		Vars: vars, URL: bp.URLRule(planned), Grace: bp.Grace, Shared: stack.Names(planned.Shared),
 	}}
 
-	if !request.Fork || bp.CopySecretsToForks {
+	if !request.sent.Fork || bp.CopySecretsToForks {
 		for _, name := range planned.CopiedSecrets {
 			ref := apply.Ref{Type: apply.Type{APIVersion: "v1", Kind: "Secret"}, Namespace: namespace.GetName(), Name: name}
 			stored.add(item{Ref: ref, Copied: true}, nil)
@@ -87,7 +87,7 @@ func (p *pendingPlan) countsTowardsLimit() bool {
 }
 
 func (p *pendingPlan) stackRequest() stack.Request {
-	return stack.Request{Cluster: p.target.cluster, Shared: p.plan.Shared, Update: p.request.UpdateSingletons}
+	return stack.Request{Cluster: p.target.cluster, Shared: p.plan.Shared, Update: p.request.sent.UpdateSingletons}
 }
 
 // checkStillApplies compares the record that planning started from with the one that is about to be replaced.

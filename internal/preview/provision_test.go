@@ -29,18 +29,21 @@ func TestARefusedSetWritesNothing(t *testing.T) {
 	err := f.refusal(push(1, "a", configMap("fine", "1"), privileged, onHost), fault.Denied,
 		"app.yaml:13: Deployment/web", `"main"`, "spec.template.spec.containers[0].securityContext.privileged", "Job/migrate", "hostNetwork")
 	var findings []preview.Finding
-	if !fault.DetailsOf(err).Decode("findings", &findings) || len(findings) != 2 || findings[0].Object != "Deployment/web" || findings[0].Line != 13 {
+	if !fault.DetailsOf(err).Decode("findings", &findings) || len(findings) != 2 ||
+		findings[0].Object != "Deployment/web" || findings[0].Line != 13 {
 		t.Errorf("the findings are %+v", findings)
 	}
 	f.refuses(push(1, "a", configMap("fine", "1"), "kind: [broken"), fault.Invalid, "app.yaml:")
-	f.refuses(push(1, "a", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: all}}`), fault.Denied, "ClusterRole/all")
+	f.refuses(push(1, "a", `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: all}}`),
+		fault.Denied, "ClusterRole/all")
 	f.refuses(preview.Request{Repo: "acme/shop", PR: 1}, fault.Invalid, "name a blueprint or carry files")
 	f.refuses(preview.Request{Blueprint: "other", PR: 1}, fault.Invalid, `no blueprint "other"`)
 
 	mistyped := push(1, "a", strings.Replace(deployment("web", "nginx", ""), "replicas: 1", `replicas: "2"`, 1),
 		`{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 73190462}, date: {}}`)
 	for _, mistyped.DryRun = range []bool{true, false} {
-		err := f.refusal(mistyped, fault.Invalid, "app.yaml:6: Deployment/web: spec.replicas", "app.yaml:13: Secret/pin: stringData[pin]", "Secret/pin: date")
+		err := f.refusal(mistyped, fault.Invalid,
+			"app.yaml:6: Deployment/web: spec.replicas", "app.yaml:13: Secret/pin: stringData[pin]", "Secret/pin: date")
 		if strings.Contains(err.Error(), "73190462") {
 			t.Errorf("a Secret is quoted: %v", err)
 		}
@@ -122,13 +125,16 @@ func TestFixedPortsAndNamespacesWorkForTwoPullRequests(t *testing.T) {
 	manifests := []string{
 		`{apiVersion: v1, kind: Service, metadata: {name: web, namespace: webapp}, spec: {type: NodePort, ports: [{port: 80, nodePort: 31999}]}}`,
 		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, namespace: webapp}}`,
-		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: web, namespace: webapp}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: web, namespace: webapp},
+		  rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: web, namespace: webapp},
-		  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: web}, subjects: [{kind: ServiceAccount, name: web, namespace: webapp}]}`,
+		  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: web},
+		  subjects: [{kind: ServiceAccount, name: web, namespace: webapp}]}`,
 	}
 	for pr := 1; pr <= 2; pr++ {
 		e := f.expect(f.provision(push(pr, "a", manifests...)), preview.Ready)
-		if subjects := f.field(e.Namespace, "rbac.authorization.k8s.io/v1/RoleBinding", "web", "subjects"); !strings.Contains(subjects, e.Namespace) {
+		subjects := f.field(e.Namespace, "rbac.authorization.k8s.io/v1/RoleBinding", "web", "subjects")
+		if !strings.Contains(subjects, e.Namespace) {
 			t.Errorf("the binding names %s", subjects)
 		}
 		if rewrites := fmt.Sprint(e.Rewrites); !strings.Contains(rewrites, "nodePort") || !strings.Contains(rewrites, "subjects") {
@@ -139,25 +145,27 @@ func TestFixedPortsAndNamespacesWorkForTwoPullRequests(t *testing.T) {
 
 func TestADryRunShowsEachKindOfChangeAndNoSecret(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
-	first := push(1, "a", configMap("same", "1"), configMap("edited", "1"), secret("login", "hunter2"), secret("gone", "swordfish"), job("migrate", "app:1"))
+	first := push(1, "a", configMap("same", "1"), configMap("edited", "1"),
+		secret("login", "hunter2"), secret("gone", "swordfish"), job("migrate", "app:1"))
 	first.DryRun = true
-	rehearsed := f.provision(first)
+	dryRun := f.provision(first)
 	f.expectNoWrites()
 	first.DryRun = false
 	e := f.provision(first)
-	if !rehearsed.DryRun || rehearsed.Namespace != e.Namespace || len(rehearsed.Changes) != 5 {
-		t.Fatalf("the first dry run gave %+v", rehearsed)
+	if !dryRun.DryRun || dryRun.Namespace != e.Namespace || len(dryRun.Changes) != 5 {
+		t.Fatalf("the first dry run gave %+v", dryRun)
 	}
 
 	f.await(e.ID, preview.Ready)
 	f.tap.Take()
-	second := push(1, "b", configMap("same", "1"), configMap("edited", "2"), configMap("new", "1"), secret("login", "letmein"), job("migrate", "app:2"))
+	second := push(1, "b", configMap("same", "1"), configMap("edited", "2"), configMap("new", "1"),
+		secret("login", "letmein"), job("migrate", "app:2"))
 	second.DryRun = true
 	got, diffs := map[string]apply.Action{}, ""
 	for _, change := range f.provision(second).Changes {
 		got[change.String()], diffs = change.Action, diffs+change.Diff
 	}
-	for _, change := range rehearsed.Changes {
+	for _, change := range dryRun.Changes {
 		diffs += change.Diff
 	}
 	want := map[string]apply.Action{
@@ -183,7 +191,7 @@ func TestADryRunShowsEachKindOfChangeAndNoSecret(t *testing.T) {
 	f.expectNoWrites()
 }
 
-func TestTheCapHoldsUnderSimultaneousProvisions(t *testing.T) {
+func TestMaxEnvironmentsHoldsUnderSimultaneousProvisions(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{MaxEnvironments: 2})
 	var refused atomic.Int32
 	var all sync.WaitGroup
@@ -238,7 +246,9 @@ func (fetch fetcher) Fetch(_ context.Context, _ blueprint.Blueprint, request blu
 func TestABlueprintFetchesItsFilesAndKeepsItsOwnIdentity(t *testing.T) {
 	tree := must.Get(source.FromArchive(archiveOf(t, "deploy/app.yaml", configMap("settings", "{{ postern.sha }}"))))(t)
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
-		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop", Path: "deploy", Namespace: o.Blueprints[""].Namespace, CopySecrets: []string{"pull"}}
+		o.Blueprints["shop"] = blueprint.Blueprint{
+			Forge: "github", Repo: "acme/shop", Path: "deploy", Namespace: o.Blueprints[""].Namespace, CopySecrets: []string{"pull"},
+		}
 		o.Fetcher = fetcher(func(blueprint.Request) (preview.Checkout, error) {
 			return preview.Checkout{Tree: tree, SHA: "abc1234", Fork: true}, nil
 		})
@@ -256,7 +266,9 @@ func TestAFetchedCommitIsNotBlamedForTheOperatorsFilesNorFetchedInVain(t *testin
 	shared, fetches := filepath.Join(t.TempDir(), "shared.yaml"), 0
 	tree := must.Get(source.FromArchive(archiveOf(t, "app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a b}}`)))(t)
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
-		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace, Shared: []string{shared}, MaxEnvironments: 1}
+		o.Blueprints["shop"] = blueprint.Blueprint{
+			Forge: "github", Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace, Shared: []string{shared}, MaxEnvironments: 1,
+		}
 		o.Fetcher = fetcher(func(blueprint.Request) (preview.Checkout, error) {
 			fetches++
 			return preview.Checkout{Tree: tree}, nil
@@ -273,7 +285,8 @@ func TestAFetchedCommitIsNotBlamedForTheOperatorsFilesNorFetchedInVain(t *testin
 	f.refuses(fetched, fault.Invalid, "app.yaml:1")
 
 	f.provision(sent)
-	if f.refuses(fetched, fault.Conflict, "maxEnvironments"); fetches != 3 {
+	f.refuses(fetched, fault.Conflict, "maxEnvironments")
+	if fetches != 3 {
 		t.Errorf("there were %d fetches, want none for the pull request that has no place", fetches)
 	}
 }

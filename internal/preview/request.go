@@ -16,7 +16,7 @@ import (
 
 // A Request asks for an environment at one commit.
 type Request struct {
-	Blueprint string `json:"blueprint,omitempty" doc:"A blueprint of the configuration. Its repository gives the manifests, unless files are sent"`
+	Blueprint string `json:"blueprint,omitempty" doc:"A configured blueprint. Its repository gives the manifests, unless files are sent"`
 	source.Upload
 	Repo   string            `json:"repo,omitempty" doc:"OWNER/NAME; unless set, the blueprint's"`
 	PR     int               `json:"pr,omitempty" doc:"The pull request's number"`
@@ -26,10 +26,12 @@ type Request struct {
 	Vars   map[string]string `json:"vars,omitempty" doc:"More variables for the manifests"`
 	TTL    string            `json:"ttl,omitempty" doc:"How long it lives from now, such as 36h; unless set, the blueprint's ttl"`
 
-	Fork             bool `json:"fork,omitempty" doc:"The commit is a stranger's, so it gets no copied Secrets"`
+	Fork             bool `json:"fork,omitempty" doc:"The commit comes from a fork, so it gets no copied Secrets"`
 	UpdateSingletons bool `json:"updateSingletons,omitempty" doc:"Change a shared singleton whose spec differs, instead of refusing"`
 	DryRun           bool `json:"dryRun,omitempty" doc:"Say what would be written, and write nothing"`
 }
+
+func (r Request) hasFiles() bool { return !r.IsZero() }
 
 // Match finds the request's blueprint, and checks the fields that identify the environment.
 func (r Request) Match(blueprints map[string]blueprint.Blueprint) (blueprint.Blueprint, blueprint.Request, error) {
@@ -66,7 +68,7 @@ func ParseTTL(text string) (time.Duration, error) {
 
 // A checkedRequest is a valid request with its blueprint.
 type checkedRequest struct {
-	Request
+	sent      Request
 	identity  blueprint.Request
 	blueprint blueprint.Blueprint
 	lifetime  time.Duration
@@ -79,9 +81,9 @@ func (p *planner) checkRequest(request Request) (*checkedRequest, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case request.IsZero() && request.Blueprint == "":
+	case !request.hasFiles() && request.Blueprint == "":
 		return nil, fault.Invalid.Errorf("a request must name a blueprint or carry files")
-	case request.IsZero() && (bp.Forge == "" || p.fetcher == nil):
+	case !request.hasFiles() && (bp.Forge == "" || p.fetcher == nil):
 		return nil, fault.Invalid.Errorf(
 			"blueprint %s names no forge to fetch its manifests from, so the request must carry files", request.Blueprint)
 	}
@@ -91,7 +93,7 @@ func (p *planner) checkRequest(request Request) (*checkedRequest, error) {
 		return nil, err
 	}
 	lifetime, err := bp.Lifetime(ttl)
-	return &checkedRequest{Request: request, identity: identity, blueprint: bp, lifetime: lifetime}, err
+	return &checkedRequest{sent: request, identity: identity, blueprint: bp, lifetime: lifetime}, err
 }
 
 // identifies reports whether a stored environment is the one that is asked for. Ids end in a short hash, so two can collide.
@@ -102,7 +104,7 @@ func (r *checkedRequest) identifies(env storedEnv) bool {
 
 // fetch gets the blueprint's files, unless the request carries its own.
 func (r *checkedRequest) fetch(ctx context.Context, fetcher Fetcher) error {
-	if !r.IsZero() {
+	if r.sent.hasFiles() {
 		return nil
 	}
 	checkout, err := fetcher.Fetch(ctx, r.blueprint, r.identity)
@@ -110,16 +112,16 @@ func (r *checkedRequest) fetch(ctx context.Context, fetcher Fetcher) error {
 		return err
 	}
 	r.fetched = checkout.Tree
-	r.Fork = r.Fork || checkout.Fork
-	r.identity.SHA = cmp.Or(r.SHA, checkout.SHA)
-	r.identity.Branch = cmp.Or(r.Branch, checkout.Branch)
+	r.sent.Fork = r.sent.Fork || checkout.Fork
+	r.identity.SHA = cmp.Or(r.sent.SHA, checkout.SHA)
+	r.identity.Branch = cmp.Or(r.sent.Branch, checkout.Branch)
 	return r.identity.Validate()
 }
 
 func (r *checkedRequest) manifests(ctx context.Context, variables plan.Variables) ([]plan.Object, error) {
 	options := r.blueprint.SourceOptions(variables)
 	if r.fetched == nil {
-		return r.Load(ctx, options)
+		return r.sent.Load(ctx, options)
 	}
 	return r.fetched.Load(ctx, []string{cmp.Or(r.blueprint.Path, ".")}, options)
 }

@@ -61,7 +61,8 @@ func TestADefinitionIsRemovedOnlyOnRequestAndWhenUnused(t *testing.T) {
 	f.remove(elsewhere, f.group+"/v1/Widget", "by-hand")
 	must.Get(f.RemoveShared(t.Context(), "", f.definition))(t)
 	sandboxtest.Eventually(t, func() error {
-		if f.tick(); len(f.stored("stack.")) > 0 {
+		f.tick()
+		if len(f.stored("stack.")) > 0 {
 			return fmt.Errorf("%v are left", f.stored("stack."))
 		}
 		return nil
@@ -124,7 +125,8 @@ func TestASingletonKeepsItsKeyAndItsSecrets(t *testing.T) {
 
 	request := push(2, "a", configMap("settings", "1"))
 	f.share(keyed("login", "admin", "letmein"))
-	if err := f.refusal(request, fault.Conflict, "drift", `"admin"`); strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "letmein") {
+	err := f.refusal(request, fault.Conflict, "drift", `"admin"`)
+	if strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "letmein") {
 		t.Errorf("the drift shows a password: %v", err)
 	}
 	f.share(keyed("renamed", "admin", "hunter2"))

@@ -25,7 +25,7 @@ func TestOldPodsDoNotMakeABadPushReady(t *testing.T) {
 
 	f.expect(f.provision(push(1, "b", deployment("web", node.NoImage.Image(), ""))), preview.Provisioning)
 	f.await(e.ID, preview.Provisioning, "Deployment/web", "main", "ImagePullBackOff")
-	f.pass(11 * time.Minute)
+	f.advanceClock(11 * time.Minute)
 	f.expect(f.status(e.ID), preview.Failed, "Deployment/web", "main", "ImagePullBackOff")
 	f.cluster.Play(t, e.Namespace, node.Healthy)
 	f.await(e.ID, preview.Ready)
@@ -41,10 +41,11 @@ func TestStatusNamesTheCause(t *testing.T) {
 		}
 		return nil
 	})
-	f.provision(push(1, "b", deployment("extra", "nginx", ""), deployment("hungry", node.OutOfMemory.Image(), ""), deployment("stuck", node.Unready.Image(), "")))
+	f.provision(push(1, "b", deployment("extra", "nginx", ""),
+		deployment("hungry", node.OutOfMemory.Image(), ""), deployment("stuck", node.Unready.Image(), "")))
 	f.await(e.ID, preview.Provisioning, "Deployment/extra", "exceeded quota")
 
-	f.pass(31 * time.Minute)
+	f.advanceClock(31 * time.Minute)
 	for _, object := range f.status(e.ID).Objects {
 		if object.Kind == "Deployment" && object.Status != preview.Failed {
 			t.Errorf("%s is still %s: %s", object, object.Status, object.Reason)
@@ -73,7 +74,8 @@ func TestANamespaceDeletedByHandFailsAndIsRestored(t *testing.T) {
 	f.remove("", namespaces, e.Namespace)
 	sandboxtest.Eventually(t, func() error {
 		gone := f.get("", namespaces, e.Namespace) == nil
-		if f.expect(f.status(e.ID), preview.Failed, "was deleted by someone else"); !gone {
+		f.expect(f.status(e.ID), preview.Failed, "was deleted by someone else")
+		if !gone {
 			return fmt.Errorf("%s is still there", e.Namespace)
 		}
 		return nil
@@ -92,18 +94,22 @@ func (f *fixture) restricted(binds bool) *fixture {
 	}
 	f.create(home, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: provisioner}}`)
 	for _, object := range [][3]string{
-		{"ClusterRole", name + "-inside", `rules: [{apiGroups: ["", apps, ` + rbac + `], resources: [configmaps, secrets, pods, events, deployments, replicasets, rolebindings], ` + verbs + `}]`},
-		{"ClusterRole", name, `rules: [{apiGroups: [""], resources: [namespaces], ` + verbs + `}, {apiGroups: [` + rbac + `], resources: [rolebindings], verbs: [create]},
+		{"ClusterRole", name + "-inside", `rules: [{apiGroups: ["", apps, ` + rbac + `],
+		  resources: [configmaps, secrets, pods, events, deployments, replicasets, rolebindings], ` + verbs + `}]`},
+		{"ClusterRole", name, `rules: [{apiGroups: [""], resources: [namespaces], ` + verbs + `},
+		  {apiGroups: [` + rbac + `], resources: [rolebindings], verbs: [create]},
 		  {apiGroups: [` + rbac + `], resources: [clusterroles], verbs: [bind], resourceNames: [` + name + `-inside]}]`},
 		{"ClusterRoleBinding", name, `roleRef: {kind: ClusterRole, name: ` + name + `}, ` + subject},
 	} {
 		f.create("", fmt.Sprintf(`{apiVersion: %s/v1, kind: %s, metadata: {name: %s}, %s}`, rbac, object[0], object[1], object[2]))
 		f.removeAfter(rbac+"/v1/"+object[0], object[1])
 	}
-	f.create(home, fmt.Sprintf(`{apiVersion: %s/v1, kind: RoleBinding, metadata: {name: records}, roleRef: {kind: ClusterRole, name: %s-inside}, %s}`, rbac, name, subject))
+	f.create(home, fmt.Sprintf(`{apiVersion: %s/v1, kind: RoleBinding, metadata: {name: records},
+	  roleRef: {kind: ClusterRole, name: %s-inside}, %s}`, rbac, name, subject))
 	limited := *f
 	if binds {
-		limited.options.Grant = apply.Grant{ClusterRole: name + "-inside", Subject: must.Get(apply.ParseSubject("system:serviceaccount:" + home + ":provisioner"))(f.t)}
+		account := must.Get(apply.ParseSubject("system:serviceaccount:" + home + ":provisioner"))(f.t)
+		limited.options.Grant = apply.Grant{ClusterRole: name + "-inside", Subject: account}
 	}
 	process := limited.as(f.cluster.As(f.t, f.cluster.Token(f.t, home, "provisioner")))
 	sandboxtest.Eventually(f.t, func() error {
@@ -162,7 +168,8 @@ func TestACachedStatusNeverOutlastsAWriteOrItsAge(t *testing.T) {
 	sandboxtest.Eventually(t, func() error { // a busy machine can make Redis miss its deadline
 		f.status(e.ID)
 		other.tap.Take()
-		if other.expect(other.status(e.ID), preview.Ready); len(other.tap.Take()) != 1 {
+		other.expect(other.status(e.ID), preview.Ready)
+		if len(other.tap.Take()) != 1 {
 			return fmt.Errorf("a cached status read more than the record")
 		}
 		return nil
@@ -172,7 +179,7 @@ func TestACachedStatusNeverOutlastsAWriteOrItsAge(t *testing.T) {
 		t.Errorf("after a push the objects are %v", objects)
 	}
 	f.remove(e.Namespace, configMaps, "settings")
-	f.pass(2 * time.Hour)
+	f.advanceClock(2 * time.Hour)
 	f.expect(other.status(e.ID), preview.Failed)
 	f.teardown(e.ID)
 	f.expect(other.status(e.ID), preview.Deleting)
@@ -194,7 +201,8 @@ func TestListingPagesFiltersAndReadsNoPlan(t *testing.T) {
 			for _, e := range page.Items {
 				listed += fmt.Sprintf("%d:%t ", e.PR, e.Status == preview.Ready)
 			}
-			if query.Continue = page.Continue; page.Continue == "" {
+			query.Continue = page.Continue
+			if page.Continue == "" {
 				return listed
 			}
 			listed += "| "

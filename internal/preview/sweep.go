@@ -15,12 +15,12 @@ import (
 // A namespaceIndex holds the namespaces of environments by cluster and then by name. It lacks a cluster that did not answer.
 type namespaceIndex map[string]map[string]*corev1.Namespace
 
-func (t *ticker) listNamespaces(ctx context.Context) (index namespaceIndex, failures error) {
+func (c clusters) listNamespaces(ctx context.Context) (index namespaceIndex, failures error) {
 	index = namespaceIndex{}
-	options := kubeclient.ListOptions{LabelSelector: t.clusters.module.Selector() + "," + Label}
-	for _, cluster := range append([]string{""}, t.clusters.names...) {
+	options := kubeclient.ListOptions{LabelSelector: c.module.Selector() + "," + Label}
+	for _, cluster := range append([]string{""}, c.names...) {
 		var namespaces []*corev1.Namespace
-		client, err := t.clusters.client(ctx, cluster)
+		client, err := c.client(ctx, cluster)
 		if err == nil {
 			namespaces, err = kubeclient.For[*corev1.Namespace](client, kubeclient.Namespaces).Collect(ctx, options)
 		}
@@ -38,7 +38,7 @@ func (t *ticker) listNamespaces(ctx context.Context) (index namespaceIndex, fail
 }
 
 // sweep removes the namespaces and plans that no record accounts for. What belongs to an unreadable record is left alone.
-func (t *ticker) sweep(ctx context.Context, page record.Page[storedEnv], index namespaceIndex) (actions []state.Action, err error) {
+func (r *reconciler) sweep(ctx context.Context, page record.Page[storedEnv], index namespaceIndex) (actions []state.Action, err error) {
 	environments := make(map[string]storedEnv, len(page.Records))
 	for _, rec := range page.Records {
 		environments[rec.Key] = rec.Value
@@ -54,14 +54,14 @@ func (t *ticker) sweep(ctx context.Context, page record.Page[storedEnv], index n
 			if unreadable[id] || environments[id].accountsFor(cluster, namespace) || namespace.DeletionTimestamp != nil {
 				continue
 			}
-			if removed, err := t.removeOrphan(ctx, cluster, namespace); removed || err != nil {
+			if removed, err := r.removeOrphan(ctx, cluster, namespace); removed || err != nil {
 				actions = append(actions, state.NewAction(id, "removed orphaned namespace "+namespace.Name, err))
 			}
 		}
 	}
 
 	inUse := func(id, name string) bool { return unreadable[id] || environments[id].Plan.Name == name }
-	removed, err := t.store.plans.Sweep(ctx, t.now(), inUse)
+	removed, err := r.store.plans.Sweep(ctx, r.now(), inUse)
 	if removed > 0 {
 		actions = append(actions, state.NewAction("plans", fmt.Sprintf("removed %d unused chunks", removed), nil))
 	}
@@ -75,13 +75,13 @@ func (e storedEnv) accountsFor(cluster string, namespace *corev1.Namespace) bool
 }
 
 // removeOrphan reads the record once more before it deletes.
-func (t *ticker) removeOrphan(ctx context.Context, cluster string, namespace *corev1.Namespace) (removed bool, err error) {
+func (r *reconciler) removeOrphan(ctx context.Context, cluster string, namespace *corev1.Namespace) (removed bool, err error) {
 	id := namespace.Labels[Label]
-	latest, err := t.store.records.Get(ctx, id)
+	latest, err := r.store.records.Get(ctx, id)
 	if err != nil || latest.Value.accountsFor(cluster, namespace) {
 		return false, err
 	}
-	at, err := t.clusters.target(ctx, cluster, id)
+	at, err := r.clusters.target(ctx, cluster, id)
 	if err != nil {
 		return false, err
 	}

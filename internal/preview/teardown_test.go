@@ -17,12 +17,14 @@ import (
 
 func TestTeardownGoesInReverseAndTheRecordGoesAWeekLater(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
-	e := f.provision(push(1, "a", configMap("settings", "1"), job("migrate", "app:1"), deployment("web", "nginx", "postern.dev/depends-on: Job/migrate")))
+	web := deployment("web", "nginx", "postern.dev/depends-on: Job/migrate")
+	e := f.provision(push(1, "a", configMap("settings", "1"), job("migrate", "app:1"), web))
 	f.await(e.ID, preview.Ready)
 	f.tap.Take()
 	f.expect(f.teardown(e.ID), preview.Deleting, e.Namespace)
 	writes := f.tap.TakeWrites()
-	if got := strings.Join(inNamespace(writes, e.Namespace), ", "); got != "DELETE deployments/web, DELETE jobs/migrate, DELETE configmaps/settings" ||
+	got := strings.Join(inNamespace(writes, e.Namespace), ", ")
+	if got != "DELETE deployments/web, DELETE jobs/migrate, DELETE configmaps/settings" ||
 		!strings.HasSuffix(writes[len(writes)-1].Path, "/namespaces/"+e.Namespace) {
 		t.Errorf("teardown wrote %v", writes)
 	}
@@ -32,10 +34,10 @@ func TestTeardownGoesInReverseAndTheRecordGoesAWeekLater(t *testing.T) {
 	}
 	f.expect(f.teardown(e.ID), preview.TornDown)
 
-	f.pass(preview.Retention - time.Hour)
+	f.advanceClock(preview.Retention - time.Hour)
 	f.tick()
 	f.expect(f.status(e.ID), preview.TornDown)
-	f.pass(time.Hour)
+	f.advanceClock(time.Hour)
 	if actions := f.tick(); actions != e.ID+": forgotten" || len(f.stored("")) > 0 {
 		t.Errorf("tick did %q and left %v", actions, f.stored(""))
 	}
@@ -50,7 +52,7 @@ func TestExpiryIsRenewedExtendedAndEnforced(t *testing.T) {
 		}
 	}
 	e := f.provision(push(1, "a", configMap("settings", "1")))
-	f.pass(50 * time.Minute)
+	f.advanceClock(50 * time.Minute)
 	expectLeft(f.provision(push(1, "b", configMap("settings", "1"))), time.Hour)
 	expectLeft(must.Get(f.Extend(t.Context(), e.ID, 5*time.Hour))(t), 5*time.Hour)
 	expectLeft(f.provision(push(1, "c", configMap("settings", "1"))), 5*time.Hour)
@@ -60,11 +62,12 @@ func TestExpiryIsRenewedExtendedAndEnforced(t *testing.T) {
 	shorter.TTL = "2h"
 	expectLeft(f.provision(shorter), 2*time.Hour)
 
-	f.pass(time.Hour)
+	f.advanceClock(time.Hour)
 	f.tick()
 	f.expect(f.status(e.ID), preview.Ready)
-	f.pass(time.Hour)
-	if actions := f.tick(); actions != e.ID+": expired" || !f.status(e.ID).Expired || f.get("", namespaces, e.Namespace).GetDeletionTimestamp() == nil {
+	f.advanceClock(time.Hour)
+	actions := f.tick()
+	if actions != e.ID+": expired" || !f.status(e.ID).Expired || f.get("", namespaces, e.Namespace).GetDeletionTimestamp() == nil {
 		t.Errorf("tick did %q", actions)
 	}
 	_, err = f.Extend(t.Context(), e.ID, 0)
@@ -103,18 +106,20 @@ func TestAReopenWaitsForTheOldNamespaceAndStartsAfresh(t *testing.T) {
 	f.expectField(e.Namespace, configMaps, "leftover", "data.value", "")
 }
 
-func TestTickRemovesOnlyWhatPosternOwnsAndNoRecordWants(t *testing.T) {
+func TestTickRemovesOnlyWhatPosternOwnsAndNoRecordAccountsFor(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	kept, orphan := f.provision(push(1, "a", configMap("settings", "1"))), f.provision(push(2, "a", configMap("settings", "1")))
 	ofAnotherModule := f.cluster.Namespace(t, map[string]string{preview.Label: orphan.ID, "postern.dev/module": sandboxtest.Unique("other")})
 	notAnEnvironment := f.cluster.Namespace(t, f.module.Labels())
 	f.remove(f.module.SystemNamespace(), secrets, "environment."+orphan.ID)
 
-	if actions := f.tick(); actions != fmt.Sprintf("%s: removed orphaned namespace %s", orphan.ID, orphan.Namespace) || len(f.stored("plan.")) != 2 {
+	actions := f.tick()
+	if actions != fmt.Sprintf("%s: removed orphaned namespace %s", orphan.ID, orphan.Namespace) || len(f.stored("plan.")) != 2 {
 		t.Errorf("tick did %q and left the plans %v", actions, f.stored("plan."))
 	}
-	f.pass(time.Hour)
-	if f.tick(); len(f.stored("plan.")) != 1 {
+	f.advanceClock(time.Hour)
+	f.tick()
+	if len(f.stored("plan.")) != 1 {
 		t.Errorf("an hour later the plans are %v", f.stored("plan."))
 	}
 	for _, name := range []string{kept.Namespace, ofAnotherModule, notAnEnvironment} {

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"postern.dev/postern/internal/fault/retry"
-	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
 )
@@ -22,22 +21,10 @@ const Retention = 7 * 24 * time.Hour
 
 // Tick expires environments, goes on with unfinished ones, repairs drift, and removes what Postern made but no record
 // accounts for. An environment's own failure is in its action; the error is for what could not be listed.
-func (m *Manager) Tick(ctx context.Context) ([]state.Action, error) { return m.ticker.tick(ctx) }
-
-// A ticker does the periodic work on all environments.
-type ticker struct {
-	store      *store
-	clusters   clusters
-	stacks     *stack.Registry
-	secrets    secretCopier
-	reconciler *reconciler
-	now        func() time.Time
-}
-
-func (t *ticker) tick(ctx context.Context) (actions []state.Action, err error) {
+func (m *Manager) Tick(ctx context.Context) (actions []state.Action, err error) {
 	// A record is written before its namespace. So by listing in the opposite order, a new namespace never looks like an orphan.
-	namespaces, listErr := t.listNamespaces(ctx)
-	page, err := t.store.list(ctx, Query{})
+	namespaces, listErr := m.reconciler.clusters.listNamespaces(ctx)
+	page, err := m.store.list(ctx, Query{})
 	if err != nil {
 		return nil, err
 	}
@@ -45,19 +32,19 @@ func (t *ticker) tick(ctx context.Context) (actions []state.Action, err error) {
 		actions = append(actions, state.NewAction(unreadable.Key, "skipped", unreadable))
 	}
 
-	swept, sweepErr := t.sweep(ctx, page, namespaces)
-	removed, stackErr := t.stacks.Tick(ctx)
-	synced := t.syncAll(ctx, page.Records, namespaces)
+	swept, sweepErr := m.reconciler.sweep(ctx, page, namespaces)
+	removed, stackErr := m.stacks.Tick(ctx)
+	synced := m.reconciler.syncAll(ctx, page.Records, namespaces)
 	return slices.Concat(actions, swept, removed, synced), errors.Join(listErr, sweepErr, stackErr)
 }
 
 // syncAll takes the environments with known work first. The order is otherwise random, so that every environment gets
 // its turn even if no tick has time for all.
-func (t *ticker) syncAll(ctx context.Context, records []envRecord, namespaces namespaceIndex) []state.Action {
+func (r *reconciler) syncAll(ctx context.Context, records []envRecord, namespaces namespaceIndex) []state.Action {
 	rand.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
 	var urgent, others []envRecord
 	for _, rec := range records {
-		if rec.Value.dueToExpire(t.now()) || rec.Value.deleted() || !rec.Value.fullyApplied() {
+		if rec.Value.dueToExpire(r.now()) || rec.Value.deleted() || !rec.Value.fullyApplied() {
 			urgent = append(urgent, rec)
 		} else {
 			others = append(others, rec)
@@ -75,7 +62,7 @@ func (t *ticker) syncAll(ctx context.Context, records []envRecord, namespaces na
 			break
 		}
 		group.Go(func() error {
-			if action, err := t.sync(ctx, rec, namespaces); action != "" || err != nil {
+			if action, err := r.syncOne(ctx, rec, namespaces); action != "" || err != nil {
 				actions[index] = state.NewAction(rec.Key, cmp.Or(action, "checked"), err)
 			}
 			return nil
@@ -85,25 +72,25 @@ func (t *ticker) syncAll(ctx context.Context, records []envRecord, namespaces na
 	return slices.DeleteFunc(actions, func(action state.Action) bool { return action == state.Action{} })
 }
 
-// sync does what one environment needs, and names what it did. It gives "" if there was nothing to do.
-func (t *ticker) sync(ctx context.Context, rec envRecord, namespaces namespaceIndex) (action string, err error) {
-	if rec.Value.dueToExpire(t.now()) {
-		rec, err = t.store.markDeleted(ctx, rec, onExpiry)
+// syncOne does what one environment needs, and names what it did. It gives "" if there was nothing to do.
+func (r *reconciler) syncOne(ctx context.Context, rec envRecord, namespaces namespaceIndex) (action string, err error) {
+	if rec.Value.dueToExpire(r.now()) {
+		rec, err = r.store.markDeleted(ctx, rec, onExpiry)
 		if err != nil || !rec.Exists() {
 			return "expired", err
 		}
 		if rec.Value.deleted() {
-			_, err := t.reconcile(ctx, rec)
+			_, err := r.resume(ctx, rec)
 			return "expired", err
 		}
 	}
 
-	inSync, err := t.isInSync(ctx, rec, namespaces)
+	inSync, err := r.isInSync(ctx, rec, namespaces)
 	switch {
 	case err != nil:
 		return "", err
-	case inSync && rec.Value.deleted() && t.now().Sub(rec.Value.DeletedAt) >= Retention:
-		if err := t.store.records.Delete(ctx, rec); !errors.Is(err, record.ErrStale) {
+	case inSync && rec.Value.deleted() && r.now().Sub(rec.Value.DeletedAt) >= Retention:
+		if err := r.store.records.Delete(ctx, rec); !errors.Is(err, record.ErrStale) {
 			return "forgotten", err
 		}
 		return "", nil
@@ -111,7 +98,7 @@ func (t *ticker) sync(ctx context.Context, rec envRecord, namespaces namespaceIn
 		return "", nil
 	}
 
-	wrote, err := t.reconcile(ctx, rec)
+	wrote, err := r.resume(ctx, rec)
 	switch {
 	case !wrote:
 		return "", err
@@ -123,9 +110,9 @@ func (t *ticker) sync(ctx context.Context, rec envRecord, namespaces namespaceIn
 	return "resumed", err
 }
 
-// reconcile also returns the problem that stopped the pass, unless it is a refusal: that is for the status to report.
-func (t *ticker) reconcile(ctx context.Context, rec envRecord) (wrote bool, err error) {
-	last, err := t.reconciler.reconcile(ctx, rec, nil)
+// resume reconciles, and also returns the problem that stopped the pass, unless it is a refusal: that is for the status to report.
+func (r *reconciler) resume(ctx context.Context, rec envRecord) (wrote bool, err error) {
+	last, err := r.reconcile(ctx, rec, nil)
 	problem := last.record.Value.Problem
 	if err == nil && problem.Message != "" && !problem.Refused {
 		err = errors.New(problem.Message)
@@ -134,9 +121,9 @@ func (t *ticker) reconcile(ctx context.Context, rec envRecord) (wrote bool, err 
 }
 
 // isInSync reports whether a reconcile would find nothing to do. It is cheaper than one, as it lists only metadata.
-func (t *ticker) isInSync(ctx context.Context, rec envRecord, namespaces namespaceIndex) (bool, error) {
+func (r *reconciler) isInSync(ctx context.Context, rec envRecord, namespaces namespaceIndex) (bool, error) {
 	env := rec.Value
-	at, err := t.clusters.target(ctx, env.Cluster, rec.Key)
+	at, err := r.clusters.target(ctx, env.Cluster, rec.Key)
 	if err != nil || namespaces[env.Cluster] == nil {
 		return false, err
 	}
@@ -152,7 +139,7 @@ func (t *ticker) isInSync(ctx context.Context, rec envRecord, namespaces namespa
 	}
 
 	live, listErr := at.applier.Observe(ctx, query)
-	copies, copyErr := t.secrets.copies(ctx, at.owner, wanted)
+	copies, copyErr := r.secrets.copies(ctx, at.owner, wanted)
 	inSync := listErr == nil && copyErr == nil // a reconcile will meet the same error, and record it
 	for index, it := range wanted {
 		inSync = inSync && at.owner.Intact(live[it.Key()], cmp.Or(copies[index].Hash, it.Hash), it.AppliedHash)

@@ -32,7 +32,8 @@ func TestPublicApplicationsAreReadyForTwoPullRequestsAtOnce(t *testing.T) {
 
 func TestTheExampleIsReadyForTwoPullRequestsAtOnce(t *testing.T) {
 	t.Parallel()
-	if first, second := readyTwice(t, sandboxtest.Repository(t, "examples", "app")); first.URL == nil || second.URL == nil || *first.URL == *second.URL {
+	first, second := readyTwice(t, sandboxtest.Repository(t, "examples", "app"))
+	if first.URL == nil || second.URL == nil || *first.URL == *second.URL {
 		t.Errorf("the URLs are %v and %v", first.URL, second.URL)
 	}
 }
@@ -62,7 +63,8 @@ func TestTheBoutiquePassesAdmissionAndIsTornDownOverHTTP(t *testing.T) {
 	gateway := p.Serve(t, "--decision-log-all")
 	gateway.Register(t)
 	var first, second preview.Environment
-	gateway.Call(t, http.MethodPost, environments, requestOf(p, 1, "a", string(manifests))).Expect(t, http.StatusAccepted, `"provisioning"`).Decode(t, &first)
+	gateway.Call(t, http.MethodPost, environments, requestOf(p, 1, "a", string(manifests))).
+		Expect(t, http.StatusAccepted, `"provisioning"`).Decode(t, &first)
 	gateway.Call(t, http.MethodPost, environments, requestOf(p, 2, "a", string(manifests))).Expect(t, http.StatusAccepted).Decode(t, &second)
 	awaitStatus(t, gateway, second.ID, preview.Ready)
 	if ready := awaitStatus(t, gateway, first.ID, preview.Ready); len(ready.Objects) != 35 || ready.URL == nil {
@@ -74,13 +76,14 @@ func TestTheBoutiquePassesAdmissionAndIsTornDownOverHTTP(t *testing.T) {
 	}
 	for _, pod := range pods {
 		if !strings.Contains(gateway.Process.Output(), pod.Name) {
-			t.Errorf("the gateway never judged pod %s", pod.Name)
+			t.Errorf("the gateway never checked pod %s", pod.Name)
 		}
 	}
 
 	gateway.Call(t, http.MethodDelete, environments+"/"+first.ID, nil).Expect(t, http.StatusAccepted, `"deleting"`)
 	awaitStatus(t, gateway, first.ID, preview.TornDown)
-	if left := list[*corev1.Namespace](t, p.Cluster, kubeclient.Namespaces, "", p.Module.Selector()+","+preview.Label); len(left) != 1 || left[0].Name != second.Namespace {
+	left := list[*corev1.Namespace](t, p.Cluster, kubeclient.Namespaces, "", p.Module.Selector()+","+preview.Label)
+	if len(left) != 1 || left[0].Name != second.Namespace {
 		t.Errorf("%d namespaces are left", len(left))
 	}
 }

@@ -29,7 +29,8 @@ func TestANamedClusterInWhichOneAPIGroupIsDown(t *testing.T) {
 	p.Stdin = configMap("settings", "1")
 
 	e := run(t, p, 0, "provision", "-f", "-", "--blueprint", "shop", "--pr", "1", "--wait")
-	there, here := list[*corev1.Namespace](t, far, kubeclient.Namespaces, "", p.Module.Selector()), list[*corev1.Namespace](t, p.Cluster, kubeclient.Namespaces, "", p.Module.Selector())
+	there := list[*corev1.Namespace](t, far, kubeclient.Namespaces, "", p.Module.Selector())
+	here := list[*corev1.Namespace](t, p.Cluster, kubeclient.Namespaces, "", p.Module.Selector())
 	if len(there) != 1 || there[0].Name != e.Namespace || len(here) != 1 || here[0].Name != p.Module.SystemNamespace() {
 		t.Errorf("the named cluster has %v, and the default one %v", there, here)
 	}
@@ -39,7 +40,8 @@ func TestANamedClusterInWhichOneAPIGroupIsDown(t *testing.T) {
 	p.WriteFile(t, "far.pem", string(far.Config.CAData))
 	reachBy(fmt.Sprintf("server: %q, caFile: far.pem, token: {env: FAR_TOKEN}", far.Config.Server))
 	p.Run(t, "doctor").Expect(t, 1, "cluster far", "FAR_TOKEN")
-	if refused := p.With("FAR_TOKEN", "not-the-token").Run(t, "status", e.ID); refused.Code == 0 || strings.Contains(refused.String(), "not-the-token") {
+	refused := p.With("FAR_TOKEN", "not-the-token").Run(t, "status", e.ID)
+	if refused.Code == 0 || strings.Contains(refused.String(), "not-the-token") {
 		t.Errorf("a wrong token gave %s", refused)
 	}
 	p = p.With("FAR_TOKEN", far.Config.Token)
@@ -57,8 +59,10 @@ func TestANamedClusterInWhichOneAPIGroupIsDown(t *testing.T) {
 // takeAGroupDown registers an API group whose Service does not exist.
 func takeAGroupDown(t *testing.T, cluster *sandboxtest.Cluster) {
 	t.Helper()
-	documents, err := document.Objects("down.yaml", []byte(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.down.example.com},
-	  spec: {group: down.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: missing}}}`))
+	documents, err := document.Objects("down.yaml", []byte(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService,
+	  metadata: {name: v1.down.example.com},
+	  spec: {group: down.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
+	  service: {namespace: default, name: missing}}}`))
 	if err == nil {
 		resource := kubeclient.Resource{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService", Plural: "apiservices"}
 		_, err = kubeclient.For[*unstructured.Unstructured](cluster.Client, resource).Create(t.Context(), documents[0].Object())

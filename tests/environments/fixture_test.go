@@ -38,7 +38,8 @@ func run(t *testing.T, p harness.Postern, code int, arguments ...string) (e prev
 func awaitStatus(t *testing.T, gateway *harness.Gateway, id string, want preview.Status) (e preview.Environment) {
 	t.Helper()
 	sandboxtest.Eventually(t, func() error {
-		if gateway.Call(t, http.MethodGet, environments+"/"+id, nil).Expect(t, http.StatusOK).Decode(t, &e); e.Status != want {
+		gateway.Call(t, http.MethodGet, environments+"/"+id, nil).Expect(t, http.StatusOK).Decode(t, &e)
+		if e.Status != want {
 			return fmt.Errorf("%s is %s (%s), want %s", id, e.Status, e.Reason, want)
 		}
 		return nil
@@ -48,7 +49,8 @@ func awaitStatus(t *testing.T, gateway *harness.Gateway, id string, want preview
 
 func list[T metav1.Object](t *testing.T, cluster *sandboxtest.Cluster, resource kubeclient.Resource, namespace, selector string) []T {
 	t.Helper()
-	objects, err := kubeclient.For[T](cluster.Client, resource).In(namespace).Collect(t.Context(), kubeclient.ListOptions{LabelSelector: selector})
+	options := kubeclient.ListOptions{LabelSelector: selector}
+	objects, err := kubeclient.For[T](cluster.Client, resource).In(namespace).Collect(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,12 +34,12 @@ const (
 
 // Two gateways take turns at random. A call runs to its end, or its gateway is
 // killed at some write, or is frozen there and woken some steps later.
-func TestInterleavedCallsEndInTheLastWishWithNothingLeaked(t *testing.T) {
+func TestInterleavedCallsEndInTheLastDesiredStateWithNothingLeaked(t *testing.T) {
 	t.Parallel()
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			w := &world{t: t, p: harness.OnCluster(t), random: rand.New(rand.NewPCG(seed, 4)), wishes: map[string]string{}}
+			w := &world{t: t, p: harness.OnCluster(t), random: rand.New(rand.NewPCG(seed, 4)), desired: map[string]string{}}
 			replicas := []*replica{w.start(), w.start()}
 			for step := range steps {
 				w.step(replicas, step)
@@ -50,20 +50,20 @@ func TestInterleavedCallsEndInTheLastWishWithNothingLeaked(t *testing.T) {
 			}
 			sandboxtest.Eventually(t, func() error {
 				replicas[0].Call(t, http.MethodPost, "/v1/tick", nil).Expect(t, http.StatusOK)
-				return w.unfulfilled(replicas[1])
+				return w.checkConverged(replicas[1])
 			})
-			w.expectNoSparePlans()
+			w.expectNoUnusedPlans()
 		})
 	}
 }
 
-// A world knows each environment's last wish: that of the call whose change to the record landed last.
+// A world knows each environment's desired state: that of the call whose change to the record landed last.
 type world struct {
-	t      *testing.T
-	p      harness.Postern
-	random *rand.Rand
-	mu     sync.Mutex
-	wishes map[string]string
+	t       *testing.T
+	p       harness.Postern
+	random  *rand.Rand
+	mu      sync.Mutex
+	desired map[string]string
 }
 
 type replica struct {
@@ -77,32 +77,33 @@ type replica struct {
 
 func (w *world) start() *replica {
 	relay := apiproxy.New(w.t, w.p.Cluster.Client)
-	r := &replica{Gateway: w.p.On(relay.Cluster, w.p.Module).Serve(w.t, "--tick-interval", "0", "--request-timeout", "5m"), tap: relay, wake: func() {}}
+	gateway := w.p.On(relay.Cluster, w.p.Module).Serve(w.t, "--tick-interval", "0", "--request-timeout", "5m")
+	r := &replica{Gateway: gateway, tap: relay, wake: func() {}}
 	w.t.Cleanup(func() { r.wake() })
 	return r
 }
 
-// An errand is one call. Only a provision and a teardown have a wish.
-type errand struct {
-	method, path, id, wish string
-	body                   any
+// An apiCall is one call of a gateway. Only a provision and a teardown set a desired state: a commit, or gone.
+type apiCall struct {
+	method, path, id, desired string
+	body                      any
 }
 
-func (w *world) errand(step int) errand {
+func (w *world) randomCall(step int) apiCall {
 	pr := 1 + w.random.IntN(pullRequests)
 	id := blueprint.Request{Repo: repoOf(w.p), PR: pr}.ID()
 	switch roll := w.random.IntN(10); {
 	case roll < 7:
 		sha := fmt.Sprint("v", step)
-		return errand{http.MethodPost, environments, id, sha, requestOf(w.p, pr, sha, configMap("common", sha)+configMap("only-"+sha, sha))}
+		return apiCall{http.MethodPost, environments, id, sha, requestOf(w.p, pr, sha, configMap("common", sha)+configMap("only-"+sha, sha))}
 	case roll < 8 && pr > 1: // the first stays, so that not all the pushes wait for a namespace to go
-		return errand{method: http.MethodDelete, path: environments + "/" + id, id: id, wish: gone}
+		return apiCall{method: http.MethodDelete, path: environments + "/" + id, id: id, desired: gone}
 	}
-	return errand{method: http.MethodPost, path: "/v1/tick"}
+	return apiCall{method: http.MethodPost, path: "/v1/tick"}
 }
 
 func (w *world) step(replicas []*replica, step int) {
-	turn, call, fate, stopAt, sleep := w.random.IntN(2), w.errand(step), w.random.IntN(10), 1+w.random.IntN(7), 2+w.random.IntN(4)
+	turn, call, fate, stopAt, sleep := w.random.IntN(2), w.randomCall(step), w.random.IntN(10), 1+w.random.IntN(7), 2+w.random.IntN(4)
 	if replicas[turn].asleepUntil > step {
 		turn = 1 - turn
 	}
@@ -115,13 +116,13 @@ func (w *world) step(replicas []*replica, step int) {
 	r.tap.SetHook(w.hook(call, stopAt, stopped, woken))
 	go func() {
 		defer close(ended)
-		_, _ = r.Try(w.t, call.method, call.path, call.body) // whatever the answer, the tap knows what was wished
+		_, _ = r.Try(w.t, call.method, call.path, call.body) // whatever the answer, the tap knows what was recorded
 	}()
 	select {
 	case <-ended:
-		w.t.Logf("%d: %d ran %s %s", step, turn, call.id, call.wish)
+		w.t.Logf("%d: %d ran %s %s", step, turn, call.id, call.desired)
 	case <-stopped:
-		w.t.Logf("%d: %d stopped at write %d of %s %s; killed: %t", step, turn, stopAt, call.id, call.wish, fate < 2)
+		w.t.Logf("%d: %d stopped at write %d of %s %s; killed: %t", step, turn, stopAt, call.id, call.desired, fate < 2)
 		if fate < 2 {
 			r.tap.Inject(nil)
 			r.Restart(w.t)
@@ -135,44 +136,47 @@ func (w *world) step(replicas []*replica, step int) {
 }
 
 // hook lets a call through, one request at a time, and stops it at its nth write.
-func (w *world) hook(call errand, nth int, stopped chan<- struct{}, woken chan bool) apiproxy.Hook {
+func (w *world) hook(call apiCall, nth int, stopped chan<- struct{}, woken chan bool) apiproxy.Hook {
 	var mu sync.Mutex
-	writes, alive, wished := 0, true, call.wish == ""
+	writes, alive, recorded := 0, true, call.desired == ""
 	return func(request apiproxy.Call, deliver func() int) bool {
 		mu.Lock()
 		defer mu.Unlock()
 		if !alive || !request.Writes() {
 			return alive && deliver() != 0
 		}
-		if writes++; writes == nth {
+		writes++
+		if writes == nth {
 			close(stopped)
 			alive = <-woken
 			defer close(woken)
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		// A call's first write to the record is its wish. The later ones are progress.
-		if status := deliver(); !wished && request.Name == "environment."+call.id && status < http.StatusMultipleChoices {
-			w.wishes[call.id], wished = call.wish, true
+		// A call's first write to the record sets the desired state. The later ones are status.
+		status := deliver()
+		if !recorded && request.Name == "environment."+call.id && status < http.StatusMultipleChoices {
+			w.desired[call.id] = call.desired
+			recorded = true
 		}
 		return true
 	}
 }
 
-func (w *world) unfulfilled(r *replica) error {
+func (w *world) checkConverged(r *replica) error {
 	namespaces := map[string]string{}
 	for _, namespace := range list[*corev1.Namespace](w.t, w.p.Cluster, kubeclient.Namespaces, "", w.p.Module.Selector()+","+preview.Label) {
 		namespaces[namespace.Labels[preview.Label]] = namespace.Name
 	}
-	for id, wish := range w.wishes {
+	for id, desired := range w.desired {
 		var e preview.Environment
 		r.Call(w.t, http.MethodGet, environments+"/"+id, nil).Expect(w.t, http.StatusOK).Decode(w.t, &e)
 		got, want := string(e.Status), "torn_down"
-		if wish != gone {
+		if desired != gone {
 			for _, object := range list[*corev1.ConfigMap](w.t, w.p.Cluster, kubeclient.ConfigMaps, e.Namespace, preview.Label) {
 				got += fmt.Sprintf(" %s=%s", object.Name, object.Data["value"])
 			}
-			want = fmt.Sprintf("ready common=%[1]s only-%[1]s=%[1]s", wish)
+			want = fmt.Sprintf("ready common=%[1]s only-%[1]s=%[1]s", desired)
 			delete(namespaces, id)
 		}
 		if got != want {
@@ -185,8 +189,8 @@ func (w *world) unfulfilled(r *replica) error {
 	return nil
 }
 
-// expectNoSparePlans ticks as if an hour had passed, since a plan that no record names is spared for a while.
-func (w *world) expectNoSparePlans() {
+// expectNoUnusedPlans ticks as if an hour had passed, since a plan that no record names is kept for a while.
+func (w *world) expectNoUnusedPlans() {
 	client, later := w.p.Cluster.Client, func() time.Time { return time.Now().Add(time.Hour) }
 	cluster := func(context.Context, string) (*kubeclient.Client, error) { return client, nil }
 	stacks := stack.NewRegistry(stack.Options{Module: w.p.Module, Home: client, Cluster: cluster, Now: later})
@@ -200,7 +204,8 @@ func (w *world) expectNoSparePlans() {
 			plans = append(plans, secret.Name)
 		}
 	}
-	if live := slices.DeleteFunc(slices.Collect(maps.Values(w.wishes)), func(wish string) bool { return wish == gone }); len(plans) != len(live) || len(live) == 0 {
-		w.t.Errorf("the plans are %v, for the wishes %v", plans, w.wishes)
+	live := slices.DeleteFunc(slices.Collect(maps.Values(w.desired)), func(desired string) bool { return desired == gone })
+	if len(plans) != len(live) || len(live) == 0 {
+		w.t.Errorf("the plans are %v, for the desired states %v", plans, w.desired)
 	}
 }

@@ -31,5 +31,6 @@ func instance(kind, name, spec string) string {
 
 // singleton takes further annotations after its key.
 func singleton(kind, name, spec, annotations string) string {
-	return strings.Replace(instance(kind, name, spec), "{name: "+name, "{annotations: {postern.dev/singleton: "+name+annotations+"}, name: "+name, 1)
+	annotated := "{annotations: {postern.dev/singleton: " + name + annotations + "}, name: " + name
+	return strings.Replace(instance(kind, name, spec), "{name: "+name, annotated, 1)
 }

@@ -80,13 +80,15 @@ func startKro(t *testing.T, cluster *sandboxtest.Cluster, controller string) {
 		}
 		return err
 	})
-	command := exec.Command(controller, "--metrics-bind-address=0", fmt.Sprint("--health-probe-bind-address=127.0.0.1:", sandboxtest.FreePort(t)),
+	command := exec.Command(controller, "--metrics-bind-address=0",
+		fmt.Sprint("--health-probe-bind-address=127.0.0.1:", sandboxtest.FreePort(t)),
 		"--instance-requeue-interval=500ms", "--rgd-progress-requeue-delay=500ms")
 	command.Env = []string{"KUBECONFIG=" + cluster.Kubeconfig, "HOME=" + t.TempDir()}
 	process, err := child.Start(command)
 	must.Succeed(t, err)
 	t.Cleanup(func() {
-		if process.Kill(); t.Failed() {
+		process.Kill()
+		if t.Failed() {
 			output := process.Output()
 			t.Log(output[max(0, len(output)-4000):])
 		}
@@ -110,7 +112,8 @@ func (u user) tickUntil(id string, want preview.Status) (e preview.Environment) 
 	u.t.Helper()
 	sandboxtest.Eventually(u.t, func() error {
 		u.Run(u.t, "tick").Expect(u.t, 0)
-		if e = u.environment(0, "status", id); e.Status != want {
+		e = u.environment(0, "status", id)
+		if e.Status != want {
 			return fmt.Errorf("%s is %s (%s), want %s", id, e.Status, e.Reason, want)
 		}
 		return nil
@@ -122,7 +125,8 @@ func (u user) list(apiVersion, kind, namespace string) []*unstructured.Unstructu
 	u.t.Helper()
 	resource, err := u.Cluster.Client.Resolve(u.t.Context(), schema.FromAPIVersionAndKind(apiVersion, kind))
 	must.Succeed(u.t, err)
-	objects, err := kubeclient.For[*unstructured.Unstructured](u.Cluster.Client, resource).In(namespace).Collect(u.t.Context(), kubeclient.ListOptions{})
+	collection := kubeclient.For[*unstructured.Unstructured](u.Cluster.Client, resource).In(namespace)
+	objects, err := collection.Collect(u.t.Context(), kubeclient.ListOptions{})
 	must.Succeed(u.t, err)
 	return objects
 }

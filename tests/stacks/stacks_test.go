@@ -38,16 +38,19 @@ blueprints:
 
 	var made []preview.Environment
 	for _, pr := range []string{"1", "2"} {
-		e := u.environment(0, "provision", "--blueprint", "shop", "--pr", pr, "--wait", "-f", example("webapp/instance.yaml"), "-f", example("job-example/instance.yaml"))
-		if made = append(made, e); e.URL == nil || *e.URL != "http://"+e.Namespace+".example.com" || e.Outputs["availableReplicas"] != 1.0 {
+		e := u.environment(0, "provision", "--blueprint", "shop", "--pr", pr, "--wait",
+			"-f", example("webapp/instance.yaml"), "-f", example("job-example/instance.yaml"))
+		made = append(made, e)
+		if e.URL == nil || *e.URL != "http://"+e.Namespace+".example.com" || e.Outputs["availableReplicas"] != 1.0 {
 			t.Errorf("it is ready with the URL %v and the outputs %v", e.URL, e.Outputs)
 		}
 		if deployments := u.list("apps/v1", "Deployment", e.Namespace); len(deployments) != 2 {
 			t.Errorf("%s has %d Deployments", e.Namespace, len(deployments))
 		}
 	}
-	if strays := append(u.list("apps/v1", "Deployment", "default"), u.list("networking.k8s.io/v1", "Ingress", "default")...); len(strays) > 0 {
-		t.Errorf("the namespace default has %v", strays)
+	escaped := append(u.list("apps/v1", "Deployment", "default"), u.list("networking.k8s.io/v1", "Ingress", "default")...)
+	if len(escaped) > 0 {
+		t.Errorf("the namespace default has %v", escaped)
 	}
 	u.expectStacks("ResourceGraphDefinition/job-deployment.kro.run 2 2 healthy", "ResourceGraphDefinition/webapp.kro.run 2 2 healthy")
 	u.Run(t, "stacks", "remove", "ResourceGraphDefinition/webapp.kro.run").Expect(t, 1, "still in use", made[0].ID)
@@ -88,7 +91,8 @@ func testNestedDefinitions(u user) {
 	t := u.t
 	// The outer one comes first, so only the plan can have put them in order.
 	u.WriteFile(t, "platform/nested.yaml", definition("Site", "host: string", `address: "${child.status.text}"`,
-		`{apiVersion: kro.run/v1alpha1, kind: Page, metadata: {name: "${schema.metadata.name}"}, spec: {text: "${schema.spec.host}"}}`)+noteDefinition("Page"))
+		`{apiVersion: kro.run/v1alpha1, kind: Page, metadata: {name: "${schema.metadata.name}"},
+          spec: {text: "${schema.spec.host}"}}`)+noteDefinition("Page"))
 	u.WriteFile(t, "postern.yaml", "version: 1\nshared: [platform]\ndefaultBlueprint: {url: {output: address, scheme: https}}\n")
 	u.Stdin = instance("Site", "shop", `host: "pr-{{ postern.pr }}.example.com"`)
 	provision := func(pr string, flags ...string) []string {
@@ -134,7 +138,8 @@ func testSingletons(u user) {
 	}
 	all.Wait()
 	// Any one environment takes the stack on, and a tick then finishes the other nine.
-	u.With("POSTERN_SHARED", "platform").Run(t, "provision", "-f", u.WriteFile(t, "app.yaml", request(1).Files["app.yaml"]), "--repo", "acme/singleton", "--pr", "1", "--wait").Expect(t, 0)
+	app := u.WriteFile(t, "app.yaml", request(1).Files["app.yaml"])
+	u.With("POSTERN_SHARED", "platform").Run(t, "provision", "-f", app, "--repo", "acme/singleton", "--pr", "1", "--wait").Expect(t, 0)
 	var page preview.Page
 	sandboxtest.Eventually(t, func() error {
 		second.Call(t, http.MethodPost, "/v1/tick", nil).Expect(t, http.StatusOK)
@@ -166,14 +171,17 @@ func testSingletons(u user) {
 func testKroMessages(u user) {
 	u.WriteFile(u.t, "platform/broken.yaml", strings.Replace(noteDefinition("Broken"), "schema.spec.text", "schema.spec.misspelt", 1))
 	u.Stdin = instance("Broken", "one", "text: hello")
-	u.Run(u.t, "provision", "-f", "-", "--shared", "platform", "--key", "broken", "--wait").Expect(u.t, 1, "failed", "ResourceGraphDefinition/broken", "misspelt")
+	u.Run(u.t, "provision", "-f", "-", "--shared", "platform", "--key", "broken", "--wait").
+		Expect(u.t, 1, "failed", "ResourceGraphDefinition/broken", "misspelt")
 }
 
 func testEscapingChild(u user) {
 	elsewhere := u.Cluster.Namespace(u.t)
-	u.WriteFile(u.t, "platform/leak.yaml", strings.Replace(noteDefinition("Leak"), `metadata: {name: "$`, `metadata: {namespace: `+elsewhere+`, name: "$`, 1))
+	leak := strings.Replace(noteDefinition("Leak"), `metadata: {name: "$`, `metadata: {namespace: `+elsewhere+`, name: "$`, 1)
+	u.WriteFile(u.t, "platform/leak.yaml", leak)
 	u.Stdin = instance("Leak", "one", "text: hello")
-	u.Run(u.t, "provision", "-f", "-", "--shared", "platform", "--key", "leak", "--wait").Expect(u.t, 1, "failed", "ConfigMap/one in namespace "+elsewhere)
+	u.Run(u.t, "provision", "-f", "-", "--shared", "platform", "--key", "leak", "--wait").
+		Expect(u.t, 1, "failed", "ConfigMap/one in namespace "+elsewhere)
 
 	u.Run(u.t, "teardown", "--key", "leak", "--wait").Expect(u.t, 0)
 	for _, object := range u.list("v1", "ConfigMap", elsewhere) {
@@ -185,10 +193,13 @@ func testEscapingChild(u user) {
 
 // To kro, a child with no readyWhen is ready once it exists.
 func testFailingChild(u user) {
-	u.WriteFile(u.t, "platform/worker.yaml", definition("Worker", "image: string", "", `{apiVersion: apps/v1, kind: Deployment, metadata: {name: worker},
-        spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: main, image: "${schema.spec.image}"}]}}}}`))
+	u.WriteFile(u.t, "platform/worker.yaml", definition("Worker", "image: string", "",
+		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: worker},
+        spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}},
+          spec: {containers: [{name: main, image: "${schema.spec.image}"}]}}}}`))
 	u.Stdin = instance("Worker", "one", fmt.Sprintf("image: %q", node.InvalidImage.Image()))
-	u.Run(u.t, "provision", "-f", "-", "--shared", "platform", "--key", "worker", "--wait").Expect(u.t, 1, "Worker/one: Deployment/worker", "InvalidImageName")
+	u.Run(u.t, "provision", "-f", "-", "--shared", "platform", "--key", "worker", "--wait").
+		Expect(u.t, 1, "Worker/one: Deployment/worker", "InvalidImageName")
 }
 
 func testPlanThroughKubectl(u user) {
@@ -199,7 +210,8 @@ func testPlanThroughKubectl(u user) {
 	kubectl.Binary = sandboxtest.Program(t, programs.Kubectl)
 	kubectl.Stdin = u.Run(t, "plan", "-f", "-", "--shared", "platform", "--key", "memo", "-o", "yaml").Expect(t, 0).Stdout
 
-	kubectl.Run(t, "apply", "--server-side", "-f", "-").Expect(t, 1, "resourcegraphdefinition.kro.run/memo serverside-applied", `no matches for kind "Memo"`)
+	kubectl.Run(t, "apply", "--server-side", "-f", "-").
+		Expect(t, 1, "resourcegraphdefinition.kro.run/memo serverside-applied", `no matches for kind "Memo"`)
 	sandboxtest.Eventually(t, func() error {
 		_, err := u.Cluster.Client.Resolve(t.Context(), schema.FromAPIVersionAndKind(kro, "Memo"))
 		return err

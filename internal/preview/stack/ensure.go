@@ -24,11 +24,7 @@ type Loader func() ([]plan.Declaration, error)
 // Ensure applies each named member whose dependencies are ready, and gives the readiness of all. The caller must already
 // have a record that names them, for [Registry.Remove] to find. load is called only for a member that has no record.
 func (r *Registry) Ensure(ctx context.Context, cluster string, names []string, load Loader) ([]Member, error) {
-	at, err := r.target(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	members, err := at.read(ctx, names)
+	at, members, err := r.read(ctx, cluster, names)
 	if err != nil {
 		return nil, err
 	}

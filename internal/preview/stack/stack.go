@@ -1,4 +1,4 @@
-// Package stack keeps what environments have in common: the operator's CRDs,
+// Package stack keeps what environments have in common: the platform's CRDs,
 // kro definitions and singletons.
 //
 // Each has a record of its own, and that record, not any environment's plan, holds its desired state. So environments that

@@ -18,11 +18,7 @@ import (
 
 // Status gives the readiness of the named members. Each must come after those it depends on.
 func (r *Registry) Status(ctx context.Context, cluster string, names []string) ([]Member, error) {
-	at, err := r.target(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	members, err := at.read(ctx, names)
+	at, members, err := r.read(ctx, cluster, names)
 	for index := 0; err == nil && index < len(members); index++ {
 		err = at.assess(ctx, &members[index], members[:index])
 	}
@@ -44,13 +40,18 @@ func isKroDefinition(ref apply.Ref) bool {
 	return ref.GroupKind() == inspect.KroDefinitions.GroupVersionKind().GroupKind()
 }
 
-func (t target) read(ctx context.Context, names []string) ([]Member, error) {
+// read gets the record and the live object of each named member.
+func (r *Registry) read(ctx context.Context, cluster string, names []string) (target, []Member, error) {
+	at, err := r.target(ctx, cluster)
+	if err != nil {
+		return target{}, nil, err
+	}
 	members := make([]Member, len(names))
-	return members, apply.Each(names, func(index int, name string) error {
-		rec, err := t.registry.records.Get(ctx, recordKey(t.cluster, name))
+	return at, members, apply.Each(names, func(index int, name string) error {
+		rec, err := r.records.Get(ctx, recordKey(cluster, name))
 		members[index] = Member{Name: name, Object: rec.Value.Object, record: rec}
 		if err == nil && rec.Exists() {
-			members[index].live, err = t.get(ctx, rec.Value.Object)
+			members[index].live, err = at.get(ctx, rec.Value.Object)
 		}
 		return err
 	})

@@ -80,7 +80,9 @@ func TestTickRepairsDriftAndLeavesAdditions(t *testing.T) {
 }
 
 func TestWhatLeavesTheBlueprintLeavesTheNamespace(t *testing.T) {
-	f := newFixture(t, blueprint.Blueprint{NamespaceLabels: map[string]string{"tier": "preview", "team": "shop"}, Annotations: map[string]string{"note": "old"}})
+	f := newFixture(t, blueprint.Blueprint{
+		NamespaceLabels: map[string]string{"tier": "preview", "team": "shop"}, Annotations: map[string]string{"note": "old"},
+	})
 	request := push(1, "a", configMap("settings", "1"))
 	e := f.provision(request)
 	f.patch("", namespaces, e.Namespace, `{"metadata": {"labels": {"theirs": "kept"}}}`)
@@ -101,7 +103,8 @@ func TestAJobGatesADeploymentAndThePruning(t *testing.T) {
 	gated := deployment("web", "nginx", "postern.dev/depends-on: Job/migrate")
 	f.provision(push(1, "b", job("migrate", node.Pending.Image()), gated))
 	waiting := f.await(e.ID, preview.Provisioning, "Job/migrate: ")
-	if web := waiting.Objects[len(waiting.Objects)-1]; web.Reason != "waiting for Job/migrate" || f.get(e.Namespace, deployments, "web") != nil {
+	web := waiting.Objects[len(waiting.Objects)-1]
+	if web.Reason != "waiting for Job/migrate" || f.get(e.Namespace, deployments, "web") != nil {
 		t.Fatalf("the Deployment did not wait: %+v", web)
 	}
 	f.expectField(e.Namespace, configMaps, "old", "data.value", "1")
@@ -141,12 +144,14 @@ func TestDataIsNeverReplacedUnasked(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	statefulSet := func(size string) string {
 		return strings.Replace(deployment("db", "postgres", ""), "Deployment", "StatefulSet", 1) +
-			"\n  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: " + size + "}}}}]"
+			"\n  volumeClaimTemplates: [{metadata: {name: data}, spec: " +
+			"{accessModes: [ReadWriteOnce], resources: {requests: {storage: " + size + "}}}}]"
 	}
 	e := f.provision(push(1, "a", claim("files", "first", ""), statefulSet("1Gi"), deployment("web", "nginx", "")))
 	files, web := f.get(e.Namespace, claims, "files").GetUID(), f.get(e.Namespace, deployments, "web").GetUID()
 
-	f.expect(f.provision(push(1, "b", claim("files", "second", ""))), preview.Failed, "PersistentVolumeClaim/files", "could lose data", "postern.dev/replace")
+	f.expect(f.provision(push(1, "b", claim("files", "second", ""))), preview.Failed,
+		"PersistentVolumeClaim/files", "could lose data", "postern.dev/replace")
 	f.expect(f.provision(push(1, "c", claim("files", "first", ""), statefulSet("2Gi"))), preview.Failed, "StatefulSet/db", "could lose data")
 	invalid := strings.Replace(deployment("web", "nginx", ""), "matchLabels: {app: web}", "matchLabels: {app: other}", 1)
 	f.expect(f.provision(push(1, "d", claim("files", "first", ""), invalid)), preview.Failed, "Deployment/web", "does not match")
@@ -167,7 +172,8 @@ func TestAnAutoscalersChoiceStays(t *testing.T) {
 	const autoscaler = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web},
 	  spec: {minReplicas: 3, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`
 	e := f.provision(push(1, "a", deployment("web", "nginx:1", ""), autoscaler))
-	must.Get(f.objects(e.Namespace, deployments).Sub("scale").Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`)))(t)
+	scale := f.objects(e.Namespace, deployments).Sub("scale")
+	must.Get(scale.Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 3}}`)))(t)
 	f.provision(push(1, "b", deployment("web", "nginx:2", ""), autoscaler))
 	f.tick()
 	f.expectField(e.Namespace, deployments, "web", "spec.replicas", "3")

@@ -30,7 +30,8 @@ func (f *fixture) expectVersion(id string, n int) {
 	e := f.expect(f.status(id), preview.Ready)
 	var names []string
 	for _, kind := range []string{configMaps, secrets, "v1/ServiceAccount"} {
-		for _, object := range must.Get(f.objects(e.Namespace, kind).Collect(f.t.Context(), kubeclient.ListOptions{LabelSelector: preview.Label}))(f.t) {
+		labelled := kubeclient.ListOptions{LabelSelector: preview.Label}
+		for _, object := range must.Get(f.objects(e.Namespace, kind).Collect(f.t.Context(), labelled))(f.t) {
 			names = append(names, object.GetName())
 		}
 	}
@@ -83,15 +84,20 @@ func (f *fixture) interrupt(nth int, meanwhile func(), call func(context.Context
 func TestAPushKilledAtAnyWriteConverges(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	id, current := f.provision(version(0)).ID, 0
-	for nth := 1; f.interrupt(nth, func() {}, func(ctx context.Context, process *fixture) { _, _ = process.Provision(ctx, version(2*nth+current%2+1)) }); nth++ {
-		if nth > 1 { // the first write is the plan, and the second the record that makes it the wish
-			current = 2*nth + current%2 + 1
+	for nth := 1; ; nth++ {
+		next := 2*nth + current%2 + 1
+		if !f.interrupt(nth, func() {}, func(ctx context.Context, process *fixture) { _, _ = process.Provision(ctx, version(next)) }) {
+			break
+		}
+		if nth > 1 { // the first write is the plan, and the second the record that makes it the desired state
+			current = next
 		}
 		f.tick()
 		f.expectVersion(id, current)
 	}
-	f.pass(time.Hour)
-	if f.tick(); current < 10 || len(f.stored("plan.")) != 1 {
+	f.advanceClock(time.Hour)
+	f.tick()
+	if current < 10 || len(f.stored("plan.")) != 1 {
 		t.Errorf("the last version is %d, and the plans are %v", current, f.stored("plan."))
 	}
 }
@@ -137,7 +143,7 @@ func TestADeployFrozenAtAnyWriteCannotReviveATeardown(t *testing.T) {
 	}
 }
 
-func TestATeardownFrozenAtAnyWriteSparesTheReopenedEnvironment(t *testing.T) {
+func TestATeardownFrozenAtAnyWriteKeepsTheReopenedEnvironment(t *testing.T) {
 	for name, nth := range map[string]int{"an object": 3, "the namespace": 4} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, blueprint.Blueprint{})
