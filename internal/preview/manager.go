@@ -90,8 +90,6 @@ func NewManager(o Options) *Manager {
 		reconciler: &reconciler{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,
 		},
-		reporter: &reporter{
-			store: store, clusters: clusters, stacks: o.Stacks, assessor: assessor, cache: o.Cache, maxAge: o.StatusMaxAge, now: now,
-		},
+		reporter: &reporter{store: store, clusters: clusters, stacks: o.Stacks, assessor: assessor, cache: o.Cache, maxAge: o.StatusMaxAge},
 	}
 }

@@ -51,8 +51,8 @@ type pass struct {
 	wrote bool
 }
 
-// reconcile runs a pass, and gives it. If the desired state changes meanwhile it runs another, since its late writes may
-// have undone newer ones. plan is the record's, or nil. What stops a pass is saved in the record, and is not an error.
+// reconcile runs passes until one ends with the desired state unchanged, since an outdated pass may have undone newer writes.
+// It returns the last. plan is the record's, or nil. What stops a pass is saved in the record, and is not an error.
 func (r *reconciler) reconcile(ctx context.Context, rec envRecord, plan *storedPlan) (*pass, error) {
 	p := &pass{reconciler: r, record: rec, plan: plan}
 	for {

@@ -32,7 +32,6 @@ type reporter struct {
 	assessor assessor
 	cache    *cache.Cache
 	maxAge   time.Duration
-	now      func() time.Time
 }
 
 // status may answer from the cache. The key holds the record's version, so an answer never predates a write to the record.
@@ -40,7 +39,7 @@ func (r *reporter) status(ctx context.Context, rec envRecord) (Environment, erro
 	key := "status:" + rec.Key + ":" + rec.Version
 	var cached Observation
 	encoded, found := r.cache.Get(ctx, key)
-	if found && record.DecodeChunk(encoded, &cached) == nil && r.now().Sub(cached.ObservedAt) <= r.maxAge {
+	if found && record.DecodeChunk(encoded, &cached) == nil && r.assessor.now().Sub(cached.ObservedAt) <= r.maxAge {
 		return describe(rec, cached), nil
 	}
 
