@@ -45,7 +45,8 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 	p := a.process
 	settings := p.Config.PolicyLoading
 	verification := bundle.Verification{
-		Key: p.secretReader(secret.Ref{File: settings.Key}), Algorithm: settings.KeyAlgorithm, Scope: settings.KeyScope, Skip: settings.SkipVerify,
+		Key: p.secretReader(secret.Ref{File: settings.Key}), Algorithm: settings.KeyAlgorithm, Scope: settings.KeyScope,
+		Skip: settings.SkipVerify,
 	}
 	if !settings.HMACKey.IsZero() {
 		verification.Key = p.secretReader(settings.HMACKey)
