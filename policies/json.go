@@ -2,6 +2,8 @@ package policies
 
 import (
 	"encoding/json"
+	"fmt"
+	"unicode/utf8"
 
 	"github.com/valyala/fastjson"
 )
@@ -49,32 +51,45 @@ func WithMember(object *fastjson.Value, name string, member *fastjson.Value) *fa
 	return replaced
 }
 
-// normalize gives a value only the types that DecodeJSON makes, so that it can be compared with one.
-// It edits maps and slices in place.
-func normalize(value any) (_ any, err error) {
-	switch value := value.(type) {
-	case nil, bool, string, json.Number:
+// copyAsJSON copies a value into the types that DecodeJSON makes, so that the two can be compared.
+// The limit on depth also stops a value that contains itself.
+func copyAsJSON(value any, depth int) (_ any, err error) {
+	if depth == 0 {
+		return nil, fmt.Errorf("it is nested more than %d deep", fastjson.MaxDepth)
+	}
+	switch typed := value.(type) {
+	case nil, bool:
 		return value, nil
+	case string:
+		if utf8.ValidString(typed) {
+			return value, nil
+		}
+	case json.Number:
+		if fastjson.Validate(string(typed)) == nil {
+			return value, nil
+		}
 	case map[string]any:
-		if value == nil {
+		if typed == nil {
 			return nil, nil
 		}
-		for key, member := range value {
-			if value[key], err = normalize(member); err != nil {
+		copied := make(map[string]any, len(typed))
+		for key, member := range typed {
+			if copied[key], err = copyAsJSON(member, depth-1); err != nil {
 				return nil, err
 			}
 		}
-		return value, nil
+		return copied, nil
 	case []any:
-		if value == nil {
+		if typed == nil {
 			return nil, nil
 		}
-		for i, item := range value {
-			if value[i], err = normalize(item); err != nil {
+		copied := make([]any, len(typed))
+		for i, item := range typed {
+			if copied[i], err = copyAsJSON(item, depth-1); err != nil {
 				return nil, err
 			}
 		}
-		return value, nil
+		return copied, nil
 	}
 	encoded, err := EncodeJSON(value)
 	return DecodeJSON(encoded), err

@@ -34,7 +34,7 @@ type Request struct {
 	cluster *clusterReads
 	parser  *fastjson.Parser
 	review  *fastjson.Value
-	// edited is the object after mutation. Only JSON puts it into a review.
+	// edited is the object after mutation, or nil. It is encoded into the review only if [Request.JSON] is called.
 	edited map[string]any
 }
 
@@ -87,11 +87,14 @@ func (r *Request) UserInfo() (user authenticationv1.UserInfo) {
 // CanPatch is false for a DELETE, where the apiserver takes a patch as an error whatever the failure policy.
 func (r *Request) CanPatch() bool { return r.Operation != match.Delete && r.Object != nil }
 
-// WithObject derives the request for an edited object, which it takes over.
+// WithObject derives the request for an edited object. It keeps a copy, since a mutator may have put
+// values into the object that other requests share.
 func (r *Request) WithObject(edited map[string]any) (*Request, error) {
-	if _, err := normalize(edited); err != nil {
+	copied, err := copyAsJSON(edited, fastjson.MaxDepth)
+	if err != nil {
 		return nil, fmt.Errorf("the edited object is not JSON: %w", err)
 	}
+	edited, _ = copied.(map[string]any)
 	u := unstructured.Unstructured{Object: edited}
 	derived := r.derive()
 	derived.edited = edited

@@ -49,6 +49,27 @@ func TestADerivedReviewLeavesTheOriginalAlone(t *testing.T) {
 	}
 }
 
+func TestAnEditedObjectIsCopiedAndChecked(t *testing.T) {
+	r := must.Get(ParseReview([]byte(`{"request": {"object": {}}}`)))(t)
+	shared := map[string]any{"replicas": 1}
+	edited := must.Get(r.WithObject(map[string]any{"spec": shared}))(t)
+	if shared["replicas"] != 1 {
+		t.Errorf("the mutator's own map now holds %#v", shared)
+	}
+	shared["replicas"] = 2
+	if diff := cmp.Diff(map[string]any{"spec": map[string]any{"replicas": json.Number("1")}}, edited.Member("object")); diff != "" {
+		t.Error(diff)
+	}
+
+	cycle := map[string]any{}
+	cycle["self"] = cycle
+	for name, object := range map[string]map[string]any{"a cycle": cycle, "a bad number": {"n": json.Number("many")}} {
+		if _, err := r.WithObject(object); err == nil || !strings.Contains(err.Error(), "is not JSON") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(`{"request": {"object": {"n": 8611686018427387904, "f": 1.50e+3, "s": "é\u0000\"\ud83d\ude00", "a\/b": [null, true, {}]}}}`)
 	f.Add(`{"request": {"kind": 3, "userInfo": [], "object": {"metadata": {"labels": {"a": 1}, "annotations": []}}, "oldObject": null}}`)

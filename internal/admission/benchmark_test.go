@@ -24,7 +24,8 @@ func BenchmarkValidate(b *testing.B) {
 				kind = "Service"
 			}
 			sources[i] = policy(fmt.Sprint("p", i), "match: {kinds: ["+kind+"]}", fmt.Sprintf(
-				`deny contains sprintf("%%s is from a banned registry", [c.name]) if { some c in o.spec.containers; startswith(c.image, "r%d.example.com/") }`, i))
+				`deny contains sprintf("%%s is from a banned registry", [c.name]) if `+
+					`{ some c in o.spec.containers; startswith(c.image, "r%d.example.com/") }`, i))
 		}
 		e, template := newEvaluator(b, Options{}, sources...), create(b, object(b, benchmarkPod))
 		for _, pods := range []string{"new", "replicas"} {

@@ -67,6 +67,7 @@ type chain struct {
 	index map[route][]*step
 }
 
+// A route is the part of a request that webhook rules select on. All requests with one route have the same candidates.
 type route struct {
 	phase                  policies.Phase
 	kind, ownKind          schema.GroupVersionKind
@@ -110,7 +111,7 @@ func (c *chain) candidates(phase policies.Phase, request *match.Attributes) []*s
 		return steps
 	}
 
-	steps = c.route(phase, request)
+	steps = c.stepsCovering(phase, request)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if len(c.index) >= maxRoutes {
@@ -120,14 +121,15 @@ func (c *chain) candidates(phase policies.Phase, request *match.Attributes) []*s
 	return steps
 }
 
-func (c *chain) route(phase policies.Phase, request *match.Attributes) []*step {
+func (c *chain) stepsCovering(phase policies.Phase, request *match.Attributes) []*step {
 	var steps []*step
 	for _, s := range c.steps {
 		if s.phase == phase && s.matcher.CoversRoute(request) {
 			steps = append(steps, s)
 		}
 	}
-	// A request that no step asked for was registered by hand, so every step that covers it judges it.
+	// If no step's webhook rules ask for this request, someone registered it by hand, and every step that covers it judges it.
+	// Otherwise it is here for those that asked, and a policy with SkipsUnrequested stays out.
 	requested := func(s *step) bool { return s.requested.CoversRoute(request) }
 	if !slices.ContainsFunc(steps, requested) {
 		return steps

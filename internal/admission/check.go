@@ -99,7 +99,8 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 	if err != nil {
 		return result, err
 	}
-	if pod, path := offline.PodOf(result.Object); c.options.Templates && pod != nil {
+	pod, path := offline.PodOf(result.Object)
+	if pod != nil && c.options.Templates {
 		verdict, err := c.admit(ctx, pod, true)
 		if err != nil {
 			return result, err
@@ -196,9 +197,10 @@ func (c *Checked) addPod(pod Checked, path string) {
 	own := c.Findings
 	for _, finding := range pod.Findings {
 		asWorkload := strings.ReplaceAll(finding.Message, podName, strings.TrimSuffix(podName, offline.PodSuffix))
-		if slices.ContainsFunc(own, func(f policies.Finding) bool {
+		same := func(f policies.Finding) bool {
 			return f.Policy == finding.Policy && f.Action == finding.Action && (f.Message == finding.Message || f.Message == asWorkload)
-		}) {
+		}
+		if slices.ContainsFunc(own, same) {
 			continue
 		}
 		if strings.HasPrefix(finding.Field, "/") {

@@ -45,7 +45,8 @@ func TestPodPoliciesReachTemplatesOnce(t *testing.T) {
 	for _, finding := range checked.Findings {
 		got = append(got, finding.Policy+" "+finding.Field)
 	}
-	expect(t, "findings", strings.Join(got, "\n"), `baseline/privileged spec.jobTemplate.spec.template.spec.containers[0].securityContext.privileged
+	expect(t, "findings", strings.Join(got, "\n"),
+		`baseline/privileged spec.jobTemplate.spec.template.spec.containers[0].securityContext.privileged
 named 
 pods spec.jobTemplate.spec.template.spec.containers[0].image`)
 	expect(t, "the Pod's patch is not the workload's", len(checked.Patch), 0)
@@ -69,8 +70,14 @@ func TestTheSetIsItsOwnInventoryAndNamespaces(t *testing.T) {
 
 func TestCheckSurvivesObjectsOfTheWrongShape(t *testing.T) {
 	e := newEvaluator(t, Options{}, policy("p", "", `warn contains "seen"`))
-	for _, kind := range []string{"v1 Pod", "v1 Secret", "v1 Service", "v1 Namespace", "apps/v1 Deployment", "batch/v1 Job", "networking.k8s.io/v1 NetworkPolicy"} {
-		for _, rest := range []string{"", "metadata: 1, spec: [], data: 1, stringData: {a: b}", "spec: {template: {metadata: [], spec: {containers: [1, {resources: {limits: {a: {}}}}]}}, ports: [{}], volumes: [{}]}"} {
+	for _, kind := range []string{
+		"v1 Pod", "v1 Secret", "v1 Service", "v1 Namespace", "apps/v1 Deployment", "batch/v1 Job", "networking.k8s.io/v1 NetworkPolicy",
+	} {
+		for _, rest := range []string{
+			"",
+			"metadata: 1, spec: [], data: 1, stringData: {a: b}",
+			"spec: {template: {metadata: [], spec: {containers: [1, {resources: {limits: {a: {}}}}]}}, ports: [{}], volumes: [{}]}",
+		} {
 			apiVersion, kind, _ := strings.Cut(kind, " ")
 			checked := check(t, e, fmt.Sprintf("{apiVersion: %s, kind: %s, %s}", apiVersion, kind, rest), CheckOptions{Templates: true})
 			expect(t, kind+" "+rest, fmt.Sprint(checked[0].Findings), "[[p] seen]")

@@ -49,7 +49,8 @@ func TestWatchesKeepTheInventoryFresh(t *testing.T) {
 	cluster := sandboxtest.Shared(t)
 	// Were anything read live, it would be kept for an hour.
 	watched := &inventory.Watched{Live: &inventory.Live{Kube: cluster.Client, MaxAge: time.Hour}}
-	e := newEvaluator(t, Options{Cluster: watched}, lister("LimitRange"), policy("q", "match: {namespaceSelector: {matchLabels: {fresh: yes-it-is}}}", `warn contains "fresh"`))
+	e := newEvaluator(t, Options{Cluster: watched}, lister("LimitRange"),
+		policy("q", "match: {namespaceSelector: {matchLabels: {fresh: yes-it-is}}}", `warn contains "fresh"`))
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -62,7 +63,8 @@ func TestWatchesKeepTheInventoryFresh(t *testing.T) {
 	await := func(names string) {
 		t.Helper()
 		sandboxtest.Eventually(t, func() error {
-			if got := verdict(t, e, policies.Validate, create(t, pod(t, "", ""), "namespace", namespace)); got != "403 [p] "+names+"; warning [q] fresh" {
+			got := verdict(t, e, policies.Validate, create(t, pod(t, "", ""), "namespace", namespace))
+			if got != "403 [p] "+names+"; warning [q] fresh" {
 				return errors.New(got)
 			}
 			return watched.Err()
@@ -73,7 +75,8 @@ func TestWatchesKeepTheInventoryFresh(t *testing.T) {
 	writeNamed(t, cluster.Client, namespace, "LimitRange", "b")
 	await("a,b")
 	limitRanges := kubeclient.Resource{Version: "v1", Kind: "LimitRange", Plural: "limitranges", Namespaced: true}
-	must.Succeed(t, kubeclient.For[*unstructured.Unstructured](cluster.Client, limitRanges).In(namespace).Delete(t.Context(), "a", kubeclient.DeleteOptions{}))
+	inNamespace := kubeclient.For[*unstructured.Unstructured](cluster.Client, limitRanges).In(namespace)
+	must.Succeed(t, inNamespace.Delete(t.Context(), "a", kubeclient.DeleteOptions{}))
 	await("b")
 
 	// With its watch stopped, the mirror is as far behind as it can be.
@@ -94,7 +97,8 @@ func TestInventoryIsSharedUpToItsAgeButSecretsAreNot(t *testing.T) {
 	namespace := cluster.Namespace(t)
 	coldStart := func(kind string, maxAge time.Duration) string {
 		live := &inventory.Live{Kube: cluster.Client, MaxAge: maxAge, Cache: shared, Now: func() time.Time { return now }}
-		return verdict(t, newEvaluator(t, Options{Cluster: live}, lister(kind)), policies.Validate, create(t, pod(t, "", ""), "namespace", namespace))
+		return verdict(t, newEvaluator(t, Options{Cluster: live}, lister(kind)), policies.Validate,
+			create(t, pod(t, "", ""), "namespace", namespace))
 	}
 	writeNamed(t, cluster.Client, namespace, "LimitRange", "a")
 	expect(t, "first", coldStart("LimitRange", time.Hour), "403 [p] a")
@@ -116,7 +120,8 @@ func TestInventoryThatCannotBeReadIsAnError(t *testing.T) {
 	powerless := cluster.As(t, cluster.Token(t, cluster.Namespace(t), "default"))
 	for kind, want := range map[string]string{"Service": "forbidden", "Unheard": "the cluster does not serve v1/Unheard"} {
 		e := newEvaluator(t, Options{Cluster: &inventory.Watched{Live: &inventory.Live{Kube: powerless.Client}}}, lister(kind))
-		if got := verdict(t, e, policies.Validate, create(t, pod(t, "", ""))); !strings.HasPrefix(got, "500 [p] error: read the inventory") || !strings.Contains(got, want) {
+		got := verdict(t, e, policies.Validate, create(t, pod(t, "", "")))
+		if !strings.HasPrefix(got, "500 [p] error: read the inventory") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %s", kind, got)
 		}
 	}

@@ -51,7 +51,8 @@ func TestNoSecretDataIsShownAnywhere(t *testing.T) {
 		metadata: {annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"stringData":{"key":"hunter2"}}'}}}`)
 	body := reviewOf(t, match.Update, secret, object(t, `{apiVersion: v1, kind: Secret, data: {key: c3dvcmRmaXNo}}`))
 
-	expect(t, "the apiserver gets the real patch", verdict(t, e, policies.Mutate, body), `allowed; [{"op":"add","path":"/data/copy","value":"aHVudGVyMg=="}]`)
+	expect(t, "the apiserver gets the real patch", verdict(t, e, policies.Mutate, body),
+		`allowed; [{"op":"add","path":"/data/copy","value":"aHVudGVyMg=="}]`)
 	checked, err := e.Check(t.Context(), []fields{secret}, CheckOptions{})
 	must.Succeed(t, err)
 	shown := fmt.Sprint(verdict(t, e, policies.Validate, body), log.String(), out.String(),
@@ -67,7 +68,8 @@ func TestNoSecretDataIsShownAnywhere(t *testing.T) {
 
 func TestSecretDataIsMaskedHoweverItIsQuoted(t *testing.T) {
 	const value = "base64.decode(o.data.key)"
-	secret := object(t, `{apiVersion: v1, kind: Secret, metadata: {annotations: {example.com/original: '{"key": "hunter2\n\"\u003cb\u003e\n"}'}}}`)
+	secret := object(t,
+		`{apiVersion: v1, kind: Secret, metadata: {annotations: {example.com/original: '{"key": "hunter2\n\"\u003cb\u003e\n"}'}}}`)
 	secret["data"] = fields{"key": base64.StdEncoding.EncodeToString([]byte("hunter2\n\"<b>\n"))}
 	for _, rule := range []string{
 		`deny contains sprintf("%q", [` + value + `])`,
@@ -77,7 +79,8 @@ func TestSecretDataIsMaskedHoweverItIsQuoted(t *testing.T) {
 		`deny contains {"msg": "x", "field": ` + value + `}`,
 	} {
 		var log bytes.Buffer
-		e := newEvaluator(t, Options{DecisionLog: &DecisionLog{Writer: &log, Inputs: true}, Log: slog.New(slog.NewTextHandler(&log, nil))}, policy("p", "", rule))
+		e := newEvaluator(t, Options{DecisionLog: &DecisionLog{Writer: &log, Inputs: true}, Log: slog.New(slog.NewTextHandler(&log, nil))},
+			policy("p", "", rule))
 		response := verdict(t, e, policies.Validate, create(t, secret))
 		if !strings.Contains(response, "[masked]") || strings.Contains(response+log.String(), "hunter2") {
 			t.Errorf("%s gave %s, and logged %s", rule, response, &log)
@@ -92,7 +95,8 @@ func TestShadowModeOnlyRecords(t *testing.T) {
 		return policies.Result{}, nil
 	})
 	e := newEvaluator(t, Options{Shadow: true, DecisionLog: &DecisionLog{Writer: &log}, Capabilities: []*policies.Policy{writes}},
-		policy("a", "", labelling("a")+"\ndeny contains \"unlabelled\" if not o.metadata.labels.a"), policy("b", "", denies+"\nwarn contains \"hm\""))
+		policy("a", "", labelling("a")+"\ndeny contains \"unlabelled\" if not o.metadata.labels.a"),
+		policy("b", "", denies+"\nwarn contains \"hm\""))
 	for _, phase := range []policies.Phase{policies.Mutate, policies.Validate} {
 		expect(t, string(phase), verdict(t, e, phase, create(t, pod(t, "", ""))), "allowed")
 	}

@@ -187,7 +187,9 @@ func applied(t testing.TB, object fields, patch []byte) fields {
 }
 
 // inGo makes a policy as a capability does.
-func inGo(name string, phase policies.Phase, onError policies.OnError, run func(*policies.Request) (policies.Result, error)) *policies.Policy {
+func inGo(
+	name string, phase policies.Phase, onError policies.OnError, run func(*policies.Request) (policies.Result, error),
+) *policies.Policy {
 	program := policies.ProgramFunc(func(_ context.Context, r *policies.Request) (policies.Result, error) { return run(r) })
 	if phase == policies.Mutate {
 		return &policies.Policy{Name: name, Action: policies.Deny, OnError: onError, Mutator: program}

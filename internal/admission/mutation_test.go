@@ -16,7 +16,8 @@ import (
 )
 
 func TestAMissingParentIsCreatedAndKeysAreEscaped(t *testing.T) {
-	e := newEvaluator(t, Options{}, policy("p", "", `patch contains {"op": "add", "path": ["metadata", "annotations", "example.com/a~b"], "value": "x"}`))
+	e := newEvaluator(t, Options{},
+		policy("p", "", `patch contains {"op": "add", "path": ["metadata", "annotations", "example.com/a~b"], "value": "x"}`))
 	expect(t, "no annotations", verdict(t, e, policies.Mutate, create(t, pod(t, "name: a", ""))),
 		`allowed; [{"op":"add","path":"/metadata/annotations","value":{"example.com/a~b":"x"}}]`)
 	expect(t, "a sibling", verdict(t, e, policies.Mutate, create(t, pod(t, "annotations: {b: c}", ""))),
@@ -30,12 +31,14 @@ func TestLargeNumbersKeepTheirDigits(t *testing.T) {
 		deny contains sprintf("%v", [o.spec.big])`))
 	body := create(t, pod(t, "", "big: 8611686018427387904, next: 8611686018427387904"))
 	expect(t, "mutate", verdict(t, e, policies.Mutate, body),
-		`allowed; [{"op":"add","path":"/spec/copy","value":8611686018427387904},{"op":"replace","path":"/spec/next","value":8611686018427387905}]`)
+		`allowed; [{"op":"add","path":"/spec/copy","value":8611686018427387904},`+
+			`{"op":"replace","path":"/spec/next","value":8611686018427387905}]`)
 	expect(t, "validate", verdict(t, e, policies.Validate, body), "403 [p] 8611686018427387904")
 }
 
 func TestASecretsUntouchedKeysGetNoPatch(t *testing.T) {
-	e := newEvaluator(t, Options{}, policy("p", "", `patch contains {"op": "add", "path": "/data/text", "value": base64.encode(upper(base64.decode(o.data.text)))}`))
+	e := newEvaluator(t, Options{},
+		policy("p", "", `patch contains {"op": "add", "path": "/data/text", "value": base64.encode(upper(base64.decode(o.data.text)))}`))
 	secret := object(t, `{apiVersion: v1, kind: Secret, data: {binary: "AP/+", text: "w6k=", empty: "", none: null}}`)
 	expect(t, "patch", verdict(t, e, policies.Mutate, create(t, secret)), `allowed; [{"op":"replace","path":"/data/text","value":"w4k="}]`)
 }
@@ -56,10 +59,12 @@ func TestMutatorsEditInTurnAndASecondPassChangesNothing(t *testing.T) {
 		object["spec"].(fields)["labels"] = len(labels)
 		return policies.Result{Object: object}, nil
 	})
-	e := newEvaluator(t, Options{Capabilities: []*policies.Policy{count}}, policy("a", "", labelling("a")), policy("b", "", labelling("b")+" if o.metadata.labels.a"))
+	e := newEvaluator(t, Options{Capabilities: []*policies.Policy{count}}, policy("a", "", labelling("a")),
+		policy("b", "", labelling("b")+" if o.metadata.labels.a"))
 	first := pod(t, "", "")
 	second := applied(t, first, answer(t, e, policies.Mutate, create(t, first)).Patch)
-	expect(t, "mutated", string(encode(t, second)), `{"apiVersion":"v1","kind":"Pod","metadata":{"labels":{"a":"x","b":"x"}},"spec":{"labels":2}}`)
+	expect(t, "mutated", string(encode(t, second)),
+		`{"apiVersion":"v1","kind":"Pod","metadata":{"labels":{"a":"x","b":"x"}},"spec":{"labels":2}}`)
 	expect(t, "again", verdict(t, e, policies.Mutate, create(t, second)), "allowed")
 }
 
@@ -72,15 +77,19 @@ func TestAMutatorThatFailsHalfwayIsRolledBack(t *testing.T) {
 		object["half"] = true
 		return policies.Result{Object: object}, errors.New("no")
 	})
-	for onError, want := range map[string]string{"ignore": "allowed; " + others, "audit": "allowed; audit " + failure + "; " + others, "reject": "500 " + failure} {
-		e := newEvaluator(t, Options{Capabilities: []*policies.Policy{editsThenFails}}, policy("a", "onError: "+onError, halfway), policy("b", "", labelling("b")))
+	for onError, want := range map[string]string{
+		"ignore": "allowed; " + others, "audit": "allowed; audit " + failure + "; " + others, "reject": "500 " + failure,
+	} {
+		e := newEvaluator(t, Options{Capabilities: []*policies.Policy{editsThenFails}}, policy("a", "onError: "+onError, halfway),
+			policy("b", "", labelling("b")))
 		expect(t, onError, verdict(t, e, policies.Mutate, create(t, pod(t, "", ""))), want)
 	}
 }
 
 func TestAMutatorCannotChangeTheKind(t *testing.T) {
 	e := newEvaluator(t, Options{}, policy("p", "", `patch contains {"op": "add", "path": "/kind", "value": "Job"}`))
-	expect(t, "verdict", verdict(t, e, policies.Mutate, create(t, pod(t, "", ""))), "500 [p] error: a mutator cannot change apiVersion or kind")
+	expect(t, "verdict", verdict(t, e, policies.Mutate, create(t, pod(t, "", ""))),
+		"500 [p] error: a mutator cannot change apiVersion or kind")
 }
 
 func TestAPodsUpdateIsMutatedOnlyOnRequest(t *testing.T) {
@@ -94,7 +103,10 @@ func TestAPodsUpdateIsMutatedOnlyOnRequest(t *testing.T) {
 
 var (
 	awkwardKeys    = []string{"a", "b", "", "a/b", "~", "~1", "0", "-", "é\x00\"", "<&>"}
-	awkwardScalars = []any{nil, true, false, "", "x", "\u2028\\", json.Number("0"), json.Number("1.50"), json.Number("8611686018427387904"), json.Number("8611686018427387905")}
+	awkwardScalars = []any{
+		nil, true, false, "", "x", "\u2028\\", json.Number("0"), json.Number("1.50"),
+		json.Number("8611686018427387904"), json.Number("8611686018427387905"),
+	}
 )
 
 func randomValue(random *rand.Rand, depth int) any {
@@ -150,14 +162,25 @@ func TestEveryPatchGivesExactlyTheMutatedObject(t *testing.T) {
 		}
 		return policies.Result{Object: mutated}, nil
 	}
-	e := newEvaluator(t, Options{Capabilities: []*policies.Policy{inGo("first", policies.Mutate, "", edit), inGo("last", policies.Mutate, "", edit)}},
+	e := newEvaluator(t, Options{
+		Capabilities: []*policies.Policy{inGo("first", policies.Mutate, "", edit), inGo("last", policies.Mutate, "", edit)},
+	},
 		policy("p", "onError: ignore", `patch := o.wanted`))
 
 	deep := 0
 	for seed := range uint64(1500) {
 		random = rand.New(rand.NewPCG(seed, 0))
-		wanted := fields{"op": []string{"add", "replace", "remove"}[seed%3], "path": []any{"spec", "a", []any{0, "-", "a/b"}[random.IntN(3)]}, "value": randomValue(random, 1)}
-		original := fields{"apiVersion": "v1", "kind": "Thing", "wanted": []any{wanted}, "spec": fields{"a": randomValue(random, 3), "b": randomValue(random, 3)}}
+		wanted := fields{
+			"op":    []string{"add", "replace", "remove"}[seed%3],
+			"path":  []any{"spec", "a", []any{0, "-", "a/b"}[random.IntN(3)]},
+			"value": randomValue(random, 1),
+		}
+		original := fields{
+			"apiVersion": "v1",
+			"kind":       "Thing",
+			"wanted":     []any{wanted},
+			"spec":       fields{"a": randomValue(random, 3), "b": randomValue(random, 3)},
+		}
 		patch := answer(t, e, policies.Mutate, create(t, original)).Patch
 		if diff := cmp.Diff(decode(t, encode(t, mutated)), applied(t, original, patch)); diff != "" {
 			t.Fatalf("seed %d: %s on %s: %s", seed, patch, encode(t, original), diff)

@@ -15,7 +15,7 @@ import (
 	"postern.dev/postern/policies"
 )
 
-// These stand for the parts of a pass that can fail like a policy.
+// The Before hook and the final diff can fail too. Their findings carry these names, and always reject the request.
 var (
 	beforeHook = &policies.Policy{Name: "before"}
 	finalPatch = &policies.Policy{Name: "patch"}
@@ -30,7 +30,7 @@ type pass struct {
 	// offline is set in a check, whose caller reports what the log otherwise would.
 	offline bool
 
-	// request is the original as the mutators have left it so far.
+	// original is the request as it arrived, and request is that with the mutations so far.
 	original, request *policies.Request
 	decision          *Decision
 	// matched names the policies that judged the object. It is kept only offline.
@@ -155,7 +155,8 @@ func (p *pass) fail(policy *policies.Policy, err error) {
 	}
 	if !p.offline {
 		message := redactor(p.original, p.request)(finding.Message)
-		p.options.Log.Warn("a policy failed", "policy", policy.Name, "uid", p.request.UID, "onError", policy.OnError.OrDefault(), "error", message)
+		p.options.Log.Warn("a policy failed",
+			"policy", policy.Name, "uid", p.request.UID, "onError", policy.OnError.OrDefault(), "error", message)
 	}
 }
 
@@ -203,6 +204,7 @@ func (p *pass) recoverPanic(name string, call func() error) (err error) {
 	return call()
 }
 
+// logUnrouted logs the steps that the chain's index left out, which runSteps never sees.
 func (p *pass) logUnrouted(ctx context.Context, routed []*step) {
 	for _, s := range p.chain.steps {
 		if s.phase == p.phase && !slices.Contains(routed, s) {

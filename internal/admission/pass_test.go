@@ -31,25 +31,36 @@ func TestVerdicts(t *testing.T) {
 		want    string
 	}{
 		"all denials come together": {
-			sources: []string{policy("b", "", denies), policy("a", "", `deny contains {"msg": "no", "field": "spec.x"}`), constraint("c", "", alwaysViolated)},
-			want:    "403 [a] no (spec.x) | [b] no | [c] no"},
-		"a warning is one line":            {sources: []string{policy("p", "", `warn contains "a\nb"`)}, want: "allowed; warning [p] a b"},
-		"action warn":                      {sources: []string{policy("p", "action: warn", denies)}, want: "allowed; warning [p] no"},
-		"action audit":                     {sources: []string{policy("p", "action: audit", denies)}, want: "allowed; audit [p] no"},
-		"an error fails closed":            {sources: []string{policy("p", "", fails)}, want: "500 [p] error: 0.rego:5: div: divide by zero"},
-		"a denial's code beats an error's": {sources: []string{policy("a", "", fails), policy("b", "", denies)}, want: "403 [a] error: 0.rego:5: div: divide by zero | [b] no"},
-		"onError audit":                    {sources: []string{policy("p", "onError: audit", fails)}, want: "allowed; audit [p] error: 0.rego:5: div: divide by zero"},
-		"onError ignore":                   {sources: []string{policy("p", "onError: ignore", fails)}, want: "allowed"},
-		"a constraint warns":               {sources: []string{constraint("c", "enforcementAction: warn", alwaysViolated)}, want: "allowed; warning [c] no"},
-		"a dry-run constraint is silent":   {sources: []string{constraint("c", "enforcementAction: dryrun", alwaysViolated)}, want: "allowed"},
+			sources: []string{
+				policy("b", "", denies), policy("a", "", `deny contains {"msg": "no", "field": "spec.x"}`), constraint("c", "", alwaysViolated),
+			},
+			want: "403 [a] no (spec.x) | [b] no | [c] no"},
+		"a warning is one line": {sources: []string{policy("p", "", `warn contains "a\nb"`)}, want: "allowed; warning [p] a b"},
+		"action warn":           {sources: []string{policy("p", "action: warn", denies)}, want: "allowed; warning [p] no"},
+		"action audit":          {sources: []string{policy("p", "action: audit", denies)}, want: "allowed; audit [p] no"},
+		"an error fails closed": {sources: []string{policy("p", "", fails)}, want: "500 [p] error: 0.rego:5: div: divide by zero"},
+		"a denial's code beats an error's": {
+			sources: []string{policy("a", "", fails), policy("b", "", denies)}, want: "403 [a] error: 0.rego:5: div: divide by zero | [b] no",
+		},
+		"onError audit": {
+			sources: []string{policy("p", "onError: audit", fails)}, want: "allowed; audit [p] error: 0.rego:5: div: divide by zero",
+		},
+		"onError ignore": {sources: []string{policy("p", "onError: ignore", fails)}, want: "allowed"},
+		"a constraint warns": {
+			sources: []string{constraint("c", "enforcementAction: warn", alwaysViolated)}, want: "allowed; warning [c] no",
+		},
+		"a dry-run constraint is silent": {sources: []string{constraint("c", "enforcementAction: dryrun", alwaysViolated)}, want: "allowed"},
 		"a constraint's error follows its action": {
-			sources: []string{constraint("c", "enforcementAction: warn", conflict)}, want: "allowed; warning [c] error: 0.yaml:5: rule data.t.f produced conflicting values"},
+			sources: []string{constraint("c", "enforcementAction: warn", conflict)},
+			want:    "allowed; warning [c] error: 0.yaml:5: rule data.t.f produced conflicting values"},
 		"a constraint for audits only": {
-			sources: []string{constraint("c", "enforcementAction: scoped, scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: audit.gatekeeper.sh}]}]", alwaysViolated)},
-			want:    "allowed"},
+			sources: []string{constraint("c", "enforcementAction: scoped, "+
+				"scopedEnforcementActions: [{action: deny, enforcementPoints: [{name: audit.gatekeeper.sh}]}]", alwaysViolated)},
+			want: "allowed"},
 		"a constraint's selectors": {
 			sources: []string{
-				constraint("a", "match: {labelSelector: {matchLabels: {app: web}}, namespaceSelector: {matchLabels: {tier: prod}}, name: web-*, scope: Namespaced}", alwaysViolated),
+				constraint("a", "match: {labelSelector: {matchLabels: {app: web}}, "+
+					"namespaceSelector: {matchLabels: {tier: prod}}, name: web-*, scope: Namespaced}", alwaysViolated),
 				constraint("b", "match: {namespaceSelector: {matchLabels: {tier: dev}}}", alwaysViolated),
 				constraint("c", "match: {kinds: [{apiGroups: [apps], kinds: ['*']}]}", alwaysViolated),
 				constraint("d", "match: {source: Generated}", alwaysViolated)},
@@ -63,27 +74,40 @@ func TestVerdicts(t *testing.T) {
 			want: "403 [p] no"},
 		"an ignored namespace": {sources: []string{policy("p", "", denies)}, body: create(t, plain, "namespace", "kube-system"), want: "allowed"},
 		"a DELETE is filtered by its old object": {
-			sources: []string{policy("p", "match: {operations: [DELETE], labels: {app: web}}", denies)}, body: reviewOf(t, match.Delete, nil, plain), want: "403 [p] no"},
+			sources: []string{policy("p", "match: {operations: [DELETE], labels: {app: web}}", denies)},
+			body:    reviewOf(t, match.Delete, nil, plain), want: "403 [p] no"},
 		"a DELETE with no object at all": {
-			sources: []string{policy("p", "match: {operations: [DELETE], labels: {app: web}}", denies)}, body: reviewOf(t, match.Delete, nil, nil), want: "allowed"},
+			sources: []string{policy("p", "match: {operations: [DELETE], labels: {app: web}}", denies)},
+			body:    reviewOf(t, match.Delete, nil, nil), want: "allowed"},
 		"a constraint judges a DELETE that was registered by hand": {
 			sources: []string{constraint("c", "", alwaysViolated)}, body: reviewOf(t, match.Delete, nil, plain), want: "403 [c] no"},
 		"but not one that another policy asked for": {
 			sources: []string{constraint("c", "", alwaysViolated), policy("p", "match: {operations: [DELETE]}", `warn contains "bye"`)},
 			body:    reviewOf(t, match.Delete, nil, plain), want: "allowed; warning [p] bye"},
 		"generateName": {
-			sources: []string{policy("p", "match: {names: [web-*]}", denies)}, body: create(t, pod(t, "generateName: web-", "")), want: "403 [p] no"},
+			sources: []string{policy("p", "match: {names: [web-*]}", denies)}, body: create(t, pod(t, "generateName: web-", "")),
+			want: "403 [p] no"},
 		"an UPDATE that removes the selected label": {
-			sources: []string{policy("p", "match: {labels: {app: web}}", denies)}, body: reviewOf(t, match.Update, pod(t, "name: web-1", ""), plain), want: "403 [p] no"},
+			sources: []string{policy("p", "match: {labels: {app: web}}", denies)},
+			body:    reviewOf(t, match.Update, pod(t, "name: web-1", ""), plain), want: "403 [p] no"},
 		"an exception": {
-			sources: []string{policy("a", "", denies), constraint("c", "", alwaysViolated), policy("z", "", denies), exception("policies: [a, c*], match: {labels: {app: web}}")},
-			want:    "403 [z] no"},
+			sources: []string{
+				policy("a", "", denies),
+				constraint("c", "", alwaysViolated),
+				policy("z", "", denies),
+				exception("policies: [a, c*], match: {labels: {app: web}}"),
+			},
+			want: "403 [z] no"},
 		"an exception does not outlive its label": {
 			sources: []string{policy("p", "", denies), exception("policy: p, match: {labels: {app: web}}")},
 			body:    reviewOf(t, match.Update, pod(t, "name: web-1", ""), plain), want: "403 [p] no"},
 		"an exception covers ephemeral containers": {
-			sources: []string{policy("p", "match: {kinds: [Pod]}", denies), policy("q", "match: {kinds: [Pod]}", denies), exception("policy: p, match: {kinds: [Pod]}")},
-			body:    reviewOf(t, match.Update, plain, plain, "subResource", "ephemeralcontainers"), want: "403 [q] no"},
+			sources: []string{
+				policy("p", "match: {kinds: [Pod]}", denies),
+				policy("q", "match: {kinds: [Pod]}", denies),
+				exception("policy: p, match: {kinds: [Pod]}"),
+			},
+			body: reviewOf(t, match.Update, plain, plain, "subResource", "ephemeralcontainers"), want: "403 [q] no"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster := inventory.Objects(objects(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: prod}}}"))
@@ -111,7 +135,8 @@ func TestAnObjectThatAlreadyViolatesMayDropAFinalizer(t *testing.T) {
 
 func TestAnExceptionExpiresEverywhereAtOnce(t *testing.T) {
 	now := testTime
-	e := newEvaluator(t, Options{Now: func() time.Time { return now }}, policy("p", "", denies+"\n"+labelling("a")), exception("policy: p, match: {}"))
+	e := newEvaluator(t, Options{Now: func() time.Time { return now }}, policy("p", "", denies+"\n"+labelling("a")),
+		exception("policy: p, match: {}"))
 	for _, inForce := range []bool{true, false} {
 		plain := pod(t, "name: a", "")
 		expect(t, "validate", answer(t, e, policies.Validate, create(t, plain)).Allowed, inForce)
@@ -136,7 +161,9 @@ func TestPoliciesInGo(t *testing.T) {
 		"400 [a] no | [b] no":                   {inGo("a", policies.Validate, "", deny(0)), inGo("b", policies.Validate, "", deny(409))},
 		"409 [a] error: it panicked | [b] no":   {inGo("a", policies.Validate, "", panics), inGo("b", policies.Validate, "", deny(409))},
 		"allowed; audit [a] error: it panicked": {inGo("a", policies.Validate, policies.AuditError, panics)},
-		"allowed":                               {inGo("excused", policies.Validate, "", deny(0)), inGo("other phase", policies.Mutate, "", deny(0))},
+		"allowed": {
+			inGo("excused", policies.Validate, "", deny(0)), inGo("other phase", policies.Mutate, "", deny(0)),
+		},
 	} {
 		e := newEvaluator(t, Options{Capabilities: steps}, exception("policy: excused, match: {}"))
 		expect(t, "verdict", verdict(t, e, policies.Validate, create(t, pod(t, "", ""))), want)

@@ -65,7 +65,7 @@ func (r *recent) add(d *Decision) {
 
 func (r *recent) after(cursor uint64) Page {
 	if cursor > r.count {
-		cursor = 0 // it is another process's
+		cursor = 0 // the cursor came from another process
 	}
 	page := Page{Decisions: []*Decision{}, Next: r.count}
 	first := max(cursor, r.count-min(r.count, keptDecisions))

@@ -13,9 +13,6 @@ import (
 	"testing/fstest"
 )
 
-// Default names the set that judges when no policies are configured.
-const Default = "baseline"
-
 //go:embed lib baseline restricted harden
 var sources embed.FS
 

@@ -8,7 +8,10 @@ import (
 )
 
 func FuzzParseLocation(f *testing.F) {
-	for _, seed := range []string{"builtin:baseline", "builtin:", "a/b", "oci://example.com/a:1", "http://example.com/b", "https://me:pw@example.com", "http://[::1]:1/?token=a", "://"} {
+	for _, seed := range []string{
+		"builtin:baseline", "builtin:", "a/b", "oci://example.com/a:1", "http://example.com/b",
+		"https://me:pw@example.com", "http://[::1]:1/?token=a", "://",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

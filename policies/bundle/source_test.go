@@ -18,7 +18,8 @@ func TestAMountedConfigMapIsReadOnce(t *testing.T) {
 		os.Symlink(".", dir+"/loop"), os.Symlink("gone", dir+"/.#p.rego"),
 	))
 	files, err := readPath(dir)
-	if must.Succeed(t, err); fmt.Sprint(files.paths()) != "[p.rego]" {
+	must.Succeed(t, err)
+	if fmt.Sprint(files.paths()) != "[p.rego]" {
 		t.Errorf("read %v", files.paths())
 	}
 }

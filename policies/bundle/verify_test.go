@@ -50,7 +50,10 @@ func TestEveryKindOfKeySignsAndVerifies(t *testing.T) {
 		algorithms []string
 		generate   func() (crypto.Signer, error)
 	}{
-		{[]string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512"}, func() (crypto.Signer, error) { return rsa.GenerateKey(rand.Reader, 2048) }},
+		{
+			[]string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512"},
+			func() (crypto.Signer, error) { return rsa.GenerateKey(rand.Reader, 2048) },
+		},
 		{[]string{"ES256"}, onCurve(elliptic.P256())},
 		{[]string{"ES384"}, onCurve(elliptic.P384())},
 		{[]string{"ES512"}, onCurve(elliptic.P521())},

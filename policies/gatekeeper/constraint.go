@@ -119,7 +119,8 @@ func (t *template) configure(policy *policies.Policy, rawSpec any, settings *con
 	return t.bind(policy, parameters, settings.synced)
 }
 
-// bind gives the policy its program. Synced stands in for the template's own list of the kinds that it reads.
+// bind gives the policy its program. If the template does not list the kinds that it reads,
+// they are taken to be those that Gatekeeper's Config syncs.
 func (t *template) bind(policy *policies.Policy, parameters any, synced []policies.Need) error {
 	declared := t.needs
 	if len(declared) == 0 {

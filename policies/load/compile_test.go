@@ -26,36 +26,63 @@ func exceptionYAML(spec string) string {
 
 func TestBadBundlesAreRefusedWithFileAndLine(t *testing.T) {
 	for name, c := range map[string]struct{ file, text, want string }{
-		"syntax":                {"p.rego", "package p\n\ndeny contains x if {\n\tx := }\n", "p.rego:4: unexpected }"},
-		"syntax in v0":          {"p.rego", "package p\ndeny[x] { x := 1 }\nwarn[x] { x := ) }\n", "p.rego:3: unexpected )"},
-		"an unsafe variable":    {"p.rego", "package p\n\ndeny contains x if input.a", "p.rego:3: var x is unsafe"},
-		"the network":           {"p.rego", "package p\ndeny contains \"x\" if http.send({})", "p.rego:2: http.send is not available"},
-		"a misspelt key":        {"p.rego", withMetadata(`{acton: warn}`), `p.rego:1: METADATA: unknown field "acton"`},
-		"a misspelt match key":  {"p.rego", withMetadata(`{match: {kind: [Pod]}}`), `p.rego:1: METADATA: match: unknown field`},
-		"a scalar for a list":   {"p.rego", withMetadata(`{match: {kinds: Pod}}`), `kinds: expected a list, not string`},
-		"a misspelt action":     {"p.rego", withMetadata(`{action: dryrun}`), `"dryrun" is not deny, warn or audit`},
-		"a misspelt onError":    {"p.rego", withMetadata(`{onError: fail}`), `"fail" is not reject, audit or ignore`},
-		"a misspelt custom":     {"p.rego", "# METADATA\n# custon: {action: warn}\npackage p\ndeny contains 1", `p.rego:2: METADATA: unknown key "custon"`},
-		"match outside custom":  {"p.rego", "# METADATA\n# title: t\n# match: {kinds: [Pod]}\npackage p\ndeny contains 1", `p.rego:3: METADATA: match belongs under custom`},
-		"match on a rule":       {"p.rego", "package p\n# METADATA\n# custom: {match: {kinds: [Pod]}}\ndeny contains 1", "p.rego:2: METADATA: match applies to a whole package"},
-		"a misspelt rule":       {"p.rego", "# METADATA\n# custom: {action: warn}\npackage p\ndenny contains 1", "defines no deny, warn or patch"},
-		"undeclared inventory":  {"p.rego", "package p\ndeny contains 1 if data.inventory.cluster[_]", "list the kinds under inventory"},
-		"partly undeclared":     {"p.rego", "package p\ndeny contains 1 if data.inventory.cluster.v1[_] == data.inventory.cluster.v1.Node", "list the kinds under inventory"},
+		"syntax":               {"p.rego", "package p\n\ndeny contains x if {\n\tx := }\n", "p.rego:4: unexpected }"},
+		"syntax in v0":         {"p.rego", "package p\ndeny[x] { x := 1 }\nwarn[x] { x := ) }\n", "p.rego:3: unexpected )"},
+		"an unsafe variable":   {"p.rego", "package p\n\ndeny contains x if input.a", "p.rego:3: var x is unsafe"},
+		"the network":          {"p.rego", "package p\ndeny contains \"x\" if http.send({})", "p.rego:2: http.send is not available"},
+		"a misspelt key":       {"p.rego", withMetadata(`{acton: warn}`), `p.rego:1: METADATA: unknown field "acton"`},
+		"a misspelt match key": {"p.rego", withMetadata(`{match: {kind: [Pod]}}`), `p.rego:1: METADATA: match: unknown field`},
+		"a scalar for a list":  {"p.rego", withMetadata(`{match: {kinds: Pod}}`), `kinds: expected a list, not string`},
+		"a misspelt action":    {"p.rego", withMetadata(`{action: dryrun}`), `"dryrun" is not deny, warn or audit`},
+		"a misspelt onError":   {"p.rego", withMetadata(`{onError: fail}`), `"fail" is not reject, audit or ignore`},
+		"a misspelt custom": {
+			"p.rego", "# METADATA\n# custon: {action: warn}\npackage p\ndeny contains 1", `p.rego:2: METADATA: unknown key "custon"`,
+		},
+		"match outside custom": {
+			"p.rego",
+			"# METADATA\n# title: t\n# match: {kinds: [Pod]}\npackage p\ndeny contains 1",
+			`p.rego:3: METADATA: match belongs under custom`,
+		},
+		"match on a rule": {
+			"p.rego",
+			"package p\n# METADATA\n# custom: {match: {kinds: [Pod]}}\ndeny contains 1",
+			"p.rego:2: METADATA: match applies to a whole package",
+		},
+		"a misspelt rule": {
+			"p.rego", "# METADATA\n# custom: {action: warn}\npackage p\ndenny contains 1", "defines no deny, warn or patch",
+		},
+		"undeclared inventory": {"p.rego", "package p\ndeny contains 1 if data.inventory.cluster[_]", "list the kinds under inventory"},
+		"partly undeclared": {
+			"p.rego",
+			"package p\ndeny contains 1 if data.inventory.cluster.v1[_] == data.inventory.cluster.v1.Node",
+			"list the kinds under inventory",
+		},
 		"an unnamed collection": {"p.rego", "package p\ndeny contains 1 if data.kubernetes[_]", "list the kinds under inventory"},
-		"a misspelt group":      {"p.rego", "# METADATA\n# custom: {match: {groups: [app], kinds: [Deployment]}}\npackage p\ndeny contains 1", `"app" is not a group; Deployment is in "apps"`},
-		"a group's version":     {"p.rego", "# METADATA\n# custom: {match: {groups: [apps/v1]}}\npackage p\ndeny contains 1", "a version goes under versions"},
-		"an unknown collection": {"p.rego", "package p\ndeny contains 1 if data.kubernetes.widgets[_]", "data.kubernetes.widgets is not a built-in resource"},
-		"bad data":              {"a/data.json", "{\n\"a\": ]\n}", "a/data.json:2"},
-		"bad YAML":              {"c.yaml", "a: 1\n b: 2\n", "c.yaml:2"},
-		"a delta bundle":        {"patch.json", `{"data": [{"op": "remove", "path": "/a"}]}`, "delta bundles are not supported"},
-		"no expiry":             {"e.yaml", exceptionYAML(`{policy: p, match: {}, reason: r}`), `e.yaml:1: Exception e: expires: "" is not a date`},
-		"no reason":             {"e.yaml", exceptionYAML(`{policy: p, match: {}, expires: 2027-01-01}`), "it needs a reason"},
-		"no match":              {"e.yaml", exceptionYAML(`{policy: p, reason: r, expires: 2027-01-01}`), "it needs a match"},
-		"a newer exception":     {"e.yaml", "apiVersion: postern.dev/v2\nkind: Exception", "Exception has format v2"},
+		"a misspelt group": {
+			"p.rego",
+			"# METADATA\n# custom: {match: {groups: [app], kinds: [Deployment]}}\npackage p\ndeny contains 1",
+			`"app" is not a group; Deployment is in "apps"`,
+		},
+		"a group's version": {
+			"p.rego", "# METADATA\n# custom: {match: {groups: [apps/v1]}}\npackage p\ndeny contains 1", "a version goes under versions",
+		},
+		"an unknown collection": {
+			"p.rego", "package p\ndeny contains 1 if data.kubernetes.widgets[_]", "data.kubernetes.widgets is not a built-in resource",
+		},
+		"bad data":       {"a/data.json", "{\n\"a\": ]\n}", "a/data.json:2"},
+		"bad YAML":       {"c.yaml", "a: 1\n b: 2\n", "c.yaml:2"},
+		"a delta bundle": {"patch.json", `{"data": [{"op": "remove", "path": "/a"}]}`, "delta bundles are not supported"},
+		"no expiry": {
+			"e.yaml", exceptionYAML(`{policy: p, match: {}, reason: r}`), `e.yaml:1: Exception e: expires: "" is not a date`,
+		},
+		"no reason":         {"e.yaml", exceptionYAML(`{policy: p, match: {}, expires: 2027-01-01}`), "it needs a reason"},
+		"no match":          {"e.yaml", exceptionYAML(`{policy: p, reason: r, expires: 2027-01-01}`), "it needs a match"},
+		"a newer exception": {"e.yaml", "apiVersion: postern.dev/v2\nkind: Exception", "Exception has format v2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := compileFiles(map[string]string{c.file: c.text})
-			if wantError(t, err, c.want); fault.KindOf(err) != fault.Invalid {
+			wantError(t, err, c.want)
+			if fault.KindOf(err) != fault.Invalid {
 				t.Errorf("the error is %s", fault.KindOf(err))
 			}
 		})
@@ -64,7 +91,8 @@ func TestBadBundlesAreRefusedWithFileAndLine(t *testing.T) {
 
 func TestAPlainOPABundleWorksUnchanged(t *testing.T) {
 	set := mustCompile(t, map[string]string{
-		"v0.rego":          "package kubernetes.admission\ndeny[msg] { not re_match(data.limits.pattern, input.request.name); msg := \"bad name\" }",
+		"v0.rego": "package kubernetes.admission\n" +
+			"deny[msg] { not re_match(data.limits.pattern, input.request.name); msg := \"bad name\" }",
 		"v1.rego":          "package kubernetes.admission\ndeny contains sprintf(\"%v\", [data.limits.big]) if data.limits.on == \"yes\"",
 		"v1_test.rego":     "package kubernetes.admission\ndeny contains \"from a test\"",
 		"main.rego":        "package system\nmain := {\"allowed\": count(data.kubernetes.admission.deny) == 0}",
@@ -138,11 +166,13 @@ func TestEveryShapeOfDenyCounts(t *testing.T) {
 }
 
 func TestTheClockIsNotRemembered(t *testing.T) {
-	set := mustCompile(t, map[string]string{"p.rego": "package p\nyear(_) := time.date(time.now_ns())[0]\ndeny contains sprintf(\"%d\", [year(1)])"})
+	set := mustCompile(t,
+		map[string]string{"p.rego": "package p\nyear(_) := time.date(time.now_ns())[0]\ndeny contains sprintf(\"%d\", [year(1)])"})
 	for years := range 2 {
 		in := requestOf(t, nil, `{}`)
 		in.Now = testTime.AddDate(years, 0, 0)
-		if result, err := set.Policies[0].Run(t.Context(), policies.Validate, in); err != nil || result.Findings[0].Message != fmt.Sprint(2027+years) {
+		result, err := set.Policies[0].Run(t.Context(), policies.Validate, in)
+		if err != nil || result.Findings[0].Message != fmt.Sprint(2027+years) {
 			t.Errorf("%d years on: got %v, %v", years, result.Findings, err)
 		}
 	}
@@ -150,7 +180,8 @@ func TestTheClockIsNotRemembered(t *testing.T) {
 
 func TestAHelpersErrorReachesEveryPolicy(t *testing.T) {
 	policy := "\ndeny contains \"large\" if data.lib.size > 1"
-	set := mustCompile(t, map[string]string{"lib.rego": "package lib\nsize := to_number(input.request.name)", "a.rego": "package a" + policy, "b.rego": "package b" + policy})
+	set := mustCompile(t, map[string]string{"lib.rego": "package lib\nsize := to_number(input.request.name)",
+		"a.rego": "package a" + policy, "b.rego": "package b" + policy})
 	if got := denials(t, set, nil, `{name: x}`); strings.Count(got, "error: lib.rego:2") != 2 {
 		t.Errorf("got %q", got)
 	}

@@ -62,25 +62,41 @@ func (c fakeCluster) Inventory(context.Context, []policies.Need) (*policies.Inve
 }
 
 func TestWhatATemplateSees(t *testing.T) {
-	const schema = `{type: object, properties: {size: {type: integer, default: 3}, list: {type: array, items: {type: object, properties: {set: {type: boolean, default: true}}}}}}`
-	cluster := fakeCluster{objects: `[{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: a, namespace: shop}}, {apiVersion: v1, kind: Node, metadata: {name: n1}}]`}
+	const schema = `{type: object, properties: {size: {type: integer, default: 3}, ` +
+		`list: {type: array, items: {type: object, properties: {set: {type: boolean, default: true}}}}}}`
+	cluster := fakeCluster{objects: `[{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: a, namespace: shop}}, ` +
+		`{apiVersion: v1, kind: Node, metadata: {name: n1}}]`}
 	for name, c := range map[string]struct {
 		rule, spec, request, want string
 		cluster                   policies.Cluster
 	}{
-		"absent parameters":   {rule: says("input.parameters"), want: `{}`},
-		"defaults":            {rule: says("input.parameters"), spec: `{parameters: {size: null, list: [{}]}}`, want: `{"list": [{"set": true}], "size": 3}`},
-		"large numbers":       {rule: says("input.parameters.size"), spec: `{parameters: {size: 8611686018427387905}}`, want: "8611686018427387905"},
-		"a DELETE's object":   {rule: says("input.review.object"), request: `{operation: DELETE, object: null, oldObject: {a: 1}}`, want: `{"a": 1}`},
-		"a DELETE with none":  {rule: says("1"), request: `{operation: DELETE}`, want: "error: a DELETE has no oldObject"},
-		"the namespace":       {rule: says("input.review.namespaceObject.metadata.name"), request: `{namespace: shop}`, cluster: cluster, want: "shop"},
-		"an unknown one":      {rule: says("input.review.namespaceObject"), request: `{namespace: other}`, cluster: cluster, want: "null"},
-		"a built-in's error":  {rule: says(`to_number("x")`), want: ""},
-		"details keep apart":  {rule: `violation[{"msg": "m", "details": i}] { i := [1, 2][_] }`, want: "m; m"},
-		"other keys do not":   {rule: `violation[{"msg": "m", "other": i}] { i := [1, 2][_] }`, want: "m"},
-		"namespaced objects":  {rule: says(`data.inventory.namespace.shop["networking.k8s.io/v1"].Ingress[_].metadata.name`), cluster: cluster, want: "a"},
-		"cluster objects":     {rule: says(`data.inventory.cluster.v1.Node[_].metadata.name`), cluster: cluster, want: "n1"},
-		"a failed inventory":  {rule: `violation[{"msg": "m"}] { not data.inventory.cluster.v1.Node.n1 }`, cluster: fakeCluster{err: errors.New("403")}, want: "error: read the inventory: 403"},
+		"absent parameters": {rule: says("input.parameters"), want: `{}`},
+		"defaults": {
+			rule: says("input.parameters"), spec: `{parameters: {size: null, list: [{}]}}`, want: `{"list": [{"set": true}], "size": 3}`,
+		},
+		"large numbers": {
+			rule: says("input.parameters.size"), spec: `{parameters: {size: 8611686018427387905}}`, want: "8611686018427387905",
+		},
+		"a DELETE's object": {
+			rule: says("input.review.object"), request: `{operation: DELETE, object: null, oldObject: {a: 1}}`, want: `{"a": 1}`,
+		},
+		"a DELETE with none": {rule: says("1"), request: `{operation: DELETE}`, want: "error: a DELETE has no oldObject"},
+		"the namespace": {
+			rule: says("input.review.namespaceObject.metadata.name"), request: `{namespace: shop}`, cluster: cluster, want: "shop",
+		},
+		"an unknown one":     {rule: says("input.review.namespaceObject"), request: `{namespace: other}`, cluster: cluster, want: "null"},
+		"a built-in's error": {rule: says(`to_number("x")`), want: ""},
+		"details keep apart": {rule: `violation[{"msg": "m", "details": i}] { i := [1, 2][_] }`, want: "m; m"},
+		"other keys do not":  {rule: `violation[{"msg": "m", "other": i}] { i := [1, 2][_] }`, want: "m"},
+		"namespaced objects": {
+			rule: says(`data.inventory.namespace.shop["networking.k8s.io/v1"].Ingress[_].metadata.name`), cluster: cluster, want: "a",
+		},
+		"cluster objects": {rule: says(`data.inventory.cluster.v1.Node[_].metadata.name`), cluster: cluster, want: "n1"},
+		"a failed inventory": {
+			rule:    `violation[{"msg": "m"}] { not data.inventory.cluster.v1.Node.n1 }`,
+			cluster: fakeCluster{err: errors.New("403")},
+			want:    "error: read the inventory: 403",
+		},
 		"no cluster is error": {rule: says(`data.inventory.cluster.v1.Node[_]`), want: "error: read the inventory: no cluster is configured"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -140,10 +156,13 @@ deny contains owner("shop")`})
 
 func TestNeedsComeFromTheAnnotationOrTheConfig(t *testing.T) {
 	template := echoTemplate("{}", says("data.inventory.cluster[_][_]"))
-	annotated := strings.Replace(template, "{name: echo}", `{name: echo, annotations: {metadata.gatekeeper.sh/requires-sync-data: '"[[{"groups": ["a", "b"], "versions": ["v1"], "kinds": ["K"]}]]"'}}`, 1)
-	synced := template + "---\n{apiVersion: config.gatekeeper.sh/v1alpha1, kind: Config, spec: {sync: {syncOnly: [{group: '', version: v1, kind: Pod}]}}}"
+	const requires = `metadata.gatekeeper.sh/requires-sync-data: '"[[{"groups": ["a", "b"], "versions": ["v1"], "kinds": ["K"]}]]"'`
+	annotated := strings.Replace(template, "{name: echo}", "{name: echo, annotations: {"+requires+"}}", 1)
+	synced := template + "---\n" +
+		"{apiVersion: config.gatekeeper.sh/v1alpha1, kind: Config, spec: {sync: {syncOnly: [{group: '', version: v1, kind: Pod}]}}}"
 	for text, want := range map[string]string{annotated: "[a/v1/K or b/v1/K]", synced: "[v1/Pod]"} {
-		if got := fmt.Sprint(mustCompile(t, map[string]string{"t.yaml": text, "c.yaml": echoConstraint("{}")}).Policies[0].Inventory); got != want {
+		got := fmt.Sprint(mustCompile(t, map[string]string{"t.yaml": text, "c.yaml": echoConstraint("{}")}).Policies[0].Inventory)
+		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -156,23 +175,45 @@ func TestWhatGatekeeperInputIsRefused(t *testing.T) {
 		template, constraint, want string
 		constraintsFault           bool
 	}{
-		"bad Rego":         {template: echoTemplate("{}", `violation[x] { true }`), want: "t.yaml:14: var x is unsafe"},
-		"no violation":     {template: echoTemplate("{}", `deny[1] { true }`), want: "defines no violation"},
-		"CEL only":         {template: beforeRego + "    code: [{engine: K8sNativeValidation, source: {validations: []}}]", want: "ConstraintTemplate echo: it has no Rego, and CEL-only"},
-		"external data":    {template: echoTemplate("{}", says(`external_data({})`)), want: "t.yaml:14: external_data is not supported"},
-		"other data":       {template: echoTemplate("{}", says(`data.secrets.a`)), want: "reads data.secrets.a"},
-		"a mutator":        {template: "{apiVersion: mutations.gatekeeper.sh/v1, kind: Assign, metadata: {name: m}}", want: "t.yaml:1: Assign m is not supported"},
-		"a provider":       {template: "{apiVersion: externaldata.gatekeeper.sh/v1beta1, kind: Provider, metadata: {name: p}}", want: "Provider p is not supported"},
-		"two templates":    {template: good + "---\n" + good, want: "t.yaml:16: the template of Echo is already at t.yaml:1"},
-		"two constraints":  {template: good + "---\n" + echoConstraint("{}"), constraint: "{}", want: "Echo c is already at c.yaml:1"},
-		"no template":      {constraint: "{}", want: "c.yaml:1: Echo c: no ConstraintTemplate defines its kind", constraintsFault: true},
-		"a wrong type":     {template: good, constraint: "{parameters: {size: big}}", want: "parameters.size: Invalid type", constraintsFault: true},
-		"a wrong pattern":  {template: good, constraint: "{parameters: {tag: latest}}", want: "parameters.tag: Does not match pattern", constraintsFault: true},
-		"a misspelt match": {template: good, constraint: "{match: {namespace: [a]}}", want: `unknown field "match.namespace"`, constraintsFault: true},
+		"bad Rego":     {template: echoTemplate("{}", `violation[x] { true }`), want: "t.yaml:14: var x is unsafe"},
+		"no violation": {template: echoTemplate("{}", `deny[1] { true }`), want: "defines no violation"},
+		"CEL only": {
+			template: beforeRego + "    code: [{engine: K8sNativeValidation, source: {validations: []}}]",
+			want:     "ConstraintTemplate echo: it has no Rego, and CEL-only",
+		},
+		"external data": {template: echoTemplate("{}", says(`external_data({})`)), want: "t.yaml:14: external_data is not supported"},
+		"other data":    {template: echoTemplate("{}", says(`data.secrets.a`)), want: "reads data.secrets.a"},
+		"a mutator": {
+			template: "{apiVersion: mutations.gatekeeper.sh/v1, kind: Assign, metadata: {name: m}}",
+			want:     "t.yaml:1: Assign m is not supported",
+		},
+		"a provider": {
+			template: "{apiVersion: externaldata.gatekeeper.sh/v1beta1, kind: Provider, metadata: {name: p}}",
+			want:     "Provider p is not supported",
+		},
+		"two templates":   {template: good + "---\n" + good, want: "t.yaml:16: the template of Echo is already at t.yaml:1"},
+		"two constraints": {template: good + "---\n" + echoConstraint("{}"), constraint: "{}", want: "Echo c is already at c.yaml:1"},
+		"no template":     {constraint: "{}", want: "c.yaml:1: Echo c: no ConstraintTemplate defines its kind", constraintsFault: true},
+		"a wrong type": {
+			template: good, constraint: "{parameters: {size: big}}", want: "parameters.size: Invalid type", constraintsFault: true,
+		},
+		"a wrong pattern": {
+			template: good, constraint: "{parameters: {tag: latest}}", want: "parameters.tag: Does not match pattern", constraintsFault: true,
+		},
+		"a misspelt match": {
+			template: good, constraint: "{match: {namespace: [a]}}", want: `unknown field "match.namespace"`, constraintsFault: true,
+		},
 		"a misspelt name":  {template: good, constraint: "{parameters: {sise: 1}}", want: "sise is not allowed", constraintsFault: true},
 		"outside the spec": {template: good, constraint: "{}\nparameters: {size: 1}", want: `unknown field "parameters"`, constraintsFault: true},
-		"no version":       {template: "{apiVersion: constraints.gatekeeper.sh, kind: Echo}", want: `t.yaml:1: apiVersion "constraints.gatekeeper.sh" is not`},
-		"a bad action":     {template: good, constraint: "{enforcementAction: audit}", want: `"audit" is not deny, warn, dryrun or scoped`, constraintsFault: true},
+		"no version": {
+			template: "{apiVersion: constraints.gatekeeper.sh, kind: Echo}", want: `t.yaml:1: apiVersion "constraints.gatekeeper.sh" is not`,
+		},
+		"a bad action": {
+			template:         good,
+			constraint:       "{enforcementAction: audit}",
+			want:             `"audit" is not deny, warn, dryrun or scoped`,
+			constraintsFault: true,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			files := map[string]string{"t.yaml": c.template}
@@ -180,7 +221,8 @@ func TestWhatGatekeeperInputIsRefused(t *testing.T) {
 				files["c.yaml"] = echoConstraint(c.constraint)
 			}
 			_, err := compileFiles(files)
-			if wantError(t, err, c.want); errors.As(err, new(gatekeeper.ConstraintError)) != c.constraintsFault {
+			wantError(t, err, c.want)
+			if errors.As(err, new(gatekeeper.ConstraintError)) != c.constraintsFault {
 				t.Errorf("the constraint's fault: want %v", c.constraintsFault)
 			}
 		})

@@ -7,7 +7,8 @@ import (
 )
 
 func FuzzCompile(f *testing.F) {
-	f.Add("# METADATA\n# custom: {match: [{kinds: [Pod], labelSelector: {matchLabels: {a: b}}}], inventory: [v1/Pod], action: warn}\npackage p\ndeny contains input.request.name",
+	f.Add("# METADATA\n# custom: {match: [{kinds: [Pod], labelSelector: {matchLabels: {a: b}}}], inventory: [v1/Pod], action: warn}\n"+
+		"package p\ndeny contains input.request.name",
 		"{apiVersion: postern.dev/v1, kind: Exception, metadata: {name: a}, spec: {policies: [p], reason: r, expires: 2027-01-01}}")
 	f.Add("package p\ndeny[m] { m := data.inventory.cluster[_].Node[_] }", `apiVersion: templates.gatekeeper.sh/v1
 kind: ConstraintTemplate

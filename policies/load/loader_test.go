@@ -103,7 +103,10 @@ func TestSignatures(t *testing.T) {
 			l, err := New(t.Context(), Options{Sources: []string{path, "builtin:baseline"}, Verification: c.verification})
 			if c.want != "" {
 				wantError(t, err, c.want)
-			} else if must.Succeed(t, err); serving(t, l) != "one" || l.Status().Sources[0].Revision != "r1" {
+				return
+			}
+			must.Succeed(t, err)
+			if serving(t, l) != "one" || l.Status().Sources[0].Revision != "r1" {
 				t.Errorf("serving %q with %+v", serving(t, l), l.Status())
 			}
 		})
@@ -125,7 +128,8 @@ func TestBadSourcesAreNamed(t *testing.T) {
 		"http://127.0.0.1:1/b?secret=hunter2": "policies http://127.0.0.1:1/b: dial tcp",
 	} {
 		_, err := New(t.Context(), Options{Sources: []string{source}})
-		if wantError(t, err, want); err != nil && strings.Contains(err.Error(), "hunter2") {
+		wantError(t, err, want)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error shows a secret: %v", err)
 		}
 	}
@@ -167,7 +171,8 @@ func (s *bundleService) swap(archive []byte) string {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	answers := fmt.Sprint(s.answers)
-	if s.answers = nil; archive != nil {
+	s.answers = nil
+	if archive != nil {
 		s.archive = archive
 	}
 	return answers
@@ -177,7 +182,8 @@ func TestFreshnessIsCheckedWithinARequest(t *testing.T) {
 	service, now := newBundleService(t, opaArchive(t, denying("p", "one"), "secret")), testTime
 	options := Options{Sources: []string{service.URL}, Verification: hmacKey("secret"), InRequest: true, Now: func() time.Time { return now }}
 	_, err := New(t.Context(), options)
-	if wantError(t, err, "the service answered 401"); fault.KindOf(err) != fault.Unavailable {
+	wantError(t, err, "the service answered 401")
+	if fault.KindOf(err) != fault.Unavailable {
 		t.Errorf("the error is %s", fault.KindOf(err))
 	}
 	options.Token = constant("token")
@@ -212,7 +218,8 @@ func TestRedisSparesAColdStartTheDownload(t *testing.T) {
 	start := func(answers string) *Loader {
 		t.Helper()
 		l, err := New(t.Context(), Options{
-			Sources: []string{service.URL}, Token: constant("token"), Verification: hmacKey("secret"), Cache: shared, Now: func() time.Time { return now },
+			Sources: []string{service.URL}, Token: constant("token"), Verification: hmacKey("secret"), Cache: shared,
+			Now: func() time.Time { return now },
 		})
 		must.Succeed(t, err)
 		if got := service.swap(nil); got != answers || serving(t, l) != "one" {
@@ -239,7 +246,8 @@ func TestExtensionsMayBeInCapitals(t *testing.T) {
 	must.Succeed(t, os.WriteFile(dir+"/P.REGO", []byte(denying("p", "one")), 0o600))
 	for _, source := range []string{dir, dir + "/P.REGO"} {
 		l, err := New(t.Context(), Options{Sources: []string{source}})
-		if must.Succeed(t, err); serving(t, l) != "one" {
+		must.Succeed(t, err)
+		if serving(t, l) != "one" {
 			t.Errorf("%s serves %q", source, serving(t, l))
 		}
 	}
@@ -266,7 +274,8 @@ func TestABrokenSourceLeavesItsLastGoodBundleServing(t *testing.T) {
 		if failed := step.failure != ""; (err != nil) != failed || (l.Err() != nil) != failed || stale != failed {
 			t.Errorf("%q: Reload %v, health %v, stale %v", step.text, err, l.Err(), stale)
 		}
-		if status := l.Status(); serving(t, l) != step.serving || !strings.Contains(status.Sources[0].Error, step.failure) || status.Sources[1].Error != "" {
+		status := l.Status()
+		if serving(t, l) != step.serving || !strings.Contains(status.Sources[0].Error, step.failure) || status.Sources[1].Error != "" {
 			t.Errorf("%q: serving %q with %+v", step.text, serving(t, l), status)
 		}
 	}
@@ -282,7 +291,9 @@ func TestARegistry(t *testing.T) {
 		blobs[descriptor.Digest.String()], blobs["v1"] = stored, stored
 		return descriptor
 	}
-	layers := []ocispec.Descriptor{add("text/plain", []byte("readme")), add(ocispec.MediaTypeImageLayerGzip, opaArchive(t, denying("p", "one"), ""))}
+	layers := []ocispec.Descriptor{
+		add("text/plain", []byte("readme")), add(ocispec.MediaTypeImageLayerGzip, opaArchive(t, denying("p", "one"), "")),
+	}
 	manifest, _ := json.Marshal(ocispec.Manifest{Layers: layers})
 	index, _ := json.Marshal(ocispec.Index{Manifests: []ocispec.Descriptor{add(ocispec.MediaTypeImageManifest, manifest)}})
 	add(ocispec.MediaTypeImageIndex, index)
@@ -310,7 +321,8 @@ func TestARegistry(t *testing.T) {
 	options.Token = constant("me:pw")
 	l, err := New(t.Context(), options)
 	must.Succeed(t, err)
-	if must.Succeed(t, l.Reload(t.Context())); serving(t, l) != "one" || len(gets) != 3 {
+	must.Succeed(t, l.Reload(t.Context()))
+	if serving(t, l) != "one" || len(gets) != 3 {
 		t.Errorf("serving %q after %d downloads; want the index, the manifest and the layer, once", serving(t, l), len(gets))
 	}
 }

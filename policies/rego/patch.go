@@ -79,7 +79,8 @@ func decodeEdit(value ast.Value) (e edit, err error) {
 		return e, fmt.Errorf("an operation is an object, not %s", ast.ValueName(value))
 	}
 	op, _ := member(object, "op").(ast.String)
-	if e.op = string(op); !slices.Contains([]string{"add", "replace", "remove"}, e.op) {
+	e.op = string(op)
+	if !slices.Contains([]string{"add", "replace", "remove"}, e.op) {
 		return e, fmt.Errorf("op %q is not add, replace or remove", e.op)
 	}
 	if e.path, err = decodePath(member(object, "path")); err != nil || e.op == "remove" {

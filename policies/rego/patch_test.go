@@ -29,19 +29,31 @@ func patched(object, operations string) (string, error) {
 }
 
 var patchCases = map[string]struct{ object, patch, want string }{
-	"missing and null parents are created": {`{"a": null}`, `{{"op": "add", "path": ["a", "b", "c/d~"], "value": 1}}`, `{"a":{"b":{"c/d~":1}}}`},
-	"a pointer is unescaped":               {`{}`, `{{"op": "add", "path": "/a/c~1d~01", "value": null}}`, `{"a":{"c/d~1":null}}`},
-	"a missing list is created":            {`{}`, `[{"op": "add", "path": "/a/-", "value": 1}, {"op": "add", "path": ["b", 0, "c"], "value": 2}]`, `{"a":[1],"b":[{"c":2}]}`},
-	"a digit in quotes is a key":           {`{}`, `{{"op": "add", "path": ["a", "0"], "value": 1}}`, `{"a":{"0":1}}`},
-	"add inserts and replace overwrites":   {`{"a": [1, 2]}`, `[{"op": "add", "path": "/a/0", "value": 0}, {"op": "replace", "path": "/a/2", "value": 9}]`, `{"a":[0,1,9]}`},
-	"a set puts parents first":             {`{}`, `{{"op": "add", "path": "/a/b", "value": 1}, {"op": "replace", "path": ["a"], "value": {"c": 2}}}`, `{"a":{"b":1,"c":2}}`},
-	"a set removes from the end":           {`{"a": [0,1,2,3,4,5,6,7,8,9,10]}`, `{{"op": "remove", "path": "/a/2"}, {"op": "remove", "path": "/a/10"}}`, `{"a":[0,1,3,4,5,6,7,8,9]}`},
-	"removing nothing does nothing":        {`{"a": []}`, `{{"op": "remove", "path": "/x/y"}, {"op": "remove", "path": "/a/3"}}`, `{"a":[]}`},
-	"past the end":                         {`{"a": []}`, `{{"op": "add", "path": "/a/1", "value": 1}}`, "index 1 is past the end"},
-	"through a scalar":                     {`{"a": 1}`, `{{"op": "add", "path": "/a/b", "value": 1}}`, "neither an object nor a list"},
-	"no value":                             {`{}`, `{{"op": "add", "path": "/a"}}`, "add /a has no value"},
-	"no path":                              {`{}`, `{{"op": "add", "path": [], "value": 1}}`, "needs a path"},
-	"another op":                           {`{}`, `{{"op": "move", "path": "/a"}}`, `op "move" is not add`},
+	"missing and null parents are created": {
+		`{"a": null}`, `{{"op": "add", "path": ["a", "b", "c/d~"], "value": 1}}`, `{"a":{"b":{"c/d~":1}}}`,
+	},
+	"a pointer is unescaped": {`{}`, `{{"op": "add", "path": "/a/c~1d~01", "value": null}}`, `{"a":{"c/d~1":null}}`},
+	"a missing list is created": {
+		`{}`, `[{"op": "add", "path": "/a/-", "value": 1}, {"op": "add", "path": ["b", 0, "c"], "value": 2}]`, `{"a":[1],"b":[{"c":2}]}`,
+	},
+	"a digit in quotes is a key": {`{}`, `{{"op": "add", "path": ["a", "0"], "value": 1}}`, `{"a":{"0":1}}`},
+	"add inserts and replace overwrites": {
+		`{"a": [1, 2]}`, `[{"op": "add", "path": "/a/0", "value": 0}, {"op": "replace", "path": "/a/2", "value": 9}]`, `{"a":[0,1,9]}`,
+	},
+	"a set puts parents first": {
+		`{}`, `{{"op": "add", "path": "/a/b", "value": 1}, {"op": "replace", "path": ["a"], "value": {"c": 2}}}`, `{"a":{"b":1,"c":2}}`,
+	},
+	"a set removes from the end": {
+		`{"a": [0,1,2,3,4,5,6,7,8,9,10]}`,
+		`{{"op": "remove", "path": "/a/2"}, {"op": "remove", "path": "/a/10"}}`,
+		`{"a":[0,1,3,4,5,6,7,8,9]}`,
+	},
+	"removing nothing does nothing": {`{"a": []}`, `{{"op": "remove", "path": "/x/y"}, {"op": "remove", "path": "/a/3"}}`, `{"a":[]}`},
+	"past the end":                  {`{"a": []}`, `{{"op": "add", "path": "/a/1", "value": 1}}`, "index 1 is past the end"},
+	"through a scalar":              {`{"a": 1}`, `{{"op": "add", "path": "/a/b", "value": 1}}`, "neither an object nor a list"},
+	"no value":                      {`{}`, `{{"op": "add", "path": "/a"}}`, "add /a has no value"},
+	"no path":                       {`{}`, `{{"op": "add", "path": [], "value": 1}}`, "needs a path"},
+	"another op":                    {`{}`, `{{"op": "move", "path": "/a"}}`, `op "move" is not add`},
 }
 
 func TestPatch(t *testing.T) {

@@ -36,7 +36,8 @@ func (x functionIndex) identify(key ast.Ref, accepts func(argument ast.Value) bo
 		return id, false
 	}
 	for i, argument := range key[1:] {
-		if id.arguments[i] = argument.Value; !accepts(argument.Value) {
+		id.arguments[i] = argument.Value
+		if !accepts(argument.Value) {
 			return id, false
 		}
 	}

@@ -71,7 +71,8 @@ func (plain plainEvaluator) agree(t *testing.T, set *policies.Set, request map[s
 			got, gotErr := p.outcome(t.Context(), parsed)
 			want, wantErr := plain.evaluate(t, p, request)
 			if diff := cmp.Diff(want, got, cmp.AllowUnexported(outcome{}, edit{}, segment{})); diff != "" || (gotErr == nil) != (wantErr == nil) {
-				t.Fatalf("%s, which reads %s, differs on %s\nerror: got %v, want %v\n%s\n%s", policy.Name, p.reads, body, gotErr, wantErr, diff, context)
+				t.Fatalf("%s, which reads %s, differs on %s\nerror: got %v, want %v\n%s\n%s", policy.Name, p.reads, body, gotErr, wantErr, diff,
+					context)
 			}
 			found += min(1, len(got.findings)+len(got.patch))
 		}
@@ -164,12 +165,17 @@ var (
 			`one := x if some x in $P`, "one := $P\none := $C if $P", `one := object.get(o, [$C, "a"], $P)`, `one := object.get(o, $P, o.$F)`},
 		{`f(x) := x.$F`, `f(x) := x[$C] if x.$F else := x`, "f(x) := x.$F if x.$F\nf(x) := x.$F", `f(x) := sprintf("%v", [x.$F])`,
 			`f({"a": x}) := x`, `f([x, _]) := x`, `f(x) := y if some y in x`, `f(x) := upper(x)`, `f(x) := [x, $P]`, `f(x) := type_name(x)`},
-		{`is(x) if x.$F`, "is(x) if x == $C\nis(x) if $P", `is(x) := x.$F`, `is(x) if not f(x)`, `is(x) if some $C in x`, "default is(_) := true\nis(x) := x.$F"},
+		{
+			`is(x) if x.$F`, "is(x) if x == $C\nis(x) if $P", `is(x) := x.$F`, `is(x) if not f(x)`,
+			`is(x) if some $C in x`, "default is(_) := true\nis(x) := x.$F",
+		},
 	}
 	sourceForms = []string{
 		`x := $P`, `x := one`, `x := one.$F`, `some x in some_of`, `x := some_of[_].$F`, `x := f($P)`, `x := some_of[$C]`, `x := some_of[$P]`,
-		`x := [y.$F | some y in some_of]`, `some x, _ in $P`, `x := count(some_of)`, `[x, _] := $P`, `{"a": x, "b": $C} = $P`, `x := f(some_of[_])`,
-		`some_of[{"a": x, "b": "a"}]`, `x := o[$P]`, `walk($P, [_, x])`, `x := one with input.request.object.a as $P`, `x := data.lib[$C]`, `x := $"{$P}!"`,
+		`x := [y.$F | some y in some_of]`, `some x, _ in $P`, `x := count(some_of)`, `[x, _] := $P`, `{"a": x, "b": $C} = $P`,
+		`x := f(some_of[_])`,
+		`some_of[{"a": x, "b": "a"}]`, `x := o[$P]`, `walk($P, [_, x])`, `x := one with input.request.object.a as $P`, `x := data.lib[$C]`,
+		`x := $"{$P}!"`,
 	}
 	conditionForms = []string{
 		`true`, `x`, `not x`, `x.$F`, `not x.$F`, `x == $C`, `x.$F != $C`, `x == $P`, `x != $P`, `count(x) > 1`, `is_object(x)`, `x in $P`,
@@ -191,7 +197,9 @@ func randomSet(v vocabulary) (source string, set *policies.Set, err error) {
 	}
 	files := map[string]string{"lib.rego": strings.Join(library, "\n") + "\n"}
 	for _, name := range []string{"first", "second"} {
-		files[name+".rego"] = fmt.Sprintf("package %s\nimport data.lib.o\nimport data.lib.one\nimport data.lib.some_of\nimport data.lib.f\nimport data.lib.is\ndeny contains %s if {\n%s\n%s\n}\n",
+		files[name+".rego"] = fmt.Sprintf("package %s\n"+
+			"import data.lib.o\nimport data.lib.one\nimport data.lib.some_of\nimport data.lib.f\nimport data.lib.is\n"+
+			"deny contains %s if {\n%s\n%s\n}\n",
 			name, pick(v.random, messageForms...), pick(v.random, sourceForms...), pick(v.random, conditionForms...))
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -215,7 +223,9 @@ func TestShortcutsAgreeOnRandomPolicies(t *testing.T) {
 	var compiled, found int
 	const programs = 200
 	for seed := range uint64(programs) {
-		v := vocabulary{rand.New(rand.NewPCG(seed, 1)), []string{"a", "b", "c"}, []any{"a", "b", json.Number("1"), json.Number("0"), true, false, nil}}
+		v := vocabulary{
+			rand.New(rand.NewPCG(seed, 1)), []string{"a", "b", "c"}, []any{"a", "b", json.Number("1"), json.Number("0"), true, false, nil},
+		}
 		source, set, err := randomSet(v)
 		if err != nil {
 			continue
@@ -224,7 +234,8 @@ func TestShortcutsAgreeOnRandomPolicies(t *testing.T) {
 		plain := plainEvaluator{}
 		var object any
 		for step := range 60 {
-			if object = v.edited(object, 3); step%20 == 0 {
+			object = v.edited(object, 3)
+			if step%20 == 0 {
 				object = map[string]any{"a": v.value(3), "b": v.value(3), "c": v.value(2)}
 			}
 			found += plain.agree(t, set, map[string]any{"object": object}, fmt.Sprintf("seed %d:\n%s", seed, source))
@@ -239,7 +250,8 @@ func TestShortcutsAgreeOnRandomPolicies(t *testing.T) {
 func TestShortcutsAgreeWhereUnreadFieldsStillMatter(t *testing.T) {
 	t.Parallel()
 	members := []any{
-		map[string]any{"name": "a"}, map[string]any{"name": "a", "other": json.Number("1")}, map[string]any{"name": "a", "other": json.Number("1.0")},
+		map[string]any{"name": "a"}, map[string]any{"name": "a", "other": json.Number("1")},
+		map[string]any{"name": "a", "other": json.Number("1.0")},
 		map[string]any{"name": "a", "other": json.Number("2")}, map[string]any{"name": "b"}, map[string]any{"image": "x", "name": "b"}, "a", "b",
 	}
 	for _, rules := range []string{
@@ -280,7 +292,8 @@ func TestShortcutsAgreeWhereStoppingEarlyHidesAnError(t *testing.T) {
 		"all contains c if some c in list" + big + `deny contains "none" if not big`,
 		"all := {c | some c in list}" + big + `deny contains c.label if { big; some c in all }`,
 		`all contains {"label": c.label, "size": c.size} if some c in list` + big + `deny contains c.label if { big; some c in all }`,
-		"all := {c | some c in list}\nsizes contains [to_number(c.size)] if some c in all\nsized if sizes[[_]]\n" + `deny contains "sized" if sized`,
+		"all := {c | some c in list}\nsizes contains [to_number(c.size)] if some c in all\nsized if sizes[[_]]\n" +
+			`deny contains "sized" if sized`,
 		"all := {c | some c in list}\nabove(n) if { some c in all; to_number(c.size) > n }\n" + `deny contains "none" if not above(0)`,
 		"all := {c | some c in list}\n" + `deny contains "big" if every c in all { to_number(c.size) > 0 }`,
 		"all := {c | some c in list}\n" + `deny contains "big" if every n in [0] { some c in all; to_number(c.size) > n }`,
@@ -322,7 +335,9 @@ func TestResultTemplatesAgreeOnEveryWayToShowText(t *testing.T) {
 				plain.agree(t, set, map[string]any{"object": map[string]any{"first": first, "second": second}}, rules)
 			}
 		}
-		if made := slices.ContainsFunc(firstValidator(set).engine.memo.entries.Values(), func(entry *memoEntry) bool { return entry.template != nil }); made != templated {
+		made := slices.ContainsFunc(firstValidator(set).engine.memo.entries.Values(),
+			func(entry *memoEntry) bool { return entry.template != nil })
+		if made != templated {
 			t.Errorf("%s: made a result template: %t", rules, made)
 		}
 	}
@@ -350,13 +365,16 @@ func TestAFailedCallIsFalseOnlyWhereNoCallerTakesItsValue(t *testing.T) {
 }
 
 const samplePod = `{"apiVersion": "v1", "kind": "Pod",
-	"metadata": {"name": "web", "labels": {"app": "web"}, "annotations": {"container.apparmor.security.beta.kubernetes.io/app": "runtime/default"}},
+	"metadata": {"name": "web", "labels": {"app": "web"},
+		"annotations": {"container.apparmor.security.beta.kubernetes.io/app": "runtime/default"}},
 	"spec": {"hostNetwork": false, "securityContext": {"runAsUser": 150, "fsGroup": 600, "sysctls": [{"name": "kernel.msgmax"}]},
 		"volumes": [{"name": "logs", "hostPath": {"path": "/foo"}}, {"name": "tmp", "emptyDir": {}}],
 		"containers": [
-			{"name": "app", "image": "nginx:1", "ports": [{"hostPort": 80}], "volumeMounts": [{"name": "logs", "mountPath": "/logs", "readOnly": true}],
+			{"name": "app", "image": "nginx:1", "ports": [{"hostPort": 80}],
+				"volumeMounts": [{"name": "logs", "mountPath": "/logs", "readOnly": true}],
 				"resources": {"limits": {"cpu": "100m", "memory": "1Gi"}, "requests": {"cpu": "100m", "memory": "128Mi"}},
-				"securityContext": {"privileged": false, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}}},
+				"securityContext": {"privileged": false, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
+					"seccompProfile": {"type": "RuntimeDefault"}}},
 			{"name": "proxy", "image": "safeimages.com/proxy", "readinessProbe": {"tcpSocket": {"port": 80}}}]}}`
 
 func agreeOnRandomPods(t *testing.T, set *policies.Set, pods int) {
@@ -364,11 +382,15 @@ func agreeOnRandomPods(t *testing.T, set *policies.Set, pods int) {
 	v := vocabulary{
 		rand.New(rand.NewPCG(1, 2)),
 		strings.Fields("name image privileged hostPID runAsUser securityContext hostPath type readOnly cpu memory"),
-		[]any{"app", "proxy", "logs", "nginx:latest", "safeimages.com/x", "2Gi", "500m", "Unconfined", json.Number("0"), json.Number("150"), true, false, nil},
+		[]any{
+			"app", "proxy", "logs", "nginx:latest", "safeimages.com/x", "2Gi", "500m", "Unconfined", json.Number("0"),
+			json.Number("150"), true, false, nil,
+		},
 	}
 	var base, pod map[string]any
 	decoder := json.NewDecoder(strings.NewReader(samplePod))
-	if decoder.UseNumber(); decoder.Decode(&base) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(&base) != nil {
 		t.Fatal("the sample is not JSON")
 	}
 	plain, found := plainEvaluator{}, 0

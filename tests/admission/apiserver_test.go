@@ -58,7 +58,9 @@ spec:
 func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 	t.Parallel()
 	p := harness.OnCluster(t)
-	for name, text := range map[string]string{"team.rego": teamPolicy, "scale.rego": scalePolicy, "exception.yaml": debugException, "unique.yaml": oneOfAKind} {
+	for name, text := range map[string]string{
+		"team.rego": teamPolicy, "scale.rego": scalePolicy, "exception.yaml": debugException, "unique.yaml": oneOfAKind,
+	} {
 		p.WriteFile(t, "policies/"+name, text)
 	}
 	gateway := p.Serve(t, "--policies", "builtin:baseline", "--policies", "policies")
@@ -77,7 +79,8 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 		pod := newPod("")
 		pod.GenerateName = "web-"
 		created, err := pods.Create(t.Context(), pod)
-		if must.Succeed(t, err); created.Labels["example.com/team"] != "unknown" {
+		must.Succeed(t, err)
+		if created.Labels["example.com/team"] != "unknown" {
 			t.Errorf("its labels are %v", created.Labels)
 		}
 	})
@@ -87,7 +90,8 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 			_, err := pods.In(namespace).Create(t.Context(), newPod("debugged"))
 			must.Succeed(t, err)
 			_, err = pods.In(namespace).Sub("ephemeralcontainers").Patch(t.Context(), "debugged", types.StrategicMergePatchType,
-				[]byte(`{"spec": {"ephemeralContainers": [{"name": "shell", "image": "example.com/shell:1", "securityContext": {"privileged": true}}]}}`))
+				[]byte(`{"spec": {"ephemeralContainers": [{"name": "shell", "image": "example.com/shell:1",
+					"securityContext": {"privileged": true}}]}}`))
 			return err
 		}
 		wantDenial(t, debug(namespace), `ephemeral container "shell"`)
@@ -112,7 +116,8 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 	t.Run("a constraint reads the cluster", func(t *testing.T) {
 		create := func(client *kubeclient.Client, name string) error {
 			resource := kubeclient.Resource{Version: "v1", Kind: "LimitRange", Plural: "limitranges", Namespaced: true}
-			_, err := kubeclient.For[*corev1.LimitRange](client, resource).In(namespace).Create(t.Context(), &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: name}})
+			_, err := kubeclient.For[*corev1.LimitRange](client, resource).In(namespace).Create(t.Context(),
+				&corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: name}})
 			return err
 		}
 		must.Succeed(t, create(client, "first"))

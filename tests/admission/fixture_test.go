@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	podReview = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "1", "operation": "CREATE", "namespace": "shop",
+	podReview = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+		"request": {"uid": "1", "operation": "CREATE", "namespace": "shop",
 		"kind": {"version": "v1", "kind": "Pod"}, "object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}}}`
 
 	teamPolicy = `# METADATA

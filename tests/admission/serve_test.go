@@ -93,11 +93,13 @@ func TestShadowModeAllowsButLogsAndCounts(t *testing.T) {
 		gateway.Call(t, http.MethodPost, path, podReview).Expect(t, http.StatusOK, `"response":{"uid":"1","allowed":true}`)
 	}
 	gateway.Call(t, http.MethodGet, "/metrics", nil).Expect(t, http.StatusOK,
-		`postern_admission_findings_total{action="deny",policy="p"} 1`, `postern_admission_review_seconds_count{phase="mutate",verdict="mutated"} 1`)
+		`postern_admission_findings_total{action="deny",policy="p"} 1`,
+		`postern_admission_review_seconds_count{phase="mutate",verdict="mutated"} 1`)
 
 	log, err := os.ReadFile(filepath.Join(p.Dir, "decisions.jsonl"))
 	must.Succeed(t, err)
-	if lines := strings.Split(string(log), "\n"); len(lines) != 3 || !strings.Contains(lines[0], `"mutators":["team"]`) || !strings.Contains(lines[1], `"allowed":false,"shadow":true`) {
+	lines := strings.Split(string(log), "\n")
+	if len(lines) != 3 || !strings.Contains(lines[0], `"mutators":["team"]`) || !strings.Contains(lines[1], `"allowed":false,"shadow":true`) {
 		t.Errorf("the log holds %s", log)
 	}
 }

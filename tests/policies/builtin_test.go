@@ -102,7 +102,8 @@ func TestRestrictedAndHardenOnTheApiserver(t *testing.T) {
 			return pods.Sub("ephemeralcontainers").Patch(t.Context(), "web", types.StrategicMergePatchType, []byte(patch))
 		}
 		_, err := debug(`{"privileged":true}`)
-		if err == nil || !strings.Contains(err.Error(), `ephemeral container "debug": securityContext.privileged`) || strings.Contains(err.Error(), `"app"`) {
+		if err == nil || !strings.Contains(err.Error(), `ephemeral container "debug": securityContext.privileged`) ||
+			strings.Contains(err.Error(), `"app"`) {
 			t.Errorf("want a denial of the debug container only, got %v", err)
 		}
 		if context := must.Get(debug(`{}`))(t).Spec.EphemeralContainers[0].SecurityContext; context.SeccompProfile == nil {

@@ -51,7 +51,8 @@ func TestABundleJudgesAsItsFolderDoes(t *testing.T) {
 	p := withPolicyFolder(t)
 	var built struct{ Files []string }
 	p.Run(t, "bundle", "build", "src", "-o", "json").Expect(t, 0).Decode(t, &built)
-	if diff := cmp.Diff([]string{".manifest", "constraint.yaml", "data.json", "new.rego", "old [v0].rego", "template.yaml"}, built.Files); diff != "" {
+	diff := cmp.Diff([]string{".manifest", "constraint.yaml", "data.json", "new.rego", "old [v0].rego", "template.yaml"}, built.Files)
+	if diff != "" {
 		t.Error(diff)
 	}
 	fromFolder := p.Run(t, "check", "-f", "-", "--policies", "src").Expect(t, 1, "old 8611686018427387904", "[new] new", "[owned]")
@@ -77,7 +78,8 @@ func TestASignedBundleNeedsItsKey(t *testing.T) {
 	check := func(flags ...string) harness.Result {
 		return p.Run(t, append([]string{"check", "-f", "-", "--policies", "bundle.tar.gz"}, flags...)...)
 	}
-	p.Run(t, "bundle", "build", "src", "--signing-key", "ours.key", "--signing-algorithm", "ES256", "--signing-scope", "prod").Expect(t, 0, "signed: true")
+	p.Run(t, "bundle", "build", "src", "--signing-key", "ours.key", "--signing-algorithm", "ES256", "--signing-scope", "prod").Expect(t, 0,
+		"signed: true")
 	check("--policy-key", "ours.pub", "--policy-key-algorithm", "ES256", "--policy-key-scope", "prod").Expect(t, 1, "[owned]")
 	check("--policy-key", "theirs.pub", "--policy-key-algorithm", "ES256", "--policy-key-scope", "prod").Expect(t, 2, "signature is not valid")
 	check().Expect(t, 2, "no key to verify it")

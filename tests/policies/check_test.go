@@ -84,7 +84,8 @@ func TestCheckAppliesPodConstraintsToWorkloads(t *testing.T) {
 	p.WriteFile(t, "web.yaml", fmt.Sprintf(plainDeployment, "web"))
 	p.WriteFile(t, "policies/template.yaml", ownerTemplate)
 	p.WriteFile(t, "policies/constraint.yaml", ownerConstraint("Pod", "enforcementAction: warn"))
-	p.Run(t, "check", "-f", "web.yaml", "--policies", "policies").Expect(t, 0, "web.yaml:7: warn: Deployment/default/web: [owned]", "1 with warnings")
+	p.Run(t, "check", "-f", "web.yaml", "--policies", "policies").Expect(t, 0, "web.yaml:7: warn: Deployment/default/web: [owned]",
+		"1 with warnings")
 	p.Run(t, "check", "-f", "web.yaml", "--policies", "policies", "--fail-on-warn").Expect(t, 1)
 }
 

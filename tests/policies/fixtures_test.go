@@ -85,7 +85,8 @@ func apply(t testing.TB, cluster *sandboxtest.Cluster, namespace, manifests stri
 			if resource, err = cluster.Client.Resolve(t.Context(), object.GroupVersionKind()); err != nil {
 				return err
 			}
-			if collection = kubeclient.For[*unstructured.Unstructured](cluster.Client, resource); object.GetNamespace() != "" {
+			collection = kubeclient.For[*unstructured.Unstructured](cluster.Client, resource)
+			if object.GetNamespace() != "" {
 				namespace = object.GetNamespace()
 			}
 			collection = collection.In(namespace)

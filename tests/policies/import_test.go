@@ -65,7 +65,8 @@ func TestImportGatekeeper(t *testing.T) {
 	p.Run(t, "import", "gatekeeper", "--out", "policies").Expect(t, 1, "has no ConstraintTemplates")
 
 	ignored := p.Cluster.Namespace(t, map[string]string{"admission.gatekeeper.sh/ignore": "true"})
-	apply(t, p.Cluster, ignored, gatekeeperKinds+"---"+ownerTemplate+"---"+ownerConstraint("Pod")+"status: {totalViolations: 3}"+gatekeeperObjects)
+	apply(t, p.Cluster, ignored,
+		gatekeeperKinds+"---"+ownerTemplate+"---"+ownerConstraint("Pod")+"status: {totalViolations: 3}"+gatekeeperObjects)
 	var got importer.Import
 	p.Run(t, "import", "gatekeeper", "--out", "policies", "-o", "json").Expect(t, 0).Decode(t, &got)
 	skipped := []importer.Remark{
@@ -78,7 +79,8 @@ func TestImportGatekeeper(t *testing.T) {
 		t.Errorf("got %+v:\n%s", got, diff)
 	}
 	folder := os.DirFS(filepath.Join(p.Dir, "policies"))
-	if written := string(must.Get(fs.ReadFile(folder, "needslabel/constraints.yaml"))(t)); strings.Contains(written, "status") || strings.Contains(written, "uid") {
+	written := string(must.Get(fs.ReadFile(folder, "needslabel/constraints.yaml"))(t))
+	if strings.Contains(written, "status") || strings.Contains(written, "uid") {
 		t.Errorf("what the cluster added was written too:\n%s", written)
 	}
 
@@ -91,7 +93,8 @@ func TestImportGatekeeper(t *testing.T) {
 	apply(t, p.Cluster, "", gatekeeperWebhook)
 	p.Run(t, "import", "gatekeeper", "--out", "again").Expect(t, 0, "exempt namespaces: kube-public\n", "Not taken:", "its objectSelector")
 
-	p.On(p.Cluster.As(t, p.Cluster.Token(t, ignored, "default")), p.Module).Run(t, "import", "gatekeeper", "--out", "part").Expect(t, 3, "forbidden")
+	p.On(p.Cluster.As(t, p.Cluster.Token(t, ignored, "default")), p.Module).Run(t, "import", "gatekeeper", "--out", "part").Expect(t, 3,
+		"forbidden")
 	if _, err := os.Stat(filepath.Join(p.Dir, "part")); err == nil {
 		t.Error("an import that failed left a folder")
 	}

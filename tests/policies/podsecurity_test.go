@@ -83,7 +83,8 @@ func reference(t *testing.T) func(api.Level, *corev1.Pod) []string {
 	evaluator := must.Get(policy.NewEvaluator(policy.DefaultChecks(), nil))(t)
 	return func(level api.Level, pod *corev1.Pod) []string {
 		var broken []string
-		for _, result := range evaluator.EvaluatePod(api.LevelVersion{Level: level, Version: api.MajorMinorVersion(1, 37)}, &pod.ObjectMeta, &pod.Spec) {
+		for _, result := range evaluator.EvaluatePod(api.LevelVersion{Level: level, Version: api.MajorMinorVersion(1, 37)}, &pod.ObjectMeta,
+			&pod.Spec) {
 			if !result.Allowed {
 				broken = append(broken, rulesByReason[result.ForbiddenReason])
 			}

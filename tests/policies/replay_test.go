@@ -58,7 +58,8 @@ func TestReplayListsWhatWouldFlip(t *testing.T) {
 func TestReplayOfMutations(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
-	p.WriteFile(t, "stamp.rego", "package stamp\n\npatch contains {\"op\": \"add\", \"path\": \"/data/stamp\", \"value\": \"c3RhbXA=\"} if input.request.object.data\n")
+	p.WriteFile(t, "stamp.rego", "package stamp\n\n"+
+		"patch contains {\"op\": \"add\", \"path\": \"/data/stamp\", \"value\": \"c3RhbXA=\"} if input.request.object.data\n")
 	policies := []string{"--policies", "builtin:restricted", "--policies", "builtin:harden", "--policies", "stamp.rego"}
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: aHVudGVyMg==}}"
 	p.Stdin = logOf(t, p, append(policies, "--decision-log-inputs"), "mutate", plainPod, "mutate", secret)
@@ -72,7 +73,8 @@ func TestANewMutatorDoesNotMakeAnOldDenialNew(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
 	p.Stdin = logOf(t, p, []string{"--decision-log-inputs", "--decision-log-all"}, "mutate", privilegedPod, "validate", privilegedPod)
-	p.Run(t, "replay", "-", "--policies", "builtin:baseline", "--policies", "builtin:harden").Expect(t, 1, ":1: allowed -> mutated", "2 replayed, 1 flipped")
+	p.Run(t, "replay", "-", "--policies", "builtin:baseline", "--policies", "builtin:harden").Expect(t, 1, ":1: allowed -> mutated",
+		"2 replayed, 1 flipped")
 }
 
 func TestReplayNeedsInputs(t *testing.T) {

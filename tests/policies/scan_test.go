@@ -25,7 +25,8 @@ func TestScan(t *testing.T) {
 	namespace := p.Cluster.Namespace(t)
 	manifests := []string{privilegedPod, plainPod}
 	for i := range 7 {
-		manifests = append(manifests, fmt.Sprintf("\n{apiVersion: v1, kind: ConfigMap, metadata: {name: map-%d, labels: {scanned: %s}}}\n", i, namespace))
+		manifests = append(manifests,
+			fmt.Sprintf("\n{apiVersion: v1, kind: ConfigMap, metadata: {name: map-%d, labels: {scanned: %s}}}\n", i, namespace))
 	}
 	apply(t, p.Cluster, namespace, strings.Join(manifests, "---"))
 
@@ -39,7 +40,8 @@ func TestScan(t *testing.T) {
 			"scopedEnforcementActions: [{action: dryrun, enforcementPoints: [{name: audit.gatekeeper.sh}]}]"))
 		var got jsonReport
 		result := p.Run(t, "scan", "-l", "scanned="+namespace, "--page-size", "3", "--policies", "audit.yaml", "-o", "json").Expect(t, 0)
-		if result.Decode(t, &got); len(got.Objects) != 7 || got.Summary.Audited != 7 || strings.Count(result.Stderr, "scanning ConfigMap") != 3 {
+		result.Decode(t, &got)
+		if len(got.Objects) != 7 || got.Summary.Audited != 7 || strings.Count(result.Stderr, "scanning ConfigMap") != 3 {
 			t.Errorf("want 7 audited in 3 pages, got %s", result)
 		}
 	})
@@ -54,7 +56,8 @@ func TestScan(t *testing.T) {
 	t.Run("the apiserver takes its PolicyReports", func(t *testing.T) {
 		reports := p.Run(t, "scan", "-n", namespace, "-o", "policyreport").Expect(t, 1, "pass: 11", "fail: 1", "pass: 12").Stdout
 		crd := definition("wgpolicyk8s.io", "v1alpha2", "PolicyReport", "policyreports", "Namespaced")
-		apply(t, p.Cluster, namespace, strings.Replace(crd, "metadata: {", "metadata: {annotations: {api-approved.kubernetes.io: unapproved}, ", 1)+reports)
+		apply(t, p.Cluster, namespace,
+			strings.Replace(crd, "metadata: {", "metadata: {annotations: {api-approved.kubernetes.io: unapproved}, ", 1)+reports)
 	})
 	t.Run("what may not be read is said", func(t *testing.T) {
 		apply(t, p.Cluster, namespace, `
@@ -67,7 +70,8 @@ func TestScan(t *testing.T) {
 			_, err := kubeclient.For[*corev1.Pod](reader.Client, kubeclient.Pods).In(namespace).List(t.Context(), kubeclient.ListOptions{})
 			return err
 		})
-		p.On(reader, p.Module).Run(t, "scan", "-n", namespace).Expect(t, 3, "[baseline/privileged]", "not complete", "deployments.apps: ", "forbidden")
+		p.On(reader, p.Module).Run(t, "scan", "-n", namespace).Expect(t, 3, "[baseline/privileged]", "not complete", "deployments.apps: ",
+			"forbidden")
 	})
 	t.Run("objects that have a controller can be left out", func(t *testing.T) {
 		apply(t, p.Cluster, namespace, fmt.Sprintf(plainDeployment, "owner"))

@@ -54,7 +54,12 @@ func TestASuiteThatIsWrongFails(t *testing.T) {
 		code             int
 		want             string
 	}{
-		{"violations: 2", "violations: 3", 1, "FAIL suite/suite.yaml:9: counts/both-missing\n    want 3 violations, got 2\n    | missing owner\n    | missing team\n"},
+		{
+			"violations: 2",
+			"violations: 3",
+			1,
+			"FAIL suite/suite.yaml:9: counts/both-missing\n    want 3 violations, got 2\n    | missing owner\n    | missing team\n",
+		},
 		{"violations: 2", "violations: no", 1, "want no violations, got 2"},
 		{"[violations: no]", "[violations: yes]", 1, "want at least 1 violation, got 0"},
 		{"team$", "Team", 1, `want 1 violation matching "Team", got 0`},
@@ -123,6 +128,7 @@ func TestOnlyRegoWithTestsMustCompile(t *testing.T) {
 func TestRegoTestsMayImportTheBuiltinLibrary(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
-	p.WriteFile(t, "kind_test.rego", "package kind_test\n\ntest_kind if data.builtin.lib.pod.template_path == [] with input.request.kind.kind as \"Pod\"\n")
+	p.WriteFile(t, "kind_test.rego",
+		"package kind_test\n\ntest_kind if data.builtin.lib.pod.template_path == [] with input.request.kind.kind as \"Pod\"\n")
 	p.Run(t, "test", ".", "builtin:baseline").Expect(t, 0, "1 passed, 0 failed")
 }

@@ -59,33 +59,39 @@ func TestExplain(t *testing.T) {
 		request    *Attributes
 		want       Miss
 	}{
-		"a kind in any group":                        {rule: `kinds: [Pod]`, request: pod()},
-		"another group":                              {rule: `{groups: [apps], kinds: [Pod]}`, request: pod(), want: "kinds"},
-		"another resource":                           {rule: `resources: [services]`, request: pod(), want: "resources"},
-		"any rule of a list":                         {rule: `[{kinds: [Job]}, {kinds: [Pod]}]`, request: pod()},
-		"the closest rule explains":                  {rule: `[{kinds: [Pod], names: [db]}, {kinds: [Job]}]`, request: pod(), want: "names"},
-		"a delete is not seen by default":            {rule: `kinds: [Pod]`, request: deleted, want: "operations"},
-		"a delete is matched by its old object":      {rule: `{operations: [DELETE], labels: {app: web}}`, request: deleted},
-		"a delete with no object at all":             {rule: `{operations: [DELETE], labels: {app: web}}`, request: &Attributes{Operation: Delete}, want: "labels"},
-		"an update that removes the label":           {rule: `labelSelector: {matchLabels: {app: web}}`, request: unlabelled},
-		"ephemeral containers are seen by default":   {rule: `kinds: [Pod]`, request: sub(Update, "ephemeralcontainers")},
-		"status is not":                              {rule: `kinds: [Pod]`, request: sub(Update, "status"), want: "subresources"},
-		"exec implies CONNECT":                       {rule: `{kinds: [Pod], subresources: [exec]}`, request: sub(Connect, "exec")},
-		"scale by its parent":                        {rule: `{groups: [apps], kinds: [Deployment], subresources: [scale]}`, request: scale},
-		"scale of another parent":                    {rule: `{kinds: [StatefulSet], subresources: [scale]}`, request: scale, want: "kinds"},
-		"scale by its own kind":                      {rule: `kinds: [Scale]`, request: scale},
-		"a prefix fits generateName":                 {rule: `names: [web-*]`, request: unnamed},
-		"an exact name does not":                     {rule: `names: [web-]`, request: unnamed, want: "names"},
-		"generateName does not outlive a name":       {rule: `names: [web-*]`, request: renamed, want: "names"},
-		"but it does in Gatekeeper":                  {rule: `names: [web-*]`, gatekeeper: true, request: renamed},
-		"a regular expression":                       {rule: `nameRegex: ^db-`, request: pod(), want: "nameRegex"},
-		"a namespace glob":                           {rule: `namespaces: ["*ho*"]`, request: pod()},
-		"an excluded namespace":                      {rule: `excludedNamespaces: [sh*]`, request: pod(), want: "excludedNamespaces"},
-		"a Namespace is tested by its name":          {rule: `namespaces: [shop]`, request: namespace},
-		"a Namespace is cluster-scoped":              {rule: `scope: Namespaced`, request: namespace, want: "scope"},
-		"a Node is in no namespace":                  {rule: `namespaces: ["*"]`, request: node, want: "namespaces"},
-		"but passes a constraint's":                  {rule: `{namespaces: [shop], namespaceSelector: {matchLabels: {a: b}}}`, gatekeeper: true, request: node},
-		"a namespace selector":                       {rule: `namespaceSelector: {matchLabels: {tier: dev}}`, request: pod(), want: "namespaceSelector"},
+		"a kind in any group":                   {rule: `kinds: [Pod]`, request: pod()},
+		"another group":                         {rule: `{groups: [apps], kinds: [Pod]}`, request: pod(), want: "kinds"},
+		"another resource":                      {rule: `resources: [services]`, request: pod(), want: "resources"},
+		"any rule of a list":                    {rule: `[{kinds: [Job]}, {kinds: [Pod]}]`, request: pod()},
+		"the closest rule explains":             {rule: `[{kinds: [Pod], names: [db]}, {kinds: [Job]}]`, request: pod(), want: "names"},
+		"a delete is not seen by default":       {rule: `kinds: [Pod]`, request: deleted, want: "operations"},
+		"a delete is matched by its old object": {rule: `{operations: [DELETE], labels: {app: web}}`, request: deleted},
+		"a delete with no object at all": {
+			rule: `{operations: [DELETE], labels: {app: web}}`, request: &Attributes{Operation: Delete}, want: "labels",
+		},
+		"an update that removes the label":         {rule: `labelSelector: {matchLabels: {app: web}}`, request: unlabelled},
+		"ephemeral containers are seen by default": {rule: `kinds: [Pod]`, request: sub(Update, "ephemeralcontainers")},
+		"status is not":                        {rule: `kinds: [Pod]`, request: sub(Update, "status"), want: "subresources"},
+		"exec implies CONNECT":                 {rule: `{kinds: [Pod], subresources: [exec]}`, request: sub(Connect, "exec")},
+		"scale by its parent":                  {rule: `{groups: [apps], kinds: [Deployment], subresources: [scale]}`, request: scale},
+		"scale of another parent":              {rule: `{kinds: [StatefulSet], subresources: [scale]}`, request: scale, want: "kinds"},
+		"scale by its own kind":                {rule: `kinds: [Scale]`, request: scale},
+		"a prefix fits generateName":           {rule: `names: [web-*]`, request: unnamed},
+		"an exact name does not":               {rule: `names: [web-]`, request: unnamed, want: "names"},
+		"generateName does not outlive a name": {rule: `names: [web-*]`, request: renamed, want: "names"},
+		"but it does in Gatekeeper":            {rule: `names: [web-*]`, gatekeeper: true, request: renamed},
+		"a regular expression":                 {rule: `nameRegex: ^db-`, request: pod(), want: "nameRegex"},
+		"a namespace glob":                     {rule: `namespaces: ["*ho*"]`, request: pod()},
+		"an excluded namespace":                {rule: `excludedNamespaces: [sh*]`, request: pod(), want: "excludedNamespaces"},
+		"a Namespace is tested by its name":    {rule: `namespaces: [shop]`, request: namespace},
+		"a Namespace is cluster-scoped":        {rule: `scope: Namespaced`, request: namespace, want: "scope"},
+		"a Node is in no namespace":            {rule: `namespaces: ["*"]`, request: node, want: "namespaces"},
+		"but passes a constraint's": {
+			rule: `{namespaces: [shop], namespaceSelector: {matchLabels: {a: b}}}`, gatekeeper: true, request: node,
+		},
+		"a namespace selector": {
+			rule: `namespaceSelector: {matchLabels: {tier: dev}}`, request: pod(), want: "namespaceSelector",
+		},
 		"a Namespace is selected by its own labels":  {rule: `namespaceSelector: {matchLabels: {app: web}}`, request: namespace},
 		"a key with any value":                       {rule: `annotations: {note: "*"}`, request: pod()},
 		"a missing key":                              {rule: `annotations: {other: "*"}`, request: pod(), want: "annotations"},
@@ -147,7 +153,9 @@ func TestBadRulesAreRefused(t *testing.T) {
 }
 
 func FuzzGlob(f *testing.F) {
-	for _, seed := range [][2]string{{"", ""}, {"*", ""}, {"a*a", "a"}, {"*a*a", "aa"}, {"a**b", "ab"}, {"*ab*ba", "aba"}, {"kube-*", "kube-system"}} {
+	for _, seed := range [][2]string{
+		{"", ""}, {"*", ""}, {"a*a", "a"}, {"*a*a", "aa"}, {"a**b", "ab"}, {"*ab*ba", "aba"}, {"kube-*", "kube-system"},
+	} {
 		f.Add(seed[0], seed[1])
 	}
 	f.Fuzz(func(t *testing.T, pattern, value string) {

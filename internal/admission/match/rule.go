@@ -1,4 +1,5 @@
 // Package match says which requests a policy, a binding or an exception covers.
+// Start at [Rule], which users write. [Compile] makes a [Matcher] of rules, and that tests a request's [Attributes].
 package match
 
 import (

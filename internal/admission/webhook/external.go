@@ -70,7 +70,9 @@ func (e External) clientConfig(path string) admissionv1.WebhookClientConfig {
 	return admissionv1.WebhookClientConfig{URL: new(e.URL + path), CABundle: e.CABundle}
 }
 
-func (e External) apply(ctx context.Context, client *kubeclient.Client, kind kubeclient.Resource, hooks []admissionv1.ValidatingWebhook) error {
+func (e External) apply(
+	ctx context.Context, client *kubeclient.Client, kind kubeclient.Resource, hooks []admissionv1.ValidatingWebhook,
+) error {
 	collection := kubeclient.For[*configuration](client, kind)
 	if _, err := e.getOwned(ctx, collection); err != nil && !apierrors.IsNotFound(err) {
 		return err

@@ -49,16 +49,18 @@ func (im *Import) takeExemptions(ctx context.Context, kube *kubeclient.Client) e
 		"metadata":   map[string]any{"name": "exempt-namespaces"},
 		"spec":       map[string]any{"match": []any{map[string]any{"excludedNamespaces": excluded, "processes": []any{"webhook"}}}},
 	}}}
-	im.Notes = append(im.Notes, Remark{"Webhook", webhookName, "the namespaces that it leaves out are named in " + exemptFile + "; add any that come later"})
+	note := "the namespaces that it leaves out are named in " + exemptFile + "; add any that come later"
+	im.Notes = append(im.Notes, Remark{"Webhook", webhookName, note})
 	return nil
 }
 
-// findWebhook stands Gatekeeper's default selector in for a webhook that has been removed already.
+// findWebhook reads Gatekeeper's webhook. If that has been removed already, it gives one with Gatekeeper's default selector.
 func findWebhook(ctx context.Context, kube *kubeclient.Client) (registration.ValidatingWebhook, error) {
 	resource := kubeclient.Resource{
 		Group: registration.GroupName, Version: "v1", Kind: "ValidatingWebhookConfiguration", Plural: "validatingwebhookconfigurations",
 	}
-	for configuration, err := range kubeclient.For[*registration.ValidatingWebhookConfiguration](kube, resource).All(ctx, kubeclient.ListOptions{}) {
+	configurations := kubeclient.For[*registration.ValidatingWebhookConfiguration](kube, resource)
+	for configuration, err := range configurations.All(ctx, kubeclient.ListOptions{}) {
 		if err != nil {
 			return registration.ValidatingWebhook{}, fmt.Errorf("list %s: %w", resource.Plural, err)
 		}

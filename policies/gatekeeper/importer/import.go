@@ -1,4 +1,5 @@
 // Package importer copies what a cluster's Gatekeeper enforces into a folder that Postern can serve.
+// Start at [Read].
 package importer
 
 import (
@@ -117,7 +118,8 @@ func asWritten(stored object) object {
 	written.SetNamespace(stored.GetNamespace())
 	written.SetLabels(stored.GetLabels())
 	annotations := stored.GetAnnotations()
-	if delete(annotations, "kubectl.kubernetes.io/last-applied-configuration"); len(annotations) > 0 {
+	delete(annotations, "kubectl.kubernetes.io/last-applied-configuration")
+	if len(annotations) > 0 {
 		written.SetAnnotations(annotations)
 	}
 	if spec := stored.Object["spec"]; spec != nil {

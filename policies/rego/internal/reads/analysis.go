@@ -23,7 +23,9 @@ type Query struct {
 // Analyze follows values from the input through the compiled rules, and returns what they read.
 func Analyze(q Query) *Shape {
 	shape := new(Shape)
-	a := &analysis{compiler: q.Compiler, input: &flow{parts: []*Shape{shape}}, documents: map[*ast.Rule]document{}, unique: map[*ast.Rule]bool{}}
+	a := &analysis{
+		compiler: q.Compiler, input: &flow{parts: []*Shape{shape}}, documents: map[*ast.Rule]document{}, unique: map[*ast.Rule]bool{},
+	}
 	if q.Under != "" {
 		a.input = &flow{built: true, fields: map[ast.Value]*flow{ast.String(q.Under): a.input}}
 		for name, constant := range q.Constants {

@@ -11,7 +11,8 @@ func (a *analysis) call(s *scope, operator ast.Ref, operands []*ast.Term) bool {
 	}
 	args := make([]*flow, arity)
 	for i := range args {
-		if args[i] = a.value(s, operands[i]); args[i] == nil {
+		args[i] = a.value(s, operands[i])
+		if args[i] == nil {
 			return false
 		}
 	}

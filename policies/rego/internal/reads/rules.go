@@ -12,8 +12,9 @@ func (a *analysis) document(s *scope, ref ast.Ref) *flow {
 	if len(rules) == 0 {
 		return a.follow(s, opaque, ref[1:])
 	}
-	if name := rules[0].Ref().GroundPrefix(); ref.HasPrefix(name) && !slices.ContainsFunc(rules, func(rule *ast.Rule) bool { return !isEntryOf(rule, name) }) {
-		return a.follow(s, a.remembered(rules, a.entries), ref[len(name):])
+	prefix := rules[0].Ref().GroundPrefix()
+	if ref.HasPrefix(prefix) && !slices.ContainsFunc(rules, func(rule *ast.Rule) bool { return !isEntryOf(rule, prefix) }) {
+		return a.follow(s, a.remembered(rules, a.entries), ref[len(prefix):])
 	}
 	name := rules[0].Ref()
 	simple := name.IsGround() && ref.HasPrefix(name) && !slices.ContainsFunc(rules, func(rule *ast.Rule) bool {
@@ -61,7 +62,8 @@ func isEntryOf(rule *ast.Rule, name ast.Ref) bool {
 func (a *analysis) entries(rules []*ast.Rule) *flow {
 	object := &flow{built: true}
 	for _, rule := range rules {
-		if s, head := newScope(), rule.Head.Ref(); a.body(s, rule.Body) {
+		s, head := newScope(), rule.Head.Ref()
+		if a.body(s, rule.Body) {
 			object.keys = object.keys.join(a.value(s, head[len(head)-1]))
 			object.items = object.items.join(a.value(s, rule.Head.Value))
 		}
