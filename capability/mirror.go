@@ -70,7 +70,8 @@ func (m Mirror[T]) List(ctx context.Context, namespace string) ([]T, error) {
 }
 
 func (m Mirror[T]) reader(ctx context.Context) (binding.Reader, error) {
-	reader, found := binding.ReaderOf(ctx, m.source)
+	readers, _ := ctx.Value(binding.ReadersKey{}).(binding.Readers)
+	reader, found := readers[m.source]
 	if !found {
 		return nil, fmt.Errorf("the mirror declared at %s needs the context of a callback", m.source.Position)
 	}

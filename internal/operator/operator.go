@@ -16,10 +16,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/internal/operator/lease"
@@ -126,12 +126,11 @@ func (o *Operator) Run(ctx context.Context) error {
 		running.Go(func() { r.run(ctx, o.health) })
 	}
 
-	_ = wait.PollUntilContextCancel(ctx, sweepInterval, false, func(ctx context.Context) (bool, error) { // ends only with ctx
+	for retry.Pause(ctx, sweepInterval) == nil {
 		if _, err := o.store.Sweep(ctx); err != nil && !o.offline && ctx.Err() == nil {
 			o.options.Log.WarnContext(ctx, "store not swept", "error", err)
 		}
-		return false, nil
-	})
+	}
 	running.Wait()
 	return nil
 }

@@ -178,7 +178,8 @@ func (r *capabilityRuntime) call(ctx context.Context, action binding.Action, env
 // invoke runs a user's code, with its Env and the mirrors in its context.
 func (r *capabilityRuntime) invoke(ctx context.Context, env capability.Env, callback binding.Func) (err error) {
 	defer recoverPanic(ctx, env.Log, &err)
-	return callback(context.WithValue(r.readers.Attach(ctx), binding.EnvKey{}, env))
+	ctx = context.WithValue(ctx, binding.ReadersKey{}, r.readers)
+	return callback(context.WithValue(ctx, binding.EnvKey{}, env))
 }
 
 // recoverPanic, when deferred, turns a panic into an error. It logs the panic's

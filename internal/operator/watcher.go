@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/internal/operator/reconcile"
 	"postern.dev/postern/internal/operator/schedule"
@@ -92,10 +93,8 @@ func (r *capabilityRuntime) runSchedule(ctx context.Context, s *schedule.Schedul
 			return
 		}
 
-		select {
-		case <-ctx.Done():
+		if retry.Pause(ctx, pause) != nil {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

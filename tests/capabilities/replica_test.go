@@ -201,7 +201,8 @@ func create[T metav1.Object](t *testing.T, client *kubeclient.Client, object T) 
 func awaitObject[T metav1.Object](t *testing.T, collection kubeclient.Collection[T], name string, wanted func(T) bool) (object T) {
 	t.Helper()
 	sandboxtest.Eventually(t, func() (err error) {
-		if object, err = collection.Get(t.Context(), name); err == nil && !wanted(object) {
+		object, err = collection.Get(t.Context(), name)
+		if err == nil && !wanted(object) {
 			err = fmt.Errorf("%s is not yet as wanted: %v", name, object)
 		}
 		return err

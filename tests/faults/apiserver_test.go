@@ -28,8 +28,8 @@ func TestAConnectionDroppedAfterAnyWriteLosesNothing(t *testing.T) {
 	victim, tapped := s.victim(t)
 	prs := eachStep(t, func(pr int) bool {
 		reached := atWrite(tapped, pr, func(deliver func() int) { deliver(); panic(http.ErrAbortHandler) })
-		if victim.wish(t, pr, oldCommit) != nil {
-			must.Succeed(t, victim.wish(t, pr, oldCommit))
+		if victim.request(t, pr, oldCommit) != nil {
+			must.Succeed(t, victim.request(t, pr, oldCommit))
 		}
 		return reached()
 	})
@@ -54,7 +54,7 @@ func TestThrottlingFailsNoCall(t *testing.T) {
 	})
 
 	for _, sha := range []string{oldCommit, newCommit, ""} {
-		must.Succeed(t, victim.wish(t, 1, sha))
+		must.Succeed(t, victim.request(t, 1, sha))
 		sandboxtest.Eventually(t, func() error { // with no tick: the call itself did all the work
 			if got, err := s.settled(t, 1); err != nil || got == sha {
 				return err
@@ -77,7 +77,7 @@ func TestASlowApiserverLeavesTheRestToTick(t *testing.T) {
 		deliver()
 		return true
 	})
-	must.Succeed(t, victim.wish(t, 1, oldCommit))
+	must.Succeed(t, victim.request(t, 1, oldCommit))
 	s.steady.status(t, 1).Expect(t, http.StatusOK, `"status":"provisioning"`)
 	if commits := s.converge(t, 1); commits[1] != oldCommit {
 		t.Errorf("got %v", commits)
@@ -97,7 +97,7 @@ users: [{name: a, user: {tokenFile: %q}}]`, cluster.Config.Server, base64.StdEnc
 	s := newScene(t, postern.With("KUBECONFIG", kubeconfig))
 	push := func(sha string) {
 		t.Helper()
-		sandboxtest.Eventually(t, func() error { return s.steady.wish(t, 1, sha) })
+		sandboxtest.Eventually(t, func() error { return s.steady.request(t, 1, sha) })
 		if commits := s.converge(t, 1); commits[1] != sha {
 			t.Fatalf("got %v, want %s", commits, sha)
 		}
@@ -113,7 +113,8 @@ users: [{name: a, user: {tokenFile: %q}}]`, cluster.Config.Server, base64.StdEnc
 	push(newCommit)
 
 	postern.WriteFile(t, "token", second)
-	must.Succeed(t, kubeclient.For[*corev1.ServiceAccount](cluster.Client, kubeclient.ServiceAccounts).In("default").Delete(t.Context(), "first", kubeclient.DeleteOptions{}))
+	accounts := kubeclient.For[*corev1.ServiceAccount](cluster.Client, kubeclient.ServiceAccounts).In("default")
+	must.Succeed(t, accounts.Delete(t.Context(), "first", kubeclient.DeleteOptions{}))
 	revoked := cluster.As(t, first).Client
 	sandboxtest.Eventually(t, func() error {
 		s.steady.status(t, 1).Expect(t, http.StatusOK)
@@ -128,7 +129,8 @@ users: [{name: a, user: {tokenFile: %q}}]`, cluster.Config.Server, base64.StdEnc
 // administrator gives the token of a new service account that may do anything.
 func administrator(t *testing.T, cluster *sandboxtest.Cluster, name string) string {
 	meta := metav1.ObjectMeta{Name: name}
-	_, err := kubeclient.For[*corev1.ServiceAccount](cluster.Client, kubeclient.ServiceAccounts).In("default").Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: meta})
+	accounts := kubeclient.For[*corev1.ServiceAccount](cluster.Client, kubeclient.ServiceAccounts).In("default")
+	_, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: meta})
 	must.Succeed(t, err)
 	bindings := kubeclient.Resource{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRoleBinding", Plural: "clusterrolebindings"}
 	_, err = kubeclient.For[*rbacv1.ClusterRoleBinding](cluster.Client, bindings).Create(t.Context(), &rbacv1.ClusterRoleBinding{

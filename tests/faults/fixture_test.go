@@ -39,7 +39,7 @@ spec:
     spec: {containers: [{name: web, image: "example.com/shop:{{ postern.sha }}"}]}
 `
 
-// A gateway takes the wishes of one repository's pull requests.
+// A gateway takes the requestes of one repository's pull requests.
 type gateway struct {
 	*harness.Gateway
 	repo string
@@ -52,8 +52,8 @@ func (g gateway) status(t *testing.T, pr int) harness.Reply {
 	return g.Call(t, http.MethodGet, g.pathOf(pr), nil)
 }
 
-// wish provisions a commit, or with none tears down.
-func (g gateway) wish(t *testing.T, pr int, sha string) error {
+// request asks for a commit to be provisioned, or with none for a teardown.
+func (g gateway) request(t *testing.T, pr int, sha string) error {
 	if sha == "" {
 		return succeeded(g.Try(t, http.MethodDelete, g.pathOf(pr), nil))
 	}
@@ -100,7 +100,7 @@ func succeeded(reply harness.Reply, err error) error {
 	return err
 }
 
-// converge ticks until the cluster holds exactly what each record wishes, and
+// converge ticks until the cluster holds exactly what each record desires, and
 // gives each pull request's commit, or "" where there is no environment.
 func (s scene) converge(t *testing.T, prs ...int) map[int]string {
 	t.Helper()

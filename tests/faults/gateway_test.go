@@ -29,7 +29,7 @@ func eachStep(t *testing.T, try func(n int) (reached bool)) (steps []int) {
 func TestAGatewayKilledAfterAnyWriteIsFinishedByAnother(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		before, wish string // commits, or "" for no environment
+		before, desired string // commits, or "" for no environment
 	}{"provision": {"", oldCommit}, "push": {oldCommit, newCommit}, "teardown": {oldCommit, ""}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -37,22 +37,22 @@ func TestAGatewayKilledAfterAnyWriteIsFinishedByAnother(t *testing.T) {
 			victim, tapped := s.victim(t)
 			prs := eachStep(t, func(pr int) bool {
 				if c.before != "" {
-					must.Succeed(t, s.steady.wish(t, pr, c.before))
+					must.Succeed(t, s.steady.request(t, pr, c.before))
 				}
 				victim.Restart(t)
 				process := victim.Process
 				reached := atWrite(tapped, pr, func(deliver func() int) { deliver(); process.Kill() })
-				if err := victim.wish(t, pr, c.wish); (err != nil) != reached() {
+				if err := victim.request(t, pr, c.desired); (err != nil) != reached() {
 					t.Fatalf("at write %d, killed is %t and the call gave %v", pr, reached(), err)
 				}
 				return reached()
 			})
 
-			// Nobody repeats the calls. Only a kill before the record is written may lose the wish, and the caller saw that one fail.
+			// Nobody repeats the calls. Only a kill before the record is written may lose the request, and the caller saw that one fail.
 			commits, recorded := s.converge(t, prs...), false
 			for _, pr := range prs {
-				recorded = recorded || commits[pr] == c.wish || pr >= fewestSteps
-				if want := map[bool]string{false: c.before, true: c.wish}[recorded]; commits[pr] != want {
+				recorded = recorded || commits[pr] == c.desired || pr >= fewestSteps
+				if want := map[bool]string{false: c.before, true: c.desired}[recorded]; commits[pr] != want {
 					t.Errorf("killed after write %d, it came to %q, want %q", pr, commits[pr], want)
 				}
 			}
@@ -87,7 +87,7 @@ func overtake(t *testing.T, s scene, n int, frozen func(gateway), meanwhile func
 	return reached
 }
 
-func TestAGatewayFrozenAtAnyWriteCannotUndoALaterWish(t *testing.T) {
+func TestAGatewayFrozenAtAnyWriteCannotUndoALaterRequest(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ before, early, late string }{
 		"a push overtakes a provision":     {"", oldCommit, newCommit},
@@ -97,14 +97,14 @@ func TestAGatewayFrozenAtAnyWriteCannotUndoALaterWish(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newScene(t, harness.OnCluster(t))
-			ordered := map[int]bool{} // the early wish was recorded before the late one was made
+			ordered := map[int]bool{} // the early request was recorded before the late one was made
 			prs := eachStep(t, func(pr int) bool {
 				if c.before != "" {
-					must.Succeed(t, s.steady.wish(t, pr, c.before))
+					must.Succeed(t, s.steady.request(t, pr, c.before))
 				}
-				return overtake(t, s, pr, func(victim gateway) { _ = victim.wish(t, pr, c.early) }, func() {
+				return overtake(t, s, pr, func(victim gateway) { _ = victim.request(t, pr, c.early) }, func() {
 					ordered[pr] = pr > 1 && s.steady.status(t, pr).Status == http.StatusOK
-					must.Succeed(t, s.steady.wish(t, pr, c.late))
+					must.Succeed(t, s.steady.request(t, pr, c.late))
 				})
 			})
 			for pr, commit := range s.converge(t, prs...) {
@@ -121,10 +121,10 @@ func TestAGatewayFrozenPastItsLeaseIsTakenOver(t *testing.T) {
 	postern := harness.OnCluster(t)
 	postern.WriteFile(t, "postern.yaml", "defaultBlueprint: {maxEnvironments: 5}")
 	s := newScene(t, postern)
-	must.Succeed(t, s.steady.wish(t, 1, oldCommit)) // so that the first write below takes the cap's lease
+	must.Succeed(t, s.steady.request(t, 1, oldCommit)) // so that the first write below takes the cap's lease
 
-	overtake(t, s, 2, func(victim gateway) { _ = victim.wish(t, 2, oldCommit) }, func() {
-		sandboxtest.Eventually(t, func() error { return s.steady.wish(t, 2, newCommit) })
+	overtake(t, s, 2, func(victim gateway) { _ = victim.request(t, 2, oldCommit) }, func() {
+		sandboxtest.Eventually(t, func() error { return s.steady.request(t, 2, newCommit) })
 	})
 	if commits := s.converge(t, 1, 2); commits[1] != oldCommit || commits[2] != newCommit {
 		t.Errorf("got %v", commits)

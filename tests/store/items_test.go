@@ -195,7 +195,7 @@ func TestAWriteWhoseAnswerIsLostIsNeverCalledAConflict(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	in := newInstall(t, sandboxtest.Redis(t).URL)
-	r, rival := in.replica(t), in.replica(t)
+	r, competitor := in.replica(t), in.replica(t)
 	r.set("namespace", "made")
 	onWrites := func(fault apiproxy.Fault) {
 		r.proxy.Inject(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
@@ -218,9 +218,9 @@ func TestAWriteWhoseAnswerIsLostIsNeverCalledAConflict(t *testing.T) {
 	must.Succeed(t, err)
 	_, err = r.CompareAndSwap(ctx, item, []byte("2"), capability.Forever)
 	must.Succeed(t, err)
-	rival.expect("k", "2")
+	competitor.expect("k", "2")
 	expectUnknown(r.Delete(ctx, "k"))
-	rival.expect("k", absent)
+	competitor.expect("k", absent)
 
 	onWrites(timeOutAfterwards)
 	must.Succeed(t, errorOf(r.Create(ctx, "timed out", nil, capability.Forever)))
@@ -230,7 +230,7 @@ func TestAWriteWhoseAnswerIsLostIsNeverCalledAConflict(t *testing.T) {
 	expectUnknown(err)
 
 	onWrites(func(w http.ResponseWriter, request *http.Request, apiserver http.Handler) {
-		defer func() { _, _ = rival.Set(ctx, "k", []byte("overtaken"), capability.Forever) }() // checked below
+		defer func() { _, _ = competitor.Set(ctx, "k", []byte("overtaken"), capability.Forever) }() // checked below
 		apiproxy.DropAnswer(w, request, apiserver)
 	})
 	_, err = r.Create(ctx, "k", nil, capability.Forever)

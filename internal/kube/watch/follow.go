@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -86,10 +87,8 @@ func Follow[T metav1.Object](ctx context.Context, collection kubeclient.Collecti
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
 			wait = max(wait, time.Duration(seconds)*time.Second)
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Pause(ctx, wait) != nil {
 			return context.Cause(ctx)
-		case <-time.After(wait):
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/kubeclient"
 )
@@ -103,33 +104,40 @@ func TestFollowDeliversWhatItMissed(t *testing.T) {
 	}
 }
 
-func TestAMirrorSaysWhenItCannotBeTrusted(t *testing.T) {
+func TestACacheSaysWhenItCannotBeTrusted(t *testing.T) {
 	t.Parallel()
-	ctx, maps := play(t,
-		turn{"list", forbidden},
-		turn{"list", list(2, object("b", "1", 1), object("a", "2", 2))},
-		turn{"watch 2", forbidden},
-		turn{"watch 2", event("DELETED", object("b", "1", 3))},
-	)
-	var (
-		mirror *watch.Mirror[*corev1.ConfigMap]
-		got    []string
-	)
-	mirror = watch.NewMirror(maps, watch.Options{Observe: func(state watch.State, _ error) {
-		got = append(got, fmt.Sprintf("%s: %d objects, trusted %t, tolerable %t", state, len(mirror.List()), mirror.Err(0) == nil, mirror.Err(time.Hour) == nil))
-	}})
-	_ = mirror.Run(ctx)
-	want := []string{
-		"list_failed: 0 objects, trusted false, tolerable false",
-		"listed: 2 objects, trusted true, tolerable true",
-		"watch_failed: 2 objects, trusted false, tolerable true",
-		"connected: 2 objects, trusted true, tolerable true",
-		"heard: 1 objects, trusted true, tolerable true",
-	}
-	if diff := cmp.Diff(want, got[:min(len(got), len(want))]); diff != "" {
-		t.Error(diff)
-	}
-	if _, found := mirror.Get("", "a"); !found || mirror.Revision() != 3 {
-		t.Errorf("found a: %t, at revision %d", found, mirror.Revision())
+	for tolerance, whileFailing := range map[time.Duration]string{0: "not trusted at revision 2", time.Hour: "2 objects"} {
+		t.Run(tolerance.String(), func(t *testing.T) {
+			t.Parallel()
+			ctx, maps := play(t,
+				turn{"list", forbidden},
+				turn{"list", list(2, object("b", "1", 1), object("a", "2", 2))},
+				turn{"watch 2", forbidden},
+				turn{"watch 2", event("DELETED", object("b", "1", 3))},
+			)
+			cache := watch.NewCache(maps, tolerance)
+			var got []string
+			cache.Run(ctx, watch.Options{Observe: func(state watch.State, _ error) {
+				if cache.Err() != nil {
+					got = append(got, fmt.Sprintf("%s: not trusted at revision %d", state, cache.Revision()))
+					return
+				}
+				got = append(got, fmt.Sprintf("%s: %d objects", state, len(must.Get(cache.List(ctx, ""))(t))))
+			}})
+
+			want := []string{
+				"list_failed: not trusted at revision 0",
+				"listed: 2 objects",
+				"watch_failed: " + whileFailing,
+				"connected: 2 objects",
+				"heard: 1 objects",
+			}
+			if diff := cmp.Diff(want, got[:min(len(got), len(want))]); diff != "" {
+				t.Error(diff)
+			}
+			if _, err := cache.Get(ctx, "", "a"); err != nil || cache.Revision() != 3 {
+				t.Errorf("get a: %v, at revision %d", err, cache.Revision())
+			}
+		})
 	}
 }

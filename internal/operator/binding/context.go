@@ -17,20 +17,8 @@ type Reader interface {
 	List(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error)
 }
 
-// Readers holds a process's Reader for each declared mirror. It travels in a
-// callback's context, so that a declaration itself never changes.
+// Readers holds a process's Reader for each declared mirror.
 type Readers map[*Source]Reader
 
-type readersKey struct{}
-
-// Attach gives a context in which ReaderOf finds these readers.
-func (r Readers) Attach(ctx context.Context) context.Context {
-	return context.WithValue(ctx, readersKey{}, r)
-}
-
-// ReaderOf finds the reader of a declared mirror.
-func ReaderOf(ctx context.Context, mirror *Source) (Reader, bool) {
-	readers, _ := ctx.Value(readersKey{}).(Readers)
-	reader, found := readers[mirror]
-	return reader, found
-}
+// ReadersKey is the context key of the [Readers]. They travel in a callback's context, so that a declaration never changes.
+type ReadersKey struct{}

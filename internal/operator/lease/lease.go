@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -19,12 +20,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/kubeclient"
 )
 
-const releaseTimeout = 2 * time.Second
+const (
+	releaseTimeout      = 2 * time.Second
+	attemptsPerDuration = 6
+)
 
 // ErrHeld means that another holds the lease.
 var ErrHeld = errors.New("another process holds the lease")
@@ -57,7 +62,7 @@ func (l Lease) Lead(ctx context.Context, work func(context.Context), observe fun
 		if err != nil {
 			l.Log.WarnContext(ctx, "lease not acquired, retrying", "error", err)
 		}
-		l.pause(ctx)
+		_ = retry.Pause(ctx, l.Duration/attemptsPerDuration) // the loop checks ctx
 	}
 }
 
@@ -72,14 +77,11 @@ func (l Lease) Try(ctx context.Context, work func(context.Context)) error {
 	}
 
 	held, lose := context.WithCancelCause(ctx)
-	renewing := make(chan struct{})
-	go func() {
-		defer close(renewing)
-		lose(l.renew(held, holder, began))
-	}()
+	var renewing sync.WaitGroup
+	renewing.Go(func() { lose(l.renew(held, holder, began)) })
 	defer func() {
 		lose(nil)
-		<-renewing
+		renewing.Wait()
 		l.release(ctx, holder)
 	}()
 	work(held)
@@ -90,7 +92,7 @@ func (l Lease) Try(ctx context.Context, work func(context.Context)) error {
 func (l Lease) renew(ctx context.Context, holder string, renewed time.Time) error {
 	for ctx.Err() == nil {
 		term, cancel := context.WithDeadline(ctx, renewed.Add(l.Duration*2/3))
-		l.pause(term)
+		_ = retry.Pause(term, l.Duration/attemptsPerDuration) // if the term ends, so does the claim
 		began := time.Now()
 		err := l.claim(term, holder)
 		over := term.Err() != nil
@@ -103,13 +105,6 @@ func (l Lease) renew(ctx context.Context, holder string, renewed time.Time) erro
 		}
 	}
 	return nil
-}
-
-func (l Lease) pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(l.Duration / 6):
-	}
 }
 
 // claim takes the lease if it is free or has run out, or renews it.

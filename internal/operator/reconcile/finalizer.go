@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -75,7 +76,8 @@ func (r *Reconciler) editFinalizers(
 			return false, nil
 		}
 		if apierrors.IsConflict(refusal) || apierrors.IsNotFound(refusal) {
-			if object, err = r.reread(ctx, h, sent); object == nil {
+			object, err = r.reread(ctx, h, sent)
+			if object == nil {
 				return false, err
 			}
 		}
@@ -106,9 +108,7 @@ func (h *Handler) logFailure(ctx context.Context, err error) error {
 	return err
 }
 
+// describe gives Kind/namespace/name, or Kind/name for a cluster-scoped object.
 func describe(object *unstructured.Unstructured) string {
-	if namespace := object.GetNamespace(); namespace != "" {
-		return object.GetKind() + "/" + namespace + "/" + object.GetName()
-	}
-	return object.GetKind() + "/" + object.GetName()
+	return path.Join(object.GetKind(), object.GetNamespace(), object.GetName())
 }

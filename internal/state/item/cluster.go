@@ -141,8 +141,8 @@ func (c clusterBackend) remember(ctx context.Context, item capability.Item, asOf
 	}
 	expiry, _ := item.ExpiresAt.MarshalBinary() // fails only for a zone offset with odd seconds
 	value := append(append([]byte{byte(len(expiry))}, expiry...), item.Value...)
-	c.store.options.Cache.Put(ctx, c.cacheKey(item.Key), cache.Entry{Version: cacheVersion(item), AsOf: asOf, Value: value},
-		c.store.options.MaxAge)
+	entry := cache.Entry{Version: cacheVersion(item), AsOf: asOf, Value: value}
+	c.store.options.Cache.Put(ctx, c.cacheKey(item.Key), entry, c.store.options.MaxAge)
 }
 
 func (c clusterBackend) forget(ctx context.Context, key string, version uint64, asOf time.Time) {
