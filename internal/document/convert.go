@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"postern.dev/postern/internal/fault"
 )
@@ -15,8 +15,8 @@ import (
 type converter struct {
 	Parser
 	file         string
-	wordBooleans bool
-	alias        *yaml.Node // the outermost one being expanded
+	wordBooleans bool       // whether yes, no, on and off are booleans, as they are to kubectl
+	alias        *yaml.Node // the outermost alias being expanded
 }
 
 func (c *converter) value(node *yaml.Node, depth int) (any, error) {
@@ -76,7 +76,8 @@ func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) 
 			return nil, err
 		}
 		// kubectl would keep the second, and so lose a whole object to a forgotten "---".
-		if earlier, repeated := fields[key]; repeated && !c.LastKeyWins && !reflect.DeepEqual(earlier, value) {
+		earlier, repeated := fields[key]
+		if repeated && !c.LastKeyWins && !reflect.DeepEqual(earlier, value) {
 			return nil, invalid(c.file, keyNode.Line, "the key %q appears twice, with different values", key)
 		}
 		fields[key] = value
@@ -100,7 +101,7 @@ func (c *converter) key(node *yaml.Node, depth int) (string, error) {
 	}
 	switch key := key.(type) {
 	case string:
-		// To YAML it is part of the key, which would silently land one level up.
+		// To YAML, a non-breaking space is part of the key, which would silently land one level up.
 		if node.Style == 0 && strings.HasPrefix(key, noBreakSpace) {
 			return "", invalid(c.file, node.Line, "invalid YAML: %s", noBreakSpaceProblem)
 		}

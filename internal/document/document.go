@@ -1,5 +1,6 @@
 // Package document reads YAML and JSON, however they were saved, into
-// unstructured values that remember their file and line.
+// unstructured values that remember their file and line. Start at [Parse], or
+// at [Objects] for Kubernetes manifests.
 //
 // Scalars are typed as kubectl types them. A value is a map[string]any, []any,
 // string, bool, nil, int64 or float64, or a json.Number when neither kind of
@@ -9,9 +10,8 @@ package document
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"postern.dev/postern/internal/fault"
 )
@@ -73,10 +73,14 @@ func parse(c *converter, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots, err := parseNodes(c.file, text)
-	if err != nil {
-		return nil, err
+	var roots []*yaml.Node
+	for linesBefore, piece := range asYAML(text) {
+		roots, err = decode(roots, c.file, linesBefore, piece)
+		if err != nil {
+			return nil, err
+		}
 	}
+
 	docs := make([]Document, 0, len(roots))
 	for _, root := range roots {
 		value, err := c.value(root, 0)
@@ -88,22 +92,6 @@ func parse(c *converter, data []byte) ([]Document, error) {
 		}
 	}
 	return docs, nil
-}
-
-func parseNodes(file string, text []byte) ([]*yaml.Node, error) {
-	if !startsLikeJSON(text) {
-		return parseYAML(file, text)
-	}
-	roots, jsonErr := parseJSON(file, text)
-	if jsonErr == nil || fault.KindOf(jsonErr) == fault.TooLarge {
-		return roots, jsonErr
-	}
-	// Flow-style YAML starts with a bracket too.
-	roots, err := parseYAML(file, text)
-	if err != nil && strings.HasSuffix(strings.ToLower(file), ".json") {
-		return nil, jsonErr
-	}
-	return roots, err
 }
 
 // Position is "file:line".

@@ -88,7 +88,9 @@ func TestScalarsAreTypedAsKubectlTypesThem(t *testing.T) {
 
 func TestValues(t *testing.T) {
 	for text, want := range map[string]string{
-		`[18446744073709551615, 100000000000000000000000, 0.12345678901234567890]`: `[18446744073709551615,100000000000000000000000,0.12345678901234567890]`,
+		`[18446744073709551615, 100000000000000000000000]`:  `[18446744073709551615,100000000000000000000000]`,
+		`[0.12345678901234567890]`:                          `[0.12345678901234567890]`,
+		`"on": push`:                                        `{"on":"push"}`,
 		`a: {{ postern.sha }}`:                              `{"a":"{{ postern.sha }}"}`,
 		`a: [{{postern.pr | int}}, x-{{ postern.pr }}]`:     `{"a":["{{postern.pr | int}}","x-{{ postern.pr }}"]}`,
 		`{{ postern.pr }}: "{{pod}} {{ $labels.x }} ${X}"`:  `{"{{ postern.pr }}":"{{pod}} {{ $labels.x }} ${X}"}`,
@@ -99,6 +101,30 @@ func TestValues(t *testing.T) {
 		if got, err := json.Marshal(parseOne(t, text).Value); err != nil || string(got) != want {
 			t.Errorf("%s: got %s, %v; want %s", text, got, err, want)
 		}
+	}
+}
+
+func TestJSONReadsAsEncodingJSONReadsIt(t *testing.T) {
+	for _, text := range []string{
+		`{"` + strings.Repeat("k", 2000) + `":1}`,
+		"\t{\"a\"\n\t:\n[\"b\",{\"c\":null}]}\t\n\t",
+		`{"<<":{"a":"\\"},"b":"\"\u0000\ud83c","{{ a }}":"\ufdd0","yes":"no","":-1.5e-3}`,
+		"[\"a\x7f \u0085 \u2028 b\"]",
+	} {
+		var want any
+		if err := utiljson.Unmarshal([]byte(text), &want); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want, parseOne(t, text).Value); diff != "" {
+			t.Errorf("%q: %s", text, diff)
+		}
+	}
+}
+
+func TestAnAliasMayNameAnAnchorOfAnEarlierDocument(t *testing.T) {
+	docs, err := document.Parse("a.yaml", []byte("a: &a [1]\n---\na: *a\n"))
+	if err != nil || len(docs) != 2 || !cmp.Equal(docs[0].Value, docs[1].Value) {
+		t.Errorf("got %v, %v; want the same document twice", docs, err)
 	}
 }
 
@@ -169,15 +195,19 @@ func TestBadInputNamesFileAndLine(t *testing.T) {
 		{"a:\u00A01\nb: 1\n", "a.yaml:1: " + noBreak, fault.Invalid},
 		{"a: 1\nb:\u00A01\nc: 1\n", "a.yaml:2: " + noBreak, fault.Invalid},
 		{"a: 1\nb: *hunter2\n", `a.yaml:2: invalid YAML: an alias names no anchor; quote a value that starts with "*"`, fault.Invalid},
-		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed", fault.Invalid},
+		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed (value: 1)", fault.Invalid},
 		{"a: 1\nb: caf\xe9\n", "a.yaml:2: not UTF-8 or UTF-16 text; save the file as UTF-8", fault.Invalid},
 		{"a\x00:\x00", "a.yaml: not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8", fault.Invalid},
 		{"kind: A\nkind: B\n", `a.yaml:2: the key "kind" appears twice, with different values`, fault.Invalid},
 		{"a: {{ .Values.x }}\n", `a.yaml:1: a key must be text; quote a value that starts with "{{"`, fault.Invalid},
 		{"\n---\napiVersion: v1\n", "a.yaml:3: the object has no kind", fault.Invalid},
 		{"hello\n", "a.yaml:1: not a Kubernetes object: expected a map with apiVersion and kind", fault.Invalid},
-		{"{\n\"a\": 1\n\"b\": 2}", `a.json:3: invalid JSON: invalid character '"' after object key:value pair`, fault.Invalid},
-		{"{\n\"a\": [", "a.json:2: invalid JSON: the file ends too early", fault.Invalid},
+		{"{\n\"a\": 1\n\"b\": 2}", `a.json:3: invalid JSON: did not find expected ',' or '}'`, fault.Invalid},
+		{"{\n\"a\": [", "a.json:2: invalid JSON: did not find expected node content", fault.Invalid},
+		{"{\n\t\"a\": 1\n\t\"b\": 2}", `a.json:3: invalid JSON: did not find expected ',' or '}'`, fault.Invalid},
+		{"{}\n{}\n{\"a\": ]\n", "a.json:3: invalid JSON: did not find expected node content", fault.Invalid},
+		{"a: 1\nb: \"c\nd: 1\n", "a.yaml:2: invalid YAML: found unexpected end of stream", fault.Invalid},
+		{"a:\n  b: c\n\td: 1\n", "a.yaml:3: invalid YAML: indented with a tab; YAML needs spaces", fault.Invalid},
 		{bomb, "a.yaml:5: aliases expand to more than 100000 values or 8 MiB", fault.TooLarge},
 		{"a: &a [*a]", "a.yaml:1: nested more than 200 levels deep", fault.TooLarge},
 		{strings.Repeat("[", 300), "a.json:1: nested more than 200 levels deep", fault.TooLarge},
@@ -210,7 +240,10 @@ func FuzzParse(f *testing.F) {
 }
 
 func FuzzMarshal(f *testing.F) {
-	for _, seed := range []string{"", "no", "1e10234", "0755", "<<", "a: b", "a #b", "a ", "--flag", "a\n", "a\n\n", " a\nb", "a \nb", "\x7f\u0085\u2028", "{{ a }}", "#\n---\n"} {
+	for _, seed := range []string{
+		"", "no", "1e10234", "0755", "<<", "a: b", "a #b", "a ", "--flag", "a\n", "a\n\n", " a\nb", "a \nb",
+		"\x7f\u0085\u2028", "{{ a }}", "#\n---\n",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

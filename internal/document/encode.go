@@ -1,16 +1,14 @@
 package document
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // word matches text that no version of YAML takes for a number, a date or syntax.
@@ -24,11 +22,7 @@ func Marshal(value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	err = errors.Join(encoder.Encode(node), encoder.Close())
-	return out.Bytes(), err
+	return yaml.Dump(node, yaml.WithV2Defaults(), yaml.WithLineWidth(-1))
 }
 
 func nodeOf(value any) (*yaml.Node, error) {
@@ -60,14 +54,16 @@ func nodeOf(value any) (*yaml.Node, error) {
 
 // styleOf leaves it to the encoder to quote what plain or literal style cannot hold.
 func styleOf(text string) yaml.Style {
+	unprintable := strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) })
 	switch {
-	case text == "" || text[0] <= ' ' || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }):
+	case text == "" || text[0] <= ' ' || unprintable:
 		return yaml.DoubleQuotedStyle
 	case strings.Contains(text, "\n"):
 		return yaml.LiteralStyle
 	}
 	kubectl := converter{wordBooleans: true}
-	if read, _ := kubectl.plain(&yaml.Node{Value: text}); read != any(text) || !word.MatchString(text) {
+	read, _ := kubectl.plain(&yaml.Node{Value: text})
+	if read != any(text) || !word.MatchString(text) {
 		return yaml.DoubleQuotedStyle
 	}
 	return 0

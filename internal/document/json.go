@@ -3,87 +3,58 @@ package document
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"io"
+	"iter"
 	"strconv"
-
-	"go.yaml.in/yaml/v3"
+	"strings"
 )
 
-func startsLikeJSON(text []byte) bool {
-	text = bytes.TrimLeft(text, " \t\n")
-	return len(text) > 0 && (text[0] == '{' || text[0] == '[')
-}
-
-// jsonParser reads JSON into the nodes that YAML is read into. The YAML parser
-// cannot: it refuses tabs, streams, long keys and some of JSON's escapes.
-type jsonParser struct {
-	file    string
-	text    []byte
-	decoder *json.Decoder
-	line    int // of the last token,
-	offset  int // which ends here
-}
-
-func parseJSON(file string, text []byte) ([]*yaml.Node, error) {
-	p := jsonParser{file: file, text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
-	p.decoder.UseNumber()
-	var roots []*yaml.Node
-	for len(bytes.TrimLeft(text[p.offset:], " \t\n")) > 0 {
-		root, err := p.node(0)
-		if err != nil {
-			return nil, err
-		}
-		if roots = append(roots, root); len(roots) > MaxDocuments {
-			return nil, tooManyDocuments(file, root.Line)
-		}
-	}
-	return roots, nil
-}
-
-func (p *jsonParser) node(depth int) (*yaml.Node, error) {
-	if depth > MaxDepth {
-		return nil, tooDeep(p.file, p.line)
-	}
-	token, err := p.token()
-	if err != nil {
-		return nil, err
-	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
-	switch token := token.(type) {
-	case string:
-		node.Value, node.Style = token, yaml.DoubleQuotedStyle
-	case json.Number:
-		node.Value = token.String()
-	case bool:
-		node.Value = strconv.FormatBool(token)
-	case json.Delim:
-		node.Kind = yaml.SequenceNode
-		if token == '{' {
-			node.Kind = yaml.MappingNode
-		}
-		for p.decoder.More() {
-			child, err := p.node(depth + 1)
-			if err != nil {
-				return nil, err
+// asYAML yields a file as pieces of YAML, each with the number of lines before it. JSON is YAML already, but for streams
+// such as jq prints and for some strings. So each JSON value at the start of the file is a piece, and the rest is the last.
+func asYAML(text []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		values := json.NewDecoder(bytes.NewReader(text))
+		lines, end := 0, 0
+		for {
+			var value json.RawMessage
+			// A YAML file may start with a key that looks like a JSON scalar, as in `"on": push`.
+			if values.Decode(&value) != nil || end == 0 && value[0] != '{' && value[0] != '[' {
+				break
 			}
-			node.Content = append(node.Content, child)
+			lines += countLines(text[end:values.InputOffset()])
+			end = int(values.InputOffset())
+			if !yield(lines-countLines(value), requote(value)) {
+				return
+			}
 		}
-		_, err = p.token()
+		if len(bytes.TrimSpace(text[end:])) > 0 {
+			yield(lines, text[end:])
+		}
 	}
-	return node, err
 }
 
-func (p *jsonParser) token() (json.Token, error) {
-	token, err := p.decoder.Token()
-	end := int(p.decoder.InputOffset())
-	p.line += bytes.Count(p.text[p.offset:end], []byte("\n"))
-	p.offset = end
-	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, invalid(p.file, p.line, "invalid JSON: the file ends too early")
-	case err != nil:
-		return nil, invalid(p.file, p.line, "invalid JSON: %w", err)
+// requote spells the strings of valid JSON as YAML needs them, on the same lines. YAML has no surrogate pairs,
+// and takes a key of over 1,024 characters only after a "?". Braces are escaped so that none is taken for a placeholder's.
+func requote(value []byte) (out []byte) {
+	for {
+		start := bytes.IndexByte(value, '"')
+		if start < 0 {
+			return append(out, value...)
+		}
+		end := start + 1
+		for ; value[end] != '"'; end++ {
+			if value[end] == '\\' {
+				end++
+			}
+		}
+		var text string
+		_ = json.Unmarshal(value[start:end+1], &text) // the JSON is valid
+
+		out, value = append(out, value[:start]...), value[end+1:]
+		if bytes.HasPrefix(bytes.TrimLeft(value, " \t\n"), []byte(":")) {
+			out = append(out, "? "...)
+		}
+		out = append(out, strings.ReplaceAll(strconv.Quote(text), "{", `\x7b`)...)
 	}
-	return token, nil
 }
+
+func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }

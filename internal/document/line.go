@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // maxMergeDepth bounds the search through maps that merge maps that merge maps.
@@ -51,7 +51,8 @@ func splitField(field string) []string {
 		} else {
 			segment, field = field, ""
 		}
-		if field = strings.TrimPrefix(field, "."); segment != "" {
+		field = strings.TrimPrefix(field, ".")
+		if segment != "" {
 			path = append(path, segment)
 		}
 	}

@@ -62,7 +62,8 @@ func (d Document) items() ([]Document, bool) {
 	items := make([]Document, len(values))
 	for i, value := range values {
 		// The apiserver leaves the type off the items of a typed list.
-		if item, ok := value.(map[string]any); ok && isMap && kind != "List" && item["kind"] == nil && item["apiVersion"] == nil {
+		item, isObject := value.(map[string]any)
+		if isObject && isMap && kind != "List" && item["kind"] == nil && item["apiVersion"] == nil {
 			item["apiVersion"], item["kind"] = fields["apiVersion"], strings.TrimSuffix(kind, "List")
 		}
 		items[i] = list.child(strconv.Itoa(i), value)

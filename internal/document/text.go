@@ -27,7 +27,3 @@ func Text(file string, data []byte) ([]byte, error) {
 	}
 	return text, nil
 }
-
-func lineAt(text []byte, offset int) int {
-	return 1 + bytes.Count(text[:max(0, min(offset, len(text)))], []byte("\n"))
-}

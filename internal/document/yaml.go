@@ -5,12 +5,11 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"sort"
-	"strconv"
 	"strings"
-	"unicode"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/aliasdata"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
 // To YAML, an unquoted {{ name }} is a map whose key is a map, which no JSON
@@ -31,117 +30,96 @@ var (
 	// misplacedNoBreak finds one in a line's indentation, or after its dash or its key.
 	misplacedNoBreak = regexp.MustCompile(`^[ -]*(?:[\w./-]+:)?` + noBreakSpace)
 
-	placeholder   = regexp.MustCompile(`\{\{([ \t]*[A-Za-z_][\w.|\t -]*)\}\}`)
-	showBraces    = strings.NewReplacer(hiddenOpen, "{{", hiddenClose, "}}")
-	yamlProblem   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+	placeholder = regexp.MustCompile(`\{\{([ \t]*[A-Za-z_][\w.|\t -]*)\}\}`)
+	showBraces  = strings.NewReplacer(hiddenOpen, "{{", hiddenClose, "}}")
 )
 
-func parseYAML(file string, text []byte) ([]*yaml.Node, error) {
+// newLoader lets an alias name an anchor of an earlier document. The library counts depth from 1.
+func newLoader(text []byte) (*yaml.Loader, error) {
+	anchors, err := aliasdata.New(aliasdata.WithStream(true))
+	if err != nil {
+		return nil, err
+	}
+	return yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(anchors, loaderlimits.New(loaderlimits.DepthValue(MaxDepth+1))))
+}
+
+// decode appends the root node of each document in a piece of YAML, which has linesBefore it in the file.
+func decode(roots []*yaml.Node, file string, linesBefore int, text []byte) ([]*yaml.Node, error) {
 	hide := bytes.Contains(text, []byte("{{")) && !bytes.ContainsAny(text, hiddenOpen+hiddenClose)
 	if hide {
 		text = placeholder.ReplaceAll(text, []byte(hiddenOpen+"${1}"+hiddenClose))
 	}
-	var roots []*yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
+	loader, err := newLoader(text)
+	for err == nil {
 		var doc yaml.Node
-		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			return roots, nil
-		} else if err != nil {
-			return nil, yamlError(file, text, err)
-		}
-		if hide {
-			restoreBraces(&doc)
-		}
-		if roots = append(roots, doc.Content...); len(roots) > MaxDocuments {
+		err = loader.Load(&doc)
+		restore(&doc, linesBefore, hide)
+		roots = append(roots, doc.Content...)
+		if len(roots) > MaxDocuments {
 			return nil, tooManyDocuments(file, doc.Line)
 		}
 	}
+
+	failure, located := errors.AsType[*yaml.LoadError](err)
+	switch {
+	case errors.Is(err, io.EOF):
+		return roots, nil
+	case !located:
+		return nil, invalid(file, linesBefore+1, "invalid YAML: %w", err)
+	case strings.HasPrefix(failure.Message, "exceeded max depth"): // The library has no type for this.
+		return nil, tooDeep(file, linesBefore+failure.Mark.Line)
+	}
+	line, problem := explain(failure, text)
+	if strings.HasSuffix(strings.ToLower(file), ".json") {
+		return nil, invalid(file, linesBefore+line, "invalid JSON: %s", problem)
+	}
+	return nil, invalid(file, linesBefore+line, "invalid YAML: %s", problem)
 }
 
-func restoreBraces(node *yaml.Node) {
-	if strings.Contains(node.Value, hiddenOpen) {
+// restore gives nodes the lines and the braces that they have in the file.
+func restore(node *yaml.Node, linesBefore int, hidden bool) {
+	node.Line += linesBefore
+	if hidden && strings.Contains(node.Value, hiddenOpen) {
 		node.Value = showBraces.Replace(node.Value)
 	}
 	for _, child := range node.Content {
-		restoreBraces(child)
+		restore(child, linesBefore, hidden)
 	}
 }
 
-// yamlError gives the library's error a line where it has none, and takes the
-// file's own text out of it: that could be a password that starts with "*".
-func yamlError(file string, text []byte, err error) error {
-	line, problem := 1, err.Error()
-	if match := yamlProblem.FindStringSubmatch(problem); match != nil {
-		problem = match[2]
-		if n, err := strconv.Atoi(match[1]); err == nil {
-			line = n
-			if countsFromZero(problem) {
-				line++
-			}
-		}
+// explain gives the library's line and message, or plainer words for the mistakes of pasted text, which are hard to see.
+func explain(failure *yaml.LoadError, text []byte) (line int, problem string) {
+	line = failure.Mark.Line
+	switch {
+	case failure.Stage == yaml.ReaderStage: // It knows only the offset.
+		return 1 + countLines(text[:min(failure.Mark.Index, len(text))]), failure.Message
+	case failure.Stage == yaml.ComposerStage: // Its message quotes the alias, which could be a password.
+		return line, `an alias names no anchor; quote a value that starts with "*"`
+	case strings.HasPrefix(strings.TrimLeft(lineText(text, line), " "), "\t") &&
+		strings.IndexByte(lineText(text, line), '\t') == failure.Mark.Column-1:
+		return line, "indented with a tab; YAML needs spaces"
+	case failure.Stage == yaml.ScannerStage && failure.ContextMark.Line > 0: // An unclosed quote is mended where it opens.
+		line = failure.ContextMark.Line
 	}
-	switch anchor := unknownAnchor.FindStringSubmatch(problem); {
-	case anchor != nil:
-		line = lineAt(text, bytes.Index(text, []byte("*"+anchor[1])))
-		problem = `an alias names no anchor; quote a value that starts with "*"`
-	case strings.HasPrefix(problem, "control characters"):
-		line = lineAt(text, bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }))
-	case strings.HasPrefix(problem, "exceeded max depth"):
-		return tooDeep(file, line)
-	case problem == "did not find expected key", problem == "did not find expected '-' indicator":
-		line = firstFailingLine(text, line, problem)
-	}
-	switch content := lineText(text, line); {
-	case bytes.HasPrefix(content, []byte("\t")):
-		problem = "indented with a tab; YAML needs spaces"
-	case bytes.HasPrefix(content, []byte("```")):
-		problem = "a Markdown code fence; remove the lines that start with ```"
-	}
-	// The parser often fails only on the line after it.
+
+	// The parser often fails only on the line after the mistake.
 	for _, suspect := range []int{line - 1, line} {
-		if misplacedNoBreak.Match(lineText(text, suspect)) {
-			return invalid(file, suspect, "invalid YAML: %s", noBreakSpaceProblem)
+		if misplacedNoBreak.MatchString(lineText(text, suspect)) {
+			return suspect, noBreakSpaceProblem
 		}
 	}
-	return invalid(file, min(line, lineAt(text, len(text))), "invalid YAML: %s", problem)
-}
-
-// countsFromZero picks out the problems of the library's parser, which numbers
-// lines from 0 where its scanner numbers them from 1.
-func countsFromZero(problem string) bool {
-	switch strings.TrimPrefix(problem, "did not find expected ") {
-	case "key", "node content", "'-' indicator", "',' or ']'", "',' or '}'", "<document start>":
-		return true
+	if strings.HasPrefix(strings.TrimSpace(lineText(text, line)), "```") {
+		return line, "a Markdown code fence; remove the lines that start with ```"
 	}
-	return false
+	return min(line, 1+countLines(bytes.TrimRight(text, "\n"))), failure.Message
 }
 
-// firstFailingLine finds a wrongly indented line, for which the library gives
-// only the start of the enclosing block, by parsing ever shorter beginnings.
-func firstFailingLine(text []byte, block int, problem string) int {
-	const worthSearching = 1 << 20
-	if len(text) > worthSearching {
-		return block
-	}
-	length := sort.Search(len(text), func(n int) bool {
-		decoder := yaml.NewDecoder(bytes.NewReader(text[:n]))
-		for {
-			if err := decoder.Decode(new(yaml.Node)); err != nil {
-				return strings.HasSuffix(err.Error(), problem)
-			}
-		}
-	})
-	return max(block, lineAt(text, length-1))
-}
-
-// lineText is a line without the spaces that indent it.
-func lineText(text []byte, line int) []byte {
+func lineText(text []byte, line int) string {
 	for content := range bytes.Lines(text) {
-		if line--; line == 0 {
-			return bytes.TrimLeft(content, " ")
+		line--
+		if line == 0 {
+			return string(content)
 		}
 	}
-	return nil
+	return ""
 }
