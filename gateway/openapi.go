@@ -136,6 +136,6 @@ func bodyOf(description, mediaType string, goType reflect.Type) *apiBody {
 	if goType == nil {
 		return &apiBody{Description: description}
 	}
-	shape := schema.For(goType).Open()
+	shape := schema.Open(goType)
 	return &apiBody{Description: description, Content: map[string]map[string]*schema.Schema{mediaType: {"schema": shape}}}
 }

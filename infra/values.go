@@ -112,8 +112,7 @@ func orEmpty(value reflect.Value) any {
 // valuesSchema is values.schema.json, in the draft that every Helm understands.
 func valuesSchema() ([]byte, error) {
 	root := schema.For(reflect.TypeFor[values]())
-	root.Dialect = "http://json-schema.org/draft-07/schema#"
-	root.Properties["global"] = &schema.Schema{Description: "What a parent chart passes to all of its charts"}
-	encoded, err := json.MarshalIndent(root, "", "  ")
-	return bytes.ReplaceAll(encoded, []byte(`"unevaluatedProperties"`), []byte(`"additionalProperties"`)), err
+	root.WithSchema("http://json-schema.org/draft-07/schema#")
+	root.Properties["global"] = new(schema.Schema).WithDescription("What a parent chart passes to all of its charts").ToSchemaOrBool()
+	return json.MarshalIndent(root, "", "  ")
 }

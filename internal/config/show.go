@@ -38,16 +38,16 @@ func (c *Config) MaskedJSON() (json.RawMessage, error) {
 // Schema is the JSON Schema of postern.yaml.
 func Schema() *schema.Schema {
 	root := schema.For(reflect.TypeFor[Config]())
-	root.Dialect, root.Title = "https://json-schema.org/draft/2020-12/schema", DefaultFile
+	root.WithSchema("https://json-schema.org/draft/2020-12/schema").WithTitle(DefaultFile)
 	defaults := reflect.ValueOf(Default()).Elem()
 	for _, setting := range allSettings() {
 		member := root
 		for key := range strings.SplitSeq(setting.Key, ".") {
-			member = member.Properties[key]
+			member = member.Properties[key].TypeObject
 		}
-		member.Description = setting.prose()
+		member.WithDescription(setting.prose())
 		if setting.Default != "" {
-			member.Default, _ = json.Marshal(defaults.FieldByIndex(setting.index).Interface()) // every type of setting encodes
+			member.WithDefault(defaults.FieldByIndex(setting.index).Interface())
 		}
 	}
 	return root

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"iter"
 	"reflect"
 	"slices"
@@ -11,43 +12,27 @@ import (
 type Field struct {
 	reflect.StructField
 	Key string
-	// Optional is true when the JSON may leave the member out.
-	Optional bool
 }
 
 // Fields yields the JSON members of a struct type, in their order.
-func Fields(structType reflect.Type) iter.Seq[Field] {
-	return func(yield func(Field) bool) { walkFields(structType, nil, yield) }
-}
+func Fields(structType reflect.Type) iter.Seq[Field] { return slices.Values(fields(structType, nil)) }
 
-func walkFields(structType reflect.Type, index []int, yield func(Field) bool) bool {
+func fields(structType reflect.Type, index []int) (members []Field) {
 	for field := range structType.Fields() {
-		key, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		field.Index = slices.Concat(index, field.Index)
 		switch {
 		case key == "" && field.Anonymous && field.Type.Kind() == reflect.Struct:
-			if !walkFields(field.Type, field.Index, yield) {
-				return false
-			}
+			members = append(members, fields(field.Type, field.Index)...)
 		case key != "-" && field.IsExported():
-			if key == "" {
-				key = field.Name
-			}
-			if !yield(Field{StructField: field, Key: key, Optional: strings.Contains(options, "omit")}) {
-				return false
-			}
+			members = append(members, Field{StructField: field, Key: cmp.Or(key, field.Name)})
 		}
 	}
-	return true
+	return members
 }
 
 // Description is the field's help tag, or else its doc tag.
-func (f Field) Description() string {
-	if help := f.Tag.Get("help"); help != "" {
-		return help
-	}
-	return f.Tag.Get("doc")
-}
+func (f Field) Description() string { return cmp.Or(f.Tag.Get("help"), f.Tag.Get("doc")) }
 
 // Enum is the values that the field's enum tag allows, or nil.
 func (f Field) Enum() []string {
