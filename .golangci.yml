@@ -16,6 +16,7 @@ linters:
     - gochecknoinits
     - gocritic
     - intrange
+    - lll
     - makezero
     - mirror
     - modernize
@@ -35,6 +36,8 @@ linters:
         - fmt.Fprintln
         - (io.Closer).Close
         - (io.ReadCloser).Close
+    lll:
+      line-length: 140
     modernize:
       disable: [omitzero] # would change what is on the wire
     nolintlint:
@@ -59,6 +62,10 @@ linters:
         - all
         - -ST1005 # errors lead with the object, as in "Deployment/web: ..."
         - -QF1008 # naming an embedded field is often clearer
+  exclusions:
+    rules:
+      - linters: [lll]
+        source: '`json:".*(doc|help):"' # Go cannot wrap a struct tag
 
 formatters:
   enable: [gofmt]
