@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"postern.dev/postern/internal/config/tlsconfig"
+	"postern.dev/postern/internal/document/charset"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -69,8 +70,8 @@ func CertificateFiles(certFile, keyFile string, log *slog.Logger) (CertificateSo
 }
 
 func readPair(certFile, keyFile string) (*tls.Certificate, error) {
-	certPEM, certErr := tlsconfig.ReadPEM(certFile)
-	keyPEM, keyErr := tlsconfig.ReadPEM(keyFile)
+	certPEM, certErr := charset.ReadFile(certFile)
+	keyPEM, keyErr := charset.ReadFile(keyFile)
 	pair, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err := cmp.Or(certErr, keyErr, err); err != nil {
 		return nil, fmt.Errorf("certificate %s with key %s: %w", certFile, keyFile, err)

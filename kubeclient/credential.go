@@ -5,10 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"postern.dev/postern/internal/document/charset"
 )
 
 // Projected tokens live ten minutes at the least and are replaced at 80% of that.
@@ -88,11 +89,11 @@ func (c *credentials) replace(ctx context.Context, refused *credential) bool {
 }
 
 func readTokenFile(path string, now time.Time) (credential, error) {
-	text, err := os.ReadFile(path)
+	text, err := charset.ReadFile(path)
 	if err != nil {
 		return credential{}, err
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	token := strings.TrimSpace(string(text))
 	if token == "" {
 		return credential{}, fmt.Errorf("the token file %s is empty", path)
 	}

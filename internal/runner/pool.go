@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"postern.dev/postern/internal/document/charset"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
@@ -34,7 +34,10 @@ type Pool struct {
 // Submit makes sure of the run's pod, waits for it as long as ctx allows, and hands it the job.
 // If the pod is still starting, delivered is false, the answer says why, and the call is to be repeated.
 func (p Pool) Submit(ctx context.Context, run string, body []byte) (answer json.RawMessage, delivered bool, err error) {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	body, err = charset.Decode(body)
+	if err != nil {
+		return nil, false, fault.Invalid.Errorf("request body: %w", err)
+	}
 	job, err := parseSubmission(body)
 	if err := errors.Join(p.check(run), err); err != nil {
 		return nil, false, err

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"postern.dev/postern/internal/document/charset"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -82,6 +83,9 @@ func (r *Resolver) get(ctx context.Context, ref Ref) (reading, error) {
 
 func (r *Resolver) refresh(ctx context.Context, ref Ref, last reading, now time.Time) error {
 	read, err := r.read(ctx, ref, now)
+	if err == nil {
+		err = errors.Join(clean(&read.current), clean(&read.previous))
+	}
 	if err == nil && read.current == "" {
 		err = errors.New("it is empty or not set")
 	}
@@ -105,15 +109,20 @@ func (r *Resolver) refresh(ctx context.Context, ref Ref, last reading, now time.
 func (r *Resolver) read(ctx context.Context, ref Ref, now time.Time) (reading, error) {
 	switch {
 	case ref.Env != "":
-		return reading{current: trim(os.Getenv(ref.Env)), readAt: now, expiry: now.Add(fileMaxAge)}, nil
+		return reading{current: os.Getenv(ref.Env), readAt: now, expiry: now.Add(fileMaxAge)}, nil
 	case ref.File != "":
 		text, err := os.ReadFile(ref.File)
-		return reading{current: trim(string(text)), readAt: now, expiry: now.Add(fileMaxAge)}, err
+		return reading{current: string(text), readAt: now, expiry: now.Add(fileMaxAge)}, err
 	case ref.SecretsManager != "":
 		current, previous, err := r.aws.read(ctx, ref.SecretsManager)
-		return reading{current: trim(current), previous: trim(previous), readAt: now, expiry: now.Add(remoteMaxAge)}, err
+		return reading{current: current, previous: previous, readAt: now, expiry: now.Add(remoteMaxAge)}, err
 	}
 	return reading{}, fmt.Errorf("none is configured: %w", errNotAReference)
 }
 
-func trim(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }
+// clean makes a secret text, however the file that it came from was saved, and drops the white space around it.
+func clean(secret *string) error {
+	text, err := charset.Decode([]byte(*secret))
+	*secret = strings.TrimSpace(string(text))
+	return err
+}

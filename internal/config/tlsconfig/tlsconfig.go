@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
-	"os"
 
 	"postern.dev/postern/internal/document/charset"
 )
@@ -20,7 +19,7 @@ func Transport(caFile string) (*http.Transport, error) {
 		return transport, nil
 	}
 
-	certificates, err := ReadPEM(caFile)
+	certificates, err := charset.ReadFile(caFile)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +33,7 @@ func Transport(caFile string) (*http.Transport, error) {
 
 // ReadRoots is a pool of the authorities in a file, and no others.
 func ReadRoots(path string) (*x509.CertPool, error) {
-	certificates, err := ReadPEM(path)
+	certificates, err := charset.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -52,17 +51,4 @@ func add(roots *x509.CertPool, name string, certificates []byte) error {
 		return fmt.Errorf("%s holds no PEM certificate", name)
 	}
 	return nil
-}
-
-// ReadPEM reads a certificate or a key as text, since a byte order mark would hide the block that follows it.
-func ReadPEM(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	text, err := charset.Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s holds no PEM text: %w", path, err)
-	}
-	return text, nil
 }

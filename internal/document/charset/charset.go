@@ -1,9 +1,11 @@
-// Package charset turns bytes into text, however an editor or a shell saved them. It is one function, Decode.
+// Package charset turns bytes into text, however an editor or a shell saved them. Start at [Decode].
 package charset
 
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -31,4 +33,17 @@ func Decode(data []byte) ([]byte, error) {
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	return bytes.ReplaceAll(text, []byte("\n\uFEFF"), []byte("\n")), nil // Joining files leaves their marks behind.
+}
+
+// ReadFile is [os.ReadFile] followed by [Decode].
+func ReadFile(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, err := Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
 }
