@@ -125,8 +125,8 @@ func (w world) install(t *testing.T, image string) {
 	deployments := kubeclient.For[*appsv1.Deployment](w.cluster.Client, kubeclient.Deployments).In("installed-system")
 	sandboxtest.Eventually(t, func() error {
 		listed, err := deployments.Collect(t.Context(), kubeclient.ListOptions{})
-		if strings.Count(jsonText(listed), `"image":"`+image+`"`) < 2 {
-			return errors.Join(err, fmt.Errorf("admission and the provisioner are not both at %s: %s", image, install.Output()))
+		if strings.Count(jsonText(listed), `"image":"`+image+`"`) < 3 {
+			return errors.Join(err, fmt.Errorf("admission, the provisioner and the watcher are not all at %s: %s", image, install.Output()))
 		}
 		return nil
 	})
