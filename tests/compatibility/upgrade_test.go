@@ -129,17 +129,24 @@ func (u upgrade) reportAsBefore(t *testing.T) {
 	})
 }
 
-var lockYear = regexp.MustCompile(`"until":"\d{4}`)
-
-func (u upgrade) setLockYear(t *testing.T, year string) {
+// setYear moves a time in the first record of a kind that has it, so that the day of the test does not matter.
+func (u upgrade) setYear(t *testing.T, kind, member, year string) {
 	t.Helper()
-	lock := u.secretsOf(t, "lock")[0]
-	lock.Data["record.json"] = lockYear.ReplaceAll(lock.Data["record.json"], []byte(`"until":"`+year))
-	must.Get(u.secrets().Update(t.Context(), lock))(t)
+	start := `"` + member + `":"`
+	pattern := regexp.MustCompile(start + `\d{4}`)
+	for _, record := range u.secretsOf(t, kind) {
+		if pattern.Match(record.Data["record.json"]) {
+			record.Data["record.json"] = pattern.ReplaceAll(record.Data["record.json"], []byte(start+year))
+			must.Get(u.secrets().Update(t.Context(), record))(t)
+			return
+		}
+	}
+	t.Fatalf("no %s record has %s", kind, member)
 }
 
 func (u upgrade) tick(t *testing.T) {
-	u.setLockYear(t, "2104")
+	u.setYear(t, "lock", "until", "2104")
+	u.setYear(t, "environment", "deletedAt", "2004")
 	before := u.snapshot(t)
 	report := u.postern.Run(t, "tick")
 	after := u.snapshot(t)
@@ -152,7 +159,8 @@ func (u upgrade) tick(t *testing.T) {
 	}
 	for name, was := range before {
 		is, exists := after[name]
-		if isTeardown := strings.Contains(name, "environment.leaving"); exists == isTeardown {
+		isTeardown := strings.Contains(name, "environment.leaving")
+		if exists == isTeardown {
 			t.Errorf("after a tick, whether %s exists is %t", name, exists)
 		} else if strings.Contains(name, " pr-") && !cmp.Equal(was.GetManagedFields(), is.GetManagedFields()) {
 			t.Errorf("%s had not drifted, yet was written", name)
@@ -161,7 +169,7 @@ func (u upgrade) tick(t *testing.T) {
 }
 
 func (u upgrade) followPullRequest(t *testing.T) {
-	u.setLockYear(t, "2004")
+	u.setYear(t, "lock", "until", "2004")
 	u.postern.Run(t, "tick")
 	u.expectRewrittenWhole(t, u.secretsOf(t, "wish")[0].Name, "heeded", "updatedAt")
 	if len(u.secretsOf(t, "lock")) > 0 {
@@ -211,6 +219,9 @@ func (u upgrade) updateSingleton(t *testing.T) {
 }
 
 func (u upgrade) releaseRun(t *testing.T) {
+	if pods := must.Get(u.pods().Collect(t.Context(), kubeclient.ListOptions{}))(t); len(pods) != 1 || pods[0].DeletionTimestamp != nil {
+		t.Fatalf("want the run's pod to have outlived the ticks, got %s", jsonText(pods))
+	}
 	u.run(t, "run release build-7")
 	for _, pod := range must.Get(u.pods().Collect(t.Context(), kubeclient.ListOptions{}))(t) {
 		if pod.DeletionTimestamp == nil {

@@ -1,8 +1,8 @@
-# The test adds the forge. Nothing runs out for a century, so that the day of the test does not matter.
+# The test adds the forge. Nothing runs out for decades, so that the day of the test does not matter.
 version: 1
 sweepInterval: 876000h
 runners:
-  default: {namespace: default, image: "example.com/runner:1", idleTimeout: 876000h}
+  default: {namespace: default, image: "example.com/runner:1", idleTimeout: 200000h}
 defaultBlueprint: {ttl: 876000h}
 blueprints:
   shop:
