@@ -35,7 +35,6 @@ require (
 	github.com/valyala/fastjson v1.6.10
 	github.com/wI2L/jsondiff v0.7.2
 	go.yaml.in/yaml/v3 v3.0.6
-	go.yaml.in/yaml/v4 v4.0.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/term v0.48.0
 	golang.org/x/text v0.44.0

@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 
 	"postern.dev/postern/internal/fault"
 )

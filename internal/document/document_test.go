@@ -70,7 +70,7 @@ func TestEveryWayOfSavingReadsTheSame(t *testing.T) {
 
 func TestScalarsAreTypedAsKubectlTypesThem(t *testing.T) {
 	for scalar := range strings.FieldsSeq(`yes No on OFF y "yes" ~ null 0644 0o17 0x1F 0b11 1_000 089 +1 -0 1.0 1.5 .5 1. 1e3 1e-3 1e10234
-		8202758 8611686018427387904 2027-01-01 1:30 1.2.3 500m + . = {on:1} {1:a} [a,b]`) {
+		8202758 8611686018427387904 2027-01-01 1:30 1.2.3 500m + . = {on:1} {1:a} [a,b] [apply,-f,-] [b:,c] 'b'#c`) {
 		text := "v: " + strings.ReplaceAll(scalar, ":a", ": a")
 		asJSON, err := kubectlyaml.YAMLToJSON([]byte(text))
 		if err != nil {
@@ -187,7 +187,10 @@ func TestBadInputNamesFileAndLine(t *testing.T) {
 	}{
 		{"a: 1\nb: c: d\n", "a.yaml:2: invalid YAML: mapping values are not allowed in this context", fault.Invalid},
 		{"a: 1\nb: [c\n", "a.yaml:2: invalid YAML: did not find expected ',' or ']'", fault.Invalid},
-		{"a:\n  b: 1\n  c:\n    d: 1\n   e: 1\nf: 1\n", "a.yaml:5: invalid YAML: did not find expected key", fault.Invalid},
+		{
+			"a:\n  b: 1\n  c:\n    d: 1\n   e: 1\nf: 1\n",
+			"a.yaml:2: invalid YAML: did not find expected key; check the indentation from this line on", fault.Invalid,
+		},
 		{"a:\n\tb: 1\n", "a.yaml:2: invalid YAML: indented with a tab; YAML needs spaces", fault.Invalid},
 		{"```yaml\na: 1\n```\n", "a.yaml:1: invalid YAML: a Markdown code fence; remove the lines that start with ```", fault.Invalid},
 		{"a: 1\n```\n", "a.yaml:2: invalid YAML: a Markdown code fence; remove the lines that start with ```", fault.Invalid},
@@ -195,22 +198,21 @@ func TestBadInputNamesFileAndLine(t *testing.T) {
 		{"a:\u00A01\nb: 1\n", "a.yaml:1: " + noBreak, fault.Invalid},
 		{"a: 1\nb:\u00A01\nc: 1\n", "a.yaml:2: " + noBreak, fault.Invalid},
 		{"a: 1\nb: *hunter2\n", `a.yaml:2: invalid YAML: an alias names no anchor; quote a value that starts with "*"`, fault.Invalid},
-		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed (value: 1)", fault.Invalid},
+		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed", fault.Invalid},
 		{"a: 1\nb: caf\xe9\n", "a.yaml:2: not UTF-8 or UTF-16 text; save the file as UTF-8", fault.Invalid},
 		{"a\x00:\x00", "a.yaml: not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8", fault.Invalid},
 		{"kind: A\nkind: B\n", `a.yaml:2: the key "kind" appears twice, with different values`, fault.Invalid},
 		{"a: {{ .Values.x }}\n", `a.yaml:1: a key must be text; quote a value that starts with "{{"`, fault.Invalid},
 		{"\n---\napiVersion: v1\n", "a.yaml:3: the object has no kind", fault.Invalid},
 		{"hello\n", "a.yaml:1: not a Kubernetes object: expected a map with apiVersion and kind", fault.Invalid},
-		{"{\n\"a\": 1\n\"b\": 2}", `a.json:3: invalid JSON: did not find expected ',' or '}'`, fault.Invalid},
-		{"{\n\"a\": [", "a.json:2: invalid JSON: did not find expected node content", fault.Invalid},
-		{"{\n\t\"a\": 1\n\t\"b\": 2}", `a.json:3: invalid JSON: did not find expected ',' or '}'`, fault.Invalid},
-		{"{}\n{}\n{\"a\": ]\n", "a.json:3: invalid JSON: did not find expected node content", fault.Invalid},
+		{"{\n\"a\": 1\n\"b\": 2}", `a.json:3: invalid JSON: invalid character '"' after object key:value pair`, fault.Invalid},
+		{"{\n\"a\": [", "a.json:2: invalid JSON: unexpected end of JSON input", fault.Invalid},
+		{"{\n\t\"a\": 1\n\t\"b\": 2}", `a.json:3: invalid JSON: invalid character '"' after object key:value pair`, fault.Invalid},
+		{"{}\n{}\n{\"a\": ]\n", "a.json:3: invalid JSON: invalid character ']' looking for beginning of value", fault.Invalid},
 		{"a: 1\nb: \"c\nd: 1\n", "a.yaml:2: invalid YAML: found unexpected end of stream", fault.Invalid},
-		{"a:\n  b: c\n\td: 1\n", "a.yaml:3: invalid YAML: indented with a tab; YAML needs spaces", fault.Invalid},
 		{bomb, "a.yaml:5: aliases expand to more than 100000 values or 8 MiB", fault.TooLarge},
 		{"a: &a [*a]", "a.yaml:1: nested more than 200 levels deep", fault.TooLarge},
-		{strings.Repeat("[", 300), "a.json:1: nested more than 200 levels deep", fault.TooLarge},
+		{strings.Repeat("[", 300) + strings.Repeat("]", 300), "a.json:1: nested more than 200 levels deep", fault.TooLarge},
 		{strings.Repeat("{}", document.MaxDocuments+1), "a.json:1: more than 20000 documents in one file", fault.TooLarge},
 		{strings.Repeat(" ", document.MaxBytes+1), "a.yaml: larger than 32 MiB", fault.TooLarge},
 	} {

@@ -1,14 +1,16 @@
 package document
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 )
 
 // word matches text that no version of YAML takes for a number, a date or syntax.
@@ -22,7 +24,11 @@ func Marshal(value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return yaml.Dump(node, yaml.WithV2Defaults(), yaml.WithLineWidth(-1))
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err = errors.Join(encoder.Encode(node), encoder.Close())
+	return out.Bytes(), err
 }
 
 func nodeOf(value any) (*yaml.Node, error) {

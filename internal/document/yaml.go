@@ -2,14 +2,15 @@ package document
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
+	"unicode"
 
-	"go.yaml.in/yaml/v4"
-	"go.yaml.in/yaml/v4/plugin/aliasdata"
-	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+	"go.yaml.in/yaml/v3"
 )
 
 // To YAML, an unquoted {{ name }} is a map whose key is a map, which no JSON
@@ -32,48 +33,36 @@ var (
 
 	placeholder = regexp.MustCompile(`\{\{([ \t]*[A-Za-z_][\w.|\t -]*)\}\}`)
 	showBraces  = strings.NewReplacer(hiddenOpen, "{{", hiddenClose, "}}")
+
+	// libraryError matches any text: the library's errors have no fields, and some have no line.
+	libraryError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	// countedFromZero matches the problems of the library's parser, which numbers lines from 0 where its scanner numbers them from 1.
+	countedFromZero = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
 
-// newLoader lets an alias name an anchor of an earlier document. The library counts depth from 1.
-func newLoader(text []byte) (*yaml.Loader, error) {
-	anchors, err := aliasdata.New(aliasdata.WithStream(true))
-	if err != nil {
-		return nil, err
-	}
-	return yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(anchors, loaderlimits.New(loaderlimits.DepthValue(MaxDepth+1))))
-}
-
 // decode appends the root node of each document in a piece of YAML, which has linesBefore it in the file.
+// The library's third version has kubectl's grammar; its fourth refuses [apply, -f, -].
 func decode(roots []*yaml.Node, file string, linesBefore int, text []byte) ([]*yaml.Node, error) {
 	hide := bytes.Contains(text, []byte("{{")) && !bytes.ContainsAny(text, hiddenOpen+hiddenClose)
 	if hide {
 		text = placeholder.ReplaceAll(text, []byte(hiddenOpen+"${1}"+hiddenClose))
 	}
-	loader, err := newLoader(text)
-	for err == nil {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var doc yaml.Node
-		err = loader.Load(&doc)
+		err := decoder.Decode(&doc)
+		if errors.Is(err, io.EOF) {
+			return roots, nil
+		}
+		if err != nil {
+			return nil, syntaxError(file, linesBefore, text, err)
+		}
 		restore(&doc, linesBefore, hide)
 		roots = append(roots, doc.Content...)
 		if len(roots) > MaxDocuments {
 			return nil, tooManyDocuments(file, doc.Line)
 		}
 	}
-
-	failure, located := errors.AsType[*yaml.LoadError](err)
-	switch {
-	case errors.Is(err, io.EOF):
-		return roots, nil
-	case !located:
-		return nil, invalid(file, linesBefore+1, "invalid YAML: %w", err)
-	case strings.HasPrefix(failure.Message, "exceeded max depth"): // The library has no type for this.
-		return nil, tooDeep(file, linesBefore+failure.Mark.Line)
-	}
-	line, problem := explain(failure, text)
-	if strings.HasSuffix(strings.ToLower(file), ".json") {
-		return nil, invalid(file, linesBefore+line, "invalid JSON: %s", problem)
-	}
-	return nil, invalid(file, linesBefore+line, "invalid YAML: %s", problem)
 }
 
 // restore gives nodes the lines and the braces that they have in the file.
@@ -87,31 +76,52 @@ func restore(node *yaml.Node, linesBefore int, hidden bool) {
 	}
 }
 
-// explain gives the library's line and message, or plainer words for the mistakes of pasted text, which are hard to see.
-func explain(failure *yaml.LoadError, text []byte) (line int, problem string) {
-	line = failure.Mark.Line
+// syntaxError is the library's error, with the file and the line first.
+func syntaxError(file string, linesBefore int, text []byte, err error) error {
+	match := libraryError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(match[1])
+	problem := match[2]
+	if strings.HasPrefix(problem, "exceeded max depth") {
+		return tooDeep(file, linesBefore+max(line, 1))
+	}
+	if strings.HasSuffix(strings.ToLower(file), ".json") {
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+			return invalid(file, linesBefore+1+countLines(text[:syntax.Offset]), "invalid JSON: %w", syntax)
+		}
+	}
+	line, problem = explain(text, line, problem)
+	return invalid(file, linesBefore+min(line, 1+countLines(text)), "invalid YAML: %s", problem)
+}
+
+// explain has plainer words for the mistakes of pasted text, which are hard to see.
+func explain(text []byte, line int, problem string) (int, string) {
 	switch {
-	case failure.Stage == yaml.ReaderStage: // It knows only the offset.
-		return 1 + countLines(text[:min(failure.Mark.Index, len(text))]), failure.Message
-	case failure.Stage == yaml.ComposerStage: // Its message quotes the alias, which could be a password.
-		return line, `an alias names no anchor; quote a value that starts with "*"`
-	case strings.HasPrefix(strings.TrimLeft(lineText(text, line), " "), "\t") &&
-		strings.IndexByte(lineText(text, line), '\t') == failure.Mark.Column-1:
-		return line, "indented with a tab; YAML needs spaces"
-	case failure.Stage == yaml.ScannerStage && failure.ContextMark.Line > 0: // An unclosed quote is mended where it opens.
-		line = failure.ContextMark.Line
+	case strings.HasPrefix(problem, "unknown anchor"): // The message quotes the alias, which could be a password.
+		alias := "*" + strings.Split(problem, "'")[1]
+		before, _, _ := bytes.Cut(text, []byte(alias))
+		return 1 + countLines(before), `an alias names no anchor; quote a value that starts with "*"`
+	case strings.HasPrefix(problem, "control characters"):
+		at := bytes.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
+		return 1 + countLines(text[:max(at, 0)]), problem
+	case line == 0 || countedFromZero.MatchString(problem):
+		line++
 	}
 
-	// The parser often fails only on the line after the mistake.
+	// The library often fails only on the line after the mistake.
 	for _, suspect := range []int{line - 1, line} {
 		if misplacedNoBreak.MatchString(lineText(text, suspect)) {
 			return suspect, noBreakSpaceProblem
 		}
 	}
-	if strings.HasPrefix(strings.TrimSpace(lineText(text, line)), "```") {
-		return line, "a Markdown code fence; remove the lines that start with ```"
+	switch content := strings.TrimLeft(lineText(text, line), " "); {
+	case strings.HasPrefix(content, "\t"):
+		problem = "indented with a tab; YAML needs spaces"
+	case strings.HasPrefix(content, "```"):
+		problem = "a Markdown code fence; remove the lines that start with ```"
+	case problem == "did not find expected key", problem == "did not find expected '-' indicator":
+		problem += "; check the indentation from this line on"
 	}
-	return min(line, 1+countLines(bytes.TrimRight(text, "\n"))), failure.Message
+	return line, problem
 }
 
 func lineText(text []byte, line int) string {
