@@ -1341,7 +1341,7 @@ Pod default/run-build-7-1e4401:
   kind: Pod
   metadata:
     annotations:
-      postern.dev/expires-at: "2020-01-05T01:01:22.48491046Z"
+      postern.dev/expires-at: "2052-02-03T12:50:03.250575296Z"
       postern.dev/format: "1"
       postern.dev/run: build-7
     labels:
