@@ -6,9 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"postern.dev/postern/infra/internal/rbac"
+	"postern.dev/postern/internal/naming"
 )
 
-// A role is one of the jobs that get an identity of their own. Its text is also its key in the values.
+// A role is one of the jobs that get an identity of their own. Its text is also its key in the chart's values.
 type role string
 
 const (
@@ -24,7 +29,7 @@ type component struct {
 	Subject   rbacv1.Subject `json:"subject"`
 	// Token is the key of the secret that opens its API.
 	Token       string                    `json:"token"`
-	Grants      []grant                   `json:"grants"`
+	Roles       []rbac.Role               `json:"grants"`
 	Sources     []corev1.VolumeProjection `json:"sources,omitempty"`
 	ContentHash string                    `json:"contentHash,omitempty"`
 }
@@ -33,48 +38,71 @@ func (c *component) serves(function string) bool {
 	return slices.Contains(strings.Split(c.Functions, ","), function)
 }
 
-func (d *Spec) deriveComponents() {
-	d.derived.Components = map[role]*component{}
-	inPods := d.derived.Lambda == nil
-	if d.HasWebhooks() {
-		// On Lambda the webhook secret is all that admission holds, and these two would need a token.
-		d.addComponent(admitter, []string{"mutate", "validate"}, onlyIf(inPods, "monitor", "doctor"))
+// componentsOf gives a component to each role that has work to do, for which one of its main functions must be turned on.
+func componentsOf(m Module, hasWebhooks, onLambda bool) map[role]*component {
+	components := map[role]*component{}
+	add := func(r role, main, auxiliary string) {
+		isOff := func(function string) bool { return !m.serves(function) }
+		if slices.ContainsFunc(strings.Fields(main), m.serves) {
+			components[r] = newComponent(m.Config.Name, r, slices.DeleteFunc(strings.Fields(main+" "+auxiliary), isOff), onLambda)
+		}
 	}
-	d.addComponent(provisioner, []string{"provision", "status", "teardown", "runs", "events"}, []string{"tick", "doctor", "console"})
-	if d.module.Capabilities.NeedsWatcher() {
-		d.addComponent(watcher, []string{"watch"}, append(onlyIf(inPods, "doctor"), "tick"))
+
+	// On Lambda, admission holds no token to guard monitor and doctor with, and the watcher has no URL.
+	admitterExtras, watcherExtras := "monitor doctor", "doctor tick"
+	if onLambda {
+		admitterExtras, watcherExtras = "", "tick"
 	}
+	if hasWebhooks {
+		add(admitter, "mutate validate", admitterExtras)
+	}
+	add(provisioner, "provision status teardown runs events", "tick doctor console")
+	if m.Capabilities.NeedsWatcher() {
+		add(watcher, "watch", watcherExtras)
+	}
+	return components
 }
 
-// addComponent adds one if the configuration turns on any of its main functions.
-func (d *Spec) addComponent(r role, main, auxiliary []string) {
-	isOff := func(function string) bool { return !d.serves(function) }
-	if main = slices.DeleteFunc(main, isOff); len(main) == 0 {
-		return
-	}
-	c := &component{Name: d.nameOf(r), Functions: strings.Join(append(main, slices.DeleteFunc(auxiliary, isOff)...), ","), Token: "monitorToken"}
+func newComponent(module naming.Module, r role, functions []string, onLambda bool) *component {
+	c := &component{Name: r.nameIn(module), Functions: strings.Join(functions, ","), Token: "monitorToken"}
 	switch r {
 	case admitter:
-		c.Name = string(d.derived.Name)
+		c.Name = string(module)
 	case provisioner:
 		c.Token = "apiToken"
 	}
-	c.Subject = rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: d.derived.Namespace, Name: c.Name}
-	if d.derived.Lambda != nil { // an AWS role's user name changes with each session
-		c.Subject = rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: string(d.derived.Name) + ":" + string(r)}
+	c.Subject = rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: module.SystemNamespace(), Name: c.Name}
+	if onLambda { // an AWS role's user name changes with each session
+		c.Subject = rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: string(module) + ":" + string(r)}
 	}
-	d.derived.Components[r] = c
+	return c
 }
 
-func (d *Spec) serves(function string) bool {
-	return len(d.module.Config.Functions) == 0 || slices.Contains(d.module.Config.Functions, function)
+func (r role) nameIn(module naming.Module) string { return string(module) + "-" + string(r) }
+
+// A namespace with no labels is someone else's, and is made only if it is missing.
+type namespace struct {
+	Name   string            `json:"name"`
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
-func (d *Spec) nameOf(r role) string { return string(d.derived.Name) + "-" + string(r) }
-
-func onlyIf[T any](condition bool, items ...T) []T {
-	if condition {
-		return items
+// namespacesOf lists the namespaces that the components' roles need, but for those that every cluster has.
+func namespacesOf(module naming.Module, components map[role]*component) []namespace {
+	names := sets.New(module.SystemNamespace())
+	for _, c := range components {
+		for _, r := range c.Roles {
+			names.Insert(r.Namespace)
+		}
 	}
-	return nil
+
+	var namespaces []namespace
+	for _, name := range sets.List(names.Delete("", metav1.NamespaceDefault)) {
+		switch {
+		case slices.Contains(module.OwnNamespaces(), name):
+			namespaces = append(namespaces, namespace{Name: name, Labels: module.Labels()})
+		case !strings.HasPrefix(name, rbac.SystemPrefix):
+			namespaces = append(namespaces, namespace{Name: name})
+		}
+	}
+	return namespaces
 }

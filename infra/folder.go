@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
@@ -38,38 +39,24 @@ type Folder struct {
 }
 
 // OpenFolder reads what an earlier run left in a folder, which need not exist.
-func (d *Spec) OpenFolder(name string) (*Folder, error) {
-	if err := d.checkOutsideSources(name); err != nil {
+func (s *Spec) OpenFolder(name string) (*Folder, error) {
+	if err := s.Bundled.CheckOutput(name); err != nil {
 		return nil, err
 	}
 	f := &Folder{path: name}
 	text, err := os.ReadFile(f.join(indexFile))
+	escapes := func(file string) bool { return !filepath.IsLocal(file) }
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return f, nil
 	case err != nil:
 		return nil, fault.Invalid.Wrap(err)
-	case json.Unmarshal(text, &f.earlier) != nil || slices.ContainsFunc(f.earlier.Files, func(file string) bool { return !filepath.IsLocal(file) }):
+	case json.Unmarshal(text, &f.earlier) != nil || slices.ContainsFunc(f.earlier.Files, escapes):
 		return nil, fault.Invalid.Errorf("%s is damaged; choose another folder", f.join(indexFile))
 	case f.earlier.Format != indexFormat:
 		return nil, fault.Invalid.Errorf("%s has format %d, and this Postern reads format %d", f.join(indexFile), f.earlier.Format, indexFormat)
 	}
 	return f, nil
-}
-
-// checkOutsideSources keeps the next run from packing this one's secrets among the policies.
-func (d *Spec) checkOutsideSources(name string) error {
-	for _, source := range d.payload.folders {
-		out, outErr := filepath.Abs(name)
-		in, inErr := filepath.Abs(source)
-		if err := errors.Join(outErr, inErr); err != nil {
-			return err
-		}
-		if isWithin(out, in) {
-			return fault.Invalid.Errorf("%s lies within %s, which the manifests hold a copy of; write them elsewhere", name, source)
-		}
-	}
-	return nil
 }
 
 func (f *Folder) join(file string) string { return filepath.Join(f.path, filepath.FromSlash(file)) }
@@ -83,11 +70,14 @@ func (f *Folder) Lookup(ref apply.Ref) (*unstructured.Unstructured, error) {
 	file := f.join(f.earlier.Files[i])
 	text, err := os.ReadFile(file)
 	if err != nil {
-		return nil, fault.Invalid.Errorf("cannot keep the install's secrets: %w; put the file back, or for new secrets choose another folder", err)
+		return nil, fault.Invalid.Errorf(
+			"cannot keep the install's secrets: %w; put the file back, or for new secrets choose another folder", err)
 	}
 	objects, err := decodeObjects(file, text)
-	if i := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return apply.RefOf(object) == ref }); i >= 0 {
-		return objects[i], nil
+	for _, object := range objects {
+		if apply.RefOf(object) == ref {
+			return object, nil
+		}
 	}
 	return nil, err
 }
@@ -108,7 +98,7 @@ func (f *Folder) Write(files Files) ([]string, error) {
 		return nil, fault.Invalid.Errorf("%s holds the secrets of another format, which would be lost; choose another folder", f.path)
 	}
 	// The index names a file before it exists, so that a run that stops halfway can be repeated.
-	if err := f.writeIndex(sortedSet(slices.Concat(names, f.earlier.Files))); err != nil {
+	if err := f.writeIndex(sets.List(sets.New(names...).Insert(f.earlier.Files...))); err != nil {
 		return nil, fault.Unavailable.Wrap(err)
 	}
 	for _, name := range names {
@@ -134,7 +124,7 @@ func (f *Folder) writeIndex(names []string) error {
 	return f.writeFile(indexFile, append(text, '\n'))
 }
 
-// writeFile replaces a file whole, so that a full disk cannot take the secrets.
+// writeFile replaces a file whole, so that a full disk cannot destroy the only copy of the secrets.
 func (f *Folder) writeFile(name string, content []byte) error {
 	mode := fs.FileMode(0o644)
 	switch {
@@ -153,7 +143,8 @@ func (f *Folder) writeFile(name string, content []byte) error {
 	return os.Rename(file+".tmp", file)
 }
 
-// isConfidential covers manifests of Secrets, and of the webhooks, whose path is one. Lambda must be able to read its code.
+// isConfidential is true of manifests that hold Secrets, and of the webhooks', whose path holds a secret.
+// It is never true of the functions' code, which Lambda must be able to read.
 func isConfidential(name string, content []byte) bool {
 	isManifest := bytes.HasPrefix(content, []byte(generated))
 	return isManifest && (path.Base(name) == webhooksFile || bytes.Contains(content, []byte("\nkind: Secret\n")))

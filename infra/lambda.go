@@ -10,13 +10,16 @@ import (
 	"text/template"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"postern.dev/postern/infra/internal/bundled"
+	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/kube/apply"
 )
 
 const (
 	codeFolder, clusterFolder = "function", "cluster"
-	// A call's own deadline comes first; this is Lambda's.
+	// Lambda's timeout is this much longer than a call's own, so that the call can still answer.
 	timeoutMarginSeconds = 5
 	maxTimeoutSeconds    = 900
 )
@@ -55,15 +58,15 @@ type function struct {
 	TimeoutSeconds int
 }
 
-// Lambda gives a SAM template, the functions' code but for bootstrap, a script that builds that, and the cluster's objects.
-func (d *Spec) Lambda() (Files, error) {
-	cluster, err := d.YAML(func(apply.Ref) (*unstructured.Unstructured, error) { return nil, nil })
+// Lambda gives a SAM template, the functions' files, a script that builds their binary, and the cluster's objects.
+func (s *Spec) Lambda() (Files, error) {
+	cluster, err := s.YAML(func(apply.Ref) (*unstructured.Unstructured, error) { return nil, nil })
 	if err != nil {
 		return nil, err
 	}
 	files := cluster.under(clusterFolder)
-	maps.Copy(files, d.payload.common.under(codeFolder))
-	maps.Copy(files, d.payload.provisioning.under(codeFolder))
+	maps.Copy(files, Files(s.Bundled.Common).under(codeFolder))
+	maps.Copy(files, Files(s.Bundled.Provisioner).under(codeFolder))
 	if files["build-bootstrap"], err = lambdaSources.ReadFile("lambda/build-bootstrap"); err != nil {
 		return nil, err
 	}
@@ -72,48 +75,48 @@ func (d *Spec) Lambda() (Files, error) {
 		return nil, err
 	}
 	text := bytes.NewBufferString(generated)
-	err = sam.Execute(text, d.stack())
+	err = sam.Execute(text, stackOf(s))
 	files["template.yaml"] = text.Bytes()
 	return files, err
 }
 
-func (d *Spec) stack() stack {
-	s := stack{Name: string(d.derived.Name), Functions: d.functions(), Admits: d.HasWebhooks()}
-	s.Ticks = slices.ContainsFunc(s.Functions, func(f function) bool { return f.Ticks })
-	// Checking costs a cold start two calls to the cluster, so it is done only where the policies can change.
-	switch {
-	case d.derived.Reloads && d.module.Config.Installation.Webhooks.UpdateRules:
-		s.UpkeepRules = "update"
-	case d.derived.Reloads:
-		s.UpkeepRules = "report"
+func stackOf(s *Spec) stack {
+	result := stack{Name: string(s.derived.Name), Admits: s.HasWebhooks()}
+	for _, r := range slices.Sorted(maps.Keys(s.derived.Components)) {
+		f := functionOf(r, s.derived.Components[r], s.module.Config, s.Bundled.Credentials(r == provisioner))
+		result.Functions = append(result.Functions, f)
+		result.Ticks = result.Ticks || f.Ticks
 	}
-	return s
+	// Checking the webhooks' rules costs a cold start two calls to the cluster, so it is done only where the policies can change.
+	switch {
+	case s.derived.Reloads && s.module.Config.Installation.Webhooks.UpdateRules:
+		result.UpkeepRules = "update"
+	case s.derived.Reloads:
+		result.UpkeepRules = "report"
+	}
+	return result
 }
 
-func (d *Spec) functions() []function {
-	var all []function
-	for _, r := range slices.Sorted(maps.Keys(d.derived.Components)) {
-		c := d.derived.Components[r]
-		f := function{
-			Functions: c.Functions, Group: c.Subject.Name, Variable: "POSTERN_API_TOKEN_FROM", Public: r != watcher, Ticks: c.serves("tick"),
-			TimeoutSeconds: min(int(d.module.Config.RequestTimeout.Seconds())+timeoutMarginSeconds, maxTimeoutSeconds),
-		}
-		switch r {
-		case admitter:
-			f.ID, f.Secret, f.Variable = "Admission", "WebhookSecret", "POSTERN_WEBHOOK_SECRET_FROM"
-			f.TimeoutSeconds = d.module.Config.Installation.Webhooks.TimeoutSeconds + timeoutMarginSeconds
-		case provisioner:
-			f.ID, f.Secret = "Provisioning", "ApiToken"
-		case watcher:
-			f.ID, f.Secret = "Watcher", "WatcherToken"
-		}
-		for _, credential := range d.payload.credentialsOf(r) {
-			f.Credentials = append(f.Credentials, secretARN(credential.Installed.SecretsManager))
-		}
-		f.Credentials = sortedSet(f.Credentials)
-		all = append(all, f)
+func functionOf(r role, c *component, settings *config.Config, credentials []bundled.Credential) function {
+	arns := sets.New[string]()
+	for _, credential := range credentials {
+		arns.Insert(secretARN(credential.Installed.SecretsManager))
 	}
-	return all
+	f := function{
+		Functions: c.Functions, Group: c.Subject.Name, Variable: "POSTERN_API_TOKEN_FROM", Credentials: sets.List(arns),
+		Public: r != watcher, Ticks: c.serves("tick"),
+		TimeoutSeconds: min(int(settings.RequestTimeout.Seconds())+timeoutMarginSeconds, maxTimeoutSeconds),
+	}
+	switch r {
+	case admitter:
+		f.ID, f.Secret, f.Variable = "Admission", "WebhookSecret", "POSTERN_WEBHOOK_SECRET_FROM"
+		f.TimeoutSeconds = settings.Installation.Webhooks.TimeoutSeconds + timeoutMarginSeconds
+	case provisioner:
+		f.ID, f.Secret = "Provisioning", "ApiToken"
+	case watcher:
+		f.ID, f.Secret = "Watcher", "WatcherToken"
+	}
+	return f
 }
 
 // secretARN gives the YAML for the ARN of what a reference names. Secrets Manager ends each with six characters of its own.

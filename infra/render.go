@@ -16,7 +16,7 @@ import (
 	"postern.dev/postern/internal/kube/apply"
 )
 
-// A Lookup finds an object of an earlier install, or gives nil. It is how secrets are kept.
+// A Lookup finds an object of an earlier install, or gives nil. Through it a new install keeps the secrets of the last.
 type Lookup func(apply.Ref) (*unstructured.Unstructured, error)
 
 // A Manifest is the objects of one template.
@@ -26,20 +26,23 @@ type Manifest struct {
 }
 
 // Render gives the install's objects, in the order in which they are to be written.
-func (d *Spec) Render(lookup Lookup) ([]Manifest, error) {
-	files, err := d.chart()
+func (s *Spec) Render(lookup Lookup) ([]Manifest, error) {
+	files, err := s.chartFiles()
 	if err != nil {
 		return nil, err
 	}
-	var chosen map[string]any
+	var chosen dict
 	if err := yaml.Unmarshal(files[valuesFile], &chosen); err != nil {
 		return nil, err
 	}
 	templates := template.New("").Option("missingkey=zero")
-	if _, err := templates.Funcs(helmFunctions(templates, lookup)).ParseFS(chartSources, "chart/templates/*"); err != nil {
+	templates.Funcs(helmFunctions(templates, lookup))
+	if _, err := templates.ParseFS(chartSources, "chart/templates/*"); err != nil {
 		return nil, err
 	}
-	root := map[string]any{"Values": chosen, "Files": chartFiles(files), "Release": map[string]any{"Service": "Postern", "Name": "", "Namespace": ""}}
+	release := dict{"Service": "Postern", "Name": "", "Namespace": ""}
+	root := dict{"Values": chosen, "Files": helmFiles(files), "Release": release}
+
 	var manifests []Manifest
 	for _, name := range files.names() {
 		if !strings.HasPrefix(name, "templates/") || path.Ext(name) != ".yaml" {
@@ -66,8 +69,8 @@ func splitConfinement(m Manifest) []Manifest {
 }
 
 // YAML gives plain manifests, numbered in the order in which kubectl is to apply them.
-func (d *Spec) YAML(lookup Lookup) (Files, error) {
-	manifests, err := d.Render(lookup)
+func (s *Spec) YAML(lookup Lookup) (Files, error) {
+	manifests, err := s.Render(lookup)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +85,7 @@ func (d *Spec) YAML(lookup Lookup) (Files, error) {
 	return files, nil
 }
 
-func renderTemplate(templates *template.Template, name string, root map[string]any) (Manifest, error) {
+func renderTemplate(templates *template.Template, name string, root dict) (Manifest, error) {
 	var text bytes.Buffer
 	if err := templates.ExecuteTemplate(&text, name, root); err != nil {
 		if failed, ok := errors.AsType[lookupError](err); ok {
@@ -102,8 +105,3 @@ func decodeObjects(name string, text []byte) ([]*unstructured.Unstructured, erro
 	}
 	return objects, err
 }
-
-// chartFiles is a template's .Files.
-type chartFiles Files
-
-func (f chartFiles) Get(name string) string { return string(f[name]) }

@@ -24,7 +24,7 @@ import (
 //go:embed defaults.yaml
 var defaultValues []byte
 
-// values are the chart's.
+// values is the chart's values.yaml.
 type values struct {
 	config.Installation
 	Secrets secretValues `json:"secrets" doc:"Leave these empty, and each is made once and then kept. A tool that renders without the cluster, as Argo CD does, would make new ones every time: there, set them all"`
@@ -39,15 +39,18 @@ type secretValues struct {
 	CAKey         string `json:"caKey" doc:"That authority's key, as PEM"`
 }
 
-// values lays the configuration's install key over the defaults.
-func (d *Spec) values() (values, error) {
-	given := values{Installation: d.module.Config.Installation}
-	given.Image = cmp.Or(given.Image, artifact.ImageName(d.module.Version))
-	if bundle := &given.Certificate.CABundle; *bundle != "" {
-		if *bundle = string(certificate.CleanBundle([]byte(*bundle))); *bundle == "" {
+// valuesOf lays the configuration's install key over the defaults.
+func valuesOf(m Module) (values, error) {
+	given := values{Installation: m.Config.Installation}
+	given.Image = cmp.Or(given.Image, artifact.ImageName(m.Version))
+	if given.Certificate.CABundle != "" {
+		bundle := certificate.CleanBundle([]byte(given.Certificate.CABundle))
+		if len(bundle) == 0 {
 			return values{}, fault.Invalid.Errorf("install.certificate.caBundle holds no PEM certificate")
 		}
+		given.Certificate.CABundle = string(bundle)
 	}
+
 	defaults, defaultsErr := yaml.YAMLToJSON(defaultValues)
 	overrides, overridesErr := json.Marshal(given)
 	both, err := jsonpatch.MergePatch(defaults, overrides)

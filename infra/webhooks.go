@@ -2,7 +2,6 @@ package infra
 
 import (
 	"fmt"
-	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
@@ -11,38 +10,35 @@ import (
 	"postern.dev/postern/policies"
 )
 
-// A webhookSpec is the derived part of one configuration.
-type webhookSpec struct {
-	Kind            string                           `json:"kind"`
-	Name            string                           `json:"name"`
-	Function        policies.Phase                   `json:"function"`
-	FailurePolicy   admissionv1.FailurePolicyType    `json:"failurePolicy"`
-	SideEffects     admissionv1.SideEffectClass      `json:"sideEffects"`
-	Rules           []admissionv1.RuleWithOperations `json:"rules"`
-	MatchConditions []admissionv1.MatchCondition     `json:"matchConditions"`
+// A webhookConfiguration is what the chart needs to write a MutatingWebhookConfiguration or a ValidatingWebhookConfiguration.
+type webhookConfiguration struct {
+	webhook.Settings
+	Kind            string                       `json:"kind"`
+	Name            string                       `json:"name"`
+	Function        policies.Phase               `json:"function"`
+	MatchConditions []admissionv1.MatchCondition `json:"matchConditions"`
 }
 
-func (d *Spec) deriveWebhooks() {
-	selector, conditions := webhook.Exemptions(d.derived.Name, d.module.IgnoredNamespaces)
-	d.derived.NamespaceSelector = selector
-	for _, w := range []webhookSpec{
+// webhooksOf gives a configuration to each phase that is served and has bindings.
+func webhooksOf(m Module, conditions []admissionv1.MatchCondition) []webhookConfiguration {
+	var all []webhookConfiguration
+	for _, w := range []webhookConfiguration{
 		{Kind: webhook.Mutating.Kind, Function: policies.Mutate},
 		{Kind: webhook.Validating.Kind, Function: policies.Validate},
 	} {
-		needed := webhook.For(d.module.Bindings, w.Function)
-		if len(needed.Rules) == 0 || !d.serves(string(w.Function)) {
+		w.Settings = webhook.For(m.Bindings, w.Function)
+		if len(w.Rules) == 0 || !m.serves(string(w.Function)) {
 			continue
 		}
-		w.Name = fmt.Sprintf("%s.%s.postern.dev", w.Function, d.derived.Name)
-		if d.derived.Name == naming.DefaultModule {
-			w.Name = fmt.Sprintf("%s.postern.dev", w.Function)
-		}
-		w.Rules, w.FailurePolicy, w.SideEffects, w.MatchConditions = needed.Rules, needed.FailurePolicy, needed.SideEffects, conditions
-		if d.module.Config.Shadow {
+		w.MatchConditions = conditions
+		if m.Config.Shadow {
 			w.FailurePolicy = admissionv1.Ignore
 		}
-		d.derived.Webhooks = append(d.derived.Webhooks, w)
+		w.Name = fmt.Sprintf("%s.%s.postern.dev", w.Function, m.Config.Name)
+		if m.Config.Name == naming.DefaultModule {
+			w.Name = fmt.Sprintf("%s.postern.dev", w.Function)
+		}
+		all = append(all, w)
 	}
+	return all
 }
-
-func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }

@@ -5,6 +5,7 @@ import (
 	"path"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 )
 
@@ -35,8 +36,8 @@ type zarfRelease struct {
 }
 
 // ZarfOfManifests gives a Zarf package of the plain manifests.
-func (d *Spec) ZarfOfManifests(lookup Lookup) (Files, error) {
-	files, err := d.YAML(lookup)
+func (s *Spec) ZarfOfManifests(lookup Lookup) (Files, error) {
+	files, err := s.YAML(lookup)
 	if err != nil {
 		return nil, err
 	}
@@ -44,37 +45,44 @@ func (d *Spec) ZarfOfManifests(lookup Lookup) (Files, error) {
 	var releases []zarfRelease
 	for _, name := range files.names() {
 		_, title, _ := strings.Cut(strings.TrimSuffix(name, ".yaml"), "-")
-		releases = append(releases, zarfRelease{Name: title, Namespace: d.derived.Namespace, Files: []string{path.Join(manifestsFolder, name)}})
+		file := path.Join(manifestsFolder, name)
+		releases = append(releases, zarfRelease{Name: title, Namespace: s.derived.Namespace, Files: []string{file}})
 	}
 	// Zarf takes namespaces out of a release, which would leave the first one empty.
 	releases[1].Files = append(releases[0].Files, releases[1].Files...)
-	return d.zarf(zarfComponent{Manifests: releases[1:]}, files.under(manifestsFolder))
+	return s.zarf(zarfComponent{Manifests: releases[1:]}, files.under(manifestsFolder))
 }
 
 // ZarfOfChart gives a Zarf package of the Helm chart, which makes its secrets when it is deployed.
-func (d *Spec) ZarfOfChart() (Files, error) {
-	files, err := d.Chart()
+func (s *Spec) ZarfOfChart() (Files, error) {
+	files, err := s.Chart()
 	if err != nil {
 		return nil, err
 	}
-	chart := zarfRelease{Name: string(d.derived.Name), Namespace: d.derived.Namespace, LocalPath: chartFolder, Version: semanticVersion(d.module.Version)}
-	return d.zarf(zarfComponent{Charts: []zarfRelease{chart}}, files.under(chartFolder))
+	chart := zarfRelease{
+		Name: string(s.derived.Name), Namespace: s.derived.Namespace, LocalPath: chartFolder, Version: semanticVersion(s.module.Version),
+	}
+	return s.zarf(zarfComponent{Charts: []zarfRelease{chart}}, files.under(chartFolder))
 }
 
-func (d *Spec) zarf(c zarfComponent, content Files) (Files, error) {
-	chosen, err := d.values()
+func (s *Spec) zarf(c zarfComponent, content Files) (Files, error) {
+	chosen, err := valuesOf(s.module)
 	if err != nil {
 		return nil, err
 	}
-	c.Name, c.Required = string(d.derived.Name), true
-	c.Images = append(onlyIf(chosen.Redis.Enabled, chosen.Redis.Image), chosen.Image)
-	for _, runner := range d.module.Config.Runners {
-		c.Images = append(c.Images, runner.Image)
+	c.Name, c.Required = string(s.derived.Name), true
+	images := sets.New(chosen.Image)
+	if chosen.Redis.Enabled {
+		images.Insert(chosen.Redis.Image)
 	}
-	c.Images = sortedSet(c.Images)
+	for _, runner := range s.module.Config.Runners {
+		images.Insert(runner.Image)
+	}
+	c.Images = sets.List(images)
+
 	definition, err := yaml.Marshal(zarfPackage{
 		APIVersion: "zarf.dev/v1alpha1", Kind: "ZarfPackageConfig", Components: []zarfComponent{c},
-		Metadata: map[string]string{"name": c.Name, "version": semanticVersion(d.module.Version)},
+		Metadata: map[string]string{"name": c.Name, "version": semanticVersion(s.module.Version)},
 	})
 	files := Files{"zarf.yaml": append([]byte(generated), definition...)}
 	maps.Copy(files, content)

@@ -32,29 +32,29 @@ type installation struct {
 	blocked []*unstructured.Unstructured
 }
 
-// Install makes the cluster hold a design, whether or not it holds an earlier one.
+// Install makes the cluster match a spec, whether or not it holds an earlier install.
 //
 // The webhooks come last, and only once the apiserver has been seen to get an
 // answer through them. So an install that fails registers none.
-func (in Installer) Install(ctx context.Context, design *infra.Spec, options Options) (Report, error) {
-	run := &installation{Installer: in, report: Report{Objects: []Change{}}}
-	err := run.install(ctx, design, options)
+func (in Installer) Install(ctx context.Context, spec *infra.Spec, options Options) (Report, error) {
+	run := &installation{Installer: in, report: Report{Objects: []ObjectChange{}}}
+	err := run.install(ctx, spec, options)
 	return run.report, err
 }
 
-func (in *installation) install(ctx context.Context, design *infra.Spec, options Options) error {
+func (in *installation) install(ctx context.Context, spec *infra.Spec, options Options) error {
 	stale, err := in.inventory(ctx, removalOrder...)
 	if err != nil {
 		return err
 	}
-	if err := in.checkUpgrade(ctx, design, stale); err != nil {
+	if err := in.checkUpgrade(ctx, spec, stale); err != nil {
 		return err
 	}
-	wanted, err := in.render(ctx, design, options)
+	wanted, err := in.render(ctx, spec, options)
 	if err != nil {
 		return err
 	}
-	if wanted, err = in.checkRoom(ctx, wanted); err != nil {
+	if wanted, err = in.checkConflicts(ctx, wanted); err != nil {
 		return err
 	}
 	stale = slices.DeleteFunc(stale, func(old *unstructured.Unstructured) bool {
@@ -79,9 +79,9 @@ func (in *installation) install(ctx context.Context, design *infra.Spec, options
 	return nil
 }
 
-func (in *installation) render(ctx context.Context, design *infra.Spec, options Options) ([]*unstructured.Unstructured, error) {
-	in.report.Notes = design.Notes()
-	manifests, err := design.Render(func(ref apply.Ref) (*unstructured.Unstructured, error) {
+func (in *installation) render(ctx context.Context, spec *infra.Spec, options Options) ([]*unstructured.Unstructured, error) {
+	in.report.Notes = slices.Clone(spec.Bundled.Notes)
+	manifests, err := spec.Render(func(ref apply.Ref) (*unstructured.Unstructured, error) {
 		live, err := in.applier().Get(ctx, ref)
 		if live != nil && options.RotateSecrets && ref.Type == secretType {
 			err = in.rotate(ctx, live)
@@ -95,16 +95,17 @@ func (in *installation) render(ctx context.Context, design *infra.Spec, options 
 	for _, manifest := range manifests {
 		objects = append(objects, manifest.Objects...)
 	}
-	credentials, err := in.credentials(ctx, design.Credentials(), options.Secrets)
+	credentials, err := in.credentials(ctx, spec.Bundled.SecretCredentials(true), options.Secrets)
 	if credentials != nil {
-		firstDeployment := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return apply.RefOf(object).Type == deploymentType })
-		objects = slices.Insert(objects, firstDeployment, credentials)
+		isDeployment := func(object *unstructured.Unstructured) bool { return apply.RefOf(object).Type == deploymentType }
+		objects = slices.Insert(objects, slices.IndexFunc(objects, isDeployment), credentials)
 	}
 	return objects, err
 }
 
-// checkRoom finds, before anything is written, what stands in the way. It drops the user's namespaces that exist.
-func (in *installation) checkRoom(ctx context.Context, wanted []*unstructured.Unstructured) (needed []*unstructured.Unstructured, err error) {
+// checkConflicts finds, before anything is written, what stands in the way. It drops the user's namespaces that exist.
+func (in *installation) checkConflicts(ctx context.Context, wanted []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	var needed []*unstructured.Unstructured
 	var problems []error
 	for _, object := range wanted {
 		ref := apply.RefOf(object)
@@ -115,24 +116,25 @@ func (in *installation) checkRoom(ctx context.Context, wanted []*unstructured.Un
 		switch {
 		case err != nil:
 			return nil, err
-		case live != nil && isBorrowed(object):
+		case live != nil && isUsersNamespace(object):
 			continue
 		case live != nil && !in.Module.Owns(live):
-			problems = append(problems, fmt.Errorf("%s already exists, and Postern does not adopt objects; to hand it over, label it %s", ref, in.Module.Selector()))
+			problems = append(problems, fmt.Errorf(
+				"%s already exists, and Postern does not adopt objects; to hand it over, label it %s", ref, in.Module.Selector()))
 		}
 		needed = append(needed, object)
 	}
 	return needed, fault.Conflict.Wrap(errors.Join(problems...))
 }
 
-// isBorrowed is true of a namespace that is the user's, such as a runner's.
-func isBorrowed(object *unstructured.Unstructured) bool { return len(object.GetLabels()) == 0 }
+// isUsersNamespace is true of a namespace that is the user's, such as a runner's.
+func isUsersNamespace(object *unstructured.Unstructured) bool { return len(object.GetLabels()) == 0 }
 
-// writeAll puts off what a broken earlier install refuses, since the rest may well mend that.
+// writeAll puts off the objects that an earlier install's broken webhooks refuse, since writing the rest may mend those.
 func (in *installation) writeAll(ctx context.Context, objects []*unstructured.Unstructured) error {
 	for _, object := range objects {
 		err := in.write(ctx, object)
-		if err != nil && strings.Contains(err.Error(), failedCall) && strings.Contains(err.Error(), ".postern.dev") {
+		if err != nil && strings.Contains(err.Error(), "failed calling webhook") && strings.Contains(err.Error(), ".postern.dev") {
 			in.blocked = append(in.blocked, object)
 		} else if err != nil {
 			return withoutSecret(err)
@@ -143,7 +145,8 @@ func (in *installation) writeAll(ctx context.Context, objects []*unstructured.Un
 
 func (in *installation) writeBlocked(ctx context.Context) error {
 	for _, object := range in.blocked {
-		if err := in.await(ctx, "the webhooks to answer again", func(ctx context.Context) error { return withoutSecret(in.write(ctx, object)) }); err != nil {
+		write := func(ctx context.Context) error { return withoutSecret(in.write(ctx, object)) }
+		if err := in.await(ctx, "the webhooks to answer again", write); err != nil {
 			return err
 		}
 	}
@@ -152,8 +155,8 @@ func (in *installation) writeBlocked(ctx context.Context) error {
 
 func (in *installation) write(ctx context.Context, object *unstructured.Unstructured) error {
 	ref := apply.RefOf(object)
-	if isBorrowed(object) {
-		return in.createBorrowed(ctx, object)
+	if isUsersNamespace(object) {
+		return in.createNamespace(ctx, object)
 	}
 	live, err := in.applier().Get(ctx, ref)
 	if err != nil {
@@ -170,7 +173,7 @@ func (in *installation) write(ctx context.Context, object *unstructured.Unstruct
 	return nil
 }
 
-func (in *installation) createBorrowed(ctx context.Context, object *unstructured.Unstructured) error {
+func (in *installation) createNamespace(ctx context.Context, object *unstructured.Unstructured) error {
 	if _, err := kubeclient.For[*unstructured.Unstructured](in.Client, kubeclient.Namespaces).Create(ctx, object); err != nil {
 		return fmt.Errorf("%s: %w", apply.RefOf(object), err)
 	}

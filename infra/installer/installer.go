@@ -1,4 +1,5 @@
 // Package installer applies and removes an install, in an order that never locks the cluster.
+// Start at [Installer.Install].
 //
 // It is not part of the Go API that Postern promises to keep.
 package installer
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
@@ -23,15 +25,15 @@ const (
 
 // What can become of an object besides the actions of package apply.
 const (
-	Deleted apply.Action = "delete"
-	Kept    apply.Action = "keep"
+	deleted apply.Action = "delete"
+	kept    apply.Action = "keep"
 )
 
 // An Installer works on one module's install in one cluster.
 type Installer struct {
 	Client *kubeclient.Client
 	Module naming.Module
-	// Patience bounds each wait.
+	// Patience is the longest that each wait may take.
 	Patience time.Duration
 	// Progress is told what is being waited for.
 	Progress func(waitingFor string)
@@ -39,21 +41,21 @@ type Installer struct {
 
 // A Report says what was done, in order. It is also given with an error.
 type Report struct {
-	Objects []Change `json:"objects"`
-	Notes   []string `json:"notes,omitempty"`
+	Objects []ObjectChange `json:"objects"`
+	Notes   []string       `json:"notes,omitempty"`
 }
 
-// A Change is what became of one object.
-type Change struct {
+// An ObjectChange is what became of one object.
+type ObjectChange struct {
 	apply.Ref
 	Action apply.Action `json:"action"`
 }
 
 func (r *Report) add(ref apply.Ref, action apply.Action) {
-	r.Objects = append(r.Objects, Change{Ref: ref, Action: action})
+	r.Objects = append(r.Objects, ObjectChange{Ref: ref, Action: action})
 }
 
-// owner goes by the module's label alone, for a namespace may have been made on first use, before there was an install.
+// owner needs only the module's label, because a namespace may have been made on first use, before there was an install.
 func (in Installer) owner() apply.Owner {
 	return apply.Owner{Manager: fieldManager, Labels: in.Module.Labels()}
 }
@@ -65,23 +67,20 @@ func (in Installer) collection(ctx context.Context, t apply.Type) (kubeclient.Co
 	return kubeclient.For[*unstructured.Unstructured](in.Client, resource), err
 }
 
-// await calls check until it returns nil. When patience runs out, its last error is the cause.
+// await calls check until it returns nil. When time runs out, its last error is the cause.
 func (in Installer) await(ctx context.Context, what string, check func(context.Context) error) error {
-	giveUp := time.Now().Add(in.Patience)
-	for attempt := 0; ; attempt++ {
-		err := check(ctx)
-		switch {
-		case err == nil:
-			return nil
-		case time.Now().After(giveUp):
-			return fault.Unavailable.Wrap(fmt.Errorf("waited %s for %s: %w", in.Patience, what, err))
-		case attempt == 0:
-			in.Progress(what)
-		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	last := check(ctx)
+	if last == nil {
+		return nil
 	}
+	in.Progress(what)
+	// The check does not get the timeout's context, so that its last error is about the cluster, and not about being cancelled.
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, in.Patience, false, func(context.Context) (bool, error) {
+		last = check(ctx)
+		return last == nil, nil
+	})
+	if err != nil && ctx.Err() == nil {
+		return fault.Unavailable.Wrap(fmt.Errorf("waited %s for %s: %w", in.Patience, what, last))
+	}
+	return err
 }

@@ -13,6 +13,7 @@ import (
 	"postern.dev/postern/infra"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -54,7 +55,9 @@ var removalOrder = []apply.Type{
 	{APIVersion: admissionAPI, Kind: "ValidatingAdmissionPolicy"},
 }
 
-func isWebhook(t apply.Type) bool { return apply.StageOf(t) == apply.Webhooks }
+func isWebhook(t apply.Type) bool {
+	return kinds.StageOf(t.GroupVersionKind().GroupKind()) == kinds.Webhooks
+}
 
 // inventory finds what is installed by its labels, so that it depends on neither the configuration nor the version.
 func (in Installer) inventory(ctx context.Context, types ...apply.Type) ([]*unstructured.Unstructured, error) {
@@ -69,7 +72,8 @@ func (in Installer) inventory(ctx context.Context, types ...apply.Type) ([]*unst
 	installed := slices.DeleteFunc(slices.Concat(lists...), in.isCopy)
 	for _, object := range installed {
 		ref := apply.RefOf(object)
-		if release := object.GetAnnotations()[helmRelease]; release != "" && ref.Type != definitionType { // Helm leaves those behind
+		release := object.GetAnnotations()[helmRelease]
+		if release != "" && ref.Type != definitionType { // Helm's uninstall leaves the CRDs behind
 			return nil, fault.Conflict.Errorf("%s belongs to the Helm release %s; use Helm for this install", ref, release)
 		}
 	}
@@ -88,10 +92,12 @@ func (in Installer) list(ctx context.Context, t apply.Type, selector string) ([]
 	resource, err := in.Client.Resolve(ctx, t.GroupVersionKind())
 	if kubeclient.IsUnknownKind(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	partials, err := kubeclient.For[*metav1.PartialObjectMetadata](in.Client, resource).Collect(ctx, kubeclient.ListOptions{LabelSelector: selector})
+	options := kubeclient.ListOptions{LabelSelector: selector}
+	partials, err := kubeclient.For[*metav1.PartialObjectMetadata](in.Client, resource).Collect(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", resource.Plural, err)
 	}
@@ -116,11 +122,10 @@ func objectAt(ref apply.Ref) *unstructured.Unstructured {
 
 func (in Installer) remove(ctx context.Context, objects []*unstructured.Unstructured, action apply.Action, report *Report) error {
 	for _, object := range objects {
-		ref := apply.RefOf(object)
 		if err := in.applier().Delete(ctx, object); err != nil {
 			return err
 		}
-		report.add(ref, action)
+		report.add(apply.RefOf(object), action)
 	}
 	return nil
 }

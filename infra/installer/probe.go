@@ -3,43 +3,36 @@ package installer
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"postern.dev/postern/infra"
+	"postern.dev/postern/infra/internal/rbac"
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/kubeclient"
 )
 
-const (
-	probeLabel     = "postern.dev/probe"
-	failedCall     = "failed calling webhook"
-	cleanupTimeout = 10 * time.Second
-)
+const cleanupTimeout = 10 * time.Second
 
 var errNotInEffect = errors.New("the apiserver has not taken it up")
 
-// probe makes a dry run of a Lease in the system namespace, which few others' policies look at.
-func (in Installer) probe(ctx context.Context, name string) error {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{probeLabel: name}}}
-	_, err := kubeclient.For[*coordinationv1.Lease](in.Client.DryRun(), kubeclient.Leases).In(in.Module.SystemNamespace()).Create(ctx, lease)
-	return err
+// send puts a probe in the system namespace, which few other policies look at.
+func (in Installer) send(ctx context.Context, probe webhook.Probe) error {
+	return probe.Send(ctx, in.Client, in.Module.SystemNamespace())
 }
 
-// awaitRefusal waits until the probe is refused in words that hold the mark.
-func (in Installer) awaitRefusal(ctx context.Context, what, probe, mark string) error {
+// awaitRefusal waits until the probe is refused with a message that holds the text.
+func (in Installer) awaitRefusal(ctx context.Context, what string, probe webhook.Probe, text string) error {
 	return in.await(ctx, what, func(ctx context.Context) error {
-		err := in.probe(ctx, probe)
-		if err != nil && strings.Contains(err.Error(), mark) {
+		err := in.send(ctx, probe)
+		if err != nil && strings.Contains(err.Error(), text) {
 			return nil
 		}
 		return cmp.Or(withoutSecret(err), errNotInEffect)
@@ -48,7 +41,8 @@ func (in Installer) awaitRefusal(ctx context.Context, what, probe, mark string) 
 
 // awaitConfinement waits until the policy is enforced, which is a moment after it is written.
 func (in Installer) awaitConfinement(ctx context.Context) error {
-	return in.awaitRefusal(ctx, "the policy that confines the provisioner", infra.ConfinementProbe(in.Module), "the provisioner may write only")
+	probe := rbac.ConfinementProbe(in.Module)
+	return in.awaitRefusal(ctx, "the policy that confines the provisioner", probe, "the provisioner may write only")
 }
 
 // awaitAnswer proves the whole way from the apiserver to the gateway: network, certificate and secret.
@@ -60,13 +54,12 @@ func (in Installer) awaitAnswer(ctx context.Context, configurations []*unstructu
 	if len(configurations) == 0 {
 		return nil
 	}
-	id := "probe-" + strings.ToLower(rand.Text()[:10])
-	answering, failing := id+"-answering", id+"-failing"
+	answering, failing := webhook.NewProbe(), webhook.NewProbe()
 	trial, err := trialOf(configurations[0], answering, failing)
 	if err != nil {
 		return err
 	}
-	trial.SetName(string(in.Module) + "-" + id)
+	trial.SetName(string(in.Module) + "-" + string(answering))
 	collection, err := in.collection(ctx, apply.RefOf(trial).Type)
 	if err == nil {
 		_, err = collection.Create(ctx, trial)
@@ -80,11 +73,11 @@ func (in Installer) awaitAnswer(ctx context.Context, configurations []*unstructu
 		err = errors.Join(err, collection.Delete(ctx, trial.GetName(), kubeclient.DeleteOptions{}))
 	}()
 
-	if err := in.awaitRefusal(ctx, "a trial webhook", failing, failing+".postern.dev"); err != nil {
+	if err := in.awaitRefusal(ctx, "a trial webhook", failing, failing.WebhookName()); err != nil {
 		return err
 	}
 	return in.await(ctx, "the apiserver to get an answer from admission", func(ctx context.Context) error {
-		err := in.probe(ctx, answering)
+		err := in.send(ctx, answering)
 		if err != nil && strings.Contains(err.Error(), "denied the request") { // an answer all the same
 			return nil
 		}
@@ -92,26 +85,15 @@ func (in Installer) awaitAnswer(ctx context.Context, configurations []*unstructu
 	})
 }
 
-func trialOf(configuration *unstructured.Unstructured, answering, failing string) (*unstructured.Unstructured, error) {
+func trialOf(configuration *unstructured.Unstructured, answering, failing webhook.Probe) (*unstructured.Unstructured, error) {
 	var trial admissionv1.ValidatingWebhookConfiguration // it has the fields that the two kinds share
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(configuration.Object, &trial); err != nil {
 		return nil, err
 	}
-	target := trial.Webhooks[0].ClientConfig
-	nowhere := admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: metav1.NamespaceDefault, Name: failing}}
-	trial.Webhooks = []admissionv1.ValidatingWebhook{probeWebhook(answering, target), probeWebhook(failing, nowhere)}
+	nowhere := &admissionv1.ServiceReference{Namespace: metav1.NamespaceDefault, Name: string(failing)}
+	trial.Webhooks = []admissionv1.ValidatingWebhook{
+		answering.Webhook(trial.Webhooks[0].ClientConfig), failing.Webhook(admissionv1.WebhookClientConfig{Service: nowhere}),
+	}
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&trial)
 	return &unstructured.Unstructured{Object: object}, err
-}
-
-func probeWebhook(name string, target admissionv1.WebhookClientConfig) admissionv1.ValidatingWebhook {
-	return admissionv1.ValidatingWebhook{
-		Name: name + ".postern.dev", ClientConfig: target,
-		Rules: []admissionv1.RuleWithOperations{{
-			Operations: []admissionv1.OperationType{admissionv1.Create},
-			Rule:       admissionv1.Rule{APIGroups: []string{coordinationv1.GroupName}, APIVersions: []string{"v1"}, Resources: []string{"leases"}},
-		}},
-		ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{probeLabel: name}},
-		FailurePolicy:  new(admissionv1.Fail), SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-	}
 }

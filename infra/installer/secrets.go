@@ -13,13 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/infra"
+	"postern.dev/postern/infra/internal/bundled"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
 )
 
-// rotate puts a new line before the newest of each secret that callers present. Every line is accepted.
+// rotate gives each secret that callers present two lines: a new value, and the previous one. The gateway accepts both.
 //
 // After a rotation that stopped short of the webhooks it changes nothing, since
 // a further one would revoke the secret that the apiserver still sends.
@@ -52,11 +53,13 @@ func newestLine(value any) (line string, found bool) {
 
 // credentials gives the Secret of the user's credentials: those that this
 // machine has, over those that are installed. It gives nil where the user keeps that Secret.
-func (in *installation) credentials(ctx context.Context, wanted []infra.Credential, local *secret.Resolver) (*unstructured.Unstructured, error) {
+func (in *installation) credentials(
+	ctx context.Context, wanted []bundled.Credential, local *secret.Resolver,
+) (*unstructured.Unstructured, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	ref := apply.Ref{Type: secretType, Namespace: in.Module.SystemNamespace(), Name: infra.CredentialsSecret(in.Module)}
+	ref := apply.Ref{Type: secretType, Namespace: in.Module.SystemNamespace(), Name: bundled.CredentialsSecret(in.Module)}
 	live, err := in.applier().Get(ctx, ref)
 	if err != nil || live != nil && !in.Module.Owns(live) {
 		return nil, err
@@ -64,14 +67,16 @@ func (in *installation) credentials(ctx context.Context, wanted []infra.Credenti
 	data := map[string]any{}
 	for _, credential := range wanted {
 		value, err := local.Value(ctx, credential.Local)
-		switch kept := dataOf(live)[credential.Key]; {
+		installed := dataOf(live)[credential.Key]
+		switch {
 		case err == nil:
 			data[credential.Key] = base64.StdEncoding.EncodeToString([]byte(value))
 			in.report.Notes = append(in.report.Notes, fmt.Sprintf("%s was copied from %s.", credential.Key, credential.Local))
-		case kept != nil:
-			data[credential.Key] = kept
+		case installed != nil:
+			data[credential.Key] = installed
 		default:
-			return nil, fault.Invalid.Errorf("%w; provide it here, or make the Secret %s/%s yourself, with the key %s", err, ref.Namespace, ref.Name, credential.Key)
+			return nil, fault.Invalid.Errorf("%w; provide it here, or make the Secret %s/%s yourself, with the key %s",
+				err, ref.Namespace, ref.Name, credential.Key)
 		}
 	}
 	object := objectAt(ref)

@@ -15,12 +15,12 @@ import (
 // Uninstall removes the install, webhooks first. What holds data stays, unless it is to be purged:
 // the module's namespaces, with the records and the store, and the capabilities' definitions, with their objects.
 func (in Installer) Uninstall(ctx context.Context, purge bool) (Report, error) {
-	report := Report{Objects: []Change{}}
+	report := Report{Objects: []ObjectChange{}}
 	installed, err := in.inventory(ctx, removalOrder...)
 	if err != nil {
 		return report, err
 	}
-	data, err := in.data(ctx)
+	data, err := in.dataHolders(ctx)
 	if err != nil {
 		return report, err
 	}
@@ -29,23 +29,25 @@ func (in Installer) Uninstall(ctx context.Context, purge bool) (Report, error) {
 		return report, err
 	}
 	if purge && len(environments) > 0 {
-		return report, fault.Conflict.Errorf("purging would lose the records of live environments (%d, such as %s); tear them down first", len(environments), environments[0])
+		return report, fault.Conflict.Errorf("purging would lose the records of live environments (%d, such as %s); tear them down first",
+			len(environments), environments[0])
 	}
 
-	if err := in.remove(ctx, installed, Deleted, &report); err != nil {
+	if err := in.remove(ctx, installed, deleted, &report); err != nil {
 		return report, withoutSecret(err)
 	}
 	if purge {
-		return report, withoutSecret(in.remove(ctx, data, Deleted, &report))
+		return report, withoutSecret(in.remove(ctx, data, deleted, &report))
 	}
 	for _, object := range data {
-		report.add(apply.RefOf(object), Kept)
+		report.add(apply.RefOf(object), kept)
 	}
 	if len(data) > 0 {
 		report.Notes = append(report.Notes, "What holds data was kept, for the next install. To remove it too, add --purge.")
 	}
 	if len(environments) > 0 {
-		report.Notes = append(report.Notes, fmt.Sprintf("Environments are still running (%d), and expire only when something calls tick.", len(environments)))
+		report.Notes = append(report.Notes,
+			fmt.Sprintf("Environments are still running (%d), and expire only when something calls tick.", len(environments)))
 	}
 	return report, nil
 }
@@ -67,16 +69,17 @@ func (in Installer) liveEnvironments(ctx context.Context) (names []string, err e
 	return slices.Compact(slices.Sorted(slices.Values(names))), err
 }
 
-func (in Installer) data(ctx context.Context) ([]*unstructured.Unstructured, error) {
+// dataHolders gives the CRDs and namespaces whose removal would delete data.
+func (in Installer) dataHolders(ctx context.Context) ([]*unstructured.Unstructured, error) {
 	definitions, err := in.inventory(ctx, definitionType)
 	if err != nil {
 		return nil, err
 	}
 	namespaces, err := in.list(ctx, namespaceType, in.Module.Selector())
-	own := []string{in.Module.SystemNamespace(), in.Module.StoreNamespace(), in.Module.RegistryNamespace()}
-	return append(definitions, slices.DeleteFunc(namespaces, func(namespace *unstructured.Unstructured) bool {
-		return !slices.Contains(own, namespace.GetName())
-	})...), err
+	namespaces = slices.DeleteFunc(namespaces, func(namespace *unstructured.Unstructured) bool {
+		return !slices.Contains(in.Module.OwnNamespaces(), namespace.GetName())
+	})
+	return append(definitions, namespaces...), err
 }
 
 func isTerminating(object *unstructured.Unstructured) bool {

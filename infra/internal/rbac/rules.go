@@ -1,4 +1,4 @@
-package infra
+package rbac
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 // Sets of verbs. Server-side apply needs create and patch, and never update.
@@ -46,10 +46,10 @@ func namesOf(resources []schema.GroupResource) []string {
 
 // resourceOf names a kind's resource with no cluster to ask, so a custom kind's is the conventional one.
 func resourceOf(kind schema.GroupKind) schema.GroupResource {
-	return schema.GroupResource{Group: kind.Group, Resource: match.Plural(kind.Kind)}
+	return schema.GroupResource{Group: kind.Group, Resource: kinds.Plural(kind.Kind)}
 }
 
-// readOnly keeps of some rules only what changes nothing.
+// readOnly reduces rules to the verbs that change nothing.
 func readOnly(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	var kept []rbacv1.PolicyRule
 	for _, rule := range rules {
@@ -80,11 +80,14 @@ func compact(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 			}
 		}
 	}
-	var compacted []rbacv1.PolicyRule
-	for _, key := range slices.SortedFunc(maps.Keys(verbs), func(a, b schema.GroupResource) int {
+
+	byGroupThenVerbs := func(a, b schema.GroupResource) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), slices.Compare(verbs[a], verbs[b]), cmp.Compare(a.Resource, b.Resource))
-	}) {
-		if last := len(compacted) - 1; last >= 0 && compacted[last].APIGroups[0] == key.Group && slices.Equal(compacted[last].Verbs, verbs[key]) {
+	}
+	var compacted []rbacv1.PolicyRule
+	for _, key := range slices.SortedFunc(maps.Keys(verbs), byGroupThenVerbs) {
+		last := len(compacted) - 1
+		if last >= 0 && compacted[last].APIGroups[0] == key.Group && slices.Equal(compacted[last].Verbs, verbs[key]) {
 			compacted[last].Resources = append(compacted[last].Resources, key.Resource)
 			continue
 		}
@@ -92,3 +95,5 @@ func compact(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule {
 	}
 	return append(compacted, named...)
 }
+
+func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }

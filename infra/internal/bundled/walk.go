@@ -1,4 +1,4 @@
-package infra
+package bundled
 
 import (
 	"errors"
@@ -12,24 +12,26 @@ import (
 	"postern.dev/postern/internal/config/secret"
 )
 
-// A place is where in the configuration a value is.
-type place struct {
-	key    string
-	area   reflect.Type // the struct that config.Config embeds
-	isPath bool
+// A setting is where in the configuration a value is.
+type setting struct {
+	key     string
+	section reflect.Type // the top-level struct of config.Config that holds it
+	isPath  bool
 }
 
-func (p place) child(key string) place {
-	p.key = strings.TrimPrefix(p.key+"."+key, ".")
-	return p
+var provisionerSections = []reflect.Type{
+	reflect.TypeFor[config.Environment](), reflect.TypeFor[config.Runs](), reflect.TypeFor[config.Forge](),
 }
 
-func (p place) onlyProvisions() bool {
-	return slices.Contains([]reflect.Type{reflect.TypeFor[config.Environment](), reflect.TypeFor[config.Runs](), reflect.TypeFor[config.Forge]()}, p.area)
+func (s setting) child(key string) setting {
+	s.key = strings.TrimPrefix(s.key+"."+key, ".")
+	return s
 }
+
+func (s setting) isProvisionerOnly() bool { return slices.Contains(provisionerSections, s.section) }
 
 // walk visits, in a stable order, every path and every secret reference that is set. The visitor may change them.
-func walk(value reflect.Value, at place, visit func(place, reflect.Value) error) error {
+func walk(value reflect.Value, at setting, visit func(setting, reflect.Value) error) error {
 	var problems []error
 	switch kind := value.Kind(); {
 	case value.IsZero():
@@ -40,8 +42,9 @@ func walk(value reflect.Value, at place, visit func(place, reflect.Value) error)
 	case kind == reflect.Struct:
 		for field := range schema.Fields(value.Type()) {
 			member := at.child(field.Key)
-			if member.isPath = field.Tag.Get("path") == "true"; member.area == nil {
-				member.area = value.Type().Field(field.Index[0]).Type
+			member.isPath = field.Tag.Get("path") == "true"
+			if member.section == nil {
+				member.section = value.Type().Field(field.Index[0]).Type
 			}
 			problems = append(problems, walk(value.FieldByIndex(field.Index), member, visit))
 		}
@@ -50,7 +53,8 @@ func walk(value reflect.Value, at place, visit func(place, reflect.Value) error)
 			problems = append(problems, walk(value.Index(i), at.child(strconv.Itoa(i)), visit))
 		}
 	case kind == reflect.Map:
-		for _, key := range slices.SortedFunc(value.Seq(), func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }) {
+		byText := func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) }
+		for _, key := range slices.SortedFunc(value.Seq(), byText) {
 			entry := reflect.New(value.Type().Elem()).Elem() // a map's own entries cannot be changed
 			entry.Set(value.MapIndex(key))
 			problems = append(problems, walk(entry, at.child(key.String()), visit))

@@ -1,4 +1,4 @@
-package infra
+package rbac
 
 import (
 	"context"
@@ -10,26 +10,28 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/config"
+	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/plan"
 )
 
-// sharedObjects are what the blueprints' environments have in common.
-type sharedObjects struct {
-	// byBlueprint holds them as written, but with Kustomize and Helm already run.
-	byBlueprint map[string][]*unstructured.Unstructured
+// Shared describes the objects that each blueprint's environments have in common.
+type Shared struct {
+	// ByBlueprint holds them as written, but with Kustomize and Helm already run.
+	ByBlueprint map[string][]*unstructured.Unstructured
 
 	// defined are the resources that the definitions add.
 	defined    []schema.GroupResource
 	inRegistry []schema.GroupResource
-	// atClusterScope holds each as "resource.group/name".
-	atClusterScope []string
-	clusterScoped  []schema.GroupResource
+	// clusterScopedNames holds each object outside namespaces as "resource.group/name".
+	clusterScopedNames []string
+	clusterScoped      []schema.GroupResource
 }
 
-func readShared(ctx context.Context, c *config.Config) (sharedObjects, error) {
-	shared := sharedObjects{byBlueprint: map[string][]*unstructured.Unstructured{}}
+// ReadShared reads the shared objects of every blueprint.
+func ReadShared(ctx context.Context, c *config.Config) (Shared, error) {
+	shared := Shared{ByBlueprint: map[string][]*unstructured.Unstructured{}}
 	all := c.AllBlueprints()
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if err := shared.read(ctx, name, all[name], c.Name.RegistryNamespace()); err != nil {
@@ -39,18 +41,18 @@ func readShared(ctx context.Context, c *config.Config) (sharedObjects, error) {
 	return shared, nil
 }
 
-func (s *sharedObjects) read(ctx context.Context, name string, recipe blueprint.Blueprint, registry string) error {
-	if len(recipe.Shared) == 0 {
+func (s *Shared) read(ctx context.Context, name string, b blueprint.Blueprint, registry string) error {
+	if len(b.Shared) == 0 {
 		return nil
 	}
-	objects, err := source.Read(ctx, recipe.Shared, nil, source.Options{})
+	objects, err := source.Read(ctx, b.Shared, nil, source.Options{})
 	if err != nil {
 		return err
 	}
 	for _, object := range objects {
-		s.byBlueprint[name] = append(s.byBlueprint[name], &unstructured.Unstructured{Object: object.Content})
+		s.ByBlueprint[name] = append(s.ByBlueprint[name], &unstructured.Unstructured{Object: object.Content})
 	}
-	if recipe.Cluster != "" {
+	if b.Cluster != "" {
 		return nil
 	}
 	// A plan says what each object is and where it goes, but only for an environment that holds something.
@@ -59,12 +61,12 @@ func (s *sharedObjects) read(ctx context.Context, name string, recipe blueprint.
 	if err != nil {
 		return err
 	}
-	s.note(planned.Shared)
+	s.addResources(planned.Shared)
 	return nil
 }
 
-// note takes declarations in a plan's order, where a definition comes before its instances.
-func (s *sharedObjects) note(declarations []plan.Declaration) {
+// addResources takes declarations in a plan's order, where a definition comes before its instances.
+func (s *Shared) addResources(declarations []plan.Declaration) {
 	plurals := map[schema.GroupKind]string{}
 	resourceFor := func(kind schema.GroupKind) schema.GroupResource {
 		if plural := plurals[kind]; plural != "" {
@@ -85,16 +87,16 @@ func (s *sharedObjects) note(declarations []plan.Declaration) {
 			continue
 		}
 		s.clusterScoped = append(s.clusterScoped, resource)
-		s.atClusterScope = append(s.atClusterScope, resource.String()+"/"+object.GetName())
+		s.clusterScopedNames = append(s.clusterScopedNames, resource.String()+"/"+object.GetName())
 	}
 }
 
 // addRights cannot name the objects, since RBAC ignores names on a create. The confining policy does.
-func (s sharedObjects) addRights(needed rights, registry string) {
-	needed.add(clusterWide, allow(managing, s.clusterScoped...)...)
-	needed.add(registry, allow(managing, s.inRegistry...)...)
+func (s Shared) addRights(rights operator.Rights, registry string) {
+	rights.Add(clusterWide, allow(managing, s.clusterScoped...)...)
+	rights.Add(registry, allow(managing, s.inRegistry...)...)
 	if len(s.defined) > 0 {
 		// It waits for the CRDs that kro generates, and counts instances before it removes a definition.
-		needed.add(clusterWide, allow(reading, append(resources("customresourcedefinitions.apiextensions.k8s.io"), s.defined...)...)...)
+		rights.Add(clusterWide, allow(reading, append(resources("customresourcedefinitions.apiextensions.k8s.io"), s.defined...)...)...)
 	}
 }
