@@ -13,7 +13,8 @@ import (
 // Rights are RBAC rules by namespace. Those under "" hold in the whole cluster.
 type Rights map[string][]rbacv1.PolicyRule
 
-func (r Rights) add(namespace string, rules ...rbacv1.PolicyRule) {
+// Add adds the rules that a namespace does not have yet.
+func (r Rights) Add(namespace string, rules ...rbacv1.PolicyRule) {
 	for _, rule := range rules {
 		if !slices.ContainsFunc(r[namespace], func(other rbacv1.PolicyRule) bool { return reflect.DeepEqual(rule, other) }) {
 			r[namespace] = append(r[namespace], rule)
@@ -30,17 +31,17 @@ func rule(resource kubeclient.Resource, verbs ...string) rbacv1.PolicyRule {
 func (m *Module) AdmissionRights() Rights {
 	rights := Rights{}
 	for _, c := range m.capabilities {
-		rights.add(m.name.StoreNamespace(), rule(kubeclient.ConfigMaps, "get", "list", "watch", "create", "update", "delete"))
+		rights.Add(m.name.StoreNamespace(), rule(kubeclient.ConfigMaps, "get", "list", "watch", "create", "update", "delete"))
 		for _, declared := range c.declared.Mirrors {
 			for _, namespace := range c.mirrors[declared].ListIn() {
-				rights.add(namespace, rule(declared.Resource, "get", "list", "watch"))
+				rights.Add(namespace, rule(declared.Resource, "get", "list", "watch"))
 			}
 		}
 	}
 	for _, c := range m.capabilities {
 		admits := slices.ContainsFunc(c.bindings, func(b binding.Binding) bool { return b.Action.Admits() })
 		if admits || len(c.declared.ReadyHooks) > 0 || len(c.declared.Subscriptions) > 0 {
-			rights.add("", c.declared.Rules...)
+			rights.Add("", c.declared.Rules...)
 		}
 	}
 	return rights
@@ -55,13 +56,13 @@ func (m *Module) WatcherRights() Rights {
 	}
 	ownLease := rule(kubeclient.Leases, "get", "update")
 	ownLease.ResourceNames = []string{leaseName}
-	rights.add(m.name.StoreNamespace(), rule(kubeclient.Leases, "create"), ownLease)
-	rights.add("", rule(kubeclient.Resource{Group: "events.k8s.io", Plural: "events"}, "create"))
+	rights.Add(m.name.StoreNamespace(), rule(kubeclient.Leases, "create"), ownLease)
+	rights.Add("", rule(kubeclient.Resource{Group: "events.k8s.io", Plural: "events"}, "create"))
 	for _, c := range m.capabilities {
-		rights.add("", c.declared.Rules...)
+		rights.Add("", c.declared.Rules...)
 		for _, b := range c.bindings {
 			for _, namespace := range b.Source.ListIn() {
-				rights.add(namespace, watcherRules(b)...)
+				rights.Add(namespace, watcherRules(b)...)
 			}
 		}
 	}
