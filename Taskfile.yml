@@ -9,6 +9,9 @@ includes:
 vars:
   # -trimpath on every call keeps to one set of entries in the build cache, which clones share.
   GO_FLAGS: -trimpath
+  # All but the tests are built without cgo, as a release is, and so share compiled packages. With cgo, Kustomize's import
+  # of package plugin makes the linker keep every symbol. The tests need cgo for the race detector.
+  NO_CGO: CGO_ENABLED=0
   TESTENV: bin/testenv
 
 env:
@@ -23,7 +26,7 @@ tasks:
     deps: [binary]
     dir: "{{.USER_WORKING_DIR}}"
     cmds:
-      - go build -C {{q .ROOT_DIR}} {{.GO_FLAGS}} -o bin/demo ./examples/demo
+      - "{{.NO_CGO}} go build -C {{q .ROOT_DIR}} {{.GO_FLAGS}} -o bin/demo ./examples/demo"
       - "{{q .ROOT_DIR}}/bin/demo -root {{q .ROOT_DIR}} {{.CLI_ARGS}}"
 
   test:
@@ -73,8 +76,8 @@ tasks:
       - |
         unformatted=$(gofmt -l .)
         [ -z "$unformatted" ] || { echo "run ./task fmt for: $unformatted" >&2; exit 1; }
-      - go vet {{.GO_FLAGS}} ./...
-      - 'linter=$({{.TESTENV}} path golangci-lint) && "$linter" run ./...'
+      - "{{.NO_CGO}} go vet {{.GO_FLAGS}} ./..."
+      - 'linter=$({{.TESTENV}} path golangci-lint) && {{.NO_CGO}} "$linter" run ./...'
 
   lint:rego:
     deps: [testenv]
@@ -95,11 +98,11 @@ tasks:
       - 'opa=$({{.TESTENV}} path opa) && "$opa" fmt --write {{.REGO}}'
 
   binary:
-    desc: Build bin/postern for this machine
+    desc: Build bin/postern for this machine, static and stripped like a release
     run: once
     cmds:
       - echo "building bin/postern (the first time, about 3 minutes on two cores)" >&2
-      - go build {{.GO_FLAGS}} -o bin/postern ./cmd/postern
+      - "{{.NO_CGO}} go build {{.GO_FLAGS}} -ldflags='-s -w' -o bin/postern ./cmd/postern"
 
   which:
     desc: Print the path of the Task that ./task runs
@@ -108,4 +111,4 @@ tasks:
   testenv:
     internal: true
     run: once
-    cmd: go build {{.GO_FLAGS}} -o {{.TESTENV}} ./tests/harness/testenv
+    cmd: "{{.NO_CGO}} go build {{.GO_FLAGS}} -o {{.TESTENV}} ./tests/harness/testenv"

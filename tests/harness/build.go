@@ -33,7 +33,9 @@ func Build(t testing.TB, folder string) string {
 	root := sandboxtest.Repository(t)
 	path := filepath.Join(root, "bin", "test", folder)
 	build, _ := builds.LoadOrStore(folder, sync.OnceValue(func() error {
-		if output, err := exec.Command("go", "build", "-C", root, "-trimpath", "-o", path, "./"+folder).CombinedOutput(); err != nil {
+		cmd := exec.Command("go", "build", "-C", root, "-trimpath", "-o", path, "./"+folder)
+		cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0") // as bin/postern is built, so that its compiled packages serve
+		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("build %s: %w\n%s", folder, err, output)
 		}
 		return nil

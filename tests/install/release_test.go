@@ -77,8 +77,8 @@ func TestAReleaseIsStaticStrippedAndKnowsItsVersion(t *testing.T) {
 func TestGoInstallGivesAWholePostern(t *testing.T) {
 	t.Parallel()
 	bin := t.TempDir()
-	install := exec.CommandContext(t.Context(), "go", "install", "-trimpath", "./cmd/postern")
-	install.Dir, install.Env = harness.CleanClone(t), append(os.Environ(), "GOBIN="+bin)
+	install := exec.CommandContext(t.Context(), "go", "install", "-trimpath", "-ldflags=-s -w", "./cmd/postern") // as in the README
+	install.Dir, install.Env = harness.CleanClone(t), append(os.Environ(), "CGO_ENABLED=0", "GOBIN="+bin)
 	if output, err := install.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
