@@ -44,6 +44,11 @@ func (m Module) StoreNamespace() string { return string(m) + "-store" }
 // RegistryNamespace holds the singletons that environments share.
 func (m Module) RegistryNamespace() string { return string(m) + "-registry" }
 
+// OwnNamespaces lists the three namespaces that hold the module's own data.
+func (m Module) OwnNamespaces() []string {
+	return []string{m.SystemNamespace(), m.StoreNamespace(), m.RegistryNamespace()}
+}
+
 // Labels gives a new map that marks an object as the module's.
 func (m Module) Labels() map[string]string { return map[string]string{ModuleLabel: string(m)} }
 
