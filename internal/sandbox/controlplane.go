@@ -12,7 +12,7 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// Those that applications notice. The rest would idle, or fight the simulated node.
+// controllers are those whose work applications notice. The rest would idle, or fight the simulated node.
 var controllers = []string{
 	"clusterrole-aggregation", "cronjob", "daemonset", "deployment", "disruption", "garbagecollector", "job", "namespace",
 	"pvc-protection", "replicaset", "replicationcontroller", "resourcequota", "root-ca-cert-publisher", "serviceaccount",
@@ -33,7 +33,7 @@ func (s *Sandbox) startEtcd(ctx context.Context) error {
 		return err
 	}
 	s.etcdURL = "https://" + loopback.Address(port)
-	// It asks for a certificate, or any user of this machine could read the cluster's Secrets.
+	// etcd asks for a client certificate, or any user of this machine could read the cluster's Secrets.
 	cert, key := s.files.etcd.CertFile, s.files.etcd.KeyFile
 	return s.launch(ctx, loopback.Listening(port), s.command(s.programs.Etcd,
 		"--data-dir="+s.files.path("etcd"), "--unsafe-no-fsync", "--log-level=warn", "--logger=zap",

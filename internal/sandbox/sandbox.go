@@ -1,5 +1,5 @@
 // Package sandbox runs a real etcd, kube-apiserver and kube-controller-manager on loopback,
-// with no Docker and no root. No container runs: package node plays the kubelet's part.
+// with no Docker and no root. No container runs: package node stands in for the kubelet. Start at [Start].
 package sandbox
 
 import (
@@ -22,7 +22,7 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// A start takes seconds; this is for a machine that is very busy.
+// A start takes seconds. The timeout allows for a machine that is very busy.
 const startTimeout = 3 * time.Minute
 
 // Options are all optional.
@@ -96,9 +96,9 @@ func (s *Sandbox) start(ctx context.Context, log *slog.Logger) error {
 		return fmt.Errorf("register the node: %w", err)
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var playing sync.WaitGroup
-	playing.Go(func() { simulated.Run(running) })
-	s.undo = append(s.undo, playing.Wait, stop)
+	var nodeDone sync.WaitGroup
+	nodeDone.Go(func() { simulated.Run(running) })
+	s.undo = append(s.undo, nodeDone.Wait, stop)
 	return s.startControllers(ctx)
 }
 

@@ -139,7 +139,8 @@ func TestWebhooksAreInForceOnceRegistered(t *testing.T) {
 func TestRegisteringSaysWhenTheClusterCannotReachTheGateway(t *testing.T) {
 	d := newDenier(t)
 	d.CABundle = d.cluster.Config.CAData
-	if got := fmt.Sprint(d.Apply(t.Context(), d.cluster.Client)); !strings.Contains(got, "cannot reach the gateway") || !strings.Contains(got, "x509") {
+	got := fmt.Sprint(d.Apply(t.Context(), d.cluster.Client))
+	if !strings.Contains(got, "cannot reach the gateway") || !strings.Contains(got, "x509") {
 		t.Errorf("got %s, want the certificate's fault", got)
 	}
 }
@@ -153,16 +154,17 @@ func TestAServiceWebhookIsRoutedToLoopback(t *testing.T) {
 	must.Succeed(t, err)
 	kind, err := d.cluster.Client.Resolve(t.Context(), registrationv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"))
 	must.Succeed(t, err)
-	_, err = kubeclient.For[*registrationv1.ValidatingWebhookConfiguration](d.cluster.Client, kind).Create(t.Context(), &registrationv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: d.Name, Labels: d.Module.Labels()},
-		Webhooks: []registrationv1.ValidatingWebhook{{
-			Name: "denier.example.com", Rules: d.Validate, NamespaceSelector: d.NamespaceSelector,
-			SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-			ClientConfig: registrationv1.WebhookClientConfig{
-				CABundle: d.CABundle, Service: &registrationv1.ServiceReference{Namespace: d.namespace, Name: "denier", Path: new("/by-service")},
-			},
-		}},
-	})
+	_, err = kubeclient.For[*registrationv1.ValidatingWebhookConfiguration](d.cluster.Client, kind).
+		Create(t.Context(), &registrationv1.ValidatingWebhookConfiguration{
+			ObjectMeta: metav1.ObjectMeta{Name: d.Name, Labels: d.Module.Labels()},
+			Webhooks: []registrationv1.ValidatingWebhook{{
+				Name: "denier.example.com", Rules: d.Validate, NamespaceSelector: d.NamespaceSelector,
+				SideEffects: new(registrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
+				ClientConfig: registrationv1.WebhookClientConfig{
+					CABundle: d.CABundle, Service: &registrationv1.ServiceReference{Namespace: d.namespace, Name: "denier", Path: new("/by-service")},
+				},
+			}},
+		})
 	must.Succeed(t, err)
 	sandboxtest.Eventually(t, func() error { return d.says(t, "denied at /by-service") })
 }

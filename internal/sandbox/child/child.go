@@ -2,7 +2,7 @@
 //
 // Each one shares a process group with a small shell, its guard, which blocks on a pipe from
 // us. However we end, the kernel closes the pipe and the guard kills the group. Unlike
-// Pdeathsig, this works on macOS and also covers grandchildren.
+// Pdeathsig, this works on macOS and also covers grandchildren. Start at [Start].
 package child
 
 import (
@@ -81,12 +81,14 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 		if err == nil {
 			return nil
 		}
+		// The pause is a twentieth of the wait so far, so that benchmarks can time a start.
+		pause := min(max(time.Since(started)/20, 5*time.Millisecond), 200*time.Millisecond)
 		select {
 		case <-p.done:
 			return p.explain(fmt.Errorf("ended before it was ready (%s)", p.cmd.ProcessState))
 		case <-ctx.Done():
 			return p.explain(fmt.Errorf("not ready: %w: %w", context.Cause(ctx), err))
-		case <-time.After(min(max(time.Since(started)/20, 5*time.Millisecond), 200*time.Millisecond)): // so that a start can be timed
+		case <-time.After(pause):
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Package loopback gives local servers a port and a throwaway certificate.
+// Package loopback gives local servers a port and a throwaway certificate. Start at [FreePort] and [WriteCertificate].
 package loopback
 
 import (
@@ -9,7 +9,7 @@ import (
 	"strconv"
 )
 
-// Below the kernel's ephemeral range, so that no outgoing connection takes a port between
+// These lie below the kernel's ephemeral range, so that no outgoing connection takes a port between
 // our choosing it and a server binding it, or while that server restarts.
 const firstPort, lastPort = 10300, 32700
 

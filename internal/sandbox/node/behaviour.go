@@ -53,12 +53,12 @@ var behaviours = []Behaviour{
 // other image with "sandbox-" and the behaviour in its name or tag.
 func (b Behaviour) Image() string { return "example.com/sandbox-" + string(b) + ":1" }
 
-// script is what the annotations of an object and of its namespace ask for.
-type script struct{ object, namespace metav1.Object }
+// annotations reads the annotations that steer the node, from an object and from its namespace.
+type annotations struct{ object, namespace metav1.Object }
 
 // lookup returns the first of the keys that the object has, or else that the namespace has.
-func (s script) lookup(keys ...string) string {
-	for _, source := range []metav1.Object{s.object, s.namespace} {
+func (a annotations) lookup(keys ...string) string {
+	for _, source := range []metav1.Object{a.object, a.namespace} {
 		for _, key := range keys {
 			if value := source.GetAnnotations()[key]; value != "" {
 				return value
@@ -68,25 +68,25 @@ func (s script) lookup(keys ...string) string {
 	return ""
 }
 
-func (s script) behaviour() Behaviour { return Behaviour(s.lookup(PlayAnnotation)) }
+func (a annotations) behaviour() Behaviour { return Behaviour(a.lookup(PlayAnnotation)) }
 
-func (s script) ofContainer(c corev1.Container) Behaviour {
-	return cmp.Or(Behaviour(s.lookup(PlayAnnotation+"."+c.Name, PlayAnnotation)), imageBehaviour(c.Image))
+func (a annotations) ofContainer(c corev1.Container) Behaviour {
+	return cmp.Or(Behaviour(a.lookup(PlayAnnotation+"."+c.Name, PlayAnnotation)), imageBehaviour(c.Image))
 }
 
-func (s script) ofInitContainer(c corev1.Container) Behaviour {
-	if named := s.lookup(PlayAnnotation + "." + c.Name); named != "" {
+func (a annotations) ofInitContainer(c corev1.Container) Behaviour {
+	if named := a.lookup(PlayAnnotation + "." + c.Name); named != "" {
 		return Behaviour(named)
 	}
-	if s.behaviour() != "" {
+	if a.behaviour() != "" {
 		return Healthy
 	}
 	return imageBehaviour(c.Image)
 }
 
 // asks reports whether any container of the pod is to behave so.
-func (s script) asks(pod *corev1.Pod, b Behaviour) bool {
-	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return s.ofContainer(c) == b })
+func (a annotations) asks(pod *corev1.Pod, b Behaviour) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return a.ofContainer(c) == b })
 }
 
 func imageBehaviour(image string) Behaviour {

@@ -15,9 +15,9 @@ const LateBindingClass = "on-first-use"
 
 const selectedNodeAnnotation = "volume.kubernetes.io/selected-node"
 
-func (n *Node) playClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, s script) error {
+func (n *Node) reconcileClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, a annotations) error {
 	want := corev1.ClaimBound
-	switch s.behaviour() {
+	switch a.behaviour() {
 	case Manual, Pending:
 		return nil
 	case Lost:
@@ -53,7 +53,7 @@ func (n *Node) waitsForPod(ctx context.Context, claim *corev1.PersistentVolumeCl
 
 // reserveClaims marks the pod's claims as used on this node, as the scheduler does. It describes
 // the first one that does not exist.
-func (n *Node) reserveClaims(ctx context.Context, pod *corev1.Pod) (absent string, err error) {
+func (n *Node) reserveClaims(ctx context.Context, pod *corev1.Pod) (missing string, err error) {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, selectedNodeAnnotation, Name)
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim == nil {

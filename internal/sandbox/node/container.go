@@ -8,14 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Job's default backoffLimit, so that one which restarts in place fails at once.
+// crashRestarts is a Job's default backoffLimit, so that a Job whose container restarts in place fails at once.
 const crashRestarts = 6
 
 // container is one container of a pod, with all that decides its status.
 type container struct {
-	corev1.Container
+	spec      corev1.Container
 	behaviour Behaviour
-	finishes  bool // a healthy one exits
+	finishes  bool // whether it exits when it is healthy
 	restart   corev1.RestartPolicy
 	held      *corev1.ContainerStateWaiting // why it cannot start yet
 	previous  corev1.ContainerStatus
@@ -28,10 +28,10 @@ func (c container) status() (corev1.ContainerStatus, []warning) {
 		return c.previous, nil
 	}
 	status := corev1.ContainerStatus{
-		Name: c.Name, Image: c.Image, Started: new(false),
+		Name: c.spec.Name, Image: c.spec.Image, Started: new(false),
 		RestartCount: c.previous.RestartCount, LastTerminationState: c.previous.LastTerminationState,
 	}
-	waiting, warnings := c.obstacle()
+	waiting, warnings := c.waitingState()
 	switch {
 	case waiting != nil:
 		status.State.Waiting = waiting
@@ -51,8 +51,8 @@ func (c container) status() (corev1.ContainerStatus, []warning) {
 	return status, warnings
 }
 
-// obstacle returns what keeps the container from starting, if anything does.
-func (c container) obstacle() (*corev1.ContainerStateWaiting, []warning) {
+// waitingState returns what keeps the container from starting, if anything does.
+func (c container) waitingState() (*corev1.ContainerStateWaiting, []warning) {
 	wait := func(reason, message string) *corev1.ContainerStateWaiting {
 		return &corev1.ContainerStateWaiting{Reason: reason, Message: message}
 	}
@@ -62,14 +62,14 @@ func (c container) obstacle() (*corev1.ContainerStateWaiting, []warning) {
 	case c.behaviour == Pending:
 		return wait("ContainerCreating", ""), nil
 	case c.behaviour == InvalidImage:
-		message := fmt.Sprintf("Failed to apply default image tag %q: invalid reference format", c.Image)
+		message := fmt.Sprintf("Failed to apply default image tag %q: invalid reference format", c.spec.Image)
 		return wait("InvalidImageName", message), c.warn("InspectFailed", message)
-	case c.behaviour == NoImage && c.ImagePullPolicy == corev1.PullNever:
-		message := fmt.Sprintf("Container image %q is not present with pull policy of Never", c.Image)
+	case c.behaviour == NoImage && c.spec.ImagePullPolicy == corev1.PullNever:
+		message := fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image)
 		return wait("ErrImageNeverPull", message), c.warn("ErrImageNeverPull", message)
 	case c.behaviour == NoImage:
-		return wait("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", c.Image)),
-			c.warn("Failed", fmt.Sprintf("Failed to pull image %q: not found", c.Image))
+		return wait("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", c.spec.Image)),
+			c.warn("Failed", fmt.Sprintf("Failed to pull image %q: not found", c.spec.Image))
 	case c.held != nil:
 		return c.held, c.warn("Failed", "Error: "+c.held.Message)
 	case !slices.Contains(behaviours, c.behaviour):
@@ -89,11 +89,11 @@ func (c container) exit(status *corev1.ContainerStatus, code int32, reason strin
 	}
 	status.LastTerminationState, status.RestartCount = ended, crashRestarts
 	status.State.Waiting = &corev1.ContainerStateWaiting{
-		Reason: "CrashLoopBackOff", Message: "back-off 5m0s restarting failed container=" + c.Name,
+		Reason: "CrashLoopBackOff", Message: "back-off 5m0s restarting failed container=" + c.spec.Name,
 	}
-	return c.warn("BackOff", "Back-off restarting failed container "+c.Name)
+	return c.warn("BackOff", "Back-off restarting failed container "+c.spec.Name)
 }
 
 func (c container) warn(reason, message string) []warning {
-	return []warning{{reason: reason, message: message, container: c.Name}}
+	return []warning{{reason: reason, message: message, container: c.spec.Name}}
 }

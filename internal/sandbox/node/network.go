@@ -49,9 +49,10 @@ func (n *Node) Route(ctx context.Context, address netip.AddrPort) (int, error) {
 		return 0, err
 	}
 	key := PortAnnotation(int(address.Port()))
-	port, err := strconv.ParseUint(script{owner, namespace}.lookup(key), 10, 16)
+	port, err := strconv.ParseUint(annotations{owner, namespace}.lookup(key), 10, 16)
 	if err != nil {
-		return 0, fmt.Errorf("no container runs in the sandbox, and %s/%s names no loopback port in %s", owner.GetNamespace(), owner.GetName(), key)
+		return 0, fmt.Errorf("no container runs in the sandbox, and %s/%s names no loopback port in %s",
+			owner.GetNamespace(), owner.GetName(), key)
 	}
 	return int(port), nil
 }
@@ -78,25 +79,25 @@ func (n *Node) ownerOf(ctx context.Context, ip netip.Addr) (metav1.Object, error
 }
 
 // address returns the load balancer's IP address or its hostname, or neither while it is pending.
-func (s script) address() (ip, hostname string) {
-	if s.behaviour() == Pending {
+func (a annotations) address() (ip, hostname string) {
+	if a.behaviour() == Pending {
 		return "", ""
 	}
-	address := cmp.Or(s.lookup(AddressAnnotation), DefaultAddress)
+	address := cmp.Or(a.lookup(AddressAnnotation), DefaultAddress)
 	if _, err := netip.ParseAddr(address); err != nil {
 		return "", address
 	}
 	return address, ""
 }
 
-func (n *Node) playService(ctx context.Context, service *corev1.Service, s script) error {
+func (n *Node) reconcileService(ctx context.Context, service *corev1.Service, a annotations) error {
 	var want []corev1.LoadBalancerIngress
-	if ip, hostname := s.address(); ip != "" {
+	if ip, hostname := a.address(); ip != "" {
 		want = append(want, corev1.LoadBalancerIngress{IP: ip, IPMode: new(corev1.LoadBalancerIPModeVIP)})
 	} else if hostname != "" {
 		want = append(want, corev1.LoadBalancerIngress{Hostname: hostname})
 	}
-	if s.behaviour() == Manual || equality.Semantic.DeepEqual(want, service.Status.LoadBalancer.Ingress) {
+	if a.behaviour() == Manual || equality.Semantic.DeepEqual(want, service.Status.LoadBalancer.Ingress) {
 		return nil
 	}
 	service = service.DeepCopy()
@@ -104,12 +105,12 @@ func (n *Node) playService(ctx context.Context, service *corev1.Service, s scrip
 	return updateStatus(ctx, n.services, service)
 }
 
-func (n *Node) playIngress(ctx context.Context, ingress *networkingv1.Ingress, s script) error {
+func (n *Node) reconcileIngress(ctx context.Context, ingress *networkingv1.Ingress, a annotations) error {
 	var want []networkingv1.IngressLoadBalancerIngress
-	if ip, hostname := s.address(); ip != "" || hostname != "" {
+	if ip, hostname := a.address(); ip != "" || hostname != "" {
 		want = append(want, networkingv1.IngressLoadBalancerIngress{IP: ip, Hostname: hostname})
 	}
-	if s.behaviour() == Manual || equality.Semantic.DeepEqual(want, ingress.Status.LoadBalancer.Ingress) {
+	if a.behaviour() == Manual || equality.Semantic.DeepEqual(want, ingress.Status.LoadBalancer.Ingress) {
 		return nil
 	}
 	ingress = ingress.DeepCopy()

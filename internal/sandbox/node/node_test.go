@@ -104,12 +104,14 @@ func TestAPodPlaysItsPart(t *testing.T) {
 		return fmt.Sprintf("initContainers: [{name: setup, image: %q}], %s", b.Image(), healthy)
 	}
 	for name, c := range map[string]struct{ spec, want, event string }{
-		"plain":         {"containers: [{name: app, image: nginx}]", "Running ready", ""},
-		"done":          {never + containers(node.Succeed), "Succeeded Completed=0", ""},
-		"unready":       {containers(node.Unready), "Running", "Unhealthy"},
-		"pending":       {containers(node.Pending), "Pending ContainerCreating", ""},
-		"no-image":      {containers(node.NoImage), "Pending ImagePullBackOff", "Failed"},
-		"never-pull":    {"containers: [{name: app, image: sandbox-no-image, imagePullPolicy: Never}]", "Pending ErrImageNeverPull", "ErrImageNeverPull"},
+		"plain":    {"containers: [{name: app, image: nginx}]", "Running ready", ""},
+		"done":     {never + containers(node.Succeed), "Succeeded Completed=0", ""},
+		"unready":  {containers(node.Unready), "Running", "Unhealthy"},
+		"pending":  {containers(node.Pending), "Pending ContainerCreating", ""},
+		"no-image": {containers(node.NoImage), "Pending ImagePullBackOff", "Failed"},
+		"never-pull": {
+			"containers: [{name: app, image: sandbox-no-image, imagePullPolicy: Never}]", "Pending ErrImageNeverPull", "ErrImageNeverPull",
+		},
 		"unfilled":      {"containers: [{name: app, image: 'app:${TAG}'}]", "Pending InvalidImageName", "InspectFailed"},
 		"crash-loop":    {containers(node.Crash), "Running CrashLoopBackOff Error=1", "BackOff"},
 		"crash":         {never + containers(node.Crash), "Failed Error=1", ""},
@@ -122,7 +124,9 @@ func TestAPodPlaysItsPart(t *testing.T) {
 		"sidecar":       {"initContainers: [{name: proxy, image: envoy, restartPolicy: Always}], " + healthy, "Running ready", ""},
 		"no-volume":     {"volumes: [{name: v, secret: {secretName: absent}}], " + healthy, "Pending ContainerCreating", "FailedMount"},
 		"optional":      {"volumes: [{name: v, secret: {secretName: absent, optional: true}}], " + healthy, "Running ready", ""},
-		"no-claim":      {"volumes: [{name: v, persistentVolumeClaim: {claimName: absent}}], " + healthy, "Pending Unschedulable", "FailedScheduling"},
+		"no-claim": {
+			"volumes: [{name: v, persistentVolumeClaim: {claimName: absent}}], " + healthy, "Pending Unschedulable", "FailedScheduling",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			createPod(t, s, name, c.spec)(c.want)
@@ -150,7 +154,8 @@ func TestTheNamespaceSteersAPodThroughItsLife(t *testing.T) {
 	becomes("Running ready")
 	s.Play(t, s.namespace, node.Evict, "app")
 	becomes("Failed Evicted Error=137")
-	must.Succeed(t, kubeclient.For[*corev1.Pod](s.Client, kubeclient.Pods).In(s.namespace).Delete(t.Context(), "web", kubeclient.DeleteOptions{}))
+	must.Succeed(t,
+		kubeclient.For[*corev1.Pod](s.Client, kubeclient.Pods).In(s.namespace).Delete(t.Context(), "web", kubeclient.DeleteOptions{}))
 	becomes("gone")
 }
 
@@ -161,7 +166,8 @@ func TestTheRealControllersRollPodsUp(t *testing.T) {
 			template: {metadata: {labels: {app: %[2]s}}, spec: {%[4]s}}}}`, kind, strings.ToLower(kind), extra, containers(node.Healthy))
 	}
 	job := func(b node.Behaviour, restart string) func(string) {
-		return create(t, s, fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {name: %s-%s}, spec: {backoffLimit: 0, template: {spec: {restartPolicy: %s, %s}}}}",
+		return create(t, s, fmt.Sprintf("{apiVersion: batch/v1, kind: Job, metadata: {name: %s-%s}, spec: {backoffLimit: 0, "+
+			"template: {spec: {restartPolicy: %s, %s}}}}",
 			b, strings.ToLower(restart), restart, containers(b)), func(j *batchv1.Job) string {
 			if n := len(j.Status.Conditions); n > 0 {
 				return string(j.Status.Conditions[n-1].Type)
@@ -169,10 +175,14 @@ func TestTheRealControllersRollPodsUp(t *testing.T) {
 			return ""
 		})
 	}
-	deployment := create(t, s, workload("Deployment", "replicas: 2,"), func(d *appsv1.Deployment) string { return fmt.Sprint(d.Status.AvailableReplicas) })
+	deployment := create(t, s, workload("Deployment", "replicas: 2,"), func(d *appsv1.Deployment) string {
+		return fmt.Sprint(d.Status.AvailableReplicas)
+	})
 	daemons := create(t, s, workload("DaemonSet", ""), func(d *appsv1.DaemonSet) string { return fmt.Sprint(d.Status.NumberAvailable) })
 	stateful := create(t, s, workload("StatefulSet", `replicas: 2, volumeClaimTemplates: [{metadata: {name: data},
-		spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],`), func(d *appsv1.StatefulSet) string { return fmt.Sprint(d.Status.ReadyReplicas) })
+		spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],`), func(d *appsv1.StatefulSet) string {
+		return fmt.Sprint(d.Status.ReadyReplicas)
+	})
 	good, bad, looping := job(node.Healthy, "Never"), job(node.Crash, "Never"), job(node.Crash, "OnFailure")
 	deployment("2")
 	daemons("1")
@@ -233,7 +243,9 @@ func TestLoadBalancersGetAnAddress(t *testing.T) {
 
 func TestThePodProxyReachesOnlyARoutedPort(t *testing.T) {
 	s := newStage(t)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "you asked for ", r.URL.Path) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, "you asked for ", r.URL.Path)
+	}))
 	defer server.Close()
 	s.Route(t, s.namespace, 8080, server.Listener.Addr().(*net.TCPAddr).Port)
 	createPod(t, s, "web", containers(node.Healthy))("Running ready")

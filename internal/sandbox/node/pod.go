@@ -15,55 +15,55 @@ func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-func needsPlaying(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || !finished(pod) }
+func needsReconciling(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || !finished(pod) }
 
-func (n *Node) playPod(ctx context.Context, pod *corev1.Pod, s script) error {
+func (n *Node) reconcilePod(ctx context.Context, pod *corev1.Pod, a annotations) error {
 	switch {
 	// The namespace controller would sit out half the grace period of any pod that it found running.
-	case pod.DeletionTimestamp != nil, s.namespace.GetDeletionTimestamp() != nil:
+	case pod.DeletionTimestamp != nil, a.namespace.GetDeletionTimestamp() != nil:
 		return n.terminate(ctx, pod)
-	case s.asks(pod, Manual), len(pod.Spec.SchedulingGates) > 0:
+	case a.asks(pod, Manual), len(pod.Spec.SchedulingGates) > 0:
 		return nil
 	case pod.Spec.NodeName == "":
-		return n.schedule(ctx, pod, s)
+		return n.schedule(ctx, pod, a)
 	}
-	var absent absences
+	var missing missingReferences
 	if pod.Status.Phase == corev1.PodPending {
 		var err error
-		if absent, err = n.absences(ctx, pod); err != nil {
+		if missing, err = n.findMissing(ctx, pod); err != nil {
 			return err
 		}
 	}
-	status, warnings := podStatus(pod, s, absent, metav1.Now().Rfc3339Copy())
+	status, warnings := podStatus(pod, a, missing, metav1.Now().Rfc3339Copy())
 	if status.PodIP == "" {
 		status.HostIP, status.PodIP = hostAddress, podAddress(n.podsSeen.Add(1)-1)
 	}
-	if err := n.report(ctx, pod, status, warnings); err != nil || !absent.any() {
+	if err := n.report(ctx, pod, status, warnings); err != nil || !missing.any() {
 		return err
 	}
 	return errBlocked
 }
 
-func (n *Node) schedule(ctx context.Context, pod *corev1.Pod, s script) error {
-	if s.asks(pod, Unschedulable) {
-		return n.refuse(ctx, pod, "1 Insufficient cpu.")
+func (n *Node) schedule(ctx context.Context, pod *corev1.Pod, a annotations) error {
+	if a.asks(pod, Unschedulable) {
+		return n.reportUnschedulable(ctx, pod, "1 Insufficient cpu.")
 	}
-	absent, err := n.reserveClaims(ctx, pod)
+	missing, err := n.reserveClaims(ctx, pod)
 	if err != nil {
 		return err
 	}
-	if absent != "" {
-		return errors.Join(errBlocked, n.refuse(ctx, pod, absent))
+	if missing != "" {
+		return errors.Join(errBlocked, n.reportUnschedulable(ctx, pod, missing))
 	}
-	bindings := kubeclient.For[*corev1.Binding](n.client, kubeclient.Resource{Version: "v1", Kind: "Binding", Plural: "bindings", Namespaced: true})
-	_, err = bindings.Create(ctx, &corev1.Binding{
+	bindings := kubeclient.Resource{Version: "v1", Kind: "Binding", Plural: "bindings", Namespaced: true}
+	_, err = kubeclient.For[*corev1.Binding](n.client, bindings).Create(ctx, &corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: Name},
 	})
 	return err
 }
 
-func (n *Node) refuse(ctx context.Context, pod *corev1.Pod, why string) error {
+func (n *Node) reportUnschedulable(ctx context.Context, pod *corev1.Pod, why string) error {
 	message, status := "0/1 nodes are available: "+why, *pod.Status.DeepCopy()
 	setCondition(&status, corev1.PodScheduled, false, corev1.PodReasonUnschedulable, message, metav1.Now())
 	return n.report(ctx, pod, status, []warning{{reason: "FailedScheduling", message: message}})

@@ -10,86 +10,86 @@ import (
 const evictionMessage = "The node was low on resource: memory."
 
 // podStatus returns the status that a kubelet would report for a scheduled pod, and its warnings.
-func podStatus(pod *corev1.Pod, s script, absent absences, now metav1.Time) (corev1.PodStatus, []warning) {
-	p := performance{pod: pod, script: s, absent: absent, status: *pod.Status.DeepCopy(), now: now}
-	if p.status.StartTime == nil {
-		p.status.StartTime = &now
+func podStatus(pod *corev1.Pod, a annotations, missing missingReferences, now metav1.Time) (corev1.PodStatus, []warning) {
+	b := statusBuilder{pod: pod, annotations: a, missing: missing, status: *pod.Status.DeepCopy(), now: now}
+	if b.status.StartTime == nil {
+		b.status.StartTime = &now
 	}
-	if s.asks(pod, Evict) {
-		stop(&p.status, now)
-		p.status.Reason, p.status.Message = "Evicted", evictionMessage
-		setCondition(&p.status, corev1.DisruptionTarget, true, "TerminationByKubelet", evictionMessage, now)
-		return p.status, []warning{{reason: "Evicted", message: evictionMessage}}
+	if a.asks(pod, Evict) {
+		stop(&b.status, now)
+		b.status.Reason, b.status.Message = "Evicted", evictionMessage
+		setCondition(&b.status, corev1.DisruptionTarget, true, "TerminationByKubelet", evictionMessage, now)
+		return b.status, []warning{{reason: "Evicted", message: evictionMessage}}
 	}
-	if absent.volume != "" {
-		p.held = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
-		p.warnings = append(p.warnings, warning{reason: "FailedMount", message: absent.volume})
+	if missing.volume != "" {
+		b.held = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
+		b.warnings = append(b.warnings, warning{reason: "FailedMount", message: missing.volume})
 	}
-	initialised := p.playInitContainers()
-	p.playContainers()
-	p.status.Phase = phase(p.status, initialised)
+	initialised := b.addInitContainers()
+	b.addContainers()
+	b.status.Phase = phase(b.status, initialised)
 
-	ready := p.status.Phase == corev1.PodRunning &&
-		!slices.ContainsFunc(p.status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
-	setCondition(&p.status, corev1.PodInitialized, initialised, unless(initialised, "ContainersNotInitialized"), "", now)
-	setCondition(&p.status, corev1.ContainersReady, ready, unless(ready, "ContainersNotReady"), "", now)
-	setCondition(&p.status, corev1.PodReady, ready, unless(ready, "ContainersNotReady"), "", now)
-	return p.status, p.warnings
+	ready := b.status.Phase == corev1.PodRunning &&
+		!slices.ContainsFunc(b.status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
+	setCondition(&b.status, corev1.PodInitialized, initialised, unless(initialised, "ContainersNotInitialized"), "", now)
+	setCondition(&b.status, corev1.ContainersReady, ready, unless(ready, "ContainersNotReady"), "", now)
+	setCondition(&b.status, corev1.PodReady, ready, unless(ready, "ContainersNotReady"), "", now)
+	return b.status, b.warnings
 }
 
-// performance is one pod's status in the making.
-type performance struct {
-	pod      *corev1.Pod
-	script   script
-	absent   absences
-	now      metav1.Time
-	held     *corev1.ContainerStateWaiting // what keeps all further containers from starting
-	status   corev1.PodStatus
-	warnings []warning
+// A statusBuilder works out one pod's status, container by container.
+type statusBuilder struct {
+	pod         *corev1.Pod
+	annotations annotations
+	missing     missingReferences
+	now         metav1.Time
+	held        *corev1.ContainerStateWaiting // what keeps all further containers from starting
+	status      corev1.PodStatus
+	warnings    []warning
 }
 
-func (p *performance) playInitContainers() (initialised bool) {
-	p.status.InitContainerStatuses, initialised = nil, true
-	for _, spec := range p.pod.Spec.InitContainers {
-		c := container{Container: spec, behaviour: p.script.ofInitContainer(spec), finishes: true, restart: corev1.RestartPolicyOnFailure}
+func (b *statusBuilder) addInitContainers() (initialised bool) {
+	b.status.InitContainerStatuses, initialised = nil, true
+	for _, spec := range b.pod.Spec.InitContainers {
+		c := container{spec: spec, behaviour: b.annotations.ofInitContainer(spec), finishes: true, restart: corev1.RestartPolicyOnFailure}
 		sidecar := spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways
 		if sidecar {
 			c.finishes, c.restart = false, corev1.RestartPolicyAlways
-		} else if p.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		} else if b.pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 			c.restart = corev1.RestartPolicyNever
 		}
-		status := p.play(c, p.pod.Status.InitContainerStatuses)
+		status := b.containerStatus(c, b.pod.Status.InitContainerStatuses)
 		status.Ready = succeeded(status) || sidecar && status.Ready
-		p.status.InitContainerStatuses = append(p.status.InitContainerStatuses, status)
+		b.status.InitContainerStatuses = append(b.status.InitContainerStatuses, status)
 		if !status.Ready {
-			p.held, initialised = &corev1.ContainerStateWaiting{Reason: "PodInitializing"}, false
+			b.held, initialised = &corev1.ContainerStateWaiting{Reason: "PodInitializing"}, false
 		}
 	}
 	return initialised
 }
 
-func (p *performance) playContainers() {
-	owner := metav1.GetControllerOf(p.pod)
-	p.status.ContainerStatuses = nil
-	for _, spec := range p.pod.Spec.Containers {
+func (b *statusBuilder) addContainers() {
+	owner := metav1.GetControllerOf(b.pod)
+	b.status.ContainerStatuses = nil
+	for _, spec := range b.pod.Spec.Containers {
 		c := container{
-			Container: spec, behaviour: p.script.ofContainer(spec),
-			finishes: owner != nil && owner.Kind == "Job", restart: p.pod.Spec.RestartPolicy,
+			spec: spec, behaviour: b.annotations.ofContainer(spec),
+			finishes: owner != nil && owner.Kind == "Job", restart: b.pod.Spec.RestartPolicy,
 		}
-		p.status.ContainerStatuses = append(p.status.ContainerStatuses, p.play(c, p.pod.Status.ContainerStatuses))
+		b.status.ContainerStatuses = append(b.status.ContainerStatuses, b.containerStatus(c, b.pod.Status.ContainerStatuses))
 	}
 }
 
-func (p *performance) play(c container, previous []corev1.ContainerStatus) corev1.ContainerStatus {
-	c.since, c.held = *p.status.StartTime, p.held
-	if message := p.absent.variables[c.Name]; message != "" && c.held == nil {
+func (b *statusBuilder) containerStatus(c container, previous []corev1.ContainerStatus) corev1.ContainerStatus {
+	c.since, c.held = *b.status.StartTime, b.held
+	if message := b.missing.variables[c.spec.Name]; message != "" && c.held == nil {
 		c.held = &corev1.ContainerStateWaiting{Reason: "CreateContainerConfigError", Message: message}
 	}
-	if i := slices.IndexFunc(previous, func(s corev1.ContainerStatus) bool { return s.Name == c.Name }); i >= 0 {
+	if i := slices.IndexFunc(previous, func(s corev1.ContainerStatus) bool { return s.Name == c.spec.Name }); i >= 0 {
 		c.previous = previous[i]
 	}
 	status, warnings := c.status()
-	p.warnings = append(p.warnings, warnings...)
+	b.warnings = append(b.warnings, warnings...)
 	return status
 }
 
@@ -135,7 +135,8 @@ func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds 
 	}
 	i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
 	if i < 0 {
-		i, status.Conditions = len(status.Conditions), append(status.Conditions, corev1.PodCondition{Type: kind})
+		i = len(status.Conditions)
+		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: kind})
 	}
 	condition := &status.Conditions[i]
 	if condition.Status != value {

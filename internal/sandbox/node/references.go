@@ -7,17 +7,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/internal/kube/object"
 )
 
-// absences describes the ConfigMaps and Secrets that a pod needs and that do not exist.
-type absences struct {
+// missingReferences describes the ConfigMaps and Secrets that a pod needs and that do not exist.
+type missingReferences struct {
 	volume    string
 	variables map[string]string // by container
 }
 
-func (a absences) any() bool { return a.volume != "" || len(a.variables) > 0 }
+func (m missingReferences) any() bool { return m.volume != "" || len(m.variables) > 0 }
 
 // reference names a ConfigMap or a Secret, and perhaps one key of it.
 type reference struct {
@@ -25,28 +26,28 @@ type reference struct {
 	optional        *bool
 }
 
-func (n *Node) absences(ctx context.Context, pod *corev1.Pod) (absences, error) {
-	absent := absences{variables: map[string]string{}}
+func (n *Node) findMissing(ctx context.Context, pod *corev1.Pod) (missingReferences, error) {
+	missing := missingReferences{variables: map[string]string{}}
 	for _, volume := range pod.Spec.Volumes {
-		message, err := n.firstAbsent(ctx, pod.Namespace, volumeReferences(volume))
+		message, err := n.firstMissing(ctx, pod.Namespace, volumeReferences(volume))
 		if err != nil {
-			return absent, err
+			return missing, err
 		}
 		if message != "" {
-			absent.volume = fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume.Name, message)
-			return absent, nil
+			missing.volume = fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume.Name, message)
+			return missing, nil
 		}
 	}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		message, err := n.firstAbsent(ctx, pod.Namespace, variableReferences(c))
+		message, err := n.firstMissing(ctx, pod.Namespace, variableReferences(c))
 		if err != nil {
-			return absent, err
+			return missing, err
 		}
 		if message != "" {
-			absent.variables[c.Name] = message
+			missing.variables[c.Name] = message
 		}
 	}
-	return absent, nil
+	return missing, nil
 }
 
 func volumeReferences(volume corev1.Volume) []reference {
@@ -83,38 +84,21 @@ func variableReferences(c corev1.Container) []reference {
 	return references
 }
 
-// firstAbsent describes the first required reference that leads nowhere, or returns "".
-func (n *Node) firstAbsent(ctx context.Context, namespace string, references []reference) (string, error) {
+// firstMissing describes the first required reference whose object or key does not exist, or returns "".
+func (n *Node) firstMissing(ctx context.Context, namespace string, references []reference) (string, error) {
 	for _, r := range references {
 		if r.optional != nil && *r.optional {
 			continue
 		}
-		hasKey, err := n.hasKey(ctx, namespace, r)
+		live, err := collectionOf[*unstructured.Unstructured](n.client, r.kind+"s").In(namespace).Get(ctx, r.name)
 		switch {
 		case apierrors.IsNotFound(err):
 			return fmt.Sprintf("%s %q not found", r.kind, r.name), nil
 		case err != nil:
 			return "", err
-		case r.key != "" && !hasKey:
+		case r.key != "" && object.Value(live.Object, "data", r.key) == nil:
 			return fmt.Sprintf("couldn't find key %s in %s %s/%s", r.key, r.kind, namespace, r.name), nil
 		}
 	}
 	return "", nil
-}
-
-func (n *Node) hasKey(ctx context.Context, namespace string, r reference) (bool, error) {
-	if r.kind == "secret" {
-		secret, err := kubeclient.For[*corev1.Secret](n.client, kubeclient.Secrets).In(namespace).Get(ctx, r.name)
-		if err != nil {
-			return false, err
-		}
-		_, ok := secret.Data[r.key]
-		return ok, nil
-	}
-	configMap, err := kubeclient.For[*corev1.ConfigMap](n.client, kubeclient.ConfigMaps).In(namespace).Get(ctx, r.name)
-	if err != nil {
-		return false, err
-	}
-	_, ok := configMap.Data[r.key]
-	return ok, nil
 }

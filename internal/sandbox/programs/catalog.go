@@ -23,16 +23,16 @@ var (
 		goModule: "go.etcd.io/etcd/server/v3", goVersion: kubernetesVersion, controlPlane: true, compileTime: "2 minutes",
 	}
 	APIServer = Program{
-		Name: "kube-apiserver", conda: []string{"kubernetes-server>=1.34"},
-		goModule: "k8s.io/kubernetes", goVersion: kubernetesVersion, goPackage: "cmd/kube-apiserver", controlPlane: true, compileTime: "2 to 8 minutes",
+		Name: "kube-apiserver", conda: []string{"kubernetes-server>=1.34"}, compileTime: "2 to 8 minutes",
+		goModule: "k8s.io/kubernetes", goVersion: kubernetesVersion, goPackage: "cmd/kube-apiserver", controlPlane: true,
 	}
 	ControllerManager = Program{
-		Name: "kube-controller-manager", conda: APIServer.conda,
-		goModule: "k8s.io/kubernetes", goVersion: kubernetesVersion, goPackage: "cmd/kube-controller-manager", controlPlane: true, compileTime: "8 minutes",
+		Name: "kube-controller-manager", conda: APIServer.conda, compileTime: "8 minutes",
+		goModule: "k8s.io/kubernetes", goVersion: kubernetesVersion, goPackage: "cmd/kube-controller-manager", controlPlane: true,
 	}
 )
 
-// What the tests run beside it.
+// What the tests run beside the control plane.
 var (
 	Redis          = Program{Name: "redis-server", conda: []string{"redis-server"}}
 	Kubectl        = Program{Name: "kubectl", conda: []string{"kubernetes-client"}}
@@ -40,8 +40,8 @@ var (
 	CfnLint        = Program{Name: "cfn-lint", conda: []string{"cfn-lint", "python=3.12"}, python: "cfnlint.runner:main"}
 	Chromium       = Program{Name: "chromium", aliases: []string{"chromium-browser", "google-chrome"}}
 	LambdaEmulator = Program{
-		Name:     "aws-lambda-rie",
-		goModule: "github.com/aws/aws-lambda-runtime-interface-emulator", goVersion: "v0.0.0-20261030222936-bef5c4ba774d", goPackage: "cmd/aws-lambda-rie", compileTime: "a minute",
+		Name: "aws-lambda-rie", goPackage: "cmd/aws-lambda-rie", compileTime: "a minute",
+		goModule: "github.com/aws/aws-lambda-runtime-interface-emulator", goVersion: "v0.0.0-20261030222936-bef5c4ba774d",
 	}
 	Kro = Program{
 		Name:     "kro-controller",
@@ -56,17 +56,26 @@ var GolangciLint = Program{
 }
 
 // OPA formats and checks Rego. When it is compiled, it is the version that Postern embeds.
-var OPA = Program{Name: "opa", conda: []string{"opa>=1.17"}, goModule: "github.com/open-policy-agent/opa", goVersion: "v1.23.3", compileTime: "3 minutes"}
+var OPA = Program{
+	Name: "opa", conda: []string{"opa>=1.17"},
+	goModule: "github.com/open-policy-agent/opa", goVersion: "v1.23.3", compileTime: "3 minutes",
+}
 
 // The peers that benchmarks measure against. They are always compiled, so that their versions are known.
 var (
-	Gatekeeper = Program{Name: "gatekeeper-server", goModule: "github.com/open-policy-agent/gatekeeper/v3", goVersion: "v3.23.1", compileTime: "6 minutes"}
-	OPAServer  = Program{Name: "opa-server", goModule: OPA.goModule, goVersion: OPA.goVersion, compileTime: OPA.compileTime}
+	Gatekeeper = Program{
+		Name: "gatekeeper-server", goModule: "github.com/open-policy-agent/gatekeeper/v3", goVersion: "v3.23.1", compileTime: "6 minutes",
+	}
+	OPAServer = Program{Name: "opa-server", goModule: OPA.goModule, goVersion: OPA.goVersion, compileTime: OPA.compileTime}
 )
 
 // Named returns the program of that name.
 func Named(name string) (Program, bool) {
-	for _, p := range []Program{Etcd, APIServer, ControllerManager, Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, GolangciLint, OPA, Gatekeeper, OPAServer} {
+	for _, p := range []Program{
+		Etcd, APIServer, ControllerManager,
+		Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro,
+		GolangciLint, OPA, Gatekeeper, OPAServer,
+	} {
 		if p.Name == name {
 			return p, true
 		}

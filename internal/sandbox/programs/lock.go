@@ -7,8 +7,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // lock keeps other processes from installing into the cache. The kernel frees it if we die.
@@ -21,23 +24,18 @@ func lock(ctx context.Context, cache string, progress io.Writer) (unlock func(),
 		return nil, err
 	}
 	unlock = func() { _ = file.Close() }
-	for first := true; ; first = false {
+	announce := sync.OnceFunc(func() { fmt.Fprintln(progress, "waiting for another process that is installing into", cache) })
+	err = wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(context.Context) (bool, error) {
 		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return unlock, nil
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			announce()
+			return false, nil
 		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			unlock()
-			return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
-		}
-		if first {
-			fmt.Fprintln(progress, "waiting for another process that is installing into", cache)
-		}
-		select {
-		case <-ctx.Done():
-			unlock()
-			return nil, context.Cause(ctx)
-		case <-time.After(200 * time.Millisecond):
-		}
+		return true, err
+	})
+	if err != nil {
+		unlock()
+		return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
 	}
+	return unlock, nil
 }

@@ -1,6 +1,6 @@
 // Package programs finds the programs that the sandbox and the tests run, and installs those
 // that are missing into the user's cache: from conda-forge when micromamba is present, else by
-// compiling their Go modules.
+// compiling their Go modules. Start at [Program.Ensure]; catalog.go lists the programs.
 package programs
 
 import (
@@ -67,7 +67,8 @@ func (p Program) Ensure(ctx context.Context, progress io.Writer) (string, error)
 		if err == nil {
 			return path, nil
 		}
-		if failures = append(failures, err); ctx.Err() != nil {
+		failures = append(failures, err)
+		if ctx.Err() != nil {
 			break
 		}
 	}

@@ -40,7 +40,8 @@ func (c *Cluster) Namespace(t testing.TB, labels ...map[string]string) string {
 
 	// Pods are refused until this exists. Making it is quicker than waiting for the controller.
 	accounts := kubeclient.For[*corev1.ServiceAccount](c.Client, kubeclient.ServiceAccounts).In(meta.Name)
-	if _, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}); !apierrors.IsAlreadyExists(err) {
+	_, err = accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
+	if !apierrors.IsAlreadyExists(err) {
 		must.Succeed(t, err)
 	}
 	return meta.Name
@@ -51,7 +52,7 @@ func (c *Cluster) Namespace(t testing.TB, labels ...map[string]string) string {
 func (c *Cluster) Module(t testing.TB) naming.Module {
 	t.Helper()
 	name := naming.Module(Unique("test"))
-	for _, namespace := range []string{name.SystemNamespace(), name.StoreNamespace(), name.RegistryNamespace()} {
+	for _, namespace := range name.OwnNamespaces() {
 		Cleanup(t, func(ctx context.Context) error {
 			return c.namespaces().Delete(ctx, namespace, kubeclient.DeleteOptions{})
 		})
@@ -85,7 +86,7 @@ func gone(err error) bool {
 	return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
 }
 
-// Play makes all of a namespace behave so from now on, whatever its images say. Given container
+// Play gives everything in a namespace the behaviour from now on, whatever its images say. Given container
 // names, it changes only those containers.
 func (c *Cluster) Play(t testing.TB, namespace string, behaviour node.Behaviour, containers ...string) {
 	t.Helper()

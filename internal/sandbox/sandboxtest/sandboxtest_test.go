@@ -30,10 +30,14 @@ func TestAModulesNamespacesGoAfterItsTest(t *testing.T) {
 	t.Run("a test", func(t *testing.T) {
 		name := cluster.Module(t)
 		selector = name.Selector()
-		_, err := cluster.namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Unique("pr"), Labels: name.Labels()}})
+		_, err := cluster.namespaces().Create(t.Context(), &corev1.Namespace{
+			ObjectMeta: metav1.ObjectMeta{Name: Unique("pr"), Labels: name.Labels()},
+		})
 		must.Succeed(t, err)
 	})
-	active, err := cluster.namespaces().Collect(t.Context(), kubeclient.ListOptions{LabelSelector: selector, FieldSelector: "status.phase=Active"})
+	active, err := cluster.namespaces().Collect(t.Context(), kubeclient.ListOptions{
+		LabelSelector: selector, FieldSelector: "status.phase=Active",
+	})
 	if err != nil || len(active) > 0 {
 		t.Errorf("%d namespaces are still active (error: %v)", len(active), err)
 	}
