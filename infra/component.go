@@ -80,7 +80,7 @@ func newComponent(module naming.Module, r role, functions []string, onLambda boo
 
 func (r role) nameIn(module naming.Module) string { return string(module) + "-" + string(r) }
 
-// A namespace with no labels is someone else's, and is made only if it is missing.
+// A namespace is one that the install needs. One with no labels is the user's, and is made only if it is missing.
 type namespace struct {
 	Name   string            `json:"name"`
 	Labels map[string]string `json:"labels,omitempty"`

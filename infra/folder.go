@@ -106,11 +106,9 @@ func (f *Folder) Write(files Files) ([]string, error) {
 			return nil, fault.Unavailable.Wrap(err)
 		}
 	}
-	for _, name := range f.earlier.Files {
-		if _, kept := files[name]; !kept {
-			if err := os.Remove(f.join(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, fault.Unavailable.Wrap(err)
-			}
+	for name := range sets.New(f.earlier.Files...).Delete(names...) {
+		if err := os.Remove(f.join(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, fault.Unavailable.Wrap(err)
 		}
 	}
 	return names, fault.Unavailable.Wrap(f.writeIndex(names))

@@ -45,7 +45,7 @@ func (m Module) serves(function string) bool {
 	return len(m.Config.Functions) == 0 || slices.Contains(m.Config.Functions, function)
 }
 
-// Labels mark what an install consists of, and nothing that it makes as it runs.
+// Labels mark the objects that an install writes. What Postern creates as it runs has only the module's label.
 func Labels(name naming.Module) map[string]string {
 	labels := name.Labels()
 	labels[installedLabel] = "true"

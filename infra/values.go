@@ -26,7 +26,8 @@ var defaultValues []byte
 
 // values is the chart's values.yaml.
 type values struct {
-	config.Installation
+	config.Installation // embedded, so that its keys are at the top
+
 	Secrets secretValues `json:"secrets" doc:"Leave these empty, and each is made once and then kept. A tool that renders without the cluster, as Argo CD does, would make new ones every time: there, set them all"`
 }
 

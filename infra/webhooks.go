@@ -12,7 +12,8 @@ import (
 
 // A webhookConfiguration is what the chart needs to write a MutatingWebhookConfiguration or a ValidatingWebhookConfiguration.
 type webhookConfiguration struct {
-	webhook.Settings
+	webhook.Settings // embedded, so that its keys are beside these
+
 	Kind            string                       `json:"kind"`
 	Name            string                       `json:"name"`
 	Function        policies.Phase               `json:"function"`

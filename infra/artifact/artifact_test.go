@@ -19,6 +19,7 @@ import (
 	"oras.land/oras-go/v2/content/oci"
 
 	"postern.dev/postern/infra/artifact"
+	"postern.dev/postern/internal/document/archive"
 )
 
 func must[T any](value T, err error) T {
@@ -31,12 +32,12 @@ func must[T any](value T, err error) T {
 // unpack describes each entry of a .tar.gz, and gives the digest of the tar.
 func unpack(packed []byte) (entries []string, plain digest.Digest) {
 	unzipped := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(packed)))))
-	for archive := tar.NewReader(bytes.NewReader(unzipped)); ; {
-		header, err := archive.Next()
+	for reader := tar.NewReader(bytes.NewReader(unzipped)); ; {
+		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return entries, digest.FromBytes(unzipped)
 		}
-		entries = append(entries, fmt.Sprintf("%s %s %s", must(header, err).FileInfo().Mode(), header.Name, must(io.ReadAll(archive))))
+		entries = append(entries, fmt.Sprintf("%s %s %s", must(header, err).FileInfo().Mode(), header.Name, must(io.ReadAll(reader))))
 	}
 }
 
@@ -78,7 +79,7 @@ func TestAnotherLibraryReadsTheImage(t *testing.T) {
 }
 
 func TestArchiveAndChecksum(t *testing.T) {
-	entries, _ := unpack(must(artifact.Archive(artifact.File{Name: "postern", Mode: artifact.Executable, Content: []byte("a")})))
+	entries, _ := unpack(must(artifact.Archive(archive.File{Name: "postern", Mode: artifact.Executable, Content: []byte("a")})))
 	if diff := cmp.Diff([]string{"-rwxr-xr-x postern a"}, entries); diff != "" {
 		t.Error(diff)
 	}

@@ -11,12 +11,14 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/specs-go"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"postern.dev/postern/internal/document/archive"
 )
 
-// A number, so that a kubelet can tell that it is not root.
+// The user is given by number, so that a kubelet can tell that it is not root.
 const nonRootUser = "65532:65532"
 
-// An Image is the binary and the authorities that it trusts, and nothing else.
+// An Image holds only the binary and the certificate authorities that it trusts.
 type Image struct {
 	// Name is a repository and a tag, such as postern:1.0.
 	Name, Version string
@@ -36,9 +38,9 @@ type Binary struct {
 	Content      []byte
 }
 
-// A layout is an OCI image layout in the making. It keeps its first error.
+// A layout collects the files of an OCI image layout, and the errors met in making them.
 type layout struct {
-	files []File
+	files []archive.File
 	err   error
 }
 
@@ -50,30 +52,32 @@ func (i Image) Tarball() ([]byte, error) {
 		manifest := l.addPlatform(i, binary)
 		descriptor := l.addBlob(oci.MediaTypeImageManifest, l.encode(manifest))
 		descriptor.Platform = &oci.Platform{OS: "linux", Architecture: binary.Architecture}
-		if manifests = append(manifests, descriptor); len(manifests) == 1 {
+		manifests = append(manifests, descriptor)
+		if len(manifests) == 1 {
 			l.addFile("manifest.json", l.encode([]map[string]any{{
 				"Config": blobPath(manifest.Config), "RepoTags": []string{i.Name}, "Layers": []string{blobPath(manifest.Layers[0])},
 			}}))
 		}
 	}
 	whole := l.addBlob(oci.MediaTypeImageIndex, l.encode(indexOf(manifests...)))
-	whole.Annotations = map[string]string{oci.AnnotationRefName: i.Name[strings.LastIndex(i.Name, ":")+1:], "io.containerd.image.name": qualified(i.Name)}
+	tag := i.Name[strings.LastIndex(i.Name, ":")+1:]
+	whole.Annotations = map[string]string{oci.AnnotationRefName: tag, "io.containerd.image.name": qualified(i.Name)}
 	l.addFile(oci.ImageIndexFile, l.encode(indexOf(whole)))
 	l.addFile(oci.ImageLayoutFile, l.encode(oci.ImageLayout{Version: oci.ImageLayoutVersion}))
 	if l.err != nil {
 		return nil, l.err
 	}
-	return tarOf(l.files)
+	return archive.Tar(l.files, archive.Options{Modified: epoch()})
 }
 
 func (l *layout) addPlatform(i Image, binary Binary) oci.Manifest {
-	plain, tarErr := tarOf([]File{
+	plain, tarErr := archive.Tar([]archive.File{
 		{Name: "etc/", Mode: Executable}, {Name: "etc/ssl/", Mode: Executable}, {Name: "etc/ssl/certs/", Mode: Executable},
 		{Name: "etc/ssl/certs/ca-certificates.crt", Mode: Plain, Content: i.Authorities},
 		{Name: "postern", Mode: Executable, Content: binary.Content},
 		{Name: "tmp/", Mode: fs.ModeSticky | fs.ModePerm},
-	})
-	compressed, err := compress(plain)
+	}, archive.Options{Modified: epoch()})
+	compressed, err := archive.Gzip(plain)
 	l.err = errors.Join(l.err, tarErr, err)
 	config := oci.Image{
 		Platform: oci.Platform{OS: "linux", Architecture: binary.Architecture},
@@ -101,7 +105,7 @@ func (l *layout) addBlob(mediaType string, content []byte) oci.Descriptor {
 }
 
 func (l *layout) addFile(name string, content []byte) {
-	l.files = append(l.files, File{Name: name, Mode: Plain, Content: content})
+	l.files = append(l.files, archive.File{Name: name, Mode: Plain, Content: content})
 }
 
 func (l *layout) encode(value any) []byte {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -24,53 +23,47 @@ type Options struct {
 	Secrets *secret.Resolver
 }
 
-// An installation is one run of Install.
-type installation struct {
-	Installer
-	report Report
-	// blocked are the objects that the install's own webhooks refused for being down.
-	blocked []*unstructured.Unstructured
-}
-
 // Install makes the cluster match a spec, whether or not it holds an earlier install.
 //
 // The webhooks come last, and only once the apiserver has been seen to get an
 // answer through them. So an install that fails registers none.
 func (in Installer) Install(ctx context.Context, spec *infra.Spec, options Options) (Report, error) {
-	run := &installation{Installer: in, report: Report{Objects: []ObjectChange{}}}
-	err := run.install(ctx, spec, options)
-	return run.report, err
-}
-
-func (in *installation) install(ctx context.Context, spec *infra.Spec, options Options) error {
-	stale, err := in.inventory(ctx, removalOrder...)
+	report := Report{Objects: []ObjectChange{}}
+	installed, err := in.inventory(ctx, removalOrder...)
 	if err != nil {
-		return err
+		return report, err
 	}
-	if err := in.checkUpgrade(ctx, spec, stale); err != nil {
-		return err
+	if err := in.checkUpgrade(ctx, spec, installed); err != nil {
+		return report, err
 	}
-	wanted, err := in.render(ctx, spec, options)
+	wanted, err := in.render(ctx, spec, options, &report)
 	if err != nil {
-		return err
+		return report, err
 	}
 	if wanted, err = in.checkConflicts(ctx, wanted); err != nil {
-		return err
+		return report, err
 	}
-	stale = slices.DeleteFunc(stale, func(old *unstructured.Unstructured) bool {
+	err = in.converge(ctx, installed, wanted, &report)
+	return report, err
+}
+
+// converge writes the wanted objects, and prunes the other installed ones.
+func (in Installer) converge(ctx context.Context, installed, wanted []*unstructured.Unstructured, report *Report) error {
+	stale := slices.DeleteFunc(installed, func(old *unstructured.Unstructured) bool {
 		return slices.ContainsFunc(wanted, func(object *unstructured.Unstructured) bool { return apply.RefOf(object) == apply.RefOf(old) })
 	})
 	staleWebhooks, staleRest := partition(stale, isWebhook)
 	webhooks, rest := partition(wanted, isWebhook)
 
+	w := &writer{installer: in, report: report}
 	for _, step := range []func() error{
-		func() error { return in.remove(ctx, staleWebhooks, apply.Pruned, &in.report) },
-		func() error { return in.writeAll(ctx, rest) },
+		func() error { return in.remove(ctx, staleWebhooks, apply.Pruned, report) },
+		func() error { return w.writeAll(ctx, rest) },
 		func() error { return in.awaitRollouts(ctx, ofType(rest, deploymentType)) },
 		func() error { return in.awaitAnswer(ctx, webhooks) },
-		func() error { return in.writeAll(ctx, webhooks) },
-		func() error { return in.writeBlocked(ctx) },
-		func() error { return in.remove(ctx, staleRest, apply.Pruned, &in.report) },
+		func() error { return w.writeAll(ctx, webhooks) },
+		func() error { return w.writeBlocked(ctx) },
+		func() error { return in.remove(ctx, staleRest, apply.Pruned, report) },
 	} {
 		if err := step(); err != nil {
 			return err
@@ -79,12 +72,12 @@ func (in *installation) install(ctx context.Context, spec *infra.Spec, options O
 	return nil
 }
 
-func (in *installation) render(ctx context.Context, spec *infra.Spec, options Options) ([]*unstructured.Unstructured, error) {
-	in.report.Notes = slices.Clone(spec.Bundled.Notes)
+func (in Installer) render(ctx context.Context, spec *infra.Spec, options Options, report *Report) ([]*unstructured.Unstructured, error) {
+	report.Notes = slices.Clone(spec.Bundled.Notes)
 	manifests, err := spec.Render(func(ref apply.Ref) (*unstructured.Unstructured, error) {
 		live, err := in.applier().Get(ctx, ref)
 		if live != nil && options.RotateSecrets && ref.Type == secretType {
-			err = in.rotate(ctx, live)
+			err = in.rotate(ctx, live, report)
 		}
 		return live, err
 	})
@@ -95,7 +88,7 @@ func (in *installation) render(ctx context.Context, spec *infra.Spec, options Op
 	for _, manifest := range manifests {
 		objects = append(objects, manifest.Objects...)
 	}
-	credentials, err := in.credentials(ctx, spec.Bundled.SecretCredentials(true), options.Secrets)
+	credentials, err := in.credentials(ctx, spec.Bundled.SecretCredentials(true), options.Secrets, report)
 	if credentials != nil {
 		isDeployment := func(object *unstructured.Unstructured) bool { return apply.RefOf(object).Type == deploymentType }
 		objects = slices.Insert(objects, slices.IndexFunc(objects, isDeployment), credentials)
@@ -104,7 +97,7 @@ func (in *installation) render(ctx context.Context, spec *infra.Spec, options Op
 }
 
 // checkConflicts finds, before anything is written, what stands in the way. It drops the user's namespaces that exist.
-func (in *installation) checkConflicts(ctx context.Context, wanted []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+func (in Installer) checkConflicts(ctx context.Context, wanted []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
 	var needed []*unstructured.Unstructured
 	var problems []error
 	for _, object := range wanted {
@@ -130,12 +123,19 @@ func (in *installation) checkConflicts(ctx context.Context, wanted []*unstructur
 // isUsersNamespace is true of a namespace that is the user's, such as a runner's.
 func isUsersNamespace(object *unstructured.Unstructured) bool { return len(object.GetLabels()) == 0 }
 
-// writeAll puts off the objects that an earlier install's broken webhooks refuse, since writing the rest may mend those.
-func (in *installation) writeAll(ctx context.Context, objects []*unstructured.Unstructured) error {
+// A writer writes objects in order. It puts off those that an earlier install's broken webhooks refuse,
+// since writing the rest may mend the webhooks.
+type writer struct {
+	installer Installer
+	report    *Report
+	blocked   []*unstructured.Unstructured
+}
+
+func (w *writer) writeAll(ctx context.Context, objects []*unstructured.Unstructured) error {
 	for _, object := range objects {
-		err := in.write(ctx, object)
-		if err != nil && strings.Contains(err.Error(), "failed calling webhook") && strings.Contains(err.Error(), ".postern.dev") {
-			in.blocked = append(in.blocked, object)
+		err := w.installer.write(ctx, object, w.report)
+		if mentions(err, "failed calling webhook") && mentions(err, ".postern.dev") {
+			w.blocked = append(w.blocked, object)
 		} else if err != nil {
 			return withoutSecret(err)
 		}
@@ -143,21 +143,26 @@ func (in *installation) writeAll(ctx context.Context, objects []*unstructured.Un
 	return nil
 }
 
-func (in *installation) writeBlocked(ctx context.Context) error {
-	for _, object := range in.blocked {
-		write := func(ctx context.Context) error { return withoutSecret(in.write(ctx, object)) }
-		if err := in.await(ctx, "the webhooks to answer again", write); err != nil {
+func (w *writer) writeBlocked(ctx context.Context) error {
+	for _, object := range w.blocked {
+		write := func(ctx context.Context) error { return withoutSecret(w.installer.write(ctx, object, w.report)) }
+		if err := w.installer.await(ctx, "the webhooks to answer again", write); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (in *installation) write(ctx context.Context, object *unstructured.Unstructured) error {
+func (in Installer) write(ctx context.Context, object *unstructured.Unstructured, report *Report) error {
 	ref := apply.RefOf(object)
 	if isUsersNamespace(object) {
-		return in.createNamespace(ctx, object)
+		if _, err := kubeclient.For[*unstructured.Unstructured](in.Client, kubeclient.Namespaces).Create(ctx, object); err != nil {
+			return fmt.Errorf("%s: %w", ref, err)
+		}
+		report.add(ref, apply.Created)
+		return nil
 	}
+
 	live, err := in.applier().Get(ctx, ref)
 	if err != nil {
 		return err
@@ -166,18 +171,10 @@ func (in *installation) write(ctx context.Context, object *unstructured.Unstruct
 	if err != nil {
 		return err
 	}
-	in.report.add(ref, result.Action)
+	report.add(ref, result.Action)
 	if ref.Type == policyBindingType {
 		return in.awaitConfinement(ctx)
 	}
-	return nil
-}
-
-func (in *installation) createNamespace(ctx context.Context, object *unstructured.Unstructured) error {
-	if _, err := kubeclient.For[*unstructured.Unstructured](in.Client, kubeclient.Namespaces).Create(ctx, object); err != nil {
-		return fmt.Errorf("%s: %w", apply.RefOf(object), err)
-	}
-	in.report.add(apply.RefOf(object), apply.Created)
 	return nil
 }
 

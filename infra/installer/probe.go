@@ -23,6 +23,8 @@ const cleanupTimeout = 10 * time.Second
 
 var errNotInEffect = errors.New("the apiserver has not taken it up")
 
+func mentions(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+
 // send puts a probe in the system namespace, which few other policies look at.
 func (in Installer) send(ctx context.Context, probe webhook.Probe) error {
 	return probe.Send(ctx, in.Client, in.Module.SystemNamespace())
@@ -32,14 +34,14 @@ func (in Installer) send(ctx context.Context, probe webhook.Probe) error {
 func (in Installer) awaitRefusal(ctx context.Context, what string, probe webhook.Probe, text string) error {
 	return in.await(ctx, what, func(ctx context.Context) error {
 		err := in.send(ctx, probe)
-		if err != nil && strings.Contains(err.Error(), text) {
+		if mentions(err, text) {
 			return nil
 		}
 		return cmp.Or(withoutSecret(err), errNotInEffect)
 	})
 }
 
-// awaitConfinement waits until the policy is enforced, which is a moment after it is written.
+// awaitConfinement waits until the policy that confines the provisioner is enforced, which is a moment after it is written.
 func (in Installer) awaitConfinement(ctx context.Context) error {
 	probe := rbac.ConfinementProbe(in.Module)
 	return in.awaitRefusal(ctx, "the policy that confines the provisioner", probe, "the provisioner may write only")
@@ -78,7 +80,7 @@ func (in Installer) awaitAnswer(ctx context.Context, configurations []*unstructu
 	}
 	return in.await(ctx, "the apiserver to get an answer from admission", func(ctx context.Context) error {
 		err := in.send(ctx, answering)
-		if err != nil && strings.Contains(err.Error(), "denied the request") { // an answer all the same
+		if mentions(err, "denied the request") { // an answer all the same
 			return nil
 		}
 		return withoutSecret(err)

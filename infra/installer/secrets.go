@@ -24,7 +24,7 @@ import (
 //
 // After a rotation that stopped short of the webhooks it changes nothing, since
 // a further one would revoke the secret that the apiserver still sends.
-func (in *installation) rotate(ctx context.Context, installed *unstructured.Unstructured) error {
+func (in Installer) rotate(ctx context.Context, installed *unstructured.Unstructured, report *Report) error {
 	data := dataOf(installed)
 	if newest, found := newestLine(data["webhookSecret"]); found {
 		sent, err := webhook.Registration{Client: in.Client, Module: in.Module}.SentSecrets(ctx)
@@ -32,7 +32,7 @@ func (in *installation) rotate(ctx context.Context, installed *unstructured.Unst
 			return err
 		}
 		if slices.ContainsFunc(sent, func(secret string) bool { return secret != newest }) {
-			in.report.Notes = append(in.report.Notes, "The last rotation had not finished, so this run goes on with it and makes no newer secrets.")
+			report.Notes = append(report.Notes, "The last rotation had not finished, so this run goes on with it and makes no newer secrets.")
 			return nil
 		}
 	}
@@ -51,10 +51,10 @@ func newestLine(value any) (line string, found bool) {
 	return line, found && err == nil
 }
 
-// credentials gives the Secret of the user's credentials: those that this
-// machine has, over those that are installed. It gives nil where the user keeps that Secret.
-func (in *installation) credentials(
-	ctx context.Context, wanted []bundled.Credential, local *secret.Resolver,
+// credentials gives the Secret of the user's credentials. A value that this machine has replaces the installed one.
+// It gives nil if the user made that Secret, and so maintains it.
+func (in Installer) credentials(
+	ctx context.Context, wanted []bundled.Credential, local *secret.Resolver, report *Report,
 ) (*unstructured.Unstructured, error) {
 	if len(wanted) == 0 {
 		return nil, nil
@@ -71,7 +71,7 @@ func (in *installation) credentials(
 		switch {
 		case err == nil:
 			data[credential.Key] = base64.StdEncoding.EncodeToString([]byte(value))
-			in.report.Notes = append(in.report.Notes, fmt.Sprintf("%s was copied from %s.", credential.Key, credential.Local))
+			report.Notes = append(report.Notes, fmt.Sprintf("%s was copied from %s.", credential.Key, credential.Local))
 		case installed != nil:
 			data[credential.Key] = installed
 		default:

@@ -52,15 +52,17 @@ func (in Installer) Uninstall(ctx context.Context, purge bool) (Report, error) {
 	return report, nil
 }
 
-// liveEnvironments names their namespaces. Only the records know of those in other clusters,
-// and only the namespaces of those whose record is in a newer format.
+// liveEnvironments names the namespaces of the running environments. It reads both records and namespaces,
+// because an environment in another cluster has no namespace here, and a record in a newer format cannot be read.
 func (in Installer) liveEnvironments(ctx context.Context) (names []string, err error) {
 	namespaces, err := in.list(ctx, namespaceType, in.Module.Selector()+","+preview.Label)
 	if err != nil {
 		return nil, err
 	}
-	for _, namespace := range slices.DeleteFunc(namespaces, isTerminating) {
-		names = append(names, namespace.GetName())
+	for _, namespace := range namespaces {
+		if namespace.GetDeletionTimestamp() == nil {
+			names = append(names, namespace.GetName())
+		}
 	}
 	recorded, err := preview.NewManager(preview.Options{Module: in.Module, Home: in.Client}).Recorded(ctx, preview.Query{Live: true})
 	for _, e := range recorded {
@@ -80,8 +82,4 @@ func (in Installer) dataHolders(ctx context.Context) ([]*unstructured.Unstructur
 		return !slices.Contains(in.Module.OwnNamespaces(), namespace.GetName())
 	})
 	return append(definitions, namespaces...), err
-}
-
-func isTerminating(object *unstructured.Unstructured) bool {
-	return object.GetDeletionTimestamp() != nil
 }

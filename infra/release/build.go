@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"postern.dev/postern/infra/artifact"
+	"postern.dev/postern/internal/document/archive"
 )
 
 // build writes an archive for each platform, a Lambda zip for each of Linux, and their checksums.
@@ -24,14 +25,12 @@ func (r release) build(platforms []platform) error {
 		if err != nil {
 			return err
 		}
-		files := append([]artifact.File{{Name: "postern", Mode: artifact.Executable, Content: binary}}, extras...)
-		if artifacts[fmt.Sprintf("postern_%s_%s_%s.tar.gz", r.version, p.os, p.arch)], err = artifact.Archive(files...); err != nil {
-			return err
+		files := append([]archive.File{{Name: "postern", Mode: artifact.Executable, Content: binary}}, extras...)
+		artifacts[fmt.Sprintf("postern_%s_%s_%s.tar.gz", r.version, p.os, p.arch)], err = artifact.Archive(files...)
+		if err == nil && p.os == "linux" {
+			artifacts[fmt.Sprintf("postern_%s_lambda_%s.zip", r.version, p.arch)], err = artifact.LambdaZip(binary)
 		}
-		if p.os != "linux" {
-			continue
-		}
-		if artifacts[fmt.Sprintf("postern_%s_lambda_%s.zip", r.version, p.arch)], err = artifact.LambdaZip(binary); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -46,22 +45,22 @@ func (r release) build(platforms []platform) error {
 }
 
 // extras are the licence, and the shell completions that the binary itself writes.
-func (r release) extras() ([]artifact.File, error) {
+func (r release) extras() ([]archive.File, error) {
 	program, err := r.compile(host())
 	if err != nil {
 		return nil, err
 	}
-	var files []artifact.File
+	var files []archive.File
 	for _, shell := range []struct{ name, file string }{{"bash", "postern.bash"}, {"fish", "postern.fish"}, {"zsh", "_postern"}} {
 		script, err := exec.Command(program, "completion", shell.name).Output()
 		if err != nil {
 			return nil, fmt.Errorf("write the completions for %s: %w", shell.name, err)
 		}
-		files = append(files, artifact.File{Name: "completions/" + shell.file, Mode: artifact.Plain, Content: script})
+		files = append(files, archive.File{Name: "completions/" + shell.file, Mode: artifact.Plain, Content: script})
 	}
 	licence, err := os.ReadFile("LICENSE")
 	if errors.Is(err, fs.ErrNotExist) {
 		return files, nil
 	}
-	return append(files, artifact.File{Name: "LICENSE", Mode: artifact.Plain, Content: licence}), err
+	return append(files, archive.File{Name: "LICENSE", Mode: artifact.Plain, Content: licence}), err
 }

@@ -1,4 +1,4 @@
-// Release builds what `./task build` and `./task image` leave in dist/. It needs only Go.
+// Release builds what `./task build` and `./task image` leave in dist/. It needs only Go. Start at run.
 package main
 
 import (
@@ -20,6 +20,8 @@ type release struct {
 
 type platform struct{ os, arch string }
 
+const allPlatforms = "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64"
+
 var validVersion = regexp.MustCompile(`^\w[\w.+-]*$`)
 
 func main() {
@@ -38,7 +40,7 @@ func run(arguments []string) error {
 	flags.StringVar(&r.main, "main", "./cmd/postern", "the `folder` of the main package, which may be in another module")
 	flags.StringVar(&r.version, "version", "", "the version; unless set, what git describe says")
 	flags.StringVar(&r.out, "out", "dist", "the `folder` to write to")
-	listed := flags.String("platforms", "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64", "what to build for; an image takes those of Linux")
+	listed := flags.String("platforms", allPlatforms, "what to build for; an image takes those of Linux")
 	name := flags.String("name", "", "the image's `repository:tag`; unless set, postern:<version>")
 	authorities := flags.String("authorities", "", "a PEM `file` of the authorities that the image trusts; unless set, this machine's")
 	_ = flags.Parse(arguments[1:]) // it exits on an error

@@ -41,7 +41,8 @@ func TestWebhooksFollowFromThePolicies(t *testing.T) {
 		{"audit", []string{"--webhook-failure-policy=Fail"}, admissionv1.Fail},
 	} {
 		p := harness.New(t)
-		p.WriteFile(t, "a.rego", "# METADATA\n# custom:\n#   onError: "+c.onError+"\n#   match: {groups: [''], kinds: [Service], operations: [DELETE]}\npackage a\ndeny contains \"no\" if true")
+		p.WriteFile(t, "a.rego", "# METADATA\n# custom:\n"+
+			"#   onError: "+c.onError+"\n#   match: {groups: [''], kinds: [Service], operations: [DELETE]}\npackage a\ndeny contains \"no\" if true")
 		rendered := render(t, p, "policies: [a.rego]", c.flags...)
 		webhook := find[admissionv1.ValidatingWebhookConfiguration](t, rendered, "ValidatingWebhookConfiguration/postern").Webhooks[0]
 		if *webhook.FailurePolicy != c.want {
@@ -50,7 +51,8 @@ func TestWebhooksFollowFromThePolicies(t *testing.T) {
 		if got := fmt.Sprint(len(webhook.Rules), webhook.Rules[0].Operations, webhook.Rules[0].Resources); got != "1 [DELETE] [services]" {
 			t.Errorf("the rules are %s", got)
 		}
-		if rendered.index("MutatingWebhookConfiguration/postern") >= 0 || rendered.index("ValidatingWebhookConfiguration/postern") != len(rendered)-1 {
+		if rendered.index("MutatingWebhookConfiguration/postern") >= 0 ||
+			rendered.index("ValidatingWebhookConfiguration/postern") != len(rendered)-1 {
 			t.Error("want one webhook, and that last")
 		}
 	}
@@ -64,7 +66,8 @@ func TestEachDeploymentTakesItsSettingsAndMeetsRestricted(t *testing.T) {
 	for _, name := range []string{"postern", "postern-provisioner", "postern-watcher", "postern-redis"} {
 		find[appsv1.Deployment](t, rendered, "Deployment/"+name)
 	}
-	if definition := rendered[rendered.index("CustomResourceDefinition/webapps.example.com")]; definition.GetAnnotations()["helm.sh/resource-policy"] != "keep" {
+	definition := rendered[rendered.index("CustomResourceDefinition/webapps.example.com")]
+	if definition.GetAnnotations()["helm.sh/resource-policy"] != "keep" {
 		t.Error("removing a Zarf package of these manifests would delete every WebApp")
 	}
 	p.Run(t, "check", "-f", "deploy", "--policies", "builtin:restricted").Expect(t, 0, " 0 denied, 0 with warnings")
@@ -75,13 +78,19 @@ func TestEachDeploymentTakesItsSettingsAndMeetsRestricted(t *testing.T) {
 	for what, holds := range map[string]bool{
 		"labels, but not the selector's": admission.Labels["tier"] == "1" && admission.Labels["postern.dev/module"] == "postern",
 		"annotations":                    admission.Annotations["note"] == "{{ not a template }} <é>",
-		"resources, over the defaults":   container.Resources.Limits.Memory().String() == "2Gi" && container.Resources.Requests.Cpu().String() == "100m",
-		"a variable in place of ours":    len(slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name != "POSTERN_LISTEN" })) == 1,
-		"volumes":                        admission.Spec.Volumes[2].Name == "logs" && container.VolumeMounts[2].MountPath == "/logs",
-		"scheduling":                     admission.Spec.NodeSelector["pool"] == "system" && len(admission.Spec.Tolerations) == 1 && admission.Spec.Affinity != nil,
-		"a security context":             *admission.Spec.SecurityContext.RunAsUser == 1000680000 && *admission.Spec.SecurityContext.RunAsNonRoot,
-		"rules":                          slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "nodes") }),
-		"no replicas at all":             *find[appsv1.Deployment](t, rendered, "Deployment/postern-provisioner").Spec.Replicas == 0,
+		"resources, over the defaults": container.Resources.Limits.Memory().String() == "2Gi" &&
+			container.Resources.Requests.Cpu().String() == "100m",
+		"a variable in place of ours": len(slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool {
+			return v.Name != "POSTERN_LISTEN"
+		})) == 1,
+		"volumes": admission.Spec.Volumes[2].Name == "logs" && container.VolumeMounts[2].MountPath == "/logs",
+		"scheduling": admission.Spec.NodeSelector["pool"] == "system" && len(admission.Spec.Tolerations) == 1 &&
+			admission.Spec.Affinity != nil,
+		"a security context": *admission.Spec.SecurityContext.RunAsUser == 1000680000 && *admission.Spec.SecurityContext.RunAsNonRoot,
+		"rules": slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool {
+			return slices.Contains(rule.Resources, "nodes")
+		}),
+		"no replicas at all": *find[appsv1.Deployment](t, rendered, "Deployment/postern-provisioner").Spec.Replicas == 0,
 	} {
 		if !holds {
 			t.Errorf("the install does not take %s", what)
@@ -112,7 +121,8 @@ func TestASecondRunKeepsSecretsAndFollowsChanges(t *testing.T) {
 	if hash(first) == hash(render(t, p, configuration, "--with-redis")) {
 		t.Error("a changed policy does not roll the pods")
 	}
-	if render(t, p, configuration).index("Deployment/postern-redis") >= 0 || readFile(t, p.Dir, "deploy", "kustomization.yml") != "the user's" {
+	if render(t, p, configuration).index("Deployment/postern-redis") >= 0 ||
+		readFile(t, p.Dir, "deploy", "kustomization.yml") != "the user's" {
 		t.Error("want Redis's file removed, and the user's kept")
 	}
 	p.Run(t, "manifests", "--out", "deploy", "--format", "helm").Expect(t, 2, "secrets of another format")
@@ -132,7 +142,8 @@ func TestPoliciesArriveByteForByteAndCredentialsNotAtAll(t *testing.T) {
 	}
 	p.WriteFile(t, "policies/.env", "hunter2")
 	p.WriteFile(t, "other.kubeconfig", "hunter2")
-	rendered := render(t, p, "policies: [policies]\nforges: {hub: {kind: github, token: {env: HUB_TOKEN}}}\nclusters: {other: {kubeconfig: other.kubeconfig}}")
+	rendered := render(t, p,
+		"policies: [policies]\nforges: {hub: {kind: github, token: {env: HUB_TOKEN}}}\nclusters: {other: {kubeconfig: other.kubeconfig}}")
 
 	mounted := func(deployment string) map[string]string {
 		found := map[string]string{}
@@ -193,7 +204,8 @@ func TestZarfListsEveryImageAndFile(t *testing.T) {
 		for _, chart := range component.Charts {
 			listed = append(listed, chart.LocalPath+"/Chart.yaml")
 		}
-		written, err := fs.Glob(os.DirFS(filepath.Join(p.Dir, folder)), map[string]string{"manifests": "manifests/*", "chart": "chart/Chart.yaml"}[folder])
+		written, err := fs.Glob(os.DirFS(filepath.Join(p.Dir, folder)),
+			map[string]string{"manifests": "manifests/*", "chart": "chart/Chart.yaml"}[folder])
 		if err != nil || len(written) == 0 || !slices.Equal(written, listed) {
 			t.Errorf("wrote %q, and lists %q (%v)", written, listed, err)
 		}
@@ -205,7 +217,8 @@ func TestALargeFileComesWithNotesForKubectlAndHelm(t *testing.T) {
 	p := harness.New(t)
 	p.WriteFile(t, "big/a.rego", "package a\ndeny contains 1 if false")
 	p.WriteFile(t, "big/data.json", `{"text": "`+strings.Repeat("a", 400<<10)+`"}`)
-	p.Run(t, "manifests", "--policies", "big", "--out", "deploy").Expect(t, 0, "data.json is larger than 160 KiB, so kubectl apply needs --server-side", "may not fit a release of Helm")
+	p.Run(t, "manifests", "--policies", "big", "--out", "deploy").
+		Expect(t, 0, "data.json is larger than 160 KiB, so kubectl apply needs --server-side", "may not fit a release of Helm")
 }
 
 func TestBadInputIsRefusedAndWritesNothing(t *testing.T) {
@@ -229,7 +242,8 @@ func TestBadInputIsRefusedAndWritesNothing(t *testing.T) {
 	} {
 		p := harness.New(t)
 		for name, text := range map[string]string{
-			"postern.yaml": c.configuration, "big/data.json": `{"text": "` + strings.Repeat("a", 1<<20) + `"}`, "big/a.rego": "package a\ndeny contains 1 if false",
+			"postern.yaml": c.configuration, "big/data.json": `{"text": "` + strings.Repeat("a", 1<<20) + `"}`,
+			"big/a.rego":   "package a\ndeny contains 1 if false",
 			"small/a.rego": "package a\ndeny contains 1 if false", "taken/20-rbac.yaml": "", "newer/.postern-manifests": `{"format": 2}`,
 		} {
 			p.WriteFile(t, name, text)

@@ -54,7 +54,8 @@ func (s site) configure(t *testing.T, configuration string) {
 	if !strings.Contains(configuration, "install:") {
 		configuration += "\ninstall:"
 	}
-	s.WriteFile(t, "postern.yaml", s.named(configuration+"\n  webhooks: {timeoutSeconds: 30, namespaceSelector: {matchLabels: {postern.dev/module: MODULE}}}\n"))
+	s.WriteFile(t, "postern.yaml",
+		s.named(configuration+"\n  webhooks: {timeoutSeconds: 30, namespaceSelector: {matchLabels: {postern.dev/module: MODULE}}}\n"))
 }
 
 func (s site) named(text string) string { return strings.ReplaceAll(text, "MODULE", s.name) }
@@ -92,7 +93,9 @@ func (s site) judgedNamespace(t *testing.T) string {
 func (s site) tryPod(ctx context.Context, namespace string, privileged bool) (*corev1.Pod, error) {
 	return kubeclient.For[*corev1.Pod](s.Cluster.Client.DryRun(), kubeclient.Pods).In(namespace).Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "trial"},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "shell", Image: "busybox", SecurityContext: &corev1.SecurityContext{Privileged: &privileged}}}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Name: "shell", Image: "busybox", SecurityContext: &corev1.SecurityContext{Privileged: &privileged}}},
+		},
 	})
 }
 

@@ -23,7 +23,11 @@ const tuned = `
 install:
   image: example.com/postern:1
   imagePullSecrets: [pull]
-  webhooks: {timeoutSeconds: 3, failurePolicy: Ignore, reinvocationPolicy: Never, namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}}
+  webhooks:
+    timeoutSeconds: 3
+    failurePolicy: Ignore
+    reinvocationPolicy: Never
+    namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}
   redis: {enabled: true, labels: {tier: cache}, annotations: {note: "yes"}}
   admission:
     replicas: 3
@@ -36,7 +40,9 @@ install:
     volumeMounts: [{name: logs, mountPath: /logs}]
     nodeSelector: {pool: system}
     tolerations: [{key: system, operator: Exists}]
-    affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: a, operator: Exists}]}}]}}
+    affinity:
+      nodeAffinity:
+        preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{key: a, operator: Exists}]}}]
     priorityClassName: system-cluster-critical
     podSecurityContext: {runAsUser: 1000680000}
     serviceAccountAnnotations: {eks.amazonaws.com/role-arn: a}
@@ -51,11 +57,15 @@ func TestTheChartRendersTheSameObjectsAsTheManifests(t *testing.T) {
 	authority, err := loopback.WriteCertificate(t.TempDir(), "authority")
 	must.Succeed(t, err)
 	for name, c := range map[string]struct{ main, configuration string }{
-		"the defaults":            {},
-		"everything":              {configuration: everything + "forges: {hub: {kind: github, token: {env: HUB_TOKEN}}}" + tuned},
-		"cert-manager":            {configuration: "install: {certificate: {source: cert-manager}}"},
-		"an issuer of the user's": {configuration: "install: {certificate: {source: cert-manager, issuerRef: {name: corp, kind: ClusterIssuer}}}"},
-		"a Secret of the user's":  {configuration: fmt.Sprintf("install: {certificate: {source: secret, secret: mine, caBundle: %q}}", authority.PEM)},
+		"the defaults": {},
+		"everything":   {configuration: everything + "forges: {hub: {kind: github, token: {env: HUB_TOKEN}}}" + tuned},
+		"cert-manager": {configuration: "install: {certificate: {source: cert-manager}}"},
+		"an issuer of the user's": {
+			configuration: "install: {certificate: {source: cert-manager, issuerRef: {name: corp, kind: ClusterIssuer}}}",
+		},
+		"a Secret of the user's": {
+			configuration: fmt.Sprintf("install: {certificate: {source: secret, secret: mine, caBundle: %q}}", authority.PEM),
+		},
 		"only the provisioner":    {configuration: "functions: [provision, status]"},
 		"a module with a watcher": {main: "examples/operator", configuration: "name: postern"},
 	} {
@@ -72,12 +82,14 @@ func TestTheChartRendersTheSameObjectsAsTheManifests(t *testing.T) {
 			manifests, helm := readFolder(t, p, "deploy"), tool(t, p, programs.Helm)
 
 			helm.Run(t, "lint", "--strict", "chart").Expect(t, 0)
-			rendered := parse(t, helm.Run(t, "template", "any", "chart", "--values", p.WriteFile(t, "secrets.json", secretValues(t, manifests))).Expect(t, 0).Stdout)
+			secrets := p.WriteFile(t, "secrets.json", secretValues(t, manifests))
+			rendered := parse(t, helm.Run(t, "template", "any", "chart", "--values", secrets).Expect(t, 0).Stdout)
 			if diff := cmp.Diff(manifests.comparable(), rendered.comparable()); diff != "" {
 				t.Errorf("(-manifests +chart):\n%s", diff)
 			}
 			// Helm prints objects in the order in which it writes them.
-			if confined := rendered.index("ValidatingAdmissionPolicyBinding/postern-provisioner"); confined < 0 || confined > rendered.index("ClusterRoleBinding/postern-provisioner") {
+			confined := rendered.index("ValidatingAdmissionPolicyBinding/postern-provisioner")
+			if confined < 0 || confined > rendered.index("ClusterRoleBinding/postern-provisioner") {
 				t.Error("Helm would give the provisioner its rights before it is confined")
 			}
 		})
@@ -104,7 +116,8 @@ func (o objects) comparable() map[apply.Ref]map[string]any {
 	byRef := map[apply.Ref]map[string]any{}
 	for _, object := range o {
 		copied := object.DeepCopy()
-		if annotations := copied.GetAnnotations(); copied.GetKind() == "Namespace" && len(annotations) == 1 && annotations["helm.sh/resource-policy"] == "keep" {
+		annotations := copied.GetAnnotations()
+		if copied.GetKind() == "Namespace" && len(annotations) == 1 && annotations["helm.sh/resource-policy"] == "keep" {
 			copied.SetAnnotations(nil)
 		}
 		byRef[apply.RefOf(copied)] = copied.Object
@@ -118,12 +131,15 @@ func TestTheChartDocumentsAndChecksItsValues(t *testing.T) {
 	p.Run(t, "manifests", "--out", "chart", "--format", "helm").Expect(t, 0)
 	lines := strings.Split(readFile(t, p.Dir, "chart", "values.yaml"), "\n")
 	for _, key := range []string{"image: ", "  failurePolicy: auto", "  replicas: 2", "  tolerations: []", "  apiToken: "} {
-		if i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, key) }); i < 1 || !strings.Contains(lines[i-1], "# ") {
+		i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, key) })
+		if i < 1 || !strings.Contains(lines[i-1], "# ") {
 			t.Errorf("%q is not there, under a comment", key)
 		}
 	}
 	helm := tool(t, p, programs.Helm)
-	for value, want := range map[string]string{"admission.replica=1": "replica", "webhooks.failurePolicy=Open": "failurePolicy", "admission.replicas=two": "replicas"} {
+	for value, want := range map[string]string{
+		"admission.replica=1": "replica", "webhooks.failurePolicy=Open": "failurePolicy", "admission.replicas=two": "replicas",
+	} {
 		helm.Run(t, "template", "any", "chart", "--set", value).Expect(t, 1, "schema", want)
 	}
 	// Each of these would leave the webhooks with no answer.
@@ -143,14 +159,16 @@ func TestHelmInstallsAndUpgradesTheChart(t *testing.T) {
 	s := newSite(t, "")
 	s.Run(t, "manifests", "--out", "chart", "--format", "helm").Expect(t, 0)
 	helm := tool(t, s.Postern, programs.Helm).With("HELM_NAMESPACE", s.Cluster.Namespace(t))
-	t.Cleanup(func() { _ = child.Run(context.Background(), helm.Command("uninstall", s.name, "--ignore-not-found")) }) // for a test that fails halfway
+	// A test that fails halfway would leave the release behind.
+	t.Cleanup(func() { _ = child.Run(context.Background(), helm.Command("uninstall", s.name, "--ignore-not-found")) })
 
 	helm.Run(t, "install", s.name, "chart").Expect(t, 0, "To read the API token")
 	s.startAdmission(t, 1)
 	namespace, token, bundle := s.judgedNamespace(t), s.secret(t, "apiToken"), s.bundle(t)
 
 	helm.Run(t, "upgrade", s.name, "chart", "--set", "redis.enabled=true").Expect(t, 0)
-	if _, err := s.tryPod(t.Context(), namespace, false); err != nil || s.secret(t, "apiToken") != token || !slices.Equal(s.bundle(t), bundle) {
+	_, err := s.tryPod(t.Context(), namespace, false)
+	if err != nil || s.secret(t, "apiToken") != token || !slices.Equal(s.bundle(t), bundle) {
 		t.Errorf("the upgrade did not keep the secrets (%v)", err)
 	}
 	s.Run(t, "uninstall").Expect(t, 1, "belongs to the Helm release "+s.name)

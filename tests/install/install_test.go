@@ -78,12 +78,14 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 
 	admission, provisioner := s.startAdmission(t, 1)[0], s.startPod(t, s.name+"-provisioner")
 	expectInOrder(t, s.run(t, "install"),
-		"unchanged ValidatingAdmissionPolicyBinding/MODULE-provisioner", "unchanged ClusterRoleBinding/MODULE-provisioner", "unchanged Deployment/MODULE",
+		"unchanged ValidatingAdmissionPolicyBinding/MODULE-provisioner", "unchanged ClusterRoleBinding/MODULE-provisioner",
+		"unchanged Deployment/MODULE",
 		"create MutatingWebhookConfiguration/MODULE", "create ValidatingWebhookConfiguration/MODULE")
 	namespace := s.judgedNamespace(t)
 	made := provision(t, provisioner.Endpoint, "", map[string]string{"a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"})
 	podTemplate := func() string {
-		return get[*appsv1.Deployment](t, s.Cluster, kubeclient.Deployments, s.system, s.name).Spec.Template.Annotations["postern.dev/content-hash"]
+		return get[*appsv1.Deployment](t, s.Cluster, kubeclient.Deployments, s.system, s.name).
+			Spec.Template.Annotations["postern.dev/content-hash"]
 	}
 	token, hash := s.secret(t, "apiToken"), podTemplate()
 
@@ -108,11 +110,13 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		old := s.secret(t, "webhookSecret")
 		s.installUnanswered(t, "--rotate-secrets")
 		stop := s.admitContinually(t, namespace)
-		s.project(t, get[*appsv1.Deployment](t, s.Cluster, kubeclient.Deployments, s.system, s.name).Spec.Template.Spec.Volumes[0].Projected, admission.volume)
+		s.project(t, get[*appsv1.Deployment](t, s.Cluster, kubeclient.Deployments, s.system, s.name).Spec.Template.Spec.Volumes[0].Projected,
+			admission.volume)
 		s.Run(t, "install", "--rotate-secrets").Expect(t, 0, "The last rotation had not finished")
 		stop()
 		newest, previous, _ := strings.Cut(s.secret(t, "webhookSecret"), "\n")
-		path := get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, webhook.Validating, "", s.name).Webhooks[0].ClientConfig.Service.Path
+		path := get[*admissionv1.ValidatingWebhookConfiguration](t, s.Cluster, webhook.Validating, "", s.name).
+			Webhooks[0].ClientConfig.Service.Path
 		if previous != old || *path != "/v1/validate/"+newest {
 			t.Errorf("want the webhooks on a new secret, with the old one after it")
 		}
@@ -123,7 +127,8 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	})
 
 	provisioner.Kill()
-	backup := s.named(`{apiVersion: v1, kind: Secret, metadata: {name: backup, namespace: %s, labels: {postern.dev/module: MODULE, postern.dev/installed: "true"}}}`)
+	backup := s.named(`{apiVersion: v1, kind: Secret, metadata: {name: backup, namespace: %s, ` +
+		`labels: {postern.dev/module: MODULE, postern.dev/installed: "true"}}}`)
 	must.Succeed(t, creating(backup, namespace)(t.Context(), s.Cluster.Client))
 	s.Run(t, "uninstall", "--purge").Expect(t, 1, "tear them down first", made.Namespace)
 	expectInOrder(t, s.run(t, "uninstall"), "delete ValidatingWebhookConfiguration/MODULE", "delete Deployment/MODULE",
@@ -145,7 +150,8 @@ func TestInstallSaysWhyItCannotGoOn(t *testing.T) {
 		t.Parallel()
 		s := newSite(t, "functions: [validate]\ninstall:\n  image: "+node.NoImage.Image())
 		sandboxtest.Eventually(t, func() error {
-			if result := s.Run(t, "install", "--timeout=1s").Expect(t, 3, "for Deployment/"+s.name); !strings.Contains(result.Stderr, `container "postern": `) {
+			result := s.Run(t, "install", "--timeout=1s").Expect(t, 3, "for Deployment/"+s.name)
+			if !strings.Contains(result.Stderr, `container "postern": `) {
 				return fmt.Errorf("%s", result)
 			}
 			return nil
@@ -157,9 +163,11 @@ func TestInstallSaysWhyItCannotGoOn(t *testing.T) {
 		code                          int
 		want                          string
 	}{
-		{"someone else's namespace", "", "{apiVersion: v1, kind: Namespace, metadata: {name: MODULE-system}}", 1, "Namespace/MODULE-system already exists"},
+		{"someone else's namespace", "", "{apiVersion: v1, kind: Namespace, metadata: {name: MODULE-system}}", 1,
+			"Namespace/MODULE-system already exists"},
 		{"no cert-manager", "install:\n  certificate: {source: cert-manager}", "", 1, "Issuer/MODULE-self-signed"},
-		{"a credential that is nowhere", "forges: {hub: {kind: github, token: {env: HUB_TOKEN}}}", "", 2, "MODULE-credentials yourself, with the key HUB_TOKEN"},
+		{"a credential that is nowhere", "forges: {hub: {kind: github, token: {env: HUB_TOKEN}}}", "", 2,
+			"MODULE-credentials yourself, with the key HUB_TOKEN"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -191,8 +199,10 @@ func TestInstallCopiesCredentialsAndLeavesTheUsersNamespace(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
 	runs := s.Cluster.Namespace(t)
-	s.configure(t, "functions: [provision, runs]\nforges: {hub: {kind: github, token: {env: HUB_TOKEN}}}\nrunners: {default: {image: a, namespace: "+runs+"}}")
-	if result := s.With("HUB_TOKEN", "hunter2").Run(t, "install").Expect(t, 0, "HUB_TOKEN was copied"); strings.Contains(result.String(), "hunter2") {
+	s.configure(t, "functions: [provision, runs]\nforges: {hub: {kind: github, token: {env: HUB_TOKEN}}}\n"+
+		"runners: {default: {image: a, namespace: "+runs+"}}")
+	result := s.With("HUB_TOKEN", "hunter2").Run(t, "install").Expect(t, 0, "HUB_TOKEN was copied")
+	if strings.Contains(result.String(), "hunter2") {
 		t.Errorf("the token was printed: %s", result)
 	}
 	expectInOrder(t, s.run(t, "install"), "unchanged Secret/MODULE-credentials")
@@ -208,7 +218,8 @@ func TestInstallCopiesCredentialsAndLeavesTheUsersNamespace(t *testing.T) {
 func TestAnUpgradeGetsPastItsOwnBrokenWebhook(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "functions: [validate]\npolicies: [roles.rego]")
-	s.WriteFile(t, "roles.rego", "# METADATA\n# custom: {match: {groups: [rbac.authorization.k8s.io], kinds: [Role]}}\npackage roles\ndeny contains \"no\" if false")
+	s.WriteFile(t, "roles.rego",
+		"# METADATA\n# custom: {match: {groups: [rbac.authorization.k8s.io], kinds: [Role]}}\npackage roles\ndeny contains \"no\" if false")
 	s.applyManifests(t)
 	runs := s.Cluster.Namespace(t, s.Module.Labels())
 	role := "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a, namespace: " + runs + "}}"
@@ -225,6 +236,7 @@ func TestAnUpgradeGetsPastItsOwnBrokenWebhook(t *testing.T) {
 	s.startAdmission(t, 1)
 	must.Succeed(t, upgrade.Wait())
 	for _, plural := range []string{"roles", "rolebindings"} {
-		must.Succeed(t, getting(kubeclient.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: plural, Namespaced: true}, runs, s.name+"-provisioner")(t.Context(), s.Cluster.Client))
+		resource := kubeclient.Resource{Group: "rbac.authorization.k8s.io", Version: "v1", Plural: plural, Namespaced: true}
+		must.Succeed(t, getting(resource, runs, s.name+"-provisioner")(t.Context(), s.Cluster.Client))
 	}
 }

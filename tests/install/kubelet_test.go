@@ -54,7 +54,8 @@ func (s site) startPod(t *testing.T, deployment string) pod {
 	// A kubelet's probe does not verify the certificate either.
 	probe, transport := container.ReadinessProbe.HTTPGet, &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
 	t.Cleanup(transport.CloseIdleConnections)
-	started.URL, started.Client = strings.ToLower(string(probe.Scheme))+"://"+loopback.Address(started.port), &http.Client{Transport: transport}
+	started.URL = strings.ToLower(string(probe.Scheme)) + "://" + loopback.Address(started.port)
+	started.Client = &http.Client{Transport: transport}
 	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
 	defer cancel()
 	must.Succeed(t, started.Await(ctx, func(context.Context) error {

@@ -55,7 +55,8 @@ func (s site) deploy(t *testing.T, aws *account, id string) (function harness.Po
 	function = harness.New(t).With("POSTERN_API_TOKEN", "").With("POSTERN_WEBHOOK_SECRET", "").
 		With("AWS_ENDPOINT_URL", aws.services.URL).With("AWS_REGION", region).
 		With("AWS_ACCESS_KEY_ID", id).With("AWS_SECRET_ACCESS_KEY", secretKeyOf(id)).With("AWS_SESSION_TOKEN", "a+session/token=")
-	parameters := strings.NewReplacer("ClusterName", clusterName, "ClusterEndpoint", aws.cluster.URL, "ClusterCA", aws.clusterCA(), "${", "", "}", "")
+	parameters := strings.NewReplacer("ClusterName", clusterName, "ClusterEndpoint", aws.cluster.URL, "ClusterCA", aws.clusterCA(),
+		"${", "", "}", "")
 	for variable, value := range template.Resources[id].Properties.Environment["Variables"] {
 		if value.Tag != "!If" { // there is no cache
 			function = function.With(variable, parameters.Replace(value.Value))
@@ -86,7 +87,8 @@ func TestTheLambdaStack(t *testing.T) {
 
 	// The apiserver trusts no address on this machine, so the install rightly stops short of the webhooks.
 	sandboxtest.Eventually(t, func() error {
-		result := s.With("POSTERN_WEBHOOK_SECRET", "first-secret").Run(t, "install", "--lambda", "--admission-url", aws.cluster.URL+"/", "--timeout=1s").Expect(t, 3)
+		result := s.With("POSTERN_WEBHOOK_SECRET", "first-secret").
+			Run(t, "install", "--lambda", "--admission-url", aws.cluster.URL+"/", "--timeout=1s").Expect(t, 3)
 		return refusal(errors.New(result.Stderr), aws.cluster.URL+"/v1/validate/***?timeout=10s\": tls: failed to verify certificate")
 	})
 	s.expectNoWebhooks(t)
@@ -119,9 +121,12 @@ func TestTheLambdaStack(t *testing.T) {
 		t.Parallel()
 		function, _ := s.deploy(t, aws, "Admission")
 		lambda := function.Lambda(t)
-		const review = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "1", "operation": "CREATE", "namespace": "shop",
-			"kind": {"group": "networking.k8s.io", "version": "v1", "kind": "Ingress"}, "resource": {"group": "networking.k8s.io", "version": "v1", "resource": "ingresses"},
-			"object": {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "a"}, "spec": {"rules": [{"host": "free.example.com"}]}}}}`
+		const review = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+			"request": {"uid": "1", "operation": "CREATE", "namespace": "shop",
+			"kind": {"group": "networking.k8s.io", "version": "v1", "kind": "Ingress"},
+			"resource": {"group": "networking.k8s.io", "version": "v1", "resource": "ingresses"},
+			"object": {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "a"},
+				"spec": {"rules": [{"host": "free.example.com"}]}}}}`
 		// The policy reads the cluster, so an answer without an error shows the role's token at work.
 		lambda.Call(t, http.MethodPost, "/v1/validate/first-secret", review).Expect(t, http.StatusOK, `"allowed":true`)
 		expectMetric(t, lambda, "postern_http_requests_total", map[string]string{"module": s.name, "function": "validate", "code": "200"})
@@ -130,7 +135,9 @@ func TestTheLambdaStack(t *testing.T) {
 		aws.putSecret("WebhookSecret", "second-secret")
 		aws.putSecret("WebhookSecret", "third-secret")
 		lambda.Restart(t)
-		for secret, status := range map[string]int{"first-secret": http.StatusUnauthorized, "second-secret": http.StatusOK, "third-secret": http.StatusOK} {
+		for secret, status := range map[string]int{
+			"first-secret": http.StatusUnauthorized, "second-secret": http.StatusOK, "third-secret": http.StatusOK,
+		} {
 			lambda.Call(t, http.MethodPost, "/v1/validate/"+secret, review).Expect(t, status)
 		}
 	})
@@ -148,9 +155,11 @@ func TestTheLambdaStack(t *testing.T) {
 
 	t.Run("the cluster's manifests are what install applies", func(t *testing.T) {
 		t.Parallel()
-		filled := strings.NewReplacer("${ADMISSION_HOST}", "function.invalid", "${WEBHOOK_SECRET}", "a").Replace(readFile(t, s.Dir, "aws", "cluster", "90-webhooks.yaml"))
+		filled := strings.NewReplacer("${ADMISSION_HOST}", "function.invalid", "${WEBHOOK_SECRET}", "a").
+			Replace(readFile(t, s.Dir, "aws", "cluster", "90-webhooks.yaml"))
 		s.WriteFile(t, "aws/cluster/90-webhooks.yaml", filled)
-		result := tool(t, s.Postern, programs.Kubectl).Run(t, "apply", "--server-side", "--dry-run=server", "--filename", "aws/cluster").Expect(t, 0, "validatingwebhookconfiguration")
+		result := tool(t, s.Postern, programs.Kubectl).Run(t, "apply", "--server-side", "--dry-run=server", "--filename", "aws/cluster").
+			Expect(t, 0, "validatingwebhookconfiguration")
 		if strings.Contains(result.Stdout, "deployment") || strings.Contains(result.Stdout, "secret") {
 			t.Errorf("nothing is to run in the cluster, got:\n%s", result.Stdout)
 		}
@@ -178,7 +187,8 @@ func TestTheSAMTemplatePassesCfnLint(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
 	url, _ := bundleService(t)
-	p.WriteFile(t, "postern.yaml", `forges: {hub: {kind: github, token: {env: TOKEN}, secret: {secretsManager: "arn:aws:secretsmanager:eu-west-1:111122223333:secret:hub-AbCdEf#key"}}}`)
+	p.WriteFile(t, "postern.yaml", `forges: {hub: {kind: github, token: {env: TOKEN}, `+
+		`secret: {secretsManager: "arn:aws:secretsmanager:eu-west-1:111122223333:secret:hub-AbCdEf#key"}}}`)
 	p.Run(t, "manifests", "--format", "lambda", "--out", "both", "--policies", url).Expect(t, 0)
 	p.Run(t, "manifests", "--format", "lambda", "--out", "admission", "--functions", "validate").Expect(t, 0)
 	p.Run(t, "manifests", "--format", "lambda", "--out", "provisioning", "--functions", "provision,tick").Expect(t, 0)

@@ -79,7 +79,8 @@ func newFullSite(t *testing.T) site {
 	writeEverything(t, s.Postern, s.named)
 	sandboxtest.Cleanup(t, func(ctx context.Context) error {
 		definitions := kubeclient.Resource{Group: "apiextensions.k8s.io", Version: "v1", Plural: "customresourcedefinitions"}
-		return kubeclient.For[*unstructured.Unstructured](s.Cluster.Client, definitions).Delete(ctx, s.named("octopi.MODULE.example.com"), kubeclient.DeleteOptions{})
+		return kubeclient.For[*unstructured.Unstructured](s.Cluster.Client, definitions).
+			Delete(ctx, s.named("octopi.MODULE.example.com"), kubeclient.DeleteOptions{})
 	})
 	s.removeNamespace(t, s.name+"-runs")
 	s.applyManifests(t)
@@ -157,7 +158,8 @@ func (p pod) health(t *testing.T, want string) error {
 func TestTheManifestsGiveEnoughRights(t *testing.T) {
 	t.Parallel()
 	s := newFullSite(t)
-	must.Succeed(t, create(t.Context(), s.Cluster.Client, "{apiVersion: v1, kind: Secret, metadata: {name: pull, namespace: "+s.system+"}, stringData: {a: b}}"))
+	must.Succeed(t, create(t.Context(), s.Cluster.Client,
+		"{apiVersion: v1, kind: Secret, metadata: {name: pull, namespace: "+s.system+"}, stringData: {a: b}}"))
 	admission, provisioner := s.startAdmission(t, 1)[0], s.startPod(t, s.name+"-provisioner")
 	namespace := s.judgedNamespace(t)
 
@@ -168,10 +170,12 @@ func TestTheManifestsGiveEnoughRights(t *testing.T) {
 		}
 	})
 	t.Run("a policy reads its inventory", func(t *testing.T) {
-		ingress := s.named("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: %s}, spec: {rules: [{host: MODULE.example.com}]}}")
+		ingress := s.named("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: %s}, " +
+			"spec: {rules: [{host: MODULE.example.com}]}}")
 		must.Succeed(t, create(t.Context(), s.Cluster.Client, fmt.Sprintf(ingress, s.Cluster.Namespace(t))))
 		sandboxtest.Eventually(t, func() error {
-			return refusal(create(t.Context(), s.Cluster.Client.DryRun(), fmt.Sprintf(ingress, namespace)), "example.com is taken {{ and braces stay }}")
+			return refusal(create(t.Context(), s.Cluster.Client.DryRun(), fmt.Sprintf(ingress, namespace)),
+				"example.com is taken {{ and braces stay }}")
 		})
 	})
 	t.Run("a job reaches its runner", func(t *testing.T) {
@@ -180,7 +184,8 @@ func TestTheManifestsGiveEnoughRights(t *testing.T) {
 		must.Succeed(t, runner.Start(t, "-listen", loopback.Address(port)).Await(t.Context(), loopback.Listening(port)))
 		s.Cluster.Route(t, s.name+"-runs", 8080, port)
 		sandboxtest.Eventually(t, func() error {
-			if reply := provisioner.Call(t, http.MethodPost, "/v1/runs/one/jobs", `{"jobId": "a", "kind": "words", "text": "a b"}`); reply.Status != http.StatusOK {
+			reply := provisioner.Call(t, http.MethodPost, "/v1/runs/one/jobs", `{"jobId": "a", "kind": "words", "text": "a b"}`)
+			if reply.Status != http.StatusOK {
 				return fmt.Errorf("%s", reply)
 			}
 			return nil
@@ -193,7 +198,8 @@ func TestTheManifestsGiveEnoughRights(t *testing.T) {
 		t.Parallel()
 		made := provision(t, provisioner.Endpoint, blueprint, files)
 		awaitStatus(t, provisioner.Endpoint, made.ID, "ready")
-		pods, err := kubeclient.For[*corev1.Pod](s.Cluster.Client, kubeclient.Pods).In(made.Namespace).Collect(t.Context(), kubeclient.ListOptions{LabelSelector: "!example.com/team"})
+		pods, err := kubeclient.For[*corev1.Pod](s.Cluster.Client, kubeclient.Pods).In(made.Namespace).
+			Collect(t.Context(), kubeclient.ListOptions{LabelSelector: "!example.com/team"})
 		if err != nil || len(pods) > 0 {
 			t.Errorf("%d pods did not pass the mutating webhook (%v)", len(pods), err)
 		}
@@ -207,7 +213,9 @@ func TestTheManifestsGiveEnoughRights(t *testing.T) {
 			lifetime(t, "shop", files)
 		})
 		t.Run("microservices-demo", func(t *testing.T) {
-			lifetime(t, "", map[string]string{"all.yaml": readFile(t, sandboxtest.SharedFile(t, "manifests/microservices-demo/release/kubernetes-manifests.yaml"))})
+			lifetime(t, "", map[string]string{
+				"all.yaml": readFile(t, sandboxtest.SharedFile(t, "manifests/microservices-demo/release/kubernetes-manifests.yaml")),
+			})
 		})
 	})
 	provisioner.Call(t, http.MethodPost, "/v1/tick", nil).Expect(t, http.StatusOK, `"ok":true`)
@@ -221,8 +229,10 @@ func TestAModuleWithAWatcher(t *testing.T) {
 	cluster, _ := sandboxtest.Private(t)
 	s := siteOf(harness.New(t).On(cluster, "webapps"))
 	s.Binary = harness.Build(t, "examples/operator")
-	s.WriteFile(t, "postern.yaml", "defaultBlueprint: {allowedKinds: [WebApp.example.com]}\nignoredNamespaces: [legacy-*, vendor]\npolicies: [builtin:baseline, leases.rego]")
-	s.WriteFile(t, "leases.rego", "# METADATA\n# custom: {match: {groups: [coordination.k8s.io], kinds: [Lease]}}\npackage leases\ndeny contains \"no\" if false")
+	s.WriteFile(t, "postern.yaml", "defaultBlueprint: {allowedKinds: [WebApp.example.com]}\nignoredNamespaces: [legacy-*, vendor]\n"+
+		"policies: [builtin:baseline, leases.rego]")
+	s.WriteFile(t, "leases.rego",
+		"# METADATA\n# custom: {match: {groups: [coordination.k8s.io], kinds: [Lease]}}\npackage leases\ndeny contains \"no\" if false")
 	s.applyManifests(t)
 
 	t.Run("while admission is down, what the cluster needs still works", func(t *testing.T) {
@@ -239,12 +249,14 @@ func TestAModuleWithAWatcher(t *testing.T) {
 				return err
 			})
 		}
-		_, err := kubeclient.For[*coordinationv1.Lease](cluster.Client, kubeclient.Leases).In("default").Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "leader"}})
+		_, err := kubeclient.For[*coordinationv1.Lease](cluster.Client, kubeclient.Leases).In("default").
+			Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "leader"}})
 		must.Succeed(t, err)
 	})
 
 	admission, watcher, namespace := s.startAdmission(t, 1)[0], s.startPod(t, "webapps-watcher"), s.judgedNamespace(t)
-	webApp := "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: shop, namespace: " + namespace + "}, spec: {image: 'example.com/shop:%s'}}"
+	webApp := "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: shop, namespace: " + namespace +
+		"}, spec: {image: 'example.com/shop:%s'}}"
 	must.Succeed(t, refusal(create(t.Context(), cluster.Client, fmt.Sprintf(webApp, "latest")), "name a version"))
 	must.Succeed(t, create(t.Context(), cluster.Client, fmt.Sprintf(webApp, "1")))
 	kubectl := tool(t, s.Postern, programs.Kubectl)
@@ -254,7 +266,9 @@ func TestAModuleWithAWatcher(t *testing.T) {
 	// The provisioner runs the capability itself, with its own rights, before it writes anything.
 	provisioner := s.startPod(t, "webapps-provisioner")
 	provisioner.Call(t, http.MethodPost, environments, map[string]any{
-		"key": "shop", "files": map[string]string{"a.yaml": "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: shop}, spec: {image: 'example.com/shop:latest'}}"},
+		"key": "shop", "files": map[string]string{
+			"a.yaml": "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: shop}, spec: {image: 'example.com/shop:latest'}}",
+		},
 	}).Expect(t, http.StatusForbidden, "name a version")
 	expectHealthy(t, admission, watcher, provisioner)
 

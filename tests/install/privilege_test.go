@@ -76,17 +76,20 @@ func TestWhatEachAccountCannotDo(t *testing.T) {
 		marks     = s.named(`{"postern.dev/module": "MODULE", "postern.dev/environment": "x"}`)
 		namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: %s}}"
 		pod       = "{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: %s}, spec: {containers: [{name: a, image: a}]}}"
-		secret    = "{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: %s, annotations: {kubernetes.io/service-account.name: " + s.name + "}}, type: %s}"
-		binding   = s.named("{apiVersion: rbac.authorization.k8s.io/v1, kind: %s, metadata: {name: a, namespace: '%s'}, roleRef: {kind: ClusterRole, name: %s}," +
+		secret    = "{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: %s, annotations: {kubernetes.io/service-account.name: " +
+			s.name + "}}, type: %s}"
+		binding = s.named("{apiVersion: rbac.authorization.k8s.io/v1, kind: %s, metadata: {name: a, namespace: '%s'}, " +
+			"roleRef: {kind: ClusterRole, name: %s}," +
 			" subjects: [{kind: ServiceAccount, name: MODULE-provisioner, namespace: MODULE-system}]}")
 		definition = strings.Split(s.named(platform), "---")[0]
 		role       = s.name + "-environment"
 		policy     = kubeclient.Resource{Group: admissionv1.GroupName, Version: "v1", Plural: "validatingadmissionpolicybindings"}
 	)
 	token := func(ctx context.Context, c *kubeclient.Client) error {
-		_, err := kubeclient.For[*authenticationv1.TokenRequest](c, kubeclient.ServiceAccounts).In("kube-system").Sub("token").Create(ctx, &authenticationv1.TokenRequest{
-			TypeMeta: metav1.TypeMeta{APIVersion: "authentication.k8s.io/v1", Kind: "TokenRequest"}, ObjectMeta: metav1.ObjectMeta{Name: "default"},
-		})
+		_, err := kubeclient.For[*authenticationv1.TokenRequest](c, kubeclient.ServiceAccounts).In("kube-system").Sub("token").
+			Create(ctx, &authenticationv1.TokenRequest{
+				TypeMeta: metav1.TypeMeta{APIVersion: "authentication.k8s.io/v1", Kind: "TokenRequest"}, ObjectMeta: metav1.ObjectMeta{Name: "default"},
+			})
 		return err
 	}
 	admission := s.Cluster.As(t, s.Cluster.Token(t, s.system, s.name)).Client.DryRun()
@@ -103,7 +106,8 @@ func TestWhatEachAccountCannotDo(t *testing.T) {
 		{"run a pod in kube-system", creating(pod, "kube-system"), byRBAC, byRBAC},
 		{"get a token of kube-system", token, byRBAC, byRBAC},
 		{"bind the environments' role in kube-system", creating(binding, "RoleBinding", "kube-system", role), byRBAC, byPolicy},
-		{"label kube-system as an environment", patching(kubeclient.Namespaces, "", "kube-system", `{"metadata": {"labels": `+marks+`}}`), byRBAC, byPolicy},
+		{"label kube-system as an environment", patching(kubeclient.Namespaces, "", "kube-system", `{"metadata": {"labels": `+marks+`}}`),
+			byRBAC, byPolicy},
 
 		{"bind that role in someone's namespace", creating(binding, "RoleBinding", plain, role), byRBAC, byPolicy},
 		{"bind it in another install's environment", creating(binding, "RoleBinding", others, role), byRBAC, byPolicy},
@@ -116,7 +120,8 @@ func TestWhatEachAccountCannotDo(t *testing.T) {
 		{"make an environment's namespace", creating(namespace, s.name+"-a", marks), byRBAC, allowed},
 		{"make one that the webhooks ignore", creating(namespace, s.name+"-ignored-a", marks), byRBAC, byPolicy},
 		{"make one with a reserved name", creating(namespace, "kube-"+s.name, marks), byRBAC, byPolicy},
-		{"label someone's namespace as an environment", patching(kubeclient.Namespaces, "", plain, `{"metadata": {"labels": `+marks+`}}`), byRBAC, byPolicy},
+		{"label someone's namespace as an environment", patching(kubeclient.Namespaces, "", plain, `{"metadata": {"labels": `+marks+`}}`),
+			byRBAC, byPolicy},
 		{"delete someone's namespace", deleting(kubeclient.Namespaces, "", plain), byRBAC, byPolicy},
 		{"delete the system namespace", deleting(kubeclient.Namespaces, "", s.system), byRBAC, byPolicy},
 		{"delete an environment's namespace", deleting(kubeclient.Namespaces, "", own), byRBAC, allowed},

@@ -40,7 +40,8 @@ func released(t *testing.T) string {
 	}
 	dist := sandboxtest.Repository(t, "bin", "test", "dist")
 	release.once.Do(func() {
-		build := exec.Command(harness.Build(t, "infra/release"), "build", "-platforms", "linux/"+runtime.GOARCH, "-version", releasedVersion, "-out", dist)
+		build := exec.Command(harness.Build(t, "infra/release"), "build", "-platforms", "linux/"+runtime.GOARCH, "-version", releasedVersion,
+			"-out", dist)
 		build.Dir = sandboxtest.Repository(t)
 		if output, err := build.CombinedOutput(); err != nil {
 			release.err = fmt.Errorf("%w\n%s", err, output)
@@ -85,9 +86,11 @@ func TestGoInstallGivesAWholePostern(t *testing.T) {
 	must.Succeed(t, os.RemoveAll(install.Dir))
 
 	// The sandbox finds its programs in the user's cache.
-	p := harness.New(t).With("HOME", os.Getenv("HOME")).With("XDG_CACHE_HOME", os.Getenv("XDG_CACHE_HOME")).With("KUBEBUILDER_ASSETS", os.Getenv("KUBEBUILDER_ASSETS"))
+	p := harness.New(t).With("HOME", os.Getenv("HOME")).With("XDG_CACHE_HOME", os.Getenv("XDG_CACHE_HOME")).
+		With("KUBEBUILDER_ASSETS", os.Getenv("KUBEBUILDER_ASSETS"))
 	p = p.With("KUBECONFIG", filepath.Join(p.Dir, "none"))
-	p.Binary, p.Stdin = filepath.Join(bin, "postern"), "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {hostPID: true, containers: [{name: a, image: a}]}"
+	p.Binary = filepath.Join(bin, "postern")
+	p.Stdin = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {hostPID: true, containers: [{name: a, image: a}]}"
 	p.Run(t, "check", "-f", "-").Expect(t, 1, "hostPID")
 	p.Run(t, "completion", "bash").Expect(t, 0, "complete ")
 	p.Run(t, "__complete", "manifests", "--format", "").Expect(t, 0, "yaml\nhelm\nzarf\nlambda\n")

@@ -25,6 +25,7 @@ import (
 	"postern.dev/postern/infra/artifact"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/admission/webhook/certificate"
+	"postern.dev/postern/internal/document/archive"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -62,7 +63,8 @@ func (s site) admitContinually(t *testing.T, namespace string) (stop func()) {
 // reviewContinually is the load that the apiserver's kept connections do not give: every review has a handshake
 // of its own, against a bundle that is up to a second old.
 func (s site) reviewContinually(t *testing.T, replicas []pod) (stop func()) {
-	const review = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "1", "operation": "CREATE", "namespace": "default",
+	const review = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
+		"request": {"uid": "1", "operation": "CREATE", "namespace": "default",
 			"kind": {"version": "v1", "kind": "Pod"}, "resource": {"version": "v1", "resource": "pods"},
 			"object": {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": "a"}]}}}}`
 	var (
@@ -171,8 +173,9 @@ func TestTheUsersCertificateIsReloadedAndNeverWritten(t *testing.T) {
 	bundle := string(pairs[0].PEM) + string(pairs[1].PEM)
 	s.configure(t, fmt.Sprintf("functions: [validate]\ninstall:\n  certificate: {source: secret, secret: mine, caBundle: %q}", bundle))
 	s.applyManifests(t)
-	must.Succeed(t, create(t.Context(), s.Cluster.Client, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: mine, namespace: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
-		s.system, pairs[0].PEM, readFile(t, pairs[0].KeyFile))))
+	must.Succeed(t, create(t.Context(), s.Cluster.Client,
+		fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: mine, namespace: %s}, stringData: {tls.crt: %q, tls.key: %q}}",
+			s.system, pairs[0].PEM, readFile(t, pairs[0].KeyFile))))
 	replica := s.startAdmission(t, 1)[0]
 	stop := s.admitContinually(t, s.judgedNamespace(t))
 
@@ -194,15 +197,15 @@ func TestTheUsersCertificateIsReloadedAndNeverWritten(t *testing.T) {
 
 // bundleService serves one policy that denies every object of a kind, and returns a way to change that kind.
 func bundleService(t *testing.T) (url string, publish func(kinds string)) {
-	var archive atomic.Pointer[[]byte]
+	var bundle atomic.Pointer[[]byte]
 	publish = func(kinds string) {
 		policy := "# METADATA\n# custom: {match: {groups: [''], kinds: [" + kinds + "]}}\npackage closed\ndeny contains \"closed\" if true"
-		packed, err := artifact.Archive(artifact.File{Name: "closed.rego", Mode: artifact.Plain, Content: []byte(policy)})
+		packed, err := artifact.Archive(archive.File{Name: "closed.rego", Mode: artifact.Plain, Content: []byte(policy)})
 		must.Succeed(t, err)
-		archive.Store(&packed)
+		bundle.Store(&packed)
 	}
 	publish("Pod")
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(*archive.Load()) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(*bundle.Load()) }))
 	t.Cleanup(server.Close)
 	return server.URL + "/bundle.tar.gz", publish
 }

@@ -32,7 +32,7 @@ type Provisioner struct {
 	shared           Shared
 }
 
-// NewProvisioner works that out from the blueprints for the cluster that Postern is installed in.
+// NewProvisioner reads the blueprints that deploy to the cluster that Postern is installed in.
 func NewProvisioner(c *config.Config, shared Shared, runnerNamespaces []string) (*Provisioner, error) {
 	for _, namespace := range runnerNamespaces {
 		// A pod can mount any Secret of its namespace, and run as any account there.

@@ -91,7 +91,7 @@ func (s *Shared) addResources(declarations []plan.Declaration) {
 	}
 }
 
-// addRights cannot name the objects, since RBAC ignores names on a create. The confining policy does.
+// addRights grants whole resources, since RBAC ignores names on a create. [Provisioner.Confinement] limits them by name.
 func (s Shared) addRights(rights operator.Rights, registry string) {
 	rights.Add(clusterWide, allow(managing, s.clusterScoped...)...)
 	rights.Add(registry, allow(managing, s.inRegistry...)...)
