@@ -56,7 +56,7 @@ var removalOrder = []apply.Type{
 }
 
 func isWebhook(t apply.Type) bool {
-	return kinds.StageOf(t.GroupVersionKind().GroupKind()) == kinds.Webhooks
+	return kinds.StageOf(t.GroupKind()) == kinds.Webhooks
 }
 
 // inventory finds what is installed by its labels, so that it depends on neither the configuration nor the version.

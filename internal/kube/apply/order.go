@@ -13,12 +13,6 @@ import (
 // parallelWrites keeps one environment from taking all of its account's seats in the apiserver.
 const parallelWrites = 16
 
-// Webhooks is [kinds.Webhooks].
-const Webhooks = kinds.Webhooks
-
-// StageOf is [kinds.StageOf] for a Type.
-func StageOf(t Type) kinds.Stage { return kinds.StageOf(t.GroupKind()) }
-
 // Stages groups items by the stage of their kind, in order, leaving out empty stages.
 func Stages[T any](items []T, typeOf func(T) Type) [][]T {
 	var byStage [kinds.Webhooks + 1][]T
