@@ -18,7 +18,7 @@ func readItems(objects []Object, trusted bool, variables *expander, report *repo
 		it := &item{Object: written, trusted: trusted, report: report}
 		expanded, problem := variables.object(written.Content)
 		if problem != nil {
-			it.invalid(problem.field(), "%v", problem.err)
+			it.invalid(problem.Field(), "%v", problem.err)
 			continue
 		}
 

@@ -54,9 +54,10 @@ type fieldError struct {
 	err  error
 }
 
-func (e *fieldError) field() string { return strings.TrimPrefix(e.path, ".") }
+// Field is exported because callers outside the package find it through an interface, to name the line at fault.
+func (e *fieldError) Field() string { return strings.TrimPrefix(e.path, ".") }
 
-func (e *fieldError) Error() string { return e.field() + ": " + e.err.Error() }
+func (e *fieldError) Error() string { return e.Field() + ": " + e.err.Error() }
 
 func keySegment(key string) string {
 	if strings.ContainsAny(key, "./") {
