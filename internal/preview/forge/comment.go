@@ -30,19 +30,17 @@ func (c *Client) Approved(ctx context.Context, pull PullRequest) (bool, error) {
 		return true, nil
 	}
 	asked := map[int64]bool{}
-	for posted, err := range c.comments(ctx, pull) {
-		if err != nil {
-			return false, err
-		}
+	return c.walkComments(ctx, pull, func(posted comment) (approves bool, err error) {
 		if commit, ok := approvedCommit(posted.Body); !ok || commit != pull.Commit || asked[posted.Author.ID] {
-			continue
+			return false, nil
 		}
 		asked[posted.Author.ID] = true
-		if allowed, err := c.canPush(ctx, pull.Repo, posted.Author); allowed || err != nil && !IsNotFound(err) {
-			return allowed, err
+		approves, err = c.canPush(ctx, pull.Repo, posted.Author)
+		if IsNotFound(err) {
+			return false, nil
 		}
-	}
-	return false, nil
+		return approves, err
+	})
 }
 
 // A StickyComment is the one comment that Postern keeps up to date on a pull request.
@@ -79,17 +77,16 @@ func (c *Client) PutComment(ctx context.Context, pull PullRequest, sticky Sticky
 }
 
 // findOwnComment checks the author, since anyone can copy the marker.
-func (c *Client) findOwnComment(ctx context.Context, pull PullRequest, marker string) (comment, error) {
-	for posted, err := range c.comments(ctx, pull) {
-		if err != nil {
-			return comment{}, err
-		}
+func (c *Client) findOwnComment(ctx context.Context, pull PullRequest, marker string) (own comment, err error) {
+	_, err = c.walkComments(ctx, pull, func(posted comment) (bool, error) {
 		if !strings.HasPrefix(posted.Body, marker) {
-			continue
+			return false, nil
 		}
-		if self, err := c.self(ctx, pull.Repo); err != nil || self.ID == posted.Author.ID {
-			return posted, err
+		if self, err := c.currentUser(ctx, pull.Repo); err != nil || self.ID != posted.Author.ID {
+			return false, err
 		}
-	}
-	return comment{}, nil
+		own = posted
+		return true, nil
+	})
+	return own, err
 }

@@ -45,25 +45,27 @@ func TestKeepsOneComment(t *testing.T) {
 		for range 120 {
 			s.pull.Say(forgetest.Reader, "+1")
 		}
-		keep := func(sticky forge.StickyComment, wantEdits int) int64 {
+		put := func(sticky forge.StickyComment, wantEdits int) int64 {
 			t.Helper()
 			sticky.Marker = marker
 			id, err := s.PutComment(t.Context(), s.read, sticky)
 			got := s.pull.Comments(forgetest.Postern)
-			if err != nil || len(got) != 1 || got[0] != (forgetest.Comment{ID: id, Author: forgetest.Postern, Body: marker + "\n" + sticky.Text, Edits: wantEdits}) {
+			want := forgetest.Comment{ID: id, Author: forgetest.Postern, Body: marker + "\n" + sticky.Text, Edits: wantEdits}
+			if err != nil || len(got) != 1 || got[0] != want {
 				t.Fatalf("got comment %d and %+v, %v", id, got, err)
 			}
 			return id
 		}
-		if id, err := s.PutComment(t.Context(), s.read, forge.StickyComment{Marker: marker, Text: "gone", EditOnly: true}); id != 0 || err != nil || f.Writes() > 0 {
+		editOnly := forge.StickyComment{Marker: marker, Text: "gone", EditOnly: true}
+		if id, err := s.PutComment(t.Context(), s.read, editOnly); id != 0 || err != nil || f.Writes() > 0 {
 			t.Fatalf("with nothing to edit: got %d, %v", id, err)
 		}
-		id := keep(forge.StickyComment{Text: "one"}, 0)
-		keep(forge.StickyComment{ID: id, Text: "two"}, 1)
-		keep(forge.StickyComment{Text: "two"}, 1) // its ID was lost, and it needs no edit
-		keep(forge.StickyComment{Text: "three"}, 2)
+		id := put(forge.StickyComment{Text: "one"}, 0)
+		put(forge.StickyComment{ID: id, Text: "two"}, 1)
+		put(forge.StickyComment{Text: "two"}, 1) // its ID was lost, and it needs no edit
+		put(forge.StickyComment{Text: "three"}, 2)
 		s.pull.DeleteComments(forgetest.Postern)
-		keep(forge.StickyComment{ID: id, Text: "four"}, 0)
+		put(forge.StickyComment{ID: id, Text: "four"}, 0)
 		if got := s.pull.Comments(forgetest.Stranger); got[0].Edits != 0 {
 			t.Errorf("another's comment was edited: %+v", got)
 		}

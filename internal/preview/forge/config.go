@@ -72,10 +72,10 @@ func (c Config) root() (*url.URL, error) {
 	root, err := url.Parse(address)
 	switch {
 	case address == "":
-		return nil, nil // the kind is wrong, and is reported
+		return nil, nil // the kind is wrong, which Validate reports
 	case err != nil || root.Host == "" || root.User != nil || root.RawQuery != "" || root.Fragment != "":
 		return nil, errors.New("apiURL must look like https://host/path, with no password or query")
-	case !confidential(root):
+	case !isSecure(root):
 		return nil, errors.New("apiURL must be https, since it gets the token; http is for loopback only")
 	case c.Kind == GitLab && !strings.HasSuffix(root.Path, "/api/v4"):
 		root.Path += "/api/v4"
@@ -95,7 +95,8 @@ func (c Config) downloadHosts(root *url.URL) []string {
 	return hosts
 }
 
-func confidential(address *url.URL) bool {
+// isSecure reports whether a token may be sent to an address.
+func isSecure(address *url.URL) bool {
 	ip, _ := netip.ParseAddr(address.Hostname())
 	return address.Scheme == "https" || address.Scheme == "http" && (ip.IsLoopback() || address.Hostname() == "localhost")
 }

@@ -4,14 +4,13 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/json"
 	"net/http"
 
 	"postern.dev/postern/internal/fault"
 )
 
-// A Delivery is all that is believed of a webhook: what to look at. It names a
-// pull request, or a commit on which checks have moved, or says why it is ignored.
+// A Delivery is all that Postern takes from a webhook: what to read again. It names a
+// pull request, or a commit whose checks have changed, or says why it is ignored.
 type Delivery struct {
 	Repo   string
 	Number int
@@ -21,7 +20,7 @@ type Delivery struct {
 	Ignored string
 }
 
-// Receive verifies a webhook and reads it. Until the signature holds, its errors tell nothing.
+// Receive verifies a webhook and reads it. It does not look at the body until the signature is verified.
 func (c *Client) Receive(ctx context.Context, header http.Header, body []byte) (Delivery, error) {
 	if c.config.Secret.IsZero() {
 		return Delivery{}, fault.Unauthorized.Errorf("forge %s has no webhook secret, so it refuses every delivery", c.name)
@@ -32,12 +31,12 @@ func (c *Client) Receive(ctx context.Context, header http.Header, body []byte) (
 	}
 	authentic := false
 	for _, secret := range secrets {
-		authentic = c.authentic(header, body, secret, c.options.Now()) || authentic
+		authentic = c.verifySignature(header, body, secret, c.options.Now()) || authentic
 	}
 	if !authentic {
 		return Delivery{}, fault.Unauthorized.Errorf("the delivery's signature is missing, wrong or too old")
 	}
-	delivery, err := c.delivery(header, body)
+	delivery, err := c.parseDelivery(header, body)
 	switch {
 	case err != nil || delivery.Ignored != "":
 		return delivery, err
@@ -49,24 +48,14 @@ func (c *Client) Receive(ctx context.Context, header http.Header, body []byte) (
 	return delivery, nil
 }
 
-func decodePayload[T any](body []byte) (T, error) {
-	var payload T
-	if err := json.Unmarshal(body, &payload); err != nil {
-		return payload, fault.Invalid.Errorf("the delivery's body: %w", err)
-	}
-	return payload, nil
-}
-
 func ignored(what, name string) Delivery {
 	return Delivery{Ignored: "the " + what + " " + Clip(name, 60) + " changes no preview"}
 }
 
 func notAnApproval() Delivery { return Delivery{Ignored: "the comment approves no pull request"} }
 
-func sign(key []byte, parts ...[]byte) []byte {
+func sign(key, message []byte) []byte {
 	mac := hmac.New(sha256.New, key)
-	for _, part := range parts {
-		mac.Write(part)
-	}
+	mac.Write(message)
 	return mac.Sum(nil)
 }

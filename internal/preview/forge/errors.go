@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 )
 
 const (
@@ -38,20 +37,6 @@ func refusedWith(err error, status int) bool {
 	return ok && refused.status == status
 }
 
-// IsNotFound reports whether the forge answered 404. It says that also of what
-// the token may not see, so this is never proof that something is gone.
+// IsNotFound reports whether the forge answered 404. Forges answer that for whatever
+// the token may not see too, so it is never proof that something is gone.
 func IsNotFound(err error) bool { return refusedWith(err, http.StatusNotFound) }
-
-type rateLimitError struct{ until time.Time }
-
-func (e *rateLimitError) Error() string {
-	return "its rate limit allows no more until " + e.until.UTC().Format(time.RFC3339)
-}
-
-// RetryAt is when a call that met a rate limit may be made again. It is zero for any other error.
-func RetryAt(err error) time.Time {
-	if limited, ok := errors.AsType[*rateLimitError](err); ok {
-		return limited.until
-	}
-	return time.Time{}
-}

@@ -1,25 +1,28 @@
 // Package forge talks to GitHub and GitLab in one vocabulary, GitHub's: a merge
-// request is a pull request, a project is a repo, and a note is a comment.
+// request is a pull request, a project is a repo, and a note is a comment. Start at
+// Client and dialect; github.go and gitlab.go are the dialects, and rest.go makes their calls.
 package forge
 
 import (
 	"context"
 	"io"
-	"iter"
 	"net/http"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 )
 
-// A Client is one configured forge. It is safe for concurrent use.
+// A Client is one configured forge. The dialect is embedded because its exported
+// methods are the client's own. It is safe for concurrent use.
 type Client struct {
 	dialect
 	name    string
 	config  Config
 	options Options
+	self    atomic.Pointer[user] // whose the credentials are, once that is known
 }
 
 // Options are what every client of a process shares.
@@ -42,24 +45,21 @@ type dialect interface {
 	Check(ctx context.Context, pull PullRequest, name string) (State, error)
 	// Archive downloads a ref as a .tar.gz. An empty ref is the default branch.
 	Archive(ctx context.Context, repo, ref string) (io.ReadCloser, error)
-	// SetStatus marks the head commit.
+	// SetStatus sets a status on the head commit.
 	SetStatus(ctx context.Context, pull PullRequest, status Status) error
 
-	comments(ctx context.Context, pull PullRequest) iter.Seq2[comment, error]
-	createComment(ctx context.Context, pull PullRequest, body string) (int64, error)
+	walkComments(ctx context.Context, pull PullRequest, visit visitor[comment]) (stopped bool, err error)
+	createComment(ctx context.Context, pull PullRequest, body string) (id int64, err error)
 	editComment(ctx context.Context, pull PullRequest, id int64, body string) error
-	self(ctx context.Context, repo string) (user, error)
+	lookUpSelf(ctx context.Context, repo string) (user, error)
 	canPush(ctx context.Context, repo string, who user) (bool, error)
 
-	authentic(header http.Header, body []byte, secret string, now time.Time) bool
-	delivery(header http.Header, body []byte) (Delivery, error)
+	verifySignature(header http.Header, body []byte, secret string, now time.Time) bool
+	parseDelivery(header http.Header, body []byte) (Delivery, error)
 }
 
 // New makes a client. It reads no secret and makes no call.
 func New(name string, config Config, options Options) (*Client, error) {
-	if err := config.Validate(); err != nil {
-		return nil, fault.Invalid.Errorf("forge %s: %w", name, err)
-	}
 	api, err := newREST(name, config, options)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("forge %s: %w", name, err)
@@ -68,14 +68,14 @@ func New(name string, config Config, options Options) (*Client, error) {
 	if config.Kind == GitLab {
 		client.dialect = &gitLab{api: api}
 	} else {
-		client.dialect = newGitHub(api, config.App, options)
+		client.dialect = newGitHub(api, config.App)
 	}
 	return client, nil
 }
 
 // Probe checks that the credentials work and reach a repo, and says whose they are.
 func (c *Client) Probe(ctx context.Context, repo string) (login string, open int, err error) {
-	self, err := c.self(ctx, repo)
+	self, err := c.currentUser(ctx, repo)
 	if err != nil {
 		return "", 0, err
 	}
@@ -83,7 +83,18 @@ func (c *Client) Probe(ctx context.Context, repo string) (login string, open int
 	return self.Login, len(pulls), err
 }
 
-// A PullRequest is what a forge said of one at some moment.
+func (c *Client) currentUser(ctx context.Context, repo string) (user, error) {
+	if known := c.self.Load(); known != nil {
+		return *known, nil
+	}
+	self, err := c.lookUpSelf(ctx, repo)
+	if err == nil {
+		c.self.Store(&self)
+	}
+	return self, err
+}
+
+// A PullRequest is a snapshot of one, as read from its forge. Its JSON is stored.
 type PullRequest struct {
 	Repo   string `json:"repo"`
 	Number int    `json:"number"`
@@ -113,7 +124,7 @@ const (
 	Withdrawn State = "withdrawn" // it will never finish, and that is no failure
 )
 
-// A Status is a mark on a commit.
+// A Status is a commit status.
 type Status struct {
 	Name        string `json:"name"`
 	State       State  `json:"state"`
@@ -121,6 +132,7 @@ type Status struct {
 	URL         string `json:"url,omitempty"`
 }
 
+// A user and a comment decode from GitHub's JSON. GitLab's are converted.
 type user struct {
 	ID    int64
 	Login string
@@ -128,11 +140,11 @@ type user struct {
 
 type comment struct {
 	ID     int64
-	Author user
+	Author user `json:"user"`
 	Body   string
 }
 
-// Either of Git's two object formats.
+// commitPattern matches a whole commit hash, SHA-1 or SHA-256.
 var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // Clip shortens text to at most limit characters, and shows that it did.

@@ -27,17 +27,17 @@ func connect(t testing.TB, config forge.Config, now func() time.Time) *forge.Cli
 	return client
 }
 
-// A scene is a forge with one pull request, and a client that has read it.
-type scene struct {
+// A fixture is a forge with one pull request, and a client that has read it.
+type fixture struct {
 	*forge.Client
 	repo *forgetest.Repo
 	pull *forgetest.Pull
 	read forge.PullRequest
 }
 
-func setUp(t *testing.T, f *forgetest.Forge, state forgetest.PullState) scene {
+func setUp(t *testing.T, f *forgetest.Forge, state forgetest.PullState) fixture {
 	t.Helper()
-	s := scene{Client: connect(t, f.Config, time.Now), repo: f.Repo(shop)}
+	s := fixture{Client: connect(t, f.Config, time.Now), repo: f.Repo(shop)}
 	state.Commit = s.repo.Commit(forgetest.Files{"deploy/app.yaml": "kind: ConfigMap"})
 	s.pull = s.repo.Open(7, state)
 	var err error
@@ -70,7 +70,8 @@ func TestReadsAPullRequest(t *testing.T) {
 		updated := time.Date(2026, 3, 4, 5, 6, 7, 0, time.FixedZone("", 3600))
 		s := setUp(t, f, forgetest.PullState{Branch: "feat/a_b+c", Draft: true, Labels: []string{"preview"}, UpdatedAt: updated})
 		want := forge.PullRequest{
-			Repo: shop, Number: 7, Draft: true, Commit: s.pull.Head(), Branch: "feat/a_b+c", BaseBranch: "main", Labels: []string{"preview"}, UpdatedAt: updated,
+			Repo: shop, Number: 7, Draft: true, Commit: s.pull.Head(), Branch: "feat/a_b+c", BaseBranch: "main",
+			Labels: []string{"preview"}, UpdatedAt: updated,
 		}
 		if diff := cmp.Diff(want, s.read, cmpopts.IgnoreFields(want, "HeadRepoID")); diff != "" {
 			t.Error(diff)
@@ -221,7 +222,8 @@ func TestEveryStatusIsAcceptedTwice(t *testing.T) {
 		s := setUp(t, f, forgetest.PullState{Fork: true})
 		for _, state := range []forge.State{forge.Waiting, forge.Running, forge.Failed, forge.Passed, forge.Withdrawn} {
 			for range 2 {
-				if err := s.SetStatus(t.Context(), s.read, forge.Status{Name: "postern/shop", State: state, Description: strings.Repeat("é", 300)}); err != nil {
+				status := forge.Status{Name: "postern/shop", State: state, Description: strings.Repeat("é", 300)}
+				if err := s.SetStatus(t.Context(), s.read, status); err != nil {
 					t.Fatalf("%s: %v", state, err)
 				}
 			}

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -22,14 +22,13 @@ const (
 type gitHub struct {
 	api         *rest
 	app         *gitHubApp // nil with a token
-	newComments allowance
-	known       atomic.Pointer[user]
+	newComments *rate.Limiter
 }
 
-func newGitHub(api *rest, app App, options Options) *gitHub {
-	g := &gitHub{api: api, newComments: allowance{calls: gitHubCommentsPerHour, per: time.Hour}}
+func newGitHub(api *rest, app App) *gitHub {
+	g := &gitHub{api: api, newComments: newLimiter(gitHubCommentsPerHour, time.Hour)}
 	if app != (App{}) {
-		g.app = &gitHubApp{App: app, api: api, options: options, tokens: map[string]installationToken{}}
+		g.app = &gitHubApp{config: app, api: api, tokens: map[string]installationToken{}}
 		api.token = g.app.token
 	}
 	return g
@@ -84,7 +83,7 @@ func (g *gitHub) PullRequest(ctx context.Context, repo string, number int) (Pull
 func (g *gitHub) OpenPullRequests(ctx context.Context, repo string) ([]PullRequest, error) {
 	c := gitHubCall(http.MethodGet, repo, "/pulls")
 	c.query = url.Values{"state": {"open"}}
-	return collect(items(ctx, g.api, c, func(p gitHubPull) PullRequest { return p.in(repo) }))
+	return listPullRequests[gitHubPull](ctx, g.api, c)
 }
 
 func (g *gitHub) Touches(ctx context.Context, pull PullRequest, wanted func(string) bool) (bool, error) {
@@ -92,25 +91,30 @@ func (g *gitHub) Touches(ctx context.Context, pull PullRequest, wanted func(stri
 		Filename string
 		Previous string `json:"previous_filename"`
 	}
-	c := gitHubCall(http.MethodGet, pull.Repo, "/pulls/%d/files", pull.Number)
-	found, seen, err := touches(items(ctx, g.api, c, func(f file) change { return change{f.Filename, f.Previous} }), wanted)
-	return found || seen >= gitHubMaxFiles, err
+	seen := 0
+	return walkItems(ctx, g.api, gitHubCall(http.MethodGet, pull.Repo, "/pulls/%d/files", pull.Number), func(f file) (bool, error) {
+		seen++
+		return wanted(f.Filename) || f.Previous != "" && wanted(f.Previous) || seen >= gitHubMaxFiles, nil
+	})
 }
 
 // Check looks among commit statuses, which outside services post, and then among check runs, which Actions makes.
-func (g *gitHub) Check(ctx context.Context, pull PullRequest, name string) (State, error) {
+func (g *gitHub) Check(ctx context.Context, pull PullRequest, name string) (state State, err error) {
 	type combined struct {
 		Statuses []struct{ Context, State string }
 	}
-	for page, err := range pages[combined](ctx, g.api, gitHubCall(http.MethodGet, pull.Repo, "/commits/%s/status", pull.Commit)) {
-		if err != nil {
-			return "", err
-		}
+	c := gitHubCall(http.MethodGet, pull.Repo, "/commits/%s/status", pull.Commit)
+	found, err := walkPages(ctx, g.api, c, func(page combined) (bool, error) {
 		for _, status := range page.Statuses {
 			if status.Context == name {
-				return gitHubOutcome(status.State), nil
+				state = gitHubOutcome(status.State)
+				return true, nil
 			}
 		}
+		return false, nil
+	})
+	if found || err != nil {
+		return state, err
 	}
 	return g.checkRun(ctx, pull, name)
 }
@@ -126,17 +130,15 @@ func (g *gitHub) checkRun(ctx context.Context, pull PullRequest, name string) (S
 	c := gitHubCall(http.MethodGet, pull.Repo, "/commits/%s/check-runs", pull.Commit)
 	c.query = url.Values{"check_name": {name}}
 	state, newest := Waiting, int64(0)
-	for page, err := range pages[listing](ctx, g.api, c) {
-		if err != nil {
-			return "", err
-		}
+	_, err := walkPages(ctx, g.api, c, func(page listing) (bool, error) {
 		for _, run := range page.Runs {
 			if run.ID > newest && run.Conclusion != "skipped" {
 				state, newest = gitHubOutcome(run.Conclusion), run.ID
 			}
 		}
-	}
-	return state, nil
+		return false, nil
+	})
+	return state, err
 }
 
 func gitHubOutcome(word string) State {
@@ -155,66 +157,31 @@ func (g *gitHub) Archive(ctx context.Context, repo, ref string) (io.ReadCloser, 
 
 func (g *gitHub) SetStatus(ctx context.Context, pull PullRequest, status Status) error {
 	states := map[State]string{Waiting: "pending", Running: "pending", Passed: "success", Failed: "failure", Withdrawn: "success"}
-	c := gitHubCall(http.MethodPost, pull.Repo, "/statuses/%s", pull.Commit)
-	c.body = statusBody{Context: status.Name, State: states[status.State], Description: Clip(status.Description, gitHubMaxDescription), URL: status.URL}
-	_, err := fetch[created](ctx, g.api, c)
+	description := Clip(status.Description, gitHubMaxDescription)
+	body := statusBody{Context: status.Name, State: states[status.State], Description: description, URL: status.URL}
+	_, err := g.api.write(ctx, gitHubCall(http.MethodPost, pull.Repo, "/statuses/%s", pull.Commit), body)
 	return err
 }
 
-// Both forges take these names.
-type (
-	statusBody struct {
-		Context     string `json:"context"`
-		State       string `json:"state"`
-		Description string `json:"description"`
-		URL         string `json:"target_url,omitempty"`
-		Ref         string `json:"ref,omitempty"`
-	}
-	commentBody struct {
-		Body string `json:"body"`
-	}
-)
-
-func (g *gitHub) comments(ctx context.Context, pull PullRequest) iter.Seq2[comment, error] {
-	type wire struct {
-		ID   int64
-		User user
-		Body string
-	}
-	c := gitHubCall(http.MethodGet, pull.Repo, "/issues/%d/comments", pull.Number)
-	return items(ctx, g.api, c, func(w wire) comment { return comment{ID: w.ID, Author: w.User, Body: w.Body} })
+func (g *gitHub) walkComments(ctx context.Context, pull PullRequest, visit visitor[comment]) (bool, error) {
+	return walkItems(ctx, g.api, gitHubCall(http.MethodGet, pull.Repo, "/issues/%d/comments", pull.Number), visit)
 }
 
 func (g *gitHub) createComment(ctx context.Context, pull PullRequest, body string) (int64, error) {
 	c := gitHubCall(http.MethodPost, pull.Repo, "/issues/%d/comments", pull.Number)
-	c.body = commentBody{body}
-	if err := g.newComments.spend(g.api.options.Now()); err != nil {
+	if err := takeTurn(g.newComments, g.api.options.Now()); err != nil {
 		return 0, g.api.failed(c, err)
 	}
-	made, err := fetch[created](ctx, g.api, c)
-	return made.ID, err
+	return g.api.write(ctx, c, commentBody{body})
 }
 
 func (g *gitHub) editComment(ctx context.Context, pull PullRequest, id int64, body string) error {
-	c := gitHubCall(http.MethodPatch, pull.Repo, "/issues/comments/%d", id)
-	c.body = commentBody{body}
-	_, err := fetch[created](ctx, g.api, c)
+	_, err := g.api.write(ctx, gitHubCall(http.MethodPatch, pull.Repo, "/issues/comments/%d", id), commentBody{body})
 	return err
 }
 
-func (g *gitHub) self(ctx context.Context, repo string) (user, error) {
-	if known := g.known.Load(); known != nil {
-		return *known, nil
-	}
-	self, err := g.lookUpSelf(ctx, repo)
-	if err == nil {
-		g.known.Store(&self)
-	}
-	return self, err
-}
-
-// lookUpSelf goes by name for an installation's token, which may not ask for /user.
-// One that was configured as a plain token is taken for a workflow's.
+// lookUpSelf finds an App's bot by name, since an installation's token may not read /user.
+// A plain token that may not read it either is assumed to be a workflow's.
 func (g *gitHub) lookUpSelf(ctx context.Context, repo string) (user, error) {
 	bot := func(slug string) (user, error) {
 		return fetch[user](ctx, g.api, call{method: http.MethodGet, repo: repo, path: "/users/" + url.PathEscape(slug+"[bot]")})
@@ -233,7 +200,7 @@ func (g *gitHub) lookUpSelf(ctx context.Context, repo string) (user, error) {
 	return self, err
 }
 
-// canPush asks, since a comment's author_association says MEMBER also of those who may only read.
+// canPush makes a call of its own, since a comment's author_association is MEMBER even for those who may only read.
 func (g *gitHub) canPush(ctx context.Context, repo string, who user) (bool, error) {
 	c := gitHubCall(http.MethodGet, repo, "/collaborators/%s/permission", url.PathEscape(who.Login))
 	granted, err := fetch[struct{ Permission string }](ctx, g.api, c)

@@ -22,9 +22,8 @@ const (
 
 // A gitHubApp trades its key for each installation's token.
 type gitHubApp struct {
-	App
-	api     *rest
-	options Options
+	config App
+	api    *rest
 
 	mu     sync.Mutex
 	tokens map[string]installationToken // by repo
@@ -35,25 +34,26 @@ type installationToken struct {
 	renewAt time.Time
 }
 
-// token holds no lock across its calls: two at once cost one spare token, and neither waits on the other's deadline.
+// token does not hold the lock while it calls GitHub. Two callers at once then cost one spare token, but neither waits for the other.
 func (a *gitHubApp) token(ctx context.Context, repo string) (string, error) {
 	a.mu.Lock()
 	held := a.tokens[repo]
 	a.mu.Unlock()
-	if a.options.Now().Before(held.renewAt) {
+	if a.api.options.Now().Before(held.renewAt) {
 		return held.value, nil
 	}
-	installation, err := asApp[created](ctx, a, gitHubCall(http.MethodGet, repo, "/installation"))
+	installation, err := asApp[struct{ ID int64 }](ctx, a, gitHubCall(http.MethodGet, repo, "/installation"))
 	if err != nil {
 		return "", fmt.Errorf("is the App installed on %s? %w", repo, err)
 	}
-	granted, err := asApp[struct{ Token string }](ctx, a, call{method: http.MethodPost, path: fmt.Sprintf("/app/installations/%d/access_tokens", installation.ID)})
+	path := fmt.Sprintf("/app/installations/%d/access_tokens", installation.ID)
+	granted, err := asApp[struct{ Token string }](ctx, a, call{method: http.MethodPost, path: path})
 	if err != nil {
 		return "", err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.tokens[repo] = installationToken{value: granted.Token, renewAt: a.options.Now().Add(installationTokenUse)}
+	a.tokens[repo] = installationToken{value: granted.Token, renewAt: a.api.options.Now().Add(installationTokenUse)}
 	return granted.Token, nil
 }
 
@@ -63,24 +63,24 @@ func (a *gitHubApp) slug(ctx context.Context) (string, error) {
 }
 
 func asApp[T any](ctx context.Context, a *gitHubApp, c call) (answer T, err error) {
-	if c.bearer, err = a.assertion(ctx); err != nil {
+	if c.bearer, err = a.signJWT(ctx); err != nil {
 		return answer, a.api.failed(c, err)
 	}
 	return fetch[T](ctx, a.api, c)
 }
 
-func (a *gitHubApp) assertion(ctx context.Context) (string, error) {
-	text, err := a.options.Secrets.Value(ctx, a.PrivateKey)
+func (a *gitHubApp) signJWT(ctx context.Context) (string, error) {
+	text, err := a.api.options.Secrets.Value(ctx, a.config.PrivateKey)
 	if err != nil {
 		return "", err
 	}
 	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(text))
 	if err != nil {
-		return "", fmt.Errorf("secret %s is not an RSA private key in PEM", a.PrivateKey)
+		return "", fmt.Errorf("secret %s is not an RSA private key in PEM", a.config.PrivateKey)
 	}
-	now := a.options.Now()
+	now := a.api.options.Now()
 	return jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
-		Issuer:    strconv.FormatInt(a.ID, 10),
+		Issuer:    strconv.FormatInt(a.config.ID, 10),
 		IssuedAt:  jwt.NewNumericDate(now.Add(-appClockSkew)),
 		ExpiresAt: jwt.NewNumericDate(now.Add(appTokenLifetime)),
 	}).SignedString(key)

@@ -3,6 +3,7 @@ package forge
 import (
 	"crypto/hmac"
 	"encoding/hex"
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,8 +13,8 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-// authentic never falls back to the SHA-1 header.
-func (*gitHub) authentic(header http.Header, body []byte, secret string, _ time.Time) bool {
+// verifySignature never falls back to the SHA-1 header.
+func (*gitHub) verifySignature(header http.Header, body []byte, secret string, _ time.Time) bool {
 	wanted := "sha256=" + hex.EncodeToString(sign([]byte(secret), body))
 	return hmac.Equal([]byte(header.Get("X-Hub-Signature-256")), []byte(wanted))
 }
@@ -41,7 +42,7 @@ type gitHubPayload struct {
 	SHA, Context string
 }
 
-func (*gitHub) delivery(header http.Header, body []byte) (Delivery, error) {
+func (*gitHub) parseDelivery(header http.Header, body []byte) (Delivery, error) {
 	event := header.Get("X-GitHub-Event")
 	if !slices.Contains([]string{"pull_request", "issue_comment", "check_run", "status"}, event) {
 		return ignored("event", event), nil
@@ -53,9 +54,9 @@ func (*gitHub) delivery(header http.Header, body []byte) (Delivery, error) {
 		}
 		body = []byte(form.Get("payload"))
 	}
-	payload, err := decodePayload[gitHubPayload](body)
-	if err != nil {
-		return Delivery{}, err
+	var payload gitHubPayload
+	if err := json.Unmarshal(body, &payload); err != nil {
+		return Delivery{}, fault.Invalid.Errorf("the delivery's body: %w", err)
 	}
 	return payload.delivery(event), nil
 }

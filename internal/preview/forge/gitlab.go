@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -21,14 +19,13 @@ const (
 
 type gitLab struct {
 	api *rest
-	// gitlab.com allows only a few archives a minute.
+	// Archives have a pause of their own, since gitlab.com allows only a few a minute.
 	archivePause pause
-	known        atomic.Pointer[user]
 }
 
 // gitLabCall takes a project's path or its ID.
 func gitLabCall(method, project, format string, arguments ...any) call {
-	return call{method: method, path: "/projects/" + url.PathEscape(project) + fmt.Sprintf(format, arguments...)}
+	return call{method: method, repo: project, path: "/projects/" + url.PathEscape(project) + fmt.Sprintf(format, arguments...)}
 }
 
 type gitLabMergeRequest struct {
@@ -75,7 +72,7 @@ func (g *gitLab) PullRequest(ctx context.Context, repo string, number int) (Pull
 func (g *gitLab) OpenPullRequests(ctx context.Context, repo string) ([]PullRequest, error) {
 	c := gitLabCall(http.MethodGet, repo, "/merge_requests")
 	c.query = url.Values{"state": {"opened"}}
-	return collect(items(ctx, g.api, c, func(m gitLabMergeRequest) PullRequest { return m.in(repo) }))
+	return listPullRequests[gitLabMergeRequest](ctx, g.api, c)
 }
 
 // Touches first asks whether the diff is there, since GitLab makes it some seconds after it sends the webhook.
@@ -98,15 +95,15 @@ func (g *gitLab) Touches(ctx context.Context, pull PullRequest, wanted func(stri
 	}
 	c.path += "/diffs"
 	c.query = url.Values{"per_page": {"30"}} // some versions fail on larger pages
-	found, _, err := touches(items(ctx, g.api, c, func(d diff) change { return change{d.NewPath, d.OldPath} }), wanted)
-	return found, err
+	return walkItems(ctx, g.api, c, func(d diff) (bool, error) { return wanted(d.NewPath) || d.OldPath != "" && wanted(d.OldPath), nil })
 }
 
 // Check also looks in a fork, which is where its pipelines run unless a member starts one here.
 func (g *gitLab) Check(ctx context.Context, pull PullRequest, name string) (State, error) {
-	state, err := g.job(ctx, pull.Repo, pull.Commit, name)
+	state, err := g.jobStatus(ctx, pull.Repo, pull.Commit, name)
 	if state == "" && err == nil && pull.Fork && pull.HeadRepoID != 0 {
-		if state, err = g.job(ctx, strconv.FormatInt(pull.HeadRepoID, 10), pull.Commit, name); IsNotFound(err) || refusedWith(err, http.StatusForbidden) {
+		state, err = g.jobStatus(ctx, strconv.FormatInt(pull.HeadRepoID, 10), pull.Commit, name)
+		if IsNotFound(err) || refusedWith(err, http.StatusForbidden) {
 			err = nil // the fork is private, or its pipelines are
 		}
 	}
@@ -119,8 +116,8 @@ func (g *gitLab) Check(ctx context.Context, pull PullRequest, name string) (Stat
 	return Waiting, err
 }
 
-// job gives the status of the newest job or commit status of that name, or "".
-func (g *gitLab) job(ctx context.Context, project, commit, name string) (string, error) {
+// jobStatus gives the status of the newest job or commit status of that name, or "".
+func (g *gitLab) jobStatus(ctx context.Context, project, commit, name string) (string, error) {
 	type job struct {
 		ID     int64
 		Status string
@@ -128,23 +125,20 @@ func (g *gitLab) job(ctx context.Context, project, commit, name string) (string,
 	c := gitLabCall(http.MethodGet, project, "/repository/commits/%s/statuses", commit)
 	c.query = url.Values{"name": {name}}
 	var newest job
-	for page, err := range pages[[]job](ctx, g.api, c) {
-		if err != nil {
-			return "", err
+	_, err := walkItems(ctx, g.api, c, func(candidate job) (bool, error) {
+		if candidate.ID > newest.ID && candidate.Status != "skipped" {
+			newest = candidate
 		}
-		for _, candidate := range page {
-			if candidate.ID > newest.ID && candidate.Status != "skipped" {
-				newest = candidate
-			}
-		}
-	}
-	return newest.Status, nil
+		return false, nil
+	})
+	return newest.Status, err
 }
 
 // Archive takes the whole repo, since Kustomize may read anywhere in it.
 func (g *gitLab) Archive(ctx context.Context, repo, ref string) (io.ReadCloser, error) {
 	c := gitLabCall(http.MethodGet, repo, "/repository/archive.tar.gz")
-	c.query, c.pause = url.Values{"include_lfs_blobs": {"false"}}, &g.archivePause
+	c.pause = &g.archivePause
+	c.query = url.Values{"include_lfs_blobs": {"false"}}
 	if ref != "" {
 		c.query.Set("sha", ref)
 	}
@@ -162,9 +156,7 @@ func (g *gitLab) SetStatus(ctx context.Context, pull PullRequest, status Status)
 	if pull.Fork {
 		body.Ref = fmt.Sprintf("refs/merge-requests/%d/head", pull.Number)
 	}
-	c := gitLabCall(http.MethodPost, pull.Repo, "/statuses/%s", pull.Commit)
-	c.body = body
-	_, err := fetch[created](ctx, g.api, c)
+	_, err := g.api.write(ctx, gitLabCall(http.MethodPost, pull.Repo, "/statuses/%s", pull.Commit), body)
 	if refusedWith(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
 		return nil // it is pending or running already
 	}
@@ -176,7 +168,7 @@ type gitLabUser struct {
 	Login string `json:"username"`
 }
 
-func (g *gitLab) comments(ctx context.Context, pull PullRequest) iter.Seq2[comment, error] {
+func (g *gitLab) walkComments(ctx context.Context, pull PullRequest, visit visitor[comment]) (bool, error) {
 	type note struct {
 		ID     int64
 		Author gitLabUser
@@ -185,36 +177,25 @@ func (g *gitLab) comments(ctx context.Context, pull PullRequest) iter.Seq2[comme
 	}
 	c := gitLabCall(http.MethodGet, pull.Repo, "/merge_requests/%d/notes", pull.Number)
 	c.query = url.Values{"sort": {"asc"}}
-	return items(ctx, g.api, c, func(n note) comment {
-		if n.System { // GitLab's words, in a user's name
-			return comment{}
+	return walkItems(ctx, g.api, c, func(n note) (bool, error) {
+		if n.System { // GitLab wrote it, though it bears a user's name
+			return false, nil
 		}
-		return comment{ID: n.ID, Author: user(n.Author), Body: n.Body}
+		return visit(comment{ID: n.ID, Author: user(n.Author), Body: n.Body})
 	})
 }
 
 func (g *gitLab) createComment(ctx context.Context, pull PullRequest, body string) (int64, error) {
-	c := gitLabCall(http.MethodPost, pull.Repo, "/merge_requests/%d/notes", pull.Number)
-	c.body = commentBody{body}
-	made, err := fetch[created](ctx, g.api, c)
-	return made.ID, err
+	return g.api.write(ctx, gitLabCall(http.MethodPost, pull.Repo, "/merge_requests/%d/notes", pull.Number), commentBody{body})
 }
 
 func (g *gitLab) editComment(ctx context.Context, pull PullRequest, id int64, body string) error {
-	c := gitLabCall(http.MethodPut, pull.Repo, "/merge_requests/%d/notes/%d", pull.Number, id)
-	c.body = commentBody{body}
-	_, err := fetch[created](ctx, g.api, c)
+	_, err := g.api.write(ctx, gitLabCall(http.MethodPut, pull.Repo, "/merge_requests/%d/notes/%d", pull.Number, id), commentBody{body})
 	return err
 }
 
-func (g *gitLab) self(ctx context.Context, _ string) (user, error) {
-	if known := g.known.Load(); known != nil {
-		return *known, nil
-	}
+func (g *gitLab) lookUpSelf(ctx context.Context, _ string) (user, error) {
 	self, err := fetch[gitLabUser](ctx, g.api, call{method: http.MethodGet, path: "/user"})
-	if err == nil {
-		g.known.Store(new(user(self)))
-	}
 	return user(self), err
 }
 

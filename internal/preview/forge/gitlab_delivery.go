@@ -4,11 +4,14 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"postern.dev/postern/internal/fault"
 )
 
 const (
@@ -16,12 +19,12 @@ const (
 	signatureTolerance = 5 * time.Minute
 )
 
-// authentic takes a signing token only as a signature, so that it is never worth sending in the clear.
-func (*gitLab) authentic(header http.Header, body []byte, secret string, now time.Time) bool {
+// verifySignature accepts a plain secret in X-Gitlab-Token. It never accepts a signing token there: that must sign the body.
+func (*gitLab) verifySignature(header http.Header, body []byte, secret string, now time.Time) bool {
 	if encodedKey, signs := strings.CutPrefix(secret, signingTokenPrefix); signs {
 		return signedByGitLab(header, body, encodedKey, now)
 	}
-	// Digests have one length, so the time taken tells nothing of the secret's.
+	// Comparing digests keeps the time taken from revealing the secret's length.
 	presented, wanted := sha256.Sum256([]byte(header.Get("X-Gitlab-Token"))), sha256.Sum256([]byte(secret))
 	return hmac.Equal(presented[:], wanted[:])
 }
@@ -37,7 +40,7 @@ func signedByGitLab(header http.Header, body []byte, encodedKey string, now time
 	if err != nil || now.Sub(time.Unix(seconds, 0)).Abs() > signatureTolerance {
 		return false
 	}
-	wanted := "v1," + base64.StdEncoding.EncodeToString(sign(key, []byte(header.Get("Webhook-Id")+"."+timestamp+"."), body))
+	wanted := "v1," + base64.StdEncoding.EncodeToString(sign(key, append([]byte(header.Get("Webhook-Id")+"."+timestamp+"."), body...)))
 	presented := strings.Fields(strings.Join(header.Values("Webhook-Signature"), " "))
 	return slices.ContainsFunc(presented, func(signature string) bool { return hmac.Equal([]byte(signature), []byte(wanted)) })
 }
@@ -62,14 +65,15 @@ type gitLabPayload struct {
 	BuildName string `json:"build_name"`
 }
 
-// delivery goes by the body, since the header of a system hook is the same for every kind.
-func (*gitLab) delivery(_ http.Header, body []byte) (Delivery, error) {
-	payload, err := decodePayload[gitLabPayload](body)
+// parseDelivery goes by the body, since the header of a system hook is the same for every kind.
+func (*gitLab) parseDelivery(_ http.Header, body []byte) (Delivery, error) {
+	var payload gitLabPayload
+	err := json.Unmarshal(body, &payload)
 	if !slices.Contains([]string{"merge_request", "note", "pipeline", "build"}, payload.Kind) && (err == nil || payload.Kind != "") {
 		return ignored("event", payload.Kind), nil // whatever its other fields hold
 	}
 	if err != nil {
-		return Delivery{}, err
+		return Delivery{}, fault.Invalid.Errorf("the delivery's body: %w", err)
 	}
 	return payload.delivery(), nil
 }

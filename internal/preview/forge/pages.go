@@ -3,7 +3,6 @@ package forge
 import (
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 	"net/url"
 	"strconv"
@@ -15,68 +14,50 @@ const (
 	maxPages = 100
 )
 
-// pages yields each page of a listing, or an error and then no more. It counts
-// the pages itself, so that no address from an answer is ever given the token.
-func pages[Page any](ctx context.Context, r *rest, c call) iter.Seq2[Page, error] {
-	return func(yield func(Page, error) bool) {
-		query := url.Values{"per_page": {strconv.Itoa(pageSize)}}
-		maps.Copy(query, c.query)
-		c.query = query
-		for number := 1; number <= maxPages; number++ {
-			query.Set("page", strconv.Itoa(number))
-			page, header, err := fetchWithHeader[Page](ctx, r, c)
-			more := strings.Contains(header.Get("Link"), `rel="next"`) || header.Get("X-Next-Page") != ""
-			if !yield(page, err) || err != nil || !more {
-				return
-			}
-		}
-		var none Page
-		yield(none, r.failed(c, fmt.Errorf("it lists more than %d items", maxPages*pageSize)))
-	}
-}
+// A visitor is called with each value of a listing, until it says to stop or fails.
+type visitor[T any] func(T) (stop bool, err error)
 
-// items yields each item of a listing whose pages are arrays, converted.
-func items[Wire, Item any](ctx context.Context, r *rest, c call, convert func(Wire) Item) iter.Seq2[Item, error] {
-	return func(yield func(Item, error) bool) {
-		for page, err := range pages[[]Wire](ctx, r, c) {
-			if err != nil {
-				var none Item
-				yield(none, err)
-				return
-			}
-			for _, item := range page {
-				if !yield(convert(item), nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func collect[Item any](listing iter.Seq2[Item, error]) ([]Item, error) {
-	var all []Item
-	for item, err := range listing {
+// walkPages visits the pages of a listing, and reports whether the visitor stopped it. It numbers
+// the pages itself instead of following links, so that an answer cannot send the token elsewhere.
+func walkPages[Page any](ctx context.Context, r *rest, c call, visit visitor[Page]) (stopped bool, err error) {
+	query := url.Values{"per_page": {strconv.Itoa(pageSize)}}
+	maps.Copy(query, c.query)
+	c.query = query
+	for number := 1; number <= maxPages; number++ {
+		query.Set("page", strconv.Itoa(number))
+		page, header, err := fetchWithHeader[Page](ctx, r, c)
 		if err != nil {
-			return nil, err
+			return false, err
 		}
-		all = append(all, item)
+		hasNext := strings.Contains(header.Get("Link"), `rel="next"`) || header.Get("X-Next-Page") != ""
+		if stop, err := visit(page); stop || err != nil || !hasNext {
+			return stop, err
+		}
 	}
-	return all, nil
+	return false, r.failed(c, fmt.Errorf("it lists more than %d items", maxPages*pageSize))
 }
 
-// A change is a file's name, and its former name if it moved.
-type change struct{ path, former string }
+// walkItems is walkPages for a listing whose pages are arrays. It visits each item.
+func walkItems[Item any](ctx context.Context, r *rest, c call, visit visitor[Item]) (stopped bool, err error) {
+	return walkPages(ctx, r, c, func(page []Item) (bool, error) {
+		for _, item := range page {
+			if stop, err := visit(item); stop || err != nil {
+				return stop, err
+			}
+		}
+		return false, nil
+	})
+}
 
-// touches stops at the first wanted change, and says how many it saw if there is none.
-func touches(changes iter.Seq2[change, error], wanted func(string) bool) (found bool, seen int, err error) {
-	for changed, err := range changes {
-		if err != nil {
-			return false, seen, err
-		}
-		if wanted(changed.path) || changed.former != "" && wanted(changed.former) {
-			return true, seen, nil
-		}
-		seen++
+// listPullRequests reads a whole listing, or returns none of it.
+func listPullRequests[Item interface{ in(repo string) PullRequest }](ctx context.Context, r *rest, c call) ([]PullRequest, error) {
+	var pulls []PullRequest
+	_, err := walkItems(ctx, r, c, func(item Item) (bool, error) {
+		pulls = append(pulls, item.in(c.repo))
+		return false, nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return false, seen, nil
+	return pulls, nil
 }

@@ -2,25 +2,26 @@ package forge
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 )
 
 const (
-	// A page of changed files carries their diffs.
+	// maxAnswerBytes is large because a page of changed files carries their diffs.
 	maxAnswerBytes = 32 << 20
 	maxRedirects   = 5
 	headerTimeout  = time.Minute
@@ -39,7 +40,7 @@ type rest struct {
 	token func(ctx context.Context, repo string) (string, error)
 
 	pause  pause
-	writes allowance
+	writes *rate.Limiter
 }
 
 // A call is one request. Its path is already escaped.
@@ -54,19 +55,18 @@ type call struct {
 }
 
 func newREST(name string, config Config, options Options) (*rest, error) {
-	root, err := config.root()
-	if err != nil {
+	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.ResponseHeaderTimeout = headerTimeout
-	if config.CA != "" {
-		if transport.TLSClientConfig, err = trusting(config.CA); err != nil {
-			return nil, err
-		}
+	transport, err := tlsconfig.Transport(config.CA)
+	if err != nil {
+		return nil, fmt.Errorf("ca: %w", err)
 	}
-	r := &rest{name: name, root: root, hosts: config.downloadHosts(root), options: options, writes: allowance{calls: writesPerMinute, per: time.Minute}}
-	r.client = &http.Client{Transport: transport, CheckRedirect: r.redirect}
+	transport.ResponseHeaderTimeout = headerTimeout
+
+	root, _ := config.root() // Validate has reported its error
+	r := &rest{name: name, root: root, hosts: config.downloadHosts(root), options: options, writes: newLimiter(writesPerMinute, time.Minute)}
+	r.client = &http.Client{Transport: transport, CheckRedirect: r.checkRedirect}
 	r.token = func(ctx context.Context, _ string) (string, error) {
 		tokens, err := options.Secrets.Values(ctx, config.Token)
 		if err != nil {
@@ -77,23 +77,8 @@ func newREST(name string, config Config, options Options) (*rest, error) {
 	return r, nil
 }
 
-func trusting(file string) (*tls.Config, error) {
-	certificates, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("ca: %w", err)
-	}
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		pool = x509.NewCertPool()
-	}
-	if !pool.AppendCertsFromPEM(bytes.TrimPrefix(certificates, []byte("\ufeff"))) {
-		return nil, fmt.Errorf("ca: %s holds no PEM certificate", file)
-	}
-	return &tls.Config{RootCAs: pool}, nil
-}
-
-// redirect is stricter than net/http, which hands the token to subdomains and to other ports.
-func (r *rest) redirect(next *http.Request, before []*http.Request) error {
+// checkRedirect is stricter than net/http, which hands the token to subdomains and to other ports.
+func (r *rest) checkRedirect(next *http.Request, before []*http.Request) error {
 	known := slices.ContainsFunc(r.hosts, func(host string) bool { return strings.EqualFold(host, next.URL.Host) })
 	switch {
 	case len(before) > maxRedirects:
@@ -102,7 +87,7 @@ func (r *rest) redirect(next *http.Request, before []*http.Request) error {
 		return errors.New("it redirects a write in a way that would drop it; has the repo moved?")
 	case !known:
 		return fmt.Errorf("it redirects to %s, which is not among archiveHosts", next.URL.Host)
-	case !confidential(next.URL):
+	case !isSecure(next.URL):
 		return fmt.Errorf("it redirects to %s without https", next.URL.Host)
 	}
 	next.Header.Del("Referer") // a download's link is itself a credential
@@ -112,25 +97,19 @@ func (r *rest) redirect(next *http.Request, before []*http.Request) error {
 	return nil
 }
 
-// open makes a call, and returns only a success. The caller closes its body.
-func (r *rest) open(ctx context.Context, c call) (*http.Response, error) {
-	response, err := r.send(ctx, c)
-	return response, r.failed(c, err)
-}
-
+// send makes a call, and returns only a success. The caller closes its body.
 func (r *rest) send(ctx context.Context, c call) (*http.Response, error) {
-	if c.pause == nil {
-		c.pause = &r.pause
-	}
-	if err := c.pause.check(r.options.Now()); err != nil {
-		return nil, err
+	paused := cmp.Or(c.pause, &r.pause)
+	if limit := paused.Load(); limit != nil && r.options.Now().Before(limit.until) {
+		return nil, limit
 	}
 	if c.method != http.MethodGet && c.bearer == "" {
-		if err := r.writes.spend(r.options.Now()); err != nil {
+		if err := takeTurn(r.writes, r.options.Now()); err != nil {
 			return nil, err
 		}
 	}
-	request, err := r.request(ctx, c)
+
+	request, err := r.newRequest(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -138,38 +117,44 @@ func (r *rest) send(ctx context.Context, c call) (*http.Response, error) {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err // without the address, which after a redirect may hold a token
 	}
-	if response.StatusCode >= http.StatusMultipleChoices {
-		defer response.Body.Close()
-		return nil, c.pause.heed(readRefusal(response), response.Header, r.options.Now())
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response, nil
 	}
-	return response, nil
+
+	defer response.Body.Close()
+	refused, now := readRefusal(response), r.options.Now()
+	if wait, limited := requestedWait(refused, response.Header, now); limited {
+		limit := &rateLimitError{until: now.Add(min(max(wait, time.Second), maxPause))}
+		paused.Store(limit)
+		return nil, limit
+	}
+	return nil, refused
 }
 
-func (r *rest) request(ctx context.Context, c call) (request *http.Request, err error) {
+func (r *rest) newRequest(ctx context.Context, c call) (request *http.Request, err error) {
 	if c.bearer == "" {
 		if c.bearer, err = r.token(ctx, c.repo); err != nil {
 			return nil, err
 		}
 	}
 	var body bytes.Buffer
+	header := http.Header{"Authorization": {"Bearer " + c.bearer}, "User-Agent": {r.options.UserAgent}}
 	if c.body != nil {
+		header.Set("Content-Type", "application/json")
 		if err := json.NewEncoder(&body).Encode(c.body); err != nil {
 			return nil, err
 		}
 	}
-	if request, err = http.NewRequestWithContext(ctx, c.method, r.root.String()+c.path, &body); err != nil {
+	request, err = http.NewRequestWithContext(ctx, c.method, r.root.String()+c.path, &body)
+	if err != nil {
 		return nil, err
 	}
 	request.URL.RawQuery = c.query.Encode()
-	request.Header.Set("Authorization", "Bearer "+c.bearer)
-	request.Header.Set("User-Agent", r.options.UserAgent)
-	if c.body != nil {
-		request.Header.Set("Content-Type", "application/json")
-	}
+	request.Header = header
 	return request, nil
 }
 
-// failed names the call. Whatever a forge answers, it is not the fault of Postern's caller.
+// failed names the call in an error. The kind is always Unavailable: a forge's 401 or 404 is not the fault of Postern's caller.
 func (r *rest) failed(c call, err error) error {
 	if err == nil {
 		return nil
@@ -184,9 +169,9 @@ func fetch[T any](ctx context.Context, r *rest, c call) (T, error) {
 }
 
 func fetchWithHeader[T any](ctx context.Context, r *rest, c call) (value T, header http.Header, err error) {
-	response, err := r.open(ctx, c)
+	response, err := r.send(ctx, c)
 	if err != nil {
-		return value, nil, err
+		return value, nil, r.failed(c, err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
@@ -196,30 +181,48 @@ func fetchWithHeader[T any](ctx context.Context, r *rest, c call) (value T, head
 	return value, response.Header, r.failed(c, err)
 }
 
-// created is the part of a write's answer that matters.
-type created struct{ ID int64 }
+// write sends a body, and returns the id of what was made or changed.
+func (r *rest) write(ctx context.Context, c call, body any) (id int64, err error) {
+	c.body = body
+	written, err := fetch[struct{ ID int64 }](ctx, r, c)
+	return written.ID, err
+}
+
+// Both forges take these bodies.
+type (
+	statusBody struct {
+		Context     string `json:"context"`
+		State       string `json:"state"`
+		Description string `json:"description"`
+		URL         string `json:"target_url,omitempty"`
+		Ref         string `json:"ref,omitempty"`
+	}
+	commentBody struct {
+		Body string `json:"body"`
+	}
+)
 
 // download opens a file, such as an archive.
 func (r *rest) download(ctx context.Context, c call) (io.ReadCloser, error) {
-	response, err := r.open(ctx, c)
+	response, err := r.send(ctx, c)
 	if err != nil {
-		return nil, err
+		return nil, r.failed(c, err)
 	}
 	// A maintenance page must not pass for a damaged archive, which would be the commit's fault.
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/") {
 		defer response.Body.Close()
 		return nil, r.failed(c, errors.New("the answer is a page, not an archive"))
 	}
-	return &downloading{ReadCloser: response.Body, failed: func(err error) error { return r.failed(c, err) }}, nil
+	return &downloadBody{ReadCloser: response.Body, failed: func(err error) error { return r.failed(c, err) }}, nil
 }
 
-// downloading blames the forge for a transfer that breaks off.
-type downloading struct {
+// A downloadBody blames the forge for a transfer that breaks off.
+type downloadBody struct {
 	io.ReadCloser
 	failed func(error) error
 }
 
-func (d *downloading) Read(p []byte) (int, error) {
+func (d *downloadBody) Read(p []byte) (int, error) {
 	n, err := d.ReadCloser.Read(p)
 	if errors.Is(err, io.EOF) {
 		return n, io.EOF

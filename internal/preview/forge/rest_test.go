@@ -139,19 +139,19 @@ func TestGitLabsArchiveLimitStopsOnlyArchives(t *testing.T) {
 
 func TestWritesStayBelowTheLimitUnasked(t *testing.T) {
 	t.Parallel()
-	f, now := forgetest.New(t, forge.GitHub), time.Now()
+	f, now := forgetest.New(t, forge.GitHub), time.Unix(1_800_000_000, 0)
 	s := setUp(t, f, forgetest.PullState{})
 	client := connect(t, f.Config, func() time.Time { return now })
 	write := func() error { return client.SetStatus(t.Context(), s.read, forge.Status{State: forge.Passed}) }
 	var err error
-	for range 100 {
+	for end := now.Add(time.Minute); now.Before(end); now = now.Add(100 * time.Millisecond) {
 		err = write()
 	}
-	if f.Writes() != 60 || !forge.RetryAt(err).Equal(now.Add(time.Minute)) {
-		t.Fatalf("%d writes, then %v", f.Writes(), err)
+	if f.Writes() != 59 || !forge.RetryAt(err).Round(time.Millisecond).Equal(now) {
+		t.Fatalf("%d writes in just under a minute, then %v", f.Writes(), err)
 	}
-	if now = now.Add(time.Minute); write() != nil {
-		t.Error("still refused a minute later")
+	if write() != nil || write() == nil {
+		t.Error("want the minute's 60th write to pass, and no more")
 	}
 }
 

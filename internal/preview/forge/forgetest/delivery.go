@@ -1,6 +1,7 @@
 package forgetest
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -45,22 +46,16 @@ func (r *Repo) delivery(event string, payload object) Delivery {
 	return r.forge.Sign(event, body)
 }
 
-// Event describes the pull request as it is now, under one of GitHub's actions or GitLab's word for it.
+// Event makes a delivery about the pull request as it is now. The action is GitHub's, and is translated for GitLab.
 func (p *Pull) Event(action string) Delivery {
 	defer p.repo.forge.lock()()
 	if p.repo.forge.Kind == forge.GitHub {
 		return p.repo.delivery("pull_request", object{"action": action, "number": p.Number, "pull_request": p.gitHubObject()})
 	}
 	attributes := p.gitLabObject()
-	switch {
-	case action == "closed" && p.state.State == Merged:
+	attributes["action"] = cmp.Or(map[string]string{"opened": "open", "reopened": "reopen", "closed": "close"}[action], "update")
+	if action == "closed" && p.state.State == Merged {
 		attributes["action"] = "merge"
-	case action == "opened", action == "reopened":
-		attributes["action"] = action[:len(action)-2]
-	case action == "closed":
-		attributes["action"] = "close"
-	default:
-		attributes["action"] = "update"
 	}
 	return p.repo.delivery("Merge Request Hook", object{"object_kind": "merge_request", "object_attributes": attributes})
 }

@@ -1,6 +1,7 @@
 // Package forgetest is a stand-in for GitHub and GitLab on loopback, written
 // from their documentation and source. It keeps their awkward habits: small
 // pages, archives on another host, and a status that cannot be posted twice.
+// Start at New; Repo and Pull are what a test changes.
 package forgetest
 
 import (
@@ -174,7 +175,7 @@ func (f *Forge) serve(routes http.Handler) http.HandlerFunc {
 		}
 		defer f.lock()()
 		if !f.authorized(r) {
-			refuse(w, http.StatusUnauthorized, "Bad credentials")
+			refuse(http.StatusUnauthorized, "Bad credentials")(w, r)
 			return
 		}
 		routes.ServeHTTP(w, r)
@@ -184,17 +185,20 @@ func (f *Forge) serve(routes http.Handler) http.HandlerFunc {
 // An object is JSON as a forge sends it.
 type object = map[string]any
 
-func answer(w http.ResponseWriter, status int, value any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the caller may have gone
+// A reply is what a route answers. Routes return one, so that none can answer twice.
+type reply = http.HandlerFunc
+
+func answer(status int, value any) reply {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(value) // the caller may have gone
+	}
 }
 
-func refuse(w http.ResponseWriter, status int, message string) {
-	answer(w, status, object{"message": message})
-}
+func refuse(status int, message string) reply { return answer(status, object{"message": message}) }
 
-func notFound(w http.ResponseWriter) { refuse(w, http.StatusNotFound, "Not Found") }
+func notFound() reply { return refuse(http.StatusNotFound, "Not Found") }
 
 func readFields(r *http.Request) map[string]string {
 	var fields map[string]string
@@ -202,19 +206,21 @@ func readFields(r *http.Request) map[string]string {
 	return fields
 }
 
-// answerPage converts one page of a listing.
-func answerPage[T any](w http.ResponseWriter, r *http.Request, all []T, convert func(T) object) {
-	query := r.URL.Query()
-	page, _ := strconv.Atoi(cmp.Or(query.Get("page"), "1"))
-	size, _ := strconv.Atoi(cmp.Or(query.Get("per_page"), "20"))
-	size = min(size, 100)
-	if page*size < len(all) {
-		query.Set("page", strconv.Itoa(page+1))
-		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.Path, query.Encode()))
+// answerPage answers with the page of a listing that the request asks for.
+func answerPage[T any](all []T, convert func(T) object) reply {
+	return func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		page, _ := strconv.Atoi(cmp.Or(query.Get("page"), "1"))
+		size, _ := strconv.Atoi(cmp.Or(query.Get("per_page"), "20"))
+		size = min(size, 100)
+		if page*size < len(all) {
+			query.Set("page", strconv.Itoa(page+1))
+			w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.Path, query.Encode()))
+		}
+		converted := []object{}
+		for _, item := range all[min((page-1)*size, len(all)):min(page*size, len(all))] {
+			converted = append(converted, convert(item))
+		}
+		answer(http.StatusOK, converted)(w, r)
 	}
-	converted := []object{}
-	for _, item := range all[min((page-1)*size, len(all)):min(page*size, len(all))] {
-		converted = append(converted, convert(item))
-	}
-	answer(w, http.StatusOK, converted)
 }

@@ -32,36 +32,33 @@ func (f *Forge) authorized(r *http.Request) bool {
 
 func (f *Forge) gitHubRoutes() http.Handler {
 	mux := http.NewServeMux()
-	fixed := func(pattern string, value object) {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, value) })
-	}
-	fixed("GET /app", object{"slug": "previews"})
-	fixed("GET /users/previews[bot]", object{"id": Postern, "login": "previews[bot]"})
-	fixed("GET /users/github-actions[bot]", object{"id": Postern, "login": "github-actions[bot]"})
-	fixed("POST /app/installations/77/access_tokens", object{"token": installationToken})
-	mux.HandleFunc("GET /user", func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("GET /app", answer(http.StatusOK, object{"slug": "previews"}))
+	mux.Handle("GET /users/previews[bot]", answer(http.StatusOK, object{"id": Postern, "login": "previews[bot]"}))
+	mux.Handle("GET /users/github-actions[bot]", answer(http.StatusOK, object{"id": Postern, "login": "github-actions[bot]"}))
+	mux.Handle("POST /app/installations/77/access_tokens", answer(http.StatusOK, object{"token": installationToken}))
+	mux.HandleFunc("GET /user", func(w http.ResponseWriter, r *http.Request) {
+		respond := answer(http.StatusOK, gitHubUser(Postern))
 		if f.appKey != nil || f.workflow {
-			refuse(w, http.StatusForbidden, "Resource not accessible by integration")
-			return
+			respond = refuse(http.StatusForbidden, "Resource not accessible by integration")
 		}
-		answer(w, http.StatusOK, gitHubUser(Postern))
+		respond(w, r)
 	})
 
 	route := func(method, path string, handler http.HandlerFunc) {
 		mux.HandleFunc(method+" /repos/{owner}/{repo}"+path, handler)
 	}
-	route("GET", "/installation", f.onRepo(func(_ *Repo, w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, object{"id": 77}) }))
-	route("GET", "/pulls", f.onRepo(func(repo *Repo, w http.ResponseWriter, r *http.Request) {
-		answerPage(w, r, repo.openPulls(), (*Pull).gitHubObject)
+	route("GET", "/installation", f.onRepo(func(_ *Repo, _ *http.Request) reply { return answer(http.StatusOK, object{"id": 77}) }))
+	route("GET", "/pulls", f.onRepo(func(repo *Repo, _ *http.Request) reply {
+		return answerPage(repo.openPulls(), (*Pull).gitHubObject)
 	}))
-	route("GET", "/pulls/{number}", f.onPull(func(p *Pull, w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, p.gitHubObject()) }))
+	route("GET", "/pulls/{number}", f.onPull(func(p *Pull, _ *http.Request) reply { return answer(http.StatusOK, p.gitHubObject()) }))
 	route("GET", "/pulls/{number}/files", f.onPull((*Pull).serveGitHubFiles))
-	route("GET", "/issues/{number}/comments", f.onPull(func(p *Pull, w http.ResponseWriter, r *http.Request) {
-		answerPage(w, r, p.comments, gitHubComment)
+	route("GET", "/issues/{number}/comments", f.onPull(func(p *Pull, _ *http.Request) reply {
+		return answerPage(p.comments, gitHubComment)
 	}))
 	route("POST", "/issues/{number}/comments", f.onPull((*Pull).serveNewComment))
 	route("PATCH", "/issues/comments/{comment}", f.onRepo((*Repo).serveCommentEdit))
-	route("GET", "/collaborators/{login}/permission", serveGitHubPermission)
+	route("GET", "/collaborators/{login}/permission", f.onRepo((*Repo).serveGitHubPermission))
 	route("GET", "/commits/{commit}/status", f.onRepo((*Repo).serveGitHubStatuses))
 	route("GET", "/commits/{commit}/check-runs", f.onRepo((*Repo).serveGitHubCheckRuns))
 	route("POST", "/statuses/{commit}", f.onRepo((*Repo).serveGitHubNewStatus))
@@ -96,8 +93,8 @@ func (p *Pull) gitHubObject() object {
 	}
 }
 
-func (p *Pull) serveGitHubFiles(w http.ResponseWriter, r *http.Request) {
-	answerPage(w, r, p.state.Changed[:min(len(p.state.Changed), 3000)], func(change string) object {
+func (p *Pull) serveGitHubFiles(_ *http.Request) reply {
+	return answerPage(p.state.Changed[:min(len(p.state.Changed), 3000)], func(change string) object {
 		former, path := splitChange(change)
 		if former == path {
 			return object{"filename": path}
@@ -106,32 +103,33 @@ func (p *Pull) serveGitHubFiles(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func serveGitHubPermission(w http.ResponseWriter, r *http.Request) {
+func (*Repo) serveGitHubPermission(r *http.Request) reply {
 	permission := "read" // everyone's, in a public repo
 	if login := r.PathValue("login"); login == Maintainer.login() || login == Postern.login() {
 		permission = "write"
 	}
-	answer(w, http.StatusOK, object{"permission": permission})
+	return answer(http.StatusOK, object{"permission": permission})
 }
 
-func (r *Repo) serveGitHubStatuses(w http.ResponseWriter, request *http.Request) {
+func (r *Repo) serveGitHubStatuses(request *http.Request) reply {
 	latest, seen := []object{}, map[string]bool{}
 	for _, status := range slices.Backward(r.statuses[request.PathValue("commit")]) {
 		if !status.checkRun && !seen[status.Name] {
-			latest, seen[status.Name] = append(latest, object{"context": status.Name, "state": status.State}), true
+			latest = append(latest, object{"context": status.Name, "state": status.State})
+			seen[status.Name] = true
 		}
 	}
-	answer(w, http.StatusOK, object{"statuses": latest})
+	return answer(http.StatusOK, object{"statuses": latest})
 }
 
-func (r *Repo) serveGitHubCheckRuns(w http.ResponseWriter, request *http.Request) {
+func (r *Repo) serveGitHubCheckRuns(request *http.Request) reply {
 	runs := []object{}
 	for _, status := range r.named(request.PathValue("commit"), request.URL.Query().Get("check_name")) {
 		if status.checkRun {
 			runs = append(runs, gitHubCheckRun(status))
 		}
 	}
-	answer(w, http.StatusOK, object{"check_runs": runs})
+	return answer(http.StatusOK, object{"check_runs": runs})
 }
 
 func gitHubCheckRun(status Status) object {
@@ -141,28 +139,27 @@ func gitHubCheckRun(status Status) object {
 	return object{"id": status.ID, "name": status.Name, "status": "completed", "conclusion": status.State}
 }
 
-func (r *Repo) serveGitHubNewStatus(w http.ResponseWriter, request *http.Request) {
+func (r *Repo) serveGitHubNewStatus(request *http.Request) reply {
 	fields, commit := readFields(request), request.PathValue("commit")
 	_, known := r.commits[commit]
-	if !known || len([]rune(fields["description"])) > 140 || !slices.Contains([]string{"pending", "success", "error", "failure"}, fields["state"]) {
-		refuse(w, http.StatusUnprocessableEntity, "Validation Failed")
-		return
+	validState := slices.Contains([]string{"pending", "success", "error", "failure"}, fields["state"])
+	if !known || !validState || len([]rune(fields["description"])) > 140 {
+		return refuse(http.StatusUnprocessableEntity, "Validation Failed")
 	}
-	answer(w, http.StatusCreated, r.addStatus(commit, statusFrom(fields)))
+	return answer(http.StatusCreated, r.addStatus(commit, statusFrom(fields)))
 }
 
 func statusFrom(fields map[string]string) Status {
 	return Status{Name: fields["context"], State: fields["state"], Description: fields["description"], URL: fields["target_url"]}
 }
 
-func (r *Repo) serveGitHubTarball(w http.ResponseWriter, request *http.Request) {
+func (r *Repo) serveGitHubTarball(request *http.Request) reply {
 	commit, found := r.resolve(request.PathValue("ref"))
 	if !found {
-		notFound(w)
-		return
+		return notFound()
 	}
 	link := url.Values{"repo": {strings.ToLower(r.Name)}, "commit": {commit}, "token": {DownloadToken}}
-	http.Redirect(w, request, r.forge.downloads.URL+"/?"+link.Encode(), http.StatusFound)
+	return http.RedirectHandler(r.forge.downloads.URL+"/?"+link.Encode(), http.StatusFound).ServeHTTP
 }
 
 // serveDownload is the other host, which must never see the API's token.
@@ -172,9 +169,9 @@ func (f *Forge) serveDownload(w http.ResponseWriter, r *http.Request) {
 	}
 	defer f.lock()()
 	query := r.URL.Query()
+	respond := notFound()
 	if repo := f.repos[query.Get("repo")]; repo != nil && query.Get("token") == DownloadToken {
-		repo.serveArchive(w, query.Get("commit"))
-		return
+		respond = repo.archive(query.Get("commit"))
 	}
-	notFound(w)
+	respond(w, r)
 }

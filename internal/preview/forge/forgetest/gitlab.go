@@ -11,32 +11,29 @@ const gitLabMaxChanges = 1000
 
 func (f *Forge) gitLabRoutes() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /user", func(w http.ResponseWriter, _ *http.Request) { answer(w, http.StatusOK, gitLabUser(Postern)) })
+	mux.Handle("GET /user", answer(http.StatusOK, gitLabUser(Postern)))
 
 	route := func(method, path string, handler http.HandlerFunc) {
 		mux.HandleFunc(method+" /projects/{project}"+path, handler)
 	}
-	route("GET", "/merge_requests", f.onRepo(func(repo *Repo, w http.ResponseWriter, r *http.Request) {
-		answerPage(w, r, repo.openPulls(), (*Pull).gitLabObject)
+	route("GET", "/merge_requests", f.onRepo(func(repo *Repo, _ *http.Request) reply {
+		return answerPage(repo.openPulls(), (*Pull).gitLabObject)
 	}))
 	route("GET", "/merge_requests/{number}", f.onPull((*Pull).serveGitLabMergeRequest))
 	route("GET", "/merge_requests/{number}/diffs", f.onPull((*Pull).serveGitLabDiffs))
-	route("GET", "/merge_requests/{number}/notes", f.onPull(func(p *Pull, w http.ResponseWriter, r *http.Request) {
-		answerPage(w, r, p.comments, func(c *Comment) object { return object{"id": c.ID, "author": gitLabUser(c.Author), "body": c.Body} })
+	route("GET", "/merge_requests/{number}/notes", f.onPull(func(p *Pull, _ *http.Request) reply {
+		return answerPage(p.comments, func(c *Comment) object { return object{"id": c.ID, "author": gitLabUser(c.Author), "body": c.Body} })
 	}))
 	route("POST", "/merge_requests/{number}/notes", f.onPull((*Pull).serveNewComment))
 	route("PUT", "/merge_requests/{number}/notes/{comment}", f.onRepo((*Repo).serveCommentEdit))
-	route("GET", "/members/all/{user}", serveGitLabMember)
-	route("GET", "/repository/commits/{commit}/statuses", f.onRepo(func(repo *Repo, w http.ResponseWriter, r *http.Request) {
-		answerPage(w, r, repo.named(r.PathValue("commit"), r.URL.Query().Get("name")), func(s Status) object { return object{"id": s.ID, "status": s.State} })
+	route("GET", "/members/all/{user}", f.onRepo((*Repo).serveGitLabMember))
+	route("GET", "/repository/commits/{commit}/statuses", f.onRepo(func(repo *Repo, r *http.Request) reply {
+		statuses := repo.named(r.PathValue("commit"), r.URL.Query().Get("name"))
+		return answerPage(statuses, func(s Status) object { return object{"id": s.ID, "status": s.State} })
 	}))
 	route("POST", "/statuses/{commit}", f.onRepo((*Repo).serveGitLabNewStatus))
-	route("GET", "/repository/archive.tar.gz", f.onRepo(func(repo *Repo, w http.ResponseWriter, r *http.Request) {
-		if commit, found := repo.resolve(r.URL.Query().Get("sha")); found {
-			repo.serveArchive(w, commit)
-			return
-		}
-		notFound(w)
+	route("GET", "/repository/archive.tar.gz", f.onRepo(func(repo *Repo, r *http.Request) reply {
+		return repo.archive(r.URL.Query().Get("sha"))
 	}))
 	return mux
 }
@@ -55,7 +52,7 @@ func (p *Pull) gitLabObject() object {
 	}
 }
 
-func (p *Pull) serveGitLabMergeRequest(w http.ResponseWriter, _ *http.Request) {
+func (p *Pull) serveGitLabMergeRequest(_ *http.Request) reply {
 	request := p.gitLabObject()
 	switch count := len(p.state.Changed); {
 	case p.state.Preparing:
@@ -67,34 +64,32 @@ func (p *Pull) serveGitLabMergeRequest(w http.ResponseWriter, _ *http.Request) {
 	default:
 		request["changes_count"] = strconv.Itoa(count)
 	}
-	answer(w, http.StatusOK, request)
+	return answer(http.StatusOK, request)
 }
 
-func (p *Pull) serveGitLabDiffs(w http.ResponseWriter, r *http.Request) {
+func (p *Pull) serveGitLabDiffs(r *http.Request) reply {
 	if size, _ := strconv.Atoi(r.URL.Query().Get("per_page")); size > 30 {
-		refuse(w, http.StatusInternalServerError, "500 Internal Server Error")
-		return
+		return refuse(http.StatusInternalServerError, "500 Internal Server Error")
 	}
 	changed := p.state.Changed[:min(len(p.state.Changed), gitLabMaxChanges)]
 	if p.state.Preparing {
 		changed = nil
 	}
-	answerPage(w, r, changed, func(change string) object {
+	return answerPage(changed, func(change string) object {
 		former, path := splitChange(change)
 		return object{"old_path": former, "new_path": path}
 	})
 }
 
-func serveGitLabMember(w http.ResponseWriter, r *http.Request) {
+func (*Repo) serveGitLabMember(r *http.Request) reply {
 	id, _ := strconv.Atoi(r.PathValue("user"))
 	if level, member := map[User]int{Postern: 30, Maintainer: 40, Reader: 20}[User(id)]; member {
-		answer(w, http.StatusOK, object{"access_level": level})
-		return
+		return answer(http.StatusOK, object{"access_level": level})
 	}
-	notFound(w)
+	return notFound()
 }
 
-func (r *Repo) serveGitLabNewStatus(w http.ResponseWriter, request *http.Request) {
+func (r *Repo) serveGitLabNewStatus(request *http.Request) reply {
 	fields, commit := readFields(request), request.PathValue("commit")
 	status, before := statusFrom(fields), ""
 	if history := r.named(commit, status.Name); len(history) > 0 {
@@ -103,15 +98,15 @@ func (r *Repo) serveGitLabNewStatus(w http.ResponseWriter, request *http.Request
 	_, known := r.commits[commit]
 	switch {
 	case !known:
-		refuse(w, http.StatusNotFound, "404 Commit Not Found")
+		return refuse(http.StatusNotFound, "404 Commit Not Found")
 	case fields["ref"] == "" && r.onlyInFork(commit):
-		refuse(w, http.StatusNotFound, "404 References for commit Not Found")
+		return refuse(http.StatusNotFound, "404 References for commit Not Found")
 	case !slices.Contains([]string{"pending", "running", "success", "failed", "canceled"}, status.State):
-		answer(w, http.StatusBadRequest, object{"error": "state does not have a valid value"})
+		return answer(http.StatusBadRequest, object{"error": "state does not have a valid value"})
 	case status.State == "pending" && before == "pending", status.State == "running" && before == "running":
-		refuse(w, http.StatusBadRequest, "Cannot transition status via :enqueue from :"+before)
+		return refuse(http.StatusBadRequest, "Cannot transition status via :enqueue from :"+before)
 	default:
-		answer(w, http.StatusCreated, r.addStatus(commit, status))
+		return answer(http.StatusCreated, r.addStatus(commit, status))
 	}
 }
 

@@ -1,17 +1,18 @@
 package forgetest
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"postern.dev/postern/internal/document/archive"
 )
 
 // Files are a commit's contents by name.
@@ -97,39 +98,32 @@ func (r *Repo) openPulls() []*Pull {
 	return open
 }
 
+// resolve finds the commit of a branch, or of a hash. An empty ref is the default branch.
 func (r *Repo) resolve(ref string) (commit string, found bool) {
-	if ref == "" {
-		ref = "main"
-	}
-	if commit, isBranch := r.branches[ref]; isBranch {
-		ref = commit
-	}
-	_, found = r.commits[ref]
-	return ref, found
+	commit = cmp.Or(r.branches[cmp.Or(ref, "main")], ref)
+	_, found = r.commits[commit]
+	return commit, found
 }
 
-// serveArchive writes what git archive does: a pax header, then one top folder.
-func (r *Repo) serveArchive(w http.ResponseWriter, commit string) {
-	var packed bytes.Buffer
-	compressor := gzip.NewWriter(&packed)
-	archive, check := tar.NewWriter(compressor), r.forge.check
-	top := strings.ReplaceAll(r.Name, "/", "-") + "-" + commit[:7] + "/"
-	check(archive.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, Name: "pax_global_header", PAXRecords: map[string]string{"comment": commit}}))
-	check(archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: top, Mode: 0o775}))
-	for _, name := range slices.Sorted(maps.Keys(r.commits[commit])) {
-		content := r.commits[commit][name]
-		if target, isLink := strings.CutPrefix(content, Link); isLink {
-			check(archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: top + name, Linkname: target}))
-			continue
-		}
-		check(archive.WriteHeader(&tar.Header{Name: top + name, Mode: 0o664, Size: int64(len(content))}))
-		_, err := archive.Write([]byte(content))
-		check(err)
+// archive answers as git archive does: with a pax header, then one top folder.
+func (r *Repo) archive(ref string) reply {
+	commit, found := r.resolve(ref)
+	if !found {
+		return notFound()
 	}
-	check(archive.Close())
-	check(compressor.Close())
-	w.Header().Set("Content-Type", "application/x-gzip")
-	_, _ = packed.WriteTo(w) // the caller may have gone
+	top := strings.ReplaceAll(r.Name, "/", "-") + "-" + commit[:7] + "/"
+	files := []archive.File{{Name: top, Mode: 0o775}}
+	for _, name := range slices.Sorted(maps.Keys(r.commits[commit])) {
+		content, isLink := strings.CutPrefix(r.commits[commit][name], Link)
+		file := archive.File{Name: top + name, Mode: 0o664, Content: []byte(content)}
+		if isLink {
+			file.Mode |= fs.ModeSymlink
+		}
+		files = append(files, file)
+	}
+	packed, err := archive.TarGz(files, archive.Options{Comment: commit})
+	r.forge.check(err)
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(packed) } // net/http names the type: application/x-gzip
 }
 
 // The states of a pull request.
@@ -172,14 +166,10 @@ type Comment struct {
 
 // Open makes a pull request.
 func (r *Repo) Open(number int, state PullState) *Pull {
-	for field, value := range map[*string]string{&state.State: Open, &state.Branch: "feature", &state.Base: "main"} {
-		if *field == "" {
-			*field = value
-		}
-	}
-	if state.UpdatedAt.IsZero() {
-		state.UpdatedAt = time.Now()
-	}
+	state.State = cmp.Or(state.State, Open)
+	state.Branch = cmp.Or(state.Branch, "feature")
+	state.Base = cmp.Or(state.Base, "main")
+	state.UpdatedAt = cmp.Or(state.UpdatedAt, time.Now())
 	defer r.forge.lock()()
 	r.pulls[number] = &Pull{Number: number, repo: r, state: state}
 	return r.pulls[number]
@@ -231,40 +221,37 @@ func (p *Pull) DeleteComments(author User) {
 
 func (p *Pull) addComment(author User, body string) *Comment {
 	comment := &Comment{ID: p.repo.forge.newID(), Author: author, Body: body}
-	p.comments, p.state.UpdatedAt = append(p.comments, comment), time.Now()
+	p.comments = append(p.comments, comment)
+	p.state.UpdatedAt = time.Now()
 	return comment
 }
 
-func (p *Pull) serveNewComment(w http.ResponseWriter, r *http.Request) {
-	if body, ok := commentBody(w, r); ok {
-		answer(w, http.StatusCreated, object{"id": p.addComment(Postern, body).ID})
+func (p *Pull) serveNewComment(request *http.Request) reply {
+	body := readFields(request)["body"]
+	if !validComment(body) {
+		return refuse(http.StatusUnprocessableEntity, "Validation Failed")
 	}
+	return answer(http.StatusCreated, object{"id": p.addComment(Postern, body).ID})
 }
 
-func (r *Repo) serveCommentEdit(w http.ResponseWriter, request *http.Request) {
+func (r *Repo) serveCommentEdit(request *http.Request) reply {
+	body := readFields(request)["body"]
+	if !validComment(body) {
+		return refuse(http.StatusUnprocessableEntity, "Validation Failed")
+	}
 	for _, pull := range r.pulls {
 		for _, comment := range pull.comments {
-			if strconv.FormatInt(comment.ID, 10) != request.PathValue("comment") {
-				continue
+			if strconv.FormatInt(comment.ID, 10) == request.PathValue("comment") {
+				comment.Body = body
+				comment.Edits++
+				return answer(http.StatusOK, object{"id": comment.ID})
 			}
-			if body, ok := commentBody(w, request); ok {
-				comment.Body, comment.Edits = body, comment.Edits+1
-				answer(w, http.StatusOK, object{"id": comment.ID})
-			}
-			return
 		}
 	}
-	notFound(w)
+	return notFound()
 }
 
-func commentBody(w http.ResponseWriter, r *http.Request) (string, bool) {
-	body := readFields(r)["body"]
-	ok := body != "" && len([]rune(body)) <= 65536
-	if !ok {
-		refuse(w, http.StatusUnprocessableEntity, "Validation Failed")
-	}
-	return body, ok
-}
+func validComment(body string) bool { return body != "" && len([]rune(body)) <= 65536 }
 
 // forkID is the repo that holds the branch, as JSON: null once it is deleted.
 func (p *Pull) forkID() any {
@@ -285,27 +272,23 @@ func splitChange(change string) (former, path string) {
 }
 
 // onRepo and onPull look up what a route names. GitHub's routes have an owner and a repo, and GitLab's a project.
-func (f *Forge) onRepo(handle func(*Repo, http.ResponseWriter, *http.Request)) http.HandlerFunc {
+func (f *Forge) onRepo(serve func(*Repo, *http.Request) reply) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		name := r.PathValue("project")
-		if name == "" {
-			name = r.PathValue("owner") + "/" + r.PathValue("repo")
-		}
+		name := cmp.Or(r.PathValue("project"), r.PathValue("owner")+"/"+r.PathValue("repo"))
+		respond := notFound()
 		if repo := f.repos[strings.ToLower(name)]; repo != nil {
-			handle(repo, w, r)
-			return
+			respond = serve(repo, r)
 		}
-		notFound(w)
+		respond(w, r)
 	}
 }
 
-func (f *Forge) onPull(handle func(*Pull, http.ResponseWriter, *http.Request)) http.HandlerFunc {
-	return f.onRepo(func(repo *Repo, w http.ResponseWriter, r *http.Request) {
+func (f *Forge) onPull(serve func(*Pull, *http.Request) reply) http.HandlerFunc {
+	return f.onRepo(func(repo *Repo, r *http.Request) reply {
 		number, _ := strconv.Atoi(r.PathValue("number"))
 		if pull := repo.pulls[number]; pull != nil {
-			handle(pull, w, r)
-			return
+			return serve(pull, r)
 		}
-		notFound(w)
+		return notFound()
 	})
 }
