@@ -11,6 +11,7 @@ import (
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/internal/naming"
 )
 
@@ -26,7 +27,7 @@ type chartFileCopy struct {
 	data   []byte
 }
 
-func chartFiles(from *meter, root string) (*chartCopy, error) {
+func chartFiles(from *loader, root string) (*chartCopy, error) {
 	c := &chartCopy{root: root, files: map[string]chartFileCopy{}, parser: from.chartParser()}
 	name, err := c.addChart(from, root, ".")
 	c.name = name
@@ -34,7 +35,7 @@ func chartFiles(from *meter, root string) (*chartCopy, error) {
 }
 
 // addChart does for file:// dependencies what "helm dependency build" would, and returns the chart's name.
-func (c *chartCopy) addChart(from *meter, source, target string) (string, error) {
+func (c *chartCopy) addChart(from *loader, source, target string) (string, error) {
 	if err := c.addFolder(from, source, target); err != nil {
 		return "", err
 	}
@@ -46,44 +47,42 @@ func (c *chartCopy) addChart(from *meter, source, target string) (string, error)
 		return "", fault.Invalid.Errorf("%s: missing or empty", path.Join(source, chartFile))
 	}
 	described := docs[0].Object().Object
-	dependencies, _ := described["dependencies"].([]any)
-	for _, entry := range dependencies {
-		dependency, _ := entry.(map[string]any)
-		name, _ := dependency["name"].(string)
-		repository, _ := dependency["repository"].(string)
-		location, local := strings.CutPrefix(repository, "file://")
+	for _, dependency := range object.Maps(described, "dependencies") {
+		name := object.String(dependency, "name")
+		location, local := strings.CutPrefix(object.String(dependency, "repository"), "file://")
 		place := path.Join(target, "charts", naming.Slug(name))
 		if !local || c.has(place) {
 			continue
 		}
 		folderName := path.Join(source, location)
-		if path.IsAbs(location) || !fs.ValidPath(folderName) || from.typeOf(summit(source, location)) == missing || from.typeOf(path.Join(folderName, chartFile)) != regular {
+		inside := !path.IsAbs(location) && fs.ValidPath(folderName) && from.typeOf(highestFolder(source, location)) != missing
+		if !inside || from.typeOf(path.Join(folderName, chartFile)) != regular {
 			return "", docs[0].Errorf("the dependency %q is not a chart in the repository", name)
 		}
 		if _, err := c.addChart(from, folderName, place); err != nil {
 			return "", err
 		}
 	}
-	name, _ := described["name"].(string)
-	return name, nil
+	return object.String(described, "name"), nil
 }
 
 // has reports whether a subchart is there already, as a folder or packed.
 func (c *chartCopy) has(place string) bool {
 	for name := range c.files {
 		version, packed := strings.CutPrefix(name, place+"-")
-		if name == path.Join(place, chartFile) || packed && strings.HasSuffix(version, ".tgz") && strings.ContainsAny(version[:1], "0123456789v") {
+		packed = packed && strings.HasSuffix(version, ".tgz") && strings.ContainsAny(version[:1], "0123456789v")
+		if packed || name == path.Join(place, chartFile) {
 			return true
 		}
 	}
 	return false
 }
 
-func (c *chartCopy) addFolder(from *meter, source, target string) error {
+func (c *chartCopy) addFolder(from *loader, source, target string) error {
 	if strings.Count(target, "/") > maxFolderDepth {
 		return fault.TooLarge.Errorf("%s: folders or dependencies are more than %d deep", c.root, maxFolderDepth)
 	}
-	children, err := from.list(source)
+	children, err := from.files.list(source)
 	if err != nil {
 		return err
 	}
@@ -122,7 +121,7 @@ func (c *chartCopy) write(dir string, tokens *tokens) error {
 	return nil
 }
 
-// content leaves alone the files that a template may embed, but for their variables.
+// content is what Helm gets of a file. Only Helm's own inputs are decoded as text, since a template may embed any other byte for byte.
 func (c *chartCopy) content(name string, tokens *tokens) ([]byte, error) {
 	file := c.files[name]
 	_, besideChart := c.files[path.Join(path.Dir(name), chartFile)]

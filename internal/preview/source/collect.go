@@ -24,7 +24,7 @@ func Read(ctx context.Context, paths []string, stdin io.Reader, options Options)
 		return nil, err
 	}
 	upload, base := c.upload()
-	options.Exclude = nil // They have done their work.
+	options.Exclude = nil // Collecting has applied the patterns already.
 	objects, err := upload.Load(ctx, options)
 	for i := range objects {
 		if origin := &objects[i].Origin; origin.File != stdinName {
@@ -45,8 +45,9 @@ func Collect(ctx context.Context, paths []string, stdin io.Reader, exclude []str
 	return upload, nil
 }
 
+// A collector loads local paths once, and keeps every file that was read for them.
 type collector struct {
-	meter
+	loader     *loader
 	disk       *disk
 	workingDir string
 	entries    []string
@@ -60,7 +61,7 @@ func collect(ctx context.Context, paths []string, stdin io.Reader, options Optio
 	if err != nil {
 		return nil, err
 	}
-	c := &collector{meter: meter{kept: map[string][]byte{}, visited: map[string]bool{}}, workingDir: workingDir}
+	c := &collector{loader: &loader{kept: map[string][]byte{}, visited: map[string]bool{}}, workingDir: workingDir}
 	for _, given := range paths {
 		if given == "-" {
 			err = c.addStdin(stdin)
@@ -78,7 +79,7 @@ func collect(ctx context.Context, paths []string, stdin io.Reader, options Optio
 }
 
 func (c *collector) addStdin(stdin io.Reader) error {
-	if _, again := c.kept[stdinName]; again || stdin == nil {
+	if _, again := c.loader.kept[stdinName]; again || stdin == nil {
 		return fault.Invalid.Errorf("standard input can be read only once, and only for the manifests")
 	}
 	data, err := readAll(stdin, stdinName)
@@ -86,7 +87,7 @@ func (c *collector) addStdin(stdin io.Reader) error {
 		return err
 	}
 	c.entries = append(c.entries, stdinName)
-	return c.record(stdinName, data)
+	return c.loader.record(stdinName, data)
 }
 
 func (c *collector) addPath(ctx context.Context, given string, options Options) error {
@@ -94,7 +95,7 @@ func (c *collector) addPath(ctx context.Context, given string, options Options) 
 	if err != nil {
 		return err
 	}
-	c.disk, c.files = disk, disk
+	c.disk, c.loader.files = disk, disk
 	entries, err := findEntries(disk, name, filepath.ToSlash(given), options.Exclude)
 	if err != nil {
 		return err
@@ -102,16 +103,16 @@ func (c *collector) addPath(ctx context.Context, given string, options Options) 
 	for _, entry := range entries {
 		switch {
 		case entry.format == kustomization:
-			_, err = kustomize(ctx, &c.meter, entry.name, plan.Variables{}, disk.repository == "")
+			_, err = kustomize(ctx, c.loader, entry.name, plan.Variables{}, disk.repository == "")
 		case entry.format == chart:
 			err = c.addChart(entry.name, options.Helm.ValuesFiles)
 		case entry.name == name: // The user named it, so it may be a link, or a shell's pipe.
 			var data []byte
 			if data, err = readFile(given, given); err == nil {
-				err = c.record(name, data)
+				err = c.loader.record(name, data)
 			}
 		default:
-			_, err = c.read(entry.name)
+			_, err = c.loader.read(entry.name)
 		}
 		if err != nil {
 			return c.withShownNames(err)
@@ -123,15 +124,15 @@ func (c *collector) addPath(ctx context.Context, given string, options Options) 
 
 func (c *collector) addChart(root string, valuesFiles []string) error {
 	for _, name := range valuesFiles {
-		if _, err := c.read(path.Join(root, name)); err != nil {
+		if _, err := c.loader.read(path.Join(root, name)); err != nil {
 			return err
 		}
 	}
-	_, err := chartFiles(&c.meter, root)
+	_, err := chartFiles(c.loader, root)
 	return err
 }
 
-// withShownNames shortens the names in an error, which count from the disk's root.
+// withShownNames shortens the names in an error, which are relative to the disk's root.
 func (c *collector) withShownNames(err error) error {
 	prefix := c.workingName() + "/"
 	return fault.KindOf(err).Errorf("%s", strings.NewReplacer("/"+prefix, "", prefix, "").Replace(err.Error()))
@@ -142,31 +143,37 @@ func (c *collector) workingName() string {
 	return name
 }
 
-// upload names the files from the working directory, or else from the deepest
-// folder that holds them all, which it returns. The rest of a path is private.
-func (c *collector) upload() (Upload, string) {
-	for name := range c.kept {
+// baseFolder is the working directory if that holds all the files, or else the deepest folder that does.
+func (c *collector) baseFolder() string {
+	for name := range c.loader.kept {
 		if name != stdinName {
-			c.visited[path.Dir(name)] = true
+			c.loader.visited[path.Dir(name)] = true
 		}
 	}
 	base := ""
-	for name := range c.visited {
-		for base = cmp.Or(base, name); base != "." && !strings.HasPrefix(name+"/", base+"/"); {
+	for name := range c.loader.visited {
+		base = cmp.Or(base, name)
+		for base != "." && !strings.HasPrefix(name+"/", base+"/") {
 			base = path.Dir(base)
 		}
 	}
 	if base != "" && c.workingName() != "." && strings.HasPrefix(base+"/", c.workingName()+"/") {
-		base = c.workingName()
+		return c.workingName()
 	}
+	return base
+}
+
+// upload names the files relative to base, so that the rest of their paths stays private.
+func (c *collector) upload() (upload Upload, base string) {
+	base = c.baseFolder()
 	relative := func(name string) string {
 		if name == base {
 			return "."
 		}
 		return strings.TrimPrefix(name, base+"/")
 	}
-	upload := Upload{Files: map[string]string{}, BinaryFiles: map[string][]byte{}}
-	for name, data := range c.kept {
+	upload = Upload{Files: map[string]string{}, BinaryFiles: map[string][]byte{}}
+	for name, data := range c.loader.kept {
 		upload.add(relative(name), data)
 	}
 	for _, name := range c.entries {

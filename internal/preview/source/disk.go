@@ -13,14 +13,14 @@ import (
 )
 
 // A disk is the local file system, named from its root. A CI job's checkout is
-// a stranger's, so a name or a link may not lead out of it, nor into the .git
+// untrusted, so a name or a link may not lead out of it, nor into the .git
 // folder that holds the job's token.
 type disk struct {
 	// volume is "/", or a drive on Windows.
 	volume string
-	// repository is "" if the path is in none. Kustomize is then held to its
-	// own, stricter rule, and links to the folders in linkRoots.
+	// repository is the checkout that holds the path, or "". Without one, a kustomization may read only files below itself.
 	repository string
+	// linkRoots are the folders that a link may lead into.
 	linkRoots  []string
 	workingDir string
 }
@@ -36,7 +36,8 @@ func openDisk(given, workingDir string) (*disk, string, error) {
 		return nil, "", diskError(given, err)
 	}
 	if leavesCheckout(filepath.Clean(absolute)) {
-		return nil, "", fault.Invalid.Errorf("%s: a link on this path leads outside the repository's files; if you mean to read there, name its target", given)
+		return nil, "", fault.Invalid.Errorf(
+			"%s: a link on this path leads outside the repository's files; if you mean to read there, name its target", given)
 	}
 	home, base := filepath.Clean(absolute), ""
 	if !info.IsDir() {
@@ -46,22 +47,22 @@ func openDisk(given, workingDir string) (*disk, string, error) {
 		return nil, "", diskError(given, err)
 	}
 	d := &disk{volume: filepath.VolumeName(home) + string(filepath.Separator), workingDir: workingDir, linkRoots: []string{home, workingDir}}
-	for dir := home; ; dir = filepath.Dir(dir) {
-		if isCheckout(dir) {
-			d.repository, d.linkRoots = dir, []string{dir}
-			break
-		}
-		if dir == d.volume {
-			break
-		}
+	if checkouts := checkoutsAround(home); len(checkouts) > 0 {
+		d.repository, d.linkRoots = checkouts[0], checkouts[:1]
 	}
 	name, err := filepath.Rel(d.volume, filepath.Join(home, base))
 	return d, filepath.ToSlash(name), err
 }
 
-func isCheckout(dir string) bool {
-	_, err := os.Lstat(filepath.Join(dir, ".git"))
-	return err == nil
+// checkoutsAround lists the Git checkouts that hold a folder, or are that folder, innermost first.
+func checkoutsAround(dir string) (checkouts []string) {
+	if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		checkouts = append(checkouts, dir)
+	}
+	if parent := filepath.Dir(dir); parent != dir {
+		checkouts = append(checkouts, checkoutsAround(parent)...)
+	}
+	return checkouts
 }
 
 // leavesCheckout reports whether a path that runs through a checkout ends outside
@@ -71,15 +72,10 @@ func leavesCheckout(absolute string) bool {
 	if err == nil && target == absolute {
 		return false
 	}
-	for dir := absolute; dir != filepath.Dir(dir); {
-		if dir = filepath.Dir(dir); !isCheckout(dir) {
-			continue
-		}
-		if root, rootErr := filepath.EvalSymlinks(dir); err != nil || rootErr != nil || !amongFiles(root, target) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(checkoutsAround(filepath.Dir(absolute)), func(checkout string) bool {
+		root, rootErr := filepath.EvalSymlinks(checkout)
+		return err != nil || rootErr != nil || !amongFiles(root, target)
+	})
 }
 
 // amongFiles reports whether a path is below a root, and in no .git folder there.
@@ -92,7 +88,7 @@ func (d *disk) absolute(name string) string {
 	return filepath.Join(d.volume, filepath.FromSlash(name))
 }
 
-// shown is a name as its user would type it.
+// shown gives a name as its user would type it.
 func (d *disk) shown(name string) string {
 	if relative, inside := below(d.workingDir, d.absolute(name)); inside {
 		return relative
@@ -100,6 +96,7 @@ func (d *disk) shown(name string) string {
 	return d.absolute(name)
 }
 
+// below gives a path relative to a root, and reports whether it is inside that root.
 func below(root, target string) (string, bool) {
 	relative, err := filepath.Rel(root, target)
 	return filepath.ToSlash(relative), err == nil && filepath.IsLocal(relative)
@@ -110,13 +107,9 @@ func (d *disk) resolve(name string) (string, error) {
 	if err != nil {
 		return "", diskError(d.shown(name), err)
 	}
-	if d.repository == "" && resolved == d.absolute(name) {
+	holdsTarget := func(root string) bool { return amongFiles(root, resolved) }
+	if d.repository == "" && resolved == d.absolute(name) || slices.ContainsFunc(d.linkRoots, holdsTarget) {
 		return resolved, nil
-	}
-	for _, root := range d.linkRoots {
-		if amongFiles(root, resolved) {
-			return resolved, nil
-		}
 	}
 	return "", fault.Invalid.Errorf("%s: it leads outside the repository's files", d.shown(name))
 }
@@ -169,11 +162,14 @@ func readFile(path, shown string) ([]byte, error) {
 }
 
 func readAll(from io.Reader, shown string) ([]byte, error) {
-	data, err := io.ReadAll(&capped{from: from, limit: MaxBytes, what: shown})
-	if err != nil && fault.KindOf(err) != fault.TooLarge {
+	data, err := io.ReadAll(io.LimitReader(from, MaxBytes+1))
+	if err != nil {
 		return nil, diskError(shown, err)
 	}
-	return data, err
+	if len(data) > MaxBytes {
+		return nil, fault.TooLarge.Errorf("%s is larger than %d MiB", shown, MaxBytes>>20)
+	}
+	return data, nil
 }
 
 func diskError(shown string, err error) error {

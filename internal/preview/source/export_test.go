@@ -1,11 +1,15 @@
 package source
 
-import "io"
+import (
+	"io"
+
+	"postern.dev/postern/internal/document/archive"
+)
 
 // RunHelm lets a test choose the timeout.
 var RunHelm = runHelm
 
 // FromArchiveWithin is FromArchive with limits small enough to test cheaply.
-func FromArchiveWithin(archive io.Reader, packed, unpacked, entries int) (*Tree, error) {
-	return archiveLimits{packed, unpacked, entries}.read(archive)
+func FromArchiveWithin(from io.Reader, packed, unpacked, entries int) (*Tree, error) {
+	return readArchive(from, archive.Limits{PackedBytes: packed, UnpackedBytes: unpacked, Entries: entries})
 }

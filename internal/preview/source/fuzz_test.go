@@ -42,7 +42,7 @@ func FuzzRenderedObjects(f *testing.F) {
 	f.Add("---\n# Source: shop/templates/a.yaml\n{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: 1}}\n---\n# Source: b\n")
 	f.Add("---\n# Source: ../a\nkind: [")
 	f.Fuzz(func(t *testing.T, rendered string) {
-		chart := &chartCopy{root: "shop", parser: new(meter).chartParser()}
+		chart := &chartCopy{root: "shop", parser: new(loader).chartParser()}
 		objects, err := chart.renderedObjects(rendered, newTokens(plan.Variables{}, prefixedVariable))
 		if err != nil && fault.KindOf(err) == fault.Internal {
 			t.Errorf("an error of no kind: %v", err)

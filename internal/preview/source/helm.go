@@ -35,7 +35,7 @@ type Helm struct {
 }
 
 // renderChart runs helm on a private copy of a chart.
-func renderChart(ctx context.Context, from *meter, root string, options Options) (_ []plan.Object, err error) {
+func renderChart(ctx context.Context, from *loader, root string, options Options) (_ []plan.Object, err error) {
 	program, err := exec.LookPath("helm")
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%s is a Helm chart, and the helm program is not installed here", path.Join(root, chartFile))
@@ -62,20 +62,22 @@ func renderChart(ctx context.Context, from *meter, root string, options Options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: helm: %w", root, err)
 	}
-	if from.bytes += len(rendered); from.bytes > MaxBytes {
+	from.bytes += len(rendered)
+	if from.bytes > MaxBytes {
 		return nil, fault.TooLarge.Errorf("%s: once it is rendered, the manifests are larger than %d MiB", root, MaxBytes>>20)
 	}
 	return chart.renderedObjects(tokens.show(rendered), tokens)
 }
 
-func helmArguments(from files, chart *chartCopy, dir string, options Options) ([]string, error) {
+func helmArguments(from *loader, chart *chartCopy, dir string, options Options) ([]string, error) {
 	helm := options.Helm
 	release, err := options.Variables.Text(cmp.Or(helm.Release, naming.Slug(chart.name)))
 	if err != nil {
 		return nil, fault.Invalid.Errorf("helm.release: %w", err)
 	}
+	namespace := cmp.Or(options.Variables.Values["namespace"], "default")
 	// A values schema can refer to any URL or local file, so it is not used.
-	arguments := []string{"template", "--include-crds", "--skip-schema-validation", "--namespace=" + cmp.Or(options.Variables.Values["namespace"], "default")}
+	arguments := []string{"template", "--include-crds", "--skip-schema-validation", "--namespace=" + namespace}
 	if helm.KubeVersion != "" {
 		arguments = append(arguments, "--kube-version="+helm.KubeVersion)
 	}
@@ -165,7 +167,7 @@ func (b *boundedBuffer) Write(data []byte) (int, error) {
 // templateHeader starts each template's output. The first folder is the chart's name.
 var templateHeader = regexp.MustCompile(`(?m)^---\n# Source: (?:[^/\n]+/)?(.+)\n`)
 
-// renderedObjects gives each object its template as origin. The lines are not the template's, so it has none.
+// renderedObjects gives each object its template as origin. It gives no line, since rendering moves them.
 func (c *chartCopy) renderedObjects(rendered string, tokens *tokens) ([]plan.Object, error) {
 	var objects []plan.Object
 	headers := templateHeader.FindAllStringSubmatchIndex(rendered, -1)

@@ -44,7 +44,8 @@ func TestHelmRendersAChart(t *testing.T) {
 	}
 	checkout(t, shopChart(files{
 		".git/HEAD": "", "preview.yaml": "size: large\nowner: file",
-		"shop/Chart.yaml":           "\uFEFFapiVersion: v2\r\nname: shop\r\nversion: 1.0.0\r\ndependencies: [{name: db, version: 1.0.0, repository: 'file://../db'}]",
+		"shop/Chart.yaml": "\uFEFFapiVersion: v2\r\nname: shop\r\nversion: 1.0.0\r\n" +
+			"dependencies: [{name: db, version: 1.0.0, repository: 'file://../db'}]",
 		"shop/values.schema.json":   `{"$ref": "` + server.URL + `/schema.json"}`,
 		"shop/templates/hooks.yaml": hook("first", "pre-install") + "\n---\n" + hook("test", "test"), "shop/templates/NOTES.txt": "Enjoy.",
 		"db/Chart.yaml": "apiVersion: v2\nname: db\nversion: 1.0.0", "db/templates/db.yaml": utf16(t, configMap("db")),
@@ -55,23 +56,28 @@ func TestHelmRendersAChart(t *testing.T) {
 		Helm:      source.Helm{ValuesFiles: []string{"../preview.yaml"}, Values: map[string]any{"owner": "pr-{{ postern.pr }}"}},
 	})
 	wantObjects(t, objects, err,
-		"shop/charts/db/templates/db.yaml db", "shop/templates/settings.yaml shop", "shop/templates/hooks.yaml first", "shop/templates/hooks.yaml test")
+		"shop/charts/db/templates/db.yaml db", "shop/templates/settings.yaml shop",
+		"shop/templates/hooks.yaml first", "shop/templates/hooks.yaml test")
 	planned, err := plan.New(objects, plan.Options{Namespace: "pr-7", Variables: variables})
 	must.Succeed(t, err)
 	settings := planned.Objects[len(planned.Objects)-1]
-	wantJSON(t, []any{len(planned.Objects), settings.DependsOn, settings.Props["data"]}, `[3,["ConfigMap/first"],{"all":"8202758 large pr-7 pr-7","direct":"8202758"}]`)
+	wantJSON(t, []any{len(planned.Objects), settings.DependsOn, settings.Props["data"]},
+		`[3,["ConfigMap/first"],{"all":"8202758 large pr-7 pr-7","direct":"8202758"}]`)
 }
 
 func TestBadCharts(t *testing.T) {
 	withHelm(t)
 	const described = "apiVersion: v2\nname: shop\nversion: 1.0.0\n"
 	for want, more := range map[string]files{
-		"shop/templates/a.yaml:2":                           {"shop/templates/a.yaml": "\n{{ fail \"no\" }}"},
-		"missing in charts/ directory: db":                  {"shop/Chart.yaml": described + "dependencies: [{name: db, version: 1.0.0}]"},
-		`the dependency "db" is not a chart in the`:         {"shop/Chart.yaml": described + "dependencies: [{name: db, repository: 'file://../../db'}]"},
+		"shop/templates/a.yaml:2":          {"shop/templates/a.yaml": "\n{{ fail \"no\" }}"},
+		"missing in charts/ directory: db": {"shop/Chart.yaml": described + "dependencies: [{name: db, version: 1.0.0}]"},
+		`the dependency "db" is not a chart in the`: {
+			"shop/Chart.yaml": described + "dependencies: [{name: db, repository: 'file://../../db'}]",
+		},
 		`shop/values.yaml: a: unknown variable "postern.a"`: {"shop/values.yaml": "a: {{ postern.a }}"},
 	} {
-		_, err := source.Upload{Files: shopChart(more)}.Load(t.Context(), source.Options{Variables: plan.Variables{Values: map[string]string{"sha": "a"}}})
+		variables := plan.Variables{Values: map[string]string{"sha": "a"}}
+		_, err := source.Upload{Files: shopChart(more)}.Load(t.Context(), source.Options{Variables: variables})
 		wantError(t, err, fault.Invalid, want)
 	}
 }

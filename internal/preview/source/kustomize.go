@@ -20,14 +20,14 @@ import (
 	"postern.dev/postern/plan"
 )
 
-// kustomizeTurn lets one build run at a time: each resets the library's global schema.
-var kustomizeTurn = make(chan struct{}, 1)
+// kustomizeLock lets one build run at a time: each resets the library's global schema.
+var kustomizeLock = make(chan struct{}, 1)
 
 // kustomize builds a folder. With rootOnly, a kustomization reads only files below itself.
-func kustomize(ctx context.Context, from *meter, root string, variables plan.Variables, rootOnly bool) ([]plan.Object, error) {
+func kustomize(ctx context.Context, from *loader, root string, variables plan.Variables, rootOnly bool) ([]plan.Object, error) {
 	select {
-	case kustomizeTurn <- struct{}{}:
-		defer func() { <-kustomizeTurn }()
+	case kustomizeLock <- struct{}{}:
+		defer func() { <-kustomizeLock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -86,7 +86,7 @@ func (g exitGuard) Write(line []byte) (int, error) {
 	case strings.Contains(stack, "\nlog.Fatal"):
 		panic("is one of its keys empty, or not text?") // The line may quote a Secret.
 	}
-	return len(line), nil // A warning, in words that a stranger may have chosen.
+	return len(line), nil // A warning, in words that a pull request's author may have chosen.
 }
 
 var quotedConfig = regexp.MustCompile("(?s) with config: `.*\n`")
@@ -95,7 +95,8 @@ var quotedConfig = regexp.MustCompile("(?s) with config: `.*\n`")
 func (v *kustomizeView) redact(message string) string {
 	message = quotedConfig.ReplaceAllString(message, "")
 	for _, inline := range v.inline {
-		if inline = strings.TrimSpace(inline); inline != "" {
+		inline = strings.TrimSpace(inline)
+		if inline != "" {
 			message = strings.NewReplacer(strconv.Quote(inline), "(inline)", inline, "(inline)").Replace(message)
 		}
 	}
@@ -133,7 +134,8 @@ func (v *kustomizeView) origin(built *resource.Resource) plan.Origin {
 	origin, longest := plan.Origin{File: path.Join(v.root, recorded.Path+recorded.ConfiguredIn)}, -1
 	name := v.tokens.show(built.GetName())
 	for _, doc := range v.documents[origin.File] {
-		if written := doc.Object(); written.GetKind() == built.GetKind() && strings.Contains(name, written.GetName()) && len(written.GetName()) > longest {
+		written := doc.Object()
+		if written.GetKind() == built.GetKind() && strings.Contains(name, written.GetName()) && len(written.GetName()) > longest {
 			origin, longest = originOf(doc), len(written.GetName())
 		}
 	}

@@ -22,7 +22,7 @@ var remote = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]*:(//|:)|https?:|github\.
 
 // A kustomizationCheck looks at everything that one kustomization refers to.
 type kustomizationCheck struct {
-	*kustomizeView
+	view     *kustomizeView
 	doc      document.Document
 	problems []error
 }
@@ -46,7 +46,7 @@ func (v *kustomizeView) checkKustomization(name string, data []byte) ([]byte, er
 	if err := k.Unmarshal(text); err != nil {
 		return nil, docs[0].Errorf("%w", err)
 	}
-	c := kustomizationCheck{kustomizeView: v, doc: docs[0]}
+	c := kustomizationCheck{view: v, doc: docs[0]}
 	c.refuseFeatures(&k)
 	c.checkResources(&k)
 	c.checkGenerators(&k)
@@ -65,7 +65,7 @@ func (v *kustomizeView) checkKustomization(name string, data []byte) ([]byte, er
 
 func (c *kustomizationCheck) refuse(field, format string, args ...any) {
 	c.problems = append(c.problems, fault.Invalid.Errorf("%s:%d: %s: %s",
-		c.doc.File, c.doc.LineOfField(field), field, c.tokens.show(fmt.Sprintf(format, args...))))
+		c.doc.File, c.doc.LineOfField(field), field, c.view.tokens.show(fmt.Sprintf(format, args...))))
 }
 
 func (c *kustomizationCheck) refuseFeatures(k *types.Kustomization) {
@@ -77,15 +77,17 @@ func (c *kustomizationCheck) refuseFeatures(k *types.Kustomization) {
 	}
 }
 
+//nolint:staticcheck // Users still write the deprecated fields.
 func (c *kustomizationCheck) checkResources(k *types.Kustomization) {
-	for _, list := range []struct {
-		field      string
-		references []string
-	}{{"resources", k.Resources}, {"bases", k.Bases}, {"components", k.Components}, {"configurations", k.Configurations}} { //nolint:staticcheck // Users still write the older fields.
-		for i, reference := range list.references {
-			c.parse(fmt.Sprintf("%s[%d]", list.field, i), reference)
+	parseAll := func(list string, references []string) {
+		for i, reference := range references {
+			c.parse(fmt.Sprintf("%s[%d]", list, i), reference)
 		}
 	}
+	parseAll("resources", k.Resources)
+	parseAll("bases", k.Bases)
+	parseAll("components", k.Components)
+	parseAll("configurations", k.Configurations)
 	for i, reference := range k.Crds {
 		field := fmt.Sprintf("crds[%d]", i)
 		// Kustomize follows a circle of references until the process dies.
@@ -96,10 +98,10 @@ func (c *kustomizationCheck) checkResources(k *types.Kustomization) {
 	for i, patch := range k.Patches {
 		c.checkPatch(fmt.Sprintf("patches[%d]", i), patch)
 	}
-	for i, patch := range k.PatchesJson6902 { //nolint:staticcheck // As above.
+	for i, patch := range k.PatchesJson6902 {
 		c.checkPatch(fmt.Sprintf("patchesJson6902[%d]", i), patch)
 	}
-	for i, entry := range k.PatchesStrategicMerge { //nolint:staticcheck // As above.
+	for i, entry := range k.PatchesStrategicMerge {
 		patch := types.Patch{Path: string(entry)}
 		if isInline(patch.Path) {
 			patch = types.Patch{Patch: string(entry)}
@@ -156,7 +158,7 @@ func (c *kustomizationCheck) checkData(field string, data types.KvPairSources) {
 			entry = "./" + entry // Data never goes to git, so logo@2x.png is no address.
 		}
 		if name, ok := c.locate(fmt.Sprintf("%s.files[%d]", field, i), entry); ok {
-			c.verbatim[name] = true
+			c.view.verbatim[name] = true
 		}
 	}
 	for _, entry := range append(slices.Clone(data.EnvSources), data.EnvSource) {
@@ -180,7 +182,7 @@ func (c *kustomizationCheck) locate(field, reference string) (name string, ok bo
 		c.refuse(field, "remote bases and files are refused; copy it into the repository")
 	case path.IsAbs(reference), !fs.ValidPath(name):
 		c.refuse(field, "%q is outside the repository", path.Clean(reference))
-	case c.from.typeOf(summit(path.Dir(c.doc.File), reference)) == missing, c.from.typeOf(name) == missing:
+	case c.view.from.typeOf(highestFolder(path.Dir(c.doc.File), reference)) == missing, c.view.from.typeOf(name) == missing:
 		c.refuse(field, "%q: no such file or folder", path.Clean(reference))
 	default:
 		return name, true
@@ -188,9 +190,9 @@ func (c *kustomizationCheck) locate(field, reference string) (name string, ok bo
 	return "", false
 }
 
-// summit is the highest folder that a reference passes through. An upload must
+// highestFolder is the top of a reference's way through the tree. An upload must
 // start no lower, or ../../apps/base would leave it on the way.
-func summit(folder, reference string) string {
+func highestFolder(folder, reference string) string {
 	for segment := range strings.SplitSeq(path.Clean(reference), "/") {
 		if segment == ".." {
 			folder = path.Dir(folder)
@@ -203,24 +205,24 @@ func summit(folder, reference string) string {
 // Kustomize expands a file's aliases each time that it is included, so each time counts.
 func (c *kustomizationCheck) parse(field, reference string) []document.Document {
 	name, ok := c.locate(field, reference)
-	if !ok || c.from.typeOf(name) == folder {
+	if !ok || c.view.from.typeOf(name) == folder {
 		return nil
 	}
-	data, err := c.from.read(name)
+	data, err := c.view.from.read(name)
 	var docs []document.Document
 	if err == nil {
-		docs, err = c.from.parser().Parse(name, data)
+		docs, err = c.view.from.parser().Parse(name, data)
 	}
 	if err != nil {
 		c.problems = append(c.problems, err)
 	}
-	c.documents[name] = document.Flatten(docs)
-	return c.documents[name]
+	c.view.documents[name] = document.Flatten(docs)
+	return c.view.documents[name]
 }
 
 func (c *kustomizationCheck) parseInline(field, text string) []document.Document {
-	c.inline = append(c.inline, text)
-	docs, err := c.from.parser().Parse("inline", []byte(text))
+	c.view.inline = append(c.view.inline, text)
+	docs, err := c.view.from.parser().Parse("inline", []byte(text))
 	if err != nil {
 		c.refuse(field, "%v", err)
 	}
@@ -251,14 +253,14 @@ func (c *kustomizationCheck) inlineBuiltins(list string, entries []string) {
 			if err != nil {
 				c.refuse(field, "%v", err)
 			}
-			checked = append(checked, string(c.tokens.hide(encoded)))
+			checked = append(checked, string(c.view.tokens.hide(encoded)))
 		}
 		entries[i] = strings.Join(checked, "\n---\n")
-		c.inline = append(c.inline, entries[i])
+		c.view.inline = append(c.view.inline, entries[i])
 	}
 }
 
-// checkBuiltin finds a configuration's files and patches by their keys, which Kustomize reads in any case.
+// checkBuiltin finds a configuration's files and patches by their keys, whose case Kustomize ignores.
 func (c *kustomizationCheck) checkBuiltin(field, key string, value any) {
 	is := func(names ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
@@ -285,8 +287,13 @@ func (c *kustomizationCheck) checkBuiltin(field, key string, value any) {
 			c.locate(field, value)
 		case is("patch", "patches", "jsonOp"), is("paths") && isInline(value):
 			c.parseInline(field, value)
-		case is("path", "paths", "targetFilePath") && (remote.MatchString(value) || c.from.typeOf(path.Join(path.Dir(c.doc.File), value)) != missing || path.IsAbs(value)):
+		case is("path", "paths", "targetFilePath") && c.namesFile(value):
 			c.parse(field, value)
 		}
 	}
+}
+
+// namesFile tells a reference to a file from the path of a field, which plugins put under the same keys.
+func (c *kustomizationCheck) namesFile(value string) bool {
+	return remote.MatchString(value) || c.view.from.typeOf(path.Join(path.Dir(c.doc.File), value)) != missing || path.IsAbs(value)
 }

@@ -16,10 +16,12 @@ import (
 func TestKustomizeCarriesVariables(t *testing.T) {
 	upload := source.Upload{Paths: []string{"overlay"}, Files: files{
 		"base/kustomization.yaml": "resources: [web.yaml]",
-		"base/web.yaml":           "# The shop.\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec:\n  replicas: {{ postern.pr | int }}\n  template: {spec: {containers: [{name: web, image: web}]}}",
-		"overlay/settings.env":    "\uFEFFCOMMIT={{ postern.sha }}\r\n",
-		"overlay/panel.json":      "{\"legend\": \"{{pod}}\"}\r\n",
-		"overlay/suffix.yaml":     "apiVersion: builtin\nkind: SuffixTransformer\nmetadata: {name: a}\nsuffix: -x\nfieldSpecs: [{kind: Deployment, path: metadata/name}]",
+		"base/web.yaml": "# The shop.\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\n" +
+			"spec:\n  replicas: {{ postern.pr | int }}\n  template: {spec: {containers: [{name: web, image: web}]}}",
+		"overlay/settings.env": "\uFEFFCOMMIT={{ postern.sha }}\r\n",
+		"overlay/panel.json":   "{\"legend\": \"{{pod}}\"}\r\n",
+		"overlay/suffix.yaml": "apiVersion: builtin\nkind: SuffixTransformer\nmetadata: {name: a}\n" +
+			"suffix: -x\nfieldSpecs: [{kind: Deployment, path: metadata/name}]",
 		"overlay/kustomization.yaml": `resources: [../base]
 images: [{name: web, newTag: {{ postern.sha }}}]
 transformers: [suffix.yaml]
@@ -63,7 +65,9 @@ func TestKustomizeFetchesNothing(t *testing.T) {
 		"transformers: ['" + builtin + "kind: ValueAddTransformer, targetFilePath: URL}']",
 		"generators: ['" + builtin + "kind: ConfigMapGenerator, files: [a=URL]}']",
 	} {
-		upload := source.Upload{Files: files{"kustomization.yaml": "resources: [base]", "base/Kustomization": strings.ReplaceAll(kustomization, "URL", server.URL+"/a/b")}}
+		upload := source.Upload{Files: files{
+			"kustomization.yaml": "resources: [base]", "base/Kustomization": strings.ReplaceAll(kustomization, "URL", server.URL+"/a/b"),
+		}}
 		_, err := upload.Load(t.Context(), source.Options{})
 		wantError(t, err, fault.Invalid, "remote bases and files are refused")
 	}
@@ -81,7 +85,8 @@ func TestBadKustomizations(t *testing.T) {
 		"helmCharts: [{name: a}]":           "Kustomize's Helm plugin is refused",
 		"openapi: {path: a.yaml}":           "a schema of its own is refused",
 		"crds: [tree.json]":                 "crds[0]: definitions that use $ref are refused",
-		"{resources: [blank.yaml], configMapGenerator: [{name: a, behavior: merge}]}": "it failed on a malformed object: is one of its keys empty",
+		"{resources: [blank.yaml], configMapGenerator: [{name: a, behavior: merge}]}": "it failed on a malformed object: " +
+			"is one of its keys empty",
 		"generators: [plugin.yaml]":                "the plugin Exec is refused",
 		"transformers: [.]":                        "must be a file that configures one of Kustomize's built-in plugins",
 		"secretGenerator: [{literals: [hunter2]}]": "secretGenerator[0].literals[0]: must be KEY=VALUE",
@@ -94,7 +99,8 @@ func TestBadKustomizations(t *testing.T) {
 			"plugin.yaml": "apiVersion: example.com/v1\nkind: Exec\nmetadata: {name: a}",
 		}}
 		_, err := upload.Load(t.Context(), source.Options{})
-		if wantError(t, err, fault.Invalid, want); strings.Contains(fmt.Sprint(err), "hunter2") {
+		wantError(t, err, fault.Invalid, want)
+		if strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("a secret is in the error: %v", err)
 		}
 	}
@@ -107,7 +113,9 @@ func TestKustomizeIsHeldToTheAliasLimit(t *testing.T) {
 }
 
 func TestAGeneratorsFileMayLookLikeAnAddress(t *testing.T) {
-	upload := source.Upload{Files: files{"kustomization.yaml": "configMapGenerator: [{name: a, files: [logo.svg=logo@2x.svg]}]", "logo@2x.svg": "drawing"}}
+	upload := source.Upload{Files: files{
+		"kustomization.yaml": "configMapGenerator: [{name: a, files: [logo.svg=logo@2x.svg]}]", "logo@2x.svg": "drawing",
+	}}
 	objects, err := upload.Load(t.Context(), source.Options{})
 	must.Succeed(t, err)
 	wantJSON(t, objects[0].Content["data"], `{"logo.svg":"drawing"}`)

@@ -16,7 +16,7 @@ import (
 // text decoded and variables hidden, and each kustomization checked first.
 type kustomizeView struct {
 	cancelled func() error
-	from      *meter
+	from      *loader
 	root      string
 	tokens    *tokens
 	// verbatim files are a generator's data, whose bytes must stay as they are.

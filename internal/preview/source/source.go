@@ -1,8 +1,8 @@
 // Package source turns a set of files into objects: plain YAML and JSON,
 // kustomizations and Helm charts, from disk, a request or a forge's archive.
 //
-// The files may be a stranger's. Whatever they refer to must be among them, and
-// nothing is fetched.
+// The files are untrusted. Whatever they refer to must be among them, and nothing is fetched.
+// Start at Tree.Load. Read, Upload.Load and FromArchive each lead there from one kind of input.
 package source
 
 import (
@@ -22,12 +22,14 @@ const (
 	MaxBytes = 32 << 20
 )
 
+// maxProblems is how many bad files one error names.
+const maxProblems = 20
+
 // Options say how to read a set of files. The zero value will do.
 type Options struct {
 	// Exclude holds patterns for files and folders to pass over.
 	Exclude []string
-	// Folder is where those patterns count from in an Upload, whose Paths no
-	// longer show which folder they were found in.
+	// Folder is what Exclude is relative to in an Upload, whose Paths do not say which folder they were found in.
 	Folder string
 	// Variables go into Helm's values. Elsewhere they are left for the plan.
 	Variables plan.Variables
@@ -46,17 +48,20 @@ func (t *Tree) Load(ctx context.Context, paths []string, options Options) ([]pla
 	}
 	var objects []plan.Object
 	var problems []error
-	files := &meter{files: t}
+	files := &loader{files: t}
 	for _, entry := range entries {
 		loaded, err := load(ctx, files, entry, options)
-		if err != nil && fault.KindOf(err) != fault.Invalid {
+		switch {
+		case err == nil:
+			objects = append(objects, loaded...)
+		case fault.KindOf(err) != fault.Invalid:
 			return nil, err
+		case len(problems) < maxProblems:
+			problems = append(problems, err)
 		}
-		objects, problems = append(objects, loaded...), append(problems, err)
 	}
-	const maxProblems = 20
-	if problems = slices.DeleteFunc(problems, func(err error) bool { return err == nil }); len(problems) > 0 {
-		return nil, errors.Join(problems[:min(len(problems), maxProblems)]...)
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
 	}
 	if len(objects) == 0 {
 		return nil, noObjects(paths)
@@ -78,14 +83,15 @@ func (t *Tree) entries(paths, exclude []string) ([]entry, error) {
 		}
 		for _, entry := range found {
 			if !seen[entry] {
-				seen[entry], entries = true, append(entries, entry)
+				seen[entry] = true
+				entries = append(entries, entry)
 			}
 		}
 	}
 	return entries, nil
 }
 
-func load(ctx context.Context, from *meter, entry entry, options Options) ([]plan.Object, error) {
+func load(ctx context.Context, from *loader, entry entry, options Options) ([]plan.Object, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

@@ -1,10 +1,9 @@
 package source_test
 
 import (
-	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
+	"postern.dev/postern/internal/document/archive"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview/source"
@@ -79,11 +79,14 @@ func TestAFolderAsPeopleKeepOne(t *testing.T) {
 		"deploy/B.YML": utf16(t, configMap("b")), "deploy/a.yaml": "---\n---\n" + configMap("a"),
 		"deploy/sub/c.json":        `{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "c"}}]}`,
 		"deploy/sub/x.values.yaml": "a: b", "deploy/old/d.yaml": "broken: [", "named.txt": configMap("named"),
-		"deploy/k/kustomization.yaml": "resources: [used.yaml]", "deploy/k/used.yaml": configMap("used"), "deploy/k/unused.yaml": configMap("unused"),
+		"deploy/k/kustomization.yaml": "resources: [used.yaml]", "deploy/k/used.yaml": configMap("used"),
+		"deploy/k/unused.yaml": configMap("unused"),
 	})
 	objects, err := source.Read(t.Context(), []string{"./deploy/", "deploy/a.yaml", "named.txt", "-"}, strings.NewReader(configMap("piped")),
 		source.Options{Exclude: []string{"*.values.yaml", "deploy/old/"}})
-	wantObjects(t, objects, err, "deploy/B.YML:1 b", "deploy/a.yaml:3 a", "deploy/k/used.yaml:1 used", "deploy/sub/c.json:1 c", "named.txt:1 named", "(standard input):1 piped")
+	wantObjects(t, objects, err,
+		"deploy/B.YML:1 b", "deploy/a.yaml:3 a", "deploy/k/used.yaml:1 used", "deploy/sub/c.json:1 c",
+		"named.txt:1 named", "(standard input):1 piped")
 }
 
 func TestBadPaths(t *testing.T) {
@@ -96,10 +99,11 @@ func TestBadPaths(t *testing.T) {
 		"repo/up/kustomization.yaml": "resources: [../../outside.yaml]", "plain/kustomization.yaml": "resources: [../outside.yaml]",
 	})
 	for path, want := range map[string]string{
-		"missing":                 "missing: no such file or folder",
-		"repo/docs":               "no objects in repo/docs",
-		"repo/comments.yaml":      "no objects in repo/comments.yaml",
-		"repo/bad":                "repo/bad/a.yaml:1: invalid YAML: did not find expected node content\nrepo/bad/b.yaml:2: the object has no kind",
+		"missing":            "missing: no such file or folder",
+		"repo/docs":          "no objects in repo/docs",
+		"repo/comments.yaml": "no objects in repo/comments.yaml",
+		"repo/bad": "repo/bad/a.yaml:1: invalid YAML: did not find expected node content\n" +
+			"repo/bad/b.yaml:2: the object has no kind",
 		"repo/out":                "repo/out/a.yaml: it leads outside the repository's files",
 		"repo/git":                "repo/git/a.yaml: it leads outside the repository's files",
 		"repo/k":                  "repo/.git/config: it leads outside the repository's files",
@@ -180,29 +184,24 @@ func TestBadUploads(t *testing.T) {
 	}
 }
 
-func archive(t testing.TB, contents files) []byte {
+func pack(t testing.TB, contents files) []byte {
 	t.Helper()
-	var packed bytes.Buffer
-	compressor := gzip.NewWriter(&packed)
-	writer := tar.NewWriter(compressor)
-	must.Succeed(t, writer.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{"comment": "8202758"}}))
+	var entries []archive.File
 	for name, text := range contents {
-		header := &tar.Header{Name: name, Size: int64(len(text))}
-		if target, isLink := strings.CutPrefix(text, "-> "); isLink {
-			header, text = &tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}, ""
+		content, isLink := strings.CutPrefix(text, "-> ")
+		entry := archive.File{Name: name, Content: []byte(content)}
+		if isLink {
+			entry.Mode = fs.ModeSymlink
 		}
-		must.Succeed(t, writer.WriteHeader(header))
-		_, err := writer.Write([]byte(text))
-		must.Succeed(t, err)
+		entries = append(entries, entry)
 	}
-	must.Succeed(t, writer.Close())
-	must.Succeed(t, compressor.Close())
-	return packed.Bytes()
+	return must.Get(archive.TarGz(entries, archive.Options{Comment: "8202758"}))(t)
 }
 
 func TestArchive(t *testing.T) {
-	packed := archive(t, files{
-		"top/deploy/a.yaml": configMap("a"), "top/linked/a.yaml": "-> ../deploy/a.yaml", "top/huge.yaml": strings.Repeat(" ", source.MaxArchiveFileBytes+1),
+	packed := pack(t, files{
+		"top/deploy/a.yaml": configMap("a"), "top/linked/a.yaml": "-> ../deploy/a.yaml",
+		"top/huge.yaml": strings.Repeat(" ", source.MaxArchiveFileBytes+1),
 	})
 	tree, err := source.FromArchive(bytes.NewReader(packed))
 	must.Succeed(t, err)
@@ -215,7 +214,7 @@ func TestArchive(t *testing.T) {
 
 	_, err = source.FromArchive(bytes.NewReader(packed[:len(packed)-4]))
 	wantError(t, err, fault.Unavailable, "reading the archive: unexpected EOF")
-	_, err = source.FromArchive(bytes.NewReader(archive(t, files{"top/../../a.yaml": ""})))
+	_, err = source.FromArchive(bytes.NewReader(pack(t, files{"top/../../a.yaml": ""})))
 	wantError(t, err, fault.Invalid, "leads out of it")
 }
 
@@ -224,7 +223,7 @@ func TestArchiveLimits(t *testing.T) {
 	noise := make([]byte, mib)
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
 	must.Succeed(t, err)
-	packed := archive(t, files{"top/noise": string(noise), "top/blank": strings.Repeat(" ", source.MaxArchiveFileBytes+1)})
+	packed := pack(t, files{"top/noise": string(noise), "top/blank": strings.Repeat(" ", source.MaxArchiveFileBytes+1)})
 	const entries = 3 // With the global header.
 	_, err = source.FromArchiveWithin(bytes.NewReader(packed), 2*mib, 6*mib, entries)
 	must.Succeed(t, err)
@@ -239,7 +238,7 @@ func TestArchiveLimits(t *testing.T) {
 }
 
 func FuzzFromArchive(f *testing.F) {
-	f.Add(archive(f, files{"top/a.yaml": configMap("a"), "top/b": "-> a.yaml"}))
+	f.Add(pack(f, files{"top/a.yaml": configMap("a"), "top/b": "-> a.yaml"}))
 	f.Add([]byte("<html>maintenance</html>"))
 	f.Fuzz(func(t *testing.T, packed []byte) {
 		if _, err := source.FromArchive(bytes.NewReader(packed)); fault.KindOf(err) == fault.Internal {

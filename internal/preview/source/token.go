@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/plan"
 )
 
@@ -32,13 +34,14 @@ func newTokens(variables plan.Variables, pattern *regexp.Regexp) *tokens {
 	return &tokens{variables: variables, pattern: pattern, written: map[string]string{}}
 }
 
+// hide replaces each variable by a word, and show puts the variable back.
 func (t *tokens) hide(data []byte) []byte {
 	if !bytes.Contains(data, []byte("{{")) || !utf8.Valid(data) {
 		return data
 	}
 	return t.pattern.ReplaceAllFunc(data, func(written []byte) []byte {
-		// The word follows the value, so that a generated ConfigMap's name does, and its
-		// pods restart. A variable with no value is for the plan to report.
+		// The word depends on the value, so that a new value renames a generated ConfigMap and
+		// restarts its pods. A variable with no value is for the plan to report.
 		value, _ := t.variables.Text(string(written))
 		sum := sha256.Sum256([]byte(string(written) + value))
 		word := tokenPrefix + hex.EncodeToString(sum[:6])
@@ -51,30 +54,24 @@ func (t *tokens) show(text string) string {
 	if len(t.written) == 0 {
 		return text
 	}
-	return token.ReplaceAllStringFunc(text, func(word string) string {
-		if written, ours := t.written[word]; ours {
-			return written
-		}
-		return word
-	})
+	return token.ReplaceAllStringFunc(text, func(word string) string { return cmp.Or(t.written[word], word) })
 }
 
 // showInSecret moves encoded values that hold variables to stringData, where a plan sees them.
-func (t *tokens) showInSecret(object map[string]any) {
-	if object["kind"] != "Secret" || len(t.written) == 0 {
+func (t *tokens) showInSecret(fields map[string]any) {
+	if fields["kind"] != "Secret" || len(t.written) == 0 {
 		return
 	}
-	data, _ := object["data"].(map[string]any)
-	for key, value := range data {
-		encoded, _ := value.(string)
-		decoded, err := base64.StdEncoding.DecodeString(encoded)
+	data := object.Map(fields, "data")
+	for key := range data {
+		decoded, err := base64.StdEncoding.DecodeString(object.String(data, key))
 		if err != nil || !strings.Contains(string(decoded), tokenPrefix) {
 			continue
 		}
-		texts, _ := object["stringData"].(map[string]any)
+		texts := object.Map(fields, "stringData")
 		if texts == nil {
 			texts = map[string]any{}
-			object["stringData"] = texts
+			fields["stringData"] = texts
 		}
 		if _, overridden := texts[key]; !overridden {
 			texts[key] = t.show(string(decoded))

@@ -33,14 +33,13 @@ type Tree struct {
 	// unreadable says why a file of an archive was left out.
 	unreadable map[string]error
 	folders    map[string]map[string]bool
-	size       int64
 }
 
 func newTree() *Tree {
 	return &Tree{contents: map[string][]byte{}, unreadable: map[string]error{}, folders: map[string]map[string]bool{".": {}}}
 }
 
-// add files a clean name under its folders.
+// add stores a file under a clean name, and lists it in each folder above it.
 func (t *Tree) add(name string, data []byte) error {
 	if t.typeOf(name) != missing {
 		return fault.Invalid.Errorf("%s: two files, or a file and a folder, have this name", name)
@@ -99,10 +98,10 @@ func cleanName(name string) (string, error) {
 	return clean, nil
 }
 
-// A meter holds what is read to the limits. It counts a file each time, which
-// also stops kustomizations that include each other's bases over and over.
-type meter struct {
-	files
+// A loader reads files, and holds their total to MaxFiles and MaxBytes. It counts a file each time
+// that it is read, which also stops kustomizations that include each other's bases over and over.
+type loader struct {
+	files        files
 	count, bytes int
 	aliases      document.Budget
 	// kept, if it is not nil, gets a copy of every file.
@@ -111,43 +110,39 @@ type meter struct {
 	visited map[string]bool
 }
 
-func (m *meter) parser() document.Parser { return document.Parser{Budget: &m.aliases} }
+func (l *loader) parser() document.Parser { return document.Parser{Budget: &l.aliases} }
 
 // chartParser takes the last of a repeated key, as many published charts expect.
-func (m *meter) chartParser() document.Parser {
-	return document.Parser{Budget: &m.aliases, LastKeyWins: true}
+func (l *loader) chartParser() document.Parser {
+	return document.Parser{Budget: &l.aliases, LastKeyWins: true}
 }
 
-func (m *meter) typeOf(name string) fileType {
-	found := m.files.typeOf(name)
-	if found == folder && m.visited != nil {
-		m.visited[name] = true
+func (l *loader) typeOf(name string) fileType {
+	found := l.files.typeOf(name)
+	if found == folder && l.visited != nil {
+		l.visited[name] = true
 	}
 	return found
 }
 
-func (m *meter) read(name string) ([]byte, error) {
-	data, err := m.files.read(name)
+func (l *loader) read(name string) ([]byte, error) {
+	data, err := l.files.read(name)
 	if err != nil {
 		return nil, err
 	}
-	return data, m.record(name, data)
+	return data, l.record(name, data)
 }
 
-func (m *meter) record(name string, data []byte) error {
-	m.count++
-	m.bytes += len(data)
-	if m.kept != nil {
-		m.kept[name] = data
+func (l *loader) record(name string, data []byte) error {
+	l.count++
+	l.bytes += len(data)
+	if l.kept != nil {
+		l.kept[name] = data
 	}
-	return checkSize(m.count, m.bytes)
-}
-
-func checkSize(count, bytes int) error {
 	switch {
-	case count > MaxFiles:
+	case l.count > MaxFiles:
 		return fault.TooLarge.Errorf("the manifests take more than %d files", MaxFiles)
-	case bytes > MaxBytes:
+	case l.bytes > MaxBytes:
 		return fault.TooLarge.Errorf("the manifests are larger than %d MiB", MaxBytes>>20)
 	}
 	return nil

@@ -27,11 +27,10 @@ func (u Upload) Load(ctx context.Context, options Options) ([]plan.Object, error
 	for name, text := range u.Files {
 		contents[name] = []byte(text)
 	}
-	tree, count, size := newTree(), 0, 0
+	tree, limits := newTree(), &loader{}
 	for _, set := range []map[string][]byte{contents, u.BinaryFiles} {
 		for _, given := range slices.Sorted(maps.Keys(set)) {
-			count, size = count+1, size+len(set[given])
-			if err := checkSize(count, size); err != nil {
+			if err := limits.record(given, set[given]); err != nil {
 				return nil, err
 			}
 			name, err := cleanName(given)

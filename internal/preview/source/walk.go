@@ -32,8 +32,8 @@ type entry struct {
 	format format
 }
 
-// findEntries resolves a path, which its user spelled as typed. A file that is
-// named is read whatever it is called, unless a pattern excludes it.
+// findEntries lists the entries at name. Messages and patterns use typed, the path as its user wrote it.
+// A file that is named directly is read whatever it is called, unless a pattern excludes it.
 func findEntries(from files, name, typed string, exclude []string) ([]entry, error) {
 	if err := CheckPatterns(exclude); err != nil {
 		return nil, err
@@ -74,7 +74,8 @@ type walker struct {
 }
 
 func (w *walker) walk(name, relative string) error {
-	if w.folders++; w.folders > MaxFiles || strings.Count(relative, "/") > maxFolderDepth {
+	w.folders++
+	if w.folders > MaxFiles || strings.Count(relative, "/") > maxFolderDepth {
 		return fault.TooLarge.Errorf("%s: more than %d folders, or folders more than %d deep", w.typed, MaxFiles, maxFolderDepth)
 	}
 	children, err := w.from.list(name)
