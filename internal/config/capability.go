@@ -6,6 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/internal/fault"
 )
 
 // Capability tunes the capabilities written in Go.
@@ -23,11 +25,11 @@ type Watch struct {
 	Tolerance   metav1.Duration `json:"tolerance" default:"3m" help:"how long a watch may keep failing before /healthz fails"`
 }
 
-func (c *Config) validateCapability(p *problems) {
+func (c *Config) validateCapability(p *fault.Problems) {
 	for _, namespace := range c.IgnoredNamespaces {
 		flaws := validation.IsDNS1123Label(strings.ReplaceAll(namespace, "*", "x"))
-		p.require(len(flaws) == 0, "ignoredNamespaces: %q is neither a namespace's name nor a pattern with *", namespace)
+		p.Require(len(flaws) == 0, "ignoredNamespaces: %q is neither a namespace's name nor a pattern with *", namespace)
 	}
 	shortest := min(c.Watch.Lease.Duration, c.Watch.IdleTimeout.Duration, c.Watch.Tolerance.Duration)
-	p.require(shortest >= time.Second, "watch.lease, watch.idleTimeout and watch.tolerance must be at least 1s")
+	p.Require(shortest >= time.Second, "watch.lease, watch.idleTimeout and watch.tolerance must be at least 1s")
 }

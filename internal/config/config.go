@@ -17,7 +17,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 
 	"postern.dev/postern/internal/fault"
 )
@@ -43,32 +42,14 @@ type Config struct {
 
 // Validate reports everything that is wrong across settings, all at once.
 func (c *Config) Validate() error {
-	var p problems
+	var p fault.Problems
 	c.validateCore(&p)
 	c.validateServer(&p)
 	c.validatePolicy(&p)
 	c.validateCapability(&p)
 	c.validateEnvironment(&p)
-	p.add("", c.Runners.Validate())
+	p.Add("", c.Runners.Validate())
 	c.validateForge(&p)
 	c.validateInstall(&p)
 	return fault.Invalid.Wrap(errors.Join(p...))
-}
-
-// problems collects what is wrong with a configuration.
-type problems []error
-
-// add records err, unless it is nil. The key, if there is one, leads the message.
-func (p *problems) add(key string, err error) {
-	if err != nil && key != "" {
-		err = fmt.Errorf("%s: %w", key, err)
-	}
-	*p = append(*p, err)
-}
-
-// require records the message unless the condition holds.
-func (p *problems) require(condition bool, format string, arguments ...any) {
-	if !condition {
-		*p = append(*p, fmt.Errorf(format, arguments...))
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"net/url"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/naming"
 )
 
@@ -35,9 +36,9 @@ type Client struct {
 	APIToken  secret.Ref `json:"apiToken,omitzero" help:"the bearer token of the gateway's API"`
 }
 
-func (c *Config) validateCore(p *problems) {
-	p.add("name", c.Name.Validate())
-	p.require(c.Gateway == "" || isBaseURL(c.Gateway), "gateway: it must look like https://host:port")
+func (c *Config) validateCore(p *fault.Problems) {
+	p.Add("name", c.Name.Validate())
+	p.Require(c.Gateway == "" || isBaseURL(c.Gateway), "gateway: it must look like https://host:port")
 }
 
 func isBaseURL(text string) bool {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/preview/blueprint"
 )
@@ -61,16 +62,16 @@ func (e Environment) Grant() (apply.Grant, error) {
 	return apply.Grant{ClusterRole: e.NamespaceRole, Subject: subject}, nil
 }
 
-func (c *Config) validateEnvironment(p *problems) {
+func (c *Config) validateEnvironment(p *fault.Problems) {
 	_, err := c.Environment.Grant()
-	p.add("", err)
-	p.add("defaultBlueprint", c.validateBlueprint(c.DefaultBlueprint))
+	p.Add("", err)
+	p.Add("defaultBlueprint", c.validateBlueprint(c.DefaultBlueprint))
 	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
-		p.require(len(validation.IsQualifiedName(name)) == 0, "blueprints: %q is not a name of letters, digits, '-', '_' and '.'", name)
-		p.add("blueprints."+name, c.validateBlueprint(c.Blueprints[name]))
+		p.Require(len(validation.IsQualifiedName(name)) == 0, "blueprints: %q is not a name of letters, digits, '-', '_' and '.'", name)
+		p.Add("blueprints."+name, c.validateBlueprint(c.Blueprints[name]))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Clusters)) {
-		p.require(name != "" && c.Clusters[name].hasOneConnection(),
+		p.Require(name != "" && c.Clusters[name].hasOneConnection(),
 			"clusters.%s: it needs a name, and either a kubeconfig or context, or a server with its caFile and token", name)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/forge"
 )
@@ -21,19 +22,19 @@ type Forge struct {
 	SweepInterval metav1.Duration         `json:"sweepInterval" default:"2m" help:"how often tick asks the forges what a lost webhook would have said; 0 is every tick"`
 }
 
-func (c *Config) validateForge(p *problems) {
+func (c *Config) validateForge(p *fault.Problems) {
 	for _, name := range slices.Sorted(maps.Keys(c.Forges)) {
 		flaws := validation.IsDNS1123Subdomain(name)
-		p.require(len(flaws) == 0, "forges: the name %q must be lower-case letters, digits, dots and hyphens", name)
-		p.add("forges."+name, c.Forges[name].Validate())
+		p.Require(len(flaws) == 0, "forges: the name %q must be lower-case letters, digits, dots and hyphens", name)
+		p.Add("forges."+name, c.Forges[name].Validate())
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
-		p.add("blueprints."+name, c.checkForgeOf(c.Blueprints[name]))
+		p.Add("blueprints."+name, c.checkForgeOf(c.Blueprints[name]))
 	}
 	if c.DefaultBlueprint.Forge != "" {
-		p.add("defaultBlueprint", errors.New("forge: only a named blueprint can have one"))
+		p.Add("defaultBlueprint", errors.New("forge: only a named blueprint can have one"))
 	} else {
-		p.add("defaultBlueprint", c.checkForgeOf(c.DefaultBlueprint))
+		p.Add("defaultBlueprint", c.checkForgeOf(c.DefaultBlueprint))
 	}
 }
 

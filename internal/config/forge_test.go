@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/forge"
 	"postern.dev/postern/internal/preview/forge/trigger"
@@ -28,7 +29,7 @@ func TestABlueprintMustSuitItsForge(t *testing.T) {
 		{blueprint.Blueprint{ManifestRepo: "acme/platform"}, "would do nothing"},
 	} {
 		c.Blueprints = map[string]blueprint.Blueprint{"shop": test.blueprint}
-		var found problems
+		var found fault.Problems
 		c.validateForge(&found)
 		if got := fmt.Sprint(errors.Join(found...)); !strings.Contains(got, test.want) {
 			t.Errorf("want %q, got %s", test.want, got)

@@ -8,6 +8,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"postern.dev/postern/internal/fault"
 )
 
 // The sources of the admission pods' certificate.
@@ -102,23 +104,23 @@ type BundledRedis struct {
 // imageReference is loose: it only refuses what is plainly not an image, such as a URL.
 var imageReference = regexp.MustCompile(`^([a-zA-Z0-9][\w.-]*(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?$`)
 
-func (c *Config) validateInstall(p *problems) {
+func (c *Config) validateInstall(p *fault.Problems) {
 	install := c.Installation
 	for _, image := range []string{install.Image, install.Redis.Image} {
-		p.require(image == "" || imageReference.MatchString(image),
+		p.Require(image == "" || imageReference.MatchString(image),
 			"install: %q is not an image reference such as example.com/postern:1.0", image)
 	}
 
 	seconds := install.Webhooks.TimeoutSeconds
-	p.require(seconds >= 1 && seconds <= 30, "install.webhooks.timeoutSeconds: %d is not from 1 to 30", seconds)
+	p.Require(seconds >= 1 && seconds <= 30, "install.webhooks.timeoutSeconds: %d is not from 1 to 30", seconds)
 	replicas := ptr.Deref(install.Admission.Replicas, 1)
-	p.require(replicas >= 1, "install.admission.replicas: with %d, nothing would answer the webhooks; "+
+	p.Require(replicas >= 1, "install.admission.replicas: with %d, nothing would answer the webhooks; "+
 		"to do without them, leave mutate and validate out of functions", replicas)
 	_, err := metav1.LabelSelectorAsSelector(install.Webhooks.NamespaceSelector)
-	p.add("install.webhooks.namespaceSelector", err)
+	p.Add("install.webhooks.namespaceSelector", err)
 
-	p.add("", install.Certificate.validate())
-	p.add("", c.EKS.validate())
+	p.Add("", install.Certificate.validate())
+	p.Add("", c.EKS.validate())
 	c.Upkeep.validate(p)
 }
 

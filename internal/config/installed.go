@@ -7,6 +7,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/fault"
 )
 
 // EKS names a cluster to reach as the process's AWS role, in place of a kubeconfig.
@@ -44,9 +46,9 @@ type Upkeep struct {
 	Overlap           metav1.Duration `json:"overlap" default:"1m" help:"how long the webhooks trust a new authority before it signs"`
 }
 
-func (u Upkeep) validate(p *problems) {
+func (u Upkeep) validate(p *fault.Problems) {
 	// A certificate is replaced in the last third of its life, which must be long enough for that.
 	overlap := u.Overlap.Duration
-	p.require(overlap >= time.Second && u.LeafLifetime.Duration >= 2*overlap && u.AuthorityLifetime.Duration >= 6*overlap,
+	p.Require(overlap >= time.Second && u.LeafLifetime.Duration >= 2*overlap && u.AuthorityLifetime.Duration >= 6*overlap,
 		"upkeep: overlap must be at least 1s, leafLifetime twice the overlap, and authorityLifetime six times")
 }

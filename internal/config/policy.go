@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/fault"
 )
 
 // Policy is what admission judges by.
@@ -38,10 +39,10 @@ type DecisionLog struct {
 	Inputs bool   `json:"inputs,omitempty" help:"keep each review in the decision log, with Secret data masked, for postern replay"`
 }
 
-func (c *Config) validatePolicy(p *problems) {
+func (c *Config) validatePolicy(p *fault.Problems) {
 	loading := c.PolicyLoading
-	p.add("", loading.validateKey())
-	p.require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
+	p.Add("", loading.validateKey())
+	p.Require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
 		"policy.refresh, policy.timeout and policy.memoryMiB must be above zero")
 }
 

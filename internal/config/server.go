@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/fault"
 )
 
 // Server is how the gateway listens and what it serves.
@@ -30,11 +31,11 @@ type TLS struct {
 	ClientNames []string `json:"clientNames,omitempty" help:"accept only client certificates with these common NAMES"`
 }
 
-func (c *Config) validateServer(p *problems) {
+func (c *Config) validateServer(p *fault.Problems) {
 	_, _, err := net.SplitHostPort(c.Listen)
-	p.require(err == nil, "listen: %q is not HOST:PORT", c.Listen)
-	p.require((c.TLS.Cert == "") == (c.TLS.Key == ""), "tls.cert and tls.key go together")
-	p.require(len(c.TLS.ClientNames) == 0 || c.TLS.ClientCA != "", "tls.clientNames needs tls.clientCA")
-	p.require(c.RequestTimeout.Duration > 0 && c.MaxReviews > 0 && c.MaxCalls > 0,
+	p.Require(err == nil, "listen: %q is not HOST:PORT", c.Listen)
+	p.Require((c.TLS.Cert == "") == (c.TLS.Key == ""), "tls.cert and tls.key go together")
+	p.Require(len(c.TLS.ClientNames) == 0 || c.TLS.ClientCA != "", "tls.clientNames needs tls.clientCA")
+	p.Require(c.RequestTimeout.Duration > 0 && c.MaxReviews > 0 && c.MaxCalls > 0,
 		"requestTimeout, maxReviews and maxCalls must be above zero")
 }

@@ -74,8 +74,8 @@ func parseSubmission(body []byte) (Submission, error) {
 	return submission, CheckID("job", submission.JobID)
 }
 
-// document words the pod's state as an answer about one of its jobs.
-func (s state) document(job string) json.RawMessage {
+// asJob gives the pod's state as the answer about one of its jobs.
+func (s state) asJob(job string) json.RawMessage {
 	encoded, _ := json.Marshal(Job{ID: job, Status: s.status, Reason: s.reason}) // strings always encode
 	return encoded
 }

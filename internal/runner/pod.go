@@ -86,7 +86,8 @@ func (r Runner) container(run string) corev1.Container {
 		c.Env = append(c.Env, corev1.EnvVar{Name: name, Value: strings.ReplaceAll(r.Env[name], "$", "$$")})
 	}
 	for _, secret := range r.EnvFromSecrets {
-		c.EnvFrom = append(c.EnvFrom, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret}}})
+		source := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: secret}}
+		c.EnvFrom = append(c.EnvFrom, corev1.EnvFromSource{SecretRef: source})
 	}
 	return c
 }
@@ -95,7 +96,7 @@ func (r Runner) idleTimeout() time.Duration {
 	return cmp.Or(r.IdleTimeout.Duration, defaultIdleTimeout)
 }
 
-// expiry leaves a tenth to spare, so that not every call has to write a new one.
+// expiry is a tenth later than the idle timeout requires, so that not every call has to patch the pod.
 func (r Runner) expiry(now time.Time) string {
 	return now.Add(r.idleTimeout() * 11 / 10).UTC().Format(time.RFC3339Nano)
 }

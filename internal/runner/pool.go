@@ -1,29 +1,33 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/internal/document/charset"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
 )
 
 const (
-	// How long one call waits for a pod, when it has no deadline or a distant one.
+	// longestWait is how long one call waits for a pod, if its deadline allows.
 	longestWait = 20 * time.Second
-	// What is kept of the deadline for handing the job over: a quarter, or this if it is less.
+	// handoverTime is kept back from the deadline for sending the job.
 	handoverTime = 5 * time.Second
 )
 
-// Pool is the runs of one module. It keeps nothing between calls.
+// A Pool manages the pods of one module's runs. It keeps nothing between calls.
 type Pool struct {
 	Client  *kubeclient.Client
 	Module  naming.Module
@@ -31,7 +35,7 @@ type Pool struct {
 	Now     func() time.Time
 }
 
-// Submit makes sure of the run's pod, waits for it as long as ctx allows, and hands it the job.
+// Submit creates the run's pod if need be, waits for it as long as ctx allows, and hands it the job.
 // If the pod is still starting, delivered is false, the answer says why, and the call is to be repeated.
 func (p Pool) Submit(ctx context.Context, run string, body []byte) (answer json.RawMessage, delivered bool, err error) {
 	body, err = charset.Decode(body)
@@ -44,7 +48,7 @@ func (p Pool) Submit(ctx context.Context, run string, body []byte) (answer json.
 	}
 	pod, state, err := p.await(ctx, run, job.Runner)
 	if err == nil && state.status == Running {
-		answer, state, err = p.ask(ctx, run, pod, http.MethodPost, body, "jobs")
+		answer, state, err = p.call(ctx, pod, http.MethodPost, body, "jobs")
 	}
 	switch {
 	case err != nil:
@@ -56,7 +60,7 @@ func (p Pool) Submit(ctx context.Context, run string, body []byte) (answer json.
 		}
 		return nil, false, fault.WithDetails(refusal, fault.Details{"reason": state.reason})
 	case state.status == Pending:
-		return state.document(job.JobID), false, nil
+		return state.asJob(job.JobID), false, nil
 	}
 	return answer, true, nil
 }
@@ -74,13 +78,14 @@ func (p Pool) Job(ctx context.Context, run, job string) (json.RawMessage, error)
 		return nil, err
 	}
 	state := p.stateOf(pod)
-	if state.status == Running {
-		var answer json.RawMessage
-		if answer, state, err = p.ask(ctx, run, pod, http.MethodGet, nil, "jobs", job); err != nil || state.status == Running {
-			return answer, err
-		}
+	if state.status != Running {
+		return state.asJob(job), nil
 	}
-	return state.document(job), nil
+	answer, state, err := p.call(ctx, pod, http.MethodGet, nil, "jobs", job)
+	if state.status != Running {
+		return state.asJob(job), nil
+	}
+	return answer, err
 }
 
 // Release deletes the run's pod, and reports whether there was one.
@@ -103,46 +108,42 @@ func (p Pool) check(run string) error {
 }
 
 // await returns the run's pod once it is past starting, or when the time for waiting is up.
-func (p Pool) await(ctx context.Context, run, runner string) (*corev1.Pod, state, error) {
-	patience := longestWait
-	if deadline, ok := ctx.Deadline(); ok {
-		left := time.Until(deadline)
-		patience = min(patience, left-min(left/4, handoverTime))
-	}
-	timeUp := time.After(patience)
-	pod, err := p.ensure(ctx, run, runner)
-	for pause := 25 * time.Millisecond; err == nil; pause = min(2*pause, time.Second) {
-		current := p.stateOf(pod)
-		// A run that was released starts afresh, but only once its old pod has made room.
-		leaving := pod != nil && pod.DeletionTimestamp != nil
-		if leaving {
-			current = p.runnerOf(pod).stateBehind(pod, p.Now())
-		}
-		if current.status != Pending {
-			return pod, current, p.renew(ctx, pod)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, current, context.Cause(ctx)
-		case <-timeUp:
-			return pod, current, p.renew(ctx, pod)
-		case <-time.After(pause):
-		}
-		if leaving {
+func (p Pool) await(ctx context.Context, run, runner string) (pod *corev1.Pod, current state, err error) {
+	waitCtx, cancel := retry.WithReserve(ctx, handoverTime)
+	defer cancel()
+	waitCtx, cancel = context.WithTimeout(waitCtx, longestWait)
+	defer cancel()
+
+	// A run that was released before this call gets a new pod, once the old one has gone. One released during the call does not.
+	mayCreate := true
+	backoff := wait.Backoff{Duration: 25 * time.Millisecond, Factor: 2, Cap: time.Second, Steps: math.MaxInt}
+	// Running out of time is no error here: the state then says what the pod waits for.
+	_ = backoff.DelayFunc().Until(waitCtx, true, true, func(context.Context) (done bool, _ error) {
+		if mayCreate {
 			pod, err = p.ensure(ctx, run, runner)
-		} else if pod, err = p.find(ctx, run); pod != nil && pod.DeletionTimestamp != nil {
-			return pod, p.stateOf(pod), err // released while this call waited: do not bring it back
+		} else {
+			pod, err = p.find(ctx, run)
 		}
+		current = p.stateOf(pod)
+		mayCreate = mayCreate && pod != nil && pod.DeletionTimestamp != nil
+		if mayCreate {
+			current = p.runnerOf(pod).stateWhileReplacing(pod, p.Now())
+		}
+		return current.status != Pending, err
+	})
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+		return nil, state{}, err
 	}
-	return nil, state{}, err
+	return pod, current, p.renew(ctx, pod)
 }
 
-// ask calls the runner. When that fails because the pod has just died, it returns the pod's state instead.
-func (p Pool) ask(ctx context.Context, run string, pod *corev1.Pod, method string, body []byte, path ...string) (json.RawMessage, state, error) {
+// call sends a request to the runner. When that fails because the pod has just died, it returns the pod's state instead.
+func (p Pool) call(ctx context.Context, pod *corev1.Pod, method string, body []byte, path ...string) (json.RawMessage, state, error) {
 	answer, err := p.proxy(ctx, pod, method, body, path)
 	if fault.KindOf(err) == fault.Unavailable {
-		if pod, findErr := p.find(ctx, run); findErr == nil && p.stateOf(pod).status == Failed {
-			return nil, p.stateOf(pod), nil
+		latest, findErr := p.find(ctx, pod.Annotations[runAnnotation])
+		if findErr == nil && p.stateOf(latest).status == Failed {
+			return nil, p.stateOf(latest), nil
 		}
 	}
 	return answer, state{status: Running}, err
@@ -150,7 +151,7 @@ func (p Pool) ask(ctx context.Context, run string, pod *corev1.Pod, method strin
 
 func (p Pool) stateOf(pod *corev1.Pod) state { return p.runnerOf(pod).stateOf(pod, p.Now()) }
 
-// runnerOf is the zero Runner, with every default, once the pod's has left the configuration.
+// runnerOf gives the zero Runner, and so the defaults, if the pod's runner is no longer configured.
 func (p Pool) runnerOf(pod *corev1.Pod) Runner {
 	if pod == nil {
 		return Runner{}

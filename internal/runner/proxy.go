@@ -36,7 +36,7 @@ func (p Pool) proxy(ctx context.Context, pod *corev1.Pod, method string, body []
 	if err != nil {
 		err = fault.Unavailable.Errorf("read the runner's answer: %w", err)
 	} else {
-		err = judgeAnswer(response.StatusCode, answer)
+		err = checkAnswer(response.StatusCode, answer)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("Pod/%s/%s: %w", pod.Namespace, pod.Name, err)
@@ -44,7 +44,7 @@ func (p Pool) proxy(ctx context.Context, pod *corev1.Pod, method string, body []
 	return answer, nil
 }
 
-func judgeAnswer(status int, answer []byte) error {
+func checkAnswer(status int, answer []byte) error {
 	if len(answer) > MaxAnswer {
 		return fault.Unavailable.Errorf("the runner's answer is over the limit of %d MiB", MaxAnswer>>20)
 	}
@@ -54,7 +54,7 @@ func judgeAnswer(status int, answer []byte) error {
 		}
 		return nil
 	}
-	// The apiserver's own 403, 404 or 503 is not the runner's word on the job.
+	// The apiserver's own 403, 404 or 503 says nothing about the job.
 	var refusal metav1.Status
 	if json.Unmarshal(answer, &refusal) == nil && refusal.Kind == "Status" && refusal.APIVersion == "v1" {
 		return fault.Unavailable.Errorf("the apiserver did not reach the runner: %s", refusal.Message)

@@ -40,7 +40,8 @@ func (p Pool) findAll(ctx context.Context, run string) ([]*corev1.Pod, error) {
 		pod, err := p.pods(namespace).Get(ctx, PodName(p.Module, run))
 		if apierrors.IsNotFound(err) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("run %s: find its pod: %w", run, err)
 		}
 		if id, ours := p.runOf(pod); !ours || id != run {
@@ -54,7 +55,7 @@ func (p Pool) findAll(ctx context.Context, run string) ([]*corev1.Pod, error) {
 	return found, nil
 }
 
-// find returns the run's pod, or nil. One that is being deleted comes last.
+// find returns the run's pod, or nil. It prefers one that is not being deleted.
 func (p Pool) find(ctx context.Context, run string) (found *corev1.Pod, err error) {
 	pods, err := p.findAll(ctx, run)
 	for _, pod := range pods {
@@ -90,7 +91,8 @@ func (p Pool) create(ctx context.Context, run, runner string) (*corev1.Pod, erro
 		if pod, err := p.find(ctx, run); pod != nil || err != nil {
 			return pod, err
 		}
-		return nil, fault.Conflict.Errorf("run %s: Pod/%s/%s exists, and Postern did not make it for this run", run, wanted.Namespace, wanted.Name)
+		return nil, fault.Conflict.Errorf("run %s: Pod/%s/%s exists, and Postern did not make it for this run",
+			run, wanted.Namespace, wanted.Name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("run %s: create its pod: %w", run, err)
@@ -120,7 +122,7 @@ func (p Pool) renew(ctx context.Context, pod *corev1.Pod) error {
 	return nil
 }
 
-// remove deletes this very pod, and given a version, only while it is unchanged. Already gone is a success.
+// remove deletes the pod by its UID and, given a version, only if it is unchanged. A pod that is already gone is no error.
 func (p Pool) remove(ctx context.Context, pod *corev1.Pod, version string) error {
 	err := p.pods(pod.Namespace).Delete(ctx, pod.Name, kubeclient.DeleteOptions{UID: pod.UID, ResourceVersion: version})
 	if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) && version == "" {

@@ -1,10 +1,10 @@
 // Package runner keeps one bare pod for each run, and talks to it through the apiserver's pod
-// proxy. The pod is the run's only record.
+// proxy. The pod is the run's only record. Start at Pool.Submit; pod.go builds the pod,
+// record.go finds and changes it, and state.go says whether it can take jobs.
 package runner
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +14,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"postern.dev/postern/internal/fault"
 )
 
 // Default is the runner of a job that names none.
@@ -27,7 +29,7 @@ const (
 	defaultMaxLifetime  = 24 * time.Hour
 )
 
-// Runner is the operator's recipe for a run's pod.
+// Runner is the template of a run's pod.
 type Runner struct {
 	Namespace        string                      `json:"namespace" doc:"The namespace of its pods, which must exist"`
 	Image            string                      `json:"image" doc:"The image, which serves POST /jobs and GET /jobs/{job}"`
@@ -53,38 +55,31 @@ type Runners map[string]Runner
 
 // Validate reports everything that is wrong, by its key.
 func (rs Runners) Validate() error {
-	var problems []error
+	var p fault.Problems
 	for _, name := range rs.Names() {
-		if reasons := validation.IsDNS1123Label(name); len(reasons) > 0 {
-			problems = append(problems, fmt.Errorf("runners: the name %q must be lower-case letters, digits and hyphens", name))
-		}
+		p.Require(len(validation.IsDNS1123Label(name)) == 0, "runners: the name %q must be lower-case letters, digits and hyphens", name)
 		for _, problem := range rs[name].problems() {
-			problems = append(problems, fmt.Errorf("runners.%s.%s", name, problem))
+			p.Addf("runners.%s.%w", name, problem)
 		}
 	}
-	return errors.Join(problems...)
+	return errors.Join(p...)
 }
 
-func (r Runner) problems() []string {
-	var problems []string
-	refuse := func(wrong bool, format string, args ...any) {
-		if wrong {
-			problems = append(problems, fmt.Sprintf(format, args...))
-		}
-	}
-	refuse(len(validation.IsDNS1123Label(r.Namespace)) > 0, "namespace: %q is not the name of a namespace", r.Namespace)
-	refuse(r.Image == "", "image: it is required")
-	refuse(r.Port < 0 || r.Port > 65535, "port: %d is not a port", r.Port)
-	refuse(r.User < 0, "user: %d is not a user", r.User)
-	refuse(r.MaxLifetime.Duration > 0 && r.MaxLifetime.Duration < time.Second, "maxLifetime: it must be a second or more")
+func (r Runner) problems() (p fault.Problems) {
+	p.Require(len(validation.IsDNS1123Label(r.Namespace)) == 0, "namespace: %q is not the name of a namespace", r.Namespace)
+	p.Require(r.Image != "", "image: it is required")
+	p.Require(r.Port >= 0 && r.Port <= 65535, "port: %d is not a port", r.Port)
+	p.Require(r.User >= 0, "user: %d is not a user", r.User)
+	p.Require(r.MaxLifetime.Duration <= 0 || r.MaxLifetime.Duration >= time.Second, "maxLifetime: it must be a second or more")
 	for _, key := range slices.Sorted(maps.Keys(r.Labels)) {
-		refuse(strings.HasPrefix(key, "postern.dev/"), "labels: %q is Postern's own", key)
-		refuse(len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(r.Labels[key])) > 0, "labels: %s=%s is not a valid label", key, r.Labels[key])
+		p.Require(!strings.HasPrefix(key, "postern.dev/"), "labels: %q is Postern's own", key)
+		reasons := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(r.Labels[key])...)
+		p.Require(len(reasons) == 0, "labels: %s=%s is not a valid label", key, r.Labels[key])
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
-		refuse(name == portVariable || name == runVariable, "env: Postern sets %s itself", name)
+		p.Require(name != portVariable && name != runVariable, "env: Postern sets %s itself", name)
 	}
-	return problems
+	return p
 }
 
 // Names returns the names in order.

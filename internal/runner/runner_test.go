@@ -73,7 +73,8 @@ func TestStateOfAPod(t *testing.T) {
 		"its lifetime is over": {
 			old + "status: {phase: Failed, reason: DeadlineExceeded, message: too long}", state{Failed, "DeadlineExceeded: too long"}},
 		"an injected sidecar outlives it": {
-			old + "status: {phase: Running, containerStatuses: [{name: runner, state: {terminated: {reason: OOMKilled, exitCode: 137}}}, {name: mesh, state: {running: {}}}]}",
+			old + "status: {phase: Running, containerStatuses: [{name: runner, state: {terminated: {reason: OOMKilled, exitCode: 137}}}, " +
+				"{name: mesh, state: {running: {}}}]}",
 			state{Failed, "OOMKilled: the runner exited with code 137"}},
 	} {
 		var pod corev1.Pod
@@ -102,7 +103,7 @@ func TestARunnersAnswerIsJudged(t *testing.T) {
 		"busy":                  {429, "", fault.Overloaded},
 		"not the caller's auth": {401, "", fault.Unavailable},
 	} {
-		if err := judgeAnswer(c.status, []byte(c.body)); fault.KindOf(err) != c.want {
+		if err := checkAnswer(c.status, []byte(c.body)); fault.KindOf(err) != c.want {
 			t.Errorf("%s: got %v, want the kind %q", name, err, c.want)
 		}
 	}
@@ -110,7 +111,8 @@ func TestARunnersAnswerIsJudged(t *testing.T) {
 
 func FuzzParseSubmission(f *testing.F) {
 	for _, seed := range []string{
-		`{"jobId": "a", "n": 1e400}`, `{"jobId": ".."}`, `{"jobId": "a/../b"}`, `{"jobId": "a%2Fb"}`, `{"jobId": "a\n"}`, `{"JOBID": "a"}`, `null`, `[`, ``,
+		`{"jobId": "a", "n": 1e400}`, `{"jobId": ".."}`, `{"jobId": "a/../b"}`, `{"jobId": "a%2Fb"}`, `{"jobId": "a\n"}`,
+		`{"JOBID": "a"}`, `null`, `[`, ``,
 	} {
 		f.Add([]byte(seed))
 	}

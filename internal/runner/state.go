@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The kubelet would try these again, but an operator's image and Secrets should exist already.
-// A first ErrImagePull is not among them: it may be the registry's hiccup.
+// cannotStart are the waiting reasons that fail a run. The kubelet would retry, but a runner's image and Secrets
+// should exist already. ErrImagePull is not among them, since a first failure may be a brief one of the registry's.
 var cannotStart = []string{
 	"InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError", "RunContainerError",
 }
@@ -54,23 +54,23 @@ func (r Runner) stateOf(pod *corev1.Pod, now time.Time) state {
 	case container.Running != nil && condition(pod, corev1.PodReady).LastTransitionTime.After(container.Running.StartedAt.Time):
 		return state{status: Running}
 	}
-	reason, limit := delay(pod, container), cmp.Or(r.StartTimeout.Duration, defaultStartTimeout)
+	reason, limit := pendingReason(pod, container), cmp.Or(r.StartTimeout.Duration, defaultStartTimeout)
 	if now.Sub(pod.CreationTimestamp.Time) <= limit {
 		return state{Pending, reason}
 	}
 	return failure("%s; it did not start within %s", reason, limit)
 }
 
-// stateBehind is that of a run whose next pod waits for this one to go, which on a dead node it never does.
-func (r Runner) stateBehind(leaving *corev1.Pod, now time.Time) state {
-	if limit := cmp.Or(r.StartTimeout.Duration, defaultStartTimeout); now.Sub(leaving.DeletionTimestamp.Time) > limit {
+// stateWhileReplacing is the state of a run whose new pod waits for the old one to go. On a dead node, that never goes.
+func (r Runner) stateWhileReplacing(old *corev1.Pod, now time.Time) state {
+	if limit := cmp.Or(r.StartTimeout.Duration, defaultStartTimeout); now.Sub(old.DeletionTimestamp.Time) > limit {
 		return failure("Terminating: the run's previous pod has not gone within %s; look at its node and its finalizers", limit)
 	}
 	return state{Pending, "Pending: the run's previous pod is being deleted"}
 }
 
-// delay says what a pod that is not ready waits for.
-func delay(pod *corev1.Pod, container corev1.ContainerState) string {
+// pendingReason says what a pod that is not ready waits for.
+func pendingReason(pod *corev1.Pod, container corev1.ContainerState) string {
 	switch scheduled := condition(pod, corev1.PodScheduled); {
 	case scheduled.Status == corev1.ConditionFalse:
 		return explain(scheduled.Reason, scheduled.Message)

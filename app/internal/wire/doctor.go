@@ -144,7 +144,7 @@ func runnerChecks(pool runner.Pool) (checks []doctor.Check) {
 	}
 	for _, name := range pool.Runners.Names() {
 		checks = append(checks, doctor.Check{Name: "runner " + name, Run: func(ctx context.Context) (string, error) {
-			return "its pod would be admitted to " + pool.Runners[name].Namespace, pool.Rehearse(ctx, name)
+			return "its pod would be admitted to " + pool.Runners[name].Namespace, pool.DryRun(ctx, name)
 		}})
 	}
 	return checks

@@ -1,5 +1,5 @@
-// Package blueprint is the operator's recipe for environments: its place in
-// postern.yaml, its rules, and how it becomes the options of a plan.
+// Package blueprint describes how an application's environments are made, as the blueprints of postern.yaml.
+// Start at Blueprint. request.go gives an environment its ID, namespace and variables, and options.go its plan's options.
 package blueprint
 
 import (

@@ -75,9 +75,12 @@ networkPolicy: {podSelector: {}, policyTypes: [Ingress]}
 copySecrets: [pull]
 url: {host: "pr-{{ postern.pr }}.example.com"}`)
 	must.Succeed(t, b.Validate())
-	variables, err := b.Variables(blueprint.Request{Repo: "acme/shop", PR: 7, SHA: "8202758abc", Branch: "feat/a_b+c", Vars: map[string]string{"tier": "large"}}, "pr-7")
+	request := blueprint.Request{Repo: "acme/shop", PR: 7, SHA: "8202758abc", Branch: "feat/a_b+c", Vars: map[string]string{"tier": "large"}}
+	variables, err := b.Variables(request, "pr-7")
 	must.Succeed(t, err)
-	upload := source.Upload{Files: map[string]string{"pod.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{image: web}]}}"}}
+	upload := source.Upload{Files: map[string]string{
+		"pod.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{image: web}]}}",
+	}}
 	objects, err := upload.Load(t.Context(), b.SourceOptions(variables))
 	must.Succeed(t, err)
 	planned, err := plan.New(objects, b.PlanOptions(variables))

@@ -39,8 +39,9 @@ func (b Blueprint) PlanOptions(variables plan.Variables) plan.Options {
 	maps.Copy(options.Labels, b.Labels)
 	for _, guard := range b.guards() {
 		if guard.spec != nil {
+			metadata := map[string]any{"name": guardName}
 			options.Extra = append(options.Extra, plan.Object{
-				Content: map[string]any{"apiVersion": guard.apiVersion, "kind": guard.kind, "metadata": map[string]any{"name": guardName}, "spec": guard.spec},
+				Content: map[string]any{"apiVersion": guard.apiVersion, "kind": guard.kind, "metadata": metadata, "spec": guard.spec},
 				Origin:  plan.Origin{File: "the blueprint's " + guard.key},
 			})
 		}
@@ -54,8 +55,8 @@ func (b Blueprint) GrantableRules() []rbacv1.PolicyRule {
 		return plan.DefaultGrantable()
 	}
 	rules := make([]rbacv1.PolicyRule, len(b.Grantable))
-	for i, grant := range b.Grantable {
-		rules[i] = rbacv1.PolicyRule{APIGroups: grant.APIGroups, Resources: grant.Resources, Verbs: grant.Verbs, ResourceNames: grant.ResourceNames}
+	for i, g := range b.Grantable {
+		rules[i] = rbacv1.PolicyRule{APIGroups: g.APIGroups, Resources: g.Resources, Verbs: g.Verbs, ResourceNames: g.ResourceNames}
 	}
 	return rules
 }

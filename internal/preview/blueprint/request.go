@@ -3,7 +3,6 @@ package blueprint
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"regexp"
@@ -49,15 +48,15 @@ type Request struct {
 
 // Validate reports everything that is wrong with the request.
 func (r Request) Validate() error {
-	var p problems
-	p.check(r.Key != "" || r.Repo != "" && r.PR != 0, "an environment needs a repo and a pr, or a key")
-	p.check(r.Key == "" || r.PR == 0, "give a pr or a key, not both")
-	p.check(r.PR >= 0, "pr: must be a positive number")
-	p.check(r.Repo == "" || isRepo(r.Repo), "repo: %.80q is not OWNER/NAME", r.Repo)
-	p.check(r.SHA == "" || shaPattern.MatchString(r.SHA), "sha: %.80q is not a commit", r.SHA)
-	p.check(isOneLine(r.Key), "key: must be one line of at most %d bytes", maxNameBytes)
-	p.check(isOneLine(r.Branch), "branch: must be one line of at most %d bytes", maxNameBytes)
-	p.checkVars(r.Vars)
+	var p fault.Problems
+	p.Require(r.Key != "" || r.Repo != "" && r.PR != 0, "an environment needs a repo and a pr, or a key")
+	p.Require(r.Key == "" || r.PR == 0, "give a pr or a key, not both")
+	p.Require(r.PR >= 0, "pr: must be a positive number")
+	p.Require(r.Repo == "" || isRepo(r.Repo), "repo: %.80q is not OWNER/NAME", r.Repo)
+	p.Require(r.SHA == "" || shaPattern.MatchString(r.SHA), "sha: %.80q is not a commit", r.SHA)
+	p.Require(isOneLine(r.Key), "key: must be one line of at most %d bytes", maxNameBytes)
+	p.Require(isOneLine(r.Branch), "branch: must be one line of at most %d bytes", maxNameBytes)
+	checkVars(&p, r.Vars)
 	return fault.Invalid.Wrap(errors.Join(p...))
 }
 
@@ -67,22 +66,15 @@ func isOneLine(text string) bool {
 	return len(text) <= maxNameBytes && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
-type problems []error
-
-func (p *problems) check(ok bool, format string, args ...any) {
-	if !ok {
-		*p = append(*p, fmt.Errorf(format, args...))
-	}
-}
-
-func (p *problems) checkVars(vars map[string]string) {
-	if p.check(len(vars) <= MaxVars, "vars: more than %d", MaxVars); len(vars) > MaxVars {
+func checkVars(p *fault.Problems, vars map[string]string) {
+	if len(vars) > MaxVars {
+		p.Addf("vars: more than %d", MaxVars)
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		p.check(varPattern.MatchString(name), "vars: %.80q is not a name of letters, digits, '_', '.' and '-'", name)
-		p.check(!slices.Contains(derived, name), "vars: %s is a built-in variable", name)
-		p.check(len(vars[name]) <= MaxVarBytes, "vars: %.80s is longer than %d bytes", name, MaxVarBytes)
+		p.Require(varPattern.MatchString(name), "vars: %.80q is not a name of letters, digits, '_', '.' and '-'", name)
+		p.Require(!slices.Contains(derived, name), "vars: %s is a built-in variable", name)
+		p.Require(len(vars[name]) <= MaxVarBytes, "vars: %.80s is longer than %d bytes", name, MaxVarBytes)
 	}
 }
 
@@ -103,25 +95,18 @@ func (r Request) ID() string {
 	return naming.UniqueSlug(stem[:min(len(stem), maxIDStem-len(number))]+number, r.identity()...)
 }
 
-// variables has those that the request gives a value; using another is an error.
+// variables leaves out a built-in variable that the request gives no value, so that using it is an error.
 func (b Blueprint) variables(r Request) plan.Variables {
 	values := map[string]string{"id": r.ID()}
 	maps.Copy(values, b.Vars)
 	maps.Copy(values, r.Vars)
-	if repo := cmp.Or(r.Repo, b.Repo); repo != "" {
-		values["repo"] = repo
+	for name, value := range map[string]string{"repo": cmp.Or(r.Repo, b.Repo), "key": r.Key, "sha": r.SHA, "branch": r.Branch} {
+		if value != "" {
+			values[name] = value
+		}
 	}
 	if r.PR != 0 {
 		values["pr"] = strconv.Itoa(r.PR)
-	}
-	if r.Key != "" {
-		values["key"] = r.Key
-	}
-	if r.SHA != "" {
-		values["sha"] = r.SHA
-	}
-	if r.Branch != "" {
-		values["branch"] = r.Branch
 	}
 	Derive(values)
 	return plan.Variables{Values: values, Bare: b.BareVariables}

@@ -2,12 +2,12 @@ package forge
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"net/url"
 	"strings"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/fault"
 )
 
 // A Kind is the software that a forge runs.
@@ -38,29 +38,26 @@ type App struct {
 
 // Validate reports everything that is wrong, all at once.
 func (c Config) Validate() error {
-	var problems []error
-	refuse := func(format string, arguments ...any) { problems = append(problems, fmt.Errorf(format, arguments...)) }
+	var p fault.Problems
 	switch hasApp := c.App != (App{}); {
 	case c.Kind != GitHub && c.Kind != GitLab:
-		refuse("kind must be github or gitlab, not %q", c.Kind)
+		p.Addf("kind must be github or gitlab, not %q", c.Kind)
 	case hasApp && c.Kind == GitLab:
-		refuse("app is for GitHub; GitLab takes a token")
+		p.Addf("app is for GitHub; GitLab takes a token")
 	case hasApp && !c.Token.IsZero():
-		refuse("give token or app, not both")
+		p.Addf("give token or app, not both")
 	case hasApp && (c.App.ID <= 0 || c.App.PrivateKey.IsZero()):
-		refuse("app needs both id and privateKey")
+		p.Addf("app needs both id and privateKey")
 	case !hasApp && c.Token.IsZero():
-		refuse("token is missing")
+		p.Addf("token is missing")
 	}
-	if _, err := c.root(); err != nil {
-		problems = append(problems, err)
-	}
+	_, err := c.root()
+	p.Add("", err)
 	for _, host := range c.ArchiveHosts {
-		if parsed, err := url.Parse("https://" + host); err != nil || host == "" || parsed.Host != host {
-			refuse("archiveHosts: each entry must be HOST or HOST:PORT")
-		}
+		parsed, err := url.Parse("https://" + host)
+		p.Require(err == nil && host != "" && parsed.Host == host, "archiveHosts: each entry must be HOST or HOST:PORT")
 	}
-	return errors.Join(problems...)
+	return errors.Join(p...)
 }
 
 // root is the API's address. Its errors do not quote it, since it may hold a password.

@@ -10,7 +10,7 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// Reap deletes the pods of runs that nobody has called for their idle timeout, and tells of each.
+// Reap deletes the pods of runs that nobody has called for their idle timeout, and calls reaped for each.
 func (p Pool) Reap(ctx context.Context, reaped func(run string, err error)) error {
 	var failures []error
 	for _, namespace := range p.Runners.Namespaces() {
@@ -36,9 +36,9 @@ func (p Pool) Reap(ctx context.Context, reaped func(run string, err error)) erro
 	return errors.Join(failures...)
 }
 
-// Rehearse asks the apiserver whether it would take a runner's pod. That tries the namespace, the
+// DryRun asks the apiserver whether it would take a runner's pod. That checks the namespace, the
 // service account, the quota and every admission policy, and creates nothing.
-func (p Pool) Rehearse(ctx context.Context, runner string) error {
+func (p Pool) DryRun(ctx context.Context, runner string) error {
 	p.Client = p.Client.DryRun()
 	pod := p.Runners.Pod(runner, p.Module, "doctor", p.Now())
 	pod.GenerateName, pod.Name = pod.Name+"-", ""
