@@ -21,6 +21,7 @@ type posted struct {
 	Retry    backoff                 `json:"retry,omitzero"`
 }
 
+// A postedStatus embeds the status, since it is stored as one flat object.
 type postedStatus struct {
 	Commit string `json:"commit"`
 	forge.Status

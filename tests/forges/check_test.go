@@ -32,7 +32,7 @@ func all(checks ...check) error {
 }
 
 // until ticks, as a schedule would, until everything holds.
-func (s scene) until(checks ...check) {
+func (s fixture) until(checks ...check) {
 	s.t.Helper()
 	schedule := time.NewTicker(time.Second)
 	defer schedule.Stop()
@@ -50,24 +50,24 @@ func (s scene) until(checks ...check) {
 	})
 }
 
-func (s scene) now(checks ...check) {
+func (s fixture) now(checks ...check) {
 	s.t.Helper()
 	if err := all(checks...); err != nil {
 		s.t.Fatal(err)
 	}
 }
 
-func (s scene) id(name string, pull *forgetest.Pull) string {
+func (s fixture) id(name string, pull *forgetest.Pull) string {
 	return blueprint.Request{Blueprint: name, Repo: s.repo.Name, PR: pull.Number}.ID()
 }
 
-func (s scene) namespace(name string, pull *forgetest.Pull) string {
+func (s fixture) namespace(name string, pull *forgetest.Pull) string {
 	id := s.id(name, pull)
 	return string(s.postern.Module) + id[strings.LastIndex(id, "-"):]
 }
 
 // environment has no status if there is none.
-func (s scene) environment(name string, pull *forgetest.Pull) (e preview.Environment) {
+func (s fixture) environment(name string, pull *forgetest.Pull) (e preview.Environment) {
 	s.t.Helper()
 	if reply := s.api.Call(s.t, http.MethodGet, "/v1/environments/"+s.id(name, pull), nil); reply.Status != http.StatusNotFound {
 		reply.Expect(s.t, http.StatusOK).Decode(s.t, &e)
@@ -76,7 +76,7 @@ func (s scene) environment(name string, pull *forgetest.Pull) (e preview.Environ
 }
 
 // serves holds if the cluster has the given text, and names the given commit.
-func (s scene) serves(name string, pull *forgetest.Pull, text, commit string) check {
+func (s fixture) serves(name string, pull *forgetest.Pull, text, commit string) check {
 	return func() error {
 		configMaps := kubeclient.For[*corev1.ConfigMap](s.postern.Cluster.Client, kubeclient.ConfigMaps).In(s.namespace(name, pull))
 		found, err := configMaps.Get(s.t.Context(), "settings")
@@ -88,7 +88,7 @@ func (s scene) serves(name string, pull *forgetest.Pull, text, commit string) ch
 }
 
 // is holds if the environment has one of the statuses, where "" is no environment.
-func (s scene) is(name string, pull *forgetest.Pull, statuses ...preview.Status) check {
+func (s fixture) is(name string, pull *forgetest.Pull, statuses ...preview.Status) check {
 	return func() error {
 		e := s.environment(name, pull)
 		if slices.Contains(statuses, e.Status) {
@@ -98,9 +98,9 @@ func (s scene) is(name string, pull *forgetest.Pull, statuses ...preview.Status)
 	}
 }
 
-func (s scene) never(name string, pull *forgetest.Pull) check { return s.is(name, pull, "") }
+func (s fixture) never(name string, pull *forgetest.Pull) check { return s.is(name, pull, "") }
 
-func (s scene) going(name string, pull *forgetest.Pull) check {
+func (s fixture) going(name string, pull *forgetest.Pull) check {
 	return s.is(name, pull, preview.Deleting, preview.TornDown)
 }
 
@@ -127,7 +127,7 @@ func silent(pull *forgetest.Pull) check {
 }
 
 // marked holds if the head commit's last status begins with the state, so that "fail" suits both forges.
-func (s scene) marked(name string, pull *forgetest.Pull, state string) check {
+func (s fixture) marked(name string, pull *forgetest.Pull, state string) check {
 	return func() error {
 		history := s.repo.Statuses(pull.Head(), string(s.postern.Module)+"/"+name)
 		if len(history) == 0 || !strings.HasPrefix(history[len(history)-1].State, state) {
@@ -138,8 +138,9 @@ func (s scene) marked(name string, pull *forgetest.Pull, state string) check {
 }
 
 // stored gives the JSON of the module's records of one kind.
-func (s scene) stored(kind string) ([][]byte, error) {
-	secrets, err := s.secrets(s.postern.Module.SystemNamespace()).Collect(s.t.Context(), kubeclient.ListOptions{LabelSelector: "postern.dev/record=" + kind})
+func (s fixture) stored(kind string) ([][]byte, error) {
+	ofKind := kubeclient.ListOptions{LabelSelector: "postern.dev/record=" + kind}
+	secrets, err := s.secrets(s.postern.Module.SystemNamespace()).Collect(s.t.Context(), ofKind)
 	var records [][]byte
 	for _, secret := range secrets {
 		records = append(records, secret.Data["record.json"])
@@ -147,34 +148,35 @@ func (s scene) stored(kind string) ([][]byte, error) {
 	return records, err
 }
 
-// heeded holds once every hint so far has been acted on. It is how a test waits for nothing to happen.
-func (s scene) heeded() error {
-	wishes, err := s.stored("wish")
-	for _, record := range wishes {
-		var wish struct {
-			Repo          struct{ Forge string }
-			Hints, Heeded int
+// reconciled holds once every change so far has been acted on. It is how a test waits for nothing to happen.
+func (s fixture) reconciled() error {
+	records, err := s.stored("wish")
+	for _, encoded := range records {
+		var r struct {
+			Repo               struct{ Forge string }
+			Generation         int `json:"hints"`
+			ObservedGeneration int `json:"heeded"`
 		}
-		if err := json.Unmarshal(record, &wish); err != nil || wish.Repo.Forge == s.forgeName && wish.Hints != wish.Heeded {
-			return errors.Join(err, fmt.Errorf("a wish is unheeded: %s", record))
+		if err := json.Unmarshal(encoded, &r); err != nil || r.Repo.Forge == s.forgeName && r.Generation != r.ObservedGeneration {
+			return errors.Join(err, fmt.Errorf("a record is not reconciled: %s", encoded))
 		}
 	}
 	return err
 }
 
-func (s scene) noWishes() error {
-	wishes, err := s.stored("wish")
-	if len(wishes) > 0 {
-		return fmt.Errorf("wishes are left: %s", wishes)
+func (s fixture) noRecords() error {
+	records, err := s.stored("wish")
+	if len(records) > 0 {
+		return fmt.Errorf("records are left: %s", records)
 	}
 	return err
 }
 
-func (s scene) secrets(namespace string) kubeclient.Collection[*corev1.Secret] {
+func (s fixture) secrets(namespace string) kubeclient.Collection[*corev1.Secret] {
 	return kubeclient.For[*corev1.Secret](s.postern.Cluster.Client, kubeclient.Secrets).In(namespace)
 }
 
-func (s scene) hasSecret(name string, pull *forgetest.Pull, secret string) bool {
+func (s fixture) hasSecret(name string, pull *forgetest.Pull, secret string) bool {
 	s.t.Helper()
 	_, err := s.secrets(s.namespace(name, pull)).Get(s.t.Context(), secret)
 	if err != nil && !apierrors.IsNotFound(err) {

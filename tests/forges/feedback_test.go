@@ -13,13 +13,15 @@ import (
 
 func TestTheCommentGivesTheCause(t *testing.T) {
 	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
-		s := newScene(t, f, echo, notSweeping, recipes{"shop": {}})
+		s := newFixture(t, f, echo, notSweeping, blueprintSet{"shop": {}})
 		pull := s.open(1, web("one", goodContainer+", securityContext: {privileged: true}"), forgetest.PullState{})
 		s.deliver(pull.Event("opened"))
-		s.until(s.heeded, says(pull, "was refused", "deploy/web.yaml:10: Deployment/web: [baseline/privileged]"), s.marked("shop", pull, "fail"))
+		s.until(s.reconciled, says(pull, "was refused", "deploy/web.yaml:10: Deployment/web: [baseline/privileged]"),
+			s.marked("shop", pull, "fail"))
 		calls := f.Calls("tarball") + f.Calls("archive")
 		s.deliver(pull.Event("opened"))
-		if s.until(s.heeded, s.never("shop", pull)); f.Calls("tarball")+f.Calls("archive") != calls {
+		s.until(s.reconciled, s.never("shop", pull))
+		if f.Calls("tarball")+f.Calls("archive") != calls {
 			t.Error("a refused commit was downloaded again")
 		}
 
@@ -31,16 +33,18 @@ func TestTheCommentGivesTheCause(t *testing.T) {
 		}
 		push(web("two", "image: "+node.InvalidImage.Image()), "fail", "has failed", "- `Deployment/web: ", "InvalidImageName")
 		push(web("three", goodContainer), "success", "is ready", "**<http://pr-1.preview.example.com>**", " · expires ")
-		if history := s.repo.Statuses(pull.Head(), string(s.postern.Module)+"/shop"); history[len(history)-1].URL != "http://pr-1.preview.example.com" {
+		history := s.repo.Statuses(pull.Head(), string(s.postern.Module)+"/shop")
+		if history[len(history)-1].URL != "http://pr-1.preview.example.com" {
 			t.Errorf("the status has no link: %+v", history)
 		}
-		push(forgetest.Files{"deploy/a`@everyone.yaml": "kind: [\n/merge"}, "fail", "was refused", "- `` deploy/a`@everyone.yaml:", "An earlier commit is still deployed")
+		push(forgetest.Files{"deploy/a`@everyone.yaml": "kind: [\n/merge"}, "fail", "was refused",
+			"- `` deploy/a`@everyone.yaml:", "An earlier commit is still deployed")
 	})
 }
 
 func TestFeedbackThatFailsHarmsNoEnvironmentAndCatchesUp(t *testing.T) {
 	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
-		s := newScene(t, f, nil, notSweeping, recipes{"shop": {}})
+		s := newFixture(t, f, nil, notSweeping, blueprintSet{"shop": {}})
 		gateway := s.postern.Serve(t, "--tick-interval=0", "--log-level=debug")
 		s.api = gateway.Endpoint
 		f.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
@@ -48,13 +52,13 @@ func TestFeedbackThatFailsHarmsNoEnvironmentAndCatchesUp(t *testing.T) {
 		})
 		pull := s.open(1, settings("one"), forgetest.PullState{})
 		s.deliver(pull.Event("opened"))
-		s.until(s.heeded, s.is("shop", pull, preview.Ready))
+		s.until(s.reconciled, s.is("shop", pull, preview.Ready))
 		s.now(silent(pull))
 		f.Intercept(nil)
 		s.until(says(pull, "is ready"), s.marked("shop", pull, "success"))
 
-		wishes, err := s.stored("wish")
-		everything := fmt.Sprintf("%s %s %v", gateway.Process.Output(), wishes, pull.Comments(forgetest.Postern))
+		records, err := s.stored("wish")
+		everything := fmt.Sprintf("%s %s %v", gateway.Process.Output(), records, pull.Comments(forgetest.Postern))
 		if err != nil || !strings.Contains(everything, "500 Internal Server Error") {
 			t.Errorf("the failure was not logged: %v\n%s", err, everything)
 		}
@@ -68,7 +72,7 @@ func TestFeedbackThatFailsHarmsNoEnvironmentAndCatchesUp(t *testing.T) {
 
 // Each CLI call is a new process, as a cold Lambda is, so only the record can remember the limit.
 func TestARateLimitOutlivesTheProcess(t *testing.T) {
-	s := newScene(t, onGitHub(t), nil, notSweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), nil, notSweeping, blueprintSet{"shop": {}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	s.forge.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Method == http.MethodGet {
@@ -80,13 +84,14 @@ func TestARateLimitOutlivesTheProcess(t *testing.T) {
 	})
 	s.postern.Run(t, "tick").Expect(t, 1, "provisioned", "rate limit")
 	s.postern.Run(t, "tick").Expect(t, 0)
-	if s.now(s.serves("shop", pull, "one", pull.Head())); s.forge.Writes() != 1 {
+	s.now(s.serves("shop", pull, "one", pull.Head()))
+	if s.forge.Writes() != 1 {
 		t.Errorf("%d writes were tried", s.forge.Writes())
 	}
 }
 
 func TestADenialIsReconsideredWhenThePoliciesChange(t *testing.T) {
-	s := newScene(t, onGitHub(t), nil, sweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), nil, sweeping, blueprintSet{"shop": {}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	tickWith := func(rule string) {
 		t.Helper()
@@ -96,7 +101,8 @@ func TestADenialIsReconsideredWhenThePoliciesChange(t *testing.T) {
 	const denial = `deny contains "no settings" if input.request.kind.kind == "ConfigMap"`
 	tickWith(denial)
 	tickWith(denial)
-	if s.now(says(pull, "was refused", "no settings")); s.forge.Calls("/tarball") != 1 {
+	s.now(says(pull, "was refused", "no settings"))
+	if s.forge.Calls("/tarball") != 1 {
 		t.Errorf("%d downloads under the same policies", s.forge.Calls("/tarball"))
 	}
 	tickWith(strings.Replace(denial, "ConfigMap", "Pod", 1))
@@ -104,11 +110,12 @@ func TestADenialIsReconsideredWhenThePoliciesChange(t *testing.T) {
 }
 
 func TestPoliciesThatDoNotLoadAreNotTheCommitsFault(t *testing.T) {
-	s := newScene(t, onGitHub(t), nil, sweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), nil, sweeping, blueprintSet{"shop": {}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	s.postern.WriteFile(t, "policies/rule.rego", "package rule\n\ndeny contains {")
 	s.postern.With("POSTERN_POLICIES", "policies").Run(t, "tick").Expect(t, 1, "rule.rego")
-	if s.now(says(pull, "is queued")); says(pull, "rule.rego")() == nil {
+	s.now(says(pull, "is queued"))
+	if says(pull, "rule.rego")() == nil {
 		t.Error("the operator's error is in the comment")
 	}
 }

@@ -11,7 +11,7 @@ import (
 func TestProvisionByBlueprintFetchesFromTheForge(t *testing.T) {
 	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
 		manual := trigger.Rules{Manual: true}
-		s := newScene(t, f, echo, notSweeping, recipes{
+		s := newFixture(t, f, echo, notSweeping, blueprintSet{
 			"own":     {PullRequests: manual},
 			"central": {PullRequests: manual, ManifestRepo: "acme/platform", Ref: "stable/v2"},
 			"astray":  {PullRequests: manual, ManifestRepo: "acme/platform", Ref: "gone"},

@@ -40,7 +40,7 @@ func holdArchives(t *testing.T, f *forgetest.Forge) (await, release func()) {
 
 func TestServeStartsAPreviewWithoutATick(t *testing.T) {
 	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
-		s := newScene(t, f, echo, notSweeping, recipes{"shop": {}})
+		s := newFixture(t, f, echo, notSweeping, blueprintSet{"shop": {}})
 		pull := s.open(1, settings("one"), forgetest.PullState{})
 		s.deliver(pull.Event("opened"))
 		sandboxtest.Eventually(t, func() error { return all(says(pull, "is ready"), s.serves("shop", pull, "one", pull.Head())) })
@@ -48,7 +48,7 @@ func TestServeStartsAPreviewWithoutATick(t *testing.T) {
 }
 
 func TestLambdaAnswersWhileTheForgeStallsAndTickFinishes(t *testing.T) {
-	s := newScene(t, onGitHub(t), lambda, notSweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), lambda, notSweeping, blueprintSet{"shop": {}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	_, release := holdArchives(t, s.forge)
 	s.deliver(pull.Event("opened"))
@@ -58,7 +58,7 @@ func TestLambdaAnswersWhileTheForgeStallsAndTickFinishes(t *testing.T) {
 }
 
 func TestOpenAndPushAtOnceThroughTwoGateways(t *testing.T) {
-	s := newScene(t, onGitHub(t), echo, notSweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), echo, notSweeping, blueprintSet{"shop": {}})
 	other := s
 	other.api = echo(t, s.postern)
 	pull := s.open(1, settings("one"), forgetest.PullState{})
@@ -68,18 +68,19 @@ func TestOpenAndPushAtOnceThroughTwoGateways(t *testing.T) {
 	newest := pull.Push(settings("two"))
 	other.deliver(pull.Event("synchronize"), pull.Event("opened"))
 	release()
-	// With no tick: whoever holds the wish must notice the hints that came meanwhile.
+	// With no tick: whoever holds the lock must notice the changes that came meanwhile.
 	sandboxtest.Eventually(t, func() error {
-		return all(s.heeded, says(pull, "is ready", newest[:7]), s.serves("shop", pull, "two", newest))
+		return all(s.reconciled, says(pull, "is ready", newest[:7]), s.serves("shop", pull, "two", newest))
 	})
 	var listed preview.Page
-	if s.api.Call(t, http.MethodGet, "/v1/environments", nil).Decode(t, &listed); len(listed.Items) != 1 {
+	s.api.Call(t, http.MethodGet, "/v1/environments", nil).Decode(t, &listed)
+	if len(listed.Items) != 1 {
 		t.Errorf("want one environment, got %+v", listed.Items)
 	}
 }
 
 func TestCloseWhileADeployRunsAndALatePush(t *testing.T) {
-	s := newScene(t, onGitHub(t), echo, notSweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), echo, notSweeping, blueprintSet{"shop": {}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	await, release := holdArchives(t, s.forge)
 	s.deliver(pull.Event("opened"))
@@ -89,10 +90,10 @@ func TestCloseWhileADeployRunsAndALatePush(t *testing.T) {
 	pull.Become(forgetest.Closed)
 	s.deliver(pull.Event("closed"))
 	release()
-	s.until(s.noWishes, says(pull, "was removed"), s.going("shop", pull))
+	s.until(s.noRecords, says(pull, "was removed"), s.going("shop", pull))
 
 	s.deliver(late)
-	s.until(s.noWishes, s.is("shop", pull, preview.TornDown))
+	s.until(s.noRecords, s.is("shop", pull, preview.TornDown))
 	s.provision(`{"blueprint": "shop", "pr": 1}`).Expect(t, http.StatusConflict, "acme/shop#1 is closed")
 	if got := s.forge.Calls("/tarball"); got != 1 {
 		t.Errorf("%d downloads, so something tried to revive it", got)
@@ -100,7 +101,7 @@ func TestCloseWhileADeployRunsAndALatePush(t *testing.T) {
 }
 
 func TestReopenAtOnceStartsAfresh(t *testing.T) {
-	s := newScene(t, onGitHub(t), echo, notSweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), echo, notSweeping, blueprintSet{"shop": {}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	s.deliver(pull.Event("opened"))
 	s.until(says(pull, "is ready"))
@@ -118,11 +119,11 @@ func TestReopenAtOnceStartsAfresh(t *testing.T) {
 }
 
 func TestAnOlderCommitDoesNotStay(t *testing.T) {
-	s := newScene(t, onGitHub(t), echo, sweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), echo, sweeping, blueprintSet{"shop": {}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	older, newest := pull.Head(), pull.Push(settings("two"))
-	s.until(s.heeded, says(pull, "is ready"))
-	// This is what a process that was frozen in the middle of a visit does when it wakes.
+	s.until(s.reconciled, says(pull, "is ready"))
+	// This is what a process that was frozen in the middle of a reconcile does when it wakes.
 	s.provision(fmt.Sprintf(`{"blueprint": "shop", "pr": 1, "sha": %q}`, older)).Expect(t, http.StatusOK, older)
 	s.until(s.serves("shop", pull, "two", newest))
 }

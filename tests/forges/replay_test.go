@@ -54,7 +54,7 @@ func recordings() []recording {
 
 // A replay is one pull request going through a recording.
 type replay struct {
-	scene
+	fixture
 	recording recording
 	pull      *forgetest.Pull
 	text      string // what the head commit holds
@@ -86,13 +86,14 @@ func (r *replay) happen(name string) forgetest.Delivery {
 
 func (r *replay) expectAfter(name string) {
 	r.t.Helper()
-	recipe := r.forgeName
+	blueprintName := r.forgeName
 	if slices.Contains([]string{"unlabeled", "closed", "reopened", "merged"}, name) {
-		r.until(r.heeded, says(r.pull, "was removed"), r.going(recipe, r.pull))
+		r.until(r.reconciled, says(r.pull, "was removed"), r.going(blueprintName, r.pull))
 		return
 	}
-	r.until(r.heeded, says(r.pull, "is ready", r.pull.Head()[:7]),
-		r.marked(recipe, r.pull, "success"), r.serves(recipe, r.pull, r.text, r.pull.Head()), r.is(recipe, r.pull, preview.Ready))
+	r.until(r.reconciled, says(r.pull, "is ready", r.pull.Head()[:7]),
+		r.marked(blueprintName, r.pull, "success"), r.serves(blueprintName, r.pull, r.text, r.pull.Head()),
+		r.is(blueprintName, r.pull, preview.Ready))
 }
 
 func orders() map[string]func(*replay) {
@@ -111,7 +112,8 @@ func orders() map[string]func(*replay) {
 				r.expectAfter(name)
 				writes := r.forge.Writes()
 				r.deliver(delivery, r.sent[0])
-				if r.expectAfter(name); r.forge.Writes() != writes {
+				r.expectAfter(name)
+				if r.forge.Writes() != writes {
 					r.t.Errorf("after %s, a redelivery made %d more writes to the forge", name, r.forge.Writes()-writes)
 				}
 			}
@@ -119,7 +121,8 @@ func orders() map[string]func(*replay) {
 		"shuffled": func(r *replay) {
 			random := rand.New(rand.NewPCG(7, 2))
 			for _, name := range life {
-				if r.happen(name); name != "labeled" && name != "merged" {
+				r.happen(name)
+				if name != "labeled" && name != "merged" {
 					continue
 				}
 				for _, i := range random.Perm(len(r.sent)) {
@@ -134,31 +137,31 @@ func orders() map[string]func(*replay) {
 func TestRecordedDeliveries(t *testing.T) {
 	t.Parallel()
 	for _, recorded := range recordings() {
-		for name, open := range map[string]door{"echo": echo, "lambda": lambda} {
+		for name, start := range map[string]starter{"echo": echo, "lambda": lambda} {
 			t.Run(string(recorded.kind)+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				replayInEachOrder(t, recorded, open)
+				replayInEachOrder(t, recorded, start)
 			})
 		}
 	}
 }
 
 // replayInEachOrder gives each order a forge and a blueprint of its name, all behind one Postern.
-func replayInEachOrder(t *testing.T, recorded recording, open door) {
+func replayInEachOrder(t *testing.T, recorded recording, start starter) {
 	recorded.read(t, "opened") // skips before anything is started
-	scenes, forges, blueprints := map[string]scene{}, map[string]forge.Config{}, recipes{}
+	fixtures, forges, blueprints := map[string]fixture{}, map[string]forge.Config{}, blueprintSet{}
 	for name := range orders() {
 		f := forgetest.New(t, recorded.kind)
-		scenes[name], forges[name] = scene{forge: f, forgeName: name, repo: f.Repo(recorded.repo)}, f.Config
+		fixtures[name], forges[name] = fixture{forge: f, forgeName: name, repo: f.Repo(recorded.repo)}, f.Config
 		blueprints[name] = blueprint.Blueprint{Forge: name, Repo: recorded.repo, PullRequests: trigger.Rules{Labels: []string{"bug"}}}
 	}
 	postern := configure(t, forges, blueprints, notSweeping)
-	api := open(t, postern)
-	scene{t: t, api: api}.tick() // uses up the first sweep
+	api := start(t, postern)
+	fixture{t: t, api: api}.tick() // uses up the first sweep
 	for name, play := range orders() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := &replay{scene: scenes[name], recording: recorded}
+			r := &replay{fixture: fixtures[name], recording: recorded}
 			r.t, r.postern, r.api = t, postern, api
 			if recorded.kind == forge.GitHub {
 				r.expectReply(r.forge.Sign("ping", gitHubPayload(t, "ping", "payload.json")), http.StatusOK, "ignored")

@@ -17,7 +17,7 @@ import (
 
 func TestTheSweepStandsInForEveryLostDelivery(t *testing.T) {
 	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
-		s := newScene(t, f, lambda, sweeping, recipes{"shop": {PullRequests: trigger.Rules{WaitForCheck: "image"}}})
+		s := newFixture(t, f, lambda, sweeping, blueprintSet{"shop": {PullRequests: trigger.Rules{WaitForCheck: "image"}}})
 		idle := s.open(1, settings("old"), forgetest.PullState{UpdatedAt: time.Now().AddDate(0, -6, 0)})
 		draft := s.open(2, settings("draft"), forgetest.PullState{Draft: true})
 		pull := s.open(3, settings("one"), forgetest.PullState{})
@@ -28,11 +28,12 @@ func TestTheSweepStandsInForEveryLostDelivery(t *testing.T) {
 		s.until(says(pull, "is ready", pull.Head()[:7]), s.serves("shop", pull, "two", pull.Head()))
 
 		calls := f.Calls("")
-		if s.tick(); f.Calls("") != calls+1 {
+		s.tick()
+		if f.Calls("") != calls+1 {
 			t.Errorf("a sweep with nothing to do made %d calls", f.Calls("")-calls)
 		}
 		pull.Become(forgetest.Merged)
-		s.until(s.noWishes, says(pull, "was removed"), s.going("shop", pull))
+		s.until(s.noRecords, says(pull, "was removed"), s.going("shop", pull))
 		s.now(silent(idle), s.never("shop", idle), silent(draft), s.never("shop", draft))
 	})
 }
@@ -48,9 +49,9 @@ func TestOnlyAPositiveClosedTearsDown(t *testing.T) {
 		}
 	}
 	onEachForge(t, func(t *testing.T, f *forgetest.Forge) {
-		s := newScene(t, f, echo, sweeping, recipes{"shop": {}})
+		s := newFixture(t, f, echo, sweeping, blueprintSet{"shop": {}})
 		pull := s.open(1, settings("one"), forgetest.PullState{})
-		s.until(s.heeded, says(pull, "is ready"))
+		s.until(s.reconciled, says(pull, "is ready"))
 		pull.Become(forgetest.Closed)
 		for _, outage := range []struct {
 			answer forgetest.Interceptor
@@ -72,15 +73,16 @@ func TestOnlyAPositiveClosedTearsDown(t *testing.T) {
 }
 
 func TestASweepWaitsItsInterval(t *testing.T) {
-	s := newScene(t, onGitHub(t), echo, notSweeping, recipes{"shop": {}})
+	s := newFixture(t, onGitHub(t), echo, notSweeping, blueprintSet{"shop": {}})
 	s.postern.Run(t, "tick").Expect(t, 0)
-	if s.tick(); s.forge.Calls("/pulls") != 1 {
+	s.tick()
+	if s.forge.Calls("/pulls") != 1 {
 		t.Errorf("three ticks in two processes listed %d times", s.forge.Calls("/pulls"))
 	}
 }
 
 func TestWhatHasEndedStaysGoneUntilAPush(t *testing.T) {
-	s := newScene(t, onGitHub(t), echo, sweeping, recipes{"shop": {TTL: metav1.Duration{Duration: time.Hour}}})
+	s := newFixture(t, onGitHub(t), echo, sweeping, blueprintSet{"shop": {TTL: metav1.Duration{Duration: time.Hour}}})
 	expiring, unwanted := s.open(1, settings("one"), forgetest.PullState{}), s.open(2, settings("one"), forgetest.PullState{})
 	s.until(says(expiring, "is ready", " · expires "), says(unwanted, "is ready"))
 	s.provision(`{"blueprint": "shop", "pr": 1, "ttl": "1ms"}`)
@@ -88,7 +90,7 @@ func TestWhatHasEndedStaysGoneUntilAPush(t *testing.T) {
 	s.until(says(expiring, "has expired"), says(unwanted, "was torn down"))
 
 	s.deliver(expiring.Event("edited"), unwanted.Event("labeled"))
-	s.until(s.heeded)
+	s.until(s.reconciled)
 	s.now(s.going("shop", expiring), s.going("shop", unwanted))
 	expiring.Push(settings("two"))
 	s.until(says(expiring, "is ready"), s.serves("shop", expiring, "two", expiring.Head()))
@@ -98,7 +100,7 @@ func TestWhatHasEndedStaysGoneUntilAPush(t *testing.T) {
 func TestTheCLIAloneFollowsPullRequests(t *testing.T) {
 	f := onGitHub(t)
 	f.UseApp()
-	s := newScene(t, f, nil, sweeping, recipes{"shop": {}, "demo": {PullRequests: trigger.Rules{Manual: true}}})
+	s := newFixture(t, f, nil, sweeping, blueprintSet{"shop": {}, "demo": {PullRequests: trigger.Rules{Manual: true}}})
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	s.postern.Run(t, "doctor").Expect(t, 0, "signed in as previews[bot]; open pull requests: 1")
 	s.postern.Run(t, "provision", "--blueprint", "demo", "--pr", "1").Expect(t, 0, "ready", pull.Head())

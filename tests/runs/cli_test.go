@@ -66,7 +66,8 @@ func TestThePodHasAllThatItsRunnerGivesAndMeetsRestricted(t *testing.T) {
 	for _, want := range []string{
 		`"args":["--fast"]`, `"runAsUser":1000`, `"limits":{"cpu":"2","memory":"1Gi"}`, `"automountServiceAccountToken":true`,
 		`"nodeSelector":{"pool":"runs"}`, `{"key":"runs","operator":"Exists"}`, `"imagePullSecrets":[{"name":"registry"}]`, `"team":"tools"`,
-		`{"name":"PORT","value":"8080"},{"name":"POSTERN_RUN","value":"full"},{"name":"PRICE","value":"$$(five)"}`, `"activeDeadlineSeconds":7200`,
+		`{"name":"PORT","value":"8080"},{"name":"POSTERN_RUN","value":"full"},{"name":"PRICE","value":"$$(five)"}`,
+		`"activeDeadlineSeconds":7200`,
 	} {
 		if !strings.Contains(string(text), want) {
 			t.Errorf("the pod lacks %s:\n%s", want, text)
@@ -80,7 +81,8 @@ func TestDoctorTriesEachRunner(t *testing.T) {
 	f.Run(t, "doctor").Expect(t, 0, "runner default", "pods/proxy in "+f.namespace)
 	f.expectPods(t, 0)
 
-	f.WriteFile(t, "postern.yaml", "runners:\n  lost: {namespace: "+f.namespace+", image: x, serviceAccount: absent}\n  barred: {namespace: default, image: x}")
+	f.WriteFile(t, "postern.yaml",
+		"runners:\n  lost: {namespace: "+f.namespace+", image: x, serviceAccount: absent}\n  barred: {namespace: default, image: x}")
 	f.Run(t, "doctor").Expect(t, 1, `serviceaccount "absent" not found`, "RBAC does not allow get, create")
 }
 
@@ -88,7 +90,8 @@ func TestConfigurationIsCheckedBeforeAnyCall(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
 	p.Run(t, "run", "release", "r").Expect(t, 2, "no runner is configured")
-	p.Run(t, "run", "release", "r", "--config", sandboxtest.Repository(t, "examples/runner/postern.yaml")).Expect(t, 3, "no cluster is configured")
+	example := sandboxtest.Repository(t, "examples/runner/postern.yaml")
+	p.Run(t, "run", "release", "r", "--config", example).Expect(t, 3, "no cluster is configured")
 	p.WriteFile(t, "postern.yaml", "runners:\n  default:\n    namespace: runs\n    imag: x\n")
 	p.Run(t, "run", "release", "r").Expect(t, 2, "postern.yaml:4", `did you mean "image"`)
 }

@@ -36,7 +36,8 @@ func newFixture(t *testing.T, runners string) fixture {
 	admin := sandboxtest.Shared(t)
 	f := fixture{admin: admin, namespace: admin.Namespace(t, map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})}
 	f.pods = kubeclient.For[*corev1.Pod](admin.Client, kubeclient.Pods).In(f.namespace)
-	f.Postern = harness.New(t).On(admin.As(t, admin.Token(t, f.namespace, "default")), admin.Module(t)).With("POSTERN_FUNCTIONS", "runs,tick,doctor")
+	account := admin.As(t, admin.Token(t, f.namespace, "default"))
+	f.Postern = harness.New(t).On(account, admin.Module(t)).With("POSTERN_FUNCTIONS", "runs,tick,doctor")
 	f.grant(t, f.namespace)
 	f.WriteFile(t, "postern.yaml", "runners:\n"+fmt.Sprintf(runners, f.namespace))
 
@@ -55,7 +56,8 @@ func (f fixture) grant(t *testing.T, namespace string) {
 		return kubeclient.Resource{Group: rbacv1.GroupName, Version: "v1", Kind: kind, Plural: plural, Namespaced: true}
 	}
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: "runs"}
-	_, err := kubeclient.For[*rbacv1.Role](f.admin.Client, rbac("Role", "roles")).Create(t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: runner.Rules()})
+	role := &rbacv1.Role{ObjectMeta: meta, Rules: runner.Rules()}
+	_, err := kubeclient.For[*rbacv1.Role](f.admin.Client, rbac("Role", "roles")).Create(t.Context(), role)
 	must.Succeed(t, err)
 	_, err = kubeclient.For[*rbacv1.RoleBinding](f.admin.Client, rbac("RoleBinding", "rolebindings")).Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name},
@@ -110,7 +112,8 @@ func awaitJob(t *testing.T, api harness.Endpoint, run, id string, want runner.St
 	sandboxtest.Eventually(t, func() error {
 		var job runner.Job
 		reply = api.Call(t, http.MethodGet, "/v1/runs/"+run+"/jobs/"+id, nil).Expect(t, http.StatusOK)
-		if reply.Decode(t, &job); job.Status != want {
+		reply.Decode(t, &job)
+		if job.Status != want {
 			return fmt.Errorf("%s, want a job that is %s", reply, want)
 		}
 		return nil

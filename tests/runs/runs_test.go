@@ -24,7 +24,8 @@ func TestEveryJobOfARunGoesOnceToItsOnePod(t *testing.T) {
 	var callers sync.WaitGroup
 	for i := range 8 {
 		callers.Go(func() {
-			if reply, err := api.Try(t, http.MethodPost, "/v1/runs/build-7/jobs", words(fmt.Sprint("job-", i%2))); err != nil || reply.Status/100 != 2 {
+			reply, err := api.Try(t, http.MethodPost, "/v1/runs/build-7/jobs", words(fmt.Sprint("job-", i%2)))
+			if err != nil || reply.Status/100 != 2 {
 				t.Errorf("got %s, %v", reply, err)
 			}
 		})
@@ -118,7 +119,8 @@ func TestAPodThatNeverGoesDoesNotKeepItsCallerForEver(t *testing.T) {
 	f := newFixture(t, "  default: {namespace: %[1]s, image: example.com/sandbox-pending:1, startTimeout: 1s}")
 	api := f.Serve(t).Endpoint
 	setFinalizers := func(list string) {
-		_, err := f.pods.Patch(t.Context(), runner.PodName(f.Module, "stuck"), types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`))
+		patch := []byte(`{"metadata":{"finalizers":` + list + `}}`)
+		_, err := f.pods.Patch(t.Context(), runner.PodName(f.Module, "stuck"), types.MergePatchType, patch)
 		must.Succeed(t, err)
 	}
 	submit(t, api, "stuck", words("a")).Expect(t, http.StatusConflict, "release the run")
@@ -140,7 +142,8 @@ func TestARunKeepsItsRunner(t *testing.T) {
 	f := newFixture(t, plainRunner)
 	elsewhere := f.admin.Namespace(t)
 	f.grant(t, elsewhere)
-	f.WriteFile(t, "postern.yaml", fmt.Sprintf("runners:\n  big: {namespace: %s, image: big}\n  default: {namespace: %s, image: small}", f.namespace, elsewhere))
+	f.WriteFile(t, "postern.yaml",
+		fmt.Sprintf("runners:\n  big: {namespace: %s, image: big}\n  default: {namespace: %s, image: small}", f.namespace, elsewhere))
 	api := f.Serve(t).Endpoint
 
 	submit(t, api, "r", `{"jobId": "a", "runner": "big"}`).Expect(t, http.StatusOK)
@@ -216,6 +219,7 @@ func TestTickReapsOnlyAbandonedRuns(t *testing.T) {
 
 func (f fixture) annotate(t *testing.T, run, key, value string) {
 	t.Helper()
-	_, err := f.pods.Patch(t.Context(), runner.PodName(f.Module, run), types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, key, value))
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
+	_, err := f.pods.Patch(t.Context(), runner.PodName(f.Module, run), types.MergePatchType, patch)
 	must.Succeed(t, err)
 }

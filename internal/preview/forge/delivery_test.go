@@ -43,9 +43,12 @@ func TestADeliveryIsReducedToWhatToLookAt(t *testing.T) {
 		} else {
 			const project = `"project": {"path_with_namespace": "acme/shop"}`
 			rows = append(rows,
-				row{f.Sign("Pipeline Hook", []byte(`{"object_kind": "pipeline", `+project+`, "builds": [{"name": "image"}], "object_attributes": {"iid": 3, "sha": "`+head+`"}}`)), check},
-				row{f.Sign("System Hook", []byte(`{"object_kind": "merge_request", `+project+`, "object_attributes": {"id": 99, "iid": 7, "action": "merge"}}`)), pull},
-				row{f.Sign("Release Hook", []byte(`{"object_kind": "release", "builds": 3}`)), forge.Delivery{Ignored: "the event release changes no preview"}})
+				row{f.Sign("Pipeline Hook", []byte(`{"object_kind": "pipeline", `+project+`, "builds": [{"name": "image"}], `+
+					`"object_attributes": {"iid": 3, "sha": "`+head+`"}}`)), check},
+				row{f.Sign("System Hook", []byte(`{"object_kind": "merge_request", `+project+`, `+
+					`"object_attributes": {"id": 99, "iid": 7, "action": "merge"}}`)), pull},
+				row{f.Sign("Release Hook", []byte(`{"object_kind": "release", "builds": 3}`)),
+					forge.Delivery{Ignored: "the event release changes no preview"}})
 		}
 		for _, r := range rows {
 			got, err := s.Receive(t.Context(), r.sent.Header, r.sent.Body)
@@ -61,8 +64,10 @@ func TestABrokenDeliveryIsInvalid(t *testing.T) {
 		client := connect(t, f.Config, time.Now)
 		for body, want := range map[string]string{
 			`{"action": "ope`: "the delivery's body",
-			`{"action": "opened", "object_kind": "merge_request"}`:                                                                                "names no repo",
-			`{"action": "opened", "object_kind": "merge_request", "repository": {"full_name": "a/b"}, "project": {"path_with_namespace": "a/b"}}`: "names no pull request",
+
+			`{"action": "opened", "object_kind": "merge_request"}`: "names no repo",
+			`{"action": "opened", "object_kind": "merge_request", ` +
+				`"repository": {"full_name": "a/b"}, "project": {"path_with_namespace": "a/b"}}`: "names no pull request",
 		} {
 			sent := f.Sign("pull_request", []byte(body))
 			_, err := client.Receive(t.Context(), sent.Header, sent.Body)
@@ -126,7 +131,8 @@ func TestGitLabsSigningToken(t *testing.T) {
 
 func FuzzReceive(f *testing.F) {
 	f.Add("pull_request", `{"action": "opened", "number": 1, "repository": {"full_name": "a/b"}}`)
-	f.Add("issue_comment", `{"issue": {"number": 1, "pull_request": {}}, "comment": {"body": "`+forge.ApprovalFor(strings.Repeat("a", 40))+`"}}`)
+	approval := forge.ApprovalFor(strings.Repeat("a", 40))
+	f.Add("issue_comment", `{"issue": {"number": 1, "pull_request": {}}, "comment": {"body": "`+approval+`"}}`)
 	f.Add("check_run", `{"check_run": null, "object_kind": "pipeline", "builds": [null]}`)
 	f.Add("status", `{"object_kind": "note", "object_attributes": {"note": "/postern"}}`)
 	clients := map[*forgetest.Forge]*forge.Client{}

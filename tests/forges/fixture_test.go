@@ -53,8 +53,8 @@ spec:
 
 const goodContainer = "image: example.com/web:1"
 
-// A door starts Postern behind one of its two edges. Neither ticks by itself.
-type door func(*testing.T, harness.Postern) harness.Endpoint
+// A starter runs Postern as a server or as a Lambda function. Neither ticks by itself.
+type starter func(*testing.T, harness.Postern) harness.Endpoint
 
 func echo(t *testing.T, p harness.Postern) harness.Endpoint {
 	return p.Serve(t, "--tick-interval=0").Endpoint
@@ -62,15 +62,15 @@ func echo(t *testing.T, p harness.Postern) harness.Endpoint {
 
 func lambda(t *testing.T, p harness.Postern) harness.Endpoint { return p.Lambda(t).Endpoint }
 
-type recipes = map[string]blueprint.Blueprint
+type blueprintSet = map[string]blueprint.Blueprint
 
-func configure(t *testing.T, forges map[string]forge.Config, blueprints recipes, sweepInterval string) harness.Postern {
+func configure(t *testing.T, forges map[string]forge.Config, blueprints blueprintSet, sweepInterval string) harness.Postern {
 	t.Helper()
 	p := harness.OnCluster(t)
-	for name, recipe := range blueprints {
+	for name, b := range blueprints {
 		// Tests share a cluster and reuse repos, so the module's name keeps their namespaces apart.
-		recipe.Path, recipe.Namespace = "deploy", string(p.Module)
-		blueprints[name] = recipe
+		b.Path, b.Namespace = "deploy", string(p.Module)
+		blueprints[name] = b
 	}
 	text, err := json.Marshal(map[string]any{"version": 1, "forges": forges, "blueprints": blueprints, "sweepInterval": sweepInterval})
 	if err != nil {
@@ -79,8 +79,8 @@ func configure(t *testing.T, forges map[string]forge.Config, blueprints recipes,
 	return p.With("POSTERN_CONFIG", p.WriteFile(t, "postern.yaml", string(text)))
 }
 
-// A scene is one repo, and a Postern that watches it.
-type scene struct {
+// A fixture is one repo, and a Postern that watches it.
+type fixture struct {
 	t         *testing.T
 	postern   harness.Postern
 	api       harness.Endpoint
@@ -95,34 +95,34 @@ const (
 	notSweeping = "24h"
 )
 
-// newScene fills in each blueprint's forge and repo. With no door, there is only the CLI.
-func newScene(t *testing.T, f *forgetest.Forge, open door, sweepInterval string, blueprints recipes) scene {
+// newFixture fills in each blueprint's forge and repo. With no starter, there is only the CLI.
+func newFixture(t *testing.T, f *forgetest.Forge, start starter, sweepInterval string, blueprints blueprintSet) fixture {
 	t.Helper()
-	s := scene{t: t, forge: f, forgeName: "hub", repo: f.Repo(shop)}
-	for name, recipe := range blueprints {
-		recipe.Forge, recipe.Repo = s.forgeName, shop
-		blueprints[name] = recipe
+	s := fixture{t: t, forge: f, forgeName: "hub", repo: f.Repo(shop)}
+	for name, b := range blueprints {
+		b.Forge, b.Repo = s.forgeName, shop
+		blueprints[name] = b
 	}
 	s.postern = configure(t, map[string]forge.Config{s.forgeName: f.Config}, blueprints, sweepInterval)
-	if open != nil {
-		s.api = open(t, s.postern)
+	if start != nil {
+		s.api = start(t, s.postern)
 		s.tick() // uses up the first sweep
 	}
 	return s
 }
 
-func (s scene) open(number int, files forgetest.Files, state forgetest.PullState) *forgetest.Pull {
+func (s fixture) open(number int, files forgetest.Files, state forgetest.PullState) *forgetest.Pull {
 	state.Commit = s.repo.Commit(files)
 	return s.repo.Open(number, state)
 }
 
-func (s scene) post(delivery forgetest.Delivery) (harness.Reply, error) {
+func (s fixture) post(delivery forgetest.Delivery) (harness.Reply, error) {
 	sender := s.api
 	sender.Token, sender.Header = "", delivery.Header
 	return sender.Try(s.t, http.MethodPost, "/v1/events/"+s.forgeName, delivery.Body)
 }
 
-func (s scene) expectReply(delivery forgetest.Delivery, status int, texts ...string) {
+func (s fixture) expectReply(delivery forgetest.Delivery, status int, texts ...string) {
 	s.t.Helper()
 	reply, err := s.post(delivery)
 	if err != nil {
@@ -131,19 +131,19 @@ func (s scene) expectReply(delivery forgetest.Delivery, status int, texts ...str
 	reply.Expect(s.t, status, texts...)
 }
 
-func (s scene) deliver(deliveries ...forgetest.Delivery) {
+func (s fixture) deliver(deliveries ...forgetest.Delivery) {
 	s.t.Helper()
 	for _, delivery := range deliveries {
 		s.expectReply(delivery, http.StatusAccepted)
 	}
 }
 
-func (s scene) provision(body string) harness.Reply {
+func (s fixture) provision(body string) harness.Reply {
 	s.t.Helper()
 	return s.api.Call(s.t, http.MethodPost, "/v1/environments", body)
 }
 
-func (s scene) tick() (report tick.Report) {
+func (s fixture) tick() (report tick.Report) {
 	s.t.Helper()
 	s.api.Call(s.t, http.MethodPost, tick.Path, nil).Expect(s.t, http.StatusOK).Decode(s.t, &report)
 	return report
