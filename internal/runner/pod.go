@@ -98,7 +98,7 @@ func (r Runner) idleTimeout() time.Duration {
 
 // expiry is a tenth later than the idle timeout requires, so that not every call has to patch the pod.
 func (r Runner) expiry(now time.Time) string {
-	return now.Add(r.idleTimeout() * 11 / 10).UTC().Format(time.RFC3339Nano)
+	return now.Add(r.idleTimeout()).Add(r.idleTimeout() / 10).UTC().Format(time.RFC3339Nano)
 }
 
 // expiresAt is long past for a pod whose annotation was damaged.

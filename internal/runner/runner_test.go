@@ -129,3 +129,12 @@ func FuzzParseSubmission(f *testing.F) {
 		}
 	})
 }
+
+func TestAnIdleTimeoutOfDecadesDoesNotOverflow(t *testing.T) {
+	var r Runner
+	r.IdleTimeout.Duration = 1_000_000 * time.Hour
+	epoch := time.Unix(0, 0).UTC()
+	if got, want := r.expiry(epoch), epoch.Add(1_100_000*time.Hour).Format(time.RFC3339); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
