@@ -2,6 +2,7 @@ package capability
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -79,19 +80,19 @@ func dropUnset(value reflect.Value, encoded any) {
 func dropUnsetFields(value reflect.Value, encoded map[string]any) {
 	for field, fieldValue := range value.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if name == "" && field.Anonymous {
-			dropUnset(fieldValue, encoded)
-			continue
-		}
-		if name == "" {
-			name = field.Name
-		}
+		key := cmp.Or(name, field.Name)
 		switch {
+		case name == "" && field.Anonymous:
+			dropUnset(fieldValue, encoded)
 		case !field.IsExported():
 		case fieldValue.IsZero():
-			delete(encoded, name)
+			delete(encoded, key)
 		default:
-			dropUnset(fieldValue, encoded[name])
+			dropUnset(fieldValue, encoded[key])
 		}
 	}
+}
+
+func empty[T metav1.Object]() T {
+	return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
 }

@@ -3,6 +3,7 @@ package capability
 import (
 	"maps"
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -80,10 +81,7 @@ func mergeElements(stored, before, after, set []any) []any {
 // origins says which element of before each element of after came from, or -1,
 // so that unknown fields follow an element that was edited or moved.
 func origins(before, after []any) []int {
-	origin := make([]int, len(after))
-	for i := range origin {
-		origin[i] = -1
-	}
+	origin := slices.Repeat([]int{-1}, len(after))
 	taken := make([]bool, len(before))
 	// pair gives each element still without an origin the free one that scores highest, above zero.
 	pair := func(score func(from, to int) int) {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/operator/binding"
 )
 
@@ -76,11 +77,8 @@ func SanitizeName(text string) string {
 	if len(validation.IsDNS1123Label(text)) == 0 {
 		return text
 	}
-	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < '0' || r > '9')
-	})
 	sum := sha256.Sum256([]byte(text))
 	suffix := fmt.Sprintf("-%x", sum[:4])
-	slug := strings.TrimRight(clip(strings.Join(words, "-"), validation.DNS1123LabelMaxLength-len(suffix)), "-")
+	slug := strings.TrimRight(clip(naming.Slug(text), validation.DNS1123LabelMaxLength-len(suffix)), "-")
 	return strings.TrimLeft(slug+suffix, "-")
 }

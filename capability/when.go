@@ -2,6 +2,7 @@ package capability
 
 import (
 	"context"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,13 @@ type Binding[T metav1.Object] struct {
 	filter     binding.Filter
 	owns       []kubeclient.Resource
 	ownSteps   []*binding.Step
+}
+
+// A Kind is your own struct for a custom resource. Resource is called on an
+// empty value.
+type Kind interface {
+	metav1.Object
+	Resource() kubeclient.Resource
 }
 
 // When begins a binding on the kind that T holds. T is a pointer to a
@@ -169,4 +177,12 @@ func (b Binding[T]) step(method string) Binding[T] {
 	b.last = &binding.Step{Position: b.source.Position, Method: method}
 	b.capability.declared().Steps = append(b.capability.declared().Steps, b.last)
 	return b
+}
+
+func sourceOf[T metav1.Object](position string) binding.Source {
+	source := binding.Source{Position: position, GoType: reflect.TypeFor[T]()}
+	if source.GoType.Kind() == reflect.Pointer {
+		source.Resource, _ = binding.ResourceOf(empty[T]())
+	}
+	return source
 }

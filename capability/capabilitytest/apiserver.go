@@ -36,10 +36,6 @@ type apiserver struct {
 	changes []binding.Event
 }
 
-func newAPIServer(now func() time.Time) *apiserver {
-	return &apiserver{now: now, objects: map[objectKey]*unstructured.Unstructured{}}
-}
-
 func (a *apiserver) generateName(prefix string) string {
 	return fmt.Sprintf("%s%05d", prefix, a.names.Add(1))
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
@@ -64,7 +65,7 @@ func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
 	if c.module, err = operator.Load(operator.Settings{Name: naming.DefaultModule}, capabilities); err != nil {
 		return err
 	}
-	c.api = newAPIServer(c.Now)
+	c.api = &apiserver{now: c.Now, objects: map[objectKey]*unstructured.Unstructured{}}
 	c.server = httptest.NewServer(c.api)
 	if c.client, err = kubeclient.New(kubeclient.Config{Server: c.server.URL}); err != nil {
 		return err
@@ -104,8 +105,8 @@ func (c *Cluster) Advance(duration time.Duration) error {
 	c.elapsed.Add(int64(duration))
 	ctx := context.Background()
 	failures := []error{c.deliverChanges(ctx)}
-	for _, task := range []func(context.Context) ([]state.Action, error){c.operator.SweepStore, c.operator.Reconcile,
-		c.operator.FireSchedules} {
+	tasks := []func(context.Context) ([]state.Action, error){c.operator.SweepStore, c.operator.Reconcile, c.operator.FireSchedules}
+	for _, task := range tasks {
 		actions, err := task(ctx)
 		for _, action := range actions {
 			failures = append(failures, action.Cause)

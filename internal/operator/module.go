@@ -55,7 +55,7 @@ type spec struct {
 
 // Load reports every declaration that could never run, all at once.
 func Load(settings Settings, capabilities []*capability.Capability) (*Module, error) {
-	// A capability that judged the store's own writes would call itself.
+	// The module's own namespaces are ignored, or a capability's write to its store could call that capability again.
 	own := []string{settings.Name.SystemNamespace(), settings.Name.StoreNamespace()}
 	settings.IgnoredNamespaces = slices.Concat(settings.IgnoredNamespaces, own)
 

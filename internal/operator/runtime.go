@@ -92,8 +92,20 @@ func (r *capabilityRuntime) prepare(ctx context.Context, env capability.Env, dry
 	if !dryRun {
 		return env, r.ensureReady(ctx)
 	}
-	items, err := r.dryRunItems(ctx)
-	return dryRunEnv(env, items), err
+	// A dry run must write nothing, so if the ready hooks have not run yet, they get a dry run too, whose writes it sees.
+	items := r.dryRunBase
+	err := r.unlessReady(ctx, func() error {
+		if r.dryRunReady == nil {
+			written := items.DryRun()
+			if err := r.runReadyHooks(ctx, dryRunEnv(r.env, written)); err != nil {
+				return err
+			}
+			r.dryRunReady = written
+		}
+		items = r.dryRunReady
+		return nil
+	})
+	return dryRunEnv(env, items.DryRun()), err
 }
 
 // dryRunEnv gives an Env whose client writes nothing, and whose store is items.
@@ -114,24 +126,6 @@ func (r *capabilityRuntime) ensureReady(ctx context.Context) error {
 		r.ready.Store(err == nil)
 		return err
 	})
-}
-
-// dryRunItems gives a store of its own to one dry run. That must write nothing,
-// so if the ready hooks have not run yet, they get a dry run too, whose writes it sees.
-func (r *capabilityRuntime) dryRunItems(ctx context.Context) (*item.Items, error) {
-	items := r.dryRunBase
-	err := r.unlessReady(ctx, func() error {
-		if r.dryRunReady == nil {
-			written := items.DryRun()
-			if err := r.runReadyHooks(ctx, dryRunEnv(r.env, written)); err != nil {
-				return err
-			}
-			r.dryRunReady = written
-		}
-		items = r.dryRunReady
-		return nil
-	})
-	return items.DryRun(), err
 }
 
 // unlessReady calls start, one caller at a time, unless the ready hooks have succeeded.

@@ -45,7 +45,7 @@ func Hash(text string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// CheckFormat refuses an object that names no format, or one after newest. Its error reads on from the object's name.
+// CheckFormat refuses an object that names no format, or one after newest. Put the object's name before its error.
 func CheckFormat(object metav1.Object, newest int) error {
 	format, err := strconv.Atoi(object.GetAnnotations()[FormatAnnotation])
 	switch {

@@ -92,7 +92,7 @@ func (l Lease) Try(ctx context.Context, work func(context.Context)) error {
 func (l Lease) renew(ctx context.Context, holder string, renewed time.Time) error {
 	for ctx.Err() == nil {
 		term, cancel := context.WithDeadline(ctx, renewed.Add(l.Duration*2/3))
-		_ = retry.Pause(term, l.Duration/attemptsPerDuration) // if the term ends, so does the claim
+		_ = retry.Pause(term, l.Duration/attemptsPerDuration) // if the deadline passes, the claim below fails
 		began := time.Now()
 		err := l.claim(term, holder)
 		over := term.Err() != nil

@@ -38,6 +38,7 @@ func (r *Reconciler) Deliver(ctx context.Context, change binding.Event) error {
 			failures = append(failures, r.reconcileLive(ctx, h, change.Type, change.Object))
 		}
 	}
+	isRetryAfter := func(err error) bool { return errors.As(err, new(binding.RetryAfter)) }
 	return errors.Join(slices.DeleteFunc(failures, isRetryAfter)...)
 }
 
@@ -47,8 +48,4 @@ func (r *Reconciler) reconcileLive(ctx context.Context, h *Handler, change watch
 		return err
 	}
 	return r.reconcile(ctx, h, change, latest)
-}
-
-func isRetryAfter(err error) bool {
-	return errors.As(err, new(binding.RetryAfter))
 }

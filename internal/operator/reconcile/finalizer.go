@@ -21,9 +21,9 @@ func (h *Handler) hasFinalizer(object metav1.Object) bool {
 	return slices.Contains(object.GetFinalizers(), h.Owner)
 }
 
-// finalize adds the finalizer to a living object, and removes it from a deleted
-// one once the callback has succeeded. No filter applies then: an object that
-// has lost a label since must still be let go.
+// finalize adds the finalizer or, if the object is being deleted, removes it once
+// the callback has succeeded. No filter applies to the removal, or an object that
+// has since lost a label could never be deleted.
 func (r *Reconciler) finalize(ctx context.Context, h *Handler, object *unstructured.Unstructured) error {
 	if object.GetDeletionTimestamp() == nil {
 		_, err := r.addFinalizer(ctx, h, object)

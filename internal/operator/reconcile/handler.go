@@ -59,8 +59,10 @@ const (
 	callWithLatest // call it with the object as it is when its turn in the queue comes
 )
 
+var operations = map[watch.ChangeType]string{watch.Added: match.Create, watch.Modified: match.Update, watch.Deleted: match.Delete}
+
 func (h *Handler) react(ctx context.Context, change binding.Event) reaction {
-	wanted := h.on(operationOf(change.Type))
+	wanted := h.on(operations[change.Type])
 	switch {
 	case h.Action == binding.Watch, change.Type == watch.Deleted:
 		if wanted && h.Action != binding.Finalize && h.covers(ctx, change.Object) {
@@ -74,16 +76,6 @@ func (h *Handler) react(ctx context.Context, change binding.Event) reaction {
 	return skip
 }
 
-func operationOf(change watch.ChangeType) string {
-	switch change {
-	case watch.Added:
-		return match.Create
-	case watch.Deleted:
-		return match.Delete
-	}
-	return match.Update
-}
-
 // hasWork reports whether a Reconcile or Finalize handler has anything to do for an object that exists.
 func (h *Handler) hasWork(ctx context.Context, object metav1.Object) bool {
 	deleting := object.GetDeletionTimestamp() != nil
@@ -93,7 +85,7 @@ func (h *Handler) hasWork(ctx context.Context, object metav1.Object) bool {
 	case h.Action == binding.Finalize:
 		return !h.hasFinalizer(object) && h.covers(ctx, object)
 	}
-	// Reconciling an object on its way out would bring back what Finalize removes.
+	// Reconciling an object that is being deleted would bring back what Finalize removes.
 	return (!deleting || h.Rule.Deleting != nil) && h.covers(ctx, object)
 }
 

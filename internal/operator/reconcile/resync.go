@@ -35,11 +35,9 @@ type pending struct {
 // see events, so Watch handlers and deletions without a finalizer are not served.
 func (r *Reconciler) Resync(ctx context.Context) ([]ObjectResult, error) {
 	lanes, listErr := r.listPending(ctx)
-	var (
-		mu      sync.Mutex
-		results []ObjectResult
-		group   errgroup.Group
-	)
+	var mu sync.Mutex
+	var results []ObjectResult
+	var group errgroup.Group
 	group.SetLimit(workers)
 	for _, lane := range lanes {
 		group.Go(func() error {

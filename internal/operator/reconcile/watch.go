@@ -103,9 +103,7 @@ func (w *watcher) dispatch(ctx context.Context, s stream, h *Handler, change bin
 	case callWithLatest:
 		w.enqueue(ctx, s, h, change.Type, change.Object)
 	case callWithEvent:
-		t := task{lane: fmt.Sprintf("%p", h), run: func(ctx context.Context) error {
-			return h.Call(ctx, change)
-		}}
+		t := task{lane: fmt.Sprintf("%p", h), run: func(ctx context.Context) error { return h.Call(ctx, change) }}
 		if h.Action == binding.Reconcile { // a deletion keeps its place among the reconciles, and is retried
 			t.lane = h.lane(change.Object)
 			t.id = fmt.Sprintf("%p/%s/deleted", h, change.Object.GetUID())

@@ -157,20 +157,18 @@ func (r archiveReader) addPepr(joined string, value any) error {
 	if !isText {
 		return fmt.Errorf("the value of %q must be a string: put it in quotes", joined)
 	}
-	if key, ours := strings.CutPrefix(joined, r.owner+peprSeparator); ours && r.owner != "" {
-		return r.add(ArchiveEntry{Owner: r.owner, Key: key, Text: &text})
+	owner, key, versioned := strings.Cut(joined, peprSeparator)
+	prefix := r.owner + "-"
+	if versioned {
+		prefix = r.owner + peprSeparator
 	}
-	if owner, key, versioned := strings.Cut(joined, peprSeparator); versioned {
-		if r.owner != "" {
-			return nil
-		}
-		return r.add(ArchiveEntry{Owner: owner, Key: key, Text: &text})
-	}
-	if r.owner == "" {
+	switch {
+	case r.owner == "" && !versioned:
 		return fmt.Errorf("%q does not show where the capability's name ends: name it with --capability", joined)
-	}
-	if key, ours := strings.CutPrefix(joined, r.owner+"-"); ours {
-		return r.add(ArchiveEntry{Owner: r.owner, Key: key, Text: &text})
+	case r.owner == "":
+		return r.add(ArchiveEntry{Owner: owner, Key: key, Text: &text})
+	case strings.HasPrefix(joined, prefix):
+		return r.add(ArchiveEntry{Owner: r.owner, Key: joined[len(prefix):], Text: &text})
 	}
 	return nil
 }

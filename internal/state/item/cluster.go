@@ -34,7 +34,7 @@ func (c clusterBackend) load(ctx context.Context, key string, fresh bool) (capab
 	return item, err
 }
 
-// read gets an item from the cluster, with the mark of its last write, and caches it. A 404 carries
+// read gets an item from the cluster, with its writeAnnotation, and caches it. A 404 carries
 // no version, so an absence is cached at seen: the last version known to the caller, which is now gone.
 func (c clusterBackend) read(ctx context.Context, key string, seen uint64) (item capability.Item, write string, err error) {
 	began := time.Now()

@@ -52,13 +52,11 @@ type Items struct {
 // DryRun gives a view that reads these items but keeps its writes in memory,
 // so that a callback on a dry run decides as it would on a real one.
 func (s *Items) DryRun() *Items {
-	return &Items{backend: &overlay{under: s.backend}, now: s.now}
+	return &Items{backend: &overlay{under: s.backend, written: map[string]capability.Item{}}, now: s.now}
 }
 
 // InMemory gives an empty store that lives only in memory.
-func InMemory(now func() time.Time) *Items {
-	return &Items{backend: &overlay{}, now: now}
-}
+func InMemory(now func() time.Time) *Items { return (&Items{now: now}).DryRun() }
 
 // Get implements [capability.Store].
 func (s *Items) Get(ctx context.Context, key string) (capability.Item, error) {

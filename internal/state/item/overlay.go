@@ -71,9 +71,6 @@ func (o *overlay) swap(expected, next capability.Item) error {
 	if current, written := o.written[expected.Key]; written && current.Version != expected.Version {
 		return errConflict
 	}
-	if o.written == nil {
-		o.written = map[string]capability.Item{}
-	}
 	o.written[expected.Key] = next
 	return nil
 }

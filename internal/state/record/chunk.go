@@ -24,9 +24,8 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-const chunkType corev1.SecretType = "postern.dev/chunk"
-
 const (
+	chunkType      = corev1.SecretType("postern.dev/chunk")
 	chunkKindLabel = "postern.dev/chunk"
 	chunkDataKey   = "chunk.gz"
 	chunkFormat    = 1

@@ -61,7 +61,7 @@ func (l *Locks) Try(ctx context.Context, name string, duration time.Duration, wo
 
 // Hold is [Locks.Try], but waits for the lock, and returns [ErrLocked] only once ctx has ended.
 func (l *Locks) Hold(ctx context.Context, name string, duration time.Duration, work func(context.Context) error) (err error) {
-	_ = retry.OnConflict(ctx, func() (bool, error) { // err says more than that ctx ended
+	_ = retry.OnConflict(ctx, func() (bool, error) { // Try's error is more useful than the context's
 		entered := false
 		err = l.Try(ctx, name, duration, func(ctx context.Context) error {
 			entered = true

@@ -16,9 +16,8 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-const recordType corev1.SecretType = "postern.dev/record"
-
 const (
+	recordType     = corev1.SecretType("postern.dev/record")
 	kindLabel      = "postern.dev/record"
 	indexPrefix    = "index.postern.dev/"
 	recordDataKey  = "record.json"
