@@ -64,13 +64,16 @@ func startKro(t *testing.T, cluster *sandboxtest.Cluster, controller string) {
 	files, err := programs.KroCRDs(t.Context())
 	must.Succeed(t, err)
 	owner := apply.Owner{Manager: "test", Labels: map[string]string{"example.com/owner": "test"}}
+	applier := apply.New(cluster.Client, owner)
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		must.Succeed(t, err)
 		documents, err := document.Objects(file, text)
 		must.Succeed(t, err)
 		crd := owner.Prepare(documents[0].Object().Object)
-		_, err = apply.New(cluster.Client, owner).ApplyAll(t.Context(), []apply.Object{crd})
+		live, err := applier.Get(t.Context(), crd.Ref)
+		must.Succeed(t, err)
+		_, err = applier.Apply(t.Context(), crd, live, apply.Options{})
 		must.Succeed(t, err)
 	}
 	sandboxtest.Eventually(t, func() error {

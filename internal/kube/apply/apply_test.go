@@ -3,6 +3,7 @@ package apply_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,6 +32,16 @@ func parse(t *testing.T, format string, arguments ...any) map[string]any {
 	return documents[0].Object().Object
 }
 
+// getAndApply writes an object over whatever the cluster holds under its name.
+func getAndApply(t *testing.T, applier *apply.Applier, object apply.Object) (apply.Applied, error) {
+	t.Helper()
+	live, err := applier.Get(t.Context(), object.Ref)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return applier.Apply(t.Context(), object, live, apply.Options{})
+}
+
 const web = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: %s},
   spec: {replicas: 0, selector: {matchLabels: {app: web}},
     template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: %s}]}}}}`
@@ -47,20 +58,24 @@ func TestHashesArePinnedAndTheManifestIsUntouched(t *testing.T) {
 	}
 }
 
-func TestApplyAllGoesByStageAndNeverTakesAnothersObject(t *testing.T) {
+func TestWritesGoByStageAndNeverTakeAnothersObject(t *testing.T) {
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
 	namespace := cluster.Namespace(t)
 	run := func(owner apply.Owner, image string) (actions []string, err error) {
-		results, err := apply.New(cluster.Client, owner).ApplyAll(t.Context(), []apply.Object{
+		objects := []apply.Object{
 			owner.Prepare(parse(t, web, namespace, image)),
 			owner.Prepare(parse(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: %s}, immutable: true, `+
 				`data: {image: %s}}`, namespace, image)),
-		})
-		for _, result := range results {
+		}
+		for _, object := range slices.Concat(apply.Stages(objects, func(object apply.Object) apply.Type { return object.Type })...) {
+			result, err := getAndApply(t, apply.New(cluster.Client, owner), object)
+			if err != nil {
+				return actions, err
+			}
 			actions = append(actions, string(result.Action)+" "+result.Live.GetKind())
 		}
-		return actions, err
+		return actions, nil
 	}
 	for _, step := range [][2]string{{"one", "[create ConfigMap create Deployment]"}, {"two", "[replace ConfigMap change Deployment]"}} {
 		if actions, err := run(ownerNamed("a"), step[0]); err != nil || fmt.Sprint(actions) != step[1] {
@@ -77,7 +92,7 @@ func TestApplyAllGoesByStageAndNeverTakesAnothersObject(t *testing.T) {
 	}
 }
 
-func TestASealBreaksOnlyWhenTheOwnersFieldsAreTouched(t *testing.T) {
+func TestAnAppliedHashChangesOnlyWhenTheOwnersFieldsAreTouched(t *testing.T) {
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)
 	namespace, owner := cluster.Namespace(t), ownerNamed("a")
@@ -88,7 +103,7 @@ func TestASealBreaksOnlyWhenTheOwnersFieldsAreTouched(t *testing.T) {
 		`{"spec": {"template": {"spec": {"containers": [{"name": "main", "image": "drifted"}]}}}}`: false,
 		`{"metadata": {"labels": {"owner": null}}}`:                                                false,
 	} {
-		results, err := applier.ApplyAll(t.Context(), []apply.Object{object})
+		result, err := getAndApply(t, applier, object)
 		if err == nil {
 			_, err = deployments.Patch(t.Context(), "web", types.StrategicMergePatchType, []byte(patch))
 		}
@@ -98,7 +113,7 @@ func TestASealBreaksOnlyWhenTheOwnersFieldsAreTouched(t *testing.T) {
 		for _, whole := range []bool{false, true} {
 			seen, err := applier.Observe(t.Context(), apply.ObserveOptions{Namespace: namespace, Types: []apply.Type{object.Type},
 				Whole: func(schema.GroupKind) bool { return whole }})
-			if got := owner.Intact(seen[object.Key()], object.Hash, owner.AppliedHash(results[0].Live)); err != nil || got != intact {
+			if got := owner.Intact(seen[object.Key()], object.Hash, owner.AppliedHash(result.Live)); err != nil || got != intact {
 				t.Errorf("after %s, intact is %t from whole objects: %t: %v", patch, got, whole, err)
 			}
 		}
@@ -110,11 +125,11 @@ func TestReplicasStayAsAnAutoscalerChoseOnlyWhileItIsAnothers(t *testing.T) {
 	cluster := sandboxtest.Shared(t)
 	namespace := cluster.Namespace(t)
 	write := func(owner apply.Owner, manifest map[string]any) *unstructured.Unstructured {
-		results, err := apply.New(cluster.Client, owner).ApplyAll(t.Context(), []apply.Object{owner.Prepare(manifest)})
+		result, err := getAndApply(t, apply.New(cluster.Client, owner), owner.Prepare(manifest))
 		if err != nil {
 			t.Fatal(err)
 		}
-		return results[0].Live
+		return result.Live
 	}
 	// The apiserver names a manager after its user agent.
 	config := cluster.Config

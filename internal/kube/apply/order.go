@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"context"
 	"errors"
 	"slices"
 
@@ -36,29 +35,4 @@ func Each[T any](items []T, do func(int, T) error) error {
 	}
 	_ = group.Wait() // the errors are in failures
 	return errors.Join(failures...)
-}
-
-// ApplyAll writes objects stage by stage and stops after a stage that fails.
-// It is for callers that record no applied hashes; the results are those that succeeded.
-func (a *Applier) ApplyAll(ctx context.Context, objects []Object) ([]Applied, error) {
-	var results []Applied
-	for _, stage := range Stages(objects, func(object Object) Type { return object.Type }) {
-		written := make([]Applied, len(stage))
-		err := Each(stage, func(index int, object Object) error {
-			live, err := a.Get(ctx, object.Ref)
-			if err == nil {
-				written[index], err = a.Apply(ctx, object, live, Options{})
-			}
-			return err
-		})
-		for _, result := range written {
-			if result.Live != nil {
-				results = append(results, result)
-			}
-		}
-		if err != nil {
-			return results, err
-		}
-	}
-	return results, nil
 }

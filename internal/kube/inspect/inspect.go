@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -94,14 +93,14 @@ func (i Inspector) gather(ctx context.Context, needs ready.Lists, evidence *read
 	}
 	var group errgroup.Group
 	if needs.Pods {
-		group.Go(collect[*corev1.Pod](ctx, i, kubeclient.Pods, "", &evidence.Pods))
+		group.Go(collect(ctx, i, kubeclient.Pods, "", &evidence.Pods))
 	}
 	if needs.ReplicaSets {
 		replicaSets := kubeclient.Resource(kinds.Must("apps", "ReplicaSet"))
-		group.Go(collect[*appsv1.ReplicaSet](ctx, i, replicaSets, "", &evidence.ReplicaSets))
+		group.Go(collect(ctx, i, replicaSets, "", &evidence.ReplicaSets))
 	}
 	if needs.Events {
-		group.Go(collect[*corev1.Event](ctx, i, kubeclient.Events, "type="+corev1.EventTypeWarning, &evidence.Events))
+		group.Go(collect(ctx, i, kubeclient.Events, "type="+corev1.EventTypeWarning, &evidence.Events))
 	}
 	return group.Wait()
 }

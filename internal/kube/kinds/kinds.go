@@ -42,12 +42,7 @@ func FindVersion(gvk schema.GroupVersionKind) (Kind, bool) {
 	return first(func(k Kind) bool { return k.GroupKind() == gvk.GroupKind() && k.Version == gvk.Version })
 }
 
-// FindResource gives the built-in kind of a resource, in its preferred version.
-func FindResource(group, plural string) (Kind, bool) {
-	return first(func(k Kind) bool { return k.Group == group && k.Plural == plural })
-}
-
-// FindPlural is FindResource for a resource whose group is not known. The core group wins.
+// FindPlural gives the built-in kind of a resource name, in its preferred version. The core group wins.
 func FindPlural(plural string) (Kind, bool) {
 	return first(func(k Kind) bool { return k.Plural == plural })
 }

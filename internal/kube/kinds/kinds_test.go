@@ -60,7 +60,7 @@ func TestKubeclientsResourcesAreInTheTable(t *testing.T) {
 		kubeclient.Namespaces, kubeclient.Pods, kubeclient.Services, kubeclient.ConfigMaps, kubeclient.Secrets,
 		kubeclient.ServiceAccounts, kubeclient.Events, kubeclient.Deployments, kubeclient.Leases,
 	} {
-		if found, _ := kinds.FindResource(resource.Group, resource.Plural); kubeclient.Resource(found) != resource {
+		if found, _ := kinds.Find(resource.Group, resource.Kind); kubeclient.Resource(found) != resource {
 			t.Errorf("kubeclient has %+v, and the table %+v", resource, found)
 		}
 	}

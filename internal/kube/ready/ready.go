@@ -52,7 +52,8 @@ var (
 // Object judges one live object.
 func (j Judge) Object(live *unstructured.Unstructured) Verdict {
 	kind := live.GroupVersionKind().GroupKind()
-	switch override := live.GetAnnotations()[ReadyWhenAnnotation]; {
+	override := live.GetAnnotations()[ReadyWhenAnnotation]
+	switch {
 	case live.GetDeletionTimestamp() != nil:
 		return Waiting("being deleted")
 	case MetadataSuffices(kind), kind == serviceKind, kind == ingressKind:
@@ -82,10 +83,10 @@ func (j Judge) Object(live *unstructured.Unstructured) Verdict {
 		return customResourceDefinition(live)
 	case "ResourceGraphDefinition.kro.run":
 		return j.kroDefinition(live)
+	case "Gateway." + gatewayGroup:
+		return j.requireConditions(conditionsOf(live), "Programmed")
 	}
 	switch {
-	case kind.Group == gatewayGroup && kind.Kind == "Gateway":
-		return j.requireConditions(conditionsOf(live), "Programmed")
 	case kind.Group == gatewayGroup && strings.HasSuffix(kind.Kind, "Route"):
 		return j.route(live)
 	case j.isKroInstance(live):

@@ -1,6 +1,7 @@
 package ready
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -25,13 +27,6 @@ func typed[T any](object *unstructured.Unstructured, judge func(*T) Verdict) Ver
 	return judge(&value)
 }
 
-func replicas(set *int32) int32 {
-	if set == nil {
-		return 1
-	}
-	return *set
-}
-
 func progress(done, want int32, what string) string {
 	return fmt.Sprintf("%d of %d %s", done, want, what)
 }
@@ -40,7 +35,7 @@ func (j Judge) deployment(d *appsv1.Deployment) Verdict {
 	if d.Status.ObservedGeneration == 0 {
 		return Waiting(unobserved)
 	}
-	want, status := replicas(d.Spec.Replicas), d.Status
+	want, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
 	conditions := map[appsv1.DeploymentConditionType]appsv1.DeploymentCondition{}
 	for _, c := range status.Conditions {
 		conditions[c.Type] = c
@@ -59,7 +54,8 @@ func (j Judge) deployment(d *appsv1.Deployment) Verdict {
 		upToDate, pods = newest.Status.AvailableReplicas, j.podsOf(newest)
 	}
 	verdict, _ := j.worstPod(pods)
-	switch refusal := conditions[appsv1.DeploymentReplicaFailure]; {
+	refusal := conditions[appsv1.DeploymentReplicaFailure]
+	switch {
 	case verdict.State == Failed:
 	case refusal.Status == corev1.ConditionTrue:
 		verdict = j.tolerate(j.Grace.refusal(), refusal.Reason, refusal.Message)
@@ -87,7 +83,7 @@ func (j Judge) statefulSet(s *appsv1.StatefulSet) Verdict {
 	if s.Status.ObservedGeneration == 0 {
 		return Waiting(unobserved)
 	}
-	want, status, strategy := replicas(s.Spec.Replicas), s.Status, s.Spec.UpdateStrategy
+	want, status, strategy := ptr.Deref(s.Spec.Replicas, 1), s.Status, s.Spec.UpdateStrategy
 	mustUpdate := want
 	switch {
 	case strategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
@@ -102,7 +98,8 @@ func (j Judge) statefulSet(s *appsv1.StatefulSet) Verdict {
 	missing := len(pods) < int(want)
 	// An old pod that is not ready holds up the rollout, so it is a cause if no new one is.
 	verdict, explained := j.worstPod(withLabel(pods, appsv1.ControllerRevisionHashLabelKey, status.UpdateRevision))
-	if old, stuck := j.worstPod(pods); !explained && stuck {
+	old, stuck := j.worstPod(pods)
+	if !explained && stuck {
 		verdict = old.within("a pod of an earlier revision holds up the rollout")
 	} else if !explained && missing {
 		verdict = j.refused(s)
@@ -133,7 +130,8 @@ func (j Judge) replicaSet(object *unstructured.Unstructured) Verdict {
 		return int32(n)
 	}
 	want, available := count("spec", "replicas"), count("status", "availableReplicas")
-	switch refusal := named(conditionsOf(object), "ReplicaFailure"); {
+	refusal := named(conditionsOf(object), "ReplicaFailure")
+	switch {
 	case count("status", "observedGeneration") == 0:
 		return Waiting(unobserved)
 	case available >= want && count("status", "replicas") == want:
@@ -153,15 +151,12 @@ func (j Judge) job(job *batchv1.Job) Verdict {
 		case c.Type == batchv1.JobComplete:
 			return Done()
 		case c.Type == batchv1.JobFailed, c.Type == batchv1.JobFailureTarget:
-			if lastFailure == "" {
-				lastFailure = c.Message
-			}
-			return Failure(explain(c.Reason, lastFailure))
+			return Failure(explain(c.Reason, cmp.Or(lastFailure, c.Message)))
 		}
 	}
-	summary := progress(job.Status.Succeeded, replicas(job.Spec.Completions), "completed")
-	if job.Spec.Suspend != nil && *job.Spec.Suspend {
-		return Waiting(fmt.Sprintf("%s: the Job is suspended", summary))
+	summary := progress(job.Status.Succeeded, ptr.Deref(job.Spec.Completions, 1), "completed")
+	if ptr.Deref(job.Spec.Suspend, false) {
+		return Waiting(summary + ": the Job is suspended")
 	}
 	verdict, explained := j.worstPod(pods)
 	switch {
@@ -190,13 +185,9 @@ func (j Judge) refused(owner metav1.Object) Verdict {
 }
 
 func (j Judge) podsOf(owner metav1.Object) []*corev1.Pod {
-	var pods []*corev1.Pod
-	for _, pod := range j.Evidence.Pods {
-		if pod.DeletionTimestamp == nil && metav1.IsControlledBy(pod, owner) {
-			pods = append(pods, pod)
-		}
-	}
-	return pods
+	return slices.DeleteFunc(slices.Clone(j.Evidence.Pods), func(pod *corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || !metav1.IsControlledBy(pod, owner)
+	})
 }
 
 func withLabel(pods []*corev1.Pod, key, value string) []*corev1.Pod {

@@ -74,7 +74,7 @@ type Problems []Problem
 
 // Check looks at each declaration whose kind it knows.
 func Check(declarations []plan.Declaration) Problems {
-	w := walker{fields: map[reflect.Type]map[string]reflect.Type{}}
+	w := walker{}
 	var problems Problems
 	for _, declaration := range declarations {
 		object := declaration.Object()

@@ -15,12 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// A walker compares JSON values with Go types. Unlike a decoder, it finds
-// every problem, and gives each one's whole path.
-type walker struct {
-	// fields holds each struct's fields by their JSON names.
-	fields map[reflect.Type]map[string]reflect.Type
-}
+// A walker compares JSON values with Go types. Unlike a decoder, it finds every problem, and gives each one's whole path.
+// It holds the fields of each struct that it has met, by their JSON names.
+type walker map[reflect.Type]map[string]reflect.Type
 
 // unfilled matches a variable that was left as text, and may yet become a number or a quantity.
 var unfilled = regexp.MustCompile(`\{\{\s*postern\.`)
@@ -104,7 +101,7 @@ func (w walker) checkList(value any, want reflect.Type) (problems []Problem) {
 }
 
 func (w walker) fieldsOf(parent reflect.Type) map[string]reflect.Type {
-	if fields, known := w.fields[parent]; known {
+	if fields, known := w[parent]; known {
 		return fields
 	}
 	fields := map[string]reflect.Type{}
@@ -115,7 +112,7 @@ func (w walker) fieldsOf(parent reflect.Type) map[string]reflect.Type {
 			maps.Copy(fields, w.fieldsOf(field.Type))
 		}
 	}
-	w.fields[parent] = fields
+	w[parent] = fields
 	return fields
 }
 
