@@ -162,7 +162,8 @@ func TestHowAWatchEnds(t *testing.T) {
 		"a clean end":        {"\n", 0, func(err error) bool { return err == nil }},
 	} {
 		client, _ := scripted(t, kubeclient.Config{}, func(_ int32, w http.ResponseWriter, r *http.Request) {
-			if _, _ = io.WriteString(w, c.stream); c.stream == "" {
+			_, _ = io.WriteString(w, c.stream)
+			if c.stream == "" {
 				<-r.Context().Done()
 			}
 		})
@@ -217,7 +218,8 @@ func TestResolveSharesWhatItFindsButNeverAMiss(t *testing.T) {
 	second, version := ok(kubeclient.New(config))(t), schema.GroupVersion{Group: "example.com", Version: "v1"}
 
 	ok(first.Resolve(t.Context(), version.WithKind("A")))(t)
-	if ok(second.Resolve(t.Context(), version.WithKind("A")))(t); calls.Load() != 1 {
+	ok(second.Resolve(t.Context(), version.WithKind("A")))(t)
+	if calls.Load() != 1 {
 		t.Errorf("%d calls for one group version", calls.Load())
 	}
 	if late := ok(second.Resolve(t.Context(), version.WithKind("B2")))(t); late.Plural != "bs" {

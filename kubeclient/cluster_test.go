@@ -147,7 +147,8 @@ func TestWatchGoesOnFromAList(t *testing.T) {
 		if ok(event, err)(t).Type == "BOOKMARK" {
 			continue
 		}
-		if got = append(got, fmt.Sprint(event.Type, " ", event.Object.Data["key"])); len(got) == 3 {
+		got = append(got, fmt.Sprint(event.Type, " ", event.Object.Data["key"]))
+		if len(got) == 3 {
 			break
 		}
 	}

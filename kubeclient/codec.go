@@ -47,10 +47,9 @@ func (c Collection[T]) decode(data []byte) (T, error) {
 	if err != nil {
 		return *new(T), fmt.Errorf("decode %s: %w", c.resource.Kind, err)
 	}
-	if typed, ok := metav1.Object(object).(kinded); ok {
-		if kind := typed.GetObjectKind(); kind.GroupVersionKind().Kind == "" || c.metadataOnly() {
-			kind.SetGroupVersionKind(c.resource.GroupVersionKind())
-		}
+	typed, ok := metav1.Object(object).(kinded)
+	if ok && (typed.GetObjectKind().GroupVersionKind().Kind == "" || c.metadataOnly()) {
+		typed.GetObjectKind().SetGroupVersionKind(c.resource.GroupVersionKind())
 	}
 	return object, nil
 }

@@ -42,7 +42,8 @@ func (c *Client) Discover(ctx context.Context) (Discovery, error) {
 	seen := map[schema.GroupResource]bool{}
 	for i, served := range found.Resources {
 		name := schema.GroupResource{Group: served.Group, Resource: served.Plural}
-		found.Resources[i].Preferred, seen[name] = !seen[name], true
+		found.Resources[i].Preferred = !seen[name]
+		seen[name] = true
 	}
 	return found, nil
 }

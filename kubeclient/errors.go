@@ -69,14 +69,11 @@ func (c *Client) unreachable(cause error) error {
 // ends so may or may not have happened.
 func IsUnreachable(err error) bool { return errors.Is(err, fault.ErrUnreachable) }
 
-type unknownKindError struct{ kind schema.GroupVersionKind }
+var errUnknownKind = errors.New("the cluster has no kind")
 
-func (e *unknownKindError) Error() string {
-	return fmt.Sprintf("the cluster has no kind %s in %s", e.kind.Kind, e.kind.GroupVersion())
+func unknownKind(kind schema.GroupVersionKind) error {
+	return fmt.Errorf("%w %s in %s", errUnknownKind, kind.Kind, kind.GroupVersion())
 }
 
 // IsUnknownKind reports whether [Client.Resolve] found that the cluster does not serve a kind.
-func IsUnknownKind(err error) bool {
-	var unknown *unknownKindError
-	return errors.As(err, &unknown)
-}
+func IsUnknownKind(err error) bool { return errors.Is(err, errUnknownKind) }

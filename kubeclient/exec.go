@@ -48,10 +48,7 @@ func (e *Exec) run(ctx context.Context, config Config) (credential, error) {
 	if err != nil {
 		return credential{}, fmt.Errorf("plugin %s: %w", e.Command, err)
 	}
-	info, err := json.Marshal(input)
-	if err != nil {
-		return credential{}, err
-	}
+	info, _ := json.Marshal(input) // strings, booleans and bytes always encode
 	command := exec.CommandContext(ctx, e.Command, e.Args...)
 	command.Env = append(append(os.Environ(), e.Env...), "KUBERNETES_EXEC_INFO="+string(info))
 	command.Stderr = os.Stderr // plugins print sign-in instructions there

@@ -118,7 +118,8 @@ func TestARotatedTokenIsReadAfterA401(t *testing.T) {
 	})
 	ok(rawMaps(client).Get(t.Context(), "a"))(t)
 	writeFile(t, dir, "token", "new")
-	if ok(rawMaps(client).Get(t.Context(), "a"))(t); calls.Load() != 3 {
+	ok(rawMaps(client).Get(t.Context(), "a"))(t)
+	if calls.Load() != 3 {
 		t.Errorf("%d calls, want 3", calls.Load())
 	}
 }
@@ -179,7 +180,8 @@ func TestLoadLooksInOrder(t *testing.T) {
 	}
 	t.Setenv("KUBECONFIG", strings.Join([]string{filepath.Join(home, "missing"), file("first"), file("second")},
 		string(filepath.ListSeparator)))
-	if got = append(got, server(""), server(file("named"))); strings.Join(got, " ") != "config first named" {
+	got = append(got, server(""), server(file("named")))
+	if strings.Join(got, " ") != "config first named" {
 		t.Errorf("got %v", got)
 	}
 	if _, err := kubeclient.Load("", "other"); err == nil || !strings.Contains(err.Error(), `no context named "other"`) {

@@ -50,11 +50,11 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Res
 	}
 
 	if _, err := joinSegments(groupVersionSegments(version)); err != nil {
-		return Resource{}, &unknownKindError{kind}
+		return Resource{}, unknownKind(kind)
 	}
 	served, err := c.servedIn(ctx, version)
 	if apierrors.IsNotFound(err) {
-		return Resource{}, &unknownKindError{kind}
+		return Resource{}, unknownKind(kind)
 	}
 	if err != nil {
 		return Resource{}, fmt.Errorf("discover %s: %w", version, err)
@@ -64,11 +64,12 @@ func (c *Client) Resolve(ctx context.Context, kind schema.GroupVersionKind) (Res
 		kinds.Resources = append(kinds.Resources, resource.Resource)
 	}
 	c.kinds.Store(version, kinds)
-	if value, err := json.Marshal(kinds); shared != nil && err == nil {
+	if shared != nil {
+		value, _ := json.Marshal(kinds) // strings, booleans and a time near now always encode
 		shared.Set(ctx, key, value, kindMaxAge)
 	}
 	if resource, found := kinds.find(kind.Kind); found {
 		return resource, nil
 	}
-	return Resource{}, &unknownKindError{kind}
+	return Resource{}, unknownKind(kind)
 }

@@ -61,6 +61,7 @@ func (p *Plan) JSON() ([]byte, error) {
 // left out, since applying it would replace the real values.
 func (p *Plan) YAML() ([]byte, error) {
 	var out bytes.Buffer
+	isBreak := func(r rune) bool { return !unicode.IsPrint(r) }
 	comment := func(format string, args ...any) {
 		out.WriteString("# " + strings.Join(strings.FieldsFunc(fmt.Sprintf(format, args...), isBreak), " ") + "\n")
 	}
@@ -87,8 +88,6 @@ func (p *Plan) YAML() ([]byte, error) {
 	}
 	return out.Bytes(), nil
 }
-
-func isBreak(r rune) bool { return !unicode.IsPrint(r) }
 
 // sharedNamespace is the namespace that the singletons need, if they need one.
 func (p *Plan) sharedNamespace() []Declaration {

@@ -88,8 +88,8 @@ func field(t testing.TB, planned *plan.Plan, address string) string {
 	return ""
 }
 
-// outline lists each declaration as "ID" or "ID < dependency dependency".
-func outline(declarations []plan.Declaration) []string {
+// listDependencies lists each declaration as "ID" or "ID < dependency dependency".
+func listDependencies(declarations []plan.Declaration) []string {
 	var lines []string
 	for _, d := range declarations {
 		lines = append(lines, strings.TrimSuffix(d.ID+" < "+strings.Join(d.DependsOn, " "), " < "))

@@ -70,12 +70,10 @@ func declarations(items []*item) []Declaration {
 
 // ensureMap returns the map under a key. Unlike [object.EnsureMap], it replaces a value of another type, so the result is never nil.
 func ensureMap(parent fields, key string) fields {
-	value := object.Map(parent, key)
-	if value == nil {
-		value = fields{}
-		parent[key] = value
+	if object.Map(parent, key) == nil {
+		parent[key] = fields{}
 	}
-	return value
+	return object.Map(parent, key)
 }
 
 // hasEntry reports whether a list of maps has one in which key is value.

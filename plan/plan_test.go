@@ -104,7 +104,7 @@ func TestOrder(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			planned := mustPlan(t, test.objects, plan.Options{AllowedKinds: []string{"Widget", "ClusterRole", "CustomResourceDefinition"}})
-			if diff := cmp.Diff(test.want, outline(planned.Objects)); diff != "" {
+			if diff := cmp.Diff(test.want, listDependencies(planned.Objects)); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -146,7 +146,7 @@ func TestSharedObjects(t *testing.T) {
 		"Namespace/pr-7",
 		"App/shop < shared:ResourceGraphDefinition/app",
 	}
-	if diff := cmp.Diff(want, outline(planned.All())); diff != "" {
+	if diff := cmp.Diff(want, listDependencies(planned.All())); diff != "" {
 		t.Fatal(diff)
 	}
 	if got := *planned.Shared[0].Defines; got != (plan.Kind{Group: "kro.run", Version: "v1alpha1", Kind: "Database"}) {

@@ -9,7 +9,6 @@ package document
 
 import (
 	"fmt"
-	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
@@ -96,7 +95,7 @@ func parse(c *converter, data []byte) ([]Document, error) {
 
 // Position is "file:line".
 func (d Document) Position() string {
-	return d.File + ":" + strconv.Itoa(d.Line)
+	return fmt.Sprintf("%s:%d", d.File, d.Line)
 }
 
 // Errorf reports bad input at the start of the document.
