@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"reflect"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -48,7 +49,7 @@ type Result struct {
 // New makes the function.
 func New(checks []Check, log *slog.Logger) functions.Function {
 	handle := func(ctx context.Context, _ functions.Request) (functions.Response, error) {
-		report := Report{OK: true, Checks: make([]Result, len(checks))}
+		report := Report{Checks: make([]Result, len(checks))}
 		var running errgroup.Group
 		running.SetLimit(parallelChecks)
 		for i, check := range checks {
@@ -58,9 +59,7 @@ func New(checks []Check, log *slog.Logger) functions.Function {
 			})
 		}
 		_ = running.Wait() // failures are results
-		for _, result := range report.Checks {
-			report.OK = report.OK && result.OK
-		}
+		report.OK = !slices.ContainsFunc(report.Checks, func(result Result) bool { return !result.OK })
 		return functions.JSON(http.StatusOK, report)
 	}
 	return functions.Function{Name: "doctor", Routes: []functions.Route{{

@@ -68,8 +68,8 @@ func (r *reconciler) syncPreview(ctx context.Context, b namedBlueprint, p previe
 		return r.remove(ctx, b, p, reason)
 	}
 
-	if commit := r.record.Pull.Commit; p.Commit != commit || p.is(skipped, removed) {
-		p = previewStatus{Commit: commit, Phase: queued, Owned: p.Owned, Live: p.Live}
+	if p.Commit != r.record.Pull.Commit || p.is(skipped, removed) {
+		p = previewStatus{Commit: r.record.Pull.Commit, Phase: queued, Owned: p.Owned, Live: p.Live}
 	}
 	p, err = r.observe(ctx, b, p)
 	if err != nil || p.deployed() || p.is(refused, ended) {
@@ -88,7 +88,8 @@ func (r *reconciler) skipReason(ctx context.Context, b namedBlueprint) (string, 
 	if pull.Closed {
 		return "the pull request is closed", nil
 	}
-	if reason := b.skipReason(pull); reason != "" || len(paths) == 0 {
+	reason := b.skipReason(pull)
+	if reason != "" || len(paths) == 0 {
 		return reason, nil
 	}
 	if touched, err := r.repo.forge.Touches(ctx, pull, paths.Match); err != nil || touched {

@@ -57,7 +57,7 @@ func NewDriver(options Options) *Driver {
 	return &Driver{
 		options: options,
 		repos:   reposOf(options.Blueprints, options.Forges),
-		records: record.NewStore(options.Kube, options.Module, pullRecordKind()),
+		records: record.NewStore(options.Kube, options.Module, pullRecordKind),
 		sweeps:  record.NewStore(options.Kube, options.Module, record.Kind[time.Time]{Name: "sweep", Format: 1}),
 		locks:   record.NewLocks(options.Kube, options.Module),
 		queue:   make(chan func(context.Context), queueLength),

@@ -107,7 +107,8 @@ func (d *Driver) affectedPulls(ctx context.Context, repo *repo, delivery forge.D
 	var numbers []int
 	for _, stored := range page.Records {
 		// A reconcile that is under way may have read the check, and not yet stored the commit.
-		if r := stored.Value; r.Pull.Commit == delivery.Commit || r.Generation != r.ObservedGeneration {
+		r := stored.Value
+		if r.Pull.Commit == delivery.Commit || r.Generation != r.ObservedGeneration {
 			numbers = append(numbers, r.Number)
 		}
 	}

@@ -37,12 +37,10 @@ type pullRecord struct {
 	Posted         posted                   `json:"posted,omitzero"`
 }
 
-func pullRecordKind() record.Kind[pullRecord] {
-	return record.Kind[pullRecord]{
-		Name: recordKind, Format: 1,
-		Index: func(r pullRecord) map[string]string { return map[string]string{"repo": r.Repo.String()} },
-		Valid: func(r pullRecord) bool { return r.Repo != repoKey{} && r.Number > 0 },
-	}
+var pullRecordKind = record.Kind[pullRecord]{
+	Name: recordKind, Format: 1,
+	Index: func(r pullRecord) map[string]string { return map[string]string{"repo": r.Repo.String()} },
+	Valid: func(r pullRecord) bool { return r.Repo != repoKey{} && r.Number > 0 },
 }
 
 // needsSync reports whether the previews cannot be right until the pull request is read from the forge again.

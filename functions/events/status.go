@@ -119,22 +119,12 @@ func (p previewStatus) withEnvironment(e preview.Environment) previewStatus {
 	p.Live.URL = safeURL(ptr.Deref(e.URL, ""))
 	switch {
 	case p.Live.Commit != "" && strings.HasPrefix(p.Commit, p.Live.Commit): // provision accepts an abbreviated commit
-		p = p.withPhase(phaseOf(e), reasonsOf(e)...)
+		p = p.withPhase(phase(e.Status), reasonsOf(e)...) // provisioning, ready and failed are phases too
 		p.Owned = true
 	case p.deployed(): // another commit has replaced this one, perhaps from a process that was frozen and woke late
 		p = p.withPhase(queued)
 	}
 	return p
-}
-
-func phaseOf(e preview.Environment) phase {
-	switch e.Status {
-	case preview.Ready:
-		return ready
-	case preview.Failed:
-		return failed
-	}
-	return provisioning
 }
 
 // reasonsOf names each failing object, or else gives the environment's own reason.

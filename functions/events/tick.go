@@ -3,9 +3,7 @@ package events
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,6 +26,7 @@ func (d *Driver) Tick(ctx context.Context) ([]state.Action, error) {
 		actions = append(actions, done...)
 		failure = errors.Join(failure, err)
 	}
+	isDue := func(stored record.Record[pullRecord]) bool { return stored.Value.syncDue(d.options.Now()) }
 
 	reconciles.SetLimit(maxParallel)
 	for _, repo := range d.repos {
@@ -40,7 +39,7 @@ func (d *Driver) Tick(ctx context.Context) ([]state.Action, error) {
 			for _, unreadable := range page.Unreadable {
 				collect(nil, state.NewAction(unreadable.Key, "read", unreadable))
 			}
-			for _, stored := range dueFirst(page.Records, d.options.Now()) {
+			for _, stored := range state.DueFirst(page.Records, isDue) {
 				reconciles.Go(func() error {
 					collect(nil, d.reconcileIfNeeded(ctx, repo, stored, swept)...)
 					return nil
@@ -51,20 +50,6 @@ func (d *Driver) Tick(ctx context.Context) ([]state.Action, error) {
 	sweeps.Wait()
 	_ = reconciles.Wait() // their failures are among the actions
 	return actions, failure
-}
-
-// dueFirst puts the records that are due before the others. Within each group the
-// order is random, so that ticks that run out of time do not always neglect the same ones.
-func dueFirst(records []record.Record[pullRecord], now time.Time) []record.Record[pullRecord] {
-	var due, others []record.Record[pullRecord]
-	for _, i := range rand.Perm(len(records)) {
-		if records[i].Value.syncDue(now) {
-			due = append(due, records[i])
-		} else {
-			others = append(others, records[i])
-		}
-	}
-	return append(due, others...)
 }
 
 // reconcileIfNeeded looks at a record before it takes the lock, so that one with nothing to do costs no write.

@@ -5,6 +5,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -76,15 +77,11 @@ func Progress(described preview.Environment, err error) (functions.Response, err
 
 func parseQuery(values url.Values) (query preview.Query, err error) {
 	query = preview.Query{Repo: values.Get("repo"), Blueprint: values.Get("blueprint"), Continue: values.Get("continue")}
-	if text := values.Get("limit"); text != "" {
-		if query.Limit, err = strconv.Atoi(text); err != nil {
-			return query, fault.Invalid.Errorf("limit: %.40q is not a number", text)
-		}
+	if query.Limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), "0")); err != nil {
+		return query, fault.Invalid.Errorf("limit: %.40q is not a number", values.Get("limit"))
 	}
-	if text := values.Get("live"); text != "" {
-		if query.Live, err = strconv.ParseBool(text); err != nil {
-			return query, fault.Invalid.Errorf("live: %.40q is neither true nor false", text)
-		}
+	if query.Live, err = strconv.ParseBool(cmp.Or(values.Get("live"), "false")); err != nil {
+		return query, fault.Invalid.Errorf("live: %.40q is neither true nor false", values.Get("live"))
 	}
 	return query, nil
 }

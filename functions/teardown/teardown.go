@@ -36,11 +36,9 @@ func New(environments *preview.Manager) functions.Function {
 		if name == "" {
 			return functions.Response{}, fault.Invalid.Errorf("name: say which definition or singleton to remove")
 		}
-		switch gone, err := environments.RemoveShared(ctx, call.Query.Get("cluster"), name); {
-		case err != nil:
-			return functions.Response{}, err
-		case gone:
-			return functions.JSON(http.StatusOK, Removal{Name: name, Status: preview.TornDown})
+		gone, err := environments.RemoveShared(ctx, call.Query.Get("cluster"), name)
+		if err != nil || gone {
+			return functions.Answer(Removal{Name: name, Status: preview.TornDown}, err)
 		}
 		return functions.JSON(http.StatusAccepted, Removal{Name: name, Status: preview.Deleting})
 	}

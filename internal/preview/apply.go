@@ -147,10 +147,12 @@ func (p *pass) nextRound(ctx context.Context, tried map[int]bool) (round []int, 
 			continue
 		}
 		for _, dependency := range it.DependsOn {
-			if _, checked := ready[dependency]; checked {
+			_, checked := ready[dependency]
+			if checked || p.needsApply(p.items[dependency]) {
 				continue
 			}
-			if ready[dependency], err = p.isReady(ctx, p.items[dependency]); err != nil {
+			inspector := p.reconciler.assessor.inspector(p.target, p.record.Value, p.live.shared)
+			if ready[dependency], err = inspector.IsReady(ctx, p.live.objects[p.items[dependency].Key()]); err != nil {
 				return nil, err
 			}
 		}
@@ -160,13 +162,6 @@ func (p *pass) nextRound(ctx context.Context, tried map[int]bool) (round []int, 
 		}
 	}
 	return round, nil
-}
-
-func (p *pass) isReady(ctx context.Context, it item) (bool, error) {
-	if p.needsApply(it) {
-		return false, nil
-	}
-	return p.reconciler.assessor.inspector(p.target, p.record.Value, p.live.shared).IsReady(ctx, p.live.objects[it.Key()])
 }
 
 // applyStage applies the items at the given indexes, in parallel.

@@ -55,7 +55,8 @@ func (r *reporter) status(ctx context.Context, rec envRecord) (Environment, erro
 		}
 	}
 
-	if encoded, err := json.Marshal(observation); err == nil && r.maxAge > 0 {
+	encoded, err = json.Marshal(observation)
+	if err == nil && r.maxAge > 0 {
 		r.cache.Set(ctx, key, encoded, r.maxAge)
 	}
 	return describe(rec, observation), nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -38,17 +37,10 @@ func (m *Manager) Tick(ctx context.Context) (actions []state.Action, err error) 
 	return slices.Concat(actions, swept, removed, synced), errors.Join(listErr, sweepErr, stackErr)
 }
 
-// syncAll takes the environments with known work first. The order is otherwise random, so that every environment gets
-// its turn even if no tick has time for all.
+// syncAll takes the environments with known work first, and leaves those that it has no time for to the next tick.
 func (r *reconciler) syncAll(ctx context.Context, records []envRecord, namespaces namespaceIndex) []state.Action {
-	rand.Shuffle(len(records), func(i, j int) { records[i], records[j] = records[j], records[i] })
-	var urgent, others []envRecord
-	for _, rec := range records {
-		if rec.Value.dueToExpire(r.now()) || rec.Value.deleted() || !rec.Value.fullyApplied() {
-			urgent = append(urgent, rec)
-		} else {
-			others = append(others, rec)
-		}
+	hasWork := func(rec envRecord) bool {
+		return rec.Value.dueToExpire(r.now()) || rec.Value.deleted() || !rec.Value.fullyApplied()
 	}
 
 	mayStart, cancel := retry.WithReserve(ctx, replyReserve)
@@ -56,7 +48,7 @@ func (r *reconciler) syncAll(ctx context.Context, records []envRecord, namespace
 	actions := make([]state.Action, len(records))
 	var group errgroup.Group
 	group.SetLimit(parallelEnvironments)
-	for index, rec := range slices.Concat(urgent, others) {
+	for index, rec := range state.DueFirst(records, hasWork) {
 		if mayStart.Err() != nil {
 			actions[index] = state.NewAction("environments", fmt.Sprintf("left %d for the next tick", len(records)-index), nil)
 			break

@@ -60,12 +60,13 @@ func (r *Registry) summarise(ctx context.Context, rec objectRecord) Summary {
 	if err == nil {
 		err = at.assess(ctx, &member, nil)
 	}
-	if defines := rec.Value.Defines; defines != nil {
+	defines := rec.Value.Defines
+	if defines != nil {
 		summary.Role, summary.Defines = "definition", defines.GroupVersionKind().GroupKind().String()
-		if err == nil {
-			if count, err := at.countInstances(ctx, member); err == nil {
-				summary.Instances = &count
-			}
+	}
+	if defines != nil && err == nil {
+		if count, err := at.countInstances(ctx, member); err == nil {
+			summary.Instances = &count
 		}
 	}
 	switch {

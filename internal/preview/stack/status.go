@@ -29,7 +29,8 @@ func (r *Registry) Status(ctx context.Context, cluster string, names []string) (
 func KroKinds(members []Member) []schema.GroupKind {
 	var kinds []schema.GroupKind
 	for _, member := range members {
-		if defines := member.record.Value.Defines; defines != nil && isKroDefinition(member.Object) {
+		defines := member.record.Value.Defines
+		if defines != nil && isKroDefinition(member.Object) {
 			kinds = append(kinds, defines.GroupVersionKind().GroupKind())
 		}
 	}
