@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -58,11 +59,15 @@ func (e Endpoint) Call(t testing.TB, method, path string, body any) Reply {
 
 // Try is Call for a request that may get no answer, or that another goroutine makes.
 func (e Endpoint) Try(t testing.TB, method, path string, body any) (Reply, error) {
+	return e.send(t.Context(), method, path, body)
+}
+
+func (e Endpoint) send(ctx context.Context, method, path string, body any) (Reply, error) {
 	data, err := encode(body)
 	if err != nil {
 		return Reply{}, err
 	}
-	request, err := http.NewRequestWithContext(t.Context(), method, e.URL+path, bytes.NewReader(data))
+	request, err := http.NewRequestWithContext(ctx, method, e.URL+path, bytes.NewReader(data))
 	if err != nil {
 		return Reply{}, err
 	}
@@ -102,8 +107,4 @@ func encode(body any) ([]byte, error) {
 		return body, nil
 	}
 	return json.Marshal(body)
-}
-
-func newClient(transport http.RoundTripper) *http.Client {
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }

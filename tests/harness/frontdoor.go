@@ -28,7 +28,7 @@ const (
 // eventTransport sends each HTTP request to Lambda as the event that the service would make of it.
 type eventTransport struct {
 	door   FrontDoor
-	invoke func(context.Context, []byte) ([]byte, error)
+	invoke func(ctx context.Context, event any) ([]byte, error)
 }
 
 func (e eventTransport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -40,11 +40,7 @@ func (e eventTransport) RoundTrip(request *http.Request) (*http.Response, error)
 			return nil, err
 		}
 	}
-	event, err := json.Marshal(e.door.event(request, base64.StdEncoding.EncodeToString(body)))
-	if err != nil {
-		return nil, err
-	}
-	answer, err := e.invoke(request.Context(), event)
+	answer, err := e.invoke(request.Context(), e.door.event(request, base64.StdEncoding.EncodeToString(body)))
 	if err != nil {
 		return nil, err
 	}

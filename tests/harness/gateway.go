@@ -49,7 +49,8 @@ func (p Postern) Serve(t testing.TB, flags ...string) *Gateway {
 }
 
 func (p Postern) endpoint(url string, transport http.RoundTripper) Endpoint {
-	return Endpoint{URL: url, Client: newClient(transport), Token: p.env["POSTERN_API_TOKEN"], webhookSecret: p.env["POSTERN_WEBHOOK_SECRET"]}
+	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return Endpoint{URL: url, Client: client, Token: p.env["POSTERN_API_TOKEN"], webhookSecret: p.env["POSTERN_WEBHOOK_SECRET"]}
 }
 
 // Restart kills the gateway, if it still runs, and starts it again at the same address.

@@ -1,10 +1,8 @@
 package harness
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 	"testing"
@@ -61,30 +59,20 @@ func (l *Lambda) Behind(door FrontDoor) Endpoint {
 // Invoke sends an event, such as a schedule's, and returns the function's answer.
 func (l *Lambda) Invoke(t testing.TB, event any) string {
 	t.Helper()
-	data, err := encode(event)
-	must.Succeed(t, err)
-	answer, err := l.invoke(t.Context(), data)
+	answer, err := l.invoke(t.Context(), event)
 	must.Succeed(t, err)
 	return string(answer)
 }
 
-func (l *Lambda) invoke(ctx context.Context, event []byte) ([]byte, error) {
+func (l *Lambda) invoke(ctx context.Context, event any) ([]byte, error) {
 	l.calling.Lock()
 	defer l.calling.Unlock()
-	url := "http://" + loopback.Address(l.port) + "/2015-03-31/functions/function/invocations"
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(event))
-	if err != nil {
-		return nil, err
+
+	transport := &http.Transport{DisableKeepAlives: true} // a kept connection would not survive Restart
+	emulator := Endpoint{URL: "http://" + loopback.Address(l.port), Client: &http.Client{Transport: transport}}
+	reply, err := emulator.send(ctx, http.MethodPost, "/2015-03-31/functions/function/invocations", event)
+	if err == nil && reply.Status != http.StatusOK {
+		err = fmt.Errorf("the emulator answered %d %s: %s", reply.Status, http.StatusText(reply.Status), reply.Body)
 	}
-	request.Close = true // a kept connection would not survive Restart
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the emulator answered %s: %s", response.Status, answer)
-	}
-	return answer, err
+	return []byte(reply.Body), err
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -125,7 +126,8 @@ func (p Postern) Start(t testing.TB, args ...string) *child.Process {
 	must.Succeed(t, err)
 	t.Cleanup(func() {
 		process.Kill()
-		if output := process.Output(); t.Failed() {
+		if t.Failed() {
+			output := process.Output()
 			t.Logf("%s %s:\n%s", filepath.Base(p.Binary), strings.Join(args, " "), output[max(0, len(output)-4000):])
 		}
 	})
@@ -152,10 +154,6 @@ func await(t testing.TB, process *child.Process, ready func(context.Context) err
 }
 
 func containsAll(text string, parts []string) bool {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return false
-		}
-	}
-	return true
+	missing := func(part string) bool { return !strings.Contains(text, part) }
+	return !slices.ContainsFunc(parts, missing)
 }
