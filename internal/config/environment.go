@@ -85,7 +85,8 @@ func (n NamedCluster) hasOneConnection() bool {
 
 func (c *Config) validateBlueprint(b blueprint.Blueprint) error {
 	err := b.Validate()
-	if _, known := c.Clusters[b.Cluster]; b.Cluster != "" && !known {
+	_, known := c.Clusters[b.Cluster]
+	if b.Cluster != "" && !known {
 		return errors.Join(err, fmt.Errorf("cluster: %q is not an entry of clusters", b.Cluster))
 	}
 	return err

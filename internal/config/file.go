@@ -109,7 +109,8 @@ func (r *fileReader) readStruct(path []string, values map[string]any, into refle
 		target := into.FieldByIndex(field.Index)
 		before := len(r.problems)
 		r.read(fieldPath, values[field.Key], target)
-		if err := checkEnum(target, field.Enum()); err != nil && len(r.problems) == before {
+		err := checkEnum(target, field.Enum())
+		if err != nil && len(r.problems) == before {
 			r.fail(fieldPath, err)
 		}
 		if field.Tag.Get("path") == "true" {

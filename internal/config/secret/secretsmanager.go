@@ -44,7 +44,8 @@ func (s *secretsManager) read(ctx context.Context, location string) (current, pr
 		return "", "", err
 	}
 	// A secret that was never rotated has no previous version, and an older one may have another shape.
-	if previous, err = s.readStage(ctx, location, "AWSPREVIOUS"); errors.Is(err, errOutage) {
+	previous, err = s.readStage(ctx, location, "AWSPREVIOUS")
+	if errors.Is(err, errOutage) {
 		return "", "", err
 	}
 	return current, previous, nil
