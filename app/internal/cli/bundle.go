@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"postern.dev/postern/policies/bundle"
 
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies/bundle"
 	"postern.dev/postern/policies/load"
 )
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"postern.dev/postern/policies/bundle"
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
@@ -14,6 +13,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/plan"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/bundle"
 )
 
 type checkFlags struct {

@@ -89,9 +89,8 @@ func (c *cli) checkIdentity(object plan.Object) error {
 func (c *cli) checkFields(objects []plan.Object) error {
 	declarations := make([]plan.Declaration, len(objects))
 	for i, object := range objects {
-		declaration := plan.Declaration{Props: object.Content, Origin: object.Origin}
-		declaration.ID = declaration.Object().GetKind() + "/" + declaration.Object().GetName()
-		declarations[i] = declaration
+		content := unstructured.Unstructured{Object: object.Content}
+		declarations[i] = plan.Declaration{ID: content.GetKind() + "/" + content.GetName(), Props: object.Content, Origin: object.Origin}
 	}
 	return c.checkTypes(declarations)
 }

@@ -10,6 +10,7 @@ import (
 	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/bundle"
@@ -76,6 +77,7 @@ func (a *Admission) newOnlineEvaluator(ctx context.Context) (*admission.Evaluato
 	return a.newEvaluator(ctx, options, a.operators.online)
 }
 
+// newEvaluator puts the policies, the module's hooks and its capabilities into one admission chain.
 func (a *Admission) newEvaluator(ctx context.Context, options admission.Options, build operatorBuilder) (*admission.Evaluator, error) {
 	loader, err := a.policies(ctx)
 	if err != nil {
@@ -84,8 +86,14 @@ func (a *Admission) newEvaluator(ctx context.Context, options admission.Options,
 	options.Policies = loader.Current
 	options.Log = a.process.Log
 	options.Now = a.process.Now
+	options.IgnoredNamespaces = a.operators.ignoredNamespaces()
+	operator.AddHooks(&options, a.operators.module.Hooks)
 
-	if err := a.operators.joinChain(ctx, &options, build); err != nil {
+	declared, err := a.operators.declared(ctx)
+	if err == nil && !declared.Empty() {
+		options.Capabilities, err = from(build, (*operator.Operator).Policies)(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return admission.New(options)

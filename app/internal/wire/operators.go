@@ -9,7 +9,6 @@ import (
 	"postern.dev/postern/capability"
 	"postern.dev/postern/functions/doctor"
 	"postern.dev/postern/gateway"
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/state/item"
 )
@@ -81,19 +80,6 @@ func (o *Operators) newOnline(ctx context.Context, home cluster) (*operator.Oper
 		options.Client = home.client
 	}
 	return operator.New(declared, options)
-}
-
-// joinChain puts the module's hooks and its capabilities' steps into an admission chain.
-func (o *Operators) joinChain(ctx context.Context, chain *admission.Options, build operatorBuilder) error {
-	chain.IgnoredNamespaces = o.ignoredNamespaces()
-	operator.AddHooks(chain, o.module.Hooks)
-
-	declared, err := o.declared(ctx)
-	if err != nil || declared.Empty() {
-		return err
-	}
-	chain.Capabilities, err = from(build, (*operator.Operator).Policies)(ctx)
-	return err
 }
 
 // capabilityWorker does what every replica must, such as keeping the capabilities' watch caches fresh.
