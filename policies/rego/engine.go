@@ -3,29 +3,13 @@
 // start reading at its Run.
 package rego
 
-import (
-	"sync"
+import "postern.dev/postern/policies"
 
-	"postern.dev/postern/policies"
-	"postern.dev/postern/policies/rego/internal/reads"
-)
-
-// An Engine holds what the programs of one dialect share: limits, remembered results, and one conversion of each input.
+// An Engine holds what the programs of one dialect share: their limits, and the room for remembered results.
 type Engine struct {
 	limits policies.Limits
 	memo   *memo
-
-	// mutex guards reads while programs are compiled. After that it does not change.
-	mutex sync.Mutex
-	// reads is what any of the programs reads of its input.
-	reads reads.Shape
 }
 
 // NewEngine gives an engine with no programs.
 func NewEngine(limits policies.Limits) *Engine { return &Engine{limits: limits, memo: newMemo()} }
-
-func (e *Engine) addReads(shape *reads.Shape) {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	e.reads.Add(shape)
-}

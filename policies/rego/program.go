@@ -27,12 +27,11 @@ const resultVar = ast.Var("result")
 
 // A Program is the rules that one policy evaluates in one phase.
 type Program struct {
-	engine    *Engine
-	compiler  *ast.Compiler
-	data      ast.Object
-	functions *functionCache
-	queries   []query
-	input     InputFunc
+	engine   *Engine
+	compiler *ast.Compiler
+	data     ast.Object
+	queries  []query
+	input    InputFunc
 	// parameters are a template's, and nil for a package.
 	parameters *ast.Term
 
@@ -53,7 +52,7 @@ type query struct {
 
 // newProgram gives a program with no rules yet.
 func (e *Engine) newProgram(compiler *ast.Compiler, data ast.Object) *Program {
-	return &Program{engine: e, compiler: compiler, data: data, functions: newFunctionCache(compiler), input: wholeReview}
+	return &Program{engine: e, compiler: compiler, data: data, input: wholeReview}
 }
 
 // Needs lists the kinds that the program reads from the cluster.
@@ -99,7 +98,6 @@ func (p *Program) analyze(declared []policies.Need) error {
 	}
 	p.reads = reads.Analyze(q)
 	p.shows, p.exhaustive = p.reads.Shows(), p.reads.StopsInSet()
-	p.engine.addReads(p.reads)
 
 	reach := reads.Reachable(p.compiler, q.Rules...)
 	p.volatile = reach.Volatile
@@ -120,10 +118,11 @@ func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.
 }
 
 func (p *Program) outcome(ctx context.Context, request *policies.Request) (outcome, error) {
-	in, err := p.inputOf(ctx, request)
+	json, err := p.input(ctx, request)
 	if err != nil {
 		return outcome{}, err
 	}
+	in := input{request, json}
 	result, err := p.remembered(ctx, in)
 	if err == nil || !p.exhaustive || wasStopped(err) {
 		return result, err
@@ -131,7 +130,7 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 	// OPA may stop before it meets that error, which only the whole input can show.
 	plain := *p
 	plain.exhaustive = false
-	values, err := plain.evaluate(ctx, request, reads.Whole().Term(in.json), newRuleCache(p.functions))
+	values, err := plain.evaluate(ctx, request, in.whole())
 	if err != nil {
 		return outcome{}, err
 	}
@@ -139,7 +138,7 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 }
 
 // remembered evaluates only what the memo cannot answer.
-func (p *Program) remembered(ctx context.Context, in *input) (outcome, error) {
+func (p *Program) remembered(ctx context.Context, in input) (outcome, error) {
 	if !p.repeatable() {
 		result, _, err := p.fresh(ctx, in)
 		return result, err
@@ -158,8 +157,7 @@ func (p *Program) remembered(ctx context.Context, in *input) (outcome, error) {
 	case known.texts == place.texts:
 		return known.result, nil
 	case known.template == nil:
-		// This input is not the one that other policies see, so it shares no cache with them.
-		values, err := p.evaluate(ctx, in.request, p.reads.WithPlaceholders(in.json, placeholders()), newRuleCache(p.functions))
+		values, err := p.evaluate(ctx, in.request, p.reads.WithPlaceholders(in.json, placeholders()))
 		if err != nil {
 			return outcome{}, err
 		}
@@ -170,20 +168,19 @@ func (p *Program) remembered(ctx context.Context, in *input) (outcome, error) {
 }
 
 // fresh evaluates what the memo does not know. Empty says that no rule had a value.
-func (p *Program) fresh(ctx context.Context, in *input) (result outcome, empty bool, err error) {
-	cache := in.takeCache(p)
-	values, err := p.evaluate(ctx, in.request, in.term(p), cache)
+func (p *Program) fresh(ctx context.Context, in input) (result outcome, empty bool, err error) {
+	values, err := p.evaluate(ctx, in.request, in.part(p.reads))
 	if err != nil {
 		return outcome{}, false, err
 	}
-	in.returnCache(p, cache)
 	result, err = p.decode(values)
 	return result, !slices.ContainsFunc(values, func(value ast.Value) bool { return !isEmpty(value) }), err
 }
 
 // evaluate gives each query's value, which is nil if it is undefined. It drives OPA's
 // evaluator directly, since the rego package would start a goroutine for each query.
-func (p *Program) evaluate(ctx context.Context, request *policies.Request, input *ast.Term, cache *ruleCache) ([]ast.Value, error) {
+// Each query starts with an empty cache: what OPA leaves in one holds only for the query that left it.
+func (p *Program) evaluate(ctx context.Context, request *policies.Request, input *ast.Term) ([]ast.Value, error) {
 	if p.isTemplate() {
 		input = ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), input), ast.Item(ast.InternedTerm("parameters"), p.parameters))
 	}
@@ -199,7 +196,6 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 			WithTime(request.Now).
 			WithCancel(guard).
 			WithMetrics(metrics.NoOp()).
-			WithVirtualCache(cache).
 			WithEarlyExit(!p.exhaustive).
 			// Gatekeeper lets a built-in's error pass as undefined. For a deny rule that fails open.
 			WithStrictBuiltinErrors(!p.isTemplate()).

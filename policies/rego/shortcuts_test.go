@@ -19,8 +19,8 @@ import (
 	"postern.dev/postern/policies"
 )
 
-// These tests hold every shortcut (the pruned input, the memo and its result templates, the shared rule cache, the
-// function cache and the failed predicates) to plain evaluation: OPA's rego package, on the whole input, with nothing kept.
+// These tests hold every shortcut (the pruned input, the memo and its result templates)
+// to plain evaluation: OPA's rego package, on the whole input, with nothing kept.
 
 type plainEvaluator map[*query]rego.PreparedEvalQuery
 
@@ -343,25 +343,17 @@ func TestResultTemplatesAgreeOnEveryWayToShowText(t *testing.T) {
 	}
 }
 
-func TestAFailedCallIsFalseOnlyWhereNoCallerTakesItsValue(t *testing.T) {
+// A call that binds a function's output leaves the value of its else branch in OPA's cache.
+func TestNoVerdictDependsOnAnEarlierCallOfAFunction(t *testing.T) {
 	t.Parallel()
-	const library = "package p\no := input.request.object\nis(x) if x.on\nother(_) := true\ndeny contains \"first\" if not is(o)\n"
-	for rules, predicate := range map[string]bool{
-		`deny contains "second" if not is(o)`:                                  true,
-		`deny contains "second" if is(o) == false`:                             false,
-		`deny contains type_name(is(o))`:                                       false,
-		`deny contains "second" if [v | v := is(o)] == []`:                     false,
-		`deny contains "second" if other(o) == false with other as is`:         false,
-		`deny contains "second" if is(o) with input.request.object.on as true`: false,
-	} {
-		set, plain := mustCompile(t, map[string]string{"p.rego": library + rules}), plainEvaluator{}
-		for _, on := range []any{true, false} {
-			plain.agree(t, set, map[string]any{"object": map[string]any{"on": on}}, rules)
-		}
-		if found := len(firstValidator(set).functions.predicates["is"]) > 0; found != predicate {
-			t.Errorf("%s: is counts as a predicate: %t", rules, found)
-		}
-	}
+	set := mustCompile(t, map[string]string{
+		"lib.rego": "package lib\n" + `tier(ns) := "prod" if startswith(ns, "prod") else := "dev"`,
+		"a.rego":   "package a\n" + `warn contains "a dev namespace" if data.lib.tier(input.request.namespace, "dev")`,
+		"b.rego":   "package b\n" + `deny contains "no hostPID" if { data.lib.tier(input.request.namespace) == "prod"; input.request.object.pid }`,
+	})
+	plain := plainEvaluator{}
+	plain.agree(t, set, map[string]any{"namespace": "prod-1", "object": map[string]any{}}, "")
+	plain.agree(t, set, map[string]any{"namespace": "prod-1", "object": map[string]any{"pid": true}}, "")
 }
 
 const samplePod = `{"apiVersion": "v1", "kind": "Pod",

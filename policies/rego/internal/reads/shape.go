@@ -52,6 +52,9 @@ type field struct {
 // Whole is the shape that reads everything.
 func Whole() *Shape { return &Shape{whole: true} }
 
+// IsWhole reports whether all of the value is converted.
+func (s *Shape) IsWhole() bool { return s.needsAll() }
+
 // Reaches reports whether anything of an object's member is read.
 func (s *Shape) Reaches(name string) bool {
 	return s.needsAll() || s.named([]byte(name)) != nil
@@ -69,12 +72,6 @@ func (s *Shape) Shows() bool {
 		return false
 	}
 	return s.shown || s.each.Shows() || slices.ContainsFunc(s.fields, func(f field) bool { return f.shape.Shows() })
-}
-
-// Add widens the shape to read what other reads too.
-func (s *Shape) Add(other *Shape) {
-	s.merge(other)
-	s.settle()
 }
 
 func (s *Shape) merge(other *Shape) {
