@@ -48,7 +48,7 @@ type exceptionSpec struct {
 // Exceptions is the dialect of Postern's own Exception, written as an object or as data.
 var Exceptions = Dialect{
 	Reads: func(doc document.Document) bool { return Group(doc) == "postern.dev" },
-	Compile: func(content Content, _ Limits) (Set, error) {
+	Compile: func(content Content, _ Settings) (Set, error) {
 		var set Set
 		var errs []error
 		for _, doc := range content.Documents {

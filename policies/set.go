@@ -14,6 +14,9 @@ type Set struct {
 	// Policies are in the order in which they run: by dialect, then by name.
 	Policies   []*Policy
 	Exceptions []Exception
+	Notices    Notices
+	// Used are those of [Content.Others] that a policy depends on. A bundle is built with them, and without the rest.
+	Used []document.Document
 }
 
 // A Dialect is one way to write policies.
@@ -21,7 +24,7 @@ type Dialect struct {
 	// Reads, if set, reports whether a YAML or JSON document is the dialect's to compile or to refuse.
 	Reads func(document.Document) bool
 	// Compile gets only the documents that Reads chose. Its errors name a file and a line.
-	Compile func(Content, Limits) (Set, error)
+	Compile func(Content, Settings) (Set, error)
 }
 
 // Group gives a document's API group, also if its version was forgotten.
@@ -33,7 +36,9 @@ func Group(doc document.Document) string {
 // Content is what the policy sources hold, all together.
 type Content struct {
 	Documents []document.Document
-	Modules   []Module
+	// Others are the Kubernetes objects that no dialect reads, such as a policy's parameters. They must not be edited.
+	Others  []document.Document
+	Modules []Module
 	// Data is the tree that the data files make up, as in OPA.
 	Data map[string]any
 }
@@ -47,6 +52,11 @@ type Module struct {
 	Version *int
 	// Roots, if the manifest has them, are the paths under data that the module's package must lie in.
 	Roots []string
+}
+
+// Settings are what the operator has chosen for every policy of a set. The zero value has the defaults.
+type Settings struct {
+	Limits
 }
 
 // The default limits on one evaluation of one policy.

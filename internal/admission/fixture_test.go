@@ -78,7 +78,7 @@ func newEvaluator(t testing.TB, options Options, sources ...string) *Evaluator {
 	} else {
 		parsed, err := load.Parse(".", files)
 		must.Succeed(t, err)
-		set, err := load.Compile(policies.Limits{}, parsed)
+		set, err := load.Compile(policies.Settings{}, parsed)
 		must.Succeed(t, err)
 		options.Policies = Fixed(set)
 	}

@@ -192,8 +192,11 @@ func (b *Bundle) readModule(name string, content []byte) (policies.Module, error
 func (b *Bundle) readDocuments(name string, content []byte, keep func(document.Document) bool) error {
 	docs, err := document.Parse(b.display(name), content)
 	for _, doc := range document.Flatten(docs) {
-		if keep(doc) {
+		switch {
+		case keep(doc):
 			b.content.Documents = append(b.content.Documents, doc)
+		case doc.CheckObject() == nil:
+			b.content.Others = append(b.content.Others, doc)
 		}
 	}
 	return err

@@ -19,6 +19,7 @@ func Merge(bundles []*Bundle) (policies.Content, error) {
 	seen := map[file]bool{}
 	for _, b := range bundles {
 		merged.Documents = append(merged.Documents, b.content.Documents...)
+		merged.Others = append(merged.Others, b.content.Others...)
 		for _, module := range b.content.Modules {
 			// The built-in sets share files, which must be compiled only once.
 			if key := (file{module.Path, module.Text}); !seen[key] {

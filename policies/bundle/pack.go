@@ -3,6 +3,8 @@ package bundle
 import (
 	"encoding/hex"
 	"encoding/json"
+	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -28,10 +30,10 @@ type Packed struct {
 	Files    []string
 }
 
-// Pack archives what the bundle kept of the files that it was parsed from.
+// Pack archives what the bundle kept of the files that it was parsed from, and the other objects that its policies use.
 // The same files give the same bytes, unless the signature's algorithm is randomised.
-func (b *Bundle) Pack(files Files, isV0 func(policies.Module) bool, options PackOptions) (*Packed, error) {
-	packed, err := b.keptFiles(files)
+func (b *Bundle) Pack(files Files, used []document.Document, isV0 func(policies.Module) bool, options PackOptions) (*Packed, error) {
+	packed, err := b.keptFiles(files, used)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +65,7 @@ func (b *Bundle) Pack(files Files, isV0 func(policies.Module) bool, options Pack
 
 // keptFiles is the bundle's Rego, data and resources as plain UTF-8. Of a YAML file it keeps only
 // the resources, since a Secret or a test's fixture may share it.
-func (b *Bundle) keptFiles(files Files) (Files, error) {
+func (b *Bundle) keptFiles(files Files, used []document.Document) (Files, error) {
 	data, err := json.Marshal(b.content.Data)
 	if err != nil {
 		return nil, err
@@ -73,8 +75,14 @@ func (b *Bundle) keptFiles(files Files) (Files, error) {
 		content[module.Path] = []byte(module.Text)
 	}
 	byFile := map[string][]document.Document{}
-	for _, doc := range b.content.Documents {
-		byFile[doc.File] = append(byFile[doc.File], doc)
+	for _, doc := range slices.Concat(b.content.Documents, used) {
+		// Several policies may use one object.
+		same := func(kept document.Document) bool {
+			return kept.Line == doc.Line && reflect.DeepEqual(kept.Value, doc.Value)
+		}
+		if !slices.ContainsFunc(byFile[doc.File], same) {
+			byFile[doc.File] = append(byFile[doc.File], doc)
+		}
 	}
 	for name, text := range files {
 		if resources := byFile[b.display(name)]; len(resources) > 0 {

@@ -66,7 +66,7 @@ func TestEveryKindOfKeySignsAndVerifies(t *testing.T) {
 				source := Files{"p.rego": []byte("package p"), "c.yaml": []byte("{apiVersion: example.com/v1, kind: Kept}")}
 				parsed := must.Get(Parse(".", source, func(document.Document) bool { return true }))(t)
 				options := PackOptions{Signing: &Signing{Key: private, Algorithm: algorithm, KeyID: "ours"}}
-				packed := must.Get(parsed.Pack(source, func(policies.Module) bool { return false }, options))(t)
+				packed := must.Get(parsed.Pack(source, nil, func(policies.Module) bool { return false }, options))(t)
 				files := must.Get(ReadArchive(packed.Archive))(t)
 				verify := func(key string) error {
 					return Verification{Algorithm: algorithm, Key: func(context.Context) (string, error) { return key, nil }}.verify(t.Context(), files)

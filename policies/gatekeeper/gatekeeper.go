@@ -29,7 +29,7 @@ func reads(doc document.Document) bool {
 	return ours && prefix != "test" && prefix != "status" && prefix != "gator"
 }
 
-func compile(content policies.Content, limits policies.Limits) (policies.Set, error) {
+func compile(content policies.Content, options policies.Settings) (policies.Set, error) {
 	settings := &config{exclusions: map[policies.Point][]string{}}
 	var templateDocs, constraintDocs []document.Document
 	var errs []error
@@ -46,7 +46,7 @@ func compile(content policies.Content, limits policies.Limits) (policies.Set, er
 			errs = append(errs, doc.Errorf("%s %s is not supported: %s", kind.Kind, doc.Object().GetName(), reason))
 		}
 	}
-	templates, err := compileTemplates(rego.NewEngine(limits), templateDocs)
+	templates, err := compileTemplates(rego.NewEngine(options.Limits), templateDocs)
 	if err := errors.Join(append(errs, err)...); err != nil {
 		return policies.Set{}, err
 	}

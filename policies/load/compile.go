@@ -36,12 +36,12 @@ func isRead(doc document.Document) bool {
 }
 
 // Compile makes one set of bundles. A zero limit takes its default.
-func Compile(limits policies.Limits, bundles ...*bundle.Bundle) (*policies.Set, error) {
+func Compile(settings policies.Settings, bundles ...*bundle.Bundle) (*policies.Set, error) {
 	content, err := bundle.Merge(bundles)
 	if err != nil {
 		return nil, err
 	}
-	set, err := CompileContent(content, limits)
+	set, err := CompileContent(content, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -50,9 +50,9 @@ func Compile(limits policies.Limits, bundles ...*bundle.Bundle) (*policies.Set, 
 }
 
 // CompileContent is Compile for what is already parsed. The set has no revision.
-func CompileContent(content policies.Content, limits policies.Limits) (*policies.Set, error) {
-	limits.Timeout = cmp.Or(limits.Timeout, policies.DefaultTimeout)
-	limits.Memory = cmp.Or(limits.Memory, policies.DefaultMemory)
+func CompileContent(content policies.Content, settings policies.Settings) (*policies.Set, error) {
+	settings.Timeout = cmp.Or(settings.Timeout, policies.DefaultTimeout)
+	settings.Memory = cmp.Or(settings.Memory, policies.DefaultMemory)
 
 	var set policies.Set
 	var errs []error
@@ -68,14 +68,17 @@ func CompileContent(content policies.Content, limits policies.Limits) (*policies
 				own.Documents = append(own.Documents, doc)
 			}
 		}
-		compiled, err := dialect.Compile(own, limits)
+		compiled, err := dialect.Compile(own, settings)
 		set.Policies = append(set.Policies, compiled.Policies...)
 		set.Exceptions = append(set.Exceptions, compiled.Exceptions...)
+		set.Notices = append(set.Notices, compiled.Notices...)
+		set.Used = append(set.Used, compiled.Used...)
 		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
+	set.Notices = set.Notices.Sorted()
 	return &set, nil
 }
 
@@ -89,11 +92,14 @@ func Build(source string, files bundle.Files, options bundle.PackOptions) (*bund
 	if parsed.IsEmpty() {
 		return nil, nil, fault.Invalid.Errorf("%s holds no Rego, data, templates, constraints or exceptions", source)
 	}
-	set, err := Compile(policies.Limits{}, parsed)
+	set, err := Compile(policies.Settings{}, parsed)
 	if err != nil {
 		return nil, nil, err
 	}
-	packed, err := parsed.Pack(files, rego.IsV0, options)
+	if err := set.Notices.Err(); err != nil {
+		return nil, nil, err
+	}
+	packed, err := parsed.Pack(files, set.Used, rego.IsV0, options)
 	return packed, set, err
 }
 
@@ -114,7 +120,7 @@ func RunUnitTests(ctx context.Context, sources map[string]bundle.Files, only *re
 		return nil, err
 	}
 	// Tests that pass should not hide a policy that cannot be loaded.
-	set, err := CompileContent(content, policies.Limits{})
+	set, err := CompileContent(content, policies.Settings{})
 	if err != nil {
 		return nil, err
 	}

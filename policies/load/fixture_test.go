@@ -31,7 +31,7 @@ func compileWithin(limits policies.Limits, texts map[string]string) (*policies.S
 	if err != nil {
 		return nil, err
 	}
-	return Compile(limits, parsed)
+	return Compile(policies.Settings{Limits: limits}, parsed)
 }
 
 func mustCompile(t testing.TB, texts map[string]string) *policies.Set {

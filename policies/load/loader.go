@@ -31,7 +31,7 @@ type Options struct {
 	Sources      []string
 	Token        bundle.Token
 	Verification bundle.Verification
-	Limits       policies.Limits
+	Settings     policies.Settings
 	Refresh      time.Duration
 	// InRequest is for a process that is frozen between calls: Current checks what is due, and Run is not needed.
 	InRequest bool
@@ -182,7 +182,7 @@ func (l *Loader) compile(ctx context.Context) error {
 }
 
 func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
-	set, err := Compile(l.options.Limits, bundles...)
+	set, err := Compile(l.options.Settings, bundles...)
 	if err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 )
 
 // Dialect is plain Rego: each package that defines deny, warn or patch is a policy.
-var Dialect = policies.Dialect{Compile: func(content policies.Content, limits policies.Limits) (policies.Set, error) {
-	found, err := NewEngine(limits).compilePackages(content)
+var Dialect = policies.Dialect{Compile: func(content policies.Content, settings policies.Settings) (policies.Set, error) {
+	found, err := NewEngine(settings.Limits).compilePackages(content)
 	return policies.Set{Policies: found}, err
 }}
 

@@ -41,7 +41,7 @@ func TestShortcutsAgreeOnGatekeepersLibrary(t *testing.T) {
 		}
 	}
 	parsed := must.Get(load.Parse(".", files))(t)
-	set := must.Get(load.Compile(policies.Limits{}, parsed))(t)
+	set := must.Get(load.Compile(policies.Settings{}, parsed))(t)
 	set.Policies = slices.DeleteFunc(set.Policies, rego.UsesInventory)
 	rego.AgreeOnRandomPods(t, set, 80)
 }

@@ -85,7 +85,7 @@ func compileFiles(files map[string]string) (*policies.Set, error) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		content.Modules = append(content.Modules, policies.Module{File: name, Path: name, Text: files[name]})
 	}
-	set, err := Dialect.Compile(content, policies.Limits{Timeout: time.Minute, Memory: 1 << 30})
+	set, err := Dialect.Compile(content, policies.Settings{Limits: policies.Limits{Timeout: time.Minute, Memory: 1 << 30}})
 	return &set, err
 }
 

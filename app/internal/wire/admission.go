@@ -54,11 +54,13 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 		verification.Algorithm = cmp.Or(settings.KeyAlgorithm, "HS256")
 	}
 	return load.New(ctx, load.Options{
-		Sources:      p.Config.Policies,
-		Token:        p.secretReader(settings.Token),
-		Refresh:      settings.Refresh.Duration,
-		InRequest:    p.Mode == Lambda,
-		Limits:       policies.Limits{Timeout: settings.Timeout.Duration, Memory: uint64(settings.MemoryMiB) << 20},
+		Sources:   p.Config.Policies,
+		Token:     p.secretReader(settings.Token),
+		Refresh:   settings.Refresh.Duration,
+		InRequest: p.Mode == Lambda,
+		Settings: policies.Settings{
+			Limits: policies.Limits{Timeout: settings.Timeout.Duration, Memory: uint64(settings.MemoryMiB) << 20},
+		},
 		Verification: verification,
 		Cache:        redis, Log: p.Log, Metrics: p.Metrics, Now: p.Now,
 	})

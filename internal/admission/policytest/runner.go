@@ -80,7 +80,7 @@ func (s *suite) compile(test suiteTest) (*policies.Set, error) {
 	if template.Object().GetKind() != "ConstraintTemplate" {
 		return nil, template.Errorf("it is not a ConstraintTemplate")
 	}
-	set, err := load.CompileContent(policies.Content{Documents: []document.Document{template, constraint}}, policies.Limits{})
+	set, err := load.CompileContent(policies.Content{Documents: []document.Document{template, constraint}}, policies.Settings{})
 	if err == nil && len(set.Policies) == 0 {
 		return nil, constraint.Errorf("it is not a constraint")
 	}

@@ -191,7 +191,7 @@ func refusal(objects ...object) string {
 	for i, o := range objects {
 		docs[i] = document.Document{File: "cluster", Value: o.Object}
 	}
-	if _, err := load.CompileContent(policies.Content{Documents: docs}, policies.Limits{}); err != nil {
+	if _, err := load.CompileContent(policies.Content{Documents: docs}, policies.Settings{}); err != nil {
 		return errorPlace.ReplaceAllString(err.Error(), "")
 	}
 	return ""
