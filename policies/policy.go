@@ -65,6 +65,8 @@ type Result struct {
 	Findings []Finding
 	// Object is the whole object as a mutator has edited it, or nil.
 	Object map[string]any
+	// Annotations are for the apiserver's audit log, which gets each key after the policy's name.
+	Annotations map[string]string
 }
 
 // A Policy is a program, the requests that it judges, and what becomes of its findings.
@@ -99,6 +101,8 @@ type Policy struct {
 	OnError OnError `json:"onError"`
 	// ErrorsAreViolations gives the policy's own failure the policy's action, whatever OnError says.
 	ErrorsAreViolations bool `json:"-"`
+	// Reinvoke runs the mutator once more if a later one has changed the object.
+	Reinvoke bool `json:"-"`
 	// Ratchet limits an UPDATE's denials to those that the old object did not earn already.
 	Ratchet bool `json:"ratchet,omitempty"`
 
@@ -106,6 +110,8 @@ type Policy struct {
 	Inventory []Need `json:"inventory,omitempty"`
 	// ReadsNamespace is set if they read the object's Namespace.
 	ReadsNamespace bool `json:"-"`
+	// Authorizes is set if they ask the cluster what a user may do.
+	Authorizes bool `json:"-"`
 	// SideEffects is set if they write anything outside a dry run.
 	SideEffects bool `json:"-"`
 }

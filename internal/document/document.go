@@ -33,6 +33,7 @@ type Document struct {
 	Value any
 
 	node *yaml.Node
+	text []byte
 }
 
 // Parse reads every document of a YAML or JSON stream, skipping empty ones. An
@@ -87,7 +88,7 @@ func parse(c *converter, data []byte) ([]Document, error) {
 			return nil, err
 		}
 		if value != nil {
-			docs = append(docs, Document{File: c.file, Line: root.Line, Value: value, node: root})
+			docs = append(docs, Document{File: c.file, Line: root.Line, Value: value, node: root, text: text})
 		}
 	}
 	return docs, nil

@@ -1,0 +1,121 @@
+package cel
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	celgo "github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common"
+	"k8s.io/apimachinery/pkg/util/sets"
+	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
+)
+
+// An Expression is compiled, and safe for concurrent use.
+type Expression struct {
+	Text string
+	// AST is checked. A dialect may read it to learn what the expression needs.
+	AST *celgo.Ast
+
+	program   celgo.Program
+	variables *variables
+}
+
+// A Compiler compiles the parts of one policy. Each method takes the part's field in the document, such as
+// "spec.validations", so that an error has a file, a line and a column. Nothing may be run if [Compiler.Err] fails.
+type Compiler struct {
+	doc         document.Document
+	environment *Environment
+	variables   *variables
+	compiled    []*Expression
+	errs        []error
+}
+
+// Compiler starts on a policy of a document.
+func (e *Environment) Compiler(doc document.Document) *Compiler {
+	return &Compiler{doc: doc, environment: e}
+}
+
+// Err gives every error so far.
+func (c *Compiler) Err() error { return errors.Join(c.errs...) }
+
+// Errorf records an error at a field's line.
+func (c *Compiler) Errorf(field, format string, args ...any) {
+	c.errorAt(fmt.Sprintf("%s:%d", c.doc.File, c.doc.LineOfField(field)), field, fmt.Sprintf(format, args...))
+}
+
+func (c *Compiler) errorInExpression(field string, offset int, message string) {
+	line, column := c.doc.PositionInField(field, offset)
+	c.errorAt(fmt.Sprintf("%s:%d:%d", c.doc.File, line, column), field, message)
+}
+
+func (c *Compiler) errorAt(position, field, message string) {
+	object := c.doc.Object()
+	c.errs = append(c.errs, fault.Invalid.Errorf("%s: %s %s: %s: %s", position, object.GetKind(), object.GetName(), field, message))
+}
+
+// Expressions lists all that has been compiled, variables too.
+func (c *Compiler) Expressions() []*Expression { return c.compiled }
+
+// Describe notes in a policy what the expressions read from the cluster, so that it gets the watches and the rights.
+func (c *Compiler) Describe(policy *policies.Policy) {
+	read := sets.New[string]()
+	for _, expression := range c.compiled {
+		for _, reference := range expression.AST.NativeRep().ReferenceMap() {
+			read.Insert(reference.Name)
+		}
+	}
+	policy.ReadsNamespace = policy.ReadsNamespace || read.Has(admissioncel.NamespaceVarName)
+	policy.Authorizes = policy.Authorizes || read.HasAny(admissioncel.AuthorizerVarName, admissioncel.RequestResourceAuthorizerVarName)
+}
+
+// Expression compiles one expression, which must have one of the result types if any are given. It is nil after an error.
+func (c *Compiler) Expression(field, text string, results ...*celgo.Type) *Expression {
+	return c.compile(c.environment, field, text, results...)
+}
+
+func (c *Compiler) compile(environment *Environment, field, text string, results ...*celgo.Type) *Expression {
+	if strings.TrimSpace(text) == "" {
+		c.Errorf(field, "an expression is required")
+		return nil
+	}
+	env := environment.env()
+	ast, issues := env.Compile(text)
+	if issues.Err() != nil {
+		first := issues.Errors()[0] // the others tend to follow from it
+		offset, _ := common.NewTextSource(text).LocationOffset(first.Location)
+		c.errorInExpression(field, max(int(offset), 0), strings.TrimSuffix(first.Message, " (in container '')"))
+		return nil
+	}
+	if len(results) > 0 && !slices.ContainsFunc(results, ast.OutputType().IsExactType) {
+		c.errorInExpression(field, 0, fmt.Sprintf("must evaluate to %s but got %s", anyOf(results), ast.OutputType()))
+		return nil
+	}
+	program, err := env.Program(ast, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+	if err != nil {
+		c.errorInExpression(field, 0, err.Error())
+		return nil
+	}
+	expression := &Expression{Text: text, AST: ast, program: program, variables: c.variables}
+	c.compiled = append(c.compiled, expression)
+	return expression
+}
+
+func anyOf(results []*celgo.Type) string {
+	names := make([]string, len(results))
+	for i, result := range results {
+		names[i] = result.String()
+	}
+	return strings.Join(names, " or ")
+}
+
+// member is the field of one member of a list's item, such as spec.validations[2].expression.
+func member(list string, index int, name string) string {
+	return fmt.Sprintf("%s[%d].%s", list, index, name)
+}

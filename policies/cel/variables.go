@@ -1,0 +1,86 @@
+package cel
+
+import (
+	celgo "github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
+	"k8s.io/apiserver/pkg/cel/lazy"
+)
+
+var variablesType = types.NewObjectType("kubernetes.variables")
+
+// variables are a policy's named expressions. To the type checker they are the fields of one object.
+type variables struct {
+	types.Provider
+	names []string
+	// expressions holds nil for a variable that did not compile.
+	expressions map[string]*Expression
+}
+
+// Variables compiles named expressions, which those compiled later read as variables.NAME. It may be called more than once.
+// Each is evaluated when it is first read.
+func (c *Compiler) Variables(field string, list []admissionv1.Variable) {
+	if c.variables == nil && len(list) > 0 {
+		named := &variables{Provider: c.environment.env().CELTypeProvider(), expressions: map[string]*Expression{}}
+		c.variables = named
+		c.environment = c.environment.Extend(func() []celgo.EnvOption {
+			return []celgo.EnvOption{celgo.CustomTypeProvider(named), celgo.Variable(admissioncel.VariableVarName, variablesType)}
+		})
+	}
+	for i, variable := range list {
+		if _, exists := c.variables.expressions[variable.Name]; exists {
+			c.Errorf(member(field, i, "name"), "there is already a variable %q", variable.Name)
+			continue
+		}
+		c.variables.expressions[variable.Name] = c.Expression(member(field, i, "expression"), variable.Expression)
+		c.variables.names = append(c.variables.names, variable.Name)
+	}
+}
+
+func (v *variables) FindStructType(name string) (*types.Type, bool) {
+	if name == variablesType.TypeName() {
+		return types.NewTypeTypeWithParam(variablesType), true
+	}
+	return v.Provider.FindStructType(name)
+}
+
+func (v *variables) FindStructFieldType(name, field string) (*types.FieldType, bool) {
+	if name != variablesType.TypeName() {
+		return v.Provider.FindStructFieldType(name, field)
+	}
+	expression, exists := v.expressions[field]
+	if expression == nil {
+		return &types.FieldType{Type: types.DynType}, exists
+	}
+	return &types.FieldType{Type: declaredType(expression.AST.OutputType())}, true
+}
+
+// declaredType is a variable's type as the apiserver declares it: dyn for all but scalars, lists and maps.
+func declaredType(t *types.Type) *types.Type {
+	switch t.Kind() {
+	case types.ListKind:
+		return types.NewListType(declaredType(t.Parameters()[0]))
+	case types.MapKind:
+		return types.NewMapType(declaredType(t.Parameters()[0]), declaredType(t.Parameters()[1]))
+	case types.StructKind, types.OpaqueKind, types.TypeKind, types.TypeParamKind:
+		return types.DynType
+	}
+	return t
+}
+
+// values makes the object that expressions read in one evaluation.
+func (v *variables) values(e *Evaluation) ref.Val {
+	values := lazy.NewMapValue(variablesType)
+	for _, name := range v.names {
+		values.Append(name, func(*lazy.MapValue) ref.Val {
+			value, err := e.run(v.expressions[name])
+			if err != nil {
+				return types.NewErr("composited variable %q fails to evaluate: %w", name, err)
+			}
+			return value
+		})
+	}
+	return values
+}
