@@ -45,7 +45,7 @@ var order = strings.Fields(`
 	internal/state/record internal/state/cache internal/state
 	kubeclient
 	internal/kube/kinds internal/kube/object
-	internal/config/schema internal/config/secret internal/config/tlsconfig
+	internal/preview/source/capped internal/config/memory internal/config/schema internal/config/secret internal/config/tlsconfig
 	internal/document internal/document/archive internal/document/charset
 	internal/naming internal/fault/must internal/fault/retry internal/fault
 `)

@@ -103,7 +103,7 @@ func (c *collector) addPath(ctx context.Context, given string, options Options) 
 	for _, entry := range entries {
 		switch {
 		case entry.format == kustomization:
-			_, err = kustomize(ctx, c.loader, entry.name, plan.Variables{}, disk.repository == "")
+			_, err = kustomize(ctx, c.loader, entry.name, Options{}, disk.repository == "")
 		case entry.format == chart:
 			err = c.addChart(entry.name, options.Helm.ValuesFiles)
 		case entry.name == name: // The user named it, so it may be a link, or a shell's pipe.

@@ -17,13 +17,11 @@ import (
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/naming"
+	"postern.dev/postern/internal/preview/source/capped"
 	"postern.dev/postern/plan"
 )
 
-const (
-	helmTimeout  = 30 * time.Second
-	maxHelmError = 2000
-)
+const maxHelmError = 2000
 
 // Helm says how charts are rendered. Values take variables, the chart's own too.
 type Helm struct {
@@ -58,7 +56,7 @@ func renderChart(ctx context.Context, from *loader, root string, options Options
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := runHelm(ctx, program, dir, arguments, helmTimeout)
+	rendered, err := runHelm(ctx, program, dir, arguments, renderTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("%s: helm: %w", root, err)
 	}
@@ -126,19 +124,13 @@ func expandValues(name string, values map[string]any, variables plan.Variables) 
 }
 
 func runHelm(ctx context.Context, program, dir string, arguments []string, timeout time.Duration) (string, error) {
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	stdout, stderr := &boundedBuffer{limit: MaxBytes}, &boundedBuffer{limit: maxHelmError}
-	command := exec.CommandContext(limited, program, arguments...)
-	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = dir, stdout, stderr, time.Second
+	command := exec.Command(program, arguments...)
+	command.Dir, command.Stdout, command.Stderr = dir, stdout, stderr
 	// No cluster, no plugins, no repositories and none of this process's secrets.
 	command.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + filepath.Join(dir, "no-cluster"), "HELM_NO_PLUGINS=1"}
-	err := command.Run()
+	err := capped.Run(ctx, command, timeout)
 	switch _, exited := errors.AsType[*exec.ExitError](err); {
-	case ctx.Err() != nil:
-		return "", ctx.Err()
-	case limited.Err() != nil:
-		return "", fault.TooLarge.Errorf("the chart takes longer than %s to render", timeout)
 	case stdout.overflowed:
 		return "", fault.TooLarge.Errorf("the chart renders more than %d MiB", MaxBytes>>20)
 	case strings.Contains(stderr.kept.String(), "unknown flag: --skip-schema-validation"):

@@ -88,7 +88,7 @@ func TestAChartThatNeverFinishesIsStopped(t *testing.T) {
 		"shop/values.yaml": "", "shop/templates/settings.yaml": "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}",
 	}))
 	_, err := source.RunHelm(t.Context(), helm, ".", []string{"template", "./shop"}, 200*time.Millisecond)
-	wantError(t, err, fault.TooLarge, "the chart takes longer than 200ms to render")
+	wantError(t, err, fault.TooLarge, "it takes longer than 200ms to render")
 }
 
 func TestAChartIsRefusedByNameWithoutHelm(t *testing.T) {

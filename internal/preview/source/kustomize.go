@@ -1,92 +1,79 @@
 package source
 
 import (
+	"cmp"
 	"context"
+	"encoding/gob"
 	"fmt"
 	"io"
-	"log"
 	"path"
 	"regexp"
-	"runtime/debug"
 	"strconv"
 	"strings"
 
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/api/resource"
-	"sigs.k8s.io/kustomize/api/types"
-
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview/source/capped"
 	"postern.dev/postern/plan"
 )
 
-// kustomizeLock lets one build run at a time: each resets the library's global schema.
-var kustomizeLock = make(chan struct{}, 1)
+// maxKustomized is about the most objects that Kustomize can build in renderTimeout.
+const maxKustomized = 5000
 
-// kustomize builds a folder. With rootOnly, a kustomization reads only files below itself.
-func kustomize(ctx context.Context, from *loader, root string, variables plan.Variables, rootOnly bool) ([]plan.Object, error) {
-	select {
-	case kustomizeLock <- struct{}{}:
-		defer func() { <-kustomizeLock }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+// kustomize builds a folder in a child process. With rootOnly, a kustomization reads only files below itself.
+func kustomize(ctx context.Context, from *loader, root string, options Options, rootOnly bool) ([]plan.Object, error) {
 	view := &kustomizeView{
-		cancelled: ctx.Err, from: from, root: root, tokens: newTokens(variables, anyVariable),
+		from: from, root: root, tokens: newTokens(options.Variables, anyVariable), maxObjects: cmp.Or(options.MaxObjects, maxKustomized),
 		verbatim: map[string]bool{}, documents: map[string][]document.Document{},
 	}
-	options := krusty.MakeDefaultOptions()
-	options.PluginConfig = types.DisabledPluginConfig()
-	if !rootOnly {
-		options.LoadRestrictions = types.LoadRestrictionsNone
-	}
-	resources, err := view.build(options)
-	switch {
-	case view.refusal != nil: // Kustomize hides the cause of a failed read.
-		return nil, view.refusal
-	case err != nil:
-		return nil, fault.Invalid.Errorf("%s: kustomize: %s", root, view.redact(err.Error()))
-	}
-	objects := make([]plan.Object, len(resources))
-	for i, built := range resources {
-		if objects[i], err = view.object(built); err != nil {
-			return nil, err
-		}
-	}
-	return objects, nil
-}
-
-func (v *kustomizeView) build(options *krusty.Options) (resources []*resource.Resource, err error) {
-	guard := exitGuard{log.Writer()}
-	log.SetOutput(guard)
-	// The library panics on some ill-typed objects, and so does the guard.
-	defer func() {
-		log.SetOutput(guard.others)
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("it failed on a malformed object: %v", cause)
-		}
-	}()
-	built, err := krusty.MakeKustomizer(options).Run(v, path.Join("/", v.root))
+	var objects []plan.Object
+	var refusal error
+	err := capped.Converse(ctx, kustomizeJob, renderTimeout, func(child io.Reader, toChild io.Writer) error {
+		objects, refusal = view.attend(gob.NewDecoder(child), gob.NewEncoder(toChild), buildOrder{Root: root, RootOnly: rootOnly})
+		return nil
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: kustomize: %w", root, err)
 	}
-	return built.Resources(), nil
+	return objects, refusal
 }
 
-// An exitGuard takes the standard log's output during a build. Kustomize answers
-// some malformed objects with log.Fatal, which would let one pull request stop
-// a gateway; the write is the last moment at which that can become a panic.
-type exitGuard struct{ others io.Writer }
+// attend orders a build, answers the child's questions about files, and gathers what it built.
+func (v *kustomizeView) attend(messages *gob.Decoder, answers *gob.Encoder, order buildOrder) ([]plan.Object, error) {
+	var objects []plan.Object
+	outputBytes := 0
+	_ = answers.Encode(order) // If the child has gone, the next read says so.
+	for {
+		var message childMessage
+		if messages.Decode(&message) != nil { // Kustomize answers some malformed objects with a panic or log.Fatal.
+			return nil, fault.Invalid.Errorf("%s: kustomize: it failed on a malformed object: is one of its keys empty, or not text?", v.root)
+		}
 
-func (g exitGuard) Write(line []byte) (int, error) {
-	stack := string(debug.Stack())
-	switch {
-	case !strings.Contains(stack, "sigs.k8s.io/kustomize/"):
-		return g.others.Write(line)
-	case strings.Contains(stack, "\nlog.Fatal"):
-		panic("is one of its keys empty, or not text?") // The line may quote a Secret.
+		switch {
+		case message.Failure != "":
+			return nil, fault.Invalid.Errorf("%s: kustomize: %s", v.root, v.redact(message.Failure))
+		case message.Done:
+			return objects, nil
+		case message.Stat != "":
+			_ = answers.Encode(fileAnswer{Type: v.from.typeOf(message.Stat)})
+		case message.Read != "":
+			answer, err := v.read(message.Read)
+			if err != nil {
+				return nil, err
+			}
+			_ = answers.Encode(answer)
+		case message.Built != nil:
+			outputBytes += len(message.Built.JSON)
+			if outputBytes > MaxBytes {
+				return nil, fault.TooLarge.Errorf("%s: once it is built, the manifests are larger than %d MiB", v.root, MaxBytes>>20)
+			}
+			object, err := v.object(message.Built)
+			if err != nil {
+				return nil, err
+			}
+			objects = append(objects, object)
+		}
 	}
-	return len(line), nil // A warning, in words that a pull request's author may have chosen.
 }
 
 var quotedConfig = regexp.MustCompile("(?s) with config: `.*\n`")
@@ -104,38 +91,26 @@ func (v *kustomizeView) redact(message string) string {
 	return v.tokens.show(message)
 }
 
-func (v *kustomizeView) object(built *resource.Resource) (plan.Object, error) {
-	origin := v.origin(built)
-	if err := built.SetOrigin(nil); err != nil {
-		return plan.Object{}, fault.Invalid.Errorf("%s: %w", origin, err)
-	}
-	encoded, err := built.MarshalJSON()
-	if err != nil {
-		return plan.Object{}, fault.Invalid.Errorf("%s: %w", origin, err)
-	}
-	docs, err := document.Parse(origin.File, []byte(v.tokens.show(string(encoded))))
+func (v *kustomizeView) object(built *builtObject) (plan.Object, error) {
+	file := path.Join(v.root, built.File)
+	docs, err := document.Parse(file, []byte(v.tokens.show(string(built.JSON))))
 	if err != nil {
 		return plan.Object{}, err
 	}
 	if err := docs[0].CheckObject(); err != nil {
 		return plan.Object{}, err
 	}
-	content := docs[0].Object().Object
-	v.tokens.showInSecret(content)
-	return plan.Object{Content: content, Origin: origin}, nil
+	content := docs[0].Object()
+	v.tokens.showInSecret(content.Object)
+	return plan.Object{Content: content.Object, Origin: v.origin(file, content.GetKind(), content.GetName())}, nil
 }
 
 // origin finds the document that an object began as, though it may have gained a prefix and a suffix.
-func (v *kustomizeView) origin(built *resource.Resource) plan.Origin {
-	recorded, err := built.GetOrigin()
-	if err != nil || recorded == nil {
-		return plan.Origin{File: v.root}
-	}
-	origin, longest := plan.Origin{File: path.Join(v.root, recorded.Path+recorded.ConfiguredIn)}, -1
-	name := v.tokens.show(built.GetName())
-	for _, doc := range v.documents[origin.File] {
+func (v *kustomizeView) origin(file, kind, name string) plan.Origin {
+	origin, longest := plan.Origin{File: file}, -1
+	for _, doc := range v.documents[file] {
 		written := doc.Object()
-		if written.GetKind() == built.GetKind() && strings.Contains(name, written.GetName()) && len(written.GetName()) > longest {
+		if written.GetKind() == kind && strings.Contains(name, written.GetName()) && len(written.GetName()) > longest {
 			origin, longest = originOf(doc), len(written.GetName())
 		}
 	}

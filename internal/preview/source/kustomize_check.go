@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,8 +54,8 @@ func (v *kustomizeView) checkKustomization(name string, data []byte) ([]byte, er
 	c.inlineBuiltins("generators", k.Generators)
 	c.inlineBuiltins("transformers", k.Transformers)
 	c.inlineBuiltins("validators", k.Validators)
-	if len(c.problems) > 0 {
-		return nil, errors.Join(c.problems...)
+	if err := cmp.Or(v.checkCount(), errors.Join(c.problems...)); err != nil {
+		return nil, err
 	}
 	k.FixKustomization()
 	if path.Dir(name) == v.root && !slices.Contains(k.BuildMetadata, types.OriginAnnotations) {
@@ -73,19 +74,19 @@ func (c *kustomizationCheck) refuseFeatures(k *types.Kustomization) {
 		c.refuse("helmCharts", "Kustomize's Helm plugin is refused; give the chart's folder as a source instead")
 	}
 	if len(k.OpenAPI) > 0 {
-		c.refuse("openapi", "a schema of its own is refused, since it would apply to other builds too")
+		c.refuse("openapi", "a schema of its own is refused")
 	}
 }
 
 //nolint:staticcheck // Users still write the deprecated fields.
 func (c *kustomizationCheck) checkResources(k *types.Kustomization) {
-	parseAll := func(list string, references []string) {
+	parseAll := func(list string, references []string) (documents int) {
 		for i, reference := range references {
-			c.parse(fmt.Sprintf("%s[%d]", list, i), reference)
+			documents += len(c.parse(fmt.Sprintf("%s[%d]", list, i), reference))
 		}
+		return documents
 	}
-	parseAll("resources", k.Resources)
-	parseAll("bases", k.Bases)
+	c.view.objects += parseAll("resources", k.Resources) + parseAll("bases", k.Bases)
 	parseAll("components", k.Components)
 	parseAll("configurations", k.Configurations)
 	for i, reference := range k.Crds {
@@ -141,6 +142,7 @@ func (c *kustomizationCheck) checkPatch(field string, patch types.Patch) {
 }
 
 func (c *kustomizationCheck) checkGenerators(k *types.Kustomization) {
+	c.view.objects += len(k.ConfigMapGenerator) + len(k.SecretGenerator)
 	for i, generator := range k.ConfigMapGenerator {
 		c.checkData(fmt.Sprintf("configMapGenerator[%d]", i), generator.KvPairSources)
 	}
@@ -247,6 +249,9 @@ func (c *kustomizationCheck) inlineBuiltins(list string, entries []string) {
 		for _, doc := range docs {
 			if object := doc.Object(); object.GetAPIVersion() != "builtin" || strings.HasPrefix(object.GetKind(), "Helm") {
 				c.refuse(field, "the plugin %s is refused; only built-in generators and transformers run", object.GetKind())
+			}
+			if list == "generators" {
+				c.view.objects++
 			}
 			c.checkBuiltin(field, "", doc.Value)
 			encoded, err := json.Marshal(doc.Value)

@@ -1,52 +1,34 @@
 package source
 
 import (
-	"errors"
-	"io/fs"
 	"path"
-	"path/filepath"
-	"strings"
-
-	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
 )
 
-// A kustomizeView is the only file system that Kustomize sees: read-only, with
-// text decoded and variables hidden, and each kustomization checked first.
+// A kustomizeView gives Kustomize its files: with text decoded and variables hidden, and each kustomization checked first.
 type kustomizeView struct {
-	cancelled func() error
-	from      *loader
-	root      string
-	tokens    *tokens
+	from   *loader
+	root   string
+	tokens *tokens
 	// verbatim files are a generator's data, whose bytes must stay as they are.
 	verbatim  map[string]bool
 	documents map[string][]document.Document
 	inline    []string
-	refusal   error
+	// objects counts what the kustomizations list and generate, up to maxObjects.
+	objects, maxObjects int
 }
 
-func nameOf(absolute string) string {
-	return path.Join(".", path.Join("/", filepath.ToSlash(absolute)))
-}
-
-func (v *kustomizeView) ReadFile(absolute string) ([]byte, error) {
-	name := nameOf(absolute)
-	if v.refusal != nil {
-		return nil, v.refusal
-	}
+func (v *kustomizeView) read(name string) (fileAnswer, error) {
 	if v.from.typeOf(name) != regular {
-		return nil, fs.ErrNotExist
+		return fileAnswer{Type: missing}, nil
 	}
 	data, err := v.prepare(name)
-	v.refusal = err
-	return data, err
+	return fileAnswer{Type: regular, Data: data}, err
 }
 
 func (v *kustomizeView) prepare(name string) ([]byte, error) {
-	if err := v.cancelled(); err != nil {
-		return nil, err
-	}
 	data, err := v.from.read(name)
 	switch {
 	case err != nil:
@@ -59,31 +41,10 @@ func (v *kustomizeView) prepare(name string) ([]byte, error) {
 	return v.tokens.hide(data), err
 }
 
-func (v *kustomizeView) IsDir(absolute string) bool { return v.from.typeOf(nameOf(absolute)) == folder }
-
-func (v *kustomizeView) Exists(absolute string) bool {
-	return v.from.typeOf(nameOf(absolute)) != missing
-}
-
-func (v *kustomizeView) CleanedAbs(absolute string) (filesys.ConfirmedDir, string, error) {
-	name := nameOf(absolute)
-	switch v.from.typeOf(name) {
-	case folder:
-		return filesys.ConfirmedDir(filepath.FromSlash(path.Join("/", name))), "", nil
-	case regular:
-		return filesys.ConfirmedDir(filepath.FromSlash(path.Join("/", path.Dir(name)))), path.Base(name), nil
+// checkCount refuses before the build what would be refused after it: Kustomize's time grows with the square of the objects.
+func (v *kustomizeView) checkCount() error {
+	if v.objects > v.maxObjects {
+		return fault.TooLarge.Errorf("%s: the kustomization has more than %d objects", v.root, v.maxObjects)
 	}
-	return "", "", notFound(strings.TrimPrefix(absolute, "/"))
+	return nil
 }
-
-// A build needs none of the rest.
-
-func (*kustomizeView) Create(string) (filesys.File, error)  { return nil, errors.ErrUnsupported }
-func (*kustomizeView) Open(string) (filesys.File, error)    { return nil, errors.ErrUnsupported }
-func (*kustomizeView) ReadDir(string) ([]string, error)     { return nil, errors.ErrUnsupported }
-func (*kustomizeView) Glob(string) ([]string, error)        { return nil, errors.ErrUnsupported }
-func (*kustomizeView) Mkdir(string) error                   { return errors.ErrUnsupported }
-func (*kustomizeView) MkdirAll(string) error                { return errors.ErrUnsupported }
-func (*kustomizeView) RemoveAll(string) error               { return errors.ErrUnsupported }
-func (*kustomizeView) WriteFile(string, []byte) error       { return errors.ErrUnsupported }
-func (*kustomizeView) Walk(string, filepath.WalkFunc) error { return errors.ErrUnsupported }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
@@ -21,6 +22,9 @@ const (
 	MaxFiles = 10_000
 	MaxBytes = 32 << 20
 )
+
+// renderTimeout is how long Helm or Kustomize may take over one folder.
+const renderTimeout = 30 * time.Second
 
 // maxProblems is how many bad files one error names.
 const maxProblems = 20
@@ -34,6 +38,8 @@ type Options struct {
 	// Variables go into Helm's values. Elsewhere they are left for the plan.
 	Variables plan.Variables
 	Helm      Helm
+	// MaxObjects, if set, is the most that the caller can use. A kustomization with more is refused before it is built.
+	MaxObjects int
 }
 
 // Load reads the objects under some of the tree's paths, or under its root if
@@ -97,7 +103,7 @@ func load(ctx context.Context, from *loader, entry entry, options Options) ([]pl
 	}
 	switch entry.format {
 	case kustomization:
-		return kustomize(ctx, from, entry.name, options.Variables, false)
+		return kustomize(ctx, from, entry.name, options, false)
 	case chart:
 		return renderChart(ctx, from, entry.name, options)
 	}
