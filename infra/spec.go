@@ -139,7 +139,7 @@ func (s *Spec) NamesImage() bool { return s.module.Config.Installation.Image != 
 
 func derive(m Module, lambda *LambdaTarget) derived {
 	name := m.Config.Name
-	selector, conditions := webhook.Exemptions(name, m.IgnoredNamespaces)
+	selector, conditions := webhook.Exemptions(name, m.IgnoredNamespaces, m.Config.CoverKubeSystem)
 	webhooks := webhooksOf(m, conditions)
 	return derived{
 		Name: name, Namespace: name.SystemNamespace(), Host: ServiceHost(name), Labels: Labels(name), Lambda: lambda,

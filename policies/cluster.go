@@ -1,13 +1,17 @@
 package policies
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/admission/match"
 )
 
 // ErrNoCluster is the error of a policy that reads the cluster where there is none.
@@ -17,6 +21,8 @@ var ErrNoCluster = errors.New("no cluster is configured")
 type Cluster interface {
 	// Namespace returns a shared object, or nil if there is no such namespace.
 	Namespace(ctx context.Context, name string) (map[string]any, error)
+	// Metadata returns an object's metadata as it is now, or nil if there is no such object.
+	Metadata(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (metav1.Object, error)
 	// Inventory returns a snapshot that meets the needs. What cannot be read is an error, never empty.
 	Inventory(ctx context.Context, needs []Need) (*Inventory, error)
 }
@@ -59,6 +65,7 @@ type clusterReads struct {
 
 type (
 	namespaceKey struct{}
+	parentKey    struct{}
 	inventoryKey string
 )
 
@@ -77,6 +84,28 @@ func (r *Request) SetCluster(ctx context.Context, cluster Cluster) {
 		}
 		return (&unstructured.Unstructured{Object: namespace}).GetLabels(), nil
 	}
+	if r.Subresource != "" {
+		r.Parent = func() (*match.Object, error) { return r.parent(ctx) }
+	}
+}
+
+// parent reads the object that the request's subresource belongs to.
+func (r *Request) parent(ctx context.Context) (*match.Object, error) {
+	failed := func(err error) error {
+		return fmt.Errorf("read the labels of %s %q: %w", r.Resource.GroupResource(), r.Name, err)
+	}
+	if r.cluster == nil {
+		return nil, failed(ErrNoCluster)
+	}
+	return Convert(&r.cluster.done, parentKey{}, func() (*match.Object, error) {
+		parent, err := r.cluster.cluster.Metadata(ctx, r.Resource, r.Namespace, r.Name)
+		if parent == nil {
+			return nil, failed(cmp.Or(err, match.ErrNoParent))
+		}
+		return &match.Object{
+			Name: r.Name, Labels: parent.GetLabels(), Annotations: parent.GetAnnotations(), Deleting: parent.GetDeletionTimestamp() != nil,
+		}, nil
+	})
 }
 
 // NamespaceObject reads the object's Namespace, which must not be edited. It is nil if there is none.

@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -18,8 +19,13 @@ type Exception struct {
 	// Policies are globs over the names of policies, constraints and capabilities.
 	Policies []string    `json:"policies"`
 	Rules    match.Rules `json:"match"`
-	Reason   string      `json:"reason"`
-	Expires  time.Time   `json:"expires"`
+	// Containers and Images are globs. With either, only the containers that pass both are excused.
+	Containers []string  `json:"containers,omitempty"`
+	Images     []string  `json:"images,omitempty"`
+	Reason     string    `json:"reason"`
+	Expires    time.Time `json:"expires"`
+	File       string    `json:"file"`
+	Line       int       `json:"line,omitempty"`
 
 	matcher match.Matcher
 }
@@ -37,12 +43,14 @@ func (e *Exception) Covers(request *match.Attributes, now time.Time) bool {
 }
 
 type exceptionSpec struct {
-	Name     string      `json:"name"`
-	Policy   string      `json:"policy"`
-	Policies []string    `json:"policies"`
-	Match    match.Rules `json:"match"`
-	Reason   string      `json:"reason"`
-	Expires  string      `json:"expires"`
+	Name       string      `json:"name"`
+	Policy     string      `json:"policy"`
+	Policies   []string    `json:"policies"`
+	Match      match.Rules `json:"match"`
+	Containers []string    `json:"containers"`
+	Images     []string    `json:"images"`
+	Reason     string      `json:"reason"`
+	Expires    string      `json:"expires"`
 }
 
 // Exceptions is the dialect of Postern's own Exception, written as an object or as data.
@@ -53,8 +61,14 @@ var Exceptions = Dialect{
 		var errs []error
 		for _, doc := range content.Documents {
 			exception, err := readException(doc)
-			set.Exceptions = append(set.Exceptions, exception)
 			errs = append(errs, err)
+
+			// A field that strayed from spec may have been meant to narrow the exception, so it excuses nothing.
+			unknown := UnknownFields[json.RawMessage](doc)
+			set.Notices = append(set.Notices, unknown...)
+			if len(unknown) == 0 {
+				set.Exceptions = append(set.Exceptions, exception)
+			}
 		}
 		listed, err := exceptionsInData(content.Data)
 		set.Exceptions = append(set.Exceptions, listed...)
@@ -74,6 +88,7 @@ func readException(doc document.Document) (Exception, error) {
 	if err != nil {
 		return Exception{}, doc.Errorf("Exception %s: %v", name, err)
 	}
+	exception.File, exception.Line = doc.File, doc.Line
 	return exception, nil
 }
 
@@ -94,6 +109,7 @@ func exceptionsInData(data map[string]any) ([]Exception, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
+		exception.File = name
 		exceptions[i] = exception
 	}
 	return exceptions, nil
@@ -105,6 +121,7 @@ func decodeException(name string, value any) (e Exception, err error) {
 		return e, err
 	}
 	e = Exception{Name: spec.Name, Policies: spec.Policies, Rules: spec.Match, Reason: strings.TrimSpace(spec.Reason)}
+	e.Containers, e.Images = spec.Containers, spec.Images
 	if spec.Policy != "" {
 		e.Policies = append(e.Policies, spec.Policy)
 	}
@@ -115,6 +132,8 @@ func decodeException(name string, value any) (e Exception, err error) {
 		return e, errors.New("it needs policies: the names that it excuses from")
 	case len(e.Rules) == 0:
 		return e, errors.New("it needs a match; {} covers everything")
+	case e.Containers != nil && len(e.Containers) == 0, e.Images != nil && len(e.Images) == 0:
+		return e, errors.New("containers and images must not be empty; leave them out to excuse the whole object")
 	case e.Reason == "":
 		return e, errors.New("it needs a reason")
 	}

@@ -19,7 +19,6 @@ type Request struct {
 	match.Attributes
 	APIVersion string
 	UID        string
-	Username   string
 	// DryRun is also set in shadow mode, and for everything that is not admission.
 	DryRun bool
 

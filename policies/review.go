@@ -64,7 +64,6 @@ func (r *Request) readRequest() error {
 	r.APIVersion = text(r.review, "apiVersion")
 	r.UID = text(request, "uid")
 	r.DryRun = request.GetBool("dryRun")
-	r.Username = text(request.Get("userInfo"), "username")
 
 	kind, resource := request.Get("kind"), request.Get("resource")
 	r.Attributes = match.Attributes{
@@ -74,8 +73,12 @@ func (r *Request) readRequest() error {
 		Subresource: text(request, "subResource"),
 		Namespace:   text(request, "namespace"),
 		Name:        text(request, "name"),
+		Username:    text(request.Get("userInfo"), "username"),
 		Object:      metadata(request.Get("object")),
 		OldObject:   metadata(request.Get("oldObject")),
+	}
+	for _, group := range request.GetArray("userInfo", "groups") {
+		r.UserGroups = append(r.UserGroups, string(group.GetStringBytes()))
 	}
 	if r.Kind.Kind == "" {
 		r.Kind = r.RouteKind(true)

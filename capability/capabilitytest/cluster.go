@@ -22,6 +22,7 @@ import (
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/operator"
 	"postern.dev/postern/internal/state"
@@ -73,7 +74,8 @@ func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
 	if c.operator, err = operator.New(c.module, operator.Options{Client: c.client, Now: c.Now}); err != nil {
 		return err
 	}
-	if c.evaluator, err = admission.New(admission.Options{Capabilities: c.operator.Policies(), Now: c.Now}); err != nil {
+	options := admission.Options{Capabilities: c.operator.Policies(), Cluster: &inventory.Live{Kube: c.client}, Now: c.Now}
+	if c.evaluator, err = admission.New(options); err != nil {
 		return err
 	}
 	ctx := context.Background()

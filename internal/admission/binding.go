@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/policies"
@@ -19,6 +21,8 @@ type Binding struct {
 	Inventory []policies.Need `json:"inventory,omitempty"`
 	// ReadsNamespaces is set if it, or an exception to it, reads Namespace objects.
 	ReadsNamespaces bool `json:"readsNamespaces,omitempty"`
+	// Parents are the resources that it, or an exception to it, gets to test a selector on a subresource.
+	Parents []schema.GroupResource `json:"-"`
 }
 
 // Reads gathers what the bindings read from the cluster, for watches and RBAC.

@@ -27,9 +27,9 @@ type step struct {
 
 // binding describes the step to those who register webhooks and grant rights.
 func (s *step) binding() Binding {
-	readsNamespaces := s.policy.ReadsNamespace || selectsNamespaces(s.policy.Rules)
+	var excepted match.Rules
 	for _, exception := range s.exceptions {
-		readsNamespaces = readsNamespaces || selectsNamespaces(exception.Rules)
+		excepted = append(excepted, exception.Rules...)
 	}
 	return Binding{
 		Name:            s.policy.Name,
@@ -38,7 +38,8 @@ func (s *step) binding() Binding {
 		OnError:         s.policy.OnError.OrDefault(),
 		SideEffects:     s.policy.SideEffects,
 		Inventory:       s.policy.Inventory,
-		ReadsNamespaces: readsNamespaces,
+		ReadsNamespaces: s.policy.ReadsNamespace || selectsNamespaces(s.policy.Rules) || selectsNamespaces(excepted),
+		Parents:         match.Parents(s.policy.Rules, excepted),
 	}
 }
 

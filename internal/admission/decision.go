@@ -42,7 +42,7 @@ type Decision struct {
 	Input json.RawMessage `json:"input,omitempty"`
 }
 
-// An Excuse records that an exception kept a policy from running.
+// An Excuse records that an exception kept a policy from an object, or from some of its containers.
 type Excuse struct {
 	Policy    string `json:"policy"`
 	Exception string `json:"exception"`

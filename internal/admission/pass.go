@@ -90,7 +90,7 @@ func (p *pass) runSteps(ctx context.Context) {
 			continue
 		}
 		if err == nil {
-			err = p.recoverPanic(s.policy.Name, func() error { return p.runPolicy(ctx, s.policy) })
+			err = p.recoverPanic(s.policy.Name, func() error { return p.runPolicy(ctx, s) })
 		}
 		if err != nil {
 			p.fail(s.policy, err)
@@ -110,19 +110,38 @@ func (p *pass) skipReason(s *step) (string, error) {
 		return string(miss), nil
 	}
 	for _, exception := range s.exceptions {
-		if exception.Covers(&p.request.Attributes, p.request.Now) {
-			p.decision.Excused = append(p.decision.Excused, Excuse{s.policy.Name, exception.Name, exception.Reason})
+		if !exception.ForContainers() && exception.Covers(&p.request.Attributes, p.request.Now) {
+			p.excuse(s.policy, exception)
 			return "an exception", nil
 		}
 	}
 	return "", err
 }
 
-func (p *pass) runPolicy(ctx context.Context, policy *policies.Policy) error {
+func (p *pass) excuse(policy *policies.Policy, exception *policies.Exception) {
+	p.decision.Excused = append(p.decision.Excused, Excuse{policy.Name, exception.Name, exception.Reason})
+}
+
+// containerExceptions gives those in force that excuse only some of the object's containers.
+func (p *pass) containerExceptions(s *step) []*policies.Exception {
+	var inForce []*policies.Exception
+	for _, exception := range s.exceptions {
+		if exception.ForContainers() && exception.Covers(&p.request.Attributes, p.request.Now) {
+			inForce = append(inForce, exception)
+		}
+	}
+	return inForce
+}
+
+func (p *pass) runPolicy(ctx context.Context, s *step) error {
+	policy := s.policy
 	if p.offline {
 		p.matched = append(p.matched, policy.Name)
 	}
-	result, err := policy.Run(ctx, p.phase, p.request)
+	result, used, err := policy.RunExcusing(ctx, p.phase, p.request, p.containerExceptions(s))
+	for _, exception := range used {
+		p.excuse(policy, exception)
+	}
 	if err == nil && p.phase == policies.Mutate {
 		err = p.acceptMutation(policy, result.Object)
 	}
@@ -148,6 +167,9 @@ func (p *pass) fail(policy *policies.Policy, err error) {
 		finding.Action = policies.Audit
 	case policy.OnError == policies.IgnoreError:
 		finding.Action = ""
+	}
+	if errors.Is(err, match.ErrNoParent) {
+		finding.Code = http.StatusNotFound // as the apiserver would answer, and as kubectl drain expects of a Pod that is gone
 	}
 	p.metrics.failed(policy.Name, err)
 	if finding.Action != "" {

@@ -96,6 +96,7 @@ func (d *Decision) status() *metav1.Status {
 var reasons = map[int32]metav1.StatusReason{
 	http.StatusBadRequest:          metav1.StatusReasonBadRequest,
 	http.StatusForbidden:           metav1.StatusReasonForbidden,
+	http.StatusNotFound:            metav1.StatusReasonNotFound,
 	http.StatusInternalServerError: metav1.StatusReasonInternalError,
 }
 

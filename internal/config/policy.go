@@ -15,6 +15,7 @@ type Policy struct {
 	Policies        []string        `json:"policies" default:"builtin:baseline" path:"true" help:"each SOURCE of policies: builtin:baseline, builtin:restricted, builtin:harden, a folder, a .tar.gz, https:// or oci://"`
 	PolicyLoading   PolicyLoading   `json:"policy,omitzero"`
 	Shadow          bool            `json:"shadow,omitempty" help:"allow everything and patch nothing, but log and count the verdicts"`
+	CoverKubeSystem bool            `json:"coverKubeSystem,omitempty" help:"have the webhooks judge kube-system too; while they are down and fail closed, its pods cannot be created"`
 	InventoryMaxAge metav1.Duration `json:"inventoryMaxAge,omitzero" help:"how old cluster data that policies read may be where no watch keeps it fresh, as on Lambda; unless set, it is read live"`
 	DecisionLog     DecisionLog     `json:"decisionLog,omitzero"`
 }
@@ -30,6 +31,8 @@ type PolicyLoading struct {
 	SkipVerify   bool            `json:"skipVerify,omitempty" help:"load a signed bundle although there is no key to verify it"`
 	Timeout      metav1.Duration `json:"timeout" default:"3s" help:"how long one policy may run on one object"`
 	MemoryMiB    int             `json:"memoryMiB" default:"256" flag:"policy-memory-mib" help:"how many MiB the heap may grow by while one policy runs"`
+
+	ConstraintOperations []string `json:"constraintOperations,omitempty" flag:"constraint-operations" enum:"CREATE,UPDATE,DELETE,CONNECT" help:"the OPERATIONS that Gatekeeper constraints judge if their template lists none; unless set, CREATE and UPDATE"`
 }
 
 // DecisionLog says which decisions are written down, and where.

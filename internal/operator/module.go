@@ -218,3 +218,12 @@ func (m *Module) CheckLambda() (unserved []string, err error) {
 	}
 	return unserved, fault.Invalid.Wrap(err)
 }
+
+// Names lists the capabilities' names.
+func (m *Module) Names() []string {
+	names := make([]string, len(m.capabilities))
+	for i, capability := range m.capabilities {
+		names[i] = capability.name
+	}
+	return names
+}

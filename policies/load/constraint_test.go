@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/policies"
@@ -40,6 +42,10 @@ func says(value string) string { return `violation[{"msg": sprintf("%v", [` + va
 type fakeCluster struct {
 	objects string
 	err     error
+}
+
+func (fakeCluster) Metadata(context.Context, schema.GroupVersionResource, string, string) (metav1.Object, error) {
+	return nil, nil
 }
 
 func (c fakeCluster) Namespace(_ context.Context, name string) (map[string]any, error) {

@@ -53,13 +53,19 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 		verification.Key = p.secretReader(settings.HMACKey)
 		verification.Algorithm = cmp.Or(settings.KeyAlgorithm, "HS256")
 	}
+	declared, err := a.operators.declared(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return load.New(ctx, load.Options{
 		Sources:   p.Config.Policies,
 		Token:     p.secretReader(settings.Token),
 		Refresh:   settings.Refresh.Duration,
 		InRequest: p.Mode == Lambda,
 		Settings: policies.Settings{
-			Limits: policies.Limits{Timeout: settings.Timeout.Duration, Memory: uint64(settings.MemoryMiB) << 20},
+			Limits:               policies.Limits{Timeout: settings.Timeout.Duration, Memory: uint64(settings.MemoryMiB) << 20},
+			Capabilities:         declared.Names(),
+			ConstraintOperations: settings.ConstraintOperations,
 		},
 		Verification: verification,
 		Cache:        redis, Log: p.Log, Metrics: p.Metrics, Now: p.Now,

@@ -41,7 +41,7 @@ func newDevWebhooks(ctx context.Context, r *Runtime, options DevOptions, url str
 	if options.Sandbox {
 		base.FailurePolicy = admissionv1.Fail
 	}
-	base.NamespaceSelector, base.MatchConditions = webhook.Exemptions(settings.Name, r.Operators.ignoredNamespaces())
+	base.NamespaceSelector, base.MatchConditions = webhook.Exemptions(settings.Name, r.Operators.ignoredNamespaces(), settings.CoverKubeSystem)
 	if len(options.Namespaces) > 0 {
 		base.NamespaceSelector.MatchExpressions = append(base.NamespaceSelector.MatchExpressions,
 			metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: options.Namespaces})

@@ -49,7 +49,7 @@ func (p *Provisioner) Confinement(subject rbacv1.Subject, ignoredNamespaces []st
 
 func (p *Provisioner) validations(ignoredNamespaces []string) []admissionv1.Validation {
 	// The webhooks never see these namespaces, so an environment of such a name would escape the policies.
-	reserved := append(webhook.ExemptNamespaces(p.module, ignoredNamespaces), p.module.RegistryNamespace(), SystemPrefix+"*")
+	reserved := append(webhook.ExemptNamespaces(p.module, ignoredNamespaces, false), p.module.RegistryNamespace(), SystemPrefix+"*")
 	reservedPattern := webhook.NamespacePattern(sortedSet(reserved))
 	var registry []string
 	if len(p.shared.inRegistry) > 0 {

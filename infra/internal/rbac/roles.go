@@ -40,6 +40,9 @@ func Roles(name string, rights operator.Rights) []Role {
 func Admission(bindings []admission.Binding, capabilities *operator.Module) operator.Rights {
 	rights := capabilities.AdmissionRights()
 	rights.Add(clusterWide, allow(watching, inventoryResources(bindings)...)...)
+	for _, binding := range bindings {
+		rights.Add(clusterWide, allow("get", binding.Parents...)...)
+	}
 	// Any policy that is loaded later may select by a namespace's labels.
 	rights.Add(clusterWide, allow(watching, resources("namespaces")...)...)
 	return rights

@@ -24,6 +24,7 @@ func Overlay(objects []map[string]any, base policies.Cluster) policies.Cluster {
 
 type overlay struct {
 	base             policies.Cluster
+	objects          []map[string]any
 	namespaces       map[string]map[string]any
 	items            func() ([]policies.Item, error)
 	assumeNamespaces bool
@@ -35,6 +36,7 @@ type overlay struct {
 func newOverlay(objects []map[string]any, base policies.Cluster) *overlay {
 	o := &overlay{
 		base:       base,
+		objects:    objects,
 		namespaces: map[string]map[string]any{},
 		items:      sync.OnceValues(func() ([]policies.Item, error) { return newItems(objects) }),
 		merged:     map[*policies.Inventory]*policies.Inventory{},

@@ -15,10 +15,14 @@ type Attributes struct {
 	Subresource string
 	Namespace   string
 	Name        string
+	Username    string
+	UserGroups  []string
 	// Object and OldObject may each be nil. A rule covers the request if either passes.
 	Object, OldObject *Object
 	// NamespaceLabels is called only when a namespace selector is all that is left to test.
 	NamespaceLabels func() (map[string]string, error)
+	// Parent reads the object that a subresource belongs to. It is called only for a selector on such a request.
+	Parent func() (*Object, error)
 }
 
 // An Object holds the parts of an object's metadata that rules read.

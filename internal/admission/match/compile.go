@@ -51,6 +51,9 @@ func compile(rule Rule) (c compiled, err error) {
 			return c, err
 		}
 	}
+	if err := checkUsers(rule); err != nil {
+		return c, err
+	}
 	if rule.NameRegex != "" {
 		if c.name, err = regexp.Compile(rule.NameRegex); err != nil {
 			return c, fmt.Errorf("nameRegex: %w", err)
@@ -83,6 +86,9 @@ func checkGroups(rule Rule) error {
 	for _, group := range rule.Groups {
 		if strings.Contains(group, "/") {
 			return fmt.Errorf("groups: %q is not a group; a version goes under versions", group)
+		}
+		if strings.Contains(group, ":") {
+			return fmt.Errorf("groups: %q is not an API group; a user's group goes under userGroups", group)
 		}
 		for _, kind := range rule.Kinds {
 			if known, ok := kinds.Misplaced(group, kind); ok && group != Any && group != "extensions" && !kinds.IsBuiltinGroup(group) {

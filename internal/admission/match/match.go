@@ -17,7 +17,7 @@ type Miss string
 // Matched is the absence of a Miss.
 const Matched Miss = ""
 
-// Matches reports whether any rule covers the request. It fails only when a namespace's labels cannot be read.
+// Matches reports whether any rule covers the request. It fails only when a namespace or a parent cannot be read.
 func (m Matcher) Matches(req *Attributes) (bool, error) {
 	miss, err := m.Explain(req)
 	return miss == Matched && err == nil, err
@@ -58,6 +58,9 @@ func (r *compiled) explain(req *Attributes) (Miss, error) {
 		return miss, nil
 	}
 	if miss := r.explainNamespace(req); miss != Matched {
+		return miss, nil
+	}
+	if miss := r.explainUser(req); miss != Matched {
 		return miss, nil
 	}
 	if req.Object == nil && req.OldObject == nil {
@@ -143,6 +146,12 @@ func (r *compiled) explainObject(req *Attributes, object *Object) (Miss, error) 
 		return "names", nil
 	case r.name != nil && !r.name.MatchString(cmp.Or(name, object.GenerateName)):
 		return "nameRegex", nil
+	}
+
+	object, err := r.selected(req, object)
+	switch {
+	case err != nil:
+		return "labels", err
 	case !hasAll(object.Labels, r.Labels):
 		return "labels", nil
 	case !hasAll(object.Annotations, r.Annotations):

@@ -58,6 +58,7 @@ type Rule struct {
 	NamespaceSelector  *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
 	// Labels and Annotations must all be present. Their values are globs, so "*" asks only for the key.
+	// On a subresource they, LabelSelector and Deleting test its parent.
 	Labels        map[string]string     `json:"labels,omitempty"`
 	Annotations   map[string]string     `json:"annotations,omitempty"`
 	LabelSelector *metav1.LabelSelector `json:"labelSelector,omitempty"`
@@ -65,7 +66,17 @@ type Rule struct {
 	// Deleting asks for objects with, or without, a deletion timestamp.
 	Deleting *bool `json:"deleting,omitempty"`
 
-	// Gatekeeper selects a constraint's semantics: the kind is the object's own, cluster-scoped
+	// Users and UserGroups are globs over who is asking. So are ServiceAccounts, each as namespace/name.
+	Users                   []string `json:"users,omitempty"`
+	UserGroups              []string `json:"userGroups,omitempty"`
+	ServiceAccounts         []string `json:"serviceAccounts,omitempty"`
+	ExcludedUsers           []string `json:"excludedUsers,omitempty"`
+	ExcludedUserGroups      []string `json:"excludedUserGroups,omitempty"`
+	ExcludedServiceAccounts []string `json:"excludedServiceAccounts,omitempty"`
+
+	// OwnLabels tests the labels of the request's own object even on a subresource, as the apiserver's objectSelector does.
+	OwnLabels bool `json:"-"`
+	// Gatekeeper selects a constraint's semantics: the kind and the labels are the object's own, cluster-scoped
 	// objects pass every namespace field, and generateName counts even when there is a name.
 	Gatekeeper bool `json:"-"`
 }

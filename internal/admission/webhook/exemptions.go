@@ -16,9 +16,9 @@ import (
 
 // Exemptions keep from a module's webhooks what must work while they are down: leases, and the [ExemptNamespaces].
 // No exemption rests on a label that a user could set.
-func Exemptions(name naming.Module, ignored []string) (*metav1.LabelSelector, []admissionv1.MatchCondition) {
+func Exemptions(name naming.Module, ignored []string, coverKubeSystem bool) (*metav1.LabelSelector, []admissionv1.MatchCondition) {
 	var names, globs []string
-	for _, pattern := range ExemptNamespaces(name, ignored) {
+	for _, pattern := range ExemptNamespaces(name, ignored, coverKubeSystem) {
 		if strings.Contains(pattern, match.Any) {
 			globs = append(globs, pattern)
 		} else {
@@ -43,9 +43,12 @@ func Exemptions(name naming.Module, ignored []string) (*metav1.LabelSelector, []
 }
 
 // ExemptNamespaces gives the sorted names and globs of the namespaces that a module's webhooks never see.
-func ExemptNamespaces(name naming.Module, ignored []string) []string {
-	always := sets.New(metav1.NamespaceSystem, corev1.NamespaceNodeLease, name.SystemNamespace(), name.StoreNamespace())
-	return sets.List(always.Insert(ignored...))
+func ExemptNamespaces(name naming.Module, ignored []string, coverKubeSystem bool) []string {
+	exempt := sets.New(corev1.NamespaceNodeLease, name.SystemNamespace(), name.StoreNamespace())
+	if !coverKubeSystem {
+		exempt.Insert(metav1.NamespaceSystem)
+	}
+	return sets.List(exempt.Insert(ignored...))
 }
 
 // NamespacePattern makes one regular expression of globs. A namespace's name has nothing to escape.

@@ -1,8 +1,11 @@
 package kinds
 
 import (
+	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // builtin holds the kinds that an apiserver stores with its default settings. A kind's preferred version comes first.
@@ -73,4 +76,14 @@ var subresources = map[string]Subresource{
 func SubresourceOf(kind string) (Subresource, bool) {
 	subresource, ok := subresources[kind]
 	return subresource, ok
+}
+
+// SubresourceKinds lists the kinds that [SubresourceOf] knows, by name.
+func SubresourceKinds() []schema.GroupKind {
+	groups := map[string]string{"Scale": "autoscaling", "Eviction": "policy", "TokenRequest": "authentication.k8s.io"}
+	var all []schema.GroupKind
+	for _, kind := range slices.Sorted(maps.Keys(subresources)) {
+		all = append(all, schema.GroupKind{Group: groups[kind], Kind: kind})
+	}
+	return all
 }
