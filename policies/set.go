@@ -57,6 +57,10 @@ type Module struct {
 // Settings are what the operator has chosen for every policy of a set. The zero value has the defaults.
 type Settings struct {
 	Limits
+	// NoShortcuts has every result evaluated anew, on the whole input.
+	NoShortcuts bool
+	// SelfCheck may be nil. It must not be shared between sets.
+	SelfCheck *SelfCheck
 	// Capabilities name the policies written in Go, which run beside the set and which its exceptions may name.
 	Capabilities []string
 	// ConstraintOperations, if set, are what the constraints of a template that lists no operations judge.

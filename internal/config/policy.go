@@ -32,6 +32,9 @@ type PolicyLoading struct {
 	Timeout      metav1.Duration `json:"timeout" default:"3s" help:"how long one policy may run on one object"`
 	MemoryMiB    int             `json:"memoryMiB" default:"256" flag:"policy-memory-mib" help:"how many MiB the heap may grow by while one policy runs"`
 
+	NoShortcuts    bool `json:"noShortcuts,omitempty" help:"evaluate every Rego policy anew, on the whole review, and remember no result"`
+	SelfCheckOneIn int  `json:"selfCheckOneIn" default:"1000" help:"compare one in this many results of Rego policies with plain evaluation; 0 for none"`
+
 	ConstraintOperations []string `json:"constraintOperations,omitempty" flag:"constraint-operations" enum:"CREATE,UPDATE,DELETE,CONNECT" help:"the OPERATIONS that Gatekeeper constraints judge if their template lists none; unless set, CREATE and UPDATE"`
 }
 
@@ -47,6 +50,7 @@ func (c *Config) validatePolicy(p *fault.Problems) {
 	p.Add("", loading.validateKey())
 	p.Require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
 		"policy.refresh, policy.timeout and policy.memoryMiB must be above zero")
+	p.Require(loading.SelfCheckOneIn >= 0, "policy.selfCheckOneIn must not be negative")
 }
 
 func (l PolicyLoading) validateKey() error {

@@ -46,7 +46,7 @@ func compile(content policies.Content, options policies.Settings) (policies.Set,
 			errs = append(errs, doc.Errorf("%s %s is not supported: %s", kind.Kind, doc.Object().GetName(), reason))
 		}
 	}
-	templates, err := compileTemplates(rego.NewEngine(options.Limits), templateDocs)
+	templates, err := compileTemplates(rego.NewEngine(options), templateDocs)
 	if err := errors.Join(append(errs, err)...); err != nil {
 		return policies.Set{}, err
 	}

@@ -33,6 +33,8 @@ type Options struct {
 	Verification bundle.Verification
 	Settings     policies.Settings
 	Refresh      time.Duration
+	// SelfCheckOneIn is [policies.SelfCheck.OneIn] for each set.
+	SelfCheckOneIn int
 	// InRequest is for a process that is frozen between calls: Current checks what is due, and Run is not needed.
 	InRequest bool
 
@@ -182,7 +184,7 @@ func (l *Loader) compile(ctx context.Context) error {
 }
 
 func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
-	set, err := Compile(l.options.Settings, bundles...)
+	set, err := Compile(l.settingsFor(bundle.Revision(bundles)), bundles...)
 	if err != nil {
 		return err
 	}

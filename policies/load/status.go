@@ -70,6 +70,7 @@ func errorText(err error) string {
 }
 
 type loaderMetrics struct {
+	selfChecks         *prometheus.CounterVec
 	reloads            *prometheus.CounterVec
 	stale, info        *prometheus.GaugeVec
 	policies, loadedAt prometheus.Gauge
@@ -78,6 +79,7 @@ type loaderMetrics struct {
 func newLoaderMetrics() *loaderMetrics {
 	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
 	return &loaderMetrics{
+		selfChecks: newSelfCheckCounter(),
 		reloads: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "postern_policy_reloads_total", Help: "Loads of the policies, by result. A failure that lasts counts once.",
 		}, []string{"result"}),
@@ -95,7 +97,7 @@ func (m *loaderMetrics) register(registerer prometheus.Registerer) error {
 	}
 	m.reloads.WithLabelValues("failure")
 	var errs []error
-	for _, collector := range []prometheus.Collector{m.reloads, m.stale, m.info, m.policies, m.loadedAt} {
+	for _, collector := range []prometheus.Collector{m.reloads, m.selfChecks, m.stale, m.info, m.policies, m.loadedAt} {
 		errs = append(errs, registerer.Register(collector))
 	}
 	return errors.Join(errs...)

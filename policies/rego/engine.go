@@ -1,15 +1,17 @@
 // Package rego runs Rego on OPA. [Dialect] finds the packages that define deny, warn or patch, and
 // [Engine.CompileTemplate] compiles the Rego that another format embeds. Both yield a [Program]:
-// start reading at its Run.
+// start reading at its Run. What spares OPA work, and why that is sound, is in shortcuts.go.
 package rego
 
 import "postern.dev/postern/policies"
 
-// An Engine holds what the programs of one dialect share: their limits, and the room for remembered results.
+// An Engine holds what the programs of one dialect share: their settings, and the room for remembered results.
 type Engine struct {
-	limits policies.Limits
-	memo   *memo
+	settings policies.Settings
+	memo     *memo
 }
 
 // NewEngine gives an engine with no programs.
-func NewEngine(limits policies.Limits) *Engine { return &Engine{limits: limits, memo: newMemo()} }
+func NewEngine(settings policies.Settings) *Engine {
+	return &Engine{settings: settings, memo: newMemo()}
+}

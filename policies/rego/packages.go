@@ -15,7 +15,7 @@ import (
 
 // Dialect is plain Rego: each package that defines deny, warn or patch is a policy.
 var Dialect = policies.Dialect{Compile: func(content policies.Content, settings policies.Settings) (policies.Set, error) {
-	found, err := NewEngine(settings.Limits).compilePackages(content)
+	found, err := NewEngine(settings).compilePackages(content)
 	return policies.Set{Policies: found}, err
 }}
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -79,9 +78,6 @@ func (p *Program) withRules(pkg *ast.Package, rules ...string) *Program {
 
 func (p *Program) isTemplate() bool { return p.parameters != nil }
 
-// repeatable reports whether the result depends on the input alone.
-func (p *Program) repeatable() bool { return !p.volatile && !p.usesInventory }
-
 func (p *Program) refs() []ast.Ref {
 	refs := make([]ast.Ref, len(p.queries))
 	for i, q := range p.queries {
@@ -117,66 +113,6 @@ func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.
 	return policies.Result{Object: edited}, found.patch.apply(edited)
 }
 
-func (p *Program) outcome(ctx context.Context, request *policies.Request) (outcome, error) {
-	json, err := p.input(ctx, request)
-	if err != nil {
-		return outcome{}, err
-	}
-	in := input{request, json}
-	result, err := p.remembered(ctx, in)
-	if err == nil || !p.exhaustive || wasStopped(err) {
-		return result, err
-	}
-	// OPA may stop before it meets that error, which only the whole input can show.
-	plain := *p
-	plain.exhaustive = false
-	values, err := plain.evaluate(ctx, request, in.whole())
-	if err != nil {
-		return outcome{}, err
-	}
-	return p.decode(values)
-}
-
-// remembered evaluates only what the memo cannot answer.
-func (p *Program) remembered(ctx context.Context, in input) (outcome, error) {
-	if !p.repeatable() {
-		result, _, err := p.fresh(ctx, in)
-		return result, err
-	}
-	memo := p.engine.memo
-	known, place := memo.lookup(p, in.json)
-	switch {
-	case known == nil:
-		result, empty, err := p.fresh(ctx, in)
-		if err == nil && empty {
-			memo.storeNothing(place)
-		} else if err == nil {
-			memo.store(place, &memoEntry{result: result, texts: place.texts})
-		}
-		return result, err
-	case known.texts == place.texts:
-		return known.result, nil
-	case known.template == nil:
-		values, err := p.evaluate(ctx, in.request, p.reads.WithPlaceholders(in.json, placeholders()))
-		if err != nil {
-			return outcome{}, err
-		}
-		known = &memoEntry{known.result, known.texts, values}
-		memo.store(place, known)
-	}
-	return p.decode(known.template.fill(place.texts))
-}
-
-// fresh evaluates what the memo does not know. Empty says that no rule had a value.
-func (p *Program) fresh(ctx context.Context, in input) (result outcome, empty bool, err error) {
-	values, err := p.evaluate(ctx, in.request, in.part(p.reads))
-	if err != nil {
-		return outcome{}, false, err
-	}
-	result, err = p.decode(values)
-	return result, !slices.ContainsFunc(values, func(value ast.Value) bool { return !isEmpty(value) }), err
-}
-
 // evaluate gives each query's value, which is nil if it is undefined. It drives OPA's
 // evaluator directly, since the rego package would start a goroutine for each query.
 // Each query starts with an empty cache: what OPA leaves in one holds only for the query that left it.
@@ -184,7 +120,7 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 	if p.isTemplate() {
 		input = ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), input), ast.Item(ast.InternedTerm("parameters"), p.parameters))
 	}
-	guard := newGuard(ctx, p.engine.limits)
+	guard := newGuard(ctx, p.engine.settings.Limits)
 	store := &store{program: p, request: request, guard: guard}
 
 	values := make([]ast.Value, len(p.queries))

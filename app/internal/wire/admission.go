@@ -64,11 +64,13 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 		InRequest: p.Mode == Lambda,
 		Settings: policies.Settings{
 			Limits:               policies.Limits{Timeout: settings.Timeout.Duration, Memory: uint64(settings.MemoryMiB) << 20},
+			NoShortcuts:          settings.NoShortcuts,
 			Capabilities:         declared.Names(),
 			ConstraintOperations: settings.ConstraintOperations,
 		},
-		Verification: verification,
-		Cache:        redis, Log: p.Log, Metrics: p.Metrics, Now: p.Now,
+		SelfCheckOneIn: settings.SelfCheckOneIn,
+		Verification:   verification,
+		Cache:          redis, Log: p.Log, Metrics: p.Metrics, Now: p.Now,
 	})
 }
 

@@ -15,7 +15,7 @@ func compile(t *testing.T, rules string) (*ast.Compiler, ast.Ref) {
 	return compiler, ast.MustParseRef("data.p.deny")
 }
 
-// That the shapes are sound is a property test of package policies. This one pins how tight they are.
+// That the shapes are sound is a property test of package rego. This one pins how tight they are.
 func TestShapes(t *testing.T) {
 	for name, c := range map[string]struct{ rules, want string }{
 		"a test for truth":         {`deny contains "x" if input.a.b`, `{a{b}}`},
@@ -44,6 +44,7 @@ func TestShapes(t *testing.T) {
 		"entries that cannot":   {`deny contains "x" if { m := {i: c | some i, c in input.list}; m[_].flag }`, `{list{*{flag}}}`},
 		"code that cannot run":  {`deny contains input.a if { none := []; none[_] }`, ``},
 		"a whole package":       {`deny contains "x" if data.q[_]`, ``},
+		"a bound output":        {"f(x) := x.a\n" + `deny contains "x" if f(input.b, 1)`, `!`},
 		"with reads everything": {`flag if input.a` + "\n" + `deny contains "x" if flag with input.a as input.b`, `!`},
 	} {
 		t.Run(name, func(t *testing.T) {

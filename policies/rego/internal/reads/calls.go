@@ -9,6 +9,9 @@ func (a *analysis) call(s *scope, operator ast.Ref, operands []*ast.Term) bool {
 	if arity < 0 || arity > len(operands) {
 		return a.giveUp() != nil
 	}
+	if bindsOutput(s, operator, operands[arity:]) {
+		return a.giveUp() != nil
+	}
 	args := make([]*flow, arity)
 	for i := range args {
 		args[i] = a.value(s, operands[i])
@@ -26,6 +29,16 @@ func (a *analysis) call(s *scope, operator ast.Ref, operands []*ast.Term) bool {
 		return a.bind(s, operands[arity], result)
 	}
 	return result != nil
+}
+
+// bindsOutput reports whether a call has the form f(x, "value"). OPA then skips the definitions that give another value,
+// and reuses what it found for later calls with equal arguments. Pruning could make two arguments equal.
+func bindsOutput(s *scope, operator ast.Ref, output []*ast.Term) bool {
+	if len(output) == 0 || !operator[0].Equal(ast.DefaultRootDocument) {
+		return false
+	}
+	_, isVariable := output[0].Value.(ast.Var)
+	return !isVariable || !s.isPattern(output[0])
 }
 
 // builtin knows the few built-ins that policies pass whole objects through. Any other reads all of its arguments.

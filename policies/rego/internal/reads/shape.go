@@ -1,21 +1,3 @@
-// Package reads works out which parts of its input a Rego rule can read, so that the rest need not
-// be converted and a result can be remembered by those parts alone.
-//
-// Start at [Analyze]. It runs each rule on descriptions of values (see flow) instead of values, and marks
-// on a [Shape] what each step does with a part of the input: tests its type, compares it with a scalar,
-// shows it in a result, or uses all of it.
-//
-// Why two inputs that agree on the shape get the same result:
-//
-//   - A rule's value depends only on the input, on data, and on what built-ins return. Callers remember
-//     nothing for a rule that reads the cluster or calls a built-in that can change its answer; see [Reachable].
-//   - The input can be reached only through references that start at input. The analysis follows each one, through
-//     every definition of every rule and function, so a flow covers all the values that a variable can take.
-//   - A value affects evaluation only where it is unified, compared, used as a key, iterated, passed to a built-in,
-//     or in conflict with another. Each of those marks the whole value, but for a few cases that provably see
-//     less of it: a comparison with a scalar, a type test, count, and the built-ins that pass values through.
-//   - The order of a set depends on all of each member. Where that order can show, the members are marked whole.
-//   - The analysis errs on one side only. Any form that it does not know, such as with, reads everything.
 package reads
 
 import (
