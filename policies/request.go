@@ -27,6 +27,8 @@ type Request struct {
 	Now time.Time
 	// Generated is set for an object that was made from a workload's template.
 	Generated bool
+	// Written is the object as its file has it, with no defaults and no mutation. It is set only in a check of files.
+	Written map[string]any
 	// Conversions hold the request in the engines' own forms.
 	Conversions *Conversions
 

@@ -56,7 +56,7 @@ type Checked struct {
 // Check judges each object as a dry run of its creation: the API's common defaults, the mutators,
 // then the validators. It edits no object, records no decision, and answers in the objects' order.
 func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options CheckOptions) ([]Checked, error) {
-	others := options.Inventory
+	written, others := objects, options.Inventory
 	kinds := offline.DefinedKinds(slices.Concat(objects, others))
 	if options.Stored {
 		options.Point = cmp.Or(options.Point, policies.AtScan)
@@ -73,6 +73,7 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 	c := checker{evaluator: e, chain: e.currentChain(ctx), options: options, kinds: kinds, now: e.options.Now()}
 	results := make([]Checked, len(objects))
 	for i, object := range objects {
+		c.written = written[i]
 		var err error
 		if results[i], err = c.check(ctx, object); err != nil {
 			u := unstructured.Unstructured{Object: object}
@@ -85,13 +86,15 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 	return results, nil
 }
 
-// A checker holds what stays fixed during a check.
+// A checker holds what the steps of a check share.
 type checker struct {
 	evaluator *Evaluator
 	chain     *chain
 	options   CheckOptions
 	kinds     offline.Kinds
 	now       time.Time
+	// written is the object at hand, as it was given.
+	written map[string]any
 }
 
 func (c checker) check(ctx context.Context, object map[string]any) (Checked, error) {
@@ -123,6 +126,9 @@ func (c checker) admit(ctx context.Context, object map[string]any, generated boo
 	defer request.Release()
 	request.Point, request.Now, request.Generated = c.options.Point, c.now, generated
 	request.SetCluster(ctx, c.options.Cluster)
+	if !request.Generated && request.Point == policies.AtCheck {
+		request.Written = c.written
+	}
 
 	// Even a stored workload's Pods have yet to pass the mutators.
 	if generated || !c.options.Stored {
