@@ -88,8 +88,6 @@ type Policy struct {
 	Rules match.Rules `json:"match,omitempty"`
 	// Skip, if set, narrows the rules. It names the setting that leaves a request out, or returns "".
 	Skip func(Phase, *Request) string `json:"-"`
-	// SkipsUnrequested leaves out a request that arrives only because another policy's webhook rules ask for it.
-	SkipsUnrequested bool `json:"-"`
 
 	// Action is the one at admission. It is empty for a policy that is enforced only elsewhere.
 	Action Action `json:"action,omitempty"`

@@ -17,11 +17,9 @@ const maxRoutes = 4096
 
 // A step is one policy in one phase.
 type step struct {
-	policy  *policies.Policy
-	phase   policies.Phase
-	matcher match.Matcher
-	// requested covers what the policy's webhook rules ask the apiserver for.
-	requested  match.Matcher
+	policy     *policies.Policy
+	phase      policies.Phase
+	matcher    match.Matcher
 	exceptions []*policies.Exception
 }
 
@@ -93,7 +91,6 @@ func (c *chain) add(policy *policies.Policy, phase policies.Phase) {
 	s := &step{policy: policy, phase: phase}
 	// The rules were compiled once already, when the policy was loaded or checked.
 	s.matcher, _ = match.Compile(policy.Rules...)
-	s.requested, _ = match.Compile(policy.Rules.WithDefaults()...)
 	for i := range c.set.Exceptions {
 		if exception := &c.set.Exceptions[i]; exception.Names(policy.Name) {
 			s.exceptions = append(s.exceptions, exception)
@@ -129,11 +126,5 @@ func (c *chain) stepsCovering(phase policies.Phase, request *match.Attributes) [
 			steps = append(steps, s)
 		}
 	}
-	// If no step's webhook rules ask for this request, someone registered it by hand, and every step that covers it judges it.
-	// Otherwise it is here for those that asked, and a policy with SkipsUnrequested stays out.
-	requested := func(s *step) bool { return s.requested.CoversRoute(request) }
-	if !slices.ContainsFunc(steps, requested) {
-		return steps
-	}
-	return slices.DeleteFunc(steps, func(s *step) bool { return s.policy.SkipsUnrequested && !requested(s) })
+	return steps
 }

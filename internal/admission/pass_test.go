@@ -81,9 +81,9 @@ func TestVerdicts(t *testing.T) {
 			body:    reviewOf(t, match.Delete, nil, nil), want: "allowed"},
 		"a constraint judges a DELETE that was registered by hand": {
 			sources: []string{constraint("c", "", alwaysViolated)}, body: reviewOf(t, match.Delete, nil, plain), want: "403 [c] no"},
-		"but not one that another policy asked for": {
+		"whether or not another policy asks for it": {
 			sources: []string{constraint("c", "", alwaysViolated), policy("p", "match: {operations: [DELETE]}", `warn contains "bye"`)},
-			body:    reviewOf(t, match.Delete, nil, plain), want: "allowed; warning [p] bye"},
+			body:    reviewOf(t, match.Delete, nil, plain), want: "403 [c] no; warning [p] bye"},
 		"generateName": {
 			sources: []string{policy("p", "match: {names: [web-*]}", denies)}, body: create(t, pod(t, "generateName: web-", "")),
 			want: "403 [p] no"},

@@ -64,9 +64,7 @@ func (t *template) constrain(doc document.Document, settings *config) (*policies
 		Line:        doc.Line,
 		OnError:     policies.Reject,
 
-		// Gatekeeper judges a DELETE only if its operator has registered that by hand, reports
-		// a failure as a violation of the constraint, and says nothing at admission for dryrun.
-		SkipsUnrequested:    true,
+		// Gatekeeper reports a failure as a violation of the constraint, and says nothing at admission for dryrun.
 		ErrorsAreViolations: true,
 		QuietAudit:          true,
 	}
@@ -105,6 +103,8 @@ func (t *template) configure(policy *policies.Policy, rawSpec any, settings *con
 			return "scopedEnforcementActions"
 		case spec.Match.Source == original && request.Generated, spec.Match.Source == generated && !request.Generated:
 			return "source"
+		case request.Subresource == "status" && !readsSubresource(policy):
+			return "subresources"
 		case settings.excludes(request):
 			return "Gatekeeper's Config"
 		}
@@ -117,6 +117,13 @@ func (t *template) configure(policy *policies.Policy, rawSpec any, settings *con
 		return err
 	}
 	return t.bind(policy, parameters, settings.synced)
+}
+
+// readsSubresource reports whether a template can tell an update of a status from others. One that cannot is spared them,
+// so that it does not deny a controller's reports merely because another policy asks for them.
+func readsSubresource(policy *policies.Policy) bool {
+	program, ok := policy.Validator.(interface{ Reads(member string) bool })
+	return !ok || program.Reads("subResource") || program.Reads("requestSubResource")
 }
 
 // bind gives the policy its program. If the template does not list the kinds that it reads,

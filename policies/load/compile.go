@@ -78,6 +78,7 @@ func CompileContent(content policies.Content, settings policies.Settings) (*poli
 	if err := errors.Join(errs...); err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
+	set.Notices = append(set.Notices, borrowedDeletes(set.Policies)...)
 	set.Notices = set.Notices.Sorted()
 	return &set, nil
 }
