@@ -67,6 +67,14 @@ type Result struct {
 	Object map[string]any
 	// Annotations are for the apiserver's audit log, which gets each key after the policy's name.
 	Annotations map[string]string
+	// Expansion, if a validator sets it, is judged in turn.
+	Expansion *Expansion
+}
+
+// A Series is mutators, next to each other in a set, that run round after round until a round leaves the object as it found it.
+type Series struct {
+	// MaxRounds is when they are taken to undo each other for ever, which is an error.
+	MaxRounds int
 }
 
 // A Policy is a program, the requests that it judges, and what becomes of its findings.
@@ -77,17 +85,22 @@ type Policy struct {
 	Description string `json:"description,omitempty"`
 	Category    string `json:"category,omitempty"`
 	Severity    string `json:"severity,omitempty"`
-	// Constraint is the kind of a Gatekeeper constraint. It is only shown.
+	// Constraint is the kind of a Gatekeeper constraint, mutator or ExpansionTemplate. It is only shown.
 	Constraint string `json:"constraint,omitempty"`
 	File       string `json:"file"`
 	Line       int    `json:"line"`
 
 	// A policy has one program, or both.
 	Mutator, Validator Program `json:"-"`
+	// Series, if set, is shared with the mutators that this one repeats with. Finish, if set, runs once when they have settled.
+	Series *Series `json:"-"`
+	Finish Program `json:"-"`
 
 	Rules match.Rules `json:"match,omitempty"`
 	// Skip, if set, narrows the rules. It names the setting that leaves a request out, or returns "".
 	Skip func(Phase, *Request) string `json:"-"`
+	// SeesExpansions is set if the policy also runs on the object of an [Expansion].
+	SeesExpansions bool `json:"-"`
 
 	// Action is the one at admission. It is empty for a policy that is enforced only elsewhere.
 	Action Action `json:"action,omitempty"`

@@ -65,6 +65,9 @@ type Settings struct {
 	Capabilities []string
 	// ConstraintOperations, if set, are what the constraints of a template that lists no operations judge.
 	ConstraintOperations []string
+	// PreferCEL runs the CEL of a ConstraintTemplate that also has Rego.
+	PreferCEL    bool
+	ExternalData ExternalData
 }
 
 // The default limits on one evaluation of one policy.

@@ -51,6 +51,8 @@ type Checked struct {
 	Mutators          []string
 	// Patch leads from Defaulted to Object. A Secret's has no values.
 	Patch []Operation
+
+	expandedPod bool
 }
 
 // Check judges each object as a dry run of its creation: the API's common defaults, the mutators,
@@ -95,6 +97,8 @@ type checker struct {
 	now       time.Time
 	// written is the object at hand, as it was given.
 	written map[string]any
+	// only, if set, picks the validators that take part.
+	only func(*policies.Policy) bool
 }
 
 func (c checker) check(ctx context.Context, object map[string]any) (Checked, error) {
@@ -104,6 +108,10 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 	}
 	pod, path := offline.PodOf(result.Object)
 	if pod != nil && c.options.Templates {
+		if result.expandedPod {
+			// Those that see expansions have judged the Pod already, in the way that their author asked for.
+			c.only = func(policy *policies.Policy) bool { return !policy.SeesExpansions }
+		}
 		verdict, err := c.admit(ctx, pod, true)
 		if err != nil {
 			return result, err
@@ -139,7 +147,7 @@ func (c checker) admit(ctx context.Context, object map[string]any, generated boo
 	p := c.run(ctx, policies.Validate, request)
 	result.Findings = slices.Concat(result.Findings, p.decision.Findings)
 	result.Excused = appendNew(result.Excused, p.decision.Excused)
-	result.Matched = p.matched
+	result.Matched, result.expandedPod = p.matched, p.expandedPod
 	return result, nil
 }
 
@@ -162,6 +170,9 @@ func (c checker) mutate(ctx context.Context, request *policies.Request, result *
 func (c checker) run(ctx context.Context, phase policies.Phase, request *policies.Request) *pass {
 	p := c.evaluator.newPass(c.chain, phase, request)
 	p.offline = true
+	if phase == policies.Validate {
+		p.only = c.only
+	}
 	p.run(ctx)
 	return p
 }
@@ -209,11 +220,7 @@ func (c *Checked) addPod(pod Checked, path string) {
 		if slices.ContainsFunc(own, same) {
 			continue
 		}
-		if strings.HasPrefix(finding.Field, "/") {
-			finding.Field = "/" + strings.ReplaceAll(path, ".", "/") + finding.Field
-		} else {
-			finding.Field = strings.TrimSuffix(path+"."+finding.Field, ".")
-		}
+		finding.Field = fieldUnder(path, finding.Field)
 		c.Findings = append(c.Findings, finding)
 	}
 	c.Excused = appendNew(c.Excused, pod.Excused)

@@ -35,6 +35,12 @@ type pass struct {
 	decision          *Decision
 	// matched names the policies that judged the object. It is kept only offline.
 	matched []string
+
+	// only, if set, picks the policies that take part.
+	only func(*policies.Policy) bool
+	// expansion is set while a generated object is judged, and expandedPod once a Pod has been.
+	expansion   *policies.Expansion
+	expandedPod bool
 }
 
 func (e *Evaluator) newPass(c *chain, phase policies.Phase, request *policies.Request) *pass {
@@ -76,25 +82,37 @@ func (p *pass) callAfter(ctx context.Context) {
 }
 
 func (p *pass) runSteps(ctx context.Context) {
-	debugging := p.options.Log.Enabled(ctx, slog.LevelDebug)
 	steps := p.chain.candidates(p.phase, &p.request.Attributes)
-	if debugging {
+	if p.options.Log.Enabled(ctx, slog.LevelDebug) {
 		p.logUnrouted(ctx, steps)
 	}
-	for _, s := range steps {
-		reason, err := p.skipReason(s)
-		if reason != "" {
-			if debugging {
-				p.logSkip(ctx, s, reason)
-			}
-			continue
+	for len(steps) > 0 {
+		series := leadingSeries(steps)
+		if len(series) > 0 {
+			p.runSeries(ctx, series)
+		} else {
+			p.runStep(ctx, steps[0])
 		}
-		if err == nil {
-			err = p.recoverPanic(s.policy.Name, func() error { return p.runPolicy(ctx, s) })
+		steps = steps[max(len(series), 1):]
+	}
+}
+
+func (p *pass) runStep(ctx context.Context, s *step) {
+	if p.only != nil && !p.only(s.policy) {
+		return
+	}
+	reason, err := p.skipReason(s)
+	if reason != "" {
+		if p.options.Log.Enabled(ctx, slog.LevelDebug) {
+			p.logSkip(ctx, s, reason)
 		}
-		if err != nil {
-			p.fail(s.policy, err)
-		}
+		return
+	}
+	if err == nil {
+		err = p.recoverPanic(s.policy.Name, func() error { return p.runPolicy(ctx, s) })
+	}
+	if err != nil {
+		p.fail(s.policy, err)
 	}
 }
 
@@ -145,6 +163,9 @@ func (p *pass) runPolicy(ctx context.Context, s *step) error {
 	if err == nil && p.phase == policies.Mutate {
 		err = p.acceptMutation(policy, result.Object)
 	}
+	if err == nil && result.Expansion != nil {
+		err = p.judgeExpansion(ctx, *result.Expansion)
+	}
 	if err != nil {
 		return err
 	}
@@ -184,6 +205,9 @@ func (p *pass) fail(policy *policies.Policy, err error) {
 
 func (p *pass) report(policy *policies.Policy, finding policies.Finding) {
 	finding.Policy, finding.Quiet = policy.Name, policy.QuietAudit
+	if p.expansion != nil {
+		finding = p.asImplied(finding)
+	}
 	p.decision.Findings = append(p.decision.Findings, finding)
 }
 

@@ -36,6 +36,11 @@ type PolicyLoading struct {
 	SelfCheckOneIn int  `json:"selfCheckOneIn" default:"1000" help:"compare one in this many results of Rego policies with plain evaluation; 0 for none"`
 
 	ConstraintOperations []string `json:"constraintOperations,omitempty" flag:"constraint-operations" enum:"CREATE,UPDATE,DELETE,CONNECT" help:"the OPERATIONS that Gatekeeper constraints judge if their template lists none; unless set, CREATE and UPDATE"`
+	PreferCEL            bool     `json:"preferCEL,omitempty" flag:"prefer-cel" help:"run the CEL of a Gatekeeper template that also has Rego, as Gatekeeper does"`
+
+	ProviderCert     string          `json:"providerCert,omitempty" flag:"provider-cert" path:"true" help:"a PEM FILE with the client certificate to show to external data providers"`
+	ProviderKey      string          `json:"providerKey,omitempty" flag:"provider-key" path:"true" help:"a PEM FILE with that certificate's private key"`
+	ProviderCacheTTL metav1.Duration `json:"providerCacheTTL" flag:"provider-cache-ttl" default:"3m" help:"how long constraints reuse an external data provider's answer; 0s asks every time"`
 }
 
 // DecisionLog says which decisions are written down, and where.
@@ -51,6 +56,8 @@ func (c *Config) validatePolicy(p *fault.Problems) {
 	p.Require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
 		"policy.refresh, policy.timeout and policy.memoryMiB must be above zero")
 	p.Require(loading.SelfCheckOneIn >= 0, "policy.selfCheckOneIn must not be negative")
+	p.Require((loading.ProviderCert == "") == (loading.ProviderKey == ""), "policy.providerCert and policy.providerKey go together")
+	p.Require(loading.ProviderCacheTTL.Duration >= 0, "policy.providerCacheTTL must not be negative")
 }
 
 func (l PolicyLoading) validateKey() error {

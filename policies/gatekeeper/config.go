@@ -1,6 +1,8 @@
 package gatekeeper
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -8,16 +10,23 @@ import (
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/gatekeeper/internal/provider"
 	"postern.dev/postern/policies/internal/decode"
 )
 
-// config is what Gatekeeper's Config and SyncSet objects amount to.
+// config is what Gatekeeper's Config, SyncSet and Provider objects amount to.
 type config struct {
 	// exclusions are globs of the namespaces that no constraint judges.
 	exclusions map[policies.Point][]string
 	// synced are the kinds that Gatekeeper would replicate.
 	synced []policies.Need
+	// unmutated are globs of the namespaces that no mutator edits.
+	unmutated []string
+	providers provider.Providers
 }
+
+// configReason is why a policy skips a request in an excluded namespace.
+const configReason = "Gatekeeper's Config"
 
 // processPoints gives the enforcement points of each process that a Config can name.
 var processPoints = map[string][]policies.Point{
@@ -37,6 +46,9 @@ func (c *config) add(doc document.Document) error {
 	}
 	for _, entry := range spec.Match {
 		for _, process := range entry.Processes {
+			if process == "mutation-webhook" || process == match.Any {
+				c.unmutated = append(c.unmutated, entry.ExcludedNamespaces...)
+			}
 			for _, point := range processPoints[process] {
 				c.exclusions[point] = append(c.exclusions[point], entry.ExcludedNamespaces...)
 			}
@@ -49,6 +61,37 @@ func (c *config) add(doc document.Document) error {
 }
 
 func (c *config) excludes(request *policies.Request) bool {
+	return isIn(c.exclusions[request.Point], request)
+}
+
+func (c *config) excludesFromMutation(request *policies.Request) bool {
+	return isIn(c.unmutated, request)
+}
+
+func isIn(namespaces []string, request *policies.Request) bool {
 	namespace := request.EffectiveNamespace()
-	return namespace != "" && match.AnyGlob(c.exclusions[request.Point], namespace)
+	return namespace != "" && match.AnyGlob(namespaces, namespace)
+}
+
+func (c *config) addProvider(doc document.Document, settings policies.ExternalData) (err error) {
+	var spec provider.Spec
+	if err := decodeSpec(doc, &spec); err != nil {
+		return err
+	}
+	name := doc.Object().GetName()
+	if c.providers[name] != nil {
+		return errors.New("another Provider has that name")
+	}
+	c.providers[name], err = provider.New(name, spec, settings)
+	return err
+}
+
+// missingProviders only warns, since a policy says itself what a provider's failure means.
+func (c *config) missingProviders(asker document.Document, names ...string) (notices policies.Notices) {
+	for _, name := range names {
+		if _, err := c.providers.Find(name); err != nil {
+			notices = append(notices, policies.Warning(asker, fmt.Sprintf("%s: %v, so every call to it fails", describe(asker), err)))
+		}
+	}
+	return notices
 }

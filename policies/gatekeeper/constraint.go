@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/valyala/fastjson"
@@ -14,7 +13,6 @@ import (
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
-	"postern.dev/postern/policies/internal/decode"
 )
 
 // A ConstraintError is a fault in a constraint, as opposed to one in its template.
@@ -23,7 +21,7 @@ type ConstraintError struct{ error }
 func (e ConstraintError) Unwrap() error { return e.error }
 
 func constraintError(doc document.Document, err error) error {
-	return ConstraintError{doc.Errorf("%s %s: %v", doc.Object().GetKind(), doc.Object().GetName(), err)}
+	return ConstraintError{objectError(doc, err)}
 }
 
 type constraintSpec struct {
@@ -55,36 +53,19 @@ type constraintMatch struct {
 // constrain makes a policy of one of the template's constraints.
 func (t *template) constrain(doc document.Document, settings *config) (*policies.Policy, error) {
 	annotations := t.doc.Object().GetAnnotations()
-	policy := &policies.Policy{
-		Name:        doc.Object().GetName(),
-		Title:       annotations["metadata.gatekeeper.sh/title"],
-		Description: annotations["description"],
-		Constraint:  t.kind,
-		File:        doc.File,
-		Line:        doc.Line,
-		OnError:     policies.Reject,
-
-		// Gatekeeper reports a failure as a violation of the constraint, and says nothing at admission for dryrun.
-		ErrorsAreViolations: true,
-		QuietAudit:          true,
-	}
-	for _, key := range slices.Sorted(maps.Keys(doc.Object().Object)) {
-		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
-			return nil, constraintError(doc, fmt.Errorf("unknown field %q: settings go under spec", key))
-		}
-	}
-	if err := t.configure(policy, doc.Object().Object["spec"], settings); err != nil {
+	policy := newPolicy(doc)
+	policy.Title, policy.Description = annotations["metadata.gatekeeper.sh/title"], annotations["description"]
+	// Gatekeeper reports a failure as a violation of the constraint, and says nothing at admission for dryrun.
+	policy.ErrorsAreViolations, policy.QuietAudit = true, true
+	if err := t.configure(policy, doc, settings); err != nil {
 		return nil, constraintError(doc, err)
 	}
 	return policy, nil
 }
 
-func (t *template) configure(policy *policies.Policy, rawSpec any, settings *config) (err error) {
-	if policy.Name == "" {
-		return errors.New("it has no name")
-	}
+func (t *template) configure(policy *policies.Policy, doc document.Document, settings *config) (err error) {
 	var spec constraintSpec
-	if err := decode.Strictly(rawSpec, &spec); err != nil {
+	if err := decodeSpec(doc, &spec); err != nil {
 		return err
 	}
 	if policy.Rules, err = spec.Match.rules(t.operations); err != nil {
@@ -101,20 +82,24 @@ func (t *template) configure(policy *policies.Policy, rawSpec any, settings *con
 		switch {
 		case policy.ActionAt(request.Point) == "":
 			return "scopedEnforcementActions"
-		case spec.Match.Source == original && request.Generated, spec.Match.Source == generated && !request.Generated:
+		case spec.Match.leavesOutSource(request):
 			return "source"
 		case request.Subresource == "status" && !readsSubresource(policy):
 			return "subresources"
 		case settings.excludes(request):
-			return "Gatekeeper's Config"
+			return configReason
 		}
 		return ""
 	}
 
-	raw, _ := rawSpec.(map[string]any) // decoding would have rounded large numbers
+	raw, _ := doc.Object().Object["spec"].(map[string]any) // decoding would have rounded large numbers
 	parameters, err := t.schema.check(raw["parameters"])
 	if err != nil {
 		return err
+	}
+	if t.cel != nil {
+		t.cel.bind(policy, doc.Object().Object, parameters)
+		return nil
 	}
 	return t.bind(policy, parameters, settings.synced)
 }
@@ -126,7 +111,7 @@ func readsSubresource(policy *policies.Policy) bool {
 	return !ok || program.Reads("subResource") || program.Reads("requestSubResource")
 }
 
-// bind gives the policy its program. If the template does not list the kinds that it reads,
+// bind gives the policy its Rego. If the template does not list the kinds that it reads,
 // they are taken to be those that Gatekeeper's Config syncs.
 func (t *template) bind(policy *policies.Policy, parameters any, synced []policies.Need) error {
 	declared := t.needs
@@ -153,6 +138,10 @@ const (
 	original   = "Original"
 	generated  = "Generated"
 )
+
+func (m constraintMatch) leavesOutSource(request *policies.Request) bool {
+	return m.Source == original && request.Generated || m.Source == generated && !request.Generated
+}
 
 func (m constraintMatch) rules(operations []string) (match.Rules, error) {
 	if !slices.Contains([]string{"", allSources, original, generated}, m.Source) {
@@ -214,18 +203,4 @@ func (s constraintSpec) actions() (map[policies.Point]policies.Action, error) {
 		}
 	}
 	return actions, nil
-}
-
-// sortConstraints also refuses a constraint that comes twice.
-func sortConstraints(constraints []*policies.Policy) error {
-	compare := func(a, b *policies.Policy) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Constraint, b.Constraint))
-	}
-	slices.SortStableFunc(constraints, compare)
-	for i := 1; i < len(constraints); i++ {
-		if a, b := constraints[i-1], constraints[i]; compare(a, b) == 0 {
-			return fmt.Errorf("%s:%d: %s %s is already at %s:%d", b.File, b.Line, b.Constraint, b.Name, a.File, a.Line)
-		}
-	}
-	return nil
 }

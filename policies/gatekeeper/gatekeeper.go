@@ -1,23 +1,27 @@
-// Package gatekeeper is the dialect of Gatekeeper's ConstraintTemplates, constraints and Config.
-// Start at [Dialect]. Each constraint becomes a policy, whose program is its template's Rego with its parameters.
+// Package gatekeeper is the dialect of Gatekeeper's objects. Start at [Dialect].
+//
+// Each constraint becomes a policy, whose program is its template's Rego or CEL with its parameters. So does each mutator,
+// in mutator.go, and each ExpansionTemplate, in expansion.go. Configs, SyncSets and Providers are settings that they share.
 package gatekeeper
 
 import (
-	"cmp"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/gatekeeper/internal/provider"
 	"postern.dev/postern/policies/rego"
 )
 
 const (
-	templatesGroup   = "templates.gatekeeper.sh"
-	constraintsGroup = "constraints.gatekeeper.sh"
+	groupSuffix      = ".gatekeeper.sh"
+	templatesGroup   = "templates" + groupSuffix
+	constraintsGroup = "constraints" + groupSuffix
 )
 
 // Dialect compiles Gatekeeper's objects.
@@ -25,33 +29,65 @@ var Dialect = policies.Dialect{Reads: reads, Compile: compile}
 
 // reads leaves out test suites and status objects, which enforce nothing.
 func reads(doc document.Document) bool {
-	prefix, ours := strings.CutSuffix(policies.Group(doc), ".gatekeeper.sh")
+	prefix, ours := strings.CutSuffix(policies.Group(doc), groupSuffix)
 	return ours && prefix != "test" && prefix != "status" && prefix != "gator"
 }
 
+// objects are the documents that become policies, by what they are.
+type objects struct {
+	templates, constraints, mutators, expansions []document.Document
+}
+
 func compile(content policies.Content, options policies.Settings) (policies.Set, error) {
-	settings := &config{exclusions: map[policies.Point][]string{}}
-	var templateDocs, constraintDocs []document.Document
-	var errs []error
-	for _, doc := range content.Documents {
-		switch kind := doc.Object().GroupVersionKind().GroupKind(); {
-		case kind.Group == templatesGroup:
-			templateDocs = append(templateDocs, doc)
-		case kind.Group == constraintsGroup:
-			constraintDocs = append(constraintDocs, doc)
-		case kind.String() == "Config.config.gatekeeper.sh", kind.String() == "SyncSet.syncset.gatekeeper.sh":
-			errs = append(errs, settings.add(doc))
-		default:
-			reason := cmp.Or(unsupported[kind.Group], "Postern has no use for "+kind.Group)
-			errs = append(errs, doc.Errorf("%s %s is not supported: %s", kind.Kind, doc.Object().GetName(), reason))
-		}
-	}
-	templates, err := compileTemplates(rego.NewEngine(options), templateDocs)
-	if err := errors.Join(append(errs, err)...); err != nil {
+	settings := &config{exclusions: map[policies.Point][]string{}, providers: provider.Providers{}}
+	docs, err := classify(content.Documents, settings, options)
+	if err != nil {
 		return policies.Set{}, err
 	}
+	mutators, mutatorsErr := compileMutators(docs.mutators, settings)
+	constraints, constraintsErr := compileConstraints(docs, settings, options)
+	expansions, expansionsErr := compileExpansions(docs.expansions, settings)
+	return policies.Set{
+		Policies: slices.Concat(mutators.Policies, constraints.Policies, expansions.Policies),
+		Notices:  slices.Concat(mutators.Notices, constraints.Notices, expansions.Notices),
+	}, errors.Join(mutatorsErr, constraintsErr, expansionsErr)
+}
 
-	constraints, err := inParallel(constraintDocs, func(doc document.Document) (*policies.Policy, error) {
+// classify also reads the documents that are settings.
+func classify(all []document.Document, settings *config, options policies.Settings) (docs objects, err error) {
+	var errs []error
+	for _, doc := range all {
+		switch kind := doc.Object().GroupVersionKind().GroupKind(); {
+		case kind.Group == templatesGroup:
+			docs.templates = append(docs.templates, doc)
+		case kind.Group == constraintsGroup:
+			docs.constraints = append(docs.constraints, doc)
+		case kind.Group == "mutations"+groupSuffix && mutatorKinds[kind.Kind] != nil:
+			docs.mutators = append(docs.mutators, doc)
+		case kind.Group == "expansion"+groupSuffix && kind.Kind == ExpansionKind:
+			docs.expansions = append(docs.expansions, doc)
+		case kind.String() == "Config.config.gatekeeper.sh", kind.String() == "SyncSet.syncset.gatekeeper.sh":
+			errs = append(errs, settings.add(doc))
+		case kind.String() == "Provider.externaldata.gatekeeper.sh":
+			errs = append(errs, objectError(doc, settings.addProvider(doc, options.ExternalData)))
+		default:
+			errs = append(errs, doc.Errorf("%s is not supported: Postern runs no such kind of %s", describe(doc), kind.Group))
+		}
+	}
+	return docs, errors.Join(errs...)
+}
+
+func compileConstraints(docs objects, settings *config, options policies.Settings) (set policies.Set, err error) {
+	engine := rego.NewEngine(options).WithExternalData(settings.providers.ExternalData)
+	templates, err := templateCompiler{engine, settings, options.PreferCEL}.compileAll(docs.templates)
+	if err != nil {
+		return policies.Set{}, err
+	}
+	for _, template := range templates {
+		set.Notices = append(set.Notices, template.notices...)
+	}
+
+	set.Policies, err = inParallel(docs.constraints, func(doc document.Document) (*policies.Policy, error) {
 		template := templates[doc.Object().GetKind()]
 		if template == nil {
 			return nil, constraintError(doc, errors.New("no ConstraintTemplate defines its kind"))
@@ -61,13 +97,7 @@ func compile(content policies.Content, options policies.Settings) (policies.Set,
 	if err != nil {
 		return policies.Set{}, err
 	}
-	return policies.Set{Policies: constraints}, sortConstraints(constraints)
-}
-
-var unsupported = map[string]string{
-	"mutations.gatekeeper.sh":    "write the mutation as a patch rule in Rego",
-	"externaldata.gatekeeper.sh": "policies cannot call external data providers",
-	"expansion.gatekeeper.sh":    "postern check applies Pod policies to workloads by itself",
+	return set, sortPolicies(set.Policies, byNameAndKind)
 }
 
 // inParallel maps documents on every core, and keeps the order of results and errors.

@@ -24,7 +24,10 @@ type template struct {
 	schema     parameterSchema
 	operations []string
 	needs      []policies.Need
-	rego       *rego.Template
+	// Either rego or cel is set.
+	rego    *rego.Template
+	cel     *celTemplate
+	notices policies.Notices
 }
 
 type templateSpec struct {
@@ -37,13 +40,18 @@ type templateSpec struct {
 			}
 		}
 	}
-	Targets []struct {
-		regoSource
-		Target     string
-		Operations []string
-		Code       []struct {
-			Engine string
-			Source regoSource
+	Targets []templateTarget
+}
+
+type templateTarget struct {
+	regoSource
+	Target     string
+	Operations []string
+	Code       []struct {
+		Engine string
+		Source struct {
+			regoSource
+			celSource
 		}
 	}
 }
@@ -54,8 +62,15 @@ type regoSource struct {
 	Version string
 }
 
-func compileTemplates(engine *rego.Engine, docs []document.Document) (map[string]*template, error) {
-	compiled, err := inParallel(docs, func(doc document.Document) (*template, error) { return compileTemplate(engine, doc) })
+// A templateCompiler holds what a set's templates share.
+type templateCompiler struct {
+	engine    *rego.Engine
+	settings  *config
+	preferCEL bool
+}
+
+func (c templateCompiler) compileAll(docs []document.Document) (map[string]*template, error) {
+	compiled, err := inParallel(docs, c.compile)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +84,7 @@ func compileTemplates(engine *rego.Engine, docs []document.Document) (map[string
 	return templates, nil
 }
 
-func compileTemplate(engine *rego.Engine, doc document.Document) (*template, error) {
+func (c templateCompiler) compile(doc document.Document) (*template, error) {
 	object := doc.Object()
 	refuse := func(format string, args ...any) error {
 		return doc.Errorf("%s %s: %s", object.GetKind(), object.GetName(), fmt.Sprintf(format, args...))
@@ -88,15 +103,6 @@ func compileTemplate(engine *rego.Engine, doc document.Document) (*template, err
 	}
 
 	target := spec.Targets[0]
-	source, path := target.regoSource, []string{"spec", "targets", "0"}
-	for i, code := range target.Code {
-		if source.Rego == "" && code.Engine == "Rego" {
-			source, path = code.Source, append(path, "code", strconv.Itoa(i), "source")
-		}
-	}
-	if source.Rego == "" {
-		return nil, refuse("it has no Rego, and CEL-only templates are not supported")
-	}
 	validation := spec.CRD.Spec.Validation
 	legacy := cmp.Or(validation.LegacySchema, new(object.GroupVersionKind().Version != "v1"))
 	t := &template{doc: doc, kind: spec.CRD.Spec.Names.Kind, operations: target.Operations}
@@ -105,10 +111,36 @@ func compileTemplate(engine *rego.Engine, doc document.Document) (*template, err
 	if t.needs, err = syncNeeds(object.GetAnnotations()["metadata.gatekeeper.sh/requires-sync-data"]); err != nil {
 		return nil, refuse("requires-sync-data: %v", err)
 	}
-	if t.rego, err = engine.CompileTemplate(doc, source.modules(doc, path), source.Version == "v1"); err != nil {
-		return nil, fmt.Errorf("%w (in ConstraintTemplate %s)", err, object.GetName())
+	return t, c.compileCode(t, target)
+}
+
+// compileCode compiles only the code that will run.
+func (c templateCompiler) compileCode(t *template, target templateTarget) (err error) {
+	source, path := target.regoSource, []string{"spec", "targets", "0"}
+	celIndex := -1
+	for i, code := range target.Code {
+		switch {
+		case code.Engine == "Rego" && source.Rego == "":
+			source, path = code.Source.regoSource, append(path, "code", strconv.Itoa(i), "source")
+		case code.Engine == celEngine && celIndex < 0:
+			celIndex = i
+		}
 	}
-	return t, nil
+
+	switch {
+	case celIndex >= 0 && (c.preferCEL || source.Rego == ""):
+		code, field := target.Code[celIndex].Source.celSource, fmt.Sprintf("spec.targets[0].code[%d].source", celIndex)
+		t.notices = code.notices(t.doc, field)
+		t.cel, err = code.compile(t.doc, field)
+		return err
+	case source.Rego == "":
+		return objectError(t.doc, errors.New("it has no code for the engine Rego or "+celEngine))
+	}
+	if t.rego, err = c.engine.CompileTemplate(t.doc, source.modules(t.doc, path), source.Version == "v1"); err != nil {
+		return fmt.Errorf("%w (in %s)", err, describe(t.doc))
+	}
+	t.notices = c.settings.missingProviders(t.doc, t.rego.Providers()...)
+	return nil
 }
 
 // modules lists the Rego and its libraries. Path leads to the source in the document.

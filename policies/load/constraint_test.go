@@ -183,19 +183,14 @@ func TestWhatGatekeeperInputIsRefused(t *testing.T) {
 	}{
 		"bad Rego":     {template: echoTemplate("{}", `violation[x] { true }`), want: "t.yaml:14: var x is unsafe"},
 		"no violation": {template: echoTemplate("{}", `deny[1] { true }`), want: "defines no violation"},
-		"CEL only": {
-			template: beforeRego + "    code: [{engine: K8sNativeValidation, source: {validations: []}}]",
-			want:     "ConstraintTemplate echo: it has no Rego, and CEL-only",
+		"no code": {
+			template: beforeRego + "    code: [{engine: Lua, source: {}}]",
+			want:     "ConstraintTemplate echo: it has no code for the engine Rego or K8sNativeValidation",
 		},
-		"external data": {template: echoTemplate("{}", says(`external_data({})`)), want: "t.yaml:14: external_data is not supported"},
-		"other data":    {template: echoTemplate("{}", says(`data.secrets.a`)), want: "reads data.secrets.a"},
-		"a mutator": {
-			template: "{apiVersion: mutations.gatekeeper.sh/v1, kind: Assign, metadata: {name: m}}",
-			want:     "t.yaml:1: Assign m is not supported",
-		},
-		"a provider": {
-			template: "{apiVersion: externaldata.gatekeeper.sh/v1beta1, kind: Provider, metadata: {name: p}}",
-			want:     "Provider p is not supported",
+		"other data": {template: echoTemplate("{}", says(`data.secrets.a`)), want: "reads data.secrets.a"},
+		"another kind": {
+			template: "{apiVersion: mutations.gatekeeper.sh/v1, kind: Replace, metadata: {name: m}}",
+			want:     "t.yaml:1: Replace m is not supported",
 		},
 		"two templates":   {template: good + "---\n" + good, want: "t.yaml:16: the template of Echo is already at t.yaml:1"},
 		"two constraints": {template: good + "---\n" + echoConstraint("{}"), constraint: "{}", want: "Echo c is already at c.yaml:1"},

@@ -90,8 +90,8 @@ func regoError(err error) error {
 		switch name, _ := strings.CutPrefix(message, "undefined function "); {
 		case slices.Contains(refusedBuiltins, name):
 			message = name + " is not available: policies cannot reach the network or the environment"
-		case name == "external_data":
-			message = "external_data is not supported: Postern has no external data providers"
+		case name == externalData.Name:
+			message = name + " is available only in a ConstraintTemplate"
 		}
 		worded = append(worded, fmt.Errorf("%s%s", position(e.Location), message))
 	}

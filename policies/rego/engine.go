@@ -9,6 +9,8 @@ import "postern.dev/postern/policies"
 type Engine struct {
 	settings policies.Settings
 	memo     *memo
+	// external is nil but in an engine for templates.
+	external ExternalFunc
 }
 
 // NewEngine gives an engine with no programs.

@@ -128,6 +128,7 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 		err := topdown.NewQuery(q.body).
 			WithCompiler(p.compiler).
 			WithStore(store).
+			WithBuiltins(p.builtins(guard)).
 			WithInput(input).
 			WithTime(request.Now).
 			WithCancel(guard).

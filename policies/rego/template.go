@@ -16,7 +16,10 @@ import (
 
 // A Template is Rego that reads input.review and input.parameters, and defines violation.
 // Each has a compiler of its own, since the names of packages and libraries repeat between templates.
-type Template struct{ program *Program }
+type Template struct {
+	program   *Program
+	providers []string
+}
 
 // An Embedded module is Rego inside a YAML document.
 type Embedded struct {
@@ -40,7 +43,7 @@ func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 
 		}
 		modules[strconv.Itoa(i)] = module
 	}
-	compiler := newCompiler()
+	compiler := newCompiler().WithBuiltins(map[string]*ast.Builtin{externalData.Name: externalData})
 	if err := compileModules(compiler, modules); err != nil {
 		return nil, err
 	}
@@ -55,7 +58,7 @@ func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 
 			return nil, doc.Errorf("its Rego reads %s, and a template may read only data.inventory and its libs", ref.ConstantPrefix())
 		}
 	}
-	return &Template{program}, nil
+	return &Template{program, namedProviders(modules)}, nil
 }
 
 // Bind makes the program for one set of parameters. Declared is the cluster data that the template says it reads.

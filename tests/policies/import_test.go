@@ -30,7 +30,7 @@ spec:
   crd: {spec: {names: {kind: OnlyCEL}}}
   targets:
   - target: admission.k8s.gatekeeper.sh
-    code: [{engine: K8sNativeValidation, source: {validations: [{expression: "false"}]}}]
+    code: [{engine: K8sNativeValidation, source: {validations: []}}]
 ---
 {apiVersion: constraints.gatekeeper.sh/v1beta1, kind: OnlyCEL, metadata: {name: orphan}}
 ---
@@ -70,8 +70,8 @@ func TestImportGatekeeper(t *testing.T) {
 	var got importer.Import
 	p.Run(t, "import", "gatekeeper", "--out", "policies", "-o", "json").Expect(t, 0).Decode(t, &got)
 	skipped := []importer.Remark{
-		{Kind: "Assign", Name: "pull", Reason: "not supported: write the mutation as a patch rule in Rego"},
-		{Kind: "ConstraintTemplate", Name: "onlycel", Reason: "it has no Rego, and CEL-only templates are not supported"},
+		{Kind: "Assign", Name: "pull", Reason: "assign: it needs exactly one of value, fromMetadata and externalData"},
+		{Kind: "ConstraintTemplate", Name: "onlycel", Reason: "spec.targets[0].code[0].source: it has no validations"},
 		{Kind: "NeedsLabel", Name: "odd", Reason: `enforcementAction: "shout" is not deny, warn, dryrun or scoped`},
 		{Kind: "OnlyCEL", Name: "orphan", Reason: "its template is missing or was not taken"},
 	}

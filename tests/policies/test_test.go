@@ -69,7 +69,7 @@ func TestASuiteThatIsWrongFails(t *testing.T) {
 		{"objects/owned.yaml", "objects/gone.yaml", 1, "gone.yaml: no such file"},
 		{"constraints/wrong-type.yaml", "constraints/warn.yaml", 1, "but it is valid"},
 		{"constraint: constraints/warn.yaml", "constraint: objects/bare.yaml", 1, "it is not a constraint"},
-		{"name: warn\n", "name: warn\n    expansion: expand.yaml\n", 1, "ExpansionTemplate is not supported"},
+		{"name: warn\n", "name: warn\n    expansion: expand.yaml\n", 1, "expansion: open"},
 		{"- message: owner", "- mesage: owner", 2, `suite/suite.yaml:14: unknown field "tests[0].cases[0].assertions[2].mesage"`},
 		{"v1alpha1", "v9", 2, "test.gatekeeper.sh/v9 is not supported"},
 		{"tests:", "tests: [", 2, "suite/suite.yaml:"},

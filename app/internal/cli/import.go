@@ -17,9 +17,10 @@ func (c *cli) importCommand() *cobra.Command {
 	var folder string
 	command := &cobra.Command{
 		Use:   "gatekeeper --out DIR",
-		Short: "Write a cluster's templates, constraints and namespace exclusions to a folder",
-		Long: `Write the ConstraintTemplates, the constraints and the namespace exclusions of the cluster's Gatekeeper to a folder
-that --policies can load, and list what could not be taken. Nothing in the cluster is changed.`,
+		Short: "Write a cluster's constraints, mutators and all that they need to a folder",
+		Long: `Write the templates, constraints, mutators, ExpansionTemplates, providers and namespace exclusions of the cluster's
+Gatekeeper to a folder that --policies can load, and list what could not be taken.
+Nothing in the cluster is changed.`,
 		Example: `  postern import gatekeeper --out policies/
   postern scan --policies policies/
   postern serve --policies policies/ --shadow`,
@@ -50,8 +51,14 @@ that --policies can load, and list what could not be taken. Nothing in the clust
 }
 
 func importText(imported *importer.Import, folder string) string {
-	summary := fmt.Sprintf("Wrote %s\n  templates: %d\n  constraints: %d\n  exempt namespaces: %s\n",
-		folder, imported.Templates, imported.Constraints, cmp.Or(strings.Join(imported.ExemptNamespaces, ", "), "none"))
+	summary := section("Wrote "+folder, []string{
+		fmt.Sprint("templates: ", imported.Templates),
+		fmt.Sprint("constraints: ", imported.Constraints),
+		fmt.Sprint("mutators: ", imported.Mutators),
+		fmt.Sprint("expansion templates: ", imported.ExpansionTemplates),
+		fmt.Sprint("providers: ", imported.Providers),
+		"exempt namespaces: " + cmp.Or(strings.Join(imported.ExemptNamespaces, ", "), "none"),
+	})
 	return paragraphs(summary, remarksText("Notes:", imported.Notes), remarksText("Not taken:", imported.Skipped))
 }
 

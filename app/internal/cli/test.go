@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission/policytest"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
 )
 
 func (c *cli) testCommand() *cobra.Command {
@@ -30,7 +32,12 @@ The last line is "N passed, N failed", and the exit code is 1 if any test failed
 			if err != nil {
 				return fault.Invalid.Errorf("--run: %w", err)
 			}
-			report, err := policytest.Run(command.Context(), paths, only)
+			runtime, err := c.runtime(command.Flags(), wire.Command)
+			if err != nil {
+				return err
+			}
+			chosen := policies.Settings{PreferCEL: runtime.Process.Config.PolicyLoading.PreferCEL}
+			report, err := policytest.Run(command.Context(), paths, only, chosen)
 			if err != nil {
 				return err
 			}
@@ -39,7 +46,7 @@ The last line is "N passed, N failed", and the exit code is 1 if any test failed
 	}
 	command.Flags().StringVar(&pattern, "run", "", "only the tests whose name matches this `REGEXP`")
 	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "also list the tests that pass, with their output")
-	return command
+	return settings(command, "prefer-cel")
 }
 
 func testsText(report policytest.Report, verbose bool) string {

@@ -57,6 +57,10 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 	if err != nil {
 		return nil, err
 	}
+	externalData, err := externalDataSettings(settings)
+	if err != nil {
+		return nil, err
+	}
 	return load.New(ctx, load.Options{
 		Sources:   p.Config.Policies,
 		Token:     p.secretReader(settings.Token),
@@ -67,6 +71,8 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 			NoShortcuts:          settings.NoShortcuts,
 			Capabilities:         declared.Names(),
 			ConstraintOperations: settings.ConstraintOperations,
+			PreferCEL:            settings.PreferCEL,
+			ExternalData:         externalData,
 		},
 		SelfCheckOneIn: settings.SelfCheckOneIn,
 		Verification:   verification,

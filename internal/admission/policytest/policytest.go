@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"postern.dev/postern/policies/bundle"
-
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/bundle"
 	"postern.dev/postern/policies/load"
 )
 
@@ -68,7 +68,7 @@ func (r *Report) add(result TestResult, skipped bool, err error) {
 }
 
 // Run runs those tests under paths whose names match only. Finding none is an error, so that a wrong path cannot pass.
-func Run(ctx context.Context, paths []string, only *regexp.Regexp) (Report, error) {
+func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings policies.Settings) (Report, error) {
 	sources := map[string]bundle.Files{}
 	for _, name := range paths {
 		name = strings.TrimSuffix(name, "/...") // gator's way to ask for subfolders, which are always searched here
@@ -87,7 +87,7 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp) (Report, erro
 		return Report{}, err
 	}
 	for _, suite := range suites {
-		report.addSuite(ctx, suite, only)
+		report.addSuite(ctx, suite, only, settings)
 		if ctx.Err() != nil {
 			return Report{}, ctx.Err()
 		}

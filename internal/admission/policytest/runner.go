@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -21,9 +22,9 @@ import (
 	"postern.dev/postern/policies/load"
 )
 
-func (r *Report) addSuite(ctx context.Context, s *suite, only *regexp.Regexp) {
+func (r *Report) addSuite(ctx context.Context, s *suite, only *regexp.Regexp, settings policies.Settings) {
 	for i, test := range s.Tests {
-		compile := sync.OnceValues(func() (*policies.Set, error) { return s.compile(test) })
+		compile := sync.OnceValues(func() (*policies.Set, error) { return s.compile(test, settings) })
 		skipped := s.Skip || test.Skip
 		if test.Invalid || len(test.Cases) == 0 {
 			if only.MatchString(test.Name) {
@@ -65,10 +66,7 @@ func (t suiteTest) checkCompiled(err error) error {
 	return err
 }
 
-func (s *suite) compile(test suiteTest) (*policies.Set, error) {
-	if test.Expansion != "" {
-		return nil, errors.New("expansion: ExpansionTemplate is not supported; postern check applies Pod policies to workloads by itself")
-	}
+func (s *suite) compile(test suiteTest, settings policies.Settings) (*policies.Set, error) {
 	template, err := s.readOne("template", test.Template)
 	if err != nil {
 		return nil, err
@@ -80,21 +78,50 @@ func (s *suite) compile(test suiteTest) (*policies.Set, error) {
 	if template.Object().GetKind() != "ConstraintTemplate" {
 		return nil, template.Errorf("it is not a ConstraintTemplate")
 	}
-	set, err := load.CompileContent(policies.Content{Documents: []document.Document{template, constraint}}, policies.Settings{})
-	if err == nil && len(set.Policies) == 0 {
+	if policies.Group(constraint) != "constraints.gatekeeper.sh" {
 		return nil, constraint.Errorf("it is not a constraint")
 	}
-	return set, err
+	expansions, err := s.readExpansions(test.Expansion)
+	if err != nil {
+		return nil, err
+	}
+	set, err := load.CompileContent(policies.Content{Documents: append(expansions, template, constraint)}, settings)
+	if err != nil {
+		return nil, err
+	}
+	return set, set.Notices.Err()
 }
+
+func (s *suite) readExpansions(name string) ([]document.Document, error) {
+	if name == "" {
+		return nil, nil
+	}
+	docs, err := s.read("expansion", name)
+	for _, doc := range docs {
+		if doc.Object().GetKind() != gatekeeper.ExpansionKind || policies.Group(doc) != "expansion.gatekeeper.sh" {
+			return nil, doc.Errorf("it is not an ExpansionTemplate")
+		}
+	}
+	return docs, err
+}
+
+func isExpansion(policy *policies.Policy) bool { return policy.Constraint == gatekeeper.ExpansionKind }
 
 // runCase gives the violations, whatever their action, and an error for each assertion that they do not meet.
 func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCase) ([]string, error) {
 	if len(testCase.Assertions) == 0 {
 		return nil, errors.New("the case has no assertions")
 	}
-	review, err := s.review(testCase.Object)
+	object, err := s.readOne("object", testCase.Object)
 	if err != nil {
 		return nil, err
+	}
+	review, err := reviewOf(object)
+	if err != nil {
+		return nil, err
+	}
+	if isReview(object) {
+		set = &policies.Set{Policies: slices.DeleteFunc(slices.Clone(set.Policies), isExpansion)} // gator expands only bare objects
 	}
 
 	var others []map[string]any
@@ -120,6 +147,10 @@ func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCa
 
 	var messages []string
 	for _, finding := range decision.Findings {
+		fromExpansion := func(policy *policies.Policy) bool { return isExpansion(policy) && policy.Name == finding.Policy }
+		if finding.Error && slices.ContainsFunc(set.Policies, fromExpansion) {
+			return nil, errors.New(finding.String()) // it must not pass for the violation that the case expects
+		}
 		messages = append(messages, finding.Message)
 	}
 	var unmet []error
@@ -129,19 +160,18 @@ func (s *suite) runCase(ctx context.Context, set *policies.Set, testCase suiteCa
 	return messages, errors.Join(unmet...)
 }
 
-// review wraps a bare object as gator does: with no operation, no user and no defaults.
-func (s *suite) review(name string) ([]byte, error) {
-	doc, err := s.readOne("object", name)
-	if err != nil {
-		return nil, err
-	}
+func isReview(doc document.Document) bool {
+	return doc.Object().GroupVersionKind().GroupKind().String() == "AdmissionReview.admission.k8s.io"
+}
+
+// reviewOf wraps a bare object as gator does: with no operation, no user and no defaults.
+func reviewOf(doc document.Document) ([]byte, error) {
 	object := doc.Object()
-	kind := object.GroupVersionKind()
-	if kind.Group == "admission.k8s.io" && kind.Kind == "AdmissionReview" {
+	if isReview(doc) {
 		return json.Marshal(object.Object)
 	}
 
-	request := map[string]any{"kind": metav1.GroupVersionKind(kind), "object": object.Object}
+	request := map[string]any{"kind": metav1.GroupVersionKind(object.GroupVersionKind()), "object": object.Object}
 	for key, value := range map[string]string{"name": object.GetName(), "namespace": object.GetNamespace()} {
 		if value != "" {
 			request[key] = value

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	registration "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,58 +15,92 @@ import (
 )
 
 const (
-	webhookName = "validation.gatekeeper.sh"
 	ignoreLabel = "admission.gatekeeper.sh/ignore"
 	exemptFile  = "exempt-namespaces.yaml"
 )
 
-// takeExemptions names the namespaces that Gatekeeper's webhook leaves out, in a Config of their own.
+// A hook is one of Gatekeeper's two webhooks.
+type hook struct {
+	name string
+	// process is its name in a Config.
+	process string
+	// kind is that of its configuration.
+	kind string
+}
+
+var (
+	validatingHook = hook{"validation.gatekeeper.sh", "webhook", "ValidatingWebhookConfiguration"}
+	mutatingHook   = hook{"mutation.gatekeeper.sh", "mutation-webhook", "MutatingWebhookConfiguration"}
+)
+
+// takeExemptions names the namespaces that Gatekeeper's webhooks leave out, in a Config of their own.
+// Gatekeeper's audit does see these namespaces, and so will a scan.
 func (im *Import) takeExemptions(ctx context.Context, kube *kubeclient.Client) error {
-	webhook, err := findWebhook(ctx, kube)
+	namespaces, err := kubeclient.For[*metav1.PartialObjectMetadata](kube, kubeclient.Namespaces).Collect(ctx, kubeclient.ListOptions{})
 	if err != nil {
-		return err
+		return fmt.Errorf("list namespaces: %w", err)
 	}
-	im.skipWebhookFilters(webhook)
-	seen, err := metav1.LabelSelectorAsSelector(webhook.NamespaceSelector)
-	if err != nil {
-		return fmt.Errorf("the webhook %s: namespaceSelector: %w", webhookName, err)
+	hooks := []hook{validatingHook}
+	if im.Mutators > 0 {
+		hooks = append(hooks, mutatingHook)
 	}
-	var excluded []any
-	for namespace, err := range kubeclient.For[*metav1.PartialObjectMetadata](kube, kubeclient.Namespaces).All(ctx, kubeclient.ListOptions{}) {
+
+	var entries []any
+	for _, h := range hooks {
+		webhook, err := h.find(ctx, kube)
 		if err != nil {
-			return fmt.Errorf("list namespaces: %w", err)
+			return err
 		}
-		if !seen.Matches(labels.Set(namespace.Labels)) {
-			im.ExemptNamespaces, excluded = append(im.ExemptNamespaces, namespace.Name), append(excluded, namespace.Name)
+		im.skipWebhookFilters(webhook, h)
+		excluded, err := leftOut(webhook, namespaces)
+		if err != nil {
+			return err
 		}
+		if len(excluded) == 0 {
+			continue
+		}
+		if h == validatingHook {
+			im.ExemptNamespaces = excluded
+		}
+		entries = append(entries, map[string]any{"excludedNamespaces": excluded, "processes": []string{h.process}})
+		note := "the namespaces that it leaves out are named in " + exemptFile + "; add any that come later"
+		im.Notes = append(im.Notes, Remark{"Webhook", h.name, note})
 	}
-	if len(excluded) == 0 {
-		return nil
+	if len(entries) > 0 {
+		im.files[exemptFile] = []object{&unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": configGroup + "/v1alpha1",
+			"kind":       "Config",
+			"metadata":   map[string]any{"name": "exempt-namespaces"},
+			"spec":       map[string]any{"match": entries},
+		}}}
 	}
-	// Gatekeeper's audit does see these namespaces, and so will a scan.
-	im.files[exemptFile] = []object{&unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": configGroup + "/v1alpha1",
-		"kind":       "Config",
-		"metadata":   map[string]any{"name": "exempt-namespaces"},
-		"spec":       map[string]any{"match": []any{map[string]any{"excludedNamespaces": excluded, "processes": []any{"webhook"}}}},
-	}}}
-	note := "the namespaces that it leaves out are named in " + exemptFile + "; add any that come later"
-	im.Notes = append(im.Notes, Remark{"Webhook", webhookName, note})
 	return nil
 }
 
-// findWebhook reads Gatekeeper's webhook. If that has been removed already, it gives one with Gatekeeper's default selector.
-func findWebhook(ctx context.Context, kube *kubeclient.Client) (registration.ValidatingWebhook, error) {
-	resource := kubeclient.Resource{
-		Group: registration.GroupName, Version: "v1", Kind: "ValidatingWebhookConfiguration", Plural: "validatingwebhookconfigurations",
+func leftOut(webhook registration.ValidatingWebhook, namespaces []*metav1.PartialObjectMetadata) (names []string, err error) {
+	seen, err := metav1.LabelSelectorAsSelector(webhook.NamespaceSelector)
+	if err != nil {
+		return nil, fmt.Errorf("the webhook %s: namespaceSelector: %w", webhook.Name, err)
 	}
+	for _, namespace := range namespaces {
+		if !seen.Matches(labels.Set(namespace.Labels)) {
+			names = append(names, namespace.Name)
+		}
+	}
+	return names, nil
+}
+
+// find reads the webhook. If that has been removed already, it gives one with Gatekeeper's default selector.
+// A mutating webhook has every field of a validating one, so one type serves for both.
+func (h hook) find(ctx context.Context, kube *kubeclient.Client) (registration.ValidatingWebhook, error) {
+	resource := kubeclient.Resource{Group: registration.GroupName, Version: "v1", Kind: h.kind, Plural: strings.ToLower(h.kind) + "s"}
 	configurations := kubeclient.For[*registration.ValidatingWebhookConfiguration](kube, resource)
 	for configuration, err := range configurations.All(ctx, kubeclient.ListOptions{}) {
 		if err != nil {
 			return registration.ValidatingWebhook{}, fmt.Errorf("list %s: %w", resource.Plural, err)
 		}
 		for _, webhook := range configuration.Webhooks {
-			if webhook.Name == webhookName {
+			if webhook.Name == h.name {
 				return webhook, nil
 			}
 		}
@@ -75,15 +110,15 @@ func findWebhook(ctx context.Context, kube *kubeclient.Client) (registration.Val
 	}}, nil
 }
 
-func (im *Import) skipWebhookFilters(webhook registration.ValidatingWebhook) {
-	skip := func(reason string) { im.Skipped = append(im.Skipped, Remark{"Webhook", webhookName, reason}) }
+func (im *Import) skipWebhookFilters(webhook registration.ValidatingWebhook, h hook) {
+	skip := func(reason string) { im.Skipped = append(im.Skipped, Remark{"Webhook", h.name, reason}) }
 	if selector := webhook.ObjectSelector; selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 {
-		skip("its objectSelector is not carried over: write an exception, or a labelSelector in each constraint")
+		skip("its objectSelector is not carried over: write an exception, or a labelSelector in each match")
 	}
 	if len(webhook.MatchConditions) > 0 {
 		skip("its matchConditions are not carried over")
 	}
-	if slices.ContainsFunc(webhook.Rules, func(rule registration.RuleWithOperations) bool {
+	if h == validatingHook && slices.ContainsFunc(webhook.Rules, func(rule registration.RuleWithOperations) bool {
 		return slices.ContainsFunc(rule.Operations, func(op registration.OperationType) bool {
 			return op != registration.Create && op != registration.Update
 		})

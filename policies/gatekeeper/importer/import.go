@@ -14,6 +14,7 @@ import (
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/load"
@@ -25,6 +26,9 @@ const (
 	constraintsGroup = "constraints" + groupSuffix
 	configGroup      = "config" + groupSuffix
 	syncSetGroup     = "syncset" + groupSuffix
+	mutationsGroup   = "mutations" + groupSuffix
+	expansionGroup   = "expansion" + groupSuffix
+	providersGroup   = "externaldata" + groupSuffix
 	statusGroup      = "status" + groupSuffix
 )
 
@@ -32,9 +36,12 @@ type object = *unstructured.Unstructured
 
 // An Import is what could be taken from a cluster, and what could not.
 type Import struct {
-	Templates   int `json:"templates"`
-	Constraints int `json:"constraints"`
-	// ExemptNamespaces are those that Gatekeeper's webhook never sees.
+	Templates          int `json:"templates"`
+	Constraints        int `json:"constraints"`
+	Mutators           int `json:"mutators"`
+	ExpansionTemplates int `json:"expansionTemplates"`
+	Providers          int `json:"providers"`
+	// ExemptNamespaces are those that Gatekeeper's validating webhook never sees.
 	ExemptNamespaces []string `json:"exemptNamespaces"`
 	// Skipped is what Postern will not enforce.
 	Skipped []Remark `json:"skipped"`
@@ -62,12 +69,12 @@ func Read(ctx context.Context, kube *kubeclient.Client) (*Import, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(byGroup[templatesGroup]) == 0 {
-		return nil, fault.NotFound.Errorf("the cluster at %s has no ConstraintTemplates", kube.Server())
+	if len(byGroup[templatesGroup])+len(byGroup[mutationsGroup]) == 0 {
+		return nil, fault.NotFound.Errorf("the cluster at %s has no ConstraintTemplates and no mutators", kube.Server())
 	}
 	im := &Import{ExemptNamespaces: []string{}, Skipped: []Remark{}, Notes: []Remark{}, files: map[string][]object{}}
 	for group, objects := range byGroup {
-		if group != templatesGroup && group != constraintsGroup {
+		if !slices.Contains([]string{templatesGroup, constraintsGroup, mutationsGroup, expansionGroup, providersGroup}, group) {
 			im.takeSettings(group, objects)
 		}
 	}
@@ -76,6 +83,9 @@ func Read(ctx context.Context, kube *kubeclient.Client) (*Import, error) {
 		im.files["config.yaml"] = im.settings
 	}
 	im.takePolicies(byGroup[templatesGroup], byGroup[constraintsGroup])
+	im.takeProviders(byGroup[providersGroup])
+	im.Mutators = im.takeTogether("mutators.yaml", byGroup[mutationsGroup])
+	im.ExpansionTemplates = im.takeTogether("expansion-templates.yaml", byGroup[expansionGroup])
 	if err := im.takeExemptions(ctx, kube); err != nil {
 		return nil, err
 	}
@@ -151,8 +161,8 @@ func (im *Import) takePolicies(templates, constraints []object) {
 		kind, _, _ := unstructured.NestedString(template.Object, "spec", "crd", "spec", "names", "kind")
 		taken[kind], im.files[template.GetName()+"/template.yaml"] = template, []object{template}
 		im.Templates++
-		if hasCEL(template) {
-			im.Notes = append(im.Notes, remark(template, "Gatekeeper runs its CEL and Postern its Rego, so messages may differ"))
+		if hasBothEngines(template) {
+			im.Notes = append(im.Notes, remark(template, "Gatekeeper runs its CEL, and Postern its Rego unless you set --prefer-cel"))
 		}
 	}
 	for _, constraint := range constraints {
@@ -170,31 +180,75 @@ func (im *Import) takePolicies(templates, constraints []object) {
 	}
 }
 
-func hasCEL(template object) bool {
-	targets, _, _ := unstructured.NestedSlice(template.Object, "spec", "targets")
-	return slices.ContainsFunc(targets, func(target any) bool {
-		fields, _ := target.(map[string]any)
-		code, _ := fields["code"].([]any)
-		return slices.ContainsFunc(code, func(entry any) bool {
-			fields, _ := entry.(map[string]any)
-			return fields["engine"] == "K8sNativeValidation"
-		})
-	})
+func hasBothEngines(template object) bool {
+	engines := map[string]bool{}
+	for _, target := range kubeobject.Maps(template.Object, "spec", "targets") {
+		engines["Rego"] = kubeobject.String(target, "rego") != ""
+		for _, code := range kubeobject.Maps(target, "code") {
+			engines[kubeobject.String(code, "engine")] = true
+		}
+	}
+	return engines["Rego"] && engines["K8sNativeValidation"]
+}
+
+const providersFile = "providers.yaml"
+
+func (im *Import) takeProviders(providers []object) {
+	im.Providers = im.takeTogether(providersFile, providers)
+	for _, provider := range im.files[providersFile] {
+		note := "Postern must be able to reach its URL; if it checks its clients, set --provider-cert and --provider-key"
+		im.Notes = append(im.Notes, remark(provider, note))
+	}
+}
+
+// takeTogether puts objects into one file, and counts them. It leaves out those that Postern refuses,
+// and those that Gatekeeper does not run either because they conflict with each other.
+func (im *Import) takeTogether(file string, objects []object) int {
+	slices.SortFunc(objects, byKindAndName)
+	objects = slices.DeleteFunc(objects, func(o object) bool { return im.skipIf(o, refusal(o)) })
+	set, err := compile(objects)
+	for i, o := range objects {
+		var reason string
+		if err != nil {
+			reason = withoutPlace(err.Error())
+		} else if at := slices.IndexFunc(set.Notices, func(n policies.Notice) bool { return n.Unenforced && n.Line == i+1 }); at >= 0 {
+			reason = strings.TrimPrefix(set.Notices[at].Message, o.GetKind()+" "+o.GetName()+": ")
+		}
+		if !im.skipIf(o, reason) {
+			im.files[file] = append(im.files[file], o)
+		}
+	}
+	return len(im.files[file])
+}
+
+// skipIf records the reason for skipping an object, if there is one.
+func (im *Import) skipIf(o object, reason string) bool {
+	if reason != "" {
+		im.Skipped = append(im.Skipped, remark(o, reason))
+	}
+	return reason != ""
 }
 
 // The positions and names in a load error, which mean nothing for an object that has no file.
-var errorPlace = regexp.MustCompile(`(?m)^(cluster:\d+: )+(\w+ [\w.-]+(: | is ))?| \(in ConstraintTemplate .*\)$`)
+var errorPlace = regexp.MustCompile(`(?m)^(cluster(:\d+)+: )+(\w+ [\w.-]+(: | is ))?| \(in ConstraintTemplate .*\)$`)
+
+func withoutPlace(message string) string { return errorPlace.ReplaceAllString(message, "") }
 
 // refusal says why Postern would not load some objects together, or "".
 func refusal(objects ...object) string {
-	docs := make([]document.Document, len(objects))
-	for i, o := range objects {
-		docs[i] = document.Document{File: "cluster", Value: o.Object}
-	}
-	if _, err := load.CompileContent(policies.Content{Documents: docs}, policies.Settings{}); err != nil {
-		return errorPlace.ReplaceAllString(err.Error(), "")
+	if _, err := compile(objects); err != nil {
+		return withoutPlace(err.Error())
 	}
 	return ""
+}
+
+// compile gives each object its number in the list, from 1, as its line.
+func compile(objects []object) (*policies.Set, error) {
+	docs := make([]document.Document, len(objects))
+	for i, o := range objects {
+		docs[i] = document.Document{File: "cluster", Line: i + 1, Value: o.Object}
+	}
+	return load.CompileContent(policies.Content{Documents: docs}, policies.Settings{})
 }
 
 func byKindAndName(a, b object) int {

@@ -27,7 +27,7 @@ func CheckFolder(folder string) error {
 	return nil
 }
 
-// Write makes the folder if need be: in it are one folder for each template, and Gatekeeper's configuration.
+// Write makes the folder if need be: in it are one folder for each template, and a file for each other sort of object.
 func (im *Import) Write(folder string) error {
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return err

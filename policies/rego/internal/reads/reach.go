@@ -42,7 +42,13 @@ func Reachable(compiler *ast.Compiler, refs ...ast.Ref) Reach {
 	return reach
 }
 
+// ExternalData is the name of Gatekeeper's built-in that asks a provider.
+const ExternalData = "external_data"
+
 func isVolatile(ref ast.Ref) bool {
+	if ref.String() == ExternalData {
+		return true
+	}
 	builtin := ast.BuiltinMap[ref.String()]
 	// Verifying a certificate reads the clock, although OPA does not mark it so.
 	return builtin != nil && (builtin.Nondeterministic || strings.HasPrefix(builtin.Name, "crypto.x509.parse_and_verify"))
