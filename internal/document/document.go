@@ -75,6 +75,9 @@ func parse(c *converter, data []byte) ([]Document, error) {
 	}
 	var roots []*yaml.Node
 	for linesBefore, piece := range asYAML(text) {
+		if line := commentLine(c.file, piece); line > 0 {
+			return nil, invalid(c.file, linesBefore+line, "invalid JSON: %w", ErrJSONComment)
+		}
 		roots, err = decode(roots, c.file, linesBefore, piece)
 		if err != nil {
 			return nil, err

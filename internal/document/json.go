@@ -3,7 +3,9 @@ package document
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"iter"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -58,3 +60,31 @@ func requote(value []byte) (out []byte) {
 }
 
 func countLines(text []byte) int { return bytes.Count(text, []byte("\n")) }
+
+// ErrJSONComment is the error of JSON with a comment. As YAML it would be part of the next key, or of one long string.
+var ErrJSONComment = errors.New("JSON cannot have a comment; remove it, or write the file as YAML")
+
+// commentLine gives the line of a comment that is the first thing to keep a text from being JSON, or 0.
+func commentLine(file string, text []byte) int {
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(struct{})))
+	if !ok || syntax.Offset == 0 {
+		return 0
+	}
+	before, rest := text[:syntax.Offset-1], text[syntax.Offset-1:]
+	start := yamlSafeComment
+	if isJSONFile(file) {
+		start = jsonComment
+	}
+	if !start.Match(rest) {
+		return 0
+	}
+	return 1 + countLines(before)
+}
+
+var (
+	jsonComment = regexp.MustCompile(`^/[/*]`)
+	// yamlSafeComment spares the values that YAML allows, such as //host/path and the glob /*.
+	yamlSafeComment = regexp.MustCompile(`^/[/*] +\pL`)
+)
+
+func isJSONFile(file string) bool { return strings.HasSuffix(strings.ToLower(file), ".json") }

@@ -84,7 +84,7 @@ func syntaxError(file string, linesBefore int, text []byte, err error) error {
 	if strings.HasPrefix(problem, "exceeded max depth") {
 		return tooDeep(file, linesBefore+max(line, 1))
 	}
-	if strings.HasSuffix(strings.ToLower(file), ".json") {
+	if isJSONFile(file) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 			return invalid(file, linesBefore+1+countLines(text[:syntax.Offset]), "invalid JSON: %w", syntax)
 		}
