@@ -43,30 +43,40 @@ type Bundle struct {
 	Source string
 	// Revision is the one that the manifest states, if any.
 	Revision string
+	// Unlisted holds, by kustomization, the documents below it that it does not use. They are not loaded.
+	Unlisted map[string][]document.Document
 
+	// built has the shown name of each file whose documents a kustomization may have changed.
+	built    map[string]bool
 	digest   [sha256.Size]byte
 	content  policies.Content
 	manifest bundle.Manifest
 }
 
 // Parse reads Rego, data files, and those documents of any other YAML or JSON that keep chooses.
+// A folder with a kustomization is built, and that takes the place of its YAML.
 // It leaves out Rego tests and checks no signature. Errors name files under source.
 func Parse(source string, files Files, keep func(document.Document) bool) (*Bundle, error) {
-	b := &Bundle{Source: source, digest: files.digest()}
+	b := &Bundle{Source: source, digest: files.digest(), Unlisted: map[string][]document.Document{}, built: map[string]bool{}}
 	if err := b.readData(files); err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
 	var errs []error
 	for _, name := range files.paths() {
 		switch {
-		case isRegoTest(name), isOPAFile(name), isHidden(name):
+		case isRegoTest(name), isOPAFile(name), isHidden(name), IsOutside(name):
 		case isRegoFile(name):
 			module, err := b.readModule(name, files[name])
 			b.content.Modules = append(b.content.Modules, module)
 			errs = append(errs, err)
-		case isManifestFile(name):
+		case files.kustomizationOver(name) == name:
+			errs = append(errs, b.build(name, files, keep))
+		case isManifestFile(name) && files.kustomizationOver(name) == "":
 			errs = append(errs, b.readDocuments(name, files[name], keep))
 		}
+	}
+	if _, compiled := files[bundle.WasmFile]; compiled && len(b.content.Modules) == 0 {
+		errs = append(errs, fmt.Errorf("%s: Postern does not run Wasm; build the bundle with its Rego", b.display(bundle.WasmFile)))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, fault.Invalid.Wrap(err)
@@ -82,7 +92,7 @@ func ParseWithTests(source string, files Files) (b *Bundle, tests []policies.Mod
 		return nil, nil, err
 	}
 	for _, name := range files.paths() {
-		if !isRegoTest(name) || isHidden(name) {
+		if !isRegoTest(name) || isHidden(name) || IsOutside(name) {
 			continue
 		}
 		test, err := b.readModule(name, files[name])
@@ -95,9 +105,36 @@ func ParseWithTests(source string, files Files) (b *Bundle, tests []policies.Mod
 	return b, tests, nil
 }
 
-// IsEmpty reports whether the bundle has no Rego, no data and no document that was kept.
-func (b *Bundle) IsEmpty() bool {
+// Documents is [Parse] for only the YAML and JSON, as it was written. It passes over files that do not parse.
+func Documents(source string, files Files, keep func(document.Document) bool) policies.Content {
+	b := &Bundle{Source: source}
+	for _, name := range files.paths() {
+		if isManifestFile(name) && !isOPAFile(name) && !isHidden(name) && !IsOutside(name) {
+			_ = b.readDocuments(name, files[name], keep)
+		}
+	}
+	return b.content
+}
+
+// ErrEmpty is the error of a source that adds nothing to the policies, and so is likely the wrong one.
+var ErrEmpty = errors.New("it holds no Rego, data, template, constraint or exception")
+
+// IsEmpty reports whether the bundle has no Rego, no data and no Kubernetes object.
+func (b *Bundle) IsEmpty() bool { return b.hasOnlyOthers() && len(b.content.Others) == 0 }
+
+func (b *Bundle) hasOnlyOthers() bool {
 	return len(b.content.Modules)+len(b.content.Documents)+len(b.content.Data) == 0
+}
+
+// Contributes is false of a bundle that holds only objects which the set neither uses nor has a notice about.
+func (b *Bundle) Contributes(set *policies.Set) bool {
+	if !b.hasOnlyOthers() || b.IsEmpty() {
+		return true
+	}
+	return slices.ContainsFunc(b.content.Others, func(doc document.Document) bool {
+		return slices.ContainsFunc(set.Used, func(used document.Document) bool { return used.File == doc.File }) ||
+			slices.ContainsFunc(set.Notices, func(notice policies.Notice) bool { return notice.File == doc.File })
+	})
 }
 
 // isOPAFile reports whether OPA's bundle reader gives the file a meaning, Rego aside.
@@ -126,6 +163,8 @@ func (b *Bundle) display(name string) string {
 		return builtinScheme + name
 	case b.Source == ".", b.Source == "":
 		return name
+	case IsOutside(name):
+		return path.Join(b.Source, name)
 	case path.Base(b.Source) == name && path.Ext(name) != "":
 		return b.Source
 	}
@@ -136,7 +175,7 @@ func (b *Bundle) display(name string) string {
 func (b *Bundle) readData(files Files) error {
 	loader := new(memoryLoader)
 	for _, name := range files.paths() {
-		if !isOPAFile(name) {
+		if !isOPAFile(name) || IsOutside(name) {
 			continue
 		}
 		content := files[name]
@@ -191,15 +230,22 @@ func (b *Bundle) readModule(name string, content []byte) (policies.Module, error
 
 func (b *Bundle) readDocuments(name string, content []byte, keep func(document.Document) bool) error {
 	docs, err := document.Parse(b.display(name), content)
-	for _, doc := range document.Flatten(docs) {
+	if errors.Is(err, document.ErrJSONComment) && !bytes.Contains(content, []byte(`"kind"`)) {
+		return nil // an editor's or a linter's settings
+	}
+	b.addDocuments(document.Flatten(docs), keep)
+	return err
+}
+
+func (b *Bundle) addDocuments(docs []document.Document, keep func(document.Document) bool) {
+	for _, doc := range docs {
 		switch {
 		case keep(doc):
 			b.content.Documents = append(b.content.Documents, doc)
-		case doc.CheckObject() == nil:
+		case doc.Object().GetKind() != "":
 			b.content.Others = append(b.content.Others, doc)
 		}
 	}
-	return err
 }
 
 // A memoryLoader hands OPA's reader files that are already in memory.

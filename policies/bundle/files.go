@@ -81,7 +81,10 @@ func readPath(name string) (Files, error) {
 		return nil, err
 	}
 	if info.IsDir() {
-		return ReadFolder(os.DirFS(name))
+		return readFolderAndBases(name)
+	}
+	if isKustomization(filepath.ToSlash(name)) {
+		return nil, errors.New("name the folder of the kustomization, not its file")
 	}
 	c, base := collector{files: Files{}}, filepath.Base(name)
 	if err := c.addFile(os.DirFS(filepath.Dir(name)), base); err != nil {
@@ -91,6 +94,18 @@ func readPath(name string) (Files, error) {
 		return c.files, nil
 	}
 	return ReadArchive(c.files[base])
+}
+
+func readFolderAndBases(name string) (Files, error) {
+	files, err := ReadFolder(os.DirFS(name))
+	if err != nil {
+		return nil, err
+	}
+	c := collector{files: files}
+	for _, content := range files {
+		c.bytes += len(content)
+	}
+	return files, c.addReferenced(name)
 }
 
 // ReadFolder reads the files that can matter to a bundle. It follows links and skips
@@ -124,7 +139,7 @@ func (w *folderWalker) walk(dir string, above []fs.FileInfo) error {
 		if strings.HasPrefix(entry.Name(), ".") && !isOPAFile(name) && name != signaturesFile {
 			continue
 		}
-		wanted := w.signed || isOPAFile(name) || isManifestFile(name) || isRegoFile(name)
+		wanted := w.signed || isOPAFile(name) || isManifestFile(name) || isRegoFile(name) || isKustomization(name)
 		info, err := fs.Stat(w.folder, name)
 		switch {
 		case err != nil && !wanted:

@@ -84,14 +84,22 @@ func (b *Bundle) keptFiles(files Files, used []document.Document) (Files, error)
 			byFile[doc.File] = append(byFile[doc.File], doc)
 		}
 	}
-	for name, text := range files {
-		if resources := byFile[b.display(name)]; len(resources) > 0 {
-			if content[name], err = onlyResources(name, text, resources); err != nil {
+	var built []any
+	for _, name := range files.paths() {
+		switch resources := byFile[b.display(name)]; {
+		case len(resources) == 0:
+		case b.built[b.display(name)], name == builtFile:
+			built = append(built, values(resources)...)
+		default:
+			if content[name], err = onlyResources(name, files[name], resources); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return content, nil
+	if len(built) > 0 {
+		content[builtFile], err = json.MarshalIndent(built, "", "  ")
+	}
+	return content, err
 }
 
 // onlyResources keeps a file as it was written, lines and comments too, unless it holds something else as well.
@@ -103,11 +111,15 @@ func onlyResources(name string, text []byte, resources []document.Document) ([]b
 	if len(document.Flatten(all)) == len(resources) {
 		return document.Text(name, text)
 	}
-	values := make([]any, len(resources))
-	for i, resource := range resources {
-		values[i] = resource.Value
+	return json.MarshalIndent(values(resources), "", "  ")
+}
+
+func values(docs []document.Document) []any {
+	all := make([]any, len(docs))
+	for i, doc := range docs {
+		all[i] = doc.Value
 	}
-	return json.MarshalIndent(values, "", "  ")
+	return all
 }
 
 // stateRegoVersions writes down what Postern detects and OPA must be told.

@@ -166,7 +166,7 @@ func (s *Source) accept(ctx context.Context, files Files) error {
 		return err
 	}
 	if bundle.IsEmpty() {
-		return s.named(fault.Invalid, errors.New("it holds no Rego, data, template, constraint or exception"))
+		return s.named(fault.Invalid, ErrEmpty)
 	}
 	s.Latest = bundle
 	return nil

@@ -47,9 +47,10 @@ func compile(content policies.Content, options policies.Settings) (policies.Set,
 	mutators, mutatorsErr := compileMutators(docs.mutators, settings)
 	constraints, constraintsErr := compileConstraints(docs, settings, options)
 	expansions, expansionsErr := compileExpansions(docs.expansions, settings)
+	own := notices(content.Documents, constraints.Policies, options)
 	return policies.Set{
 		Policies: slices.Concat(mutators.Policies, constraints.Policies, expansions.Policies),
-		Notices:  slices.Concat(mutators.Notices, constraints.Notices, expansions.Notices),
+		Notices:  slices.Concat(mutators.Notices, constraints.Notices, expansions.Notices, own),
 	}, errors.Join(mutatorsErr, constraintsErr, expansionsErr)
 }
 
@@ -85,6 +86,9 @@ func compileConstraints(docs objects, settings *config, options policies.Setting
 	}
 	for _, template := range templates {
 		set.Notices = append(set.Notices, template.notices...)
+		if len(template.operations) == 0 {
+			template.operations = options.ConstraintOperations
+		}
 	}
 
 	set.Policies, err = inParallel(docs.constraints, func(doc document.Document) (*policies.Policy, error) {

@@ -45,12 +45,28 @@ func Compile(settings policies.Settings, bundles ...*bundle.Bundle) (*policies.S
 	if err != nil {
 		return nil, err
 	}
+	for _, b := range bundles {
+		if !b.Contributes(set) {
+			return nil, fault.Invalid.Errorf("policies %s: %w", b.Source, bundle.ErrEmpty)
+		}
+		set.Notices = append(set.Notices, unlistedPolicies(b)...).Sorted()
+	}
 	set.Revision = bundle.Revision(bundles)
 	return set, nil
 }
 
 // CompileContent is Compile for what is already parsed. The set has no revision.
 func CompileContent(content policies.Content, settings policies.Settings) (*policies.Set, error) {
+	set, err := compileDialects(content, settings)
+	if err != nil {
+		return nil, fault.Invalid.Wrap(err)
+	}
+	set.Notices = slices.Concat(set.Notices, borrowedDeletes(set.Policies), idleExceptions(set, settings.Capabilities)).Sorted()
+	return set, nil
+}
+
+// compileDialects gives what did compile, even with an error.
+func compileDialects(content policies.Content, settings policies.Settings) (*policies.Set, error) {
 	settings.Timeout = cmp.Or(settings.Timeout, policies.DefaultTimeout)
 	settings.Memory = cmp.Or(settings.Memory, policies.DefaultMemory)
 
@@ -75,12 +91,8 @@ func CompileContent(content policies.Content, settings policies.Settings) (*poli
 		set.Used = append(set.Used, compiled.Used...)
 		errs = append(errs, err)
 	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, fault.Invalid.Wrap(err)
-	}
-	set.Notices = append(set.Notices, borrowedDeletes(set.Policies)...)
-	set.Notices = set.Notices.Sorted()
-	return &set, nil
+	set.Notices = append(set.Notices, unreadPolicies(content, set.Used)...)
+	return &set, errors.Join(errs...)
 }
 
 // Build packs what serving would load from the files, and refuses what it would refuse.

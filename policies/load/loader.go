@@ -38,6 +38,9 @@ type Options struct {
 	// InRequest is for a process that is frozen between calls: Current checks what is due, and Run is not needed.
 	InRequest bool
 
+	// Notify gets the notices that each new set brings. By default they are logged.
+	Notify func(policies.Notices)
+
 	Cache   *cache.Cache
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
@@ -188,7 +191,7 @@ func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
 	if err != nil {
 		return err
 	}
-	reloaded := l.current.Swap(set) != nil
+	before := l.current.Swap(set)
 	l.serving = bundles
 	for i, source := range l.sources {
 		if bundles[i] == source.Latest {
@@ -196,7 +199,8 @@ func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
 		}
 	}
 	l.metrics.loaded(set, l.options.Now())
-	if reloaded {
+	l.notify(before, set)
+	if before != nil {
 		l.options.Log.Info("policies reloaded", "revision", set.Revision, "policies", len(set.Policies))
 	}
 	if len(set.Policies) == 0 {

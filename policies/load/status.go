@@ -3,6 +3,8 @@ package load
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,6 +18,8 @@ type Status struct {
 	Sources  []SourceStatus `json:"sources"`
 	// Error is why the newest content is not serving.
 	Error string `json:"error,omitempty"`
+	// Notices are those of the set that is serving.
+	Notices policies.Notices `json:"notices,omitempty"`
 }
 
 // SourceStatus is the health of one source.
@@ -30,7 +34,8 @@ type SourceStatus struct {
 // Status reports the last poll.
 func (l *Loader) Status() Status { return *l.status.Load() }
 
-// Err names the sources that are stale. It quotes none of their content, so that anyone may see it.
+// Err names the sources that are stale, and the places of what is not enforced. It quotes none of their content,
+// so that anyone may see it.
 func (l *Loader) Err() error {
 	var errs []error
 	for _, s := range l.Status().Sources {
@@ -38,7 +43,40 @@ func (l *Loader) Err() error {
 			errs = append(errs, fmt.Errorf("%s failed to reload, and its last good bundle is serving", s.Source))
 		}
 	}
+	if unenforced := l.Status().Notices.Unenforced(); len(unenforced) > 0 {
+		errs = append(errs, fmt.Errorf("not enforced: %s; the log and postern doctor say why", places(unenforced)))
+	}
 	return errors.Join(errs...)
+}
+
+func places(notices policies.Notices) string {
+	const most = 10
+	var all []string
+	for _, notice := range notices[:min(len(notices), most)] {
+		all = append(all, notice.Position())
+	}
+	if len(notices) > most {
+		all = append(all, fmt.Sprintf("%d more", len(notices)-most))
+	}
+	return strings.Join(all, ", ")
+}
+
+// notify tells of each notice once, and not again at every reload.
+func (l *Loader) notify(before, set *policies.Set) {
+	news := slices.DeleteFunc(slices.Clone(set.Notices), func(notice policies.Notice) bool {
+		return before != nil && slices.Contains(before.Notices, notice)
+	})
+	if l.options.Notify != nil {
+		l.options.Notify(news)
+		return
+	}
+	for _, notice := range news {
+		if notice.Unenforced {
+			l.options.Log.Error("part of the policies is not enforced", "at", notice.Position(), "reason", notice.Message)
+		} else {
+			l.options.Log.Warn("a policy may not do what was meant", "at", notice.Position(), "reason", notice.Message)
+		}
+	}
 }
 
 func (l *Loader) publish(compileErr, err error) {
@@ -46,7 +84,7 @@ func (l *Loader) publish(compileErr, err error) {
 	if set == nil {
 		return
 	}
-	status := Status{Revision: set.Revision, Error: errorText(err)}
+	status := Status{Revision: set.Revision, Error: errorText(err), Notices: set.Notices}
 	for i, source := range l.sources {
 		failure := source.Err
 		if failure == nil && source.Latest != l.serving[i] {
@@ -70,10 +108,10 @@ func errorText(err error) string {
 }
 
 type loaderMetrics struct {
-	selfChecks         *prometheus.CounterVec
-	reloads            *prometheus.CounterVec
-	stale, info        *prometheus.GaugeVec
-	policies, loadedAt prometheus.Gauge
+	selfChecks           *prometheus.CounterVec
+	reloads              *prometheus.CounterVec
+	stale, info, notices *prometheus.GaugeVec
+	policies, loadedAt   prometheus.Gauge
 }
 
 func newLoaderMetrics() *loaderMetrics {
@@ -85,7 +123,9 @@ func newLoaderMetrics() *loaderMetrics {
 		}, []string{"result"}),
 		stale: prometheus.NewGaugeVec(
 			gauge("postern_policy_source_stale", "1 while a source fails to reload and its last good bundle serves."), []string{"source"}),
-		info:     prometheus.NewGaugeVec(gauge("postern_policy_revision", "1 for the revision that is serving."), []string{"revision"}),
+		info: prometheus.NewGaugeVec(gauge("postern_policy_revision", "1 for the revision that is serving."), []string{"revision"}),
+		notices: prometheus.NewGaugeVec(
+			gauge("postern_policy_notices", "What loading the serving policies found, by level: unenforced or warning."), []string{"level"}),
 		policies: prometheus.NewGauge(gauge("postern_policies", "Policies and constraints that are loaded.")),
 		loadedAt: prometheus.NewGauge(gauge("postern_policy_loaded_timestamp_seconds", "When the serving policies were loaded.")),
 	}
@@ -97,7 +137,7 @@ func (m *loaderMetrics) register(registerer prometheus.Registerer) error {
 	}
 	m.reloads.WithLabelValues("failure")
 	var errs []error
-	for _, collector := range []prometheus.Collector{m.reloads, m.selfChecks, m.stale, m.info, m.policies, m.loadedAt} {
+	for _, collector := range []prometheus.Collector{m.reloads, m.selfChecks, m.stale, m.info, m.notices, m.policies, m.loadedAt} {
 		errs = append(errs, registerer.Register(collector))
 	}
 	return errors.Join(errs...)
@@ -108,6 +148,8 @@ func (m *loaderMetrics) loaded(set *policies.Set, now time.Time) {
 	m.info.Reset()
 	m.info.WithLabelValues(set.Revision).Set(1)
 	m.policies.Set(float64(len(set.Policies)))
+	m.notices.WithLabelValues("unenforced").Set(float64(len(set.Notices.Unenforced())))
+	m.notices.WithLabelValues("warning").Set(float64(len(set.Notices.Warnings())))
 	m.loadedAt.Set(float64(now.Unix()))
 }
 

@@ -28,17 +28,17 @@ var order = strings.Fields(`
 	internal/sandbox/...
 	internal/config internal/identity internal/runner
 	internal/operator internal/operator/lease internal/operator/reconcile internal/operator/schedule
-	internal/preview/forge/manifests internal/preview internal/preview/stack internal/preview/blueprint internal/preview/source
+	internal/preview/forge/manifests internal/preview internal/preview/stack internal/preview/blueprint
 	internal/preview/forge/forgetest internal/preview/forge internal/preview/forge/trigger
 	internal/admission/audit internal/admission/policytest internal/admission/replay internal/admission/report
 	internal/admission/webhook internal/admission/webhook/rotation internal/admission/webhook/certificate
 	internal/admission internal/admission/inventory internal/admission/offline
 	internal/kube/typecheck internal/state/item
 
-	plan
 	capability internal/operator/binding
-	policies/gatekeeper/importer policies/load policies/bundle policies/gatekeeper policies/gatekeeper/internal/...
-	policies/kyverno/... policies/kubernetes/...
+	policies/gatekeeper/importer policies/load policies/bundle
+	internal/preview/source plan
+	policies/gatekeeper policies/gatekeeper/internal/... policies/kyverno/... policies/kubernetes/...
 	policies/rego/... policies/cel/... policies policies/builtin policies/internal/...
 	internal/admission/match
 

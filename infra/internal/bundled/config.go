@@ -169,8 +169,11 @@ func (c *Config) addPath(at setting, local string) (string, error) {
 	}
 
 	// Only what the policy loader would read is taken, which leaves out .env and .git.
-	found, err := bundle.ReadFolder(os.DirFS(local))
+	found, err := bundle.ReadLocal(local)
 	for name, content := range found {
+		if bundle.IsOutside(name) {
+			return "", fmt.Errorf("a kustomization in %s reads %s, which is outside it; pack it with postern bundle build", local, name)
+		}
 		files[path.Join(folder, name)] = content
 	}
 	c.copiedFolders = append(c.copiedFolders, local)
