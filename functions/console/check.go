@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 
@@ -10,6 +9,9 @@ import (
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/typecheck"
+	"postern.dev/postern/plan"
+	"postern.dev/postern/policies"
 )
 
 const (
@@ -18,9 +20,11 @@ const (
 )
 
 type checkPage struct {
-	Text     string
-	Problem  string
-	Verdicts []report.Object
+	Text       string
+	Problem    string
+	Warnings   []string
+	Unenforced policies.Notices
+	Verdicts   []report.Object
 }
 
 func (c *console) showCheck(_ context.Context, r *pageRequest) (functions.Response, error) {
@@ -29,15 +33,49 @@ func (c *console) showCheck(_ context.Context, r *pageRequest) (functions.Respon
 
 // check shows a failure beside the text, so that nothing typed is lost.
 func (c *console) check(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	text := r.form.Get("text")
-	verdicts, err := c.judge(ctx, text)
-	if err != nil {
-		return c.render(r, functions.StatusOf(fault.KindOf(err)), "check", "Check", checkPage{Text: text, Problem: err.Error()})
+	page := checkPage{Text: r.form.Get("text")}
+	status := http.StatusOK
+	if err := c.judge(ctx, &page); err != nil {
+		status, page.Problem = functions.StatusOf(fault.KindOf(err)), err.Error()
 	}
-	return c.render(r, http.StatusOK, "check", "Check", checkPage{Text: text, Verdicts: verdicts})
+	return c.render(r, status, "check", "Check", page)
 }
 
-func (c *console) judge(ctx context.Context, text string) ([]report.Object, error) {
+// judge reads and refuses objects as postern check does.
+func (c *console) judge(ctx context.Context, page *checkPage) error {
+	objects, err := readPasted(page.Text)
+	if err != nil {
+		return err
+	}
+	if page.Warnings, err = typecheck.Manifests(objects); err != nil {
+		return err
+	}
+
+	evaluator, err := c.options.Evaluator(ctx)
+	if err != nil {
+		return err
+	}
+	page.Unenforced = evaluator.Policies(ctx).Notices.Unenforced()
+	contents := make([]map[string]any, len(objects))
+	for i, object := range objects {
+		contents[i] = object.Content
+	}
+	results, err := evaluator.Check(ctx, contents, admission.CheckOptions{Templates: true})
+	if err != nil {
+		return err
+	}
+
+	for i, result := range results {
+		verdict, err := report.Describe(result, objects[i].Origin, evaluator.IgnoredNamespaces())
+		if err != nil {
+			return err
+		}
+		page.Verdicts = append(page.Verdicts, verdict)
+	}
+	return nil
+}
+
+func readPasted(text string) ([]plan.Object, error) {
 	documents, err := document.Objects(pastedFile, []byte(text))
 	switch {
 	case err != nil:
@@ -48,24 +86,9 @@ func (c *console) judge(ctx context.Context, text string) ([]report.Object, erro
 		return nil, fault.TooLarge.Errorf("This box takes %d objects at most; postern check takes more.", maxPastedObjects)
 	}
 
-	evaluator, err := c.options.Evaluator(ctx)
-	if err != nil {
-		return nil, err
+	objects := make([]plan.Object, len(documents))
+	for i, doc := range documents {
+		objects[i] = plan.Object{Content: doc.Object().Object, Origin: plan.Origin{File: doc.File, Line: doc.Line, FieldLine: doc.LineOfField}}
 	}
-	objects := make([]map[string]any, len(documents))
-	for i, pasted := range documents {
-		objects[i] = pasted.Object().Object
-	}
-	results, err := evaluator.Check(ctx, objects, admission.CheckOptions{Templates: true})
-
-	verdicts := make([]report.Object, len(results))
-	for i, result := range results {
-		object := documents[i].Object()
-		name := cmp.Or(object.GetName(), object.GetGenerateName())
-		verdicts[i] = report.Object{Kind: object.GetKind(), Name: name, Allowed: result.Allowed, Patch: result.Patch}
-		for _, finding := range result.Findings {
-			verdicts[i].Findings = append(verdicts[i].Findings, report.Finding{Finding: finding, Line: documents[i].LineOfField(finding.Field)})
-		}
-	}
-	return verdicts, err
+	return objects, nil
 }

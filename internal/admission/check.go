@@ -34,8 +34,9 @@ type CheckOptions struct {
 	Cluster policies.Cluster
 	// Inventory holds further objects for policies to read. They are not judged.
 	Inventory []map[string]any
-	// User is the name in the requests' userInfo.
-	User string
+	// User and Groups are in the requests' userInfo.
+	User   string
+	Groups []string
 }
 
 // Checked is the verdict on one object. Its objects are not masked: see object.MaskSecret.
@@ -51,6 +52,8 @@ type Checked struct {
 	Mutators          []string
 	// Patch leads from Defaulted to Object. A Secret's has no values.
 	Patch []Operation
+	// Pod is the verdict on a workload's Pod, if mutators change that. It is nil for a stored workload.
+	Pod *Checked
 
 	expandedPod bool
 }
@@ -107,7 +110,8 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 		return result, err
 	}
 	pod, path := offline.PodOf(result.Object)
-	if pod != nil && c.options.Templates {
+	// The workload that made a stored one stands for it, and for its old revisions.
+	if pod != nil && c.options.Templates && (!c.options.Stored || !offline.MadeByWorkload(object)) {
 		if result.expandedPod {
 			// Those that see expansions have judged the Pod already, in the way that their author asked for.
 			c.only = func(policy *policies.Policy) bool { return !policy.SeesExpansions }
@@ -117,6 +121,9 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 			return result, err
 		}
 		result.addPod(verdict, path)
+		if len(verdict.Patch) > 0 && !c.options.Stored {
+			result.Pod = &verdict
+		}
 	}
 	slices.Sort(result.Matched)
 	result.Matched = slices.Compact(result.Matched)
@@ -192,10 +199,11 @@ func (c checker) creation(object map[string]any) (*policies.Request, error) {
 	gvk := u.GroupVersionKind()
 	kind := map[string]string{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind}
 	resource := map[string]string{"group": gvk.Group, "version": gvk.Version, "resource": c.kinds.Find(gvk.GroupKind()).Plural}
+	groups := append(slices.Clone(c.options.Groups), "system:authenticated")
 	request := map[string]any{
 		"uid": "check", "operation": match.Create, "dryRun": true, "name": u.GetName(),
 		"kind": kind, "requestKind": kind, "resource": resource, "requestResource": resource,
-		"userInfo": map[string]any{"username": cmp.Or(c.options.User, "postern:check"), "groups": []string{"system:authenticated"}},
+		"userInfo": map[string]any{"username": cmp.Or(c.options.User, "postern:check"), "groups": groups},
 		"object":   object, "oldObject": nil,
 	}
 	if namespace := u.GetNamespace(); namespace != "" {

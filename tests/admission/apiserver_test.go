@@ -7,6 +7,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -22,6 +24,14 @@ const scalePolicy = `# METADATA
 package scale
 
 deny contains "at most 3 replicas" if input.request.object.spec.replicas > 3
+`
+
+const lockedPolicy = `# METADATA
+# custom:
+#   match: {kinds: [Pod], subresources: [eviction], labels: {locked: "true"}}
+package locked
+
+deny contains "it is locked"
 `
 
 const debugException = `apiVersion: postern.dev/v1
@@ -60,11 +70,13 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 	p := harness.OnCluster(t)
 	for name, text := range map[string]string{
 		"team.rego": teamPolicy, "scale.rego": scalePolicy, "exception.yaml": debugException, "unique.yaml": oneOfAKind,
+		"locked.rego": lockedPolicy,
 	} {
 		p.WriteFile(t, "policies/"+name, text)
 	}
 	gateway := p.Serve(t, "--policies", "builtin:baseline", "--policies", "policies")
-	gateway.Register(t, harness.Rule("", "pods", "pods/ephemeralcontainers", "limitranges"), harness.Rule("apps", "deployments/scale"))
+	gateway.Register(t, harness.Rule("", "pods", "pods/ephemeralcontainers", "pods/eviction", "limitranges"),
+		harness.Rule("apps", "deployments/scale"))
 	client, namespace := p.Cluster.Client, p.Cluster.Namespace(t, p.Module.Labels())
 	pods := kubeclient.For[*corev1.Pod](client, kubeclient.Pods).In(namespace)
 
@@ -111,6 +123,23 @@ func TestTheAPIServerCallsBothWebhooks(t *testing.T) {
 		scale := kubeclient.For[*autoscalingv1.Scale](client, kubeclient.Deployments).In(namespace).Sub("scale")
 		_, err = scale.Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 4}}`))
 		wantDenial(t, err, "[scale] at most 3 replicas")
+	})
+
+	t.Run("a selector on a subresource reads the parent", func(t *testing.T) {
+		evict := func(name string) error {
+			eviction := &policyv1.Eviction{
+				TypeMeta: metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"}, ObjectMeta: metav1.ObjectMeta{Name: name},
+			}
+			_, err := kubeclient.For[*policyv1.Eviction](client, kubeclient.Pods).In(namespace).Sub("eviction").Create(t.Context(), eviction)
+			return err
+		}
+		pod := newPod("locked")
+		pod.Labels = map[string]string{"locked": "true"}
+		must.Get(pods.Create(t.Context(), pod))(t)
+		wantDenial(t, evict("locked"), "[locked] it is locked")
+		if err := evict("gone"); !apierrors.IsNotFound(err) {
+			t.Errorf("kubectl drain expects a Pod that is gone not to be found, and got %v", err)
+		}
 	})
 
 	t.Run("a constraint reads the cluster", func(t *testing.T) {

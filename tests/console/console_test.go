@@ -129,6 +129,16 @@ func TestADayInTheConsole(t *testing.T) {
 	b.sees("Pod/debug", "denied", "spec.containers[0].securityContext.privileged", "line 10")
 	b.looks("check")
 
+	for _, mistake := range []struct{ right, wrong, refusal string }{
+		{"privileged: true", `privileged: "true"`, "pasted:10: Pod/debug: spec.containers[0].securityContext.privileged"},
+		{"kind: Pod", "kind: pod", `pasted:2: "pod" is not a kind`},
+		{"- name: shell", "  name: shell", "pasted:6: Pod/debug: spec.containers"},
+	} {
+		b.value(fmt.Sprintf(`document.getElementById("text").value = %q`, strings.Replace(privilegedPod, mistake.right, mistake.wrong, 1)))
+		b.press("Judge")
+		b.sees(mistake.refusal)
+	}
+
 	b.press("Sign out")
 	b.sees("Sign in to Postern")
 }

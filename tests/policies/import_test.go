@@ -78,6 +78,9 @@ func TestImportGatekeeper(t *testing.T) {
 	if diff := cmp.Diff(skipped, got.Skipped); diff != "" || got.Templates != 1 || got.Constraints != 1 {
 		t.Errorf("got %+v:\n%s", got, diff)
 	}
+	if len(got.Uncovered) != 2 || !strings.Contains(got.Uncovered[1].Reason, "--cover-kube-system") {
+		t.Errorf("it says that these are no longer covered: %v", got.Uncovered)
+	}
 	folder := os.DirFS(filepath.Join(p.Dir, "policies"))
 	written := string(must.Get(fs.ReadFile(folder, "needslabel/constraints.yaml"))(t))
 	if strings.Contains(written, "status") || strings.Contains(written, "uid") {

@@ -81,6 +81,7 @@ func (c *cli) buildBundle(ctx context.Context, source string, flags bundleFlags)
 	if err != nil {
 		return err
 	}
+	c.noteWarnings(set.Notices)
 	if err := replaceFile(flags.out, built.Archive); err != nil {
 		return fmt.Errorf("write %s: %w", flags.out, err)
 	}

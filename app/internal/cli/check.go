@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/typecheck"
 	"postern.dev/postern/plan"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/bundle"
@@ -18,7 +19,8 @@ import (
 
 type checkFlags struct {
 	files, exclude, inventory, variables []string
-	namespace                            string
+	groups                               []string
+	user, namespace                      string
 	failOnWarn                           bool
 }
 
@@ -55,6 +57,8 @@ The exit code is 1 if any object is denied.`,
 		"a `PATH` of Namespaces and other objects that policies may read, and do not judge")
 	command.Flags().StringArrayVar(&flags.variables, "var", nil,
 		"fill in {{ postern.KEY }}, as `KEY=VALUE`; with no --var, variables stay as text")
+	command.Flags().StringVar(&flags.user, "as", "", "the `USER` who creates the objects; unless set, postern:check")
+	command.Flags().StringArrayVar(&flags.groups, "as-group", nil, "each `GROUP` of that user")
 	command.Flags().BoolVar(&flags.failOnWarn, "fail-on-warn", false, "exit with 1 on a warning too")
 	return withPolicies(formats(command, "text", "json", "sarif", "junit"))
 }
@@ -65,8 +69,12 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	if err != nil {
 		return err
 	}
+	runtime.Process.Notify = c.noteWarnings
 	evaluator, err := runtime.Admission.OfflineEvaluator(ctx)
 	if err != nil {
+		return err
+	}
+	if err := evaluator.Policies(ctx).Notices.Err(); err != nil {
 		return err
 	}
 	if len(evaluator.Policies(ctx).Policies)+len(evaluator.Bindings(ctx)) == 0 {
@@ -74,25 +82,24 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 			"to keep the default, add --policies %s", bundle.DefaultSource)
 	}
 
-	objects, err := c.readManifests(ctx, flags.files, flags)
+	objects, err := c.readManifests(ctx, flags.files, flags, typecheck.Manifests)
 	if err != nil {
 		return err
 	}
-	if err := c.checkFields(objects); err != nil {
-		return err
-	}
-	inventory, err := c.readManifests(ctx, flags.inventory, flags)
+	inventory, err := c.readManifests(ctx, flags.inventory, flags, typecheck.Identities)
 	if err != nil {
 		return err
 	}
-	options := admission.CheckOptions{Namespace: flags.namespace, Templates: true, Inventory: contents(inventory)}
+	options := admission.CheckOptions{
+		Namespace: flags.namespace, Templates: true, Inventory: contents(inventory), User: flags.user, Groups: flags.groups,
+	}
 	verdicts, err := evaluator.Check(ctx, contents(objects), options)
 	if err != nil {
 		return err
 	}
 
 	writer := c.reportWriter(runtime.Process, evaluator.Policies(ctx))
-	var summary report.Summary
+	summary := report.Summary{Notices: evaluator.Policies(ctx).Notices}
 	for i, verdict := range verdicts {
 		object, err := report.Describe(verdict, objects[i].Origin, evaluator.IgnoredNamespaces())
 		if err != nil {

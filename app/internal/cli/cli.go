@@ -155,6 +155,9 @@ func (c *cli) runtime(flags *pflag.FlagSet, mode wire.Mode) (*wire.Runtime, erro
 		return nil, err
 	}
 	runtime := wire.NewRuntime(loaded, c.Module, mode, c.Version, newLogger(c.Stderr, loaded.Log, mode))
+	if mode == wire.Command {
+		runtime.Process.Notify = c.noteAll
+	}
 	c.process = runtime.Process
 	return runtime, nil
 }

@@ -59,7 +59,8 @@ func importText(imported *importer.Import, folder string) string {
 		fmt.Sprint("providers: ", imported.Providers),
 		"exempt namespaces: " + cmp.Or(strings.Join(imported.ExemptNamespaces, ", "), "none"),
 	})
-	return paragraphs(summary, remarksText("Notes:", imported.Notes), remarksText("Not taken:", imported.Skipped))
+	return paragraphs(summary, remarksText("Notes:", imported.Notes), remarksText("No longer covered:", imported.Uncovered),
+		remarksText("Not taken:", imported.Skipped))
 }
 
 func remarksText(heading string, remarks []importer.Remark) string {

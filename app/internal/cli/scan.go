@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ func (c *cli) scanCommand() *cobra.Command {
 		Long: `Validate the objects in the cluster as if each were created now. Nothing is changed.
 
 Only the kinds that some policy matches are read, a page at a time. Progress goes to standard error.
-The exit code is 1 if any object would be denied, and 3 if some kind could not be read.`,
+The exit code is 1 if any object would be denied, 2 if part of the policies is not enforced, and 3 if some kind could not be read.`,
 		Example: `  postern scan --policies builtin:restricted
   postern scan -n shop --skip-owned -o json
   postern scan -o policyreport | kubectl apply --server-side -f -`,
@@ -38,7 +39,7 @@ The exit code is 1 if any object would be denied, and 3 if some kind could not b
 	flags.StringSliceVarP(&job.Namespaces, "namespace", "n", nil, "only the objects in each `NAMESPACE`")
 	flags.StringSliceVar(&job.Kinds, "kind", nil, "only each `KIND`, such as Pod or deployments.apps")
 	flags.StringVarP(&job.Selector, "selector", "l", "", "only the objects whose labels match this `SELECTOR`")
-	flags.BoolVar(&job.SkipOwned, "skip-owned", false, "leave out objects that have a controller, such as a Deployment's Pods")
+	flags.BoolVar(&job.SkipOwned, "skip-owned", false, "leave out what a controller made, such as a Deployment's Pods")
 	flags.IntVar(&job.PageSize, "page-size", audit.DefaultPageSize, "hold `N` objects in memory at once")
 	return withPolicies(settings(formats(command, "text", "json", "policyreport"), "kubeconfig", "context"))
 }
@@ -49,6 +50,7 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	if err != nil {
 		return err
 	}
+	runtime.Process.Notify = c.noteWarnings
 	if job.Evaluator, err = runtime.Admission.Evaluator(ctx); err != nil {
 		return err
 	}
@@ -73,13 +75,15 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 	}
 
 	c.printed = true
+	summary.Notices = job.Evaluator.Policies(ctx).Notices
 	if err := writer.Finish(summary); err != nil {
 		return err
 	}
 	if len(summary.Unread) > 0 {
+		c.noteAll(summary.Notices.Unenforced())
 		return fault.Unavailable.Errorf("the scan is not complete:\n  %s", strings.Join(summary.Unread, "\n  "))
 	}
-	return failedIf(summary.Denied > 0)
+	return cmp.Or(summary.Notices.Err(), failedIf(summary.Denied > 0))
 }
 
 // A progressLine is redrawn on a terminal, and repeated anywhere else.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -23,7 +24,8 @@ func (c *cli) testCommand() *cobra.Command {
 		Long: `Run the Rego unit tests and the gator Suites under each PATH.
 
 All the Rego is compiled together, with its data files. Add builtin:baseline as a PATH if yours imports from it.
-The last line is "N passed, N failed", and the exit code is 1 if any test failed.`,
+The last line is "N passed, N failed", and the exit code is 1 if any test failed.
+It is 2 if a PATH holds a policy that Postern does not enforce.`,
 		Example: `  postern test policies/
   postern test gatekeeper-library/library --run 'required-?labels' -v`,
 		Args: cobra.MinimumNArgs(1),
@@ -38,10 +40,11 @@ The last line is "N passed, N failed", and the exit code is 1 if any test failed
 			}
 			chosen := policies.Settings{PreferCEL: runtime.Process.Config.PolicyLoading.PreferCEL}
 			report, err := policytest.Run(command.Context(), paths, only, chosen)
+			c.noteWarnings(report.Notices)
 			if err != nil {
-				return err
+				return errors.Join(report.Notices.Err(), err)
 			}
-			return cmp.Or(show(c, report, testsText(report, verbose)), failedIf(report.Failed > 0))
+			return cmp.Or(show(c, report, testsText(report, verbose)), report.Notices.Err(), failedIf(report.Failed > 0))
 		},
 	}
 	command.Flags().StringVar(&pattern, "run", "", "only the tests whose name matches this `REGEXP`")

@@ -76,6 +76,7 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 		},
 		SelfCheckOneIn: settings.SelfCheckOneIn,
 		Verification:   verification,
+		Notify:         p.Notify,
 		Cache:          redis, Log: p.Log, Metrics: p.Metrics, Now: p.Now,
 	})
 }
@@ -176,12 +177,15 @@ func (a *Admission) diagnose(ctx context.Context, loader *load.Loader) (string, 
 	if failure := loader.Status().Error; failure != "" {
 		return "", fmt.Errorf("the last good policies are serving: %s", failure)
 	}
+	set := loader.Current(ctx)
+	if err := set.Notices.Err(); err != nil {
+		return "", err
+	}
 	client, err := a.connections.Kube(ctx)
 	if err != nil {
 		return "", err
 	}
 
-	set := loader.Current(ctx)
 	for _, policy := range set.Policies {
 		if len(policy.Inventory) == 0 {
 			continue
@@ -191,5 +195,9 @@ func (a *Admission) diagnose(ctx context.Context, loader *load.Loader) (string, 
 			return "", fmt.Errorf("%s cannot read its inventory: %w", policy.Name, err)
 		}
 	}
-	return fmt.Sprintf("%d loaded, with %d exceptions, at revision %s", len(set.Policies), len(set.Exceptions), set.Revision), nil
+	detail := fmt.Sprintf("%d loaded, with %d exceptions, at revision %s", len(set.Policies), len(set.Exceptions), set.Revision)
+	for _, warning := range set.Notices {
+		detail += "; " + warning.String()
+	}
+	return detail, nil
 }

@@ -17,6 +17,7 @@ import (
 
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/policies"
 )
 
 // A Mode is how long a process lives, and so what it may keep running. Modes combine with |.
@@ -62,6 +63,8 @@ type Process struct {
 	Metrics *prometheus.Registry
 	Secrets *secret.Resolver
 	Now     func() time.Time
+	// Notify, if set, gets the policies' notices in place of the log.
+	Notify func(policies.Notices)
 
 	mu      sync.Mutex
 	closers []func() error

@@ -12,11 +12,15 @@ import (
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/kinds"
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )
 
-// resources finds what some validator could judge, each in one version, and says which API groups could not be asked.
+var podKind = schema.GroupVersionKind{Version: "v1", Kind: "Pod"}
+
+// resources finds what some validator could judge, itself or by its Pods,
+// each in one version, and says which API groups could not be asked.
 func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, unread []string, err error) {
 	rules := s.rules(ctx)
 	matcher, err := match.Compile(rules...)
@@ -31,11 +35,16 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 		return nil, nil, fault.Invalid.Errorf("the policies hold no validator, and a scan does not mutate")
 	}
 
+	judgesPods := matcher.CoversRoute(&match.Attributes{
+		Operation: match.Create, Kind: podKind, Resource: podKind.GroupVersion().WithResource("pods"),
+	})
 	taken := map[schema.GroupResource]bool{}
 	for _, served := range discovery.Resources {
 		name := groupResource(served.Resource)
 		creation := match.Attributes{Operation: match.Create, Kind: served.GroupVersionKind(), Resource: name.WithVersion(served.Version)}
-		if !taken[name] && s.wants(served, rules) && matcher.CoversRoute(&creation) {
+		_, isWorkload := object.PodOwner(creation.Kind.GroupKind())
+		judged := matcher.CoversRoute(&creation) || isWorkload && judgesPods
+		if !taken[name] && s.wants(served, rules) && judged {
 			taken[name] = true
 			resources = append(resources, served.Resource)
 		}

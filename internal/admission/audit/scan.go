@@ -18,8 +18,10 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/inventory"
+	"postern.dev/postern/internal/admission/offline"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
 )
@@ -41,6 +43,7 @@ type Scan struct {
 	Kinds    []string
 	Selector string
 	// SkipOwned leaves out objects that have a controller, such as a Deployment's Pods.
+	// A Pod or a workload is left out only if a built-in workload made it, since that is judged in its place.
 	SkipOwned bool
 	PageSize  int
 	// Progress is called after each page that held anything.
@@ -148,10 +151,19 @@ func renewedToken(err error) string {
 	return ""
 }
 
+// skipsAsOwned reports whether SkipOwned leaves an object out.
+func skipsAsOwned(item *unstructured.Unstructured) bool {
+	kind := item.GroupVersionKind().GroupKind()
+	if _, isWorkload := object.PodOwner(kind); isWorkload || kind == podKind.GroupKind() {
+		return offline.MadeByWorkload(item.Object)
+	}
+	return metav1.GetControllerOf(item) != nil
+}
+
 func (r *scanner) judge(ctx context.Context, items []*unstructured.Unstructured) error {
 	var objects []map[string]any
 	for _, item := range items {
-		if !r.scan.SkipOwned || metav1.GetControllerOf(item) == nil {
+		if !r.scan.SkipOwned || !skipsAsOwned(item) {
 			objects = append(objects, item.Object)
 		}
 	}
@@ -159,17 +171,17 @@ func (r *scanner) judge(ctx context.Context, items []*unstructured.Unstructured)
 		return nil
 	}
 
-	results, err := r.scan.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Cluster: r.cluster})
+	results, err := r.scan.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Templates: true, Cluster: r.cluster})
 	if err != nil {
 		return err
 	}
 	for _, checked := range results {
-		object, err := report.Describe(checked, plan.Origin{}, r.scan.Evaluator.IgnoredNamespaces())
+		described, err := report.Describe(checked, plan.Origin{}, r.scan.Evaluator.IgnoredNamespaces())
 		if err != nil {
 			return err
 		}
-		r.progress.Summary.Count(object)
-		if err := r.emit(object); err != nil {
+		r.progress.Summary.Count(described)
+		if err := r.emit(described); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"postern.dev/postern/internal/kube/object"
 )
 
@@ -35,4 +39,14 @@ func PodOf(workload map[string]any) (pod map[string]any, path string) {
 	}}
 	ApplyDefaults(pod)
 	return pod, strings.Join(object.PodTemplatePath(kind), ".")
+}
+
+// MadeByWorkload reports whether an object's controller is a built-in workload, whose template [PodOf] can read.
+func MadeByWorkload(fields map[string]any) bool {
+	owner := metav1.GetControllerOf(&unstructured.Unstructured{Object: fields})
+	if owner == nil {
+		return false
+	}
+	_, isWorkload := object.PodOwner(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind())
+	return isWorkload
 }

@@ -48,6 +48,8 @@ type Report struct {
 	Passed  int          `json:"passed"`
 	Failed  int          `json:"failed"`
 	Skipped int          `json:"skipped"`
+	// Notices are what loading the policies found.
+	Notices policies.Notices `json:"notices,omitempty"`
 }
 
 // add records a test, which failed if there is an error.
@@ -82,7 +84,7 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings poli
 		return Report{}, err
 	}
 
-	var report Report
+	report := Report{Notices: load.Inspect(sources, settings)}
 	if err := report.addUnitTests(ctx, sources, only); err != nil {
 		return Report{}, err
 	}
@@ -151,7 +153,7 @@ func findSuites(sources map[string]bundle.Files) ([]*suite, error) {
 		info, err := os.Stat(source)
 		for name, content := range files {
 			switch {
-			case isRego(name), !mentions(name, content, suiteGroupName):
+			case isRego(name), bundle.IsOutside(name), !mentions(name, content, suiteGroupName):
 			case err == nil && info.IsDir():
 				candidates[filepath.Join(source, name)] = content
 			case name == filepath.Base(source):

@@ -38,11 +38,28 @@ func Describe(checked admission.Checked, origin plan.Origin, ignoredNamespaces [
 	}
 	slices.SortStableFunc(described.Findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 
-	var err error
-	if described.Diff, err = diff(oneLine(described.String()), checked); err != nil {
+	if err := described.addDiffs(checked); err != nil {
 		return described, fmt.Errorf("%s: show the patch: %w", described, err)
 	}
 	return described, nil
+}
+
+// addDiffs shows what the mutators changed in the object, and then in its Pod.
+func (o *Object) addDiffs(checked admission.Checked) (err error) {
+	name := oneLine(o.String())
+	if o.Diff, err = diff(name, checked); err != nil || checked.Pod == nil {
+		return err
+	}
+
+	o.PodPatch = checked.Pod.Patch
+	for _, mutator := range checked.Pod.Mutators {
+		if !slices.Contains(checked.Mutators, mutator) {
+			o.Mutators = append(slices.Clip(o.Mutators), mutator)
+		}
+	}
+	podDiff, err := diff("the Pod of "+name, *checked.Pod)
+	o.Diff += podDiff
+	return err
 }
 
 // diff compares the object as YAML before and after the mutators. The API's defaults are on both sides.

@@ -38,6 +38,8 @@ type Object struct {
 	Patch    []admission.Operation `json:"patch,omitempty"`
 	Diff     string                `json:"diff,omitempty"`
 	Mutators []string              `json:"mutators,omitempty"`
+	// PodPatch is what they changed in a workload's Pod. Diff and Mutators cover that too.
+	PodPatch []admission.Operation `json:"podPatch,omitempty"`
 	// Passed names the policies that judged the object and found nothing.
 	Passed []string `json:"-"`
 }
@@ -65,6 +67,8 @@ type Summary struct {
 	Ignored int `json:"ignored"`
 	// Unread names the resources that a scan could not list, each with the cause.
 	Unread []string `json:"unread,omitempty"`
+	// Notices are what loading the policies found.
+	Notices policies.Notices `json:"notices,omitempty"`
 }
 
 // Count adds an object to the summary.
@@ -73,7 +77,7 @@ func (s *Summary) Count(object Object) {
 	s.Denied += oneIf(!object.Allowed)
 	s.Warned += oneIf(object.has(policies.Warn))
 	s.Audited += oneIf(object.has(policies.Audit))
-	s.Mutated += oneIf(len(object.Patch) > 0)
+	s.Mutated += oneIf(len(object.Patch)+len(object.PodPatch) > 0)
 	s.Excused += oneIf(len(object.Excused) > 0)
 	s.Ignored += oneIf(object.Ignored)
 }

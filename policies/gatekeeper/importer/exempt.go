@@ -123,6 +123,6 @@ func (im *Import) skipWebhookFilters(webhook registration.ValidatingWebhook, h h
 			return op != registration.Create && op != registration.Update
 		})
 	}) {
-		skip("it also takes DELETE or CONNECT: name them under targets[].operations in the templates that need them")
+		skip("it also takes DELETE or CONNECT: set --constraint-operations, or list them in the templates' targets[].operations")
 	}
 }

@@ -43,6 +43,8 @@ type Import struct {
 	Providers          int `json:"providers"`
 	// ExemptNamespaces are those that Gatekeeper's validating webhook never sees.
 	ExemptNamespaces []string `json:"exemptNamespaces"`
+	// Uncovered is what Gatekeeper's webhook sees, and Postern's by default do not.
+	Uncovered []Remark `json:"uncovered"`
 	// Skipped is what Postern will not enforce.
 	Skipped []Remark `json:"skipped"`
 	// Notes are about what was taken but may act a little differently.
@@ -89,6 +91,7 @@ func Read(ctx context.Context, kube *kubeclient.Client) (*Import, error) {
 	if err := im.takeExemptions(ctx, kube); err != nil {
 		return nil, err
 	}
+	im.Uncovered = im.uncovered()
 	slices.SortStableFunc(im.Skipped, func(a, b Remark) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
 	return im, nil
 }
@@ -236,10 +239,15 @@ func withoutPlace(message string) string { return errorPlace.ReplaceAllString(me
 
 // refusal says why Postern would not load some objects together, or "".
 func refusal(objects ...object) string {
-	if _, err := compile(objects); err != nil {
+	set, err := compile(objects)
+	if err != nil {
 		return withoutPlace(err.Error())
 	}
-	return ""
+	var reasons []string
+	for _, notice := range set.Notices.Unenforced() {
+		reasons = append(reasons, notice.Message)
+	}
+	return strings.Join(reasons, "; ")
 }
 
 // compile gives each object its number in the list, from 1, as its line.
