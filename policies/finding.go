@@ -33,13 +33,17 @@ type Finding struct {
 	Field string `json:"field,omitempty"`
 	// Action is what the program asks for, until the chain replaces it by the policy's action if that is milder.
 	Action Action `json:"action"`
-	// Error is set when the message is the policy's own failure.
+	// Error is set when the message is the policy's own failure. The chain drops it if the policy ignores errors.
 	Error bool `json:"error,omitempty"`
 
 	// Code is the HTTP status of a denial. The default is 400.
 	Code int32 `json:"-"`
 	// Quiet keeps an audited finding out of the apiserver's audit log.
 	Quiet bool `json:"-"`
+	// AlsoAudited puts a denial or a warning into that log too.
+	AlsoAudited bool `json:"-"`
+	// KeepsAction exempts the finding from the policy's milder action.
+	KeepsAction bool `json:"-"`
 }
 
 // Denies reports whether the finding keeps the object out.

@@ -65,7 +65,7 @@ type Result struct {
 	Findings []Finding
 	// Object is the whole object as a mutator has edited it, or nil.
 	Object map[string]any
-	// Annotations are for the apiserver's audit log, which gets each key after the policy's name.
+	// Annotations are for the apiserver's audit log, where each key follows the policy's name and a slash.
 	Annotations map[string]string
 	// Expansion, if a validator sets it, is judged in turn.
 	Expansion *Expansion
@@ -112,7 +112,7 @@ type Policy struct {
 	OnError OnError `json:"onError"`
 	// ErrorsAreViolations gives the policy's own failure the policy's action, whatever OnError says.
 	ErrorsAreViolations bool `json:"-"`
-	// Reinvoke runs the mutator once more if a later one has changed the object.
+	// Reinvoke runs a mutator that returned an object once more, after all the others, if it or a later one changed the object.
 	Reinvoke bool `json:"-"`
 	// Ratchet limits an UPDATE's denials to those that the old object did not earn already.
 	Ratchet bool `json:"ratchet,omitempty"`

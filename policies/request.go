@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/valyala/fastjson"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/kube/object"
@@ -19,6 +21,8 @@ type Request struct {
 	match.Attributes
 	APIVersion string
 	UID        string
+	// RequestedResource is what the client wrote to. The apiserver converts that to Resource if a webhook asks for another version.
+	RequestedResource schema.GroupVersionResource
 	// DryRun is also set in shadow mode, and for everything that is not admission.
 	DryRun bool
 
@@ -37,6 +41,8 @@ type Request struct {
 	review  *fastjson.Value
 	// edited is the object after mutation, or nil. It is encoded into the review only if [Request.JSON] is called.
 	edited map[string]any
+	// unmutated describes the object before any mutation, once there has been one.
+	unmutated *match.Object
 }
 
 type (
@@ -99,6 +105,7 @@ func (r *Request) WithObject(edited map[string]any) (*Request, error) {
 	u := unstructured.Unstructured{Object: edited}
 	derived := r.derive()
 	derived.edited = edited
+	derived.unmutated = cmp.Or(r.unmutated, r.Object)
 	derived.Object = &match.Object{
 		Kind:         u.GroupVersionKind(),
 		Name:         u.GetName(),
@@ -108,6 +115,13 @@ func (r *Request) WithObject(edited map[string]any) (*Request, error) {
 		Deleting:     object.String(edited, "metadata", "deletionTimestamp") != "",
 	}
 	return derived, nil
+}
+
+// UnmutatedAttributes are the attributes that the request had before any mutator ran.
+func (r *Request) UnmutatedAttributes() match.Attributes {
+	attributes := r.Attributes
+	attributes.Object = cmp.Or(r.unmutated, r.Object)
+	return attributes
 }
 
 // Detach derives a request that another goroutine may go on reading after this one is released.

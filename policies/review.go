@@ -80,6 +80,10 @@ func (r *Request) readRequest() error {
 	for _, group := range request.GetArray("userInfo", "groups") {
 		r.UserGroups = append(r.UserGroups, string(group.GetStringBytes()))
 	}
+	r.RequestedResource = r.Resource
+	if requested := request.Get("requestResource"); text(requested, "resource") != "" {
+		r.RequestedResource = groupVersion(requested).WithResource(text(requested, "resource"))
+	}
 	if r.Kind.Kind == "" {
 		r.Kind = r.RouteKind(true)
 	}

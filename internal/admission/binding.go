@@ -21,6 +21,8 @@ type Binding struct {
 	Inventory []policies.Need `json:"inventory,omitempty"`
 	// ReadsNamespaces is set if it, or an exception to it, reads Namespace objects.
 	ReadsNamespaces bool `json:"readsNamespaces,omitempty"`
+	// Authorizes is set if it asks the cluster what a user may do.
+	Authorizes bool `json:"authorizes,omitempty"`
 	// Parents are the resources that it, or an exception to it, gets to test a selector on a subresource.
 	Parents []schema.GroupResource `json:"-"`
 }

@@ -34,6 +34,7 @@ func (s *step) binding() Binding {
 		Phase:           s.phase,
 		Rules:           s.policy.Rules,
 		OnError:         s.policy.OnError.OrDefault(),
+		Authorizes:      s.policy.Authorizes,
 		SideEffects:     s.policy.SideEffects,
 		Inventory:       s.policy.Inventory,
 		ReadsNamespaces: s.policy.ReadsNamespace || selectsNamespaces(s.policy.Rules) || selectsNamespaces(excepted),

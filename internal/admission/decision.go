@@ -36,6 +36,8 @@ type Decision struct {
 	Excused  []Excuse           `json:"excused,omitempty"`
 	Mutators []string           `json:"mutators,omitempty"`
 	Patch    []Operation        `json:"patch,omitempty"`
+	// Annotations are the policies' audit annotations, by "policy/key".
+	Annotations map[string]string `json:"annotations,omitempty"`
 
 	Microseconds int64 `json:"microseconds"`
 	// Input is the AdmissionReview with Secret data masked, in a log that keeps inputs.

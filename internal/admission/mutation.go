@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"reflect"
@@ -37,6 +38,25 @@ func (p *pass) acceptMutation(policy *policies.Policy, object map[string]any) er
 		p.decision.Mutators = append(p.decision.Mutators, policy.Name)
 	}
 	return nil
+}
+
+// An invocation is a mutator, and the request that it was given.
+type invocation struct {
+	step    *step
+	request *policies.Request
+}
+
+// reinvoke gives a second turn, and never a third, to each mutator that asks for one and has not seen the object as it is now.
+func (p *pass) reinvoke(ctx context.Context) {
+	for _, first := range p.reinvocable {
+		if first.request == p.request || denied(p.decision.Findings) {
+			continue
+		}
+		err := p.recoverPanic(first.step.policy.Name, func() error { return p.runPolicy(ctx, first.step) })
+		if err != nil {
+			p.fail(first.step.policy, err)
+		}
+	}
 }
 
 func diff(before, after map[string]any) ([]Operation, error) {

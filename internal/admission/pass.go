@@ -41,6 +41,8 @@ type pass struct {
 	// expansion is set while a generated object is judged, and expandedPod once a Pod has been.
 	expansion   *policies.Expansion
 	expandedPod bool
+	// reinvocable are the mutators to run again if the object changes.
+	reinvocable []invocation
 }
 
 func (e *Evaluator) newPass(c *chain, phase policies.Phase, request *policies.Request) *pass {
@@ -95,6 +97,7 @@ func (p *pass) runSteps(ctx context.Context) {
 		}
 		steps = steps[max(len(series), 1):]
 	}
+	p.reinvoke(ctx)
 }
 
 func (p *pass) runStep(ctx context.Context, s *step) {
@@ -161,6 +164,9 @@ func (p *pass) runPolicy(ctx context.Context, s *step) error {
 		p.excuse(policy, exception)
 	}
 	if err == nil && p.phase == policies.Mutate {
+		if policy.Reinvoke && result.Object != nil {
+			p.reinvocable = append(p.reinvocable, invocation{s, p.request})
+		}
 		err = p.acceptMutation(policy, result.Object)
 	}
 	if err == nil && result.Expansion != nil {
@@ -170,11 +176,29 @@ func (p *pass) runPolicy(ctx context.Context, s *step) error {
 		return err
 	}
 	for _, finding := range result.Findings {
-		finding.Action = policies.Milder(finding.Action, policy.ActionAt(p.request.Point))
-		finding.Code = cmp.Or(finding.Code, http.StatusBadRequest)
-		p.report(policy, finding)
+		p.acceptFinding(policy, finding)
+	}
+	for key, value := range result.Annotations {
+		if p.decision.Annotations == nil {
+			p.decision.Annotations = map[string]string{}
+		}
+		p.decision.Annotations[policy.Name+"/"+key] = redactor(p.original, p.request)(value)
 	}
 	return nil
+}
+
+func (p *pass) acceptFinding(policy *policies.Policy, finding policies.Finding) {
+	if finding.Error {
+		p.recordFailure(policy, errors.New(finding.Message))
+		if policy.OnError == policies.IgnoreError && !policy.ErrorsAreViolations {
+			return
+		}
+	}
+	if !finding.KeepsAction {
+		finding.Action = policies.Milder(finding.Action, policy.ActionAt(p.request.Point))
+	}
+	finding.Code = cmp.Or(finding.Code, http.StatusBadRequest)
+	p.report(policy, finding)
 }
 
 // fail applies the policy's OnError.
@@ -192,12 +216,16 @@ func (p *pass) fail(policy *policies.Policy, err error) {
 	if errors.Is(err, match.ErrNoParent) {
 		finding.Code = http.StatusNotFound // as the apiserver would answer, and as kubectl drain expects of a Pod that is gone
 	}
-	p.metrics.failed(policy.Name, err)
+	p.recordFailure(policy, err)
 	if finding.Action != "" {
 		p.report(policy, finding)
 	}
+}
+
+func (p *pass) recordFailure(policy *policies.Policy, err error) {
+	p.metrics.failed(policy.Name, err)
 	if !p.offline {
-		message := redactor(p.original, p.request)(finding.Message)
+		message := redactor(p.original, p.request)(err.Error())
 		p.options.Log.Warn("a policy failed",
 			"policy", policy.Name, "uid", p.request.UID, "onError", policy.OnError.OrDefault(), "error", message)
 	}

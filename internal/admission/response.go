@@ -49,18 +49,12 @@ func (d *Decision) Response() (*admissionv1.AdmissionResponse, error) {
 	if d.Shadow {
 		return response, nil
 	}
-	var audited []string
 	for _, finding := range d.Findings {
-		switch {
-		case finding.Action == policies.Warn:
+		if finding.Action == policies.Warn {
 			response.Warnings = append(response.Warnings, oneLine(finding.String()))
-		case finding.Action == policies.Audit && !finding.Quiet:
-			audited = append(audited, finding.String())
 		}
 	}
-	if len(audited) > 0 {
-		response.AuditAnnotations = map[string]string{"audit": strings.Join(audited, "\n")}
-	}
+	response.AuditAnnotations = d.auditAnnotations()
 	if !d.Allowed {
 		response.Result = d.status()
 	} else if len(d.Patch) > 0 {
@@ -71,6 +65,28 @@ func (d *Decision) Response() (*admissionv1.AdmissionResponse, error) {
 		response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	}
 	return response, nil
+}
+
+// auditAnnotations has the policies' own under one key, since the apiserver drops a webhook's key that is long or has a slash.
+func (d *Decision) auditAnnotations() map[string]string {
+	var audited []string
+	for _, finding := range d.Findings {
+		if finding.AlsoAudited || finding.Action == policies.Audit && !finding.Quiet {
+			audited = append(audited, finding.String())
+		}
+	}
+	if len(audited) == 0 && len(d.Annotations) == 0 {
+		return nil
+	}
+	annotations := map[string]string{}
+	if len(audited) > 0 {
+		annotations["audit"] = strings.Join(audited, "\n")
+	}
+	if len(d.Annotations) > 0 {
+		encoded, _ := json.Marshal(d.Annotations) // strings always encode
+		annotations["annotations"] = string(encoded)
+	}
+	return annotations
 }
 
 // status lists every denial. Its code is the first one's, and 500 only if all of them are errors.
@@ -94,10 +110,13 @@ func (d *Decision) status() *metav1.Status {
 }
 
 var reasons = map[int32]metav1.StatusReason{
-	http.StatusBadRequest:          metav1.StatusReasonBadRequest,
-	http.StatusForbidden:           metav1.StatusReasonForbidden,
-	http.StatusNotFound:            metav1.StatusReasonNotFound,
-	http.StatusInternalServerError: metav1.StatusReasonInternalError,
+	http.StatusBadRequest:            metav1.StatusReasonBadRequest,
+	http.StatusForbidden:             metav1.StatusReasonForbidden,
+	http.StatusNotFound:              metav1.StatusReasonNotFound,
+	http.StatusUnauthorized:          metav1.StatusReasonUnauthorized,
+	http.StatusRequestEntityTooLarge: metav1.StatusReasonRequestEntityTooLarge,
+	http.StatusUnprocessableEntity:   metav1.StatusReasonInvalid,
+	http.StatusInternalServerError:   metav1.StatusReasonInternalError,
 }
 
 // oneLine keeps a warning from being dropped, as the apiserver drops any that has a control character.

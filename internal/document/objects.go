@@ -72,7 +72,7 @@ func (d Document) items() ([]Document, bool) {
 }
 
 func (d Document) child(segment string, value any) Document {
-	child := Document{File: d.File, Line: d.Line, Value: value}
+	child := Document{File: d.File, Line: d.Line, Value: value, text: d.text}
 	if line, node := step(d.node, segment, 0); node != nil {
 		child.Line, child.node = line, node
 	}

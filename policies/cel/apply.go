@@ -22,12 +22,12 @@ func applyConfiguration(result ref.Val, object map[string]any) (map[string]any, 
 	}
 	kind, _ := object["kind"].(string)
 	describer := describer{kind: kind}
-	root := describer.typeOf("", []any{configuration})
-	if len(describer.atomic) > 0 {
+	if atomic := describer.atomicFields("", "", configuration); len(atomic) > 0 {
 		return nil, fmt.Errorf("error applying patch: invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: %s",
-			strings.Join(describer.atomic, ", "))
+			strings.Join(atomic, ", "))
 	}
 
+	root := describer.typeOf("", []any{configuration})
 	types := typed.DeducedParseableType.Schema
 	patch, err := typed.AsTyped(value.NewValueInterface(configuration), types, root)
 	if err != nil {
@@ -41,22 +41,39 @@ func applyConfiguration(result ref.Val, object map[string]any) (map[string]any, 
 	return applied, nil
 }
 
-// A describer makes the schema of an apply configuration, and notes the atomic fields that it sets.
-type describer struct {
-	kind   string
-	atomic []string
+// A describer knows how the fields of a kind are merged. Its paths are those of [kinds.MergeOf].
+type describer struct{ kind string }
+
+// atomicFields lists what a configuration may not set, since merging would drop the rest of it. Shown is the path with its indexes.
+func (d describer) atomicFields(path, shown string, configuration any) (atomic []string) {
+	merge := kinds.MergeOf(d.kind, path)
+	switch typed := configuration.(type) {
+	case map[string]any:
+		if merge.Atomic {
+			atomic = append(atomic, shown)
+		}
+		for _, name := range slices.Sorted(maps.Keys(typed)) {
+			atomic = append(atomic, d.atomicFields(path+"."+name, shown+"."+name, typed[name])...)
+		}
+	case []any:
+		if !merge.Set && len(merge.Keys) == 0 {
+			atomic = append(atomic, shown)
+		}
+		for i, item := range typed {
+			atomic = append(atomic, d.atomicFields(path+"[]", fmt.Sprintf("%s[%d]", shown, i), item)...)
+		}
+	}
+	return atomic
 }
 
 // untouched is the type of what a configuration does not reach into: it is kept, or replaced, whole.
 var untouched = schema.TypeRef{NamedType: new("__untyped_atomic_")}
 
 // typeOf describes the values at one path, of which there are several below a list.
-func (d *describer) typeOf(path string, values []any) schema.TypeRef {
+func (d describer) typeOf(path string, values []any) schema.TypeRef {
 	members, items, isMap, isList := gather(values)
 	merge := kinds.MergeOf(d.kind, path)
 	switch {
-	case isMap && merge.Atomic, isList && !merge.Set && len(merge.Keys) == 0:
-		d.atomic = append(d.atomic, path)
 	case isMap:
 		return schema.TypeRef{Inlined: schema.Atom{Map: d.mapOf(path, members)}}
 	case isList:
@@ -69,7 +86,7 @@ func (d *describer) typeOf(path string, values []any) schema.TypeRef {
 	return untouched
 }
 
-func (d *describer) mapOf(path string, members map[string][]any) *schema.Map {
+func (d describer) mapOf(path string, members map[string][]any) *schema.Map {
 	described := &schema.Map{ElementType: untouched, ElementRelationship: schema.Separable}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		described.Fields = append(described.Fields, schema.StructField{Name: name, Type: d.typeOf(path+"."+name, members[name])})

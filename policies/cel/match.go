@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/policies"
 )
 
@@ -59,7 +60,7 @@ func (c *Compiler) checkRules(field string, rules []admissionv1.NamedRuleWithOpe
 			c.Errorf(fmt.Sprintf("%s[%d]", field, i), "a rule needs apiGroups, apiVersions, resources and operations")
 			continue
 		}
-		if _, err := match.Compile(routes(rule)...); err != nil {
+		if _, err := match.Compile(routes(rule, false)...); err != nil {
 			c.Errorf(fmt.Sprintf("%s[%d]", field, i), "%v", err)
 		}
 	}
@@ -69,14 +70,14 @@ func (c *Compiler) checkRules(field string, rules []admissionv1.NamedRuleWithOpe
 func (m *Match) Rules() match.Rules {
 	var rules match.Rules
 	for _, rule := range m.included {
-		rules = append(rules, routes(rule)...)
+		rules = append(rules, routes(rule, !m.exact)...)
 	}
 	return rules
 }
 
 // routes makes one rule for each subresource, since a match.Rule pairs every resource with every subresource.
-func routes(rule admissionv1.NamedRuleWithOperations) match.Rules {
-	route := match.Rule{Groups: rule.APIGroups, Versions: rule.APIVersions}
+func routes(rule admissionv1.NamedRuleWithOperations, equivalent bool) match.Rules {
+	route := match.Rule{Groups: rule.APIGroups, Versions: rule.APIVersions, Equivalent: equivalent}
 	for _, operation := range rule.Operations {
 		route.Operations = append(route.Operations, string(operation))
 	}
@@ -135,13 +136,26 @@ func namespaceLabels(request *policies.Request) (map[string]string, error) {
 
 func (m *Match) anyCovers(rules []admissionv1.NamedRuleWithOperations, request *policies.Request) bool {
 	for i := range rules {
-		if covers(&rules[i], request, request.Resource) {
+		rule := &rules[i]
+		asRequested := covers(rule, request, request.RequestedResource) && lists(rule.APIVersions, request.RequestedResource.Version)
+		if asRequested || !m.exact && covers(rule, request, request.Resource) && hasEquivalent(rule, request.Resource) {
 			return true
 		}
 	}
 	return false
 }
 
+// hasEquivalent reports whether the resource is served in one of a rule's versions. A custom resource is taken to be.
+func hasEquivalent(rule *admissionv1.NamedRuleWithOperations, resource schema.GroupVersionResource) bool {
+	if lists(rule.APIVersions, resource.Version) || !kinds.IsBuiltinGroup(resource.Group) {
+		return true
+	}
+	return slices.ContainsFunc(kinds.All(), func(kind kinds.Kind) bool {
+		return kind.Group == resource.Group && kind.Plural == resource.Resource && slices.Contains(rule.APIVersions, kind.Version)
+	})
+}
+
+// covers tests all but the version.
 func covers(rule *admissionv1.NamedRuleWithOperations, request *policies.Request, resource schema.GroupVersionResource) bool {
 	scope := admissionv1.NamespacedScope
 	if request.Namespace == "" || request.IsNamespace() {
@@ -151,8 +165,7 @@ func covers(rule *admissionv1.NamedRuleWithOperations, request *policies.Request
 		parent, subresource, _ := strings.Cut(path, "/")
 		return (parent == match.Any || parent == resource.Resource) && (subresource == match.Any || subresource == request.Subresource)
 	}
-	return lists(rule.APIGroups, resource.Group) && lists(rule.APIVersions, resource.Version) &&
-		slices.ContainsFunc(rule.Resources, coversPath) &&
+	return lists(rule.APIGroups, resource.Group) && slices.ContainsFunc(rule.Resources, coversPath) &&
 		(request.Operation == "" || lists(rule.Operations, admissionv1.OperationType(request.Operation))) &&
 		(rule.Scope == nil || *rule.Scope == admissionv1.AllScopes || *rule.Scope == scope) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name))

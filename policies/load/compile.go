@@ -15,6 +15,7 @@ import (
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/bundle"
 	"postern.dev/postern/policies/gatekeeper"
+	"postern.dev/postern/policies/kubernetes"
 	"postern.dev/postern/policies/rego"
 )
 
@@ -22,6 +23,7 @@ import (
 var dialects = []policies.Dialect{
 	rego.Dialect,
 	gatekeeper.Dialect,
+	kubernetes.Dialect,
 	policies.Exceptions,
 }
 

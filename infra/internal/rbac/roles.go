@@ -45,6 +45,11 @@ func Admission(bindings []admission.Binding, capabilities *operator.Module) oper
 	}
 	// Any policy that is loaded later may select by a namespace's labels.
 	rights.Add(clusterWide, allow(watching, resources("namespaces")...)...)
+	if slices.ContainsFunc(bindings, func(binding admission.Binding) bool { return binding.Authorizes }) {
+		rights.Add(clusterWide, rbacv1.PolicyRule{
+			APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"},
+		})
+	}
 	return rights
 }
 

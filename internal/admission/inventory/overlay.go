@@ -62,6 +62,13 @@ func (o *overlay) Namespace(ctx context.Context, name string) (namespace map[str
 	return namespace, err
 }
 
+func (o *overlay) Authorize(ctx context.Context, question accessQuestion) (accessAnswer, error) {
+	if authorizer, ok := o.base.(policies.Authorizer); ok {
+		return authorizer.Authorize(ctx, question)
+	}
+	return accessAnswer{}, policies.ErrNoCluster
+}
+
 func (o *overlay) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
 	items, err := o.items()
 	if err != nil {

@@ -107,13 +107,17 @@ func (r *Attributes) RouteKind(own bool) schema.GroupVersionKind {
 }
 
 func (r *compiled) coversKind(kind schema.GroupVersionKind) bool {
-	return allows(r.Kinds, kind.Kind) && allows(r.Groups, kind.Group) && allows(r.Versions, kind.Version)
+	return allows(r.Kinds, kind.Kind) && allows(r.Groups, kind.Group) && r.coversVersion(kind.Version)
+}
+
+func (r *compiled) coversVersion(version string) bool {
+	return r.Equivalent || allows(r.Versions, version)
 }
 
 // coversParent lets a rule for Deployment cover deployments/scale, whose request names only the plural.
 func (r *compiled) coversParent(req *Attributes) bool {
 	parent := req.Resource
-	if req.Subresource == "" || r.Gatekeeper || !allows(r.Groups, parent.Group) || !allows(r.Versions, parent.Version) {
+	if req.Subresource == "" || r.Gatekeeper || !allows(r.Groups, parent.Group) || !r.coversVersion(parent.Version) {
 		return false
 	}
 	return allows(r.Kinds, Any) || slices.Contains(r.Resources, parent.Resource) ||

@@ -76,6 +76,8 @@ type Rule struct {
 
 	// OwnLabels tests the labels of the request's own object even on a subresource, as the apiserver's objectSelector does.
 	OwnLabels bool `json:"-"`
+	// Equivalent makes Versions only what a webhook asks for, so that the apiserver converts to them. Any version passes.
+	Equivalent bool `json:"-"`
 	// Gatekeeper selects a constraint's semantics: the kind and the labels are the object's own, cluster-scoped
 	// objects pass every namespace field, and generateName counts even when there is a name.
 	Gatekeeper bool `json:"-"`

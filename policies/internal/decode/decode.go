@@ -22,6 +22,11 @@ func Strictly(value, into any) error {
 	if err = cmp.Or(err, errors.Join(unknown...)); err == nil {
 		return nil
 	}
+	return Explain(err)
+}
+
+// Explain words an error of decoding for the author of a file, who knows no Go types.
+func Explain(err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s: expected %s, not %s", cmp.Or(mismatch.Field, "value"), describeType(mismatch), mismatch.Value)
 	}
