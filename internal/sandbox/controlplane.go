@@ -53,6 +53,7 @@ func (s *Sandbox) apiserverCommand() *exec.Cmd {
 		"--service-account-key-file="+f.signing.KeyFile, "--service-account-signing-key-file="+f.signing.KeyFile,
 		"--service-cluster-ip-range="+node.ServiceRange, "--egress-selector-config-file="+f.path(egressFile),
 		"--allow-privileged", // refusing such a pod is a policy's job
+		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 		"--disable-admission-plugins=TaintNodesByCondition", "--profiling=false",
 	)
 }

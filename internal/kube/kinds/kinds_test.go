@@ -32,6 +32,10 @@ func TestTheTableIsWhatARealApiserverServes(t *testing.T) {
 		if !slices.Contains(resource.Verbs, "watch") || !isOwnGroup(kind.Group) {
 			continue
 		}
+		// The sandbox turns this version on for mutating admission policies. A cluster with default settings lacks it.
+		if kind.Group == "admissionregistration.k8s.io" && kind.Version == "v1beta1" {
+			continue
+		}
 		served = append(served, kind)
 
 		if !slices.Contains(kinds.All(), kind) {
