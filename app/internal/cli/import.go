@@ -47,7 +47,10 @@ Nothing in the cluster is changed.`,
 		}),
 	}
 	command.Flags().StringVar(&folder, "out", "", "the `DIR` to write, which must be new or empty")
-	return parent(&cobra.Command{Use: "import", Short: "Take over the policies of another tool"}, settings(command, "kubeconfig", "context"))
+	return parent(&cobra.Command{Use: "import", Short: "Take over the policies of another tool"},
+		settings(command, "kubeconfig", "context"),
+		c.importKubernetesCommand(),
+	)
 }
 
 func importText(imported *importer.Import, folder string) string {
