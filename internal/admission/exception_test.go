@@ -29,10 +29,10 @@ func TestASelectorOnASubresourceTestsItsParent(t *testing.T) {
 	eviction := on("vault", match.Create, "eviction", `{apiVersion: policy/v1, kind: Eviction, metadata: {labels: {debug: allowed}}}`)
 
 	e := newEvaluator(t, Options{Cluster: cluster}, sources...)
-	expect(t, "a Pod with the label", verdict(t, e, policies.Validate, exec("vault")), "400 [guard] no")
+	expect(t, "a Pod with the label", verdict(t, e, policies.Validate, exec("vault")), "403 [guard] no")
 	expect(t, "one without", verdict(t, e, policies.Validate, exec("web")), "allowed")
 	expect(t, "one that is excused", verdict(t, e, policies.Validate, exec("broken")), "allowed")
-	expect(t, "the caller's own labels", verdict(t, e, policies.Validate, eviction), "400 [guard] no")
+	expect(t, "the caller's own labels", verdict(t, e, policies.Validate, eviction), "403 [guard] no")
 	expect(t, "one that is gone", verdict(t, e, policies.Validate, exec("gone")),
 		`404 [guard] error: read the labels of pods "gone": not found`)
 	expect(t, "with no cluster", verdict(t, newEvaluator(t, Options{}, sources...), policies.Validate, exec("web")),
@@ -45,7 +45,7 @@ func TestAnExceptionCanCoverAUser(t *testing.T) {
 		return create(t, pod(t, "name: a", ""), "userInfo", fields{"username": "ops", "groups": []string{group}})
 	}
 	expect(t, "in the group", verdict(t, e, policies.Validate, by("platform")), "allowed")
-	expect(t, "in another", verdict(t, e, policies.Validate, by("staff")), "400 [p] no")
+	expect(t, "in another", verdict(t, e, policies.Validate, by("staff")), "403 [p] no")
 }
 
 func TestAnExceptionCanCoverOneContainer(t *testing.T) {
@@ -68,9 +68,9 @@ deny contains "the host's network" if o.spec.hostNetwork`)
 
 	for name, c := range map[string]struct{ policy, spec, want string }{
 		"the container is excused":        {byField, "containers: [" + mesh + ", " + good + "]", "allowed"},
-		"its neighbour is not":            {byField, "containers: [" + mesh + ", " + bad + "]", "400 [p] app (spec.containers[1].bad)"},
-		"nor is the Pod":                  {byField, "hostNetwork: true, containers: [" + mesh + "]", "400 [p] the host's network"},
-		"nor its name with another image": {byField, "containers: [" + forged + "]", "400 [p] proxy (spec.containers[0].bad)"},
+		"its neighbour is not":            {byField, "containers: [" + mesh + ", " + bad + "]", "403 [p] app (spec.containers[1].bad)"},
+		"nor is the Pod":                  {byField, "hostNetwork: true, containers: [" + mesh + "]", "403 [p] the host's network"},
+		"nor its name with another image": {byField, "containers: [" + forged + "]", "403 [p] proxy (spec.containers[0].bad)"},
 		"a finding needs no field":        {inOneMessage, "containers: [" + good + ", " + mesh + "]", "allowed"},
 		"one message may be about both":   {inOneMessage, "containers: [" + mesh + ", " + bad + "]", "403 [p] app"},
 	} {
