@@ -170,6 +170,18 @@ func TestAFolderWithAKustomizationIsBuilt(t *testing.T) {
 	wantError(t, loader.Reload(t.Context()), `base/kustomization.yaml:1: resources[0]: "gone.yaml": no such file`)
 }
 
+func TestAKustomizationMayHaveAPatchOnOneLine(t *testing.T) {
+	t.Parallel()
+	set := mustCompile(t, map[string]string{
+		"owner.yaml": ownerPolicy("true", "", "enforcementAction: dryrun"),
+		"kustomization.yaml": `resources: [owner.yaml]
+patches: [{target: {kind: Owner}, patch: "[{op: replace, path: /spec/enforcementAction, value: deny}]"}]`,
+	})
+	if action := set.Policies[0].Action; action != policies.Deny {
+		t.Errorf("the constraint's action is %s", action)
+	}
+}
+
 func TestWhatCannotBeReadAsItWasMeantIsRefused(t *testing.T) {
 	t.Parallel()
 	_, err := compileFiles(map[string]string{"c.json": "// ours\n{\"kind\": \"Owner\"}"})

@@ -3,9 +3,12 @@ package policies_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
@@ -85,10 +88,28 @@ func TestScanJudgesWorkloadsByPodPolicies(t *testing.T) {
 func TestKubeSystemIsCoveredOnRequest(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)
-	exempt := func(flags ...string) bool {
-		return strings.Contains(p.Run(t, append([]string{"manifests"}, flags...)...).Expect(t, 0, "kube-node-lease").Stdout, "- kube-system\n")
+	exempt := func(out string, flags ...string) bool {
+		p.Run(t, append([]string{"manifests", "--out", out}, flags...)...).Expect(t, 0)
+		return strings.Contains(string(must.Get(os.ReadFile(filepath.Join(p.Dir, out, "90-webhooks.yaml")))(t)), "- kube-system\n")
 	}
-	if byDefault, onRequest := exempt(), exempt("--cover-kube-system"); !byDefault || onRequest {
+	if byDefault, onRequest := exempt("a"), exempt("b", "--cover-kube-system"); !byDefault || onRequest {
 		t.Errorf("the webhooks leave it out by default: %t, and on request: %t", byDefault, onRequest)
+	}
+}
+
+func TestAnInstallMayReadTheParentsThatItsSelectorsTest(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t)
+	p.WriteFile(t, "scale.rego", `# METADATA
+# custom:
+#   match: {groups: [example.com], kinds: [Gadget], subresources: [scale], labels: {frozen: "true"}}
+package frozen
+
+deny contains "it is frozen"
+`)
+	p.Run(t, "manifests", "--out", "install", "--policies", "scale.rego").Expect(t, 0)
+	roles := string(must.Get(os.ReadFile(filepath.Join(p.Dir, "install", "20-rbac.yaml")))(t))
+	if !strings.Contains(strings.Join(strings.Fields(roles), " "), "- example.com resources: - gadgets verbs: - get") {
+		t.Errorf("the roles are:\n%s", roles)
 	}
 }

@@ -47,6 +47,7 @@ func (v *kustomizeView) checkKustomization(name string, data []byte) ([]byte, er
 	if err := k.Unmarshal(text); err != nil {
 		return nil, docs[0].Errorf("%w", err)
 	}
+	markFlowPatches(k.Patches)
 	c := kustomizationCheck{view: v, doc: docs[0]}
 	c.refuseFeatures(&k)
 	c.checkResources(&k)
@@ -128,6 +129,15 @@ func hasKey(value any, wanted string) bool {
 		return slices.ContainsFunc(value, func(child any) bool { return hasKey(child, wanted) })
 	}
 	return false
+}
+
+// markFlowPatches lets a patch be YAML on one line, such as [{op: remove, path: /a}]. Kustomize takes any "[" for JSON.
+func markFlowPatches(patches []types.Patch) {
+	for i, patch := range patches {
+		if strings.HasPrefix(strings.TrimSpace(patch.Patch), "[") && !json.Valid([]byte(patch.Patch)) {
+			patches[i].Patch = "---\n" + patch.Patch
+		}
+	}
 }
 
 func isInline(entry string) bool {
