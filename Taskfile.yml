@@ -48,6 +48,9 @@ tasks:
           [ "$CI" != true ]
         fi
       - |
+        if [ -z "$KUBESCAPE_LIBRARY" ]; then
+          echo "notice: tests on Kubescape's library will be skipped, because KUBESCAPE_LIBRARY names no checkout" >&2
+        fi
         if [ -z "$GATEKEEPER_LIBRARY" ]; then
           echo "notice: tests on Gatekeeper's library will be skipped, because GATEKEEPER_LIBRARY names no checkout" >&2
         fi
