@@ -7,11 +7,13 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/common/types/ref"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"postern.dev/postern/internal/kube/kinds"
+	kubeobject "postern.dev/postern/internal/kube/object"
 )
 
 // applyConfiguration merges as server-side apply does, with a schema that describes only the fields that the configuration sets.
@@ -20,8 +22,7 @@ func applyConfiguration(result ref.Val, object map[string]any) (map[string]any, 
 	if err != nil {
 		return nil, err
 	}
-	kind, _ := object["kind"].(string)
-	describer := describer{kind: kind}
+	describer := describer{kubeobject.GroupVersionKind(object).GroupKind()}
 	if atomic := describer.atomicFields("", "", configuration); len(atomic) > 0 {
 		return nil, fmt.Errorf("error applying patch: invalid ApplyConfiguration: may not mutate atomic arrays, maps or structs: %s",
 			strings.Join(atomic, ", "))
@@ -42,7 +43,7 @@ func applyConfiguration(result ref.Val, object map[string]any) (map[string]any, 
 }
 
 // A describer knows how the fields of a kind are merged. Its paths are those of [kinds.MergeOf].
-type describer struct{ kind string }
+type describer struct{ kind runtimeschema.GroupKind }
 
 // atomicFields lists what a configuration may not set, since merging would drop the rest of it. Shown is the path with its indexes.
 func (d describer) atomicFields(path, shown string, configuration any) (atomic []string) {
