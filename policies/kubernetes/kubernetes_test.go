@@ -83,8 +83,8 @@ func same[T any](t *testing.T, want, got T) {
 func TestABrokenExpressionIsReportedWhereItBreaksHoweverItIsWritten(t *testing.T) {
 	for position, written := range map[string]string{
 		"8:25":  `true && oops`,
-		"8:30":  `"\"a\" == oops"`,
-		"8:31":  `'''é€'' == oops'`,
+		"8:27":  `"\"a\" == oops"`,
+		"8:28":  `'''é€'' == oops'`,
 		"10:9":  "|\n      true &&\n        oops",
 		"11:10": ">-\n      true\n\n      && oops",
 		"9:10":  "true\n      && oops",

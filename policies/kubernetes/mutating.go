@@ -75,7 +75,9 @@ func (m *mutator) Run(ctx context.Context, request *policies.Request) (policies.
 	fail := func(err error) {
 		failure := cel.Failure(err)
 		failure.Code = http.StatusForbidden
-		result.Findings = append(result.Findings, failure)
+		if !slices.Contains(result.Findings, failure) {
+			result.Findings = append(result.Findings, failure)
+		}
 	}
 	for run, err := range m.invocations(ctx, unmutated(request)) {
 		matches := false

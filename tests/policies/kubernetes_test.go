@@ -16,10 +16,12 @@ import (
 	"postern.dev/postern/tests/harness"
 )
 
+// These are ServiceAccounts because the apiserver always watches those. Its watch on ConfigMaps stops for good
+// when the last policy that takes them as parameters is deleted.
 const colourParameters = `
-{apiVersion: v1, kind: ConfigMap, metadata: {name: red, labels: {forbids: colour}}, data: {colour: red}}
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: red, labels: {forbids: colour}}}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: blue, labels: {forbids: colour}}, data: {colour: blue}}
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: blue, labels: {forbids: colour}}}
 `
 
 // lastCase is written after the others, so the apiserver has taken them all up once it enforces this.
@@ -102,11 +104,11 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: NAME}
 spec:
-  paramKind: {apiVersion: v1, kind: ConfigMap}
+  paramKind: {apiVersion: v1, kind: ServiceAccount}
   matchConstraints:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAME}}
     resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
-  validations: [{expression: "object.metadata.name != params.data.name", message: that name is taken}]
+  validations: [{expression: "object.metadata.name != params.metadata.labels.name", message: that name is taken}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -142,12 +144,12 @@ func TestImportKubernetes(t *testing.T) {
 			remarks = append(remarks, own+": "+remark.Reason)
 		}
 	}
-	sameText(t, `: its parameters (v1/ConfigMap) stay in the cluster: give them to check with --inventory, or copy them here
+	sameText(t, `: its parameters (v1/ServiceAccount) stay in the cluster: give them to check with --inventory, or copy them here
 -generated: it is generated from Template labels: import that instead
 -orphan: its policy is missing`, strings.Join(remarks, "\n"))
 
 	p.Stdin = plainPod
-	p.WriteFile(t, "taken.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: taken}, data: {name: plain}}")
+	p.WriteFile(t, "taken.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: taken, labels: {name: plain}}}")
 	check := []string{"check", "-f", "-", "-n", name, "--policies", "policies/validating/" + name + ".yaml"}
 	p.Run(t, check...).Expect(t, 1, "no params found")
 	p.Run(t, append(check, "--inventory", "taken.yaml")...).Expect(t, 1, "that name is taken")

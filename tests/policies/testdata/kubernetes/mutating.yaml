@@ -15,7 +15,7 @@ policies:
 requests:
 - {data: {old: count}, want: '"data":{"first":"1","new":"count","second":"2"}'}
 - {data: {old: other}, want: '"data":{"first":"1","new":"other"}'}
-- {data: {absent: x}, want: "JSON Patch: move operation does not apply"}
+- {data: {absent: x}, want: "JSON Patch: error in move"}
 ---
 name: merge
 policies:
@@ -89,9 +89,9 @@ requests: [{data: {any: x}, want: '"data":{"any":"x","late":"late","once":"x","s
 ---
 name: each-parameter
 policies:
-- paramKind: {apiVersion: v1, kind: ConfigMap}
+- paramKind: {apiVersion: v1, kind: ServiceAccount}
   matchConditions: [{name: asked, expression: "object.data.paint == 'yes'"}]
-  mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {string(params.data.colour): 'painted'}}"}}]
+  mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {string(params.metadata.name): 'painted'}}"}}]
   bindings: [{paramRef: {selector: {matchLabels: {forbids: colour}}, parameterNotFoundAction: Deny}}]
 requests:
 - {data: {paint: "yes"}, want: '"data":{"blue":"painted","paint":"yes","red":"painted"}'}

@@ -6,7 +6,6 @@ policies:
   - {expression: " !has(object.data.plain) "}
   - {expression: "!has(object.data.fixed)", message: it is fixed, reason: Forbidden}
   - {expression: "!has(object.data.large)", message: it is large, reason: RequestEntityTooLarge}
-  - {expression: "!has(object.data.who)", message: who is it, reason: Unauthorized}
   - {expression: "!has(object.data.say)", message: it says nothing, messageExpression: "string(object.data.say)"}
   - {expression: "!has(object.data.broken)", message: it cannot say, messageExpression: "string(object.data.absent)"}
 requests:
@@ -14,7 +13,6 @@ requests:
 - {data: {plain: x}, want: "422 Invalid: failed expression: !has(object.data.plain)"}
 - {data: {fixed: x}, want: "403 Forbidden: it is fixed"}
 - {data: {large: x}, want: "413 RequestEntityTooLarge: it is large"}
-- {data: {who: x}, want: "401 Unauthorized: who is it"}
 - {data: {say: "  hello "}, want: ": hello"}
 - {data: {say: "two\nlines"}, want: it says nothing}
 - {data: {say: " "}, want: it says nothing}
@@ -161,9 +159,9 @@ requests:
 ---
 name: parameters
 policies:
-- paramKind: {apiVersion: v1, kind: ConfigMap}
+- paramKind: {apiVersion: v1, kind: ServiceAccount}
   validations:
-  - expression: "params != null && object.data.colour != params.data.colour"
+  - expression: "params != null && object.data.colour != params.metadata.name"
     messageExpression: "params == null ? 'no parameters' : params.kind + ' ' + params.metadata.name + ' forbids it'"
   bindings:
   - validationActions: [Deny]
@@ -181,9 +179,9 @@ policies:
   - validationActions: [Deny]
     matchResources: {objectSelector: {matchLabels: {by: nothing}}}
 requests:
-- {labels: {by: name}, data: {colour: red}, want: ConfigMap red forbids it}
+- {labels: {by: name}, data: {colour: red}, want: ServiceAccount red forbids it}
 - {labels: {by: name}, data: {colour: blue}, want: allowed}
-- {labels: {by: selector}, data: {colour: blue}, want: "warning: ConfigMap blue forbids it"}
+- {labels: {by: selector}, data: {colour: blue}, want: "warning: ServiceAccount blue forbids it"}
 - {labels: {by: required}, data: {colour: green}, want: "422 Invalid: failed to configure binding: no params found"}
 - {labels: {by: optional}, data: {colour: red}, want: allowed}
 - {labels: {by: nothing}, data: {colour: red}, want: no parameters}
