@@ -108,13 +108,14 @@ func (c *catalog) allows(gvk schema.GroupVersionKind) bool {
 }
 
 func refuseKind(it *item) {
+	offer := offerDrop(it)
 	switch offlineScope(it.gvk) {
 	case UnknownKind:
-		it.invalid("", "Kubernetes has no kind %s in %s", it.gvk.Kind, it.gvk.GroupVersion())
+		it.invalid("", "Kubernetes has no kind %s in %s%s", it.gvk.Kind, it.gvk.GroupVersion(), offer)
 	case ClusterScoped:
-		it.refuse("", "the kind %s is cluster-scoped, and not in the blueprint's allowedKinds", it.gvk.GroupKind())
+		it.refuse("", "the kind %s is cluster-scoped, and not in the blueprint's allowedKinds%s", it.gvk.GroupKind(), offer)
 	case Namespaced:
-		it.refuse("", "the kind %s is not in the blueprint's allowedKinds", it.gvk.GroupKind())
+		it.refuse("", "the kind %s is not in the blueprint's allowedKinds%s", it.gvk.GroupKind(), offer)
 	}
 }
 
@@ -142,9 +143,10 @@ func (c *catalog) resolve(it *item) {
 	}
 
 	it.namespaced = scope == Namespaced
+	offer := offerDrop(it)
 	if scope == UnknownKind && c.lookUp == nil {
 		refuseKind(it)
 	} else if scope == UnknownKind {
-		it.invalid("", "the cluster has no kind %s in %s", it.gvk.Kind, it.gvk.GroupVersion())
+		it.invalid("", "the cluster has no kind %s in %s%s", it.gvk.Kind, it.gvk.GroupVersion(), offer)
 	}
 }

@@ -29,6 +29,8 @@ type Options struct {
 	// AllowedKinds adds to DefaultKinds. Each is Kind.group, or a bare Kind,
 	// which stands for that kind in any group.
 	AllowedKinds []string
+	// Drop removes objects. Each is a kind as in AllowedKinds, or Kind/name, where the name may hold * and ?.
+	Drop []string
 	// Grantable is the most that a Role may grant. Nil means DefaultGrantable.
 	Grantable []rbacv1.PolicyRule
 
@@ -51,6 +53,13 @@ type Options struct {
 	// defines are allowed. Its namespaced objects go to SharedNamespace.
 	Shared          []Object
 	SharedNamespace string
+}
+
+// Allows reports whether the objects may be of a kind.
+func (o Options) Allows(kind schema.GroupVersionKind) bool {
+	catalog := newCatalog(o)
+	catalog.addDefinitions(readItems(o.Shared, true, &expander{}, &report{}))
+	return catalog.allows(kind)
 }
 
 // A Patch edits the objects of one kind. Merge is a strategic merge patch for

@@ -21,7 +21,7 @@ func TestRefusals(t *testing.T) {
 		want    string
 	}{
 		{"", plan.Options{}, fault.Invalid, "there are no objects to plan"},
-		{"@Namespace a", plan.Options{}, fault.Invalid, "there are no objects to plan, apart from Namespaces and dropped hooks"},
+		{"@Namespace a", plan.Options{}, fault.Invalid, "there are no objects to plan, apart from Namespaces and what is dropped"},
 		{"kind: Pod", plan.Options{}, fault.Invalid, "app.yaml:1: the object has no apiVersion"},
 		{"{apiVersion: /v1, kind: Secret, metadata: {name: a}}", plan.Options{}, fault.Invalid,
 			`app.yaml:1: apiVersion: "/v1" is not a version or group/version`},
@@ -33,24 +33,24 @@ func TestRefusals(t *testing.T) {
 		{"@ConfigMap a\ndata: {}\n@ConfigMap a", plan.Options{}, fault.Invalid,
 			"app.yaml:7: ConfigMap/a: also defined, differently, at app.yaml:2"},
 		{"{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: a}}", plan.Options{}, fault.Invalid,
-			"app.yaml:1: Ingress/a: Kubernetes has no kind Ingress in extensions/v1beta1"},
-		{"@ClusterRole a\n@NetworkPolicy b", plan.Options{}, fault.Denied,
+			"app.yaml:1: Ingress/a: Kubernetes has no kind Ingress in extensions/v1beta1" + offer("Ingress/a")},
+		{"@ClusterRole a\n@Widget b", plan.Options{}, fault.Denied,
 			"app.yaml:2: ClusterRole/a: the kind ClusterRole.rbac.authorization.k8s.io is cluster-scoped, " +
-				"and not in the blueprint's allowedKinds\n" +
-				"app.yaml:6: NetworkPolicy/b: the kind NetworkPolicy.networking.k8s.io is not in the blueprint's allowedKinds"},
+				"and not in the blueprint's allowedKinds" + offer("ClusterRole/a") + "\n" +
+				"app.yaml:6: Widget/b: the kind Widget.example.com is not in the blueprint's allowedKinds" + offer("Widget/b")},
 		{"@Widget a", plan.Options{AllowedKinds: []string{"Widget.example.org"}}, fault.Denied,
-			"app.yaml:2: Widget/a: the kind Widget.example.com is not in the blueprint's allowedKinds"},
+			"app.yaml:2: Widget/a: the kind Widget.example.com is not in the blueprint's allowedKinds" + offer("Widget/a")},
 		{"@Secret pull", plan.Options{CopiedSecrets: []string{"pull"}}, fault.Denied,
 			"app.yaml:2: Secret/pull: the blueprint copies in a Secret of that name"},
 		{"@RoleBinding a\nroleRef: {kind: ClusterRole, name: admin}\nsubjects:\n- {kind: Group, name: everyone}\n" +
 			"- {kind: ServiceAccount, name: default, namespace: kube-system}", plan.Options{}, fault.Denied,
-			`app.yaml:5: RoleBinding/a: roleRef: ClusterRole "admin" is not one of this environment's Roles` + "\n" +
+			`app.yaml:5: RoleBinding/a: roleRef: ClusterRole "admin" is not one of this environment's Roles` + offer("RoleBinding/a") + "\n" +
 				`app.yaml:7: RoleBinding/a: subjects[0]: Group "everyone" is not one of this environment's service accounts` + "\n" +
 				`app.yaml:8: RoleBinding/a: subjects[1]: ServiceAccount "kube-system/default" is not one of this environment's service accounts`},
 		{"@Pod a, annotations: {postern.dev/depends-on: Job/typo}", plan.Options{}, fault.Invalid,
 			"app.yaml:4: Pod/a: metadata.annotations[postern.dev/depends-on]: there is no Job/typo"},
 		{"@HTTPRoute a", plan.Options{Scope: func(schema.GroupVersionKind) (plan.Scope, error) { return plan.UnknownKind, nil }}, fault.Invalid,
-			"app.yaml:2: HTTPRoute/a: the cluster has no kind HTTPRoute in gateway.networking.k8s.io/v1"},
+			"app.yaml:2: HTTPRoute/a: the cluster has no kind HTTPRoute in gateway.networking.k8s.io/v1" + offer("HTTPRoute/a")},
 		{"@Pod a\n@Pod b", plan.Options{Scope: func(schema.GroupVersionKind) (plan.Scope, error) {
 			return 0, fault.Unavailable.Errorf("down")
 		}}, fault.Unavailable, "looking up the kind Pod: down"},

@@ -16,6 +16,8 @@ type planner struct {
 	catalog  *catalog
 	env      environment
 	shared   []*item
+	// unwanted holds the objects that the options removed.
+	unwanted []*item
 }
 
 // New plans an environment. Its error lists every problem of the first step
@@ -78,14 +80,16 @@ func (p *planner) selectObjects() {
 			p.env.sources[it.name] = true
 		}
 	}
-	p.env.items = distinct(slices.DeleteFunc(p.env.items, dropped))
+	p.env.items = slices.DeleteFunc(p.env.items, dropped)
+	p.unwanted = p.dropUnwanted()
+	p.env.items = distinct(p.env.items)
 
 	p.catalog.addDefinitions(p.env.items)
 	for _, it := range p.env.items {
 		p.catalog.admit(it, p.options.CopiedSecrets)
 	}
 	if len(p.report.problems) == 0 && !slices.ContainsFunc(p.env.items, func(it *item) bool { return !it.trusted }) {
-		p.report.add(fault.Invalid.Errorf("there are no objects to plan, apart from Namespaces and dropped hooks"))
+		p.report.add(fault.Invalid.Errorf("there are no objects to plan, apart from Namespaces and what is dropped"))
 	}
 }
 
@@ -115,7 +119,10 @@ func (p *planner) rewrite() {
 
 func (p *planner) order() {
 	linkAnnotated(p.shared, nil)
-	linkAnnotated(p.env.items, p.shared)
+	linkAnnotated(p.env.items, slices.Concat(p.shared, p.unwanted))
+	for _, it := range p.env.items {
+		it.dependsOn = slices.DeleteFunc(it.dependsOn, func(other *item) bool { return slices.Contains(p.unwanted, other) })
+	}
 	linkShared(p.shared)
 	linkHooks(p.env.items)
 	p.shared = sorted(p.shared)

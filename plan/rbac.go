@@ -148,7 +148,7 @@ func covers(parts []rbacv1.PolicyRule, rule rbacv1.PolicyRule) bool {
 func (e environment) confineBinding(it *item) {
 	kind, name := object.String(it.Content, "roleRef", "kind"), object.String(it.Content, "roleRef", "name")
 	if role := find(e.items, rbacGroup, kind, name); role == nil {
-		it.refuse("roleRef", "%s %q is not one of this environment's Roles", kind, name)
+		it.refuse("roleRef", "%s %q is not one of this environment's Roles%s", kind, name, offerDrop(it))
 	} else if !role.namespaced {
 		// The cluster may have a role of that name already, which the binding must never reach.
 		it.dependsOn = append(it.dependsOn, role)

@@ -12,6 +12,7 @@ import (
 
 const (
 	variablePrefix = "postern."
+	secretPrefix   = "secret."
 	// maxExpansion bounds the text that variables add to one plan.
 	maxExpansion = 8 << 20
 )
@@ -25,6 +26,8 @@ type Variables struct {
 	Values map[string]string
 	// Bare also fills in {{ NAME }}, for the names in Values.
 	Bare bool
+	// Secret, if set, gives the value of {{ postern.secret.NAME }}, unless Values has that name.
+	Secret func(name string) (string, error) `json:"-"`
 }
 
 // Text fills in the variables of one string.
@@ -189,7 +192,13 @@ var madeFrom = map[string]string{
 
 func (e *expander) lookUp(name string) (string, error) {
 	value, known := e.variables.Values[name]
+	secretName, isSecret := strings.CutPrefix(name, secretPrefix)
 	switch {
+	case !known && isSecret && e.variables.Secret != nil:
+		var err error
+		if value, err = e.variables.Secret(secretName); err != nil {
+			return "", fmt.Errorf("%s%sNAME: %w", variablePrefix, secretPrefix, err)
+		}
 	case !known && len(e.variables.Values) == 0:
 		return "", fmt.Errorf("unknown variable %q; none is set here", variablePrefix+name)
 	case !known && madeFrom[name] != "":
