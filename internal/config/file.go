@@ -62,7 +62,11 @@ func (r *fileReader) read(path []string, value any, into reflect.Value) {
 	}
 	fields, isMap := value.(map[string]any)
 	items, isList := value.([]any)
+	text, isText := value.(string)
+	short, hasShorthand := into.Addr().Interface().(interface{ SetShorthand(text string) })
 	switch kind := into.Kind(); {
+	case isText && hasShorthand:
+		short.SetShorthand(text)
 	case decodesItself(into):
 		r.readLeaf(path, value, into)
 	case kind == reflect.Pointer:
