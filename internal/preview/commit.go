@@ -13,8 +13,9 @@ import (
 // capacityLease bounds how long a killed process keeps others from creating a blueprint's environments.
 const capacityLease = 10 * time.Second
 
-// errMoved means that another call created the environment elsewhere during planning, so it must be planned again.
-var errMoved = errors.New("the environment has another namespace")
+// errOutdated means that during planning another call created the environment elsewhere, or gave it its generated values.
+// It must be planned again.
+var errOutdated = errors.New("the environment has changed since it was planned")
 
 // commit makes a pending plan the environment's desired state. Where maxEnvironments applies, it counts and saves under a lock.
 func (s *store) commit(ctx context.Context, pending *pendingPlan) (rec envRecord, err error) {

@@ -88,5 +88,5 @@ func describe(rec envRecord, observation Observation) Environment {
 	if described.Vars == nil {
 		described.Vars = map[string]string{}
 	}
-	return described
+	return described.hiding(env.Secrets)
 }

@@ -24,14 +24,15 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 		return Environment{}, err
 	}
 	if request.sent.DryRun {
-		return m.planner.dryRun(ctx, pending)
+		result, err := m.planner.dryRun(ctx, pending)
+		return result.hiding(pending.secrets), hideInError(pending.secrets, err)
 	}
 
 	if err := m.stacks.Declare(ctx, pending.stackRequest()); err != nil {
 		return Environment{}, err
 	}
 	rec, err := m.store.commit(ctx, pending)
-	if errors.Is(err, errMoved) {
+	if errors.Is(err, errOutdated) {
 		return m.provision(ctx, request)
 	}
 	if err != nil {
@@ -40,7 +41,7 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 
 	result, err := m.reconcile(ctx, rec, pending.plan)
 	result.Rewrites, result.Findings = pending.rewrites, pending.warnings
-	return result, err
+	return result.hiding(pending.secrets), err
 }
 
 // Resume reconciles an environment, as a tick would, and reports on it.

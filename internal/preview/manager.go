@@ -9,6 +9,7 @@ import (
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
+	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/kubeclient"
@@ -52,6 +53,8 @@ type Options struct {
 	Blueprints map[string]blueprint.Blueprint
 	// Fetcher may be nil, and then every request must carry its files.
 	Fetcher Fetcher
+	// Charts fetches the charts that blueprints allow.
+	Charts *chartrepo.Fetcher
 	// Policies gives the evaluator that checks a plan, and the data that policies read of the plan's cluster.
 	Policies func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error)
 
@@ -85,7 +88,7 @@ func NewManager(o Options) *Manager {
 		stacks: o.Stacks,
 		planner: &planner{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets,
-			blueprints: o.Blueprints, fetcher: o.Fetcher, policies: o.Policies, now: now,
+			blueprints: o.Blueprints, fetcher: o.Fetcher, charts: o.Charts, policies: o.Policies, now: now,
 		},
 		reconciler: &reconciler{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,

@@ -2,12 +2,16 @@ package preview
 
 import (
 	"crypto/rand"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/plan"
 )
@@ -18,6 +22,8 @@ type storedPlan struct {
 	// Manifests has one for each item, at the same index, and null for a copied Secret.
 	Manifests []map[string]any   `json:"manifests"`
 	Shared    []plan.Declaration `json:"shared,omitempty"`
+	// Releases are by the chart's folder.
+	Releases map[string]source.Release `json:"releases,omitempty"`
 }
 
 func newStoredPlan(request *checkedRequest, owner apply.Owner, planned *plan.Plan, vars map[string]string) *storedPlan {
@@ -72,6 +78,10 @@ type pendingPlan struct {
 	plan    *storedPlan
 	encoded []byte
 	copies  secretCopies
+	// secrets starts as the environment's generated values, and gains those that planning makes.
+	secrets blueprint.Secrets
+	// secretsErr is why they could not be read, which the plan would report as a fault of the manifests.
+	secretsErr error
 
 	// These are for the reply alone.
 	rewrites []plan.Change
@@ -97,7 +107,24 @@ func (p *pendingPlan) checkStillApplies(latest envRecord) error {
 	case !isLive(latest) && (isLive(p.base) || createdMeanwhile):
 		return fault.Conflict.Errorf("environment %s was torn down while this push was being planned", latest.Key)
 	case isLive(latest) && (latest.Value.Namespace != p.plan.Inventory.Namespace || latest.Value.Cluster != p.target.cluster):
-		return errMoved
+		return errOutdated
+	case isLive(latest) && p.hasGeneratedValues() && !sameDesiredState(latest, p.base):
+		return errOutdated
+	}
+	return nil
+}
+
+// hasGeneratedValues reports whether the plan builds on the one before it, and so must not replace any other.
+func (p *pendingPlan) hasGeneratedValues() bool { return len(p.plan.Releases)+len(p.secrets) > 0 }
+
+// encode sets encoded. An environment that has no stored releases is not pushed to merely to give it some.
+func (p *pendingPlan) encode(releases map[string]source.Release) (err error) {
+	if p.encoded, err = json.Marshal(p.plan); err == nil && len(releases) > 0 && p.isPush() {
+		p.plan.Releases = releases
+		p.encoded, err = json.Marshal(p.plan)
+	}
+	if err != nil {
+		return fmt.Errorf("encode the plan: %w", err)
 	}
 	return nil
 }

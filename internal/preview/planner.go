@@ -3,7 +3,6 @@ package preview
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"postern.dev/postern/internal/kube/typecheck"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
+	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
@@ -29,11 +29,12 @@ type planner struct {
 	secrets    secretCopier
 	blueprints map[string]blueprint.Blueprint
 	fetcher    Fetcher
+	charts     *chartrepo.Fetcher
 	policies   func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error)
 	now        func() time.Time
 }
 
-func (p *planner) plan(ctx context.Context, request *checkedRequest) (*pendingPlan, error) {
+func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pendingPlan, err error) {
 	// The record is read first, so that the commit notices a teardown that comes during any later step.
 	base, err := p.store.records.Get(ctx, request.identity.ID())
 	if err != nil {
@@ -42,7 +43,11 @@ func (p *planner) plan(ctx context.Context, request *checkedRequest) (*pendingPl
 	if base.Exists() && !request.identifies(base.Value) {
 		return nil, fault.Conflict.Errorf("the id %s is taken by another environment; give this one a key", base.Key)
 	}
-	pending := &pendingPlan{request: request, base: base}
+	pending := &pendingPlan{request: request, base: base, secrets: blueprint.Secrets{}}
+	if isLive(base) {
+		maps.Copy(pending.secrets, base.Value.Secrets)
+	}
+	defer func() { err = hideInError(pending.secrets, err) }()
 
 	// Capacity comes before the fetch, or a queued pull request would be downloaded at every retry.
 	if err := p.store.checkCapacity(ctx, pending); err != nil {
@@ -85,17 +90,24 @@ func (p *planner) render(ctx context.Context, pending *pendingPlan) (*plan.Plan,
 	if err != nil {
 		return nil, err
 	}
-	planned, err := planManifests(ctx, request, pending.target, variables)
+	options, err := planOptions(ctx, request, pending.target, variables)
 	if err != nil {
 		return nil, err
+	}
+	charts := newChartEnvironment(p.store, pending, options)
+	options.Variables.Secret = func(name string) (string, error) { return pending.secretVariable(ctx, charts, name) }
+
+	reading := request.blueprint.SourceOptions(options.Variables)
+	reading.Charts, reading.Environment = p.charts, charts
+	planned, err := planManifests(ctx, request, reading, options)
+	if err != nil {
+		return nil, cmp.Or(pending.secretsErr, err)
 	}
 
 	pending.rewrites = planned.Changes
 	pending.plan = newStoredPlan(request, pending.target.owner, planned, variables.Values)
-	if pending.encoded, err = json.Marshal(pending.plan); err != nil {
-		return nil, fmt.Errorf("encode the plan: %w", err)
-	}
-	return planned, nil
+	pending.plan.Inventory.Secrets = pending.secrets
+	return planned, pending.encode(charts.releases)
 }
 
 // placement keeps a live environment where it is, even if its blueprint has changed since.
@@ -107,22 +119,22 @@ func placement(request *checkedRequest, base envRecord) (cluster, namespace stri
 	return request.blueprint.Cluster, namespace, err
 }
 
-func planManifests(ctx context.Context, request *checkedRequest, at target, variables plan.Variables) (*plan.Plan, error) {
-	objects, err := request.manifests(ctx, variables)
-	if err != nil {
-		return nil, err
-	}
-
-	options := request.blueprint.PlanOptions(variables)
+func planOptions(ctx context.Context, request *checkedRequest, at target, variables plan.Variables) (options plan.Options, err error) {
+	options = request.blueprint.PlanOptions(variables)
 	maps.Copy(options.Labels, at.owner.Labels)
 	options.Scope = scopeIn(ctx, at.client)
 	options.SharedNamespace = at.module.RegistryNamespace()
 	if len(request.blueprint.Shared) > 0 {
-		if options.Shared, err = source.Read(ctx, request.blueprint.Shared, nil, source.Options{}); err != nil {
-			return nil, request.configError(err)
-		}
+		options.Shared, err = source.Read(ctx, request.blueprint.Shared, nil, source.Options{})
 	}
+	return options, request.configError(err)
+}
 
+func planManifests(ctx context.Context, request *checkedRequest, reading source.Options, options plan.Options) (*plan.Plan, error) {
+	objects, err := request.manifests(ctx, reading)
+	if err != nil {
+		return nil, err
+	}
 	planned, err := plan.New(objects, options)
 	if err != nil && len(options.Shared) > 0 && isSharedAtFault(options) {
 		return nil, request.configError(err)

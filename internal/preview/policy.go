@@ -54,6 +54,7 @@ func (p *planner) checkPolicies(ctx context.Context, pending *pendingPlan, plann
 	}
 	var findings []Finding
 	var denials []string
+	hide := pending.secrets.Redactor()
 	for index, verdict := range verdicts {
 		for _, found := range verdict.Findings {
 			if found.Action == policies.Audit {
@@ -62,7 +63,7 @@ func (p *planner) checkPolicies(ctx context.Context, pending *pendingPlan, plann
 			origin := declarations[index].Origin.At(found.Field)
 			finding := Finding{
 				Object: apply.RefOf(declarations[index].Object()).String(), File: origin.File, Line: origin.Line,
-				Policy: found.Policy, Action: found.Action, Message: found.Message, Field: found.Field,
+				Policy: found.Policy, Action: found.Action, Message: hide(found.Message), Field: found.Field,
 			}
 			findings = append(findings, finding)
 			if found.Denies() {

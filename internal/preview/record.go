@@ -6,6 +6,7 @@ import (
 
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/kube/ready"
+	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/state/record"
 )
 
@@ -49,8 +50,10 @@ type inventory struct {
 	Labels      map[string]string `json:"namespaceLabels,omitempty"`
 	Annotations map[string]string `json:"namespaceAnnotations,omitempty"`
 	Vars        map[string]string `json:"vars,omitempty"`
-	URL         ready.URLRule     `json:"url,omitzero"`
-	Grace       ready.Grace       `json:"grace,omitzero"`
+	// Secrets holds every value of {{ postern.secret.NAME }} that any push has used.
+	Secrets blueprint.Secrets `json:"secrets,omitempty"`
+	URL     ready.URLRule     `json:"url,omitzero"`
+	Grace   ready.Grace       `json:"grace,omitzero"`
 	// Shared names the stack's definitions and singletons, each after those it depends on.
 	Shared []string `json:"shared,omitempty"`
 	Items  []item   `json:"items,omitempty"`

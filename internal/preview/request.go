@@ -83,7 +83,9 @@ func (p *planner) checkRequest(request Request) (*checkedRequest, error) {
 		return nil, err
 	case !request.hasFiles() && request.Blueprint == "":
 		return nil, fault.Invalid.Errorf("a request must name a blueprint or carry files")
-	case !request.hasFiles() && (bp.Forge == "" || p.fetcher == nil):
+	case request.hasFiles() && bp.Helm.IsPublished() && len(bp.Helm.ValuesFiles) == 0:
+		return nil, fault.Invalid.Errorf("blueprint %s deploys a published chart, so it has no use for files", request.Blueprint)
+	case !request.hasFiles() && bp.NeedsFiles() && (bp.Forge == "" || p.fetcher == nil):
 		return nil, fault.Invalid.Errorf(
 			"blueprint %s names no forge to fetch its manifests from, so the request must carry files", request.Blueprint)
 	}
@@ -104,7 +106,7 @@ func (r *checkedRequest) identifies(env storedEnv) bool {
 
 // fetch gets the blueprint's files, unless the request carries its own.
 func (r *checkedRequest) fetch(ctx context.Context, fetcher Fetcher) error {
-	if r.sent.hasFiles() {
+	if r.sent.hasFiles() || r.blueprint.Forge == "" || fetcher == nil {
 		return nil
 	}
 	checkout, err := fetcher.Fetch(ctx, r.blueprint, r.identity)
@@ -118,8 +120,7 @@ func (r *checkedRequest) fetch(ctx context.Context, fetcher Fetcher) error {
 	return r.identity.Validate()
 }
 
-func (r *checkedRequest) manifests(ctx context.Context, variables plan.Variables) ([]plan.Object, error) {
-	options := r.blueprint.SourceOptions(variables)
+func (r *checkedRequest) manifests(ctx context.Context, options source.Options) ([]plan.Object, error) {
 	if r.fetched == nil {
 		return r.sent.Load(ctx, options)
 	}

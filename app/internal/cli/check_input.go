@@ -19,7 +19,7 @@ func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlag
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	variables := plan.Variables{Values: map[string]string{}}
+	variables := plan.Variables{Values: map[string]string{}, Secret: blueprint.HiddenSecret}
 	for _, pair := range flags.variables {
 		key, value, found := strings.Cut(pair, "=")
 		if !found || key == "" {

@@ -12,6 +12,7 @@ import (
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
+	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/plan"
 )
 
@@ -33,7 +34,7 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
   postern plan --blueprint shop --pr 12 --sha 8202758 -o json
   postern plan -f deploy/ --key demo -o yaml --show-secrets | kubectl apply --server-side -f -`,
 		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
-			planned, err := c.plan(ctx, runtime.Process.Config, o)
+			planned, err := c.plan(ctx, runtime.Process, o, showSecrets)
 			if err != nil {
 				return err
 			}
@@ -53,13 +54,19 @@ unless --show-secrets is given. No policy runs: for that, see 'postern check' an
 
 // plan adds none of Postern's own labels: what kubectl applies must not look
 // like something that Postern made, or tick would remove it.
-func (c *cli) plan(ctx context.Context, loaded *config.Config, o manifestOptions) (*plan.Plan, error) {
+func (c *cli) plan(ctx context.Context, process *wire.Process, o manifestOptions, showSecrets bool) (*plan.Plan, error) {
+	loaded := process.Config
 	chosen, variables, err := o.match(loaded)
 	if err != nil {
 		return nil, err
 	}
+	variables.Secret = blueprint.HiddenSecret
+	if showSecrets {
+		variables.Secret = blueprint.Secrets{}.Value
+	}
 
 	reading := chosen.SourceOptions(variables)
+	reading.Charts = &chartrepo.Fetcher{Secrets: process.Secrets}
 	if len(o.paths) == 0 {
 		o.paths = []string{cmp.Or(chosen.Path, ".")}
 	}

@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/forge"
 	"postern.dev/postern/internal/preview/forge/manifests"
+	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/policies"
 )
@@ -49,6 +50,7 @@ func (p *Previews) newManager(_ context.Context, home cluster) (*preview.Manager
 	return preview.NewManager(preview.Options{
 		Module: module, Home: home.client, Cluster: p.connections.cluster, Clusters: slices.Sorted(maps.Keys(settings.Clusters)),
 		Grant: grant, Stacks: stacks, Blueprints: settings.AllBlueprints(), Fetcher: manifests.Fetcher(p.forge), Policies: p.policiesFor,
+		Charts:       &chartrepo.Fetcher{Secrets: p.process.Secrets},
 		ReadyTimeout: settings.ReadyTimeout.Duration, Cache: home.cache, StatusMaxAge: settings.StatusMaxAge.Duration, Now: p.process.Now,
 	}), nil
 }

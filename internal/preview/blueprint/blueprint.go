@@ -47,6 +47,7 @@ type Blueprint struct {
 	NamespaceLabels map[string]string `json:"namespaceLabels,omitempty" doc:"labels for the namespace alone, such as a Pod Security level"`
 
 	AllowedKinds []string `json:"allowedKinds,omitempty" doc:"kinds that a pull request may hold besides the ordinary ones, each as Kind or Kind.group"`
+	Drop         []string `json:"drop,omitempty" doc:"objects to leave out, each as Kind, Kind.group or Kind/name; a name may hold * and ?"`
 	Grantable    []Grant  `json:"grantable,omitempty" doc:"the most that a pull request's Roles may grant; unless set, reading workloads and Services, and writing ConfigMaps and Leases"`
 
 	ResourceQuota map[string]any `json:"resourceQuota,omitempty" doc:"the spec of a ResourceQuota for each namespace"`

@@ -18,6 +18,9 @@ func (b Blueprint) SourceOptions(variables plan.Variables) source.Options {
 	return source.Options{Exclude: b.Exclude, Folder: b.Path, Variables: variables, Helm: b.Helm}
 }
 
+// NeedsFiles is false of a blueprint that deploys a published chart with no files of values.
+func (b Blueprint) NeedsFiles() bool { return !b.Helm.IsPublished() || len(b.Helm.ValuesFiles) > 0 }
+
 // PlanOptions says how to plan the environment. Labels is a new map, for the
 // caller to add to; Scope, Shared and SharedNamespace are the caller's to set.
 func (b Blueprint) PlanOptions(variables plan.Variables) plan.Options {
@@ -28,6 +31,7 @@ func (b Blueprint) PlanOptions(variables plan.Variables) plan.Options {
 		Annotations:      b.Annotations,
 		NamespaceLabels:  b.NamespaceLabels,
 		AllowedKinds:     b.AllowedKinds,
+		Drop:             b.Drop,
 		Grantable:        b.GrantableRules(),
 		Images:           b.Images,
 		ImagePullSecrets: b.ImagePullSecrets,

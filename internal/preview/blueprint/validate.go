@@ -2,6 +2,7 @@ package blueprint
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
@@ -45,6 +46,13 @@ func (b Blueprint) checkSource(p *fault.Problems) {
 	p.Add("pullRequests", b.PullRequests.Validate())
 	p.Require(fs.ValidPath(path.Clean(b.Path)), "path: %q must be relative, and inside the repository", b.Path)
 	p.Add("", source.CheckPatterns(b.Exclude))
+	for i, repository := range b.Helm.Repositories {
+		p.Add(fmt.Sprintf("helm.repositories[%d]", i), repository.Validate())
+	}
+	if b.Helm.IsPublished() {
+		p.Add("helm.chart", b.Helm.Chart.Validate())
+		p.Require(b.Helm.Chart.Version != "", "helm.chart.version: name one, or a range")
+	}
 }
 
 func (b Blueprint) checkTemplates(p *fault.Problems) {
@@ -71,6 +79,11 @@ func (b Blueprint) checkTemplates(p *fault.Problems) {
 func (b Blueprint) checkObjects(p *fault.Problems) {
 	for _, kind := range b.AllowedKinds {
 		p.Require(kindPattern.MatchString(kind), "allowedKinds: %q is not Kind or Kind.group", kind)
+	}
+	for _, pattern := range b.Drop {
+		kind, name, named := strings.Cut(pattern, "/")
+		_, err := path.Match(name, "")
+		p.Require(kindPattern.MatchString(kind) && named == (name != "") && err == nil, "drop: %q is not Kind, Kind.group or Kind/name", pattern)
 	}
 	for i, patch := range b.Patches {
 		p.Require(kindPattern.MatchString(patch.Kind), "patches[%d].kind: %q is not Kind or Kind.group", i, patch.Kind)

@@ -20,6 +20,10 @@ type chartCopy struct {
 	root, name string
 	files      map[string]chartFileCopy
 	parser     document.Parser
+	// valuesFolder is what the blueprint's files of values are counted from.
+	valuesFolder string
+	// remote lists the dependencies that are not among the files.
+	remote []dependency
 }
 
 type chartFileCopy struct {
@@ -28,13 +32,13 @@ type chartFileCopy struct {
 }
 
 func chartFiles(from *loader, root string) (*chartCopy, error) {
-	c := &chartCopy{root: root, files: map[string]chartFileCopy{}, parser: from.chartParser()}
+	c := &chartCopy{root: root, valuesFolder: root, files: map[string]chartFileCopy{}, parser: from.chartParser()}
 	name, err := c.addChart(from, root, ".")
 	c.name = name
 	return c, err
 }
 
-// addChart does for file:// dependencies what "helm dependency build" would, and returns the chart's name.
+// addChart copies a chart and its file:// dependencies, and returns its name.
 func (c *chartCopy) addChart(from *loader, source, target string) (string, error) {
 	if err := c.addFolder(from, source, target); err != nil {
 		return "", err
@@ -46,24 +50,37 @@ func (c *chartCopy) addChart(from *loader, source, target string) (string, error
 	if len(docs) == 0 {
 		return "", fault.Invalid.Errorf("%s: missing or empty", path.Join(source, chartFile))
 	}
-	described := docs[0].Object().Object
-	for _, dependency := range object.Maps(described, "dependencies") {
-		name := object.String(dependency, "name")
-		location, local := strings.CutPrefix(object.String(dependency, "repository"), "file://")
+	return object.String(docs[0].Object().Object, "name"), c.addDependencies(from, source, target)
+}
+
+func (c *chartCopy) addDependencies(from *loader, source, target string) error {
+	declared, err := c.dependenciesOf(target, chartFile, "requirements.yaml")
+	if err != nil {
+		return err
+	}
+	for _, dependency := range object.Maps(declared.Object().Object, "dependencies") {
+		name, repository := object.String(dependency, "name"), object.String(dependency, "repository")
 		place := path.Join(target, "charts", naming.Slug(name))
-		if !local || c.has(place) {
+		if repository == "" || c.has(place) || c.has(path.Join(target, "charts", name)) {
+			continue
+		}
+		location, local := strings.CutPrefix(repository, "file://")
+		if !local {
+			if err := c.addRemote(dependency, declared.File, target); err != nil {
+				return err
+			}
 			continue
 		}
 		folderName := path.Join(source, location)
 		inside := !path.IsAbs(location) && fs.ValidPath(folderName) && from.typeOf(highestFolder(source, location)) != missing
 		if !inside || from.typeOf(path.Join(folderName, chartFile)) != regular {
-			return "", docs[0].Errorf("the dependency %q is not a chart in the repository", name)
+			return declared.Errorf("the dependency %q is not a chart in the repository", name)
 		}
 		if _, err := c.addChart(from, folderName, place); err != nil {
-			return "", err
+			return err
 		}
 	}
-	return object.String(described, "name"), nil
+	return nil
 }
 
 // has reports whether a subchart is there already, as a folder or packed.

@@ -19,6 +19,9 @@ const stdinName = "(standard input)"
 // Read loads the objects under local paths. The path "-" is stdin. Each origin
 // is a path that opens from the working directory.
 func Read(ctx context.Context, paths []string, stdin io.Reader, options Options) ([]plan.Object, error) {
+	if options.Helm.IsPublished() {
+		return readPublished(ctx, options)
+	}
 	c, err := collect(ctx, paths, stdin, options)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview/source/capped"
+	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/plan"
 )
 
@@ -28,43 +29,54 @@ type Helm struct {
 	Release     string         `json:"release,omitempty" doc:"the release's name; unless set, the chart's"`
 	ValuesFiles []string       `json:"valuesFiles,omitempty" doc:"files of values in the repository, counted from the chart's folder; later ones win"`
 	Values      map[string]any `json:"values,omitempty" doc:"values that win over every file"`
-	KubeVersion string         `json:"kubeVersion,omitempty" doc:"the Kubernetes version that the chart sees; unless set, the one that helm was built for"`
-	APIVersions []string       `json:"apiVersions,omitempty" doc:"API versions that the chart sees besides Kubernetes' own, such as monitoring.coreos.com/v1"`
+	KubeVersion string         `json:"kubeVersion,omitempty" doc:"the Kubernetes version that the chart sees; unless set, the cluster's"`
+	APIVersions []string       `json:"apiVersions,omitempty" doc:"API versions that the chart sees besides the cluster's, such as monitoring.coreos.com/v1"`
+
+	Repositories []chartrepo.Repository `json:"repositories,omitempty" doc:"where dependencies may be fetched from; an entry may be its url alone"`
+	Chart        chartrepo.Chart        `json:"chart,omitzero" doc:"a published chart to deploy, in place of the repository's manifests"`
 }
 
-// renderChart runs helm on a private copy of a chart.
-func renderChart(ctx context.Context, from *loader, root string, options Options) (_ []plan.Object, err error) {
-	program, err := exec.LookPath("helm")
-	if err != nil {
-		return nil, fault.Invalid.Errorf("%s is a Helm chart, and the helm program is not installed here", path.Join(root, chartFile))
-	}
+// IsPublished reports whether the manifests come from a published chart, and not from files.
+func (h Helm) IsPublished() bool { return h.Chart != chartrepo.Chart{} }
+
+func renderChart(ctx context.Context, from *loader, root string, options Options) ([]plan.Object, error) {
 	chart, err := chartFiles(from, root)
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "postern-helm-")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	return chart.render(ctx, from, options)
+}
 
-	tokens := newTokens(options.Variables, prefixedVariable)
-	if err := chart.write(filepath.Join(dir, "chart"), tokens); err != nil {
+// render runs helm on a private copy of the chart and its dependencies.
+func (c *chartCopy) render(ctx context.Context, from *loader, options Options) (objects []plan.Object, err error) {
+	r := &renderer{chart: c, options: options, tokens: newTokens(options.Variables, prefixedVariable)}
+	if r.program, err = exec.LookPath("helm"); err != nil {
+		return nil, fault.Invalid.Errorf("%s is a Helm chart, and the helm program is not installed here", path.Join(c.root, chartFile))
+	}
+	if err := c.fetchDependencies(ctx, from, options); err != nil {
 		return nil, err
 	}
-	arguments, err := helmArguments(from, chart, dir, options)
-	if err != nil {
+	if r.dir, err = os.MkdirTemp("", "postern-helm-"); err != nil {
 		return nil, err
 	}
-	rendered, err := runHelm(ctx, program, dir, arguments, renderTimeout)
-	if err != nil {
-		return nil, fmt.Errorf("%s: helm: %w", root, err)
+	defer func() { err = errors.Join(err, os.RemoveAll(r.dir)) }()
+
+	if err := c.write(filepath.Join(r.dir, "chart"), r.tokens); err != nil {
+		return nil, err
 	}
-	from.bytes += len(rendered)
+	if r.arguments, err = helmArguments(from, c, r.dir, options); err != nil {
+		return nil, err
+	}
+	if options.Environment == nil {
+		objects, err = r.render(ctx)
+	} else {
+		objects, err = r.release(ctx)
+	}
+	from.bytes += r.size
 	if from.bytes > MaxBytes {
-		return nil, fault.TooLarge.Errorf("%s: once it is rendered, the manifests are larger than %d MiB", root, MaxBytes>>20)
+		return nil, fault.TooLarge.Errorf("%s: once it is rendered, the manifests are larger than %d MiB", c.root, MaxBytes>>20)
 	}
-	return chart.renderedObjects(tokens.show(rendered), tokens)
+	return objects, err
 }
 
 func helmArguments(from *loader, chart *chartCopy, dir string, options Options) ([]string, error) {
@@ -73,9 +85,8 @@ func helmArguments(from *loader, chart *chartCopy, dir string, options Options) 
 	if err != nil {
 		return nil, fault.Invalid.Errorf("helm.release: %w", err)
 	}
-	namespace := cmp.Or(options.Variables.Values["namespace"], "default")
 	// A values schema can refer to any URL or local file, so it is not used.
-	arguments := []string{"template", "--include-crds", "--skip-schema-validation", "--namespace=" + namespace}
+	arguments := []string{"template", "--include-crds", "--skip-schema-validation", "--namespace=" + options.namespace()}
 	if helm.KubeVersion != "" {
 		arguments = append(arguments, "--kube-version="+helm.KubeVersion)
 	}
@@ -85,7 +96,7 @@ func helmArguments(from *loader, chart *chartCopy, dir string, options Options) 
 	for i := range len(helm.ValuesFiles) + 1 {
 		var values []byte
 		if i < len(helm.ValuesFiles) {
-			name := path.Join(chart.root, helm.ValuesFiles[i])
+			name := path.Join(chart.valuesFolder, helm.ValuesFiles[i])
 			if values, err = from.read(name); err == nil {
 				values, err = chart.expandValuesFile(name, values, options.Variables)
 			}
@@ -127,8 +138,8 @@ func runHelm(ctx context.Context, program, dir string, arguments []string, timeo
 	stdout, stderr := &boundedBuffer{limit: MaxBytes}, &boundedBuffer{limit: maxHelmError}
 	command := exec.Command(program, arguments...)
 	command.Dir, command.Stdout, command.Stderr = dir, stdout, stderr
-	// No cluster, no plugins, no repositories and none of this process's secrets.
-	command.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + filepath.Join(dir, "no-cluster"), "HELM_NO_PLUGINS=1"}
+	// No real cluster, no plugins, no repositories and none of this process's secrets.
+	command.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + filepath.Join(dir, kubeconfigFile), "HELM_NO_PLUGINS=1"}
 	err := capped.Run(ctx, command, timeout)
 	switch _, exited := errors.AsType[*exec.ExitError](err); {
 	case stdout.overflowed:

@@ -1,11 +1,12 @@
 // Package source turns a set of files into objects: plain YAML and JSON,
 // kustomizations and Helm charts, from disk, a request or a forge's archive.
 //
-// The files are untrusted. Whatever they refer to must be among them, and nothing is fetched.
+// The files are untrusted. Whatever they refer to must be among them, but for the charts in Helm.Repositories.
 // Start at Tree.Load. Read, Upload.Load and FromArchive each lead there from one kind of input.
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/plan"
 )
 
@@ -40,11 +42,20 @@ type Options struct {
 	Helm      Helm
 	// MaxObjects, if set, is the most that the caller can use. A kustomization with more is refused before it is built.
 	MaxObjects int
+	// Charts fetches published charts. If it is nil, none is kept and no password can be read.
+	Charts *chartrepo.Fetcher
+	// Environment is what charts see. If it is nil, each is rendered as an install, with no cluster.
+	Environment Environment
 }
+
+func (o Options) namespace() string { return cmp.Or(o.Variables.Values["namespace"], "default") }
 
 // Load reads the objects under some of the tree's paths, or under its root if
 // there are none. It reports every bad file, and refuses an empty set.
 func (t *Tree) Load(ctx context.Context, paths []string, options Options) ([]plan.Object, error) {
+	if options.Helm.IsPublished() {
+		return t.loadPublished(ctx, options)
+	}
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
@@ -112,6 +123,9 @@ func load(ctx context.Context, from *loader, entry entry, options Options) ([]pl
 		return nil, err
 	}
 	docs, err := from.parser().Objects(entry.name, data)
+	if fault.KindOf(err) == fault.Invalid {
+		return nil, explainForeign(entry.name, data, err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"path"
 	"path/filepath"
 	"slices"
@@ -52,6 +53,9 @@ func findEntries(from files, name, typed string, exclude []string) ([]entry, err
 	}
 	w := walker{from: from, typed: typed, exclude: exclude}
 	err := w.walk(name, ".")
+	if err == nil && len(w.entries) == 0 && w.jsonnet != "" {
+		return nil, errJsonnet(path.Join(typed, w.jsonnet))
+	}
 	return w.entries, err
 }
 
@@ -71,6 +75,8 @@ type walker struct {
 	exclude []string
 	entries []entry
 	folders int
+	// jsonnet is the first Jsonnet file that was passed over.
+	jsonnet string
 }
 
 func (w *walker) walk(name, relative string) error {
@@ -97,6 +103,8 @@ func (w *walker) walk(name, relative string) error {
 			if err := w.walk(child, relative); err != nil {
 				return err
 			}
+		case isJsonnet(base):
+			w.jsonnet = cmp.Or(w.jsonnet, relative)
 		case isManifest(base):
 			w.entries = append(w.entries, entry{child, plain})
 		}
@@ -132,5 +140,6 @@ func isKustomization(base string) bool {
 
 func isManifest(base string) bool {
 	extension := strings.ToLower(path.Ext(base))
-	return base != "postern.yaml" && (extension == ".yaml" || extension == ".yml" || extension == ".json")
+	isSettings := base == "postern.yaml" || strings.HasPrefix(base, "jsonnetfile.")
+	return !isSettings && (extension == ".yaml" || extension == ".yml" || extension == ".json")
 }

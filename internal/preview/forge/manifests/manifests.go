@@ -32,6 +32,9 @@ func (f Fetcher) Fetch(ctx context.Context, b blueprint.Blueprint, request bluep
 			return preview.Checkout{}, err
 		}
 	}
+	if !b.NeedsFiles() {
+		return checkout, nil
+	}
 	// A fork's commits can be read in the repo that its pull request is for.
 	repo, ref := b.Repo, cmp.Or(checkout.SHA, checkout.Branch)
 	if b.ManifestRepo != "" {
