@@ -182,6 +182,39 @@ patches: [{target: {kind: Owner}, patch: "[{op: replace, path: /spec/enforcement
 	}
 }
 
+func TestABundleKeepsTheObjectsThatItsPoliciesUseAndNoOthers(t *testing.T) {
+	t.Parallel()
+	const policy = `apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: p}
+spec:
+  paramKind: {apiVersion: v1, kind: ConfigMap}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}
+  validations: [{expression: "params.data.open == 'yes'"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: p}
+spec: {policyName: p, validationActions: [Deny], paramRef: {name: limits, namespace: shop, parameterNotFoundAction: Deny}}
+`
+	const others = `{apiVersion: v1, kind: ConfigMap, metadata: {name: limits, namespace: shop}, data: {open: "yes"}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {password: hunter2}}`
+
+	packed, _, err := Build(".", asFiles(map[string]string{"p.yaml": policy, "others.yaml": others}), bundle.PackOptions{})
+	must.Succeed(t, err)
+	kept := string(must.Get(bundle.ReadArchive(packed.Archive))(t)["others.yaml"])
+	if !strings.Contains(kept, "limits") || strings.Contains(kept, "hunter2") {
+		t.Errorf("it keeps %s", kept)
+	}
+
+	// Parameters may also be all that a source holds.
+	source := func(name, text string) *bundle.Bundle {
+		return must.Get(Parse(name, asFiles(map[string]string{"a.yaml": text})))(t)
+	}
+	must.Get(Compile(policies.Settings{}, source("policies", policy), source("parameters", others)))(t)
+}
+
 func TestWhatCannotBeReadAsItWasMeantIsRefused(t *testing.T) {
 	t.Parallel()
 	_, err := compileFiles(map[string]string{"c.json": "// ours\n{\"kind\": \"Owner\"}"})

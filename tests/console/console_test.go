@@ -143,6 +143,17 @@ func TestADayInTheConsole(t *testing.T) {
 	b.sees("Sign in to Postern")
 }
 
+func TestTheConsoleSaysWhatIsNotEnforced(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t)
+	p.WriteFile(t, "js.yaml", "{apiVersion: policy.jspolicy.com/v1beta1, kind: JsPolicy, metadata: {name: js}}")
+	gateway := p.Serve(t, "--policies", "builtin:baseline", "--policies", "js.yaml")
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(gateway.URL + "/console/policies"))
+	b.fill("token", harness.APIToken+kb.Enter)
+	b.sees("baseline/privileged", "js.yaml:1: not enforced: JsPolicy js")
+}
+
 func TestOtherPeoplesTextStaysText(t *testing.T) {
 	t.Parallel()
 	const markup = `</textarea><b/id="injected">bold</b>`

@@ -15,7 +15,8 @@ import (
 
 // installSettings are those that an install is derived from. The others reach it from the file or the variables.
 func installSettings(command *cobra.Command) *cobra.Command {
-	return settings(command, "install", "policies", "shadow", "ignored-namespaces", "on-error", "functions", "shared", "redis")
+	return settings(command, "install", "policies", "shadow", "ignored-namespaces", "on-error", "functions", "shared", "redis",
+		"cover-kube-system", "constraint-operations")
 }
 
 type installOptions struct {
