@@ -29,7 +29,6 @@ var order = strings.Fields(`
 	internal/config internal/identity internal/runner
 	internal/operator internal/operator/lease internal/operator/reconcile internal/operator/schedule
 	internal/preview/forge/manifests internal/preview internal/preview/stack internal/preview/blueprint
-	internal/preview/source/chartrepo/... internal/preview/source/generated
 	internal/preview/forge/forgetest internal/preview/forge internal/preview/forge/trigger
 	internal/admission/audit internal/admission/policytest internal/admission/replay internal/admission/report
 	internal/admission/webhook internal/admission/webhook/rotation internal/admission/webhook/certificate
@@ -38,7 +37,7 @@ var order = strings.Fields(`
 
 	capability internal/operator/binding
 	policies/gatekeeper/importer policies/load policies/bundle
-	internal/preview/source plan
+	internal/preview/source internal/preview/source/chartrepo/... internal/preview/source/generated plan
 	policies/gatekeeper policies/gatekeeper/internal/... policies/kyverno/... policies/kubernetes/...
 	policies/rego/... policies/cel/... policies/imported policies policies/builtin policies/internal/...
 	internal/admission/match
