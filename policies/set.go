@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"context"
 	"strings"
 	"time"
 
@@ -68,6 +69,8 @@ type Settings struct {
 	// PreferCEL runs the CEL of a ConstraintTemplate that also has Rego.
 	PreferCEL    bool
 	ExternalData ExternalData
+	// ImageMetadata answers Kyverno's image.GetMetadata. It is nil if no registry may be called.
+	ImageMetadata func(ctx context.Context, image string) (map[string]any, error)
 }
 
 // The default limits on one evaluation of one policy.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,6 +42,9 @@ type PolicyLoading struct {
 	ProviderCert     string          `json:"providerCert,omitempty" flag:"provider-cert" path:"true" help:"a PEM FILE with the client certificate to show to external data providers"`
 	ProviderKey      string          `json:"providerKey,omitempty" flag:"provider-key" path:"true" help:"a PEM FILE with that certificate's private key"`
 	ProviderCacheTTL metav1.Duration `json:"providerCacheTTL" flag:"provider-cache-ttl" default:"3m" help:"how long constraints reuse an external data provider's answer; 0s asks every time"`
+
+	ImageRegistries     []string              `json:"imageRegistries,omitempty" flag:"image-registries" help:"each PREFIX, such as ghcr.io/acme, under which Kyverno's image.GetMetadata may read images"`
+	ImageRegistryTokens map[string]secret.Ref `json:"imageRegistryTokens,omitempty" doc:"A bearer token or USER:PASSWORD for some of policy.imageRegistries, by prefix"`
 }
 
 // DecisionLog says which decisions are written down, and where.
@@ -53,6 +57,13 @@ type DecisionLog struct {
 func (c *Config) validatePolicy(p *fault.Problems) {
 	loading := c.PolicyLoading
 	p.Add("", loading.validateKey())
+	for _, prefix := range loading.ImageRegistries {
+		p.Require(prefix != "" && !strings.ContainsAny(prefix, "*@ ") && !strings.Contains(prefix, "//"),
+			"policy.imageRegistries: each must be a host and perhaps a path, such as ghcr.io/acme")
+	}
+	for prefix := range loading.ImageRegistryTokens {
+		p.Require(slices.Contains(loading.ImageRegistries, prefix), "policy.imageRegistryTokens: each key must be in policy.imageRegistries")
+	}
 	p.Require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
 		"policy.refresh, policy.timeout and policy.memoryMiB must be above zero")
 	p.Require(loading.SelfCheckOneIn >= 0, "policy.selfCheckOneIn must not be negative")

@@ -31,7 +31,7 @@ type definition struct {
 type binding struct {
 	resources *cel.Match
 	// parameters is nil if the policy takes none, or the binding gives none.
-	parameters *parameters
+	parameters *cel.Parameters
 
 	// Only the binding of a validating policy has actions: the most severe, and whether Audit goes with that.
 	action      policies.Action
@@ -90,8 +90,9 @@ func (c *compiler) newDraft(doc document.Document, spec sharedSpec) *draft {
 func (c *compiler) bind(d *draft, own *cel.Compiler, resources *admissionv1.MatchResources, ref *admissionv1.ParamRef) *binding {
 	b := &binding{resources: own.Match("spec.matchResources", resources)}
 	if ref != nil && !d.paramKind.Empty() {
-		b.parameters = c.parameters(own, d.paramKind, ref)
-		d.policy.Inventory = policies.MergeNeeds(d.policy.Inventory, b.parameters.needs)
+		b.parameters = own.Parameters("spec.paramRef", d.paramKind, ref, c.content.Others)
+		c.set.Used = append(c.set.Used, b.parameters.Used...)
+		d.policy.Inventory = policies.MergeNeeds(d.policy.Inventory, b.parameters.Needs)
 	}
 	d.policy.ReadsNamespace = d.policy.ReadsNamespace || b.resources.ReadsNamespace()
 	d.bindings = append(d.bindings, b)
@@ -191,7 +192,7 @@ func (b *binding) paramsFor(ctx context.Context, request *policies.Request) ([]a
 	case b.parameters == nil:
 		return noParams, nil
 	}
-	return b.parameters.collect(ctx, request)
+	return b.parameters.Collect(ctx, request)
 }
 
 // matches tests the match conditions. The apiserver shows them no namespace.

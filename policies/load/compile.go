@@ -16,6 +16,7 @@ import (
 	"postern.dev/postern/policies/bundle"
 	"postern.dev/postern/policies/gatekeeper"
 	"postern.dev/postern/policies/kubernetes"
+	"postern.dev/postern/policies/kyverno"
 	"postern.dev/postern/policies/rego"
 )
 
@@ -24,6 +25,7 @@ var dialects = []policies.Dialect{
 	rego.Dialect,
 	gatekeeper.Dialect,
 	kubernetes.Dialect,
+	kyverno.Dialect,
 	policies.Exceptions,
 }
 
@@ -35,6 +37,18 @@ func Parse(source string, files bundle.Files) (*bundle.Bundle, error) {
 // isRead tells what Postern must either understand or refuse from what merely shares its folder.
 func isRead(doc document.Document) bool {
 	return slices.ContainsFunc(dialects, func(dialect policies.Dialect) bool { return dialect.Reads != nil && dialect.Reads(doc) })
+}
+
+// Sort makes content of documents that come from no source, as a test's do.
+func Sort(docs []document.Document) (content policies.Content) {
+	for _, doc := range docs {
+		if isRead(doc) {
+			content.Documents = append(content.Documents, doc)
+		} else {
+			content.Others = append(content.Others, doc)
+		}
+	}
+	return content
 }
 
 // Compile makes one set of bundles. A zero limit takes its default.

@@ -50,6 +50,7 @@ Nothing in the cluster is changed.`,
 	return parent(&cobra.Command{Use: "import", Short: "Take over the policies of another tool"},
 		settings(command, "kubeconfig", "context"),
 		c.importKubernetesCommand(),
+		c.importKyvernoCommand(),
 	)
 }
 

@@ -20,8 +20,8 @@ func (c *cli) testCommand() *cobra.Command {
 	var verbose bool
 	command := &cobra.Command{
 		Use:   "test PATH...",
-		Short: "Run Rego unit tests and gator Suites",
-		Long: `Run the Rego unit tests and the gator Suites under each PATH.
+		Short: "Run Rego unit tests, gator Suites and Kyverno tests",
+		Long: `Run the Rego unit tests, the gator Suites and the kyverno-test.yaml files under each PATH.
 
 All the Rego is compiled together, with its data files. Add builtin:baseline as a PATH if yours imports from it.
 The last line is "N passed, N failed", and the exit code is 1 if any test failed.

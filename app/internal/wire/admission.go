@@ -73,6 +73,7 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 			ConstraintOperations: settings.ConstraintOperations,
 			PreferCEL:            settings.PreferCEL,
 			ExternalData:         externalData,
+			ImageMetadata:        p.imageMetadata(),
 		},
 		SelfCheckOneIn: settings.SelfCheckOneIn,
 		Verification:   verification,

@@ -9,13 +9,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
@@ -115,7 +118,7 @@ func list(ctx context.Context, client *kubeclient.Client, needs []policies.Need)
 func served(ctx context.Context, client *kubeclient.Client, need policies.Need) ([]kubeclient.Resource, error) {
 	var resources []kubeclient.Resource
 	for _, kind := range need {
-		resource, err := client.Resolve(ctx, kind)
+		resource, err := resolve(ctx, client, kind)
 		if err == nil {
 			resources = append(resources, resource)
 		} else if !kubeclient.IsUnknownKind(err) {
@@ -126,6 +129,24 @@ func served(ctx context.Context, client *kubeclient.Client, need policies.Need) 
 		return nil, fmt.Errorf("the cluster does not serve %s", need)
 	}
 	return resources, nil
+}
+
+// resolve also takes a kind in lower case, which is all that is known of a custom resource that a policy names by its plural.
+func resolve(ctx context.Context, client *kubeclient.Client, kind schema.GroupVersionKind) (kubeclient.Resource, error) {
+	resource, err := client.Resolve(ctx, kind)
+	if !kubeclient.IsUnknownKind(err) || kind.Kind != strings.ToLower(kind.Kind) {
+		return resource, err
+	}
+	discovery, discoveryErr := client.Discover(ctx)
+	if discoveryErr != nil {
+		return resource, discoveryErr
+	}
+	for _, served := range discovery.Resources {
+		if served.GroupVersionKind().GroupVersion() == kind.GroupVersion() && kinds.Plural(served.Kind) == kinds.Plural(kind.Kind) {
+			return served.Resource, nil
+		}
+	}
+	return resource, err
 }
 
 // read tries this process's memory, then Redis if the result may be shared, then the cluster.

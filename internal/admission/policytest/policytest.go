@@ -1,4 +1,4 @@
-// Package policytest runs the tests that users write for their policies: Rego unit tests and gator's Suites.
+// Package policytest runs the tests that users write for their policies: Rego unit tests, gator's Suites and Kyverno's Tests.
 // Start at [Run]. suite.go reads a Suite, and runner.go runs its cases.
 package policytest
 
@@ -36,7 +36,7 @@ type TestResult struct {
 	File    string  `json:"file"`
 	Line    int     `json:"line"`
 	Outcome Outcome `json:"outcome"`
-	// Reason says why the test failed.
+	// Reason says why the test failed, or why one of Kyverno's was skipped.
 	Reason string `json:"reason,omitempty"`
 	// Output is what a Rego test printed, or the violations that a case found.
 	Output []string `json:"output,omitempty"`
@@ -94,6 +94,9 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings poli
 			return Report{}, ctx.Err()
 		}
 	}
+	if err := report.addKyvernoSuites(ctx, slices.Sorted(maps.Keys(sources)), only); err != nil {
+		return Report{}, err
+	}
 
 	switch {
 	case len(report.Results) > 0:
@@ -101,7 +104,7 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings poli
 	case only.String() != "":
 		return report, fault.Invalid.Errorf("no test in %s matches %q", strings.Join(paths, ", "), only)
 	}
-	return report, fault.Invalid.Errorf("no tests in %s: a test is a Rego rule named test_*, or a Suite of %s",
+	return report, fault.Invalid.Errorf("no tests in %s: a test is a Rego rule named test_*, a kyverno-test.yaml, or a Suite of %s",
 		strings.Join(paths, ", "), suiteAPIVersion)
 }
 

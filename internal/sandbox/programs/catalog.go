@@ -38,6 +38,7 @@ var (
 	Kubectl        = Program{Name: "kubectl", conda: []string{"kubernetes-client"}}
 	Helm           = Program{Name: "helm", conda: []string{"kubernetes-helm"}}
 	CfnLint        = Program{Name: "cfn-lint", conda: []string{"cfn-lint", "python=3.12"}, python: "cfnlint.runner:main"}
+	Kyverno        = Program{Name: "kyverno", conda: []string{"kyverno-cli=1.17.1"}}
 	Chromium       = Program{Name: "chromium", aliases: []string{"chromium-browser", "google-chrome"}}
 	LambdaEmulator = Program{
 		Name: "aws-lambda-rie", goPackage: "cmd/aws-lambda-rie", compileTime: "a minute",
@@ -73,7 +74,7 @@ var (
 func Named(name string) (Program, bool) {
 	for _, p := range []Program{
 		Etcd, APIServer, ControllerManager,
-		Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro,
+		Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, Kyverno,
 		GolangciLint, OPA, Gatekeeper, OPAServer,
 	} {
 		if p.Name == name {

@@ -1,4 +1,4 @@
-package kubernetes
+package cel
 
 import (
 	"cmp"
@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kjson "sigs.k8s.io/json"
 
+	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/policies"
-	"postern.dev/postern/policies/cel"
 )
 
 // These are in the apiserver's words.
@@ -28,9 +28,13 @@ var (
 	errNeedlessNamespace = errors.New("paramRef.namespace must not be provided for a cluster-scoped `paramKind`")
 )
 
-// parameters are a binding's paramRef. They come from the policy sources if those hold any object that it selects,
+// Parameters are a paramRef. They come from the policy sources if those hold any object that it selects,
 // and otherwise from the cluster.
-type parameters struct {
+type Parameters struct {
+	// Needs are for the policy's inventory, and Used for [policies.Set].
+	Needs []policies.Need
+	Used  []document.Document
+
 	kind            schema.GroupVersionKind
 	name, namespace string
 	selector        labels.Selector
@@ -38,68 +42,72 @@ type parameters struct {
 	// namespaced is nil if only the objects themselves can tell.
 	namespaced *bool
 
-	// One of these is set.
-	fromSource *selection
-	needs      []policies.Need
+	// fromSource is nil if they come from the cluster.
+	fromSource *selectedParams
 }
 
-// A selection is the objects that a paramRef selects, in any namespace.
-type selection struct {
+// selectedParams are the objects that a paramRef selects, in any namespace.
+type selectedParams struct {
 	// byNamespace has under "" those that are cluster-scoped, and those that a source leaves without a namespace.
 	byNamespace map[string][]any
 	namespaced  bool
 }
 
-func (c *compiler) parameters(own *cel.Compiler, kind schema.GroupVersionKind, ref *admissionv1.ParamRef) *parameters {
+// Parameters compiles a paramRef. The others are the objects of the policy sources.
+func (c *Compiler) Parameters(
+	field string, kind schema.GroupVersionKind, ref *admissionv1.ParamRef, others []document.Document,
+) *Parameters {
 	action := *cmp.Or(ref.ParameterNotFoundAction, new(admissionv1.DenyAction))
-	p := &parameters{
-		kind: kind, name: ref.Name, namespace: ref.Namespace, selector: own.Selector("spec.paramRef.selector", ref.Selector),
-		required: action == admissionv1.DenyAction, namespaced: c.isNamespaced(kind.GroupKind()),
+	p := &Parameters{
+		kind: kind, name: ref.Name, namespace: ref.Namespace, selector: c.Selector(field+".selector", ref.Selector),
+		required: action == admissionv1.DenyAction,
 	}
+	p.namespaced = p.isNamespaced(others)
 	if (ref.Name == "") == (ref.Selector == nil) {
-		own.Errorf("spec.paramRef", "it needs a name or a selector, and not both")
+		c.Errorf(field, "it needs a name or a selector, and not both")
 	}
 	if !p.required && action != admissionv1.AllowAction {
-		own.Errorf("spec.paramRef.parameterNotFoundAction", "%q is not Allow or Deny", action)
+		c.Errorf(field+".parameterNotFoundAction", "%q is not Allow or Deny", action)
 	}
 
 	var selected []*unstructured.Unstructured
-	for _, doc := range c.content.Others {
+	for _, doc := range others {
 		u := doc.Object()
 		inNamespace := p.namespace == "" || u.GetNamespace() == "" || u.GetNamespace() == p.namespace
 		if u.GroupVersionKind() == kind && inNamespace && p.selects(u) {
 			selected = append(selected, u)
-			c.set.Used = append(c.set.Used, doc)
+			p.Used = append(p.Used, doc)
 		}
 	}
 	if len(selected) > 0 {
 		p.fromSource = p.newSelection(selected)
 	} else {
-		p.needs = []policies.Need{{kind}}
+		p.Needs = []policies.Need{{kind}}
 	}
 	return p
 }
 
 // isNamespaced knows the built-in kinds, and those that the sources define.
-func (c *compiler) isNamespaced(kind schema.GroupKind) *bool {
+func (p *Parameters) isNamespaced(others []document.Document) *bool {
+	kind := p.kind.GroupKind()
 	if builtin, ok := kinds.Find(kind.Group, kind.Kind); ok {
 		return &builtin.Namespaced
 	}
-	for _, doc := range c.content.Others {
+	for _, doc := range others {
 		if defined, _ := kinds.FromCRD(doc.Object().Object); defined.GroupKind() == kind {
-			c.set.Used = append(c.set.Used, doc)
+			p.Used = append(p.Used, doc)
 			return &defined.Namespaced
 		}
 	}
 	return nil
 }
 
-func (p *parameters) selects(u *unstructured.Unstructured) bool {
+func (p *Parameters) selects(u *unstructured.Unstructured) bool {
 	return (p.name == "" || p.name == u.GetName()) && p.selector.Matches(labels.Set(u.GetLabels()))
 }
 
 // newSelection keeps the later of two objects with one name, and orders the rest by name.
-func (p *parameters) newSelection(objects []*unstructured.Unstructured) *selection {
+func (p *Parameters) newSelection(objects []*unstructured.Unstructured) *selectedParams {
 	byName := map[types.NamespacedName]map[string]any{}
 	for _, u := range objects {
 		name := types.NamespacedName{Namespace: u.GetNamespace(), Name: u.GetName()}
@@ -108,16 +116,16 @@ func (p *parameters) newSelection(objects []*unstructured.Unstructured) *selecti
 		}
 		byName[name] = u.Object
 	}
-	s := &selection{byNamespace: map[string][]any{}}
+	s := &selectedParams{byNamespace: map[string][]any{}}
 	for _, name := range slices.SortedFunc(maps.Keys(byName), func(a, b types.NamespacedName) int { return cmp.Compare(a.Name, b.Name) }) {
-		s.byNamespace[name.Namespace] = append(s.byNamespace[name.Namespace], cel.Value(object.CopyWithoutNulls(byName[name])))
+		s.byNamespace[name.Namespace] = append(s.byNamespace[name.Namespace], Value(object.CopyWithoutNulls(byName[name])))
 		s.namespaced = s.namespaced || name.Namespace != ""
 	}
 	return s
 }
 
-// collect gives the values of params for a request.
-func (p *parameters) collect(ctx context.Context, request *policies.Request) ([]any, error) {
+// Collect gives the values of params for a request.
+func (p *Parameters) Collect(ctx context.Context, request *policies.Request) ([]any, error) {
 	s, err := p.selection(ctx, request)
 	if err != nil {
 		return nil, err
@@ -148,15 +156,15 @@ type selectionKey struct {
 }
 
 // selection looks through a snapshot of the cluster once, however many requests see that snapshot.
-func (p *parameters) selection(ctx context.Context, request *policies.Request) (*selection, error) {
+func (p *Parameters) selection(ctx context.Context, request *policies.Request) (*selectedParams, error) {
 	if p.fromSource != nil {
 		return p.fromSource, nil
 	}
-	inventory, err := request.Inventory(ctx, p.needs)
+	inventory, err := request.Inventory(ctx, p.Needs)
 	if err != nil {
 		return nil, fmt.Errorf("read the parameters, which are not in the policy sources: %w", err)
 	}
-	return policies.Convert(&inventory.Conversions, selectionKey{p.kind, p.name, p.selector.String()}, func() (*selection, error) {
+	return policies.Convert(&inventory.Conversions, selectionKey{p.kind, p.name, p.selector.String()}, func() (*selectedParams, error) {
 		var selected []*unstructured.Unstructured
 		for _, item := range inventory.Items() {
 			if item.Kind != p.kind || p.name != "" && p.name != item.Name {
