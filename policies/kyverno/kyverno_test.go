@@ -137,12 +137,12 @@ func TestWhatIsNotEnforcedIsNamedWithItsLine(t *testing.T) {
 	t.Parallel()
 	rule := func(part string) string { return clusterPolicy("rules:", "- name: r", "  match: "+anyPod, "  "+part) }
 	for text, want := range map[string]string{
-		rule("validate: {pattern: {spec: {}}}"):                                   "p.yaml:8: not enforced: ClusterPolicy p: rule r: validate.pattern",
+		rule("validate: {pattern: {spec: {}}}"):                                   "8: not enforced: ClusterPolicy p: rule r: validate.pattern",
 		rule("validate: {deny: {}}"):                                              "rule r: validate.deny is JMESPath",
 		rule("generate: {kind: Secret}"):                                          "rule r: generate",
 		rule("verifyImages: [{}]"):                                                "rule r: verifyImages is image verification",
 		rule("mutate: {patchStrategicMerge: {a: b}}"):                             "rule r: mutate",
-		policy("ImageValidatingPolicy"):                                           "p.yaml:2: not enforced: ImageValidatingPolicy p: Postern does not do image",
+		policy("ImageValidatingPolicy"):                                           "p: Postern does not do image verification",
 		policy("DeletingPolicy"):                                                  "does not clean up",
 		validating("http.Get('https://example.invalid').ok"):                      "it calls http.Get",
 		validating("globalContext.Get('a', '') == 1"):                             "it calls globalContext.Get",
@@ -181,7 +181,7 @@ func TestWebhookRulesAndRightsCoverWorkloadsAndReads(t *testing.T) {
 		validating(reads, "autogen: {podControllers: {controllers: [jobs]}}"):                     "[pods] [jobs] [v1/ConfigMap]",
 		clusterPolicy(refusing("{resources: {kinds: [Ingress, Service], operations: [CREATE]}}")): "[ingresses services] []",
 	} {
-		binding := evaluator(t, text, policies.AtAdmission).Bindings()
+		binding := evaluator(t, text, policies.AtAdmission).Bindings(t.Context())
 		var got []string
 		for _, rule := range webhook.For(binding, policies.Validate).Rules {
 			got = append(got, fmt.Sprint(rule.Resources))

@@ -104,5 +104,5 @@ func guessKind(version schema.GroupVersion, name string) (kinds.Kind, error) {
 			return kinds.Kind{Group: version.Group, Version: version.Version, Kind: singular, Plural: name}, nil
 		}
 	}
-	return kinds.Kind{}, fmt.Errorf("it reads %s of %s, whose kind is not known: put its CustomResourceDefinition beside the policy", name, version)
+	return kinds.Kind{}, fmt.Errorf("the kind of %s in %s is not known: put its CustomResourceDefinition beside the policy", name, version)
 }

@@ -68,7 +68,8 @@ func TestMetadataIsReadFromAListedRegistryAndKeptForAMinute(t *testing.T) {
 	image := host + "/acme/web:1"
 
 	metadata := must.Get(registries.Metadata(t.Context(), image))(t)
-	got := fmt.Sprint(metadata["resolvedImage"], object.Value(metadata, "manifest", "layers"), metadata["config"], metadata["imageIndex"] != nil)
+	layers := object.Value(metadata, "manifest", "layers")
+	got := fmt.Sprint(metadata["resolvedImage"], layers, metadata["config"], metadata["imageIndex"] != nil)
 	if want := image + "@" + index.String() + "[map[size:7]] map[architecture:amd64] true"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
