@@ -92,7 +92,7 @@ func TestPoliciesActAtAdmissionAsInKyverno(t *testing.T) {
 	for _, test := range []struct{ name, policy, request, want string }{
 		{"the default action denies", validating("false"), createPod, "deny [p] refused"},
 		{"Warn outweighs Audit", validating("false", "validationActions: [Audit, Warn]"), createPod, "warn [p] refused"},
-		{"an error takes the action", validating("object.x", "validationActions: [Audit]"), createPod, "audit [p] error"},
+		{"an error takes the action", validating("object.x == 1", "validationActions: [Audit]"), createPod, "audit [p] error"},
 		{"admission can be turned off", validating("false", "evaluation: {admission: {enabled: false}}"), createPod, ""},
 		{"the clock is the request's", validating("time.now().getFullYear() != 2031"), createPod, "deny [p] refused"},
 		{"List selects by labels", validating("size(resource.List('v1', 'configmaps', '', {'use': 'limits'}).items) == 1"), createPod, ""},
