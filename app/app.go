@@ -6,8 +6,10 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"syscall"
+	_ "time/tzdata" // the image has no time zone files, and a schedule may name a zone
 
 	"postern.dev/postern/app/internal/cli"
 	"postern.dev/postern/app/internal/wire"
@@ -39,6 +41,7 @@ func Main(m Module) {
 func run(m Module) int {
 	program := cli.Program{Module: wire.Module(m), Version: buildVersion(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if os.Getenv("AWS_LAMBDA_RUNTIME_API") != "" {
+		addPackageToPath()
 		return program.RunLambda(context.Background())
 	}
 
@@ -46,6 +49,13 @@ func run(m Module) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal then ends the process at once
 	return program.Run(ctx, os.Args[1:])
+}
+
+// addPackageToPath makes the helm of a Lambda package findable. Lambda's own PATH covers layers, and not the function's code.
+func addPackageToPath() {
+	if root := os.Getenv("LAMBDA_TASK_ROOT"); root != "" {
+		_ = os.Setenv("PATH", filepath.Join(root, "bin")+string(filepath.ListSeparator)+os.Getenv("PATH")) // fails only on a NUL byte
+	}
 }
 
 // version is set by the linker in a release.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"postern.dev/postern/infra/artifact"
 	"postern.dev/postern/infra/internal/bundled"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/kube/apply"
@@ -67,9 +68,12 @@ func (s *Spec) Lambda() (Files, error) {
 	files := cluster.under(clusterFolder)
 	maps.Copy(files, Files(s.Bundled.Common).under(codeFolder))
 	maps.Copy(files, Files(s.Bundled.Provisioner).under(codeFolder))
-	if files["build-bootstrap"], err = lambdaSources.ReadFile("lambda/build-bootstrap"); err != nil {
+	script, err := lambdaSources.ReadFile("lambda/build-bootstrap")
+	if err != nil {
 		return nil, err
 	}
+	helm := strings.NewReplacer("@HELM_MODULE@", artifact.HelmModule, "@HELM_VERSION@", artifact.HelmVersion)
+	files["build-bootstrap"] = []byte(helm.Replace(string(script)))
 	sam, err := template.ParseFS(lambdaSources, "lambda/template.yaml")
 	if err != nil {
 		return nil, err

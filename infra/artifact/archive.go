@@ -30,18 +30,34 @@ func Archive(files ...archive.File) ([]byte, error) {
 	return archive.TarGz(files, archive.Options{Modified: epoch()})
 }
 
+// maxLambdaBytes is AWS's limit on a function's code, unzipped.
+const maxLambdaBytes = 250 << 20
+
 // LambdaZip gives the code of a function for the runtime provided.al2023.
-func LambdaZip(binary []byte) ([]byte, error) {
+func LambdaZip(binary Binary) ([]byte, error) {
+	if size := len(binary.Content) + len(binary.Helm.Program) + len(binary.Helm.Licence); size > maxLambdaBytes {
+		return nil, fmt.Errorf("the binary and Helm take %d MiB, and Lambda allows %d", size>>20, maxLambdaBytes>>20)
+	}
 	var buffer bytes.Buffer
 	writer := zip.NewWriter(&buffer)
-	header := &zip.FileHeader{Name: "bootstrap", Method: zip.Deflate, Modified: epoch()}
-	header.SetMode(Executable)
-	entry, err := writer.CreateHeader(header)
-	if err == nil {
-		_, err = entry.Write(binary)
-	}
-	err = errors.Join(err, writer.Close())
+	err := errors.Join(
+		addToZip(writer, "bootstrap", Executable, binary.Content),
+		addToZip(writer, "bin/helm", Executable, binary.Helm.Program),
+		addToZip(writer, "licenses/helm/LICENSE", Plain, binary.Helm.Licence),
+		writer.Close(),
+	)
 	return buffer.Bytes(), err
+}
+
+func addToZip(writer *zip.Writer, name string, mode fs.FileMode, content []byte) error {
+	header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: epoch()}
+	header.SetMode(mode)
+	entry, err := writer.CreateHeader(header)
+	if err != nil {
+		return err
+	}
+	_, err = entry.Write(content)
+	return err
 }
 
 // Checksum gives a file's line in the form that `sha256sum --check` reads.

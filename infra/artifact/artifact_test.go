@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -41,9 +42,22 @@ func unpack(packed []byte) (entries []string, plain digest.Digest) {
 	}
 }
 
+func binaryFor(architecture string) artifact.Binary {
+	helm := artifact.Helm{Program: []byte("helm for " + architecture), Licence: []byte("terms")}
+	return artifact.Binary{Architecture: architecture, Content: []byte("for " + architecture), Helm: helm}
+}
+
+func TestALambdaPackageOverAWSsLimitIsRefused(t *testing.T) {
+	binary := binaryFor("arm64")
+	binary.Content = make([]byte, 250<<20)
+	if _, err := artifact.LambdaZip(binary); err == nil || !strings.Contains(err.Error(), "Lambda allows 250") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnotherLibraryReadsTheImage(t *testing.T) {
 	image := artifact.Image{Name: artifact.ImageName("v1.0.0+a"), Authorities: []byte("roots"), Binaries: []artifact.Binary{
-		{Architecture: "amd64", Content: []byte("for amd64")}, {Architecture: "arm64", Content: []byte("for arm64")},
+		binaryFor("amd64"), binaryFor("arm64"),
 	}}
 	tarball, file := must(image.Tarball()), filepath.Join(t.TempDir(), "image.tar")
 	if err := os.WriteFile(file, tarball, 0o600); err != nil || !bytes.Equal(tarball, must(image.Tarball())) {
@@ -72,6 +86,9 @@ func TestAnotherLibraryReadsTheImage(t *testing.T) {
 		if diff := cmp.Diff([]string{
 			"drwxr-xr-x etc/ ", "drwxr-xr-x etc/ssl/ ", "drwxr-xr-x etc/ssl/certs/ ", "-rw-r--r-- etc/ssl/certs/ca-certificates.crt roots",
 			"-rwxr-xr-x postern for " + architecture, "dtrwxrwxrwx tmp/ ",
+			"drwxr-xr-x usr/ ", "drwxr-xr-x usr/bin/ ", "-rwxr-xr-x usr/bin/helm helm for " + architecture,
+			"drwxr-xr-x usr/share/ ", "drwxr-xr-x usr/share/licenses/ ", "drwxr-xr-x usr/share/licenses/helm/ ",
+			"-rw-r--r-- usr/share/licenses/helm/LICENSE terms",
 		}, entries); diff != "" {
 			t.Error(diff)
 		}

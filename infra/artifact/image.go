@@ -18,7 +18,7 @@ import (
 // The user is given by number, so that a kubelet can tell that it is not root.
 const nonRootUser = "65532:65532"
 
-// An Image holds only the binary and the certificate authorities that it trusts.
+// An Image holds only the binary, Helm, and the certificate authorities that it trusts.
 type Image struct {
 	// Name is a repository and a tag, such as postern:1.0.
 	Name, Version string
@@ -32,10 +32,11 @@ var notInTag = regexp.MustCompile(`[^\w.-]`)
 // ImageName is a version's image, unless another name is chosen.
 func ImageName(version string) string { return "postern:" + notInTag.ReplaceAllString(version, "_") }
 
-// A Binary is the program for one architecture.
+// A Binary is the program for one architecture, with the Helm that goes beside it.
 type Binary struct {
 	Architecture string
 	Content      []byte
+	Helm         Helm
 }
 
 // A layout collects the files of an OCI image layout, and the errors met in making them.
@@ -76,6 +77,11 @@ func (l *layout) addPlatform(i Image, binary Binary) oci.Manifest {
 		{Name: "etc/ssl/certs/ca-certificates.crt", Mode: Plain, Content: i.Authorities},
 		{Name: "postern", Mode: Executable, Content: binary.Content},
 		{Name: "tmp/", Mode: fs.ModeSticky | fs.ModePerm},
+		{Name: "usr/", Mode: Executable}, {Name: "usr/bin/", Mode: Executable},
+		{Name: "usr/bin/helm", Mode: Executable, Content: binary.Helm.Program},
+		{Name: "usr/share/", Mode: Executable}, {Name: "usr/share/licenses/", Mode: Executable},
+		{Name: "usr/share/licenses/helm/", Mode: Executable},
+		{Name: "usr/share/licenses/helm/LICENSE", Mode: Plain, Content: binary.Helm.Licence},
 	}, archive.Options{Modified: epoch()})
 	compressed, err := archive.Gzip(plain)
 	l.err = errors.Join(l.err, tarErr, err)
@@ -83,7 +89,8 @@ func (l *layout) addPlatform(i Image, binary Binary) oci.Manifest {
 		Platform: oci.Platform{OS: "linux", Architecture: binary.Architecture},
 		RootFS:   oci.RootFS{Type: "layers", DiffIDs: []digest.Digest{digest.FromBytes(plain)}},
 		Config: oci.ImageConfig{
-			User: nonRootUser, Entrypoint: []string{"/postern"}, Cmd: []string{"serve"}, WorkingDir: "/", Env: []string{"HOME=/tmp"},
+			User: nonRootUser, Entrypoint: []string{"/postern"}, Cmd: []string{"serve"}, WorkingDir: "/",
+			Env:    []string{"HOME=/tmp", "PATH=/usr/local/bin:/usr/bin:/bin"},
 			Labels: map[string]string{oci.AnnotationTitle: "Postern", oci.AnnotationVersion: i.Version, oci.AnnotationLicenses: "Apache-2.0"},
 		},
 	}

@@ -28,7 +28,7 @@ func (r release) build(platforms []platform) error {
 		files := append([]archive.File{{Name: "postern", Mode: artifact.Executable, Content: binary}}, extras...)
 		artifacts[fmt.Sprintf("postern_%s_%s_%s.tar.gz", r.version, p.os, p.arch)], err = artifact.Archive(files...)
 		if err == nil && p.os == "linux" {
-			artifacts[fmt.Sprintf("postern_%s_lambda_%s.zip", r.version, p.arch)], err = artifact.LambdaZip(binary)
+			artifacts[fmt.Sprintf("postern_%s_lambda_%s.zip", r.version, p.arch)], err = lambdaZip(p, binary)
 		}
 		if err != nil {
 			return err
@@ -42,6 +42,14 @@ func (r release) build(platforms []platform) error {
 		checksums = append(checksums, artifact.Checksum(name, artifacts[name])...)
 	}
 	return r.write("checksums.txt", checksums)
+}
+
+func lambdaZip(p platform, postern []byte) ([]byte, error) {
+	binary, err := withHelm(p, postern)
+	if err != nil {
+		return nil, err
+	}
+	return artifact.LambdaZip(binary)
 }
 
 // extras are the licence, and the shell completions that the binary itself writes.

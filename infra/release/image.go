@@ -27,8 +27,12 @@ func (r release) image(platforms []platform, name, authoritiesFile string) error
 		if p.os != "linux" {
 			continue
 		}
-		binary := artifact.Binary{Architecture: p.arch}
-		if binary.Content, err = r.binary(p); err != nil {
+		postern, err := r.binary(p)
+		if err != nil {
+			return err
+		}
+		binary, err := withHelm(p, postern)
+		if err != nil {
 			return err
 		}
 		if p.arch == host().arch {

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+
+	"postern.dev/postern/infra/artifact"
 )
 
 // A release is one version of one main package.
@@ -86,14 +88,18 @@ func describe(folder string) string {
 
 func host() platform { return platform{runtime.GOOS, runtime.GOARCH} }
 
+// environment makes go build a static program for the platform.
+func (p platform) environment() []string {
+	return append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch)
+}
+
 // compile builds a static, stripped binary, and gives its path.
 func (r release) compile(p platform) (string, error) {
 	fmt.Fprintf(os.Stderr, "building %s for %s/%s\n", r.version, p.os, p.arch)
 	path := filepath.Join(r.out, p.os+"_"+p.arch, "postern")
-	// The image has no time zone files, and a schedule may name a zone.
-	build := exec.Command("go", "build", "-C", r.main, "-trimpath", "-tags", "lambda.norpc,timetzdata",
+	build := exec.Command("go", "build", "-C", r.main, "-trimpath", "-tags", "lambda.norpc",
 		"-ldflags", "-s -w -X postern.dev/postern/app.version="+r.version, "-o", path, ".")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+p.os, "GOARCH="+p.arch)
+	build.Env = p.environment()
 	build.Stderr = os.Stderr
 	if err := build.Run(); err != nil {
 		return "", fmt.Errorf("build %s for %s/%s: %w", r.main, p.os, p.arch, err)
@@ -107,6 +113,12 @@ func (r release) binary(p platform) ([]byte, error) {
 		return nil, err
 	}
 	return os.ReadFile(path)
+}
+
+// withHelm gives what an image or a Lambda package holds for a platform.
+func withHelm(p platform, postern []byte) (artifact.Binary, error) {
+	helm, err := helmFor(p)
+	return artifact.Binary{Architecture: p.arch, Content: postern, Helm: helm}, err
 }
 
 func (r release) write(name string, content []byte) error {

@@ -17,6 +17,7 @@ import (
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -63,6 +64,8 @@ func (s site) deploy(t *testing.T, aws *account, id string) (function harness.Po
 		}
 	}
 	must.Succeed(t, os.CopyFS(function.Dir, os.DirFS(filepath.Join(s.Dir, "aws", "function"))))
+	// The helm that is found can only be the package's.
+	function = function.With("PATH", "/nowhere").With("LAMBDA_TASK_ROOT", filepath.Join(s.Dir, "unzipped"))
 	function.Binary = filepath.Join(s.Dir, "unzipped", "bootstrap")
 	return function, template.Resources[id].Properties.Events["Tick"].Properties["Input"].Value
 }
@@ -109,6 +112,13 @@ func TestTheLambdaStack(t *testing.T) {
 		}
 		awaitStatus(t, lambda.Endpoint, made.ID, "ready", tick)
 		lambda.Call(t, http.MethodGet, "/v1/doctor", nil).Expect(t, http.StatusOK, `"may use namespaces","ok":true`)
+
+		chart := map[string]string{
+			"Chart.yaml":       "{apiVersion: v2, name: shop, version: 1.0.0}",
+			"templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Chart.Name }}-rendered\n",
+		}
+		rendered := provision(t, lambda.Endpoint, "", chart)
+		must.Succeed(t, getting(kubeclient.ConfigMaps, rendered.Namespace, "shop-rendered")(t.Context(), s.Cluster.Client))
 
 		aws.putSecret("ApiToken", "second-token")
 		lambda.Restart(t)

@@ -1,11 +1,13 @@
 package install_test
 
 import (
+	"archive/zip"
 	"context"
 	"crypto/sha256"
 	"debug/elf"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +18,7 @@ import (
 	"syscall"
 	"testing"
 
+	"postern.dev/postern/infra/artifact"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -73,6 +76,22 @@ func TestAReleaseIsStaticStrippedAndKnowsItsVersion(t *testing.T) {
 	if got := readFile(t, dist, "checksums.txt"); got != want.String() {
 		t.Errorf("the checksums are\n%swant\n%s", got, &want)
 	}
+}
+
+func TestTheLambdaPackageHoldsHelmWithinAWSsLimitForAnUpload(t *testing.T) {
+	t.Parallel()
+	packed := readFile(t, released(t), "postern_"+releasedVersion+"_lambda_"+runtime.GOARCH+".zip")
+	if len(packed) > 50<<20 {
+		t.Errorf("the zip has %d MiB, and Lambda takes 50 without S3", len(packed)>>20)
+	}
+	files := must.Get(zip.NewReader(strings.NewReader(packed), int64(len(packed))))(t)
+	if licence := must.Get(fs.ReadFile(files, "licenses/helm/LICENSE"))(t); !strings.Contains(string(licence), "Apache License") {
+		t.Errorf("Helm's licence is %q", licence)
+	}
+	p := harness.New(t)
+	must.Succeed(t, os.CopyFS(p.Dir, files))
+	p.Binary = filepath.Join(p.Dir, "bin", "helm")
+	p.Run(t, "version", "--short").Expect(t, 0, artifact.HelmVersion)
 }
 
 func TestGoInstallGivesAWholePostern(t *testing.T) {
