@@ -1,10 +1,14 @@
 package infra
 
 import (
+	"cmp"
 	"fmt"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/policies"
@@ -42,4 +46,20 @@ func webhooksOf(m Module, conditions []admissionv1.MatchCondition) []webhookConf
 		all = append(all, w)
 	}
 	return all
+}
+
+// Denies reports whether the install's webhooks enforce their verdicts.
+func (s *Spec) Denies() bool { return s.HasWebhooks() && !s.module.Config.Shadow }
+
+// Covers reports whether the webhooks are asked about a namespace's objects.
+func (s *Spec) Covers(namespace metav1.Object) (bool, error) {
+	exempt := webhook.ExemptNamespaces(s.derived.Name, s.module.IgnoredNamespaces, s.module.Config.CoverKubeSystem)
+	if match.AnyGlob(exempt, namespace.GetName()) {
+		return false, nil
+	}
+	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(s.module.Config.Installation.Webhooks.NamespaceSelector, &metav1.LabelSelector{}))
+	if err != nil {
+		return false, fmt.Errorf("install.webhooks.namespaceSelector: %w", err)
+	}
+	return selector.Matches(labels.Set(namespace.GetLabels())), nil
 }

@@ -21,6 +21,8 @@ import (
 const (
 	fieldManager = "postern-install"
 	pollInterval = 250 * time.Millisecond
+	// quietTime is how long a wait goes unexplained, at its start and after each reason.
+	quietTime = 2 * time.Second
 )
 
 // What can become of an object besides the actions of package apply.
@@ -35,7 +37,7 @@ type Installer struct {
 	Module naming.Module
 	// Patience is the longest that each wait may take.
 	Patience time.Duration
-	// Progress is told what is being waited for.
+	// Progress is told what is being waited for, and again with each new reason for the wait.
 	Progress func(waitingFor string)
 }
 
@@ -43,6 +45,8 @@ type Installer struct {
 type Report struct {
 	Objects []ObjectChange `json:"objects"`
 	Notes   []string       `json:"notes,omitempty"`
+	// Denied is for the caller to fill in, from [Installer.DeniedWorkloads].
+	Denied []DeniedWorkload `json:"deniedWorkloads,omitempty"`
 }
 
 // An ObjectChange is what became of one object.
@@ -67,6 +71,17 @@ func (in Installer) collection(ctx context.Context, t apply.Type) (kubeclient.Co
 	return kubeclient.For[*unstructured.Unstructured](in.Client, resource), err
 }
 
+// explainer tells each reason for a wait once. A pod that cannot start goes round the same few.
+func (in Installer) explainer(what string) func(reason error) {
+	told, lastTold := map[string]bool{}, time.Now()
+	return func(reason error) {
+		if text := reason.Error(); !told[text] && time.Since(lastTold) >= quietTime {
+			told[text], lastTold = true, time.Now()
+			in.Progress(what + ": " + text)
+		}
+	}
+}
+
 // await calls check until it returns nil. When time runs out, its last error is the cause.
 func (in Installer) await(ctx context.Context, what string, check func(context.Context) error) error {
 	last := check(ctx)
@@ -74,9 +89,12 @@ func (in Installer) await(ctx context.Context, what string, check func(context.C
 		return nil
 	}
 	in.Progress(what)
+	explain := in.explainer(what)
 	// The check does not get the timeout's context, so that its last error is about the cluster, and not about being cancelled.
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, in.Patience, false, func(context.Context) (bool, error) {
-		last = check(ctx)
+		if last = check(ctx); last != nil && ctx.Err() == nil {
+			explain(last)
+		}
 		return last == nil, nil
 	})
 	if err != nil && ctx.Err() == nil {

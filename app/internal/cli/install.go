@@ -33,6 +33,8 @@ func (c *cli) installCommand() *cobra.Command {
 		Long: `Apply what 'postern manifests' writes. A second install is an upgrade that keeps secrets and data.
 It reuses no setting, so keep them in postern.yaml.
 
+It first names the running workloads that the policies would deny, with the exceptions that would spare them.
+
 The provisioner gets its rights only once the policy that confines them is enforced. The webhooks
 come last, and only once the apiserver has had an answer through them.
 
@@ -49,7 +51,10 @@ With --lambda the functions run on AWS, and the cluster gets only their rights a
 			}
 			return c.runInstaller(ctx, runtime, func(in installer.Installer) (installer.Report, error) {
 				in.Patience = o.timeout
-				return in.Install(ctx, spec, installer.Options{RotateSecrets: o.rotateSecrets, Secrets: runtime.Process.Secrets})
+				denied := c.warnOfDenials(ctx, runtime, in, spec)
+				report, err := in.Install(ctx, spec, installer.Options{RotateSecrets: o.rotateSecrets, Secrets: runtime.Process.Secrets})
+				report.Denied = denied
+				return report, err
 			})
 		}),
 	}

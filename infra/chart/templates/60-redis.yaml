@@ -51,6 +51,7 @@ spec:
         - name: redis
           image: {{ quote $values.image }}
           imagePullPolicy: {{ .Values.imagePullPolicy }}
+          terminationMessagePolicy: FallbackToLogsOnError
           command: [redis-server]
           args: [--save, "", --maxmemory, {{ quote $values.maxMemory }}, --maxmemory-policy, allkeys-lru, --requirepass, $(REDIS_PASSWORD)]
           env:

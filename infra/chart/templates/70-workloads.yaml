@@ -66,6 +66,7 @@ spec:
           image: {{ quote $.Values.image }}
           imagePullPolicy: {{ $.Values.imagePullPolicy }}
           args: [serve]
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             {{- $env := dict "POSTERN_CONFIG" "/etc/postern/postern.yaml" "POSTERN_LISTEN" (print ":" $port.container) "POSTERN_FUNCTIONS" $component.functions }}
             {{- range $variable, $key := $secrets }}
