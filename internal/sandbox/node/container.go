@@ -62,7 +62,7 @@ func (c container) waitingState() (*corev1.ContainerStateWaiting, []warning) {
 	case c.behaviour == Pending:
 		return wait("ContainerCreating", ""), nil
 	case c.behaviour == InvalidImage:
-		message := fmt.Sprintf("Failed to apply default image tag %q: invalid reference format", c.spec.Image)
+		message := fmt.Sprintf("Failed to apply default image tag %q: couldn't parse image name %[1]q: invalid reference format", c.spec.Image)
 		return wait("InvalidImageName", message), c.warn("InspectFailed", message)
 	case c.behaviour == NoImage && c.spec.ImagePullPolicy == corev1.PullNever:
 		message := fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image)

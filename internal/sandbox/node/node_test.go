@@ -100,6 +100,7 @@ func containers(b node.Behaviour) string {
 func TestAPodPlaysItsPart(t *testing.T) {
 	s := newStage(t)
 	never, healthy := "restartPolicy: Never, ", containers(node.Healthy)
+	const mounts = "containers: [{name: app, image: nginx, volumeMounts: [{name: v, mountPath: /v}]}]"
 	initial := func(b node.Behaviour) string {
 		return fmt.Sprintf("initContainers: [{name: setup, image: %q}], %s", b.Image(), healthy)
 	}
@@ -122,8 +123,8 @@ func TestAPodPlaysItsPart(t *testing.T) {
 		"init":          {initial(node.Healthy), "Running ready Completed=0", ""},
 		"init-crash":    {initial(node.Crash), "Pending CrashLoopBackOff Error=1 PodInitializing", "BackOff"},
 		"sidecar":       {"initContainers: [{name: proxy, image: envoy, restartPolicy: Always}], " + healthy, "Running ready", ""},
-		"no-volume":     {"volumes: [{name: v, secret: {secretName: absent}}], " + healthy, "Pending ContainerCreating", "FailedMount"},
-		"optional":      {"volumes: [{name: v, secret: {secretName: absent, optional: true}}], " + healthy, "Running ready", ""},
+		"no-volume":     {"volumes: [{name: v, secret: {secretName: absent}}], " + mounts, "Pending ContainerCreating", "FailedMount"},
+		"optional":      {"volumes: [{name: v, secret: {secretName: absent, optional: true}}], " + mounts, "Running ready", ""},
 		"no-claim": {
 			"volumes: [{name: v, persistentVolumeClaim: {claimName: absent}}], " + healthy, "Pending Unschedulable", "FailedScheduling",
 		},

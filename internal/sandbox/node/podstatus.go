@@ -28,12 +28,7 @@ func podStatus(pod *corev1.Pod, a annotations, missing missingReferences, now me
 	initialised := b.addInitContainers()
 	b.addContainers()
 	b.status.Phase = phase(b.status, initialised)
-
-	ready := b.status.Phase == corev1.PodRunning &&
-		!slices.ContainsFunc(b.status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
-	setCondition(&b.status, corev1.PodInitialized, initialised, unless(initialised, "ContainersNotInitialized"), "", now)
-	setCondition(&b.status, corev1.ContainersReady, ready, unless(ready, "ContainersNotReady"), "", now)
-	setCondition(&b.status, corev1.PodReady, ready, unless(ready, "ContainersNotReady"), "", now)
+	b.setConditions(initialised)
 	return b.status, b.warnings
 }
 
@@ -78,6 +73,21 @@ func (b *statusBuilder) addContainers() {
 		}
 		b.status.ContainerStatuses = append(b.status.ContainerStatuses, b.containerStatus(c, b.pod.Status.ContainerStatuses))
 	}
+}
+
+func (b *statusBuilder) setConditions(initialised bool) {
+	ready := b.status.Phase == corev1.PodRunning &&
+		!slices.ContainsFunc(b.status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
+	initialisedReason, readyReason := unless(initialised, "ContainersNotInitialized"), unless(ready, "ContainersNotReady")
+	switch b.status.Phase {
+	case corev1.PodSucceeded:
+		initialisedReason, readyReason = "PodCompleted", "PodCompleted"
+	case corev1.PodFailed:
+		readyReason = "PodFailed"
+	}
+	setCondition(&b.status, corev1.PodInitialized, initialised, initialisedReason, "", b.now)
+	setCondition(&b.status, corev1.ContainersReady, ready, readyReason, "", b.now)
+	setCondition(&b.status, corev1.PodReady, ready, readyReason, "", b.now)
 }
 
 func (b *statusBuilder) containerStatus(c container, previous []corev1.ContainerStatus) corev1.ContainerStatus {

@@ -29,6 +29,9 @@ type reference struct {
 func (n *Node) findMissing(ctx context.Context, pod *corev1.Pod) (missingReferences, error) {
 	missing := missingReferences{variables: map[string]string{}}
 	for _, volume := range pod.Spec.Volumes {
+		if !isMounted(pod, volume) {
+			continue
+		}
 		message, err := n.firstMissing(ctx, pod.Namespace, volumeReferences(volume))
 		if err != nil {
 			return missing, err
@@ -48,6 +51,13 @@ func (n *Node) findMissing(ctx context.Context, pod *corev1.Pod) (missingReferen
 		}
 	}
 	return missing, nil
+}
+
+// isMounted reports whether any container uses the volume. A kubelet does not set up the others.
+func isMounted(pod *corev1.Pod, volume corev1.Volume) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name })
+	})
 }
 
 func volumeReferences(volume corev1.Volume) []reference {
@@ -97,7 +107,7 @@ func (n *Node) firstMissing(ctx context.Context, namespace string, references []
 		case err != nil:
 			return "", err
 		case r.key != "" && object.Value(live.Object, "data", r.key) == nil:
-			return fmt.Sprintf("couldn't find key %s in %s %s/%s", r.key, r.kind, namespace, r.name), nil
+			return fmt.Sprintf("couldn't find key %s in %s %s/%s", r.key, live.GetKind(), namespace, r.name), nil
 		}
 	}
 	return "", nil
