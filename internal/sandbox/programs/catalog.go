@@ -50,6 +50,13 @@ var (
 	}
 )
 
+// What a real node runs besides Debian's containerd. Kubernetes' other programs are taken from beside the kubelet.
+var (
+	Kubelet = Program{Name: "kubelet", conda: APIServer.conda}
+	CoreDNS = Program{Name: "coredns", conda: []string{"coredns"}}
+	Traefik = Program{Name: "traefik", conda: []string{"traefik"}}
+)
+
 // GolangciLint is pinned, so that a new release cannot fail an old commit.
 var GolangciLint = Program{
 	Name: "golangci-lint", conda: []string{"golangci-lint=2.12.2"},
@@ -73,7 +80,7 @@ var (
 // Named returns the program of that name.
 func Named(name string) (Program, bool) {
 	for _, p := range []Program{
-		Etcd, APIServer, ControllerManager,
+		Etcd, APIServer, ControllerManager, Kubelet, CoreDNS, Traefik,
 		Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, Kyverno,
 		GolangciLint, OPA, Gatekeeper, OPAServer,
 	} {

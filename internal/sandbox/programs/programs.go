@@ -39,15 +39,22 @@ func (p Program) Find() (string, bool) {
 	return "", false
 }
 
+// Available returns [ErrUnavailable] unless the program is installed or can be.
+func (p Program) Available() error {
+	if _, found := p.Find(); !found && len(p.installers()) == 0 {
+		return fmt.Errorf("%s is %w: %s", p.Name, ErrUnavailable, p.advice())
+	}
+	return nil
+}
+
 // Ensure returns the path of the program, after installing it if need be. It describes an
 // installation to progress as that goes on.
 func (p Program) Ensure(ctx context.Context, progress io.Writer) (string, error) {
 	if path, ok := p.Find(); ok {
 		return path, nil
 	}
-	installers := p.installers()
-	if len(installers) == 0 {
-		return "", fmt.Errorf("%s is %w: %s", p.Name, ErrUnavailable, p.advice())
+	if err := p.Available(); err != nil {
+		return "", err
 	}
 	cache, err := cacheDir()
 	if err != nil {
@@ -62,7 +69,7 @@ func (p Program) Ensure(ctx context.Context, progress io.Writer) (string, error)
 		return path, nil // whoever held the lock installed it
 	}
 	var failures []error
-	for _, install := range installers {
+	for _, install := range p.installers() {
 		path, err := install(ctx, cache, progress)
 		if err == nil {
 			return path, nil

@@ -2,6 +2,7 @@
 //
 //	testenv path NAME          print the path of a program, installing it if need be
 //	testenv install NAME...    install programs; those that cannot be had are an error only if CI=true
+//	testenv node               say so if no real node can run here; that is an error only if CI=true
 //	testenv sandbox COMMAND... run a command beside a sandbox that its tests share
 //	testenv sandbox            keep a sandbox running, and print the variable that points tests at it
 package main
@@ -19,6 +20,7 @@ import (
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/tests/harness/realnode"
 )
 
 func main() {
@@ -39,10 +41,12 @@ func run(ctx context.Context, args []string) error {
 		return err
 	case len(args) > 0 && args[0] == "install":
 		return install(ctx, args[1:])
+	case len(args) == 1 && args[0] == "node":
+		return checkNode()
 	case len(args) > 0 && args[0] == "sandbox":
 		return withSandbox(ctx, args[1:])
 	}
-	return errors.New("usage: testenv path NAME | install NAME... | sandbox [COMMAND...]")
+	return errors.New("usage: testenv path NAME | install NAME... | node | sandbox [COMMAND...]")
 }
 
 func ensure(ctx context.Context, name string) (string, error) {
@@ -72,6 +76,15 @@ func install(ctx context.Context, names []string) error {
 		}
 	}
 	return nil
+}
+
+func checkNode() error {
+	err := realnode.Check()
+	if err != nil && !sandboxtest.InCI() {
+		fmt.Fprintf(os.Stderr, "notice: tests on real containers will be skipped, because %v\n", err)
+		return nil
+	}
+	return err
 }
 
 func withSandbox(ctx context.Context, command []string) error {
