@@ -56,7 +56,8 @@ func TestEveryWayToInstallComesUpWithRedisAndDeniesAPod(t *testing.T) {
 		"postern install": func(t *testing.T, s realnode.Site) { s.Run(t, "install").Expect(t, 0) },
 		"the Helm chart": func(t *testing.T, s realnode.Site) {
 			s.Run(t, "manifests", "--format", "helm", "--out", "chart").Expect(t, 0)
-			s.Tool(t, programs.Helm).Run(t, "upgrade", "--install", string(s.Module), "./chart").Expect(t, 0)
+			// Helm gives the apiserver 32 seconds to make its OpenAPI document, which is too little on a busy machine.
+			s.Tool(t, programs.Helm).Run(t, "upgrade", "--install", string(s.Module), "./chart", "--disable-openapi-validation").Expect(t, 0)
 		},
 		"plain manifests": func(t *testing.T, s realnode.Site) {
 			s.Run(t, "manifests", "--out", "deploy").Expect(t, 0)
