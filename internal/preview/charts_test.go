@@ -140,6 +140,7 @@ func TestLookupSeesOnlyWhatThePullRequestCouldHaveMade(t *testing.T) {
 func TestAChartSeesItsClustersVersionAndAPIs(t *testing.T) {
 	f := newChartFixture(t, blueprint.Blueprint{Drop: []string{"Absent"}, Helm: source.Helm{APIVersions: []string{"example.com/v2"}}})
 	e := f.provision(pushChart("a", `{apiVersion: example.com/v1, kind: Absent, metadata: {name: a}}`,
+		`{apiVersion: other.example.com/v1, kind: Absent, metadata: {name: a}}`,
 		`{{ $all := .Capabilities.APIVersions }}`+showing(`list .Capabilities.KubeVersion.Minor
 		($all.Has "networking.k8s.io/v1/Ingress") ($all.Has "policy/v1beta1") ($all.Has "example.com/v2")`)))
 	f.expectField(e.Namespace, configMaps, "shown", "data.value", must.Get(f.cluster.Client.Version(t.Context()))(t).Minor+" true false true")

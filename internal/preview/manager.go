@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -53,7 +54,7 @@ type Options struct {
 	Blueprints map[string]blueprint.Blueprint
 	// Fetcher may be nil, and then every request must carry its files.
 	Fetcher Fetcher
-	// Charts fetches the charts that blueprints allow.
+	// Charts fetches the charts that blueprints allow. If it is nil, no repository's password can be read.
 	Charts *chartrepo.Fetcher
 	// Policies gives the evaluator that checks a plan, and the data that policies read of the plan's cluster.
 	Policies func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error)
@@ -88,7 +89,7 @@ func NewManager(o Options) *Manager {
 		stacks: o.Stacks,
 		planner: &planner{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets,
-			blueprints: o.Blueprints, fetcher: o.Fetcher, charts: o.Charts, policies: o.Policies, now: now,
+			blueprints: o.Blueprints, fetcher: o.Fetcher, charts: cmp.Or(o.Charts, &chartrepo.Fetcher{}), policies: o.Policies, now: now,
 		},
 		reconciler: &reconciler{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,

@@ -79,6 +79,9 @@ func versionOf(declared map[string]any) string {
 // fetchDependencies puts the archive of each remote dependency under charts/, as "helm dependency build" would.
 func (c *chartCopy) fetchDependencies(ctx context.Context, from *loader, options Options) error {
 	for _, wanted := range c.remote {
+		if options.Charts == nil {
+			return fault.Invalid.Errorf("%s: the dependency %.80q is not under charts/; run 'helm dependency build'", wanted.declaredIn, wanted.Name)
+		}
 		fetched, _, err := fetchChart(ctx, from, wanted.Chart, options.Helm.Repositories, options.Charts)
 		if err != nil {
 			return fmt.Errorf("%s: the dependency %.80q: %w", wanted.declaredIn, wanted.Name, err)
@@ -93,9 +96,6 @@ func (c *chartCopy) fetchDependencies(ctx context.Context, from *loader, options
 func fetchChart(
 	ctx context.Context, from *loader, wanted chartrepo.Chart, allowed []chartrepo.Repository, fetcher *chartrepo.Fetcher,
 ) (chartrepo.Package, *Tree, error) {
-	if fetcher == nil {
-		fetcher = &chartrepo.Fetcher{}
-	}
 	fetched, err := fetcher.Fetch(ctx, allowed, wanted)
 	if err != nil {
 		return fetched, nil, err

@@ -22,7 +22,11 @@ import (
 	"postern.dev/postern/plan"
 )
 
-const maxHelmError = 2000
+const (
+	maxHelmError = 2000
+	// maxHelmLog has room for the warnings that come before an error.
+	maxHelmLog = 1 << 20
+)
 
 // Helm says how charts are rendered. Values take variables, the chart's own too.
 type Helm struct {
@@ -135,15 +139,19 @@ func expandValues(name string, values map[string]any, variables plan.Variables) 
 }
 
 func runHelm(ctx context.Context, program, dir string, arguments []string, timeout time.Duration) (string, error) {
-	stdout, stderr := &boundedBuffer{limit: MaxBytes}, &boundedBuffer{limit: maxHelmError}
+	stdout, stderr := &boundedBuffer{limit: MaxBytes}, &boundedBuffer{limit: maxHelmLog}
 	command := exec.Command(program, arguments...)
 	command.Dir, command.Stdout, command.Stderr = dir, stdout, stderr
 	// No real cluster, no plugins, no repositories and none of this process's secrets.
 	command.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + filepath.Join(dir, kubeconfigFile), "HELM_NO_PLUGINS=1"}
 	err := capped.Run(ctx, command, timeout)
+	unknown := unknownKindsIn(stderr.kept.String())
+	keepHelmError(&stderr.kept)
 	switch _, exited := errors.AsType[*exec.ExitError](err); {
 	case stdout.overflowed:
 		return "", fault.TooLarge.Errorf("the chart renders more than %d MiB", MaxBytes>>20)
+	case exited && len(unknown) > 0:
+		return "", fault.Invalid.Wrap(unknown)
 	case strings.Contains(stderr.kept.String(), "unknown flag: --skip-schema-validation"):
 		return "", fault.Unavailable.Errorf("version 3.16 or later is needed")
 	case exited:
@@ -151,6 +159,12 @@ func runHelm(ctx context.Context, program, dir string, arguments []string, timeo
 		return "", fault.Invalid.Errorf("%s", cmp.Or(strings.Join(strings.Fields(strings.TrimPrefix(message, "Error: ")), " "), err.Error()))
 	}
 	return stdout.kept.String(), err
+}
+
+// keepHelmError cuts Helm's log down to the beginning of its error. The warnings before that may quote values.
+func keepHelmError(log *bytes.Buffer) {
+	log.Next(bytes.Index(log.Bytes(), []byte("\nError: ")) + 1)
+	log.Truncate(min(log.Len(), maxHelmError))
 }
 
 // A boundedBuffer keeps the beginning of what is written to it.

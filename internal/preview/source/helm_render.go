@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,11 +16,25 @@ import (
 
 const (
 	kubeconfigFile = "kubeconfig"
-	// maxUnknownKindRetries is enough for a chart, since one error names several kinds.
-	maxUnknownKindRetries = 8
+	// One error names every unknown kind, but a chart may render more once it sees those.
+	maxUnknownKindRetries = 3
 )
 
-var unknownKind = regexp.MustCompile(`no matches for kind "(\w+)" in version "([\w./-]+)"`)
+var unknownKind = regexp.MustCompile(`resource mapping not found for .* no matches for kind "(\w+)" in version "([\w./-]+)"`)
+
+// An unknownKindsError is Helm's refusal of the kinds that a cluster lacks, each as GROUP/VERSION/Kind.
+type unknownKindsError []string
+
+func (e unknownKindsError) Error() string {
+	return fmt.Sprintf("the cluster has no kind %.200s", e[0])
+}
+
+func unknownKindsIn(log string) (kinds unknownKindsError) {
+	for _, match := range unknownKind.FindAllStringSubmatch(log, -1) {
+		kinds = append(kinds, match[2]+"/"+match[1])
+	}
+	return kinds
+}
 
 // A renderer runs Helm on a chart that has been written to a private folder.
 type renderer struct {
@@ -45,10 +60,8 @@ func (r *renderer) render(ctx context.Context) ([]plan.Object, error) {
 
 func (r *renderer) run(ctx context.Context) (string, error) {
 	rendered, err := runHelm(ctx, r.program, r.dir, r.arguments, renderTimeout)
-	for range maxUnknownKindRetries {
-		if err == nil || r.server == nil || !r.advertiseUnknownKinds(err) {
-			break
-		}
+	// Kinds that the cluster lacks are for the plan to judge, which may define them or drop them.
+	for retries := 0; retries < maxUnknownKindRetries && r.advertiseUnknownKinds(err); retries++ {
 		rendered, err = runHelm(ctx, r.program, r.dir, r.arguments, renderTimeout)
 	}
 	if err != nil && r.server != nil && ctx.Err() == nil {
@@ -57,11 +70,10 @@ func (r *renderer) run(ctx context.Context) (string, error) {
 	return rendered, err
 }
 
-// advertiseUnknownKinds gets past Helm's refusal of kinds that the cluster lacks. They are for the plan to judge,
-// which may define them or drop them.
 func (r *renderer) advertiseUnknownKinds(err error) (added bool) {
-	for _, match := range unknownKind.FindAllStringSubmatch(err.Error(), -1) {
-		added = r.server.advertise(match[2]+"/"+match[1]) || added
+	unknown, _ := errors.AsType[unknownKindsError](err)
+	for _, kind := range unknown {
+		added = r.server != nil && r.server.advertise(kind) || added
 	}
 	return added
 }

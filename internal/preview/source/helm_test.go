@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,6 +72,14 @@ func TestBadCharts(t *testing.T) {
 	for want, more := range map[string]files{
 		"shop/templates/a.yaml:2":          {"shop/templates/a.yaml": "\n{{ fail \"no\" }}"},
 		"missing in charts/ directory: db": {"shop/Chart.yaml": described + "dependencies: [{name: db, version: 1.0.0}]"},
+		"run 'helm dependency build'": {
+			"shop/Chart.yaml": described + "dependencies: [{name: db, repository: 'https://charts.example.com'}]",
+		},
+		"helm: execution error at (shop/templates/a.yaml:1:3): no": {
+			"shop/templates/a.yaml": `{{ fail "no" }}`, "shop/values.yaml": "db: {a: 1}",
+			"shop/charts/db/Chart.yaml":  "apiVersion: v2\nname: db\nversion: 1.0.0",
+			"shop/charts/db/values.yaml": "a: {warned: " + strings.Repeat("about ", 500) + "}",
+		},
 		`the dependency "db" is not a chart in the`: {
 			"shop/Chart.yaml": described + "dependencies: [{name: db, repository: 'file://../../db'}]",
 		},

@@ -42,7 +42,7 @@ type Options struct {
 	Helm      Helm
 	// MaxObjects, if set, is the most that the caller can use. A kustomization with more is refused before it is built.
 	MaxObjects int
-	// Charts fetches published charts. If it is nil, none is kept and no password can be read.
+	// Charts fetches published charts. If it is nil, dependencies must be among the files. Helm.Chart needs one.
 	Charts *chartrepo.Fetcher
 	// Environment is what charts see. If it is nil, each is rendered as an install, with no cluster.
 	Environment Environment
