@@ -4,6 +4,7 @@ package app
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"postern.dev/postern/app/internal/cli"
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault"
 )
 
 // A Module is what a main adds to Postern. Its zero value is plain Postern.
@@ -38,7 +40,11 @@ func Main(m Module) {
 	os.Exit(run(m))
 }
 
-func run(m Module) int {
+func run(m Module) (code int) {
+	defer fault.Recover(func(p *fault.Panic) {
+		p.Log(context.Background(), slog.Default(), "postern panicked")
+		code = 3 // It could not run.
+	})
 	program := cli.Program{Module: wire.Module(m), Version: buildVersion(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	if os.Getenv("AWS_LAMBDA_RUNTIME_API") != "" {
 		addPackageToPath()

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"postern.dev/postern/internal/fault"
 )
 
 // mergeSchemas holds the types whose lists merge by a key, such as a container's name.
@@ -88,11 +90,7 @@ func mergePatch(kind schema.GroupKind, encoded, patch []byte) (merged []byte, er
 		return jsonpatch.MergePatch(encoded, patch)
 	}
 	// The library panics on some ill-typed objects, such as a map for a container's name.
-	defer func() {
-		if recover() != nil {
-			err = errors.New("the object or the patch has a field of the wrong type")
-		}
-	}()
+	defer fault.Recover(func(*fault.Panic) { err = errors.New("the object or the patch has a field of the wrong type") })
 	return strategicpatch.StrategicMergePatch(encoded, patch, typed)
 }
 

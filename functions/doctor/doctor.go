@@ -5,17 +5,16 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"reflect"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/fault"
 )
 
 // Path is the function's route.
@@ -69,12 +68,10 @@ func New(checks []Check, log *slog.Logger) functions.Function {
 }
 
 func run(ctx context.Context, check Check, log *slog.Logger) (result Result) {
-	defer func() { // the gateway's recovery does not reach this goroutine
-		if cause := recover(); cause != nil {
-			log.ErrorContext(ctx, "check panicked", "check", check.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			result = Result{Name: check.Name, Detail: "it panicked; the log has the stack"}
-		}
-	}()
+	defer fault.Recover(func(p *fault.Panic) { // the gateway's recovery does not reach this goroutine
+		p.Log(ctx, log, "check panicked", "check", check.Name)
+		result = Result{Name: check.Name, Detail: "it panicked; the log has the stack"}
+	})
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	detail, err := check.Run(ctx)

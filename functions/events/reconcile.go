@@ -3,11 +3,10 @@ package events
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
@@ -40,7 +39,7 @@ type reconciler struct {
 // reconcile makes a pass under the record's lock, and another for as long as the generation rises
 // meanwhile. A caller that finds the record locked can therefore leave the work to the lock's holder.
 func (d *Driver) reconcile(ctx context.Context, repo *repo, key string) (actions []state.Action) {
-	defer d.recoverPanic(ctx, key, &actions)
+	defer fault.Recover(d.failOnPanic(ctx, key, &actions))
 	for timeLeft(ctx) >= minReconcileTime {
 		r := &reconciler{options: d.options, records: d.records, repo: repo, key: key}
 		err := d.locks.Try(ctx, recordKind+":"+key, timeLeft(ctx), r.run)
@@ -60,11 +59,10 @@ func (d *Driver) reconcile(ctx context.Context, repo *repo, key string) (actions
 	return actions
 }
 
-// recoverPanic, when deferred, turns a panic into a failed action. The gateway's
-// own recovery covers neither Run's workers nor the goroutines of a tick.
-func (d *Driver) recoverPanic(ctx context.Context, subject string, actions *[]state.Action) {
-	if cause := recover(); cause != nil {
-		d.options.Log.ErrorContext(ctx, "reconcile panicked", "subject", subject, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+// failOnPanic turns a panic into a failed action. The gateway's own recovery covers neither Run's workers nor the goroutines of a tick.
+func (d *Driver) failOnPanic(ctx context.Context, subject string, actions *[]state.Action) func(*fault.Panic) {
+	return func(p *fault.Panic) {
+		p.Log(ctx, d.options.Log, "reconcile panicked", "subject", subject)
 		*actions = append(*actions, state.NewAction(subject, "reconcile", errors.New("it panicked; the log has the stack")))
 	}
 }

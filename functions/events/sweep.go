@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/forge"
 	"postern.dev/postern/internal/state"
@@ -20,7 +21,7 @@ const maxIdleWait = 24 * time.Hour
 // sweep marks as changed every pull request whose delivery seems to have been lost. Absence from the forge's
 // listing tears nothing down: only a reconcile does that, when the forge says that the pull request is closed.
 func (d *Driver) sweep(ctx context.Context, repo *repo) (swept bool, actions []state.Action, err error) {
-	defer d.recoverPanic(ctx, repo.key.String(), &actions)
+	defer fault.Recover(d.failOnPanic(ctx, repo.key.String(), &actions))
 	if claimed, err := d.claimSweep(ctx, repo); err != nil || !claimed {
 		return false, nil, err
 	}

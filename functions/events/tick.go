@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
 )
@@ -55,7 +56,7 @@ func (d *Driver) Tick(ctx context.Context) ([]state.Action, error) {
 // reconcileIfNeeded looks at a record before it takes the lock, so that one with nothing to do costs no write.
 // An environment that is not expected to change is read only after a sweep, or once it has expired.
 func (d *Driver) reconcileIfNeeded(ctx context.Context, repo *repo, stored record.Record[pullRecord], swept bool) (actions []state.Action) {
-	defer d.recoverPanic(ctx, stored.Key, &actions)
+	defer fault.Recover(d.failOnPanic(ctx, stored.Key, &actions))
 	if timeLeft(ctx) < minReconcileTime {
 		return nil
 	}

@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net/http"
 	"reflect"
-	"runtime/debug"
 	"sync"
 
 	"postern.dev/postern/functions"
@@ -68,12 +67,10 @@ func New(tasks []Task, log *slog.Logger) functions.Function {
 
 func run(ctx context.Context, task Task, log *slog.Logger) (report TaskReport) {
 	report = TaskReport{Name: task.Name, Actions: []state.Action{}}
-	defer func() { // the gateway's recovery does not reach this goroutine
-		if cause := recover(); cause != nil {
-			log.ErrorContext(ctx, "chore panicked", "chore", task.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			report.Error = "it panicked; the log has the stack"
-		}
-	}()
+	defer fault.Recover(func(p *fault.Panic) { // the gateway's recovery does not reach this goroutine
+		p.Log(ctx, log, "chore panicked", "chore", task.Name)
+		report.Error = "it panicked; the log has the stack"
+	})
 	actions, err := task.Run(ctx)
 	report.Actions = append(report.Actions, actions...)
 	if err != nil {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -15,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/operator/binding"
 	"postern.dev/postern/internal/state/item"
 	"postern.dev/postern/kubeclient"
@@ -171,22 +170,15 @@ func (r *capabilityRuntime) call(ctx context.Context, action binding.Action, env
 
 // invoke runs a user's code, with its Env and the mirrors in its context.
 func (r *capabilityRuntime) invoke(ctx context.Context, env capability.Env, callback binding.Func) (err error) {
-	defer recoverPanic(ctx, env.Log, &err)
+	defer fault.Recover(failOnPanic(ctx, env.Log, &err))
 	ctx = context.WithValue(ctx, binding.ReadersKey{}, r.readers)
 	return callback(context.WithValue(ctx, binding.EnvKey{}, env))
 }
 
-// recoverPanic, when deferred, turns a panic into an error. It logs the panic's
-// value only if Go's runtime made it, as any other could hold a Secret's data.
-func recoverPanic(ctx context.Context, log *slog.Logger, err *error) {
-	value := recover()
-	if value == nil {
-		return
+// failOnPanic logs a callback's panic, and makes it the callback's error.
+func failOnPanic(ctx context.Context, log *slog.Logger, err *error) func(*fault.Panic) {
+	return func(p *fault.Panic) {
+		p.Log(ctx, log, "callback panicked")
+		*err = errPanicked
 	}
-	cause := fmt.Sprintf("a value of type %T", value)
-	if known, ok := value.(runtime.Error); ok {
-		cause = known.Error()
-	}
-	log.ErrorContext(ctx, "callback panicked", "panic", cause, "stack", string(debug.Stack()))
-	*err = errPanicked
 }
