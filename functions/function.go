@@ -63,6 +63,9 @@ type Route struct {
 
 	// MaxBody is in bytes. The default is 1 MiB.
 	MaxBody int64
+	// Memory estimates the bytes that answering a body takes, so that the calls in flight can be held to a budget.
+	// The default, three times its length, suits JSON that is decoded into a struct.
+	Memory func(body []byte) int64
 	// Timeout overrides the gateway's deadline for a call.
 	Timeout time.Duration
 

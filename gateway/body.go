@@ -13,14 +13,10 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-const (
-	defaultMaxBody = 1 << 20
-	// A caller gets no more memory than this for merely announcing a length.
-	maxPreallocation = 256 << 10
-)
+const defaultMaxBody = 1 << 20
 
-// readBody reads at most limit bytes, by the context's deadline.
-func readBody(ctx context.Context, c echo.Context, limit int64) ([]byte, error) {
+// readBody reads at most limit bytes, by the context's deadline. It first reserves the memory for them.
+func readBody(ctx context.Context, c echo.Context, limit int64, reserve func(bytes int64) error) ([]byte, error) {
 	request := c.Request()
 	if request.ContentLength > limit {
 		return nil, tooLarge(limit)
@@ -28,12 +24,20 @@ func readBody(ctx context.Context, c echo.Context, limit int64) ([]byte, error) 
 	if request.ContentLength == 0 {
 		return nil, nil
 	}
+	expected := request.ContentLength
+	if expected < 0 {
+		expected = limit
+	}
+	if err := reserve(expected); err != nil {
+		return nil, err
+	}
+
 	// On Lambda there is no connection, and the body is already here.
 	connection := http.NewResponseController(c.Response().Writer)
 	deadline, _ := ctx.Deadline()
 	_ = connection.SetReadDeadline(deadline)
 
-	body := bytes.NewBuffer(make([]byte, 0, min(request.ContentLength, maxPreallocation)+bytes.MinRead))
+	body := bytes.NewBuffer(make([]byte, 0, max(request.ContentLength, 0)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(c.Response().Writer, request.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge(limit)

@@ -94,3 +94,6 @@ func (c *Client) send(ctx context.Context, method, address string, request funct
 	body, err := io.ReadAll(http.MaxBytesReader(nil, answer.Body, maxAnswer))
 	return functions.Response{Status: answer.StatusCode, Header: answer.Header, Body: body}, errors.Join(err, answer.Body.Close())
 }
+
+// maxPreallocation is the most memory that an answer gets for merely announcing a length.
+const maxPreallocation = 256 << 10

@@ -3,13 +3,10 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net/http"
 	"net/url"
-	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -50,13 +47,7 @@ func (e *endpoint) serve(c echo.Context) error {
 }
 
 func (e *endpoint) call(c echo.Context) (response functions.Response, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			e.gateway.metrics.panics.Inc()
-			e.gateway.options.Log.Error("function panicked", "route", e.route.Path, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			err = errors.New("the function panicked; the gateway's log has the stack")
-		}
-	}()
+	defer fault.Recover(e.gateway.failOnPanic(c, &err))
 
 	request := functions.Request{Header: c.Request().Header}
 	if request.Params, err = pathParameters(c); err != nil {
@@ -73,14 +64,44 @@ func (e *endpoint) call(c echo.Context) (response functions.Response, err error)
 	timeout := e.timeout(request.Query)
 	ctx, cancel := context.WithTimeout(c.Request().Context(), timeout)
 	defer cancel()
-	if err := e.limiter.acquire(ctx, timeout); err != nil {
-		return response, err
+	return e.callWithinLimits(ctx, c, request, timeout)
+}
+
+// callWithinLimits takes a slot, then room for the body, then room for the work. It waits for them for a quarter of the
+// call's time at most, which leaves the rest for the work or for the caller's retry.
+func (e *endpoint) callWithinLimits(
+	ctx context.Context, c echo.Context, request functions.Request, timeout time.Duration,
+) (none functions.Response, _ error) {
+	patience := time.Now().Add(timeout / 4)
+	slot, err := e.limiter.acquire(ctx, patience)
+	if err != nil {
+		return none, err
 	}
-	defer e.limiter.release()
-	if request.Body, err = readBody(ctx, c, cmp.Or(e.route.MaxBody, defaultMaxBody)); err != nil {
-		return response, err
+	defer slot.release()
+
+	body := e.limiter.bodies.Lease()
+	defer body.Release()
+	reserve := func(bytes int64) error { return grow(ctx, patience, body, bytes) }
+	if request.Body, err = readBody(ctx, c, cmp.Or(e.route.MaxBody, defaultMaxBody), reserve); err != nil {
+		return none, err
+	}
+	work := e.limiter.work.Lease()
+	defer work.Release()
+	if err := grow(ctx, patience, work, e.memoryFor(request.Body)); err != nil {
+		return none, err
+	}
+
+	if e.route.Auth == functions.Webhook {
+		return slot.yieldOnRequests(ctx, e.route.Handle, request)
 	}
 	return e.route.Handle(ctx, request)
+}
+
+func (e *endpoint) memoryFor(body []byte) int64 {
+	if e.route.Memory != nil {
+		return e.route.Memory(body)
+	}
+	return 3 * int64(len(body))
 }
 
 // timeout ends a review before the apiserver's ?timeout=, which is rounded up to

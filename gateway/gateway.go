@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -69,10 +70,11 @@ func New(options Options) *Gateway {
 	g.router.HTTPErrorHandler = g.unrouted
 
 	// Each kind of caller has a limiter of its own, so that none can starve another.
+	reviews, calls := cmp.Or(options.MaxReviews, 128), cmp.Or(options.MaxCalls, 32)
 	limiters := map[functions.Auth]*limiter{
-		functions.Webhook:  newLimiter(cmp.Or(options.MaxReviews, 128)),
-		functions.APIToken: newLimiter(cmp.Or(options.MaxCalls, 32)),
-		functions.Open:     newLimiter(cmp.Or(options.MaxCalls, 32)),
+		functions.Webhook:  newLimiter(reviews, memory.ForReviews()),
+		functions.APIToken: newLimiter(calls, memory.ForCalls()),
+		functions.Open:     newLimiter(calls, memory.ForCalls()),
 	}
 	for _, function := range options.Table {
 		for _, route := range function.Routes {
@@ -81,9 +83,9 @@ func New(options Options) *Gateway {
 	}
 
 	readOnly := []string{http.MethodGet, http.MethodHead}
-	g.router.Match(readOnly, "/healthz", ownRoute(g.health(Liveness)))
-	g.router.Match(readOnly, "/readyz", ownRoute(g.health(Readiness)))
-	g.router.Match(readOnly, "/openapi.json", ownRoute(g.openAPI()))
+	g.router.Match(readOnly, "/healthz", g.ownRoute(g.health(Liveness)))
+	g.router.Match(readOnly, "/readyz", g.ownRoute(g.health(Readiness)))
+	g.router.Match(readOnly, "/openapi.json", g.ownRoute(g.openAPI()))
 	if !options.HideMetrics {
 		g.router.Match(readOnly, "/metrics", echo.WrapHandler(promhttp.HandlerFor(options.Metrics, promhttp.HandlerOpts{})))
 	}
@@ -91,7 +93,14 @@ func New(options Options) *Gateway {
 }
 
 // ServeHTTP answers one call.
-func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// A caller that kept its connection would never reach another replica, and be cut off when this one stops.
+	// Over HTTP/2, net/http turns this header into GOAWAY.
+	if g.draining.Load() {
+		w.Header().Set("Connection", "close")
+	}
+	g.router.ServeHTTP(w, r)
+}
 
 var errNoRoute = fault.NotFound.Errorf("there is no such route; /openapi.json lists them")
 
@@ -108,14 +117,28 @@ func (g *Gateway) add(function string, route functions.Route, limiter *limiter) 
 	}
 }
 
+// failOnPanic logs a call's panic, and makes it the call's error. net/http's own recovery would log the value.
+func (g *Gateway) failOnPanic(c echo.Context, err *error) func(*fault.Panic) {
+	return func(p *fault.Panic) {
+		g.metrics.panics.Inc()
+		p.Log(c.Request().Context(), g.options.Log, "function panicked", "route", c.Path())
+		*err = errors.New("the function panicked; the gateway's log has the stack")
+	}
+}
+
 // ownRoute adapts one of the gateway's own routes, which have no auth, limiter or metrics.
-func ownRoute(answer func(context.Context) (functions.Response, error)) echo.HandlerFunc {
+func (g *Gateway) ownRoute(answer func(context.Context) (functions.Response, error)) echo.HandlerFunc {
+	call := func(c echo.Context) (response functions.Response, err error) {
+		defer fault.Recover(g.failOnPanic(c, &err))
+		return answer(c.Request().Context())
+	}
 	return func(c echo.Context) error {
-		response, err := answer(c.Request().Context())
-		if err == nil {
-			write(c.Response(), response)
+		response, err := call(c)
+		if err != nil {
+			response = functions.ProblemResponse(err)
 		}
-		return err
+		write(c.Response(), response)
+		return nil
 	}
 }
 

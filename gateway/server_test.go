@@ -69,6 +69,29 @@ func TestShutdownTurnsUnreadyKeepsServingThenDrains(t *testing.T) {
 	must.Succeed(t, <-stopped)
 }
 
+func TestDuringTheShutdownDelayCallersAreToldToReconnect(t *testing.T) {
+	t.Parallel()
+	address, stop := serve(t, gateway.Options{}, nil, 3*time.Second)
+	transport := &http.Transport{}
+	defer transport.CloseIdleConnections()
+	closes := func() bool {
+		response := must.Get((&http.Client{Transport: transport}).Get("http://" + address + "/healthz"))(t)
+		must.Get(io.Copy(io.Discard, response.Body))(t)
+		must.Succeed(t, response.Body.Close())
+		return response.Close
+	}
+	if closes() {
+		t.Fatal("the connection was not kept before the shutdown")
+	}
+
+	stopped := make(chan error)
+	go func() { stopped <- stop() }()
+	for !closes() { // Once the listener has closed, this fails the test.
+		time.Sleep(10 * time.Millisecond)
+	}
+	must.Succeed(t, <-stopped)
+}
+
 func TestARefusedCallThatStallsLosesItsConnection(t *testing.T) {
 	t.Parallel()
 	address, _ := serve(t, gateway.Options{Timeout: 100 * time.Millisecond}, nil, 0)

@@ -12,6 +12,9 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
+// maxPooledBytes keeps out of the pool a parser that has grown large, since it would stay so.
+const maxPooledBytes = 64 << 10
+
 var parsers = sync.Pool{New: func() any { return new(fastjson.Parser) }}
 
 // ParseReview reads an AdmissionReview without building Go values for it. It asks for no more than a request,
@@ -26,7 +29,10 @@ func ParseReview(body []byte) (*Request, error) {
 	if err != nil {
 		return nil, malformed(body)
 	}
-	r := &Request{review: root, parser: parser, Conversions: new(Conversions)}
+	r := &Request{review: root, Conversions: new(Conversions)}
+	if len(body) <= maxPooledBytes {
+		r.parser = parser
+	}
 	if err := r.readRequest(); err != nil {
 		return nil, err
 	}

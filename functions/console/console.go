@@ -10,10 +10,12 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"time"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/policies/load"
@@ -54,7 +56,9 @@ func New(options Options) functions.Function {
 		if method == http.MethodPost {
 			doc.Statuses = []int{http.StatusOK, http.StatusSeeOther}
 		}
-		return functions.Route{Method: method, Path: path, Auth: functions.Open, Handle: c.handler(method, path, handle), Doc: doc}
+		return functions.Route{
+			Method: method, Path: path, Auth: functions.Open, Handle: c.handler(method, path, handle), Memory: memoryForForm, Doc: doc,
+		}
 	}
 	return functions.Function{Name: "console", Routes: []functions.Route{
 		route(http.MethodGet, "/", "The console's list of environments", c.signedIn(c.listEnvironments)),
@@ -69,4 +73,13 @@ func New(options Options) functions.Function {
 		route(http.MethodPost, "/console/sign-out", "Drop the cookie", c.signedIn(c.signOut)),
 		route(http.MethodGet, "/console/assets/{name}", "The console's style sheet, script and icon", serveAsset),
 	}}
+}
+
+// memoryForForm allows for a form that holds YAML to judge.
+func memoryForForm(body []byte) int64 {
+	text, err := url.QueryUnescape(string(body))
+	if err != nil {
+		return document.MemoryFor(body)
+	}
+	return document.MemoryFor([]byte(text))
 }

@@ -19,7 +19,7 @@ import (
 func New(evaluator *admission.Evaluator) functions.Function {
 	review := reflect.TypeFor[admissionv1.AdmissionReview]()
 	return functions.Function{Name: "validate", Routes: []functions.Route{{
-		Method: http.MethodPost, Path: "/v1/validate", Auth: functions.Webhook, MaxBody: admission.MaxReviewBytes,
+		Method: http.MethodPost, Path: "/v1/validate", Auth: functions.Webhook, MaxBody: admission.MaxReviewBytes, Memory: admission.MemoryFor,
 		Handle: func(ctx context.Context, request functions.Request) (functions.Response, error) {
 			body, err := evaluator.Answer(ctx, policies.Validate, request.Body)
 			return functions.Response{Body: body}, err

@@ -37,6 +37,8 @@ type CheckOptions struct {
 	// User and Groups are in the requests' userInfo.
 	User   string
 	Groups []string
+	// MaxFindingBytes, if set, is about how much of the findings is kept. Each later object keeps only one, which decides its verdict.
+	MaxFindingBytes int
 }
 
 // Checked is the verdict on one object. Its objects are not masked: see object.MaskSecret.
@@ -77,6 +79,7 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 
 	c := checker{evaluator: e, chain: e.currentChain(ctx), options: options, kinds: kinds, now: e.options.Now()}
 	results := make([]Checked, len(objects))
+	keptBytes := 0
 	for i, object := range objects {
 		c.written = written[i]
 		var err error
@@ -87,6 +90,10 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 		if err := ctx.Err(); err != nil {
 			return nil, fmt.Errorf("check policies: %w", err)
 		}
+		if options.MaxFindingBytes > 0 && keptBytes > options.MaxFindingBytes {
+			results[i].keepOneFinding()
+		}
+		keptBytes += sizeOf(results[i].Findings)
 	}
 	return results, nil
 }

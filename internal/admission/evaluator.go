@@ -144,14 +144,18 @@ func (e *Evaluator) decide(ctx context.Context, phase policies.Phase, request *p
 	decision := p.decision
 	decision.DryRun, decision.Shadow = requestedDryRun, e.options.Shadow
 	p.run(ctx)
+	e.record(decision, request, started)
+	return decision
+}
 
+// record puts a decision in the metrics, the recent decisions and the decision log.
+func (e *Evaluator) record(decision *Decision, request *policies.Request, started time.Time) {
 	took := time.Since(started)
 	decision.Microseconds = took.Microseconds()
 	e.metrics.observe(decision, took)
 	shown := decision.masked()
 	e.recent.add(shown)
 	e.options.DecisionLog.write(shown, request, e.options.Log)
-	return decision
 }
 
 func (o *Options) ignores(request *policies.Request) bool {

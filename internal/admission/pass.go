@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"runtime"
-	"runtime/debug"
 	"slices"
 
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 )
 
@@ -258,23 +256,19 @@ func (p *pass) conclude() {
 		finding := &d.Findings[i]
 		finding.Message, finding.Field = redact(finding.Message), redact(finding.Field)
 	}
+	d.Findings = boundFindings(d.Findings)
 }
 
 func denied(findings []policies.Finding) bool {
 	return slices.ContainsFunc(findings, policies.Finding.Denies)
 }
 
-// recoverPanic turns a panic into an error. Only the runtime's own is quoted, for any other could hold part of the object.
+// recoverPanic turns a panic into an error.
 func (p *pass) recoverPanic(name string, call func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = errors.New("it panicked")
-			if cause, ok := value.(runtime.Error); ok {
-				err = fmt.Errorf("it panicked: %w", cause)
-			}
-			p.options.Log.Error("a step panicked", "policy", name, "error", err, "stack", string(debug.Stack()))
-		}
-	}()
+	defer fault.Recover(func(caught *fault.Panic) {
+		caught.Log(context.Background(), p.options.Log, "a step panicked", "policy", name)
+		err = caught
+	})
 	return call()
 }
 

@@ -5,8 +5,11 @@ import (
 	"sync"
 )
 
-// keptDecisions is how far back a console or a monitor can look.
-const keptDecisions = 256
+// How far back a console or a monitor can look. The newest decision is kept whatever its size.
+const (
+	keptDecisions = 256
+	keptBytes     = 8 << 20
+)
 
 // A Page is some of this process's recent decisions, oldest first, with Secret data masked.
 type Page struct {
@@ -48,14 +51,23 @@ func (e *Evaluator) Follow(ctx context.Context, cursor uint64) Page {
 type recent struct {
 	mutex sync.Mutex
 	ring  [keptDecisions]*Decision
-	count uint64
-	news  chan struct{} // made only while someone waits
+	// The ring holds the decisions numbered from oldest up to count, which take about this many bytes.
+	oldest, count uint64
+	bytes         int
+	news          chan struct{} // made only while someone waits
 }
 
 func (r *recent) add(d *Decision) {
+	size := d.size()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	for r.oldest < r.count && (r.count-r.oldest == keptDecisions || r.bytes+size > keptBytes) {
+		r.bytes -= r.ring[r.oldest%keptDecisions].size()
+		r.ring[r.oldest%keptDecisions] = nil
+		r.oldest++
+	}
 	r.ring[r.count%keptDecisions] = d
+	r.bytes += size
 	r.count++
 	if r.news != nil {
 		close(r.news)
@@ -68,7 +80,7 @@ func (r *recent) after(cursor uint64) Page {
 		cursor = 0 // the cursor came from another process
 	}
 	page := Page{Decisions: []*Decision{}, Next: r.count}
-	first := max(cursor, r.count-min(r.count, keptDecisions))
+	first := max(cursor, r.oldest)
 	if cursor > 0 {
 		page.Missed = first - cursor
 	}

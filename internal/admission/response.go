@@ -22,7 +22,7 @@ const MaxReviewBytes = 7 << 20
 // Answer judges a webhook call, and returns the AdmissionReview to send back.
 func (e *Evaluator) Answer(ctx context.Context, phase policies.Phase, body []byte) ([]byte, error) {
 	started := time.Now()
-	r, err := policies.ParseReview(body)
+	r, refusal, err := parseWithinLimits(body)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +33,13 @@ func (e *Evaluator) Answer(ctx context.Context, phase policies.Phase, body []byt
 	case r.UID == "":
 		return nil, fault.Invalid.Errorf("the review has no request.uid")
 	}
-	response, err := e.decide(ctx, phase, r, started).Response()
+	var decision *Decision
+	if refusal != nil {
+		decision = e.refuse(ctx, phase, r, refusal, started)
+	} else {
+		decision = e.decide(ctx, phase, r, started)
+	}
+	response, err := decision.Response()
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ type Server struct {
 	ShutdownDelay  metav1.Duration `json:"shutdownDelay,omitzero" help:"how long serve goes on answering, unready, after SIGTERM; unless above zero, 5s, or none on loopback"`
 	MaxReviews     int             `json:"maxReviews" default:"128" help:"how many admission reviews may run at once"`
 	MaxCalls       int             `json:"maxCalls" default:"32" help:"how many other calls may run at once"`
+	MemoryMiB      int             `json:"memoryMiB,omitempty" flag:"memory-mib" help:"the memory to keep within, in MiB; unless set, the container's limit"`
 	Upkeep         Upkeep          `json:"upkeep" doc:"What an installed gateway does for its own webhooks"`
 }
 
@@ -36,6 +37,7 @@ func (c *Config) validateServer(p *fault.Problems) {
 	p.Require(err == nil, "listen: %q is not HOST:PORT", c.Listen)
 	p.Require((c.TLS.Cert == "") == (c.TLS.Key == ""), "tls.cert and tls.key go together")
 	p.Require(len(c.TLS.ClientNames) == 0 || c.TLS.ClientCA != "", "tls.clientNames needs tls.clientCA")
+	p.Require(c.MemoryMiB == 0 || c.MemoryMiB >= 128, "memoryMiB must be at least 128")
 	p.Require(c.RequestTimeout.Duration > 0 && c.MaxReviews > 0 && c.MaxCalls > 0,
 		"requestTimeout, maxReviews and maxCalls must be above zero")
 }

@@ -51,8 +51,17 @@ type Parser struct {
 	LastKeyWins bool
 }
 
-// A Budget counts what aliases have expanded to.
-type Budget struct{ values, bytes int }
+// A Budget counts what files have expanded to. The zero value limits only their aliases.
+type Budget struct {
+	// MaxValues, if set, bounds the keys and values that are written in the files.
+	MaxValues int
+	// Reserve, if set, is told about how much memory a file's documents will take, before they take it. It may refuse.
+	Reserve func(bytes int64) error
+
+	written int
+	// values and bytes are what aliases have expanded to.
+	values, bytes int
+}
 
 // Parse is the package's Parse, with the parser's options.
 func (p Parser) Parse(file string, data []byte) ([]Document, error) {
@@ -73,12 +82,15 @@ func parse(c *converter, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.Budget.admit(c.file, text); err != nil {
+		return nil, err
+	}
 	var roots []*yaml.Node
 	for linesBefore, piece := range asYAML(text) {
 		if line := commentLine(c.file, piece); line > 0 {
 			return nil, invalid(c.file, linesBefore+line, "invalid JSON: %w", ErrJSONComment)
 		}
-		roots, err = decode(roots, c.file, linesBefore, piece)
+		roots, err = decode(roots, c.file, linesBefore, piece, c.Budget)
 		if err != nil {
 			return nil, err
 		}

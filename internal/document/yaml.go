@@ -42,7 +42,7 @@ var (
 
 // decode appends the root node of each document in a piece of YAML, which has linesBefore it in the file.
 // The library's third version has kubectl's grammar; its fourth refuses [apply, -f, -].
-func decode(roots []*yaml.Node, file string, linesBefore int, text []byte) ([]*yaml.Node, error) {
+func decode(roots []*yaml.Node, file string, linesBefore int, text []byte, budget *Budget) ([]*yaml.Node, error) {
 	hide := bytes.Contains(text, []byte("{{")) && !bytes.ContainsAny(text, hiddenOpen+hiddenClose)
 	if hide {
 		text = placeholder.ReplaceAll(text, []byte(hiddenOpen+"${1}"+hiddenClose))
@@ -58,6 +58,9 @@ func decode(roots []*yaml.Node, file string, linesBefore int, text []byte) ([]*y
 			return nil, syntaxError(file, linesBefore, text, err)
 		}
 		restore(&doc, linesBefore, hide)
+		if err := budget.spend(file, &doc); err != nil {
+			return nil, err
+		}
 		roots = append(roots, doc.Content...)
 		if len(roots) > MaxDocuments {
 			return nil, tooManyDocuments(file, doc.Line)

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+
+	"postern.dev/postern/internal/config/memory"
 )
 
 // Reviews make much garbage and keep little, so with a small heap Go's default collects hundreds
@@ -15,6 +17,18 @@ const (
 	gcHeadroom   = 16 << 20
 	maxGCPercent = 400
 )
+
+// memoryWorker sets Go's soft limit. A process that renders manifests leaves room for Helm and Kustomize.
+func memoryWorker(renders bool) builder[worker] {
+	return func(context.Context) (worker, error) {
+		var forChildren int64
+		if renders {
+			forChildren = memory.ForRenders()
+		}
+		memory.SetSoftLimit(forChildren)
+		return worker{}, nil
+	}
+}
 
 // gcWorker lets the heap grow by gcHeadroom between collections, or by its own size if that is more,
 // until the process closes. It does nothing if GOGC is set.

@@ -63,6 +63,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 	return table{
 		workers: []row[worker]{
 			{"redis", Server | Lambda, home.cache != nil, given(redisWorker(home.cache))},
+			{"memory limit", Server | Lambda, always, memoryWorker(process.serves("provision", "events"))},
 			{"garbage collector", Server | Lambda, admits, admission.gcWorker},
 			{"policies", Server | Lambda, judges, with(admission.Evaluator, admission.reloadWorker)},
 			{"inventory", Server, admits && home.found, with(admission.Evaluator, admission.inventoryWorker)},

@@ -33,6 +33,8 @@ type Watched struct {
 	mutex     sync.Mutex
 	watches   map[string]*needWatch // by need; replaced and never edited
 	snapshots map[string]snapshot   // by list of needs
+	// starting is the need whose kinds are being looked up, which takes as long as the apiserver does.
+	starting string
 }
 
 // A needWatch has a cache for each of a need's kinds that the cluster serves.
@@ -65,7 +67,9 @@ func (w *Watched) update(ctx context.Context, needs []policies.Need, running *sy
 	for _, need := range needs {
 		current := before[need.String()]
 		if current == nil || current.startErr != nil {
+			w.setStarting(need.String())
 			current = w.start(ctx, need, running)
+			w.setStarting("")
 		}
 		after[need.String()] = current
 	}
@@ -81,6 +85,12 @@ func (w *Watched) update(ctx context.Context, needs []policies.Need, running *sy
 		w.watches = after
 		w.snapshots = map[string]snapshot{}
 	}
+}
+
+func (w *Watched) setStarting(need string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.starting = need
 }
 
 func (w *Watched) start(ctx context.Context, need policies.Need, running *sync.WaitGroup) *needWatch {
@@ -101,6 +111,9 @@ func (w *Watched) Err() error {
 	defer w.mutex.Unlock()
 
 	var errs []error
+	if w.starting != "" && w.watches[w.starting] == nil {
+		errs = append(errs, fmt.Errorf("%s: the apiserver has not yet said whether it serves them", w.starting))
+	}
 	for name, current := range w.watches {
 		if err := current.err(); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", name, err))

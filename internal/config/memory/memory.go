@@ -1,4 +1,4 @@
-// Package memory says how much memory this process has, and how it is shared out. Start at [Limit].
+// Package memory says how much memory this process has, and how it is shared out. Start at [Limit], then [Budget].
 //
 // The limit belongs to the process, as Go's own soft limit does, so it is not passed around.
 package memory
@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,8 +29,28 @@ func Set(bytes int64) { configured.Store(bytes) }
 // Limit is the configured limit in bytes, or else the container's, or else 0.
 func Limit() int64 { return cmp.Or(configured.Load(), containerLimit()) }
 
+// The shares below leave the rest for policies, the inventory and garbage. One call may overdraw a share, but only alone.
+
+// ForReviews is what the admission reviews in flight may use together.
+func ForReviews() int64 { return cmp.Or(Limit(), AdmissionDefault) / 8 * 3 }
+
+// ForCalls is what the other calls of one kind of caller may use together for their bodies and what they decode of them.
+func ForCalls() int64 { return cmp.Or(Limit(), ProvisionerDefault) / 16 }
+
+// ForPlans is what manifests may take while they are planned and applied, all environments together.
+func ForPlans() int64 { return cmp.Or(Limit(), ProvisionerDefault) / 4 }
+
 // ForRenders is what Helm and Kustomize may use, all their processes together.
 func ForRenders() int64 { return cmp.Or(Limit(), ProvisionerDefault) / 8 * 3 }
+
+// SetSoftLimit has Go collect garbage before the process reaches its limit, less what is kept for its children.
+// It does nothing if there is no limit, or if GOMEMLIMIT is set.
+func SetSoftLimit(forChildren int64) {
+	if Limit() > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		// The program's own pages, and the kernel's, count against a container too.
+		debug.SetMemoryLimit((Limit() - forChildren) / 4 * 3)
+	}
+}
 
 var containerLimit = sync.OnceValue(func() int64 {
 	if size, err := strconv.ParseInt(os.Getenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"), 10, 64); err == nil {

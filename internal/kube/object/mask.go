@@ -96,12 +96,12 @@ func RedactorWith(mask string, shortest int, secrets ...map[string]any) func(tex
 	// The longest goes first, or a value that begins with another would be half shown.
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 
-	return func(text string) string {
-		for _, spelling := range spellings {
-			text = strings.ReplaceAll(text, spelling, mask)
-		}
-		return text
+	// One replacer reads a text once, however many values there are.
+	pairs := make([]string, 0, 2*len(spellings))
+	for _, spelling := range spellings {
+		pairs = append(pairs, spelling, mask)
 	}
+	return strings.NewReplacer(pairs...).Replace
 }
 
 // secretValues lists each value as it is written and as it decodes, and kubectl's copy of the whole Secret.

@@ -1,0 +1,179 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
+)
+
+const (
+	// maxReviewValues is some three times the values in an update of the largest CustomResourceDefinitions.
+	maxReviewValues = 300_000
+	// A value is held by the parser, as a Go value, in an engine's form, and in a mutator's copy. So is a byte of text.
+	bytesPerValue = 800
+	bytesPerByte  = 8
+
+	// What is kept of one policy's findings on one object, and of one finding's text.
+	maxFindings     = 100
+	maxFindingBytes = 64 << 10
+	maxMessageBytes = 16 << 10
+)
+
+// MemoryFor estimates the bytes that judging a review takes. Its values count for far more than its length.
+func MemoryFor(review []byte) int64 {
+	values := countValues(review)
+	if values > maxReviewValues {
+		return 0 // It is refused unparsed.
+	}
+	return int64(values*bytesPerValue + len(review)*bytesPerByte)
+}
+
+// countValues counts the items of a JSON text's lists and objects, and an empty one as having one.
+func countValues(text []byte) (values int) {
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			inString = !inString
+		case c == '\\':
+			i++
+		case !inString && (c == ',' || c == '[' || c == '{'):
+			values++
+		}
+	}
+	return values
+}
+
+// A reviewHeader is a review without its objects.
+type reviewHeader struct {
+	metav1.TypeMeta
+	Request struct {
+		UID         string                  `json:"uid"`
+		Kind        metav1.GroupVersionKind `json:"kind"`
+		SubResource string                  `json:"subResource"`
+		Namespace   string                  `json:"namespace"`
+		Name        string                  `json:"name"`
+		Operation   string                  `json:"operation"`
+		DryRun      bool                    `json:"dryRun"`
+		UserInfo    struct {
+			Username string `json:"username"`
+		} `json:"userInfo"`
+	} `json:"request"`
+}
+
+// parseWithinLimits gives a review that is too large without its objects, and with the finding that refuses it.
+func parseWithinLimits(body []byte) (_ *policies.Request, refusal *policies.Finding, err error) {
+	// Each value takes a byte at least, so a short review needs no counting.
+	if len(body) > maxReviewValues && countValues(body) > maxReviewValues {
+		var header reviewHeader
+		if json.Unmarshal(body, &header) != nil {
+			return nil, nil, fault.Invalid.Errorf("the body is not an AdmissionReview")
+		}
+		if body, err = json.Marshal(header); err != nil {
+			return nil, nil, err
+		}
+		refusal = &policies.Finding{
+			Policy: "limits", Action: policies.Deny, Code: http.StatusRequestEntityTooLarge,
+			Message: fmt.Sprintf("the review has more than %d values, which is too many to judge", maxReviewValues),
+		}
+	}
+	request, err := policies.ParseReview(body)
+	return request, refusal, err
+}
+
+// refuse denies a request unjudged. An HTTP error would leave it to the webhook's failure policy, and under Ignore
+// anyone could escape the policies by padding an object.
+func (e *Evaluator) refuse(
+	ctx context.Context, phase policies.Phase, request *policies.Request, refusal *policies.Finding, started time.Time,
+) *Decision {
+	request.Now = e.options.Now()
+	decision := newDecision(phase, request, e.Policies(ctx).Revision)
+	decision.Shadow = e.options.Shadow
+	if !e.options.ignores(request) {
+		decision.Allowed, decision.Findings = false, []policies.Finding{*refusal}
+	}
+	e.record(decision, request, started)
+	return decision
+}
+
+// boundFindings keeps the first findings of each policy and action, and counts the rest in one more. So the verdict stands.
+func boundFindings(findings []policies.Finding) []policies.Finding {
+	type group struct {
+		policy string
+		action policies.Action
+	}
+	type tally struct{ count, bytes, omitted, summaryAt int }
+
+	var kept []policies.Finding
+	tallies := map[group]tally{}
+	for _, finding := range findings {
+		key := group{finding.Policy, finding.Action}
+		t := tallies[key]
+		switch {
+		case t.count < maxFindings && t.bytes < maxFindingBytes:
+			finding.Message, finding.Field = shorten(finding.Message), shorten(finding.Field)
+			t.count++
+			t.bytes += len(finding.Message) + len(finding.Field)
+			kept = append(kept, finding)
+		case t.omitted == 0:
+			t.omitted, t.summaryAt = 1, len(kept)
+			finding.Field = ""
+			kept = append(kept, finding)
+		default:
+			t.omitted++
+		}
+		tallies[key] = t
+	}
+	for _, t := range tallies {
+		if t.omitted > 0 {
+			kept[t.summaryAt].Message = fmt.Sprintf("and %d more", t.omitted)
+		}
+	}
+	return kept
+}
+
+func shorten(text string) string {
+	if len(text) <= maxMessageBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxMessageBytes], "") + "…"
+}
+
+// keepOneFinding keeps the first denial, or else the first finding.
+func (c *Checked) keepOneFinding() {
+	if len(c.Findings) > 1 {
+		c.Findings = []policies.Finding{c.Findings[max(0, slices.IndexFunc(c.Findings, policies.Finding.Denies))]}
+	}
+	if c.Pod != nil {
+		c.Pod.keepOneFinding()
+	}
+}
+
+// perItem is about what an entry of a list takes besides its text.
+const perItem = 100
+
+func sizeOf(findings []policies.Finding) (bytes int) {
+	for _, finding := range findings {
+		bytes += perItem + len(finding.Message) + len(finding.Field)
+	}
+	return bytes
+}
+
+// size is about how many bytes a decision takes.
+func (d *Decision) size() int {
+	size := len(d.UID) + len(d.Operation) + len(d.APIVersion) + len(d.Kind) + len(d.Subresource)
+	size += len(d.Namespace) + len(d.Name) + len(d.User) + perItem*len(d.Excused) + sizeOf(d.Findings)
+	for _, operation := range d.Patch {
+		size += perItem + len(operation.Path) + len(operation.Value)
+	}
+	return size
+}
