@@ -45,6 +45,7 @@ func New(objects []Object, options Options) (*Plan, error) {
 		func() { applyPatches(p.env.items, options.Patches, p.expander, p.report) },
 		p.selectObjects,
 		p.rewrite,
+		p.checkSizes,
 		p.order,
 	} {
 		step()

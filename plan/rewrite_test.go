@@ -103,6 +103,20 @@ spec:
 				"only one environment could have it",
 		},
 	}, {
+		name: "a CronJob passes on no finalizer, and no system priority",
+		objects: `
+@CronJob sweep
+spec:
+  jobTemplate:
+    metadata: {finalizers: [example.com/keep]}
+    spec: {template: {spec: {containers: [], priorityClassName: system-node-critical, priority: 2000001000}}}`,
+		fields: map[string]string{"CronJob/sweep spec": `{"jobTemplate":{"metadata":{},"spec":{"template":{"spec":{"containers":[]}}}}}`},
+		changes: []string{
+			"CronJob/sweep: spec.jobTemplate.metadata.finalizers: removed: they could hold up teardown for ever",
+			"CronJob/sweep: spec.jobTemplate.spec.template.spec.priorityClassName: removed: it could evict any other pod in the cluster",
+			"CronJob/sweep: spec.jobTemplate.spec.template.spec.priority: removed: it belongs to the priority class",
+		},
+	}, {
 		name: "fixed ports and addresses are freed, and a headless Service stays so",
 		objects: `
 @Service vote

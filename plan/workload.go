@@ -19,6 +19,9 @@ func (r podRewriter) rewrite(it *item) {
 	if it.is("batch", "Job") {
 		it.remove(it.spec(), "spec", "ttlSecondsAfterFinished", "a Job that vanished would be run again")
 	}
+	if it.is("batch", "CronJob") {
+		dropFinalizers(it, object.Map(it.spec(), "jobTemplate"), "spec.jobTemplate.")
+	}
 	path := object.PodTemplatePath(it.gvk.GroupKind())
 	template := object.Map(it.Content, path...)
 	pod := object.Map(template, "spec")
@@ -28,6 +31,7 @@ func (r podRewriter) rewrite(it *item) {
 
 	podField := strings.Join(append(path, "spec"), ".")
 	dropFinalizers(it, template, strings.TrimSuffix(podField, "spec"))
+	dropSystemPriority(it, pod, podField)
 	for i, volume := range object.Maps(pod, "volumes") {
 		field := fmt.Sprintf("%s.volumes[%d].ephemeral.volumeClaimTemplate.", podField, i)
 		freeClaimTemplate(it, object.Map(volume, "ephemeral", "volumeClaimTemplate"), field)
@@ -46,6 +50,15 @@ func (r podRewriter) rewrite(it *item) {
 			pod["imagePullSecrets"] = append(object.List(pod, "imagePullSecrets"), fields{"name": secret})
 			it.changed(podField+".imagePullSecrets", "%q added", secret)
 		}
+	}
+}
+
+// dropSystemPriority removes the classes that Kubernetes keeps for its own pods. The apiserver fills in priority
+// from the class, and refuses a pod that has another number.
+func dropSystemPriority(it *item, pod fields, path string) {
+	if strings.HasPrefix(object.String(pod, "priorityClassName"), "system-") {
+		it.remove(pod, path, "priorityClassName", "it could evict any other pod in the cluster")
+		it.remove(pod, path, "priority", "it belongs to the priority class")
 	}
 }
 

@@ -15,6 +15,8 @@ func (m *Manager) Provision(ctx context.Context, request Request) (Environment, 
 	if err != nil {
 		return Environment{}, err
 	}
+	ctx, release := withMemory(ctx)
+	defer release()
 	return m.provision(ctx, checked)
 }
 
@@ -31,7 +33,7 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 	if err := m.stacks.Declare(ctx, pending.stackRequest()); err != nil {
 		return Environment{}, err
 	}
-	rec, err := m.store.commit(ctx, pending)
+	rec, err := m.store.commitUnlessTornDown(ctx, pending)
 	if errors.Is(err, errOutdated) {
 		return m.provision(ctx, request)
 	}
@@ -83,10 +85,16 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 }
 
 // Teardown marks an environment as deleted, and removes what it can without waiting. One that never existed is already torn down.
+// A provision of it that is still being planned fails.
 func (m *Manager) Teardown(ctx context.Context, id string) (Environment, error) {
 	rec, err := m.store.get(ctx, id)
 	if err != nil {
 		return Environment{}, err
+	}
+	if !isLive(rec) {
+		if rec, err = m.store.noteTeardown(ctx, id); err != nil {
+			return Environment{}, err
+		}
 	}
 	rec, err = m.store.markDeleted(ctx, rec, onRequest)
 	if err != nil {
@@ -100,6 +108,8 @@ func (m *Manager) Teardown(ctx context.Context, id string) (Environment, error) 
 
 // reconcile moves the cluster towards a record, and reports on the result. plan is the record's plan, or nil to have it read.
 func (m *Manager) reconcile(ctx context.Context, rec envRecord, plan *storedPlan) (Environment, error) {
+	ctx, release := withMemory(ctx)
+	defer release()
 	last, err := m.reconciler.reconcile(ctx, rec, plan)
 	if err != nil {
 		return Environment{}, err

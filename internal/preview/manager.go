@@ -3,9 +3,11 @@ package preview
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview/blueprint"
@@ -22,6 +24,14 @@ const Label = "postern.dev/environment"
 
 // replyReserve is how much of a call's deadline is kept for saving progress and answering.
 const replyReserve = 3 * time.Second
+
+// planMemory is shared by all that this process plans and applies.
+var planMemory = sync.OnceValue(func() *memory.Budget { return memory.NewBudget(memory.ForPlans(), 2<<20) })
+
+// withMemory lets the work under a context reserve memory for manifests, until it is released.
+func withMemory(ctx context.Context) (_ context.Context, release func()) {
+	return planMemory().Attach(ctx)
+}
 
 // A Fetcher gets a blueprint's files from where they are kept.
 type Fetcher interface {

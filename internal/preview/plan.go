@@ -82,6 +82,8 @@ type pendingPlan struct {
 	secrets blueprint.Secrets
 	// secretsErr is why they could not be read, which the plan would report as a fault of the manifests.
 	secretsErr error
+	// lastTeardown is the version of the environment's [teardown] before planning, if it was not live.
+	lastTeardown string
 
 	// These are for the reply alone.
 	rewrites []plan.Change

@@ -48,11 +48,15 @@ func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pending
 		maps.Copy(pending.secrets, base.Value.Secrets)
 	}
 	defer func() { err = hideInError(pending.secrets, err) }()
+	if pending.lastTeardown, err = p.store.lastTeardown(ctx, base); err != nil {
+		return nil, err
+	}
 
 	// Capacity comes before the fetch, or a queued pull request would be downloaded at every retry.
 	if err := p.store.checkCapacity(ctx, pending); err != nil {
 		return nil, err
 	}
+	defer func() { request.fetched.Close() }()
 	if err := request.fetch(ctx, p.fetcher); err != nil {
 		return nil, err
 	}

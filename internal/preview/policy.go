@@ -48,6 +48,7 @@ func (p *planner) checkPolicies(ctx context.Context, pending *pendingPlan, plann
 	}
 	verdicts, err := evaluator.Check(ctx, objects, admission.CheckOptions{
 		Namespace: planned.Namespace.Object().GetName(), Templates: true, Point: policies.AtAdmission, Cluster: data,
+		MaxFindingBytes: 1 << 20,
 	})
 	if err != nil {
 		return nil, err

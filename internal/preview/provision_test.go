@@ -244,7 +244,7 @@ func (fetch fetcher) Fetch(_ context.Context, _ blueprint.Blueprint, request blu
 }
 
 func TestABlueprintFetchesItsFilesAndKeepsItsOwnIdentity(t *testing.T) {
-	tree := must.Get(source.FromArchive(archiveOf(t, "deploy/app.yaml", configMap("settings", "{{ postern.sha }}"))))(t)
+	tree := must.Get(source.FromArchive(t.Context(), archiveOf(t, "deploy/app.yaml", configMap("settings", "{{ postern.sha }}"))))(t)
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
 		o.Blueprints["shop"] = blueprint.Blueprint{
 			Forge: "github", Repo: "acme/shop", Path: "deploy", Namespace: o.Blueprints[""].Namespace, CopySecrets: []string{"pull"},
@@ -264,7 +264,7 @@ func TestABlueprintFetchesItsFilesAndKeepsItsOwnIdentity(t *testing.T) {
 
 func TestAFetchedCommitIsNotBlamedForTheOperatorsFilesNorFetchedInVain(t *testing.T) {
 	shared, fetches := filepath.Join(t.TempDir(), "shared.yaml"), 0
-	tree := must.Get(source.FromArchive(archiveOf(t, "app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a b}}`)))(t)
+	tree := must.Get(source.FromArchive(t.Context(), archiveOf(t, "app.yaml", `{apiVersion: v1, kind: ConfigMap, metadata: {name: a b}}`)))(t)
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
 		o.Blueprints["shop"] = blueprint.Blueprint{
 			Forge: "github", Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace, Shared: []string{shared}, MaxEnvironments: 1,

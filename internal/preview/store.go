@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"postern.dev/postern/internal/config/memory"
+	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/naming"
@@ -20,19 +22,21 @@ import (
 
 // A store keeps the records and plans of environments, as Secrets in the home cluster.
 type store struct {
-	records *record.Store[storedEnv]
-	plans   *record.Chunks
-	locks   *record.Locks
-	now     func() time.Time
+	records   *record.Store[storedEnv]
+	plans     *record.Chunks
+	locks     *record.Locks
+	teardowns *record.Store[teardown]
+	now       func() time.Time
 }
 
 func newStore(home *kubeclient.Client, module naming.Module, now func() time.Time) *store {
 	kind := record.Kind[storedEnv]{Name: "environment", Format: recordFormat, Index: storedEnv.index, Valid: storedEnv.valid}
 	return &store{
-		records: record.NewStore(home, module, kind),
-		plans:   record.NewChunks(home, module, "plan"),
-		locks:   record.NewLocks(home, module),
-		now:     now,
+		records:   record.NewStore(home, module, kind),
+		plans:     record.NewChunks(home, module, "plan"),
+		locks:     record.NewLocks(home, module),
+		teardowns: record.NewStore(home, module, record.Kind[teardown]{Name: "teardown", Format: 1}),
+		now:       now,
 	}
 }
 
@@ -119,6 +123,9 @@ func (s *store) loadPlan(ctx context.Context, env storedEnv) (*storedPlan, error
 	data, err := s.plans.Get(ctx, env.Plan)
 	if err != nil && !errors.Is(err, record.ErrChunksLost) {
 		return nil, fmt.Errorf("the plan: %w", err)
+	}
+	if err := memory.Reserve(ctx, document.MemoryFor(data)/2); err != nil { // It has no lines to remember.
+		return nil, err
 	}
 	var stored storedPlan
 	if err != nil || record.DecodeChunk(data, &stored) != nil || len(stored.Manifests) != len(env.Items) {

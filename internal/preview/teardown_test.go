@@ -12,6 +12,7 @@ import (
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
@@ -128,4 +129,39 @@ func TestTickRemovesOnlyWhatPosternOwnsAndNoRecordAccountsFor(t *testing.T) {
 	f.remove(kept.Namespace, configMaps, "settings")
 	f.tick()
 	f.expect(f.status(kept.ID), preview.Ready)
+}
+
+func TestATeardownStopsAFirstProvisionThatIsBeingPlanned(t *testing.T) {
+	tree := must.Get(source.FromArchive(t.Context(), archiveOf(t, "app.yaml", configMap("settings", "1"))))(t)
+	duringFetch := func() {}
+	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
+		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace}
+		o.Fetcher = fetcher(func(blueprint.Request) (preview.Checkout, error) {
+			duringFetch()
+			return preview.Checkout{Tree: tree}, nil
+		})
+	})
+	request := preview.Request{Blueprint: "shop", PR: 1}
+	id := blueprint.Request{Blueprint: "shop", Repo: "acme/shop", PR: 1}.ID()
+
+	duringFetch = func() { f.teardown(id) }
+	for range 2 { // The second time, an earlier teardown has been noted already.
+		f.refuses(request, fault.Conflict, "was torn down while this push was being planned")
+	}
+	if records := f.stored("environment."); len(records) > 0 {
+		t.Errorf("the provision left %v", records)
+	}
+
+	duringFetch = func() {}
+	f.expect(f.provision(request), preview.Ready)
+	f.advanceClock(2 * time.Hour)
+	f.tick()
+	if notes := f.stored("teardown."); len(notes) > 0 {
+		t.Errorf("two hours later there is still %v", notes)
+	}
+}
+
+func TestAnObjectThatNoClusterWouldStoreIsRefusedWhilePlanning(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{})
+	f.refuses(push(1, "a", configMap("settings", strings.Repeat("x", 3<<20))), fault.TooLarge, "ConfigMap/settings", "larger than the 3 MiB")
 }

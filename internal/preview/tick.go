@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
@@ -32,9 +33,10 @@ func (m *Manager) Tick(ctx context.Context) (actions []state.Action, err error) 
 	}
 
 	swept, sweepErr := m.reconciler.sweep(ctx, page, namespaces)
+	forgetErr := m.store.forgetTeardowns(ctx)
 	removed, stackErr := m.stacks.Tick(ctx)
 	synced := m.reconciler.syncAll(ctx, page.Records, namespaces)
-	return slices.Concat(actions, swept, removed, synced), errors.Join(listErr, sweepErr, stackErr)
+	return slices.Concat(actions, swept, removed, synced), errors.Join(listErr, sweepErr, stackErr, forgetErr)
 }
 
 // syncAll takes the environments with known work first, and leaves those that it has no time for to the next tick.
@@ -66,6 +68,11 @@ func (r *reconciler) syncAll(ctx context.Context, records []envRecord, namespace
 
 // syncOne does what one environment needs, and names what it did. It gives "" if there was nothing to do.
 func (r *reconciler) syncOne(ctx context.Context, rec envRecord, namespaces namespaceIndex) (action string, err error) {
+	// A tick's recovery does not reach this goroutine, and the tick logs this error.
+	defer fault.Recover(func(p *fault.Panic) { err = fmt.Errorf("%w\n%s", p, p.Stack) })
+	ctx, release := withMemory(ctx)
+	defer release()
+
 	if rec.Value.dueToExpire(r.now()) {
 		rec, err = r.store.markDeleted(ctx, rec, onExpiry)
 		if err != nil || !rec.Exists() {

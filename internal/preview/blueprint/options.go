@@ -15,7 +15,10 @@ const guardName = "postern"
 
 // SourceOptions says how to read the environment's manifests.
 func (b Blueprint) SourceOptions(variables plan.Variables) source.Options {
-	return source.Options{Exclude: b.Exclude, Folder: b.Path, Variables: variables, Helm: b.Helm}
+	return source.Options{
+		Exclude: b.Exclude, Folder: b.Path, Variables: variables, Helm: b.Helm,
+		MaxObjects: plan.MaxObjects, MaxValues: source.MaxValues,
+	}
 }
 
 // NeedsFiles is false of a blueprint that deploys a published chart with no files of values.

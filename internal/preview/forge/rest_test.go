@@ -27,7 +27,7 @@ func TestDownloadsByCommitOrBranch(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%q: %v", ref, err)
 			}
-			if _, err := source.FromArchive(archive); err != nil {
+			if _, err := source.FromArchive(t.Context(), archive); err != nil {
 				t.Errorf("%q: %v", ref, err)
 			}
 			archive.Close()

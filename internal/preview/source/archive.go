@@ -2,10 +2,12 @@ package source
 
 import (
 	"archive/tar"
+	"context"
 	"io"
 	"slices"
 	"strings"
 
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/document/archive"
 	"postern.dev/postern/internal/fault"
 )
@@ -19,25 +21,41 @@ const (
 	MaxArchiveFileBytes = 4 << 20
 )
 
+const (
+	// maxInMemory spares a small repository the disk.
+	maxInMemory = 1 << 20
+	// bytesPerEntry is about what a tree needs to list one file.
+	bytesPerEntry = 300
+)
+
 // FromArchive reads a forge's .tar.gz, without its one top folder. A link is
 // never followed: like a huge file, it is an error if the manifests need it.
-func FromArchive(packed io.Reader) (*Tree, error) {
-	return readArchive(packed, archive.Limits{PackedBytes: MaxArchiveBytes, UnpackedBytes: MaxUnpackedBytes, Entries: MaxArchiveEntries})
+// The caller must close the tree.
+func FromArchive(ctx context.Context, packed io.Reader) (*Tree, error) {
+	return readArchive(ctx, packed, archive.Limits{PackedBytes: MaxArchiveBytes, UnpackedBytes: MaxUnpackedBytes, Entries: MaxArchiveEntries})
 }
 
-func readArchive(packed io.Reader, limits archive.Limits) (*Tree, error) {
+func readArchive(ctx context.Context, packed io.Reader, limits archive.Limits) (*Tree, error) {
 	tree := newTree()
-	err := archive.Read(packed, limits, tree.unpack)
+	err := archive.Read(packed, limits, func(header *tar.Header, content io.Reader) error { return tree.unpack(ctx, header, content) })
 	if err == nil {
 		return tree, nil
 	}
+	tree.Close()
 	if fault.KindOf(err) == fault.Internal { // A stream that cannot be read is the fault of the forge or the network.
 		err = fault.Unavailable.Errorf("reading the archive: %w", err)
 	}
 	return nil, err
 }
 
-func (t *Tree) unpack(header *tar.Header, content io.Reader) error {
+// Close frees the disk space of a tree, which may be nil.
+func (t *Tree) Close() {
+	if t != nil {
+		t.spool.close()
+	}
+}
+
+func (t *Tree) unpack(ctx context.Context, header *tar.Header, content io.Reader) error {
 	if strings.HasPrefix(header.Name, "/") || slices.Contains(strings.Split(header.Name, "/"), "..") {
 		return fault.Invalid.Errorf("%q: a name in the archive leads out of it", header.Name)
 	}
@@ -52,13 +70,21 @@ func (t *Tree) unpack(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
+	if err := memory.Reserve(ctx, bytesPerEntry+2*int64(len(name))); err != nil {
+		return err
+	}
 	var data []byte
 	switch {
 	case header.Typeflag != tar.TypeReg:
 		t.unreadable[name] = fault.Invalid.Errorf("%s: links in a repository are not followed", name)
 	case header.Size > MaxArchiveFileBytes:
 		t.unreadable[name] = fault.TooLarge.Errorf("%s: larger than %d MiB", name, MaxArchiveFileBytes>>20)
+	case t.spool.inMemory+header.Size > maxInMemory:
+		if err := t.spool.write(ctx, name, content); err != nil {
+			return err
+		}
 	default:
+		t.spool.inMemory += header.Size
 		data = make([]byte, header.Size)
 		if _, err := io.ReadFull(content, data); err != nil {
 			return err

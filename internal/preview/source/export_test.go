@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"io"
 
 	"postern.dev/postern/internal/document/archive"
@@ -11,5 +12,5 @@ var RunHelm = runHelm
 
 // FromArchiveWithin is FromArchive with limits small enough to test cheaply.
 func FromArchiveWithin(from io.Reader, packed, unpacked, entries int) (*Tree, error) {
-	return readArchive(from, archive.Limits{PackedBytes: packed, UnpackedBytes: unpacked, Entries: entries})
+	return readArchive(context.Background(), from, archive.Limits{PackedBytes: packed, UnpackedBytes: unpacked, Entries: entries})
 }

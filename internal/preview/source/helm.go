@@ -156,7 +156,7 @@ func runHelm(ctx context.Context, program, dir string, arguments []string, timeo
 		return "", fault.Unavailable.Errorf("version 3.16 or later is needed")
 	case exited:
 		message, _, _ := strings.Cut(stderr.kept.String(), "\n\nUse --debug")
-		return "", fault.Invalid.Errorf("%s", cmp.Or(strings.Join(strings.Fields(strings.TrimPrefix(message, "Error: ")), " "), err.Error()))
+		return "", fault.Invalid.Errorf("%s", cmp.Or(redactHelm(message, helmSecrets(dir)), err.Error()))
 	}
 	return stdout.kept.String(), err
 }

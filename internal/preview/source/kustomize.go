@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"postern.dev/postern/internal/document"
@@ -24,8 +22,9 @@ const maxKustomized = 5000
 func kustomize(ctx context.Context, from *loader, root string, options Options, rootOnly bool) ([]plan.Object, error) {
 	view := &kustomizeView{
 		from: from, root: root, tokens: newTokens(options.Variables, anyVariable), maxObjects: cmp.Or(options.MaxObjects, maxKustomized),
-		verbatim: map[string]bool{}, documents: map[string][]document.Document{},
+		verbatim: map[string]bool{}, secretFiles: map[string]bool{}, documents: map[string][]document.Document{},
 	}
+	view.output = document.Budget{MaxValues: options.MaxValues, Reserve: from.aliases.Reserve}
 	var objects []plan.Object
 	var refusal error
 	err := capped.Converse(ctx, kustomizeJob, renderTimeout, func(child io.Reader, toChild io.Writer) error {
@@ -76,24 +75,9 @@ func (v *kustomizeView) attend(messages *gob.Decoder, answers *gob.Encoder, orde
 	}
 }
 
-var quotedConfig = regexp.MustCompile("(?s) with config: `.*\n`")
-
-// redact takes out of a message the inline patches that Kustomize quotes: they may patch a Secret.
-func (v *kustomizeView) redact(message string) string {
-	message = quotedConfig.ReplaceAllString(message, "")
-	for _, inline := range v.inline {
-		inline = strings.TrimSpace(inline)
-		if inline != "" {
-			message = strings.NewReplacer(strconv.Quote(inline), "(inline)", inline, "(inline)").Replace(message)
-		}
-	}
-	message, _, _ = strings.Cut(message, "\n")
-	return v.tokens.show(message)
-}
-
 func (v *kustomizeView) object(built *builtObject) (plan.Object, error) {
 	file := path.Join(v.root, built.File)
-	docs, err := document.Parse(file, []byte(v.tokens.show(string(built.JSON))))
+	docs, err := document.Parser{Budget: &v.output}.Parse(file, []byte(v.tokens.show(string(built.JSON))))
 	if err != nil {
 		return plan.Object{}, err
 	}

@@ -158,6 +158,7 @@ func (c *kustomizationCheck) checkGenerators(k *types.Kustomization) {
 	}
 	for i, generator := range k.SecretGenerator {
 		c.checkData(fmt.Sprintf("secretGenerator[%d]", i), generator.KvPairSources)
+		c.noteSecrets(generator.KvPairSources)
 	}
 }
 
@@ -238,6 +239,7 @@ func (c *kustomizationCheck) parseInline(field, text string) []document.Document
 	if err != nil {
 		c.refuse(field, "%v", err)
 	}
+	c.view.secrets.addDocuments(docs)
 	return document.Flatten(docs)
 }
 
@@ -261,7 +263,7 @@ func (c *kustomizationCheck) inlineBuiltins(list string, entries []string) {
 				c.refuse(field, "the plugin %s is refused; only built-in generators and transformers run", object.GetKind())
 			}
 			if list == "generators" {
-				c.view.objects++
+				c.noteGenerator(doc)
 			}
 			c.checkBuiltin(field, "", doc.Value)
 			encoded, err := json.Marshal(doc.Value)

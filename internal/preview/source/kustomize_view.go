@@ -16,6 +16,11 @@ type kustomizeView struct {
 	verbatim  map[string]bool
 	documents map[string][]document.Document
 	inline    []string
+	// secretFiles are a Secret generator's, and secrets is what an error may not quote.
+	secretFiles map[string]bool
+	secrets     secrets
+	// output counts what is built apart from what it is built of, so that no object counts twice.
+	output document.Budget
 	// objects counts what the kustomizations list and generate, up to maxObjects.
 	objects, maxObjects int
 }
@@ -37,6 +42,9 @@ func (v *kustomizeView) prepare(name string) ([]byte, error) {
 		return v.checkKustomization(name, data)
 	case !v.verbatim[name]:
 		data, err = document.Text(name, data)
+	}
+	if v.secretFiles[name] {
+		v.secrets.addLines(string(data))
 	}
 	return v.tokens.hide(data), err
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview/source/chartrepo"
@@ -23,6 +24,8 @@ import (
 const (
 	MaxFiles = 10_000
 	MaxBytes = 32 << 20
+	// MaxValues is for Options.MaxValues, in a process that must keep to a memory limit.
+	MaxValues = 500_000
 )
 
 // renderTimeout is how long Helm or Kustomize may take over one folder.
@@ -42,6 +45,8 @@ type Options struct {
 	Helm      Helm
 	// MaxObjects, if set, is the most that the caller can use. A kustomization with more is refused before it is built.
 	MaxObjects int
+	// MaxValues, if set, bounds the keys and values in the files and in what they render.
+	MaxValues int
 	// Charts fetches published charts. If it is nil, dependencies must be among the files. Helm.Chart needs one.
 	Charts *chartrepo.Fetcher
 	// Environment is what charts see. If it is nil, each is rendered as an install, with no cluster.
@@ -66,6 +71,8 @@ func (t *Tree) Load(ctx context.Context, paths []string, options Options) ([]pla
 	var objects []plan.Object
 	var problems []error
 	files := &loader{files: t}
+	files.aliases.MaxValues = options.MaxValues
+	files.aliases.Reserve = func(bytes int64) error { return memory.Reserve(ctx, bytes) }
 	for _, entry := range entries {
 		loaded, err := load(ctx, files, entry, options)
 		switch {

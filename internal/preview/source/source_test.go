@@ -203,7 +203,7 @@ func TestArchive(t *testing.T) {
 		"top/deploy/a.yaml": configMap("a"), "top/linked/a.yaml": "-> ../deploy/a.yaml",
 		"top/huge.yaml": strings.Repeat(" ", source.MaxArchiveFileBytes+1),
 	})
-	tree, err := source.FromArchive(bytes.NewReader(packed))
+	tree, err := source.FromArchive(t.Context(), bytes.NewReader(packed))
 	must.Succeed(t, err)
 	objects, err := tree.Load(t.Context(), []string{"deploy/"}, source.Options{})
 	wantObjects(t, objects, err, "deploy/a.yaml:1 a")
@@ -212,9 +212,9 @@ func TestArchive(t *testing.T) {
 	_, err = tree.Load(t.Context(), []string{"huge.yaml"}, source.Options{})
 	wantError(t, err, fault.TooLarge, "huge.yaml: larger than 4 MiB")
 
-	_, err = source.FromArchive(bytes.NewReader(packed[:len(packed)-4]))
+	_, err = source.FromArchive(t.Context(), bytes.NewReader(packed[:len(packed)-4]))
 	wantError(t, err, fault.Unavailable, "reading the archive: unexpected EOF")
-	_, err = source.FromArchive(bytes.NewReader(pack(t, files{"top/../../a.yaml": ""})))
+	_, err = source.FromArchive(t.Context(), bytes.NewReader(pack(t, files{"top/../../a.yaml": ""})))
 	wantError(t, err, fault.Invalid, "leads out of it")
 }
 
@@ -241,7 +241,7 @@ func FuzzFromArchive(f *testing.F) {
 	f.Add(pack(f, files{"top/a.yaml": configMap("a"), "top/b": "-> a.yaml"}))
 	f.Add([]byte("<html>maintenance</html>"))
 	f.Fuzz(func(t *testing.T, packed []byte) {
-		if _, err := source.FromArchive(bytes.NewReader(packed)); fault.KindOf(err) == fault.Internal {
+		if _, err := source.FromArchive(t.Context(), bytes.NewReader(packed)); fault.KindOf(err) == fault.Internal {
 			t.Errorf("an error of no kind: %v", err)
 		}
 	})

@@ -27,12 +27,14 @@ const (
 	folder
 )
 
-// A Tree is a set of files in memory.
+// A Tree is a set of files. Most of a large archive's are on disk, until [Tree.Close].
 type Tree struct {
 	contents map[string][]byte
 	// unreadable says why a file of an archive was left out.
 	unreadable map[string]error
 	folders    map[string]map[string]bool
+	// spool has the files of an archive whose contents are nil.
+	spool spool
 }
 
 func newTree() *Tree {
@@ -55,6 +57,9 @@ func (t *Tree) add(name string, data []byte) error {
 			siblings[path.Base(child)] = true
 			break
 		}
+		if len(t.folders) >= MaxArchiveEntries {
+			return fault.TooLarge.Errorf("the files are in more than %d folders", MaxArchiveEntries)
+		}
 		t.folders[parent] = map[string]bool{path.Base(child): true}
 	}
 	return nil
@@ -73,6 +78,9 @@ func (t *Tree) typeOf(name string) fileType {
 func (t *Tree) read(name string) ([]byte, error) {
 	if t.typeOf(name) != regular {
 		return nil, notFound(name)
+	}
+	if t.spool.has(name) {
+		return t.spool.read(name)
 	}
 	return t.contents[name], t.unreadable[name]
 }

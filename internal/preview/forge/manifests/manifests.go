@@ -74,7 +74,7 @@ func download(ctx context.Context, client *forge.Client, repo, ref string) (*sou
 		return nil, explainMissing(err, cmp.Or(ref, "the default branch")+" of "+repo)
 	}
 	defer archive.Close()
-	return source.FromArchive(archive)
+	return source.FromArchive(ctx, archive)
 }
 
 func explainMissing(err error, what string) error {
