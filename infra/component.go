@@ -89,6 +89,9 @@ type namespace struct {
 // namespacesOf lists the namespaces that the components' roles need, but for those that every cluster has.
 func namespacesOf(module naming.Module, components map[role]*component) []namespace {
 	names := sets.New(module.SystemNamespace())
+	if c := components[admitter]; c != nil && c.Subject.Kind == rbacv1.ServiceAccountKind { // On Lambda it has no Secrets here.
+		names.Insert(module.StoreNamespace())
+	}
 	for _, c := range components {
 		for _, r := range c.Roles {
 			names.Insert(r.Namespace)

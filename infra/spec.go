@@ -60,14 +60,19 @@ func ServiceHost(name naming.Module) string {
 // AuthoritySecret names the Secret that holds an install's own certificate authority.
 func AuthoritySecret(name naming.Module) string { return string(name) + "-ca" }
 
+// WebhookSecret names the Secret, in the store's namespace, that holds the secret of the webhooks' paths.
+func WebhookSecret(name naming.Module) string { return string(name) + "-webhook" }
+
 // derived is the chart's derived/module.yaml.
 type derived struct {
-	Name          naming.Module     `json:"name"`
-	Namespace     string            `json:"namespace"`
-	Host          string            `json:"host"`
-	Labels        map[string]string `json:"labels"`
-	Lambda        *LambdaTarget     `json:"lambda,omitempty"`
-	AuthorityDays int               `json:"authorityDays"`
+	Name      naming.Module `json:"name"`
+	Namespace string        `json:"namespace"`
+	// StoreNamespace also holds the Secrets that are for admission alone: the provisioner reads those of Namespace.
+	StoreNamespace string            `json:"storeNamespace"`
+	Host           string            `json:"host"`
+	Labels         map[string]string `json:"labels"`
+	Lambda         *LambdaTarget     `json:"lambda,omitempty"`
+	AuthorityDays  int               `json:"authorityDays"`
 	// Reloads is true if the policies can change with no new install.
 	Reloads bool     `json:"reloads"`
 	Notes   []string `json:"notes,omitempty"`
@@ -142,7 +147,8 @@ func derive(m Module, lambda *LambdaTarget) derived {
 	selector, conditions := webhook.Exemptions(name, m.IgnoredNamespaces, m.Config.CoverKubeSystem)
 	webhooks := webhooksOf(m, conditions)
 	return derived{
-		Name: name, Namespace: name.SystemNamespace(), Host: ServiceHost(name), Labels: Labels(name), Lambda: lambda,
+		Name: name, Namespace: name.SystemNamespace(), StoreNamespace: name.StoreNamespace(),
+		Host: ServiceHost(name), Labels: Labels(name), Lambda: lambda,
 		AuthorityDays: int(math.Ceil(m.Config.Upkeep.AuthorityLifetime.Hours() / 24)),
 		Reloads:       slices.ContainsFunc(m.Config.Policies, bundled.IsRemote),
 		Components:    componentsOf(m, len(webhooks) > 0, lambda != nil),

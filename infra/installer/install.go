@@ -74,10 +74,17 @@ func (in Installer) converge(ctx context.Context, installed, wanted []*unstructu
 
 func (in Installer) render(ctx context.Context, spec *infra.Spec, options Options, report *Report) ([]*unstructured.Unstructured, error) {
 	report.Notes = slices.Clone(spec.Bundled.Notes)
+	rotates := options.RotateSecrets
+	if rotates {
+		var err error
+		if rotates, err = in.mayRotate(ctx, report); err != nil {
+			return nil, err
+		}
+	}
 	manifests, err := spec.Render(func(ref apply.Ref) (*unstructured.Unstructured, error) {
 		live, err := in.applier().Get(ctx, ref)
-		if live != nil && options.RotateSecrets && ref.Type == secretType {
-			err = in.rotate(ctx, live, report)
+		if live != nil && rotates && ref.Type == secretType {
+			rotate(live)
 		}
 		return live, err
 	})

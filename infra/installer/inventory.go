@@ -81,9 +81,12 @@ func (in Installer) inventory(ctx context.Context, types ...apply.Type) ([]*unst
 }
 
 // isCopy is true of an object that has the install's labels where no install puts one, as a user's backup of a Secret does.
-// Only rights are written outside the system namespace.
+// Only rights and admission's own Secrets are written outside the system namespace.
 func (in Installer) isCopy(object *unstructured.Unstructured) bool {
 	namespace := object.GetNamespace()
+	if namespace == in.Module.StoreNamespace() && object.GetKind() == secretType.Kind {
+		return object.GetName() != infra.AuthoritySecret(in.Module) && object.GetName() != infra.WebhookSecret(in.Module)
+	}
 	return namespace != "" && namespace != in.Module.SystemNamespace() && object.GetAPIVersion() != rbacAPI
 }
 

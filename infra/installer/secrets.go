@@ -20,28 +20,36 @@ import (
 	"postern.dev/postern/internal/kube/apply"
 )
 
-// rotate gives each secret that callers present two lines: a new value, and the previous one. The gateway accepts both.
-//
-// After a rotation that stopped short of the webhooks it changes nothing, since
+// mayRotate is false after a rotation that stopped short of the webhooks, since
 // a further one would revoke the secret that the apiserver still sends.
-func (in Installer) rotate(ctx context.Context, installed *unstructured.Unstructured, report *Report) error {
-	data := dataOf(installed)
-	if newest, found := newestLine(data["webhookSecret"]); found {
-		sent, err := webhook.Registration{Client: in.Client, Module: in.Module}.SentSecrets(ctx)
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(sent, func(secret string) bool { return secret != newest }) {
-			report.Notes = append(report.Notes, "The last rotation had not finished, so this run goes on with it and makes no newer secrets.")
-			return nil
-		}
+func (in Installer) mayRotate(ctx context.Context, report *Report) (bool, error) {
+	ref := apply.Ref{Type: secretType, Namespace: in.Module.StoreNamespace(), Name: infra.WebhookSecret(in.Module)}
+	installed, err := in.applier().Get(ctx, ref)
+	if err == nil && installed == nil { // The first release kept it with the tokens.
+		ref.Namespace, ref.Name = in.Module.SystemNamespace(), string(in.Module)+"-secrets"
+		installed, err = in.applier().Get(ctx, ref)
 	}
+	newest, found := newestLine(dataOf(installed)["webhookSecret"])
+	if err != nil || !found {
+		return true, err
+	}
+
+	sent, err := webhook.Registration{Client: in.Client, Module: in.Module}.SentSecrets(ctx)
+	unfinished := slices.ContainsFunc(sent, func(secret string) bool { return secret != newest })
+	if unfinished {
+		report.Notes = append(report.Notes, "The last rotation had not finished, so this run goes on with it and makes no newer secrets.")
+	}
+	return !unfinished, err
+}
+
+// rotate gives each secret that callers present two lines: a new value, and the previous one. The gateway accepts both.
+func rotate(installed *unstructured.Unstructured) {
+	data := dataOf(installed)
 	for _, key := range []string{"webhookSecret", "apiToken", "monitorToken"} {
 		if newest, found := newestLine(data[key]); found {
 			data[key] = base64.StdEncoding.EncodeToString([]byte(strings.ToLower(rand.Text()+rand.Text()) + "\n" + newest))
 		}
 	}
-	return nil
 }
 
 func newestLine(value any) (line string, found bool) {

@@ -75,7 +75,11 @@ func (s site) applyManifests(t *testing.T) {
 
 func (s site) secret(t *testing.T, key string) string {
 	t.Helper()
-	return string(get[*corev1.Secret](t, s.Cluster, kubeclient.Secrets, s.system, s.name+"-secrets").Data[key])
+	namespace, name := s.system, s.name+"-secrets"
+	if key == "webhookSecret" {
+		namespace, name = s.Module.StoreNamespace(), s.name+"-webhook"
+	}
+	return string(get[*corev1.Secret](t, s.Cluster, kubeclient.Secrets, namespace, name).Data[key])
 }
 
 // judgedNamespace gives a namespace in which the apiserver has been seen to call the webhooks.

@@ -102,6 +102,9 @@ func secretValues(t *testing.T, manifests objects) string {
 	for key, value := range find[corev1.Secret](t, manifests, "Secret/postern-secrets").Data {
 		values[key] = string(value)
 	}
+	if manifests.index("Secret/postern-webhook") >= 0 {
+		values["webhookSecret"] = string(find[corev1.Secret](t, manifests, "Secret/postern-webhook").Data["webhookSecret"])
+	}
 	if manifests.index("Secret/postern-ca") >= 0 {
 		authority := find[corev1.Secret](t, manifests, "Secret/postern-ca").Data
 		values["caCert"], values["caKey"] = string(authority["tls.crt"]), string(authority["tls.key"])
@@ -173,7 +176,7 @@ func TestHelmInstallsAndUpgradesTheChart(t *testing.T) {
 	}
 	s.Run(t, "uninstall").Expect(t, 1, "belongs to the Helm release "+s.name)
 	helm.Run(t, "uninstall", s.name).Expect(t, 0)
-	if left := s.run(t, "uninstall"); !slices.Equal(left, []string{"keep Namespace/MODULE-system"}) {
+	if left := s.run(t, "uninstall"); !slices.Equal(left, []string{"keep Namespace/MODULE-store", "keep Namespace/MODULE-system"}) {
 		t.Errorf("left over: %q", left)
 	}
 }

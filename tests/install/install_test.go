@@ -106,12 +106,13 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 		awaitStatus(t, provisioner.Endpoint, made.ID, "ready")
 	})
 	t.Run("a rotation keeps the old secrets working", func(t *testing.T) {
-		// No pod has the new secret yet, so this stops short of the webhooks. The next must not revoke what they send.
+		// No pod answers, so this stops short of the webhooks. The next must not revoke what they send.
 		old := s.secret(t, "webhookSecret")
+		admission.Kill()
 		s.installUnanswered(t, "--rotate-secrets")
+		s.startAdmission(t, 1)
+		s.judgedNamespace(t)
 		stop := s.admitContinually(t, namespace)
-		s.project(t, get[*appsv1.Deployment](t, s.Cluster, kubeclient.Deployments, s.system, s.name).Spec.Template.Spec.Volumes[0].Projected,
-			admission.volume)
 		s.Run(t, "install", "--rotate-secrets").Expect(t, 0, "The last rotation had not finished")
 		stop()
 		newest, previous, _ := strings.Cut(s.secret(t, "webhookSecret"), "\n")
@@ -133,7 +134,7 @@ func TestInstallUpgradeAndUninstall(t *testing.T) {
 	s.Run(t, "uninstall", "--purge").Expect(t, 1, "tear them down first", made.Namespace)
 	expectInOrder(t, s.run(t, "uninstall"), "delete ValidatingWebhookConfiguration/MODULE", "delete Deployment/MODULE",
 		"delete ClusterRoleBinding/MODULE-provisioner", "delete ValidatingAdmissionPolicy/MODULE-provisioner", "keep Namespace/MODULE-system")
-	if left := s.run(t, "uninstall"); !slices.Equal(left, []string{"keep Namespace/MODULE-system"}) {
+	if left := s.run(t, "uninstall"); !slices.Equal(left, []string{"keep Namespace/MODULE-store", "keep Namespace/MODULE-system"}) {
 		t.Errorf("left over: %q", left)
 	}
 	s.Run(t, "status", made.ID).Expect(t, 0, "ready")

@@ -130,6 +130,9 @@ func TestWhatEachAccountCannotDo(t *testing.T) {
 		{"ask for admission's token in a Secret", creating(secret, s.system, "kubernetes.io/service-account-token"), byRBAC, byPolicy},
 		{"delete the install's secrets", deleting(kubeclient.Secrets, s.system, s.name+"-secrets"), byRBAC, byPolicy},
 		{"read the API token", getting(kubeclient.Secrets, s.system, s.name+"-secrets"), byRBAC, allowed},
+		{"read the authority's key", getting(kubeclient.Secrets, s.Module.StoreNamespace(), s.name+"-ca"), allowed, byRBAC},
+		{"read the webhook secret", getting(kubeclient.Secrets, s.Module.StoreNamespace(), s.name+"-webhook"), allowed, byRBAC},
+		{"list the Secrets beside them", listing(kubeclient.Secrets, s.Module.StoreNamespace()), byRBAC, byRBAC},
 		{"run a pod in the system namespace", creating(pod, s.system), byRBAC, byRBAC},
 		{"change the configuration", patching(kubeclient.ConfigMaps, s.system, s.name+"-config", "{}"), byRBAC, byRBAC},
 

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"postern.dev/postern/functions/doctor"
 	"postern.dev/postern/gateway"
 	"postern.dev/postern/internal/config"
@@ -22,9 +24,9 @@ type Connections struct {
 	process *Process
 
 	// redis gives the nil cache, which always misses, if none is configured.
-	redis builder[*cache.Cache]
-	home  builder[cluster]
-	named map[string]builder[*kubeclient.Client]
+	redis          builder[*cache.Cache]
+	home, uncached builder[cluster]
+	named          map[string]builder[*kubeclient.Client]
 }
 
 // A cluster is the default cluster, which holds Postern's own state, with the cache in front of it.
@@ -39,6 +41,7 @@ func newConnections(process *Process) *Connections {
 	c := &Connections{process: process, named: map[string]builder[*kubeclient.Client]{}}
 	c.redis = once(c.openRedis)
 	c.home = once(with(c.redis, c.findHome))
+	c.uncached = once(func(ctx context.Context) (cluster, error) { return c.findHome(ctx, nil) })
 	for name := range process.Config.Clusters {
 		c.named[name] = once(with(c.redis, func(_ context.Context, redis *cache.Cache) (*kubeclient.Client, error) {
 			connection, err := c.namedConnection(process.Config.Clusters[name])
@@ -55,6 +58,20 @@ func newConnections(process *Process) *Connections {
 func (c *Connections) Kube(ctx context.Context) (*kubeclient.Client, error) {
 	home, err := c.home(ctx)
 	return home.client, err
+}
+
+// readSecret gives the data of a Secret in the default cluster. It has a client of its own, since the usual one
+// is built on Redis, whose password may be such a secret.
+func (c *Connections) readSecret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	home, err := c.uncached(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := kubeclient.For[*corev1.Secret](home.client, kubeclient.Secrets).In(namespace).Get(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return found.Data, nil
 }
 
 // cluster gives the client of an entry of the setting clusters, and for "" the default one.

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"postern.dev/postern/internal/config"
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/policies"
 )
@@ -43,11 +44,13 @@ type Runtime struct {
 
 // NewRuntime makes a runtime that has built nothing yet.
 func NewRuntime(settings *config.Config, module Module, mode Mode, version string, log *slog.Logger) *Runtime {
+	memory.Set(int64(settings.MemoryMiB) << 20)
 	process := &Process{
 		Config: settings, Mode: mode, Version: version, Log: log,
 		Metrics: prometheus.NewRegistry(), Secrets: &secret.Resolver{}, Now: time.Now,
 	}
 	connections := newConnections(process)
+	process.Secrets.ClusterSecret = connections.readSecret
 	operators := newOperators(process, connections, module)
 	admission := newAdmission(process, connections, operators)
 	previews := newPreviews(process, connections, admission)

@@ -36,7 +36,7 @@ func (a *Admission) certificateWorker(ctx context.Context) (worker, error) {
 
 	name, settings := p.Config.Name, p.Config.Upkeep
 	rotator := rotation.New(rotation.Options{
-		Secrets:    kubeclient.For[*corev1.Secret](webhooks.Client, kubeclient.Secrets).In(name.SystemNamespace()),
+		Secrets:    kubeclient.For[*corev1.Secret](webhooks.Client, kubeclient.Secrets).In(name.StoreNamespace()),
 		SecretName: infra.AuthoritySecret(name), Trust: webhooks, Hosts: []string{infra.ServiceHost(name)},
 		AuthorityLifetime: settings.AuthorityLifetime.Duration, LeafLifetime: settings.LeafLifetime.Duration,
 		Overlap: settings.Overlap.Duration, Log: p.Log, Now: p.Now,

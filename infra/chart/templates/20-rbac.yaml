@@ -14,9 +14,12 @@ kind: ServiceAccount
 
 {{- $grants := $component.grants }}
 {{- $own := and (eq $name "admission") $m.authority }}
+{{- if and (eq $name "admission") (not $m.lambda) }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list (print $m.name "-webhook")) "verbs" (list "get")) }}
 {{- if $own }}
-{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list (print $m.name "-ca")) "verbs" (list "get" "update") }}
-{{- $grants = append $grants (dict "kind" "Role" "name" (print $m.name "-ca") "namespace" $m.namespace "rules" (list $rule)) }}
+{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list (print $m.name "-ca")) "verbs" (list "get" "update")) }}
+{{- end }}
+{{- $grants = append $grants (dict "kind" "Role" "name" (print $m.name "-keys") "namespace" $m.storeNamespace "rules" $rules) }}
 {{- end }}
 
 {{- range $grant := $grants }}

@@ -13,10 +13,10 @@
 
 {{- /* Each variable that names a secret, with the secret's key. A pod mounts no other. */}}
 {{- $secrets := dict "POSTERN_API_TOKEN_FROM" $component.token }}
-{{- if $admits }}{{ $_ := set $secrets "POSTERN_WEBHOOK_SECRET_FROM" "webhookSecret" }}{{ end }}
 {{- if $.Values.redis.enabled }}{{ $_ := set $secrets "POSTERN_REDIS_PASSWORD_FROM" "redisPassword" }}{{ end }}
 {{- $content := $component.contentHash }}
 {{- range $secrets }}{{ $content = print $content (get $m.secrets .) }}{{ end }}
+{{- if $admits }}{{ $content = print $content $m.webhookSecret }}{{ end }}
 ---
 apiVersion: v1
 kind: Service
@@ -76,6 +76,7 @@ spec:
             {{- $_ := set $env "POSTERN_REDIS" (print "redis://" $m.name "-redis." $m.namespace ".svc:6379") }}
             {{- end }}
             {{- if $admits }}
+            {{- $_ := set $env "POSTERN_WEBHOOK_SECRET_FROM" (print "cluster:" $m.storeNamespace "/" $m.name "-webhook#webhookSecret") }}
             {{- $_ := set $env "POSTERN_UPKEEP_RULES" (or (and (include "postern.updatesRules" $) "update") "report") }}
             {{- if $m.authority }}
             {{- $_ := set $env "POSTERN_UPKEEP_CERTIFICATE" "true" }}

@@ -27,7 +27,7 @@ webhooks:
         namespace: {{ quote $m.namespace }}
         name: {{ quote $m.name }}
         port: 443
-        path: {{ print "/v1/" .function "/" (splitList "\n" $m.secrets.webhookSecret | first) | quote }}
+        path: {{ print "/v1/" .function "/" (splitList "\n" $m.webhookSecret | first) | quote }}
       {{- if $m.authority }}
       {{- /* During a rotation the pods still sign with an older authority, which they later remove themselves. */}}
       {{- $bundle := "" }}

@@ -10,10 +10,14 @@ It runs once, so that every template sees the same.
   {{- $_ = set $m "secrets" (dict) }}
   {{- if not $m.lambda }}
     {{- $installed := lookup "v1" "Secret" $m.namespace (print $m.name "-secrets") }}
-    {{- range $key := list "webhookSecret" "apiToken" "monitorToken" "redisPassword" }}
+    {{- range $key := list "apiToken" "monitorToken" "redisPassword" }}
       {{- $kept := dig "data" $key "" $installed | b64dec }}
       {{- $_ = set $m.secrets $key (or (get $.Values.secrets $key) $kept (randBytes 32 | sha256sum)) }}
     {{- end }}
+    {{- /* The first release kept admission's secrets in the system namespace. An upgrade carries them over. */}}
+    {{- $webhook := or (lookup "v1" "Secret" $m.storeNamespace (print $m.name "-webhook")) $installed }}
+    {{- $kept := dig "data" "webhookSecret" "" $webhook | b64dec }}
+    {{- $_ = set $m "webhookSecret" (or .Values.secrets.webhookSecret $kept (randBytes 32 | sha256sum)) }}
     {{- if and $m.components.admission (eq .Values.certificate.source "own") }}
       {{- include "postern.prepareAuthority" . }}
     {{- end }}
@@ -24,7 +28,7 @@ It runs once, so that every template sees the same.
 {{- define "postern.prepareAuthority" }}
 {{- $m := .module }}
 {{- $name := print $m.name "-ca" }}
-{{- $installed := lookup "v1" "Secret" $m.namespace $name }}
+{{- $installed := or (lookup "v1" "Secret" $m.storeNamespace $name) (lookup "v1" "Secret" $m.namespace $name) }}
 {{- $ca := dict "cert" .Values.secrets.caCert "key" .Values.secrets.caKey }}
 {{- if not $ca.cert }}
   {{- $ca = dict "cert" (dig "data" "tls.crt" "" $installed | b64dec) "key" (dig "data" "tls.key" "" $installed | b64dec) }}

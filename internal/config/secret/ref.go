@@ -15,6 +15,7 @@ type Ref struct {
 	File string `json:"file,omitempty" doc:"The file that holds the secret"`
 	// SecretsManager is a secret's name or ARN, then perhaps "#" and a key of the JSON object that it holds.
 	SecretsManager string `json:"secretsManager,omitempty" doc:"An AWS Secrets Manager name or ARN, with #key for one key of a JSON secret"`
+	Cluster        string `json:"cluster,omitempty" doc:"A key of a Secret in the default cluster, as NAMESPACE/NAME#key"`
 }
 
 // Neither error quotes the input: it is probably the secret itself.
@@ -33,6 +34,8 @@ func ParseRef(text string) (Ref, error) {
 		return Ref{File: location}, nil
 	case source == "secretsManager":
 		return Ref{SecretsManager: location}, nil
+	case source == "cluster":
+		return Ref{Cluster: location}, nil
 	}
 	return Ref{}, errNotAFlagValue
 }
@@ -49,6 +52,8 @@ func (r Ref) String() string {
 		return "file:" + r.File
 	case r.SecretsManager != "":
 		return "secretsManager:" + r.SecretsManager
+	case r.Cluster != "":
+		return "cluster:" + r.Cluster
 	}
 	return ""
 }

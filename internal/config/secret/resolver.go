@@ -28,6 +28,8 @@ const (
 type Resolver struct {
 	// Now defaults to time.Now.
 	Now func() time.Time
+	// ClusterSecret reads the data of a Secret in the default cluster.
+	ClusterSecret func(ctx context.Context, namespace, name string) (map[string][]byte, error)
 
 	mu      sync.Mutex
 	held    map[Ref]reading
@@ -72,7 +74,13 @@ func (r *Resolver) get(ctx context.Context, ref Ref) (reading, error) {
 	if now.Before(last.expiry) {
 		return last, nil
 	}
-	_, err, _ := r.reading.Do(ref.String(), func() (any, error) { return nil, r.refresh(ctx, ref, last, now) })
+	refresh := func() (any, error) { return nil, r.refresh(ctx, ref, last, now) }
+	if ref.Cluster != "" && now.Sub(last.readAt) < outageGrace {
+		// No review may wait for a slow apiserver just to be let in.
+		r.reading.DoChan(ref.String(), refresh)
+		return last, nil
+	}
+	_, err, _ := r.reading.Do(ref.String(), refresh)
 	if err != nil {
 		return reading{}, fault.Unavailable.Errorf("secret %s: %w", ref, err)
 	}
@@ -90,8 +98,12 @@ func (r *Resolver) refresh(ctx context.Context, ref Ref, last reading, now time.
 		err = errors.New("it is empty or not set")
 	}
 	if err != nil {
-		// Only an outage of Secrets Manager keeps the last value in use: removing a file or a secret must revoke it.
-		if !errors.Is(err, errOutage) || now.Sub(last.readAt) > outageGrace {
+		// Only an outage of a remote source keeps the last value in use: removing a file or a secret must revoke it.
+		outage := errors.Is(err, errOutage) || errors.Is(err, errClusterOutage)
+		if !outage || now.Sub(last.readAt) > outageGrace {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			delete(r.held, ref)
 			return err
 		}
 		read = last
@@ -116,6 +128,9 @@ func (r *Resolver) read(ctx context.Context, ref Ref, now time.Time) (reading, e
 	case ref.SecretsManager != "":
 		current, previous, err := r.aws.read(ctx, ref.SecretsManager)
 		return reading{current: current, previous: previous, readAt: now, expiry: now.Add(remoteMaxAge)}, err
+	case ref.Cluster != "":
+		current, err := r.readFromCluster(ctx, ref.Cluster)
+		return reading{current: current, readAt: now, expiry: now.Add(fileMaxAge)}, err
 	}
 	return reading{}, fmt.Errorf("none is configured: %w", errNotAReference)
 }
