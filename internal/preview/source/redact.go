@@ -143,8 +143,9 @@ var (
 	// helmData is where Go's templates, Helm or its YAML parser begin to print a value that has no quotes around it.
 	helmData = regexp.MustCompile(`(can't iterate over|can't use|can't print|non-comparable types?|incompatible types for comparison:|` +
 		`invalid map key:|unsupported map key|unable to (?:cast|parse|decode)|cannot decode|invalid value;|index out of range:) .*`)
-	// helmQuote is a quoted text, with the words before it if they introduce a name in the chart's own files.
-	helmQuote = regexp.MustCompile(`(executing |no template |\): function |release name |chart )?("(?:[^"\\]|\\.)*(?:"|$)|\B'.*'\B|` + "`[^`]*`?)")
+	// helmQuote is a quoted text, with the words before it if they introduce a name and not a value.
+	helmQuote = regexp.MustCompile(`(executing |no template |\): function |release name |chart |for kind |in version )?` +
+		`("(?:[^"\\]|\\.)*(?:"|$)|\B'.*'\B|` + "`[^`]*`?)")
 )
 
 // redactHelm cleans an error of Helm's, and puts it on one line. The place in the template stays, and so do the words
