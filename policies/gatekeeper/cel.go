@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
@@ -75,13 +76,26 @@ func (t *celTemplate) bind(policy *policies.Policy, constraint map[string]any, p
 		constraint, spec = maps.Clone(constraint), maps.Clone(spec)
 		constraint["spec"], spec["parameters"] = spec, parameters
 	}
-	bindings := cel.Bindings{"params": cel.Value(constraint)}
-	policy.Validator = policies.ProgramFunc(func(ctx context.Context, request *policies.Request) (policies.Result, error) {
-		findings := t.violations(cel.NewEvaluation(ctx, request, bindings))
-		// A request that ends also stops an expression, which failurePolicy: Ignore must not turn into a yes.
-		return policies.Result{Findings: findings}, ctx.Err()
-	})
+	policy.Validator = celProgram{t, cel.Bindings{"params": cel.Value(constraint)}}
 	t.compiler.Describe(policy)
+}
+
+// A celProgram is a template with one constraint's parameters.
+type celProgram struct {
+	*celTemplate
+	bindings cel.Bindings
+}
+
+// Run fails if the request ends. That also stops an expression, which failurePolicy: Ignore must not turn into a yes.
+func (p celProgram) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
+	findings := p.violations(cel.NewEvaluation(ctx, request, p.bindings))
+	return policies.Result{Findings: findings}, ctx.Err()
+}
+
+// Reads reports whether some expression mentions a member of the request.
+func (t *celTemplate) Reads(member string) bool {
+	mentions := func(expression *cel.Expression) bool { return strings.Contains(expression.Text, member) }
+	return slices.ContainsFunc(t.compiler.Expressions(), mentions)
 }
 
 // violations has one for each expression that is false. As in Gatekeeper, one that fails is a violation like any other.

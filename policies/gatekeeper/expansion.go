@@ -68,7 +68,7 @@ func (e *expansion) compile(settings *config) error {
 	}
 	policy := e.policy
 	policy.Validator = e
-	policy.Rules = narrow(match.Rules{{Gatekeeper: true}}, e.spec.ApplyTo)
+	policy.Rules = narrow(match.Rules{{Gatekeeper: true, Subresources: []string{""}}}, e.spec.ApplyTo)
 	policy.Skip = func(_ policies.Phase, request *policies.Request) string {
 		if settings.excludes(request) {
 			return configReason

@@ -1,11 +1,9 @@
 package bench_test
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +14,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/internal/fault/must"
-	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
@@ -104,33 +101,13 @@ func isSeparator(r rune) bool { return strings.ContainsRune("[] ", r) }
 
 // installInto stores the policies in the cluster, for which a Gatekeeper has to make each constraint's CRD.
 func installInto(b *testing.B, cluster *sandboxtest.Cluster, policies []*unstructured.Unstructured) {
-	source, err := programs.Gatekeeper.ModuleDir(b.Context())
-	must.Succeed(b, err)
-	foundations := slices.DeleteFunc(read(b, source, "deploy", "gatekeeper.yaml"), func(object *unstructured.Unstructured) bool {
-		return object.GetKind() != "Namespace" && object.GetKind() != "CustomResourceDefinition"
-	})
-	must.Succeed(b, kubectl(b, cluster, b.TempDir(), encode(b, foundations), "apply", "--server-side"))
-	defer gatekeeper(b, cluster, "--operation=generate", "--operation=status").process.Kill()
-	sandboxtest.Eventually(b, func() error { return kubectl(b, cluster, b.TempDir(), encode(b, policies), "apply", "--server-side") })
+	installer := harness.InstallGatekeeper(b, cluster)
+	defer installer.Process.Kill()
+	installer.Apply(b, policies...)
 }
 
 // gatekeeper runs with Rego only, which is its faster mode on this work.
-func gatekeeper(b *testing.B, cluster *sandboxtest.Cluster, more ...string) *webhook {
-	dir, port, health := b.TempDir(), sandboxtest.FreePort(b), loopback.Address(sandboxtest.FreePort(b))
-	certificate, err := loopback.WriteCertificate(dir, "tls")
-	must.Succeed(b, err)
-	ready := func(context.Context) error {
-		reply, err := http.Get("http://" + health + "/readyz")
-		if err == nil && reply.Body.Close() == nil && reply.StatusCode != http.StatusOK {
-			return errors.New(reply.Status)
-		}
-		return err
-	}
-	process := start(b, programs.Gatekeeper, []string{"KUBECONFIG=" + cluster.Kubeconfig}, ready, append(more,
-		"--operation=webhook", "--enable-k8s-native-validation=false", "--debug-use-fake-pod", "--log-level=ERROR",
-		"--host=127.0.0.1", fmt.Sprint("--port=", port), "--health-addr="+health, "--cert-dir="+dir, "--disable-cert-rotation",
-		// Its Prometheus endpoint cannot be kept to loopback, so metrics go to an exporter that never fires.
-		"--metrics-backend=opentelemetry", "--otlp-endpoint="+loopback.Address(sandboxtest.FreePort(b)), "--otlp-metric-interval=1h",
-	)...)
-	return newWebhook("https://"+loopback.Address(port)+"/v1/admit", certificate.Trust(), process)
+func gatekeeper(b *testing.B, cluster *sandboxtest.Cluster) *webhook {
+	peer := harness.StartGatekeeper(b, cluster, "--operation=webhook", "--enable-k8s-native-validation=false")
+	return newWebhook(peer.URL+"/v1/admit", peer.Certificate.Trust(), peer.Process)
 }

@@ -18,7 +18,9 @@ func TestGatekeepersLibraryPasses(t *testing.T) {
 		t.Skip("set GATEKEEPER_LIBRARY to a checkout of open-policy-agent/gatekeeper-library")
 	}
 	folder := must.Get(filepath.Abs(filepath.Join(library, "library")))(t)
-	sameText(t, "270 passed, 0 failed\n", harness.New(t).Run(t, "test", folder).Expect(t, 0).Stdout)
+	for _, engine := range []string{"--prefer-cel=false", "--prefer-cel=true"} {
+		sameText(t, "270 passed, 0 failed\n", harness.New(t).Run(t, "test", folder, engine).Expect(t, 0).Stdout)
+	}
 }
 
 // withSuite copies our suite into the working folder, with one edit to its file.

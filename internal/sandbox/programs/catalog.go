@@ -48,6 +48,9 @@ var (
 		Name:     "kro-controller",
 		goModule: "github.com/kubernetes-sigs/kro", goVersion: "v0.9.4", goPackage: "cmd/controller", compileTime: "5 minutes",
 	}
+	Gatekeeper = Program{
+		Name: "gatekeeper-server", goModule: "github.com/open-policy-agent/gatekeeper/v3", goVersion: "v3.23.1", compileTime: "6 minutes",
+	}
 )
 
 // What a real node runs besides Debian's containerd. Kubernetes' other programs are taken from beside the kubelet.
@@ -69,13 +72,8 @@ var OPA = Program{
 	goModule: "github.com/open-policy-agent/opa", goVersion: "v1.23.3", compileTime: "3 minutes",
 }
 
-// The peers that benchmarks measure against. They are always compiled, so that their versions are known.
-var (
-	Gatekeeper = Program{
-		Name: "gatekeeper-server", goModule: "github.com/open-policy-agent/gatekeeper/v3", goVersion: "v3.23.1", compileTime: "6 minutes",
-	}
-	OPAServer = Program{Name: "opa-server", goModule: OPA.goModule, goVersion: OPA.goVersion, compileTime: OPA.compileTime}
-)
+// OPAServer is a peer that benchmarks measure against. It is always compiled, so that its version is known.
+var OPAServer = Program{Name: "opa-server", goModule: OPA.goModule, goVersion: OPA.goVersion, compileTime: OPA.compileTime}
 
 // Named returns the program of that name.
 func Named(name string) (Program, bool) {
