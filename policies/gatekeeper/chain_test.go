@@ -26,7 +26,7 @@ var (
 
 func exception(policy string) string {
 	return `{apiVersion: postern.dev/v1, kind: Exception, metadata: {name: x},
-  spec: {policies: [` + policy + `], reason: a test, match: {namespaces: [default]}}}`
+  spec: {policies: [` + policy + `], reason: a test, expires: 2999-01-01, match: {namespaces: [default]}}}`
 }
 
 func evaluator(t *testing.T, settings policies.Settings, documents ...string) *admission.Evaluator {

@@ -84,7 +84,7 @@ func TestWhatGatekeeperWouldRefuseIsALoadError(t *testing.T) {
 		`"block" is not deny, warn or dryrun`:      expansion(toPods, "enforcementAction: block"),
 		"Provider p: url: it must start with http": provider(`url: "http://127.0.0.1"`),
 		"caBundle holds no PEM certificate":        provider(`url: "https://127.0.0.1"`),
-		"p.yaml:2:74: ConstraintTemplate t":        template(inCEL(`validations: [{expression: "true && nope"}]`)),
+		"p.yaml:2:76: ConstraintTemplate t":        template(inCEL(`validations: [{expression: "true && nope"}]`)),
 		"no authorizer":                            template(inCEL(`validations: [{expression: "authorizer.path('/').check('get').allowed()"}]`)),
 		`"Skip" is not Fail or Ignore`:             template(inCEL(`failurePolicy: Skip, validations: [{expression: "true"}]`)),
 	} {

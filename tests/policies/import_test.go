@@ -11,6 +11,7 @@ import (
 
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies/gatekeeper/importer"
+	"postern.dev/postern/policies/imported"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -69,7 +70,7 @@ func TestImportGatekeeper(t *testing.T) {
 		gatekeeperKinds+"---"+ownerTemplate+"---"+ownerConstraint("Pod")+"status: {totalViolations: 3}"+gatekeeperObjects)
 	var got importer.Import
 	p.Run(t, "import", "gatekeeper", "--out", "policies", "-o", "json").Expect(t, 0).Decode(t, &got)
-	skipped := []importer.Remark{
+	skipped := []imported.Remark{
 		{Kind: "Assign", Name: "pull", Reason: "assign: it needs exactly one of value, fromMetadata and externalData"},
 		{Kind: "ConstraintTemplate", Name: "onlycel", Reason: "spec.targets[0].code[0].source: it has no validations"},
 		{Kind: "NeedsLabel", Name: "odd", Reason: `enforcementAction: "shout" is not deny, warn, dryrun or scoped`},

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -38,12 +37,5 @@ func (c *cli) importSubcommand(command *cobra.Command, run importFunc) *cobra.Co
 
 // importReport is an import's summary, its notes and what it did not take.
 func importReport(summary string, notes, skipped []imported.Remark) string {
-	list := func(heading string, remarks []imported.Remark) string {
-		var lines []string
-		for _, remark := range remarks {
-			lines = append(lines, fmt.Sprintf("%s/%s: %s", remark.Kind, remark.Name, remark.Reason))
-		}
-		return section(heading, lines)
-	}
-	return paragraphs(summary, list("Notes:", notes), list("Not taken:", skipped))
+	return paragraphs(summary, remarksText("Notes:", notes), remarksText("Not taken:", skipped))
 }

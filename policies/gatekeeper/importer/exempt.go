@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/policies/imported"
 )
 
 const (
@@ -64,7 +65,7 @@ func (im *Import) takeExemptions(ctx context.Context, kube *kubeclient.Client) e
 		}
 		entries = append(entries, map[string]any{"excludedNamespaces": excluded, "processes": []string{h.process}})
 		note := "the namespaces that it leaves out are named in " + exemptFile + "; add any that come later"
-		im.Notes = append(im.Notes, Remark{"Webhook", h.name, note})
+		im.Notes = append(im.Notes, imported.Remark{Kind: "Webhook", Name: h.name, Reason: note})
 	}
 	if len(entries) > 0 {
 		im.files[exemptFile] = []object{&unstructured.Unstructured{Object: map[string]any{
@@ -111,12 +112,17 @@ func (h hook) find(ctx context.Context, kube *kubeclient.Client) (registration.V
 }
 
 func (im *Import) skipWebhookFilters(webhook registration.ValidatingWebhook, h hook) {
-	skip := func(reason string) { im.Skipped = append(im.Skipped, Remark{"Webhook", h.name, reason}) }
+	skip := func(reason string) {
+		im.Skipped = append(im.Skipped, imported.Remark{Kind: "Webhook", Name: h.name, Reason: reason})
+	}
 	if selector := webhook.ObjectSelector; selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0 {
 		skip("its objectSelector is not carried over: write an exception, or a labelSelector in each match")
 	}
 	if len(webhook.MatchConditions) > 0 {
 		skip("its matchConditions are not carried over")
+	}
+	if h == mutatingHook && slices.ContainsFunc(webhook.Rules, takesSubresources) {
+		skip("it also takes subresources, which mutators do not get here")
 	}
 	if h == validatingHook && slices.ContainsFunc(webhook.Rules, func(rule registration.RuleWithOperations) bool {
 		return slices.ContainsFunc(rule.Operations, func(op registration.OperationType) bool {
@@ -125,4 +131,8 @@ func (im *Import) skipWebhookFilters(webhook registration.ValidatingWebhook, h h
 	}) {
 		skip("it also takes DELETE or CONNECT: set --constraint-operations, or list them in the templates' targets[].operations")
 	}
+}
+
+func takesSubresources(rule registration.RuleWithOperations) bool {
+	return slices.ContainsFunc(rule.Resources, func(resource string) bool { return strings.Contains(resource, "/") })
 }

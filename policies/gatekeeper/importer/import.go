@@ -17,6 +17,7 @@ import (
 	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/imported"
 	"postern.dev/postern/policies/load"
 )
 
@@ -44,26 +45,18 @@ type Import struct {
 	// ExemptNamespaces are those that Gatekeeper's validating webhook never sees.
 	ExemptNamespaces []string `json:"exemptNamespaces"`
 	// Uncovered is what Gatekeeper's webhook sees, and Postern's by default do not.
-	Uncovered []Remark `json:"uncovered"`
+	Uncovered []imported.Remark `json:"uncovered"`
 	// Skipped is what Postern will not enforce.
-	Skipped []Remark `json:"skipped"`
+	Skipped []imported.Remark `json:"skipped"`
 	// Notes are about what was taken but may act a little differently.
-	Notes []Remark `json:"notes"`
+	Notes []imported.Remark `json:"notes"`
 
-	files    map[string][]object
+	files    imported.Folder
 	settings []object // the Config and the SyncSets
 }
 
-// A Remark is about one of Gatekeeper's objects.
-type Remark struct {
-	Kind   string `json:"kind"`
-	Name   string `json:"name"`
-	Reason string `json:"reason"`
-}
-
-func remark(about object, reason string) Remark {
-	return Remark{Kind: about.GetKind(), Name: about.GetName(), Reason: reason}
-}
+// Write makes the folder if need be: in it are one folder for each template, and a file for each other sort of object.
+func (im *Import) Write(folder string) error { return im.files.Write(folder) }
 
 // Read takes each object that Postern can load. It changes nothing in the cluster, and fails rather than give a part.
 func Read(ctx context.Context, kube *kubeclient.Client) (*Import, error) {
@@ -74,7 +67,7 @@ func Read(ctx context.Context, kube *kubeclient.Client) (*Import, error) {
 	if len(byGroup[templatesGroup])+len(byGroup[mutationsGroup]) == 0 {
 		return nil, fault.NotFound.Errorf("the cluster at %s has no ConstraintTemplates and no mutators", kube.Server())
 	}
-	im := &Import{ExemptNamespaces: []string{}, Skipped: []Remark{}, Notes: []Remark{}, files: map[string][]object{}}
+	im := &Import{ExemptNamespaces: []string{}, Skipped: []imported.Remark{}, Notes: []imported.Remark{}, files: imported.Folder{}}
 	for group, objects := range byGroup {
 		if !slices.Contains([]string{templatesGroup, constraintsGroup, mutationsGroup, expansionGroup, providersGroup}, group) {
 			im.takeSettings(group, objects)
@@ -92,7 +85,9 @@ func Read(ctx context.Context, kube *kubeclient.Client) (*Import, error) {
 		return nil, err
 	}
 	im.Uncovered = im.uncovered()
-	slices.SortStableFunc(im.Skipped, func(a, b Remark) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	slices.SortStableFunc(im.Skipped, func(a, b imported.Remark) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	return im, nil
 }
 
@@ -117,39 +112,21 @@ func listAll(ctx context.Context, kube *kubeclient.Client) (map[string][]object,
 			return nil, fmt.Errorf("list %s.%s: %w", served.Plural, served.Group, err)
 		}
 		for _, stored := range objects {
-			byGroup[served.Group] = append(byGroup[served.Group], asWritten(stored))
+			byGroup[served.Group] = append(byGroup[served.Group], imported.AsWritten(stored))
 		}
 	}
 	return byGroup, nil
-}
-
-// asWritten drops what the cluster added to an object.
-func asWritten(stored object) object {
-	written := &unstructured.Unstructured{Object: map[string]any{}}
-	written.SetGroupVersionKind(stored.GroupVersionKind())
-	written.SetName(stored.GetName())
-	written.SetNamespace(stored.GetNamespace())
-	written.SetLabels(stored.GetLabels())
-	annotations := stored.GetAnnotations()
-	delete(annotations, "kubectl.kubernetes.io/last-applied-configuration")
-	if len(annotations) > 0 {
-		written.SetAnnotations(annotations)
-	}
-	if spec := stored.Object["spec"]; spec != nil {
-		written.Object["spec"] = spec
-	}
-	return written
 }
 
 func (im *Import) takeSettings(group string, objects []object) {
 	for _, setting := range objects {
 		switch reason := refusal(setting); {
 		case group == configGroup && setting.GetName() != "config":
-			im.Skipped = append(im.Skipped, remark(setting, `Gatekeeper reads only the Config named "config"`))
+			im.Skipped = append(im.Skipped, imported.About(setting, `Gatekeeper reads only the Config named "config"`))
 		case reason == "" && (group == configGroup || group == syncSetGroup):
 			im.settings = append(im.settings, setting)
 		default:
-			im.Skipped = append(im.Skipped, remark(setting, cmp.Or(reason, "Postern has no use for "+group)))
+			im.Skipped = append(im.Skipped, imported.About(setting, cmp.Or(reason, "Postern has no use for "+group)))
 		}
 	}
 }
@@ -157,15 +134,14 @@ func (im *Import) takeSettings(group string, objects []object) {
 func (im *Import) takePolicies(templates, constraints []object) {
 	taken := map[string]object{}
 	for _, template := range templates {
-		if reason := refusal(template); reason != "" {
-			im.Skipped = append(im.Skipped, remark(template, reason))
+		if im.skipIf(template, refusal(template)) {
 			continue
 		}
 		kind, _, _ := unstructured.NestedString(template.Object, "spec", "crd", "spec", "names", "kind")
 		taken[kind], im.files[template.GetName()+"/template.yaml"] = template, []object{template}
 		im.Templates++
 		if hasBothEngines(template) {
-			im.Notes = append(im.Notes, remark(template, "Gatekeeper runs its CEL, and Postern its Rego unless you set --prefer-cel"))
+			im.Notes = append(im.Notes, imported.About(template, "Gatekeeper runs its CEL, and Postern its Rego unless you set --prefer-cel"))
 		}
 	}
 	for _, constraint := range constraints {
@@ -173,12 +149,10 @@ func (im *Import) takePolicies(templates, constraints []object) {
 		if template != nil {
 			reason = refusal(slices.Concat(im.settings, []object{template, constraint})...)
 		}
-		if reason != "" {
-			im.Skipped = append(im.Skipped, remark(constraint, reason))
+		if im.skipIf(constraint, reason) {
 			continue
 		}
-		file := template.GetName() + "/constraints.yaml"
-		im.files[file] = append(im.files[file], constraint)
+		im.files.Add(template.GetName()+"/constraints.yaml", constraint)
 		im.Constraints++
 	}
 }
@@ -200,7 +174,7 @@ func (im *Import) takeProviders(providers []object) {
 	im.Providers = im.takeTogether(providersFile, providers)
 	for _, provider := range im.files[providersFile] {
 		note := "Postern must be able to reach its URL; if it checks its clients, set --provider-cert and --provider-key"
-		im.Notes = append(im.Notes, remark(provider, note))
+		im.Notes = append(im.Notes, imported.About(provider, note))
 	}
 }
 
@@ -209,16 +183,10 @@ func (im *Import) takeProviders(providers []object) {
 func (im *Import) takeTogether(file string, objects []object) int {
 	slices.SortFunc(objects, byKindAndName)
 	objects = slices.DeleteFunc(objects, func(o object) bool { return im.skipIf(o, refusal(o)) })
-	set, err := compile(objects)
+	reasons := conflicts(objects)
 	for i, o := range objects {
-		var reason string
-		if err != nil {
-			reason = withoutPlace(err.Error())
-		} else if at := slices.IndexFunc(set.Notices, func(n policies.Notice) bool { return n.Unenforced && n.Line == i+1 }); at >= 0 {
-			reason = strings.TrimPrefix(set.Notices[at].Message, o.GetKind()+" "+o.GetName()+": ")
-		}
-		if !im.skipIf(o, reason) {
-			im.files[file] = append(im.files[file], o)
+		if !im.skipIf(o, reasons[i]) {
+			im.files.Add(file, o)
 		}
 	}
 	return len(im.files[file])
@@ -227,7 +195,7 @@ func (im *Import) takeTogether(file string, objects []object) int {
 // skipIf records the reason for skipping an object, if there is one.
 func (im *Import) skipIf(o object, reason string) bool {
 	if reason != "" {
-		im.Skipped = append(im.Skipped, remark(o, reason))
+		im.Skipped = append(im.Skipped, imported.About(o, reason))
 	}
 	return reason != ""
 }
@@ -248,6 +216,17 @@ func refusal(objects ...object) string {
 		reasons = append(reasons, notice.Message)
 	}
 	return strings.Join(reasons, "; ")
+}
+
+// conflicts says, by index, why some of the objects would not be enforced beside the others. Each must load by itself.
+func conflicts(objects []object) map[int]string {
+	reasons := map[int]string{}
+	if set, err := compile(objects); err == nil {
+		for _, notice := range set.Notices.Unenforced() {
+			_, reasons[notice.Line-1], _ = strings.Cut(notice.Message, ": ")
+		}
+	}
+	return reasons
 }
 
 // compile gives each object its number in the list, from 1, as its line.

@@ -9,15 +9,16 @@ import (
 
 	"postern.dev/postern/internal/admission/match"
 	fields "postern.dev/postern/internal/kube/object"
+	"postern.dev/postern/policies/imported"
 )
 
 // uncovered lists the namespaces that Gatekeeper's webhook judges, and Postern's leave out.
-func (im *Import) uncovered() []Remark {
-	all := []Remark{
+func (im *Import) uncovered() []imported.Remark {
+	all := []imported.Remark{
 		{"Namespace", corev1.NamespaceNodeLease, "Gatekeeper judges it; Postern never does, nor a Lease anywhere, nor its own namespaces"},
 		{"Namespace", metav1.NamespaceSystem, "Gatekeeper judges it, and Postern does so only with --cover-kube-system"},
 	}
-	return slices.DeleteFunc(all, func(namespace Remark) bool {
+	return slices.DeleteFunc(all, func(namespace imported.Remark) bool {
 		return slices.Contains(im.ExemptNamespaces, namespace.Name) || im.excludes(namespace.Name)
 	})
 }
