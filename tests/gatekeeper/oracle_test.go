@@ -54,12 +54,7 @@ func TestPosternAnswersAsGatekeeperDoes(t *testing.T) {
 		agree(t, peer, ours, requests)
 	})
 	t.Run("on random mutators", func(t *testing.T) {
-		answers := strings.Join(agree(t, peer, ours, generatedRequests), "")
-		for _, outcome := range []string{"mutate: patched", "mutate: unchanged", "mutate: failed"} {
-			if count := strings.Count(answers, outcome); count < 10 {
-				t.Errorf("only %d of the answers are %q", count, outcome)
-			}
-		}
+		expectMany(t, agree(t, peer, ours, generatedRequests), "mutate: patched", "mutate: unchanged", "mutate: failed")
 	})
 	t.Run("the import leaves out only what Gatekeeper does not run", func(t *testing.T) {
 		var left []string
@@ -75,8 +70,11 @@ func TestPosternAnswersAsGatekeeperDoes(t *testing.T) {
 	t.Run("on Gatekeeper's library", func(t *testing.T) {
 		policies, requests := library(t)
 		peer.Apply(t, policies...)
-		ours, _ := serveImport(t, postern, peer, "library")
-		agree(t, peer, ours, requests)
+		ours, more := serveImport(t, postern, peer, "library")
+		if more.Mutators != imported.Mutators+16 || more.Constraints != imported.Constraints+16 {
+			t.Errorf("the import left out some of the library: %+v", more.Skipped)
+		}
+		expectMany(t, agree(t, peer, ours, requests), "mutate: patched", "validate: denied")
 	})
 	t.Run("the import reads both of Gatekeeper's webhooks", func(t *testing.T) {
 		peer.Register(t)
@@ -107,6 +105,16 @@ func agree(t *testing.T, peer *harness.Gatekeeper, ours *harness.Gateway, reques
 		answers = append(answers, theirs)
 	}
 	return answers
+}
+
+// expectMany keeps agreement from being a matter of course.
+func expectMany(t *testing.T, answers []string, outcomes ...string) {
+	t.Helper()
+	for _, outcome := range outcomes {
+		if count := strings.Count(strings.Join(answers, ""), outcome); count < 10 {
+			t.Errorf("only %d of the answers are %q", count, outcome)
+		}
+	}
 }
 
 // ask sums an answer up. Messages are sorted, a patch is shown by the object that it gives, and a failure's wording is left out.

@@ -35,12 +35,29 @@ type Gatekeeper struct {
 	cluster *sandboxtest.Cluster
 }
 
+// gatekeeperPod is never scheduled. It owns the reports that the process writes, which the garbage collector would else remove.
+const gatekeeperPod = `
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: gatekeeper, namespace: gatekeeper-system}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: gatekeeper, namespace: gatekeeper-system}
+spec:
+  serviceAccountName: gatekeeper
+  schedulingGates: [{name: postern.dev/never}]
+  securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+  containers: [{name: manager, image: gatekeeper, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]
+`
+
 // InstallGatekeeper defines Gatekeeper's kinds in a cluster, which must be private, and starts it with all but its audit.
 // The apiserver does not call it until [Gatekeeper.Register].
 func InstallGatekeeper(t testing.TB, cluster *sandboxtest.Cluster, flags ...string) *Gatekeeper {
 	t.Helper()
 	for _, part := range gatekeeperParts(t, "Namespace", "CustomResourceDefinition") {
 		store(t, cluster, part)
+	}
+	for _, doc := range must.Get(document.Objects("pod", []byte(gatekeeperPod)))(t) {
+		store(t, cluster, doc.Object())
 	}
 	return StartGatekeeper(t, cluster, append([]string{
 		"--operation=webhook", "--operation=mutation-webhook", "--operation=status", "--operation=mutation-status", "--operation=generate",
@@ -57,28 +74,29 @@ func StartGatekeeper(t testing.TB, cluster *sandboxtest.Cluster, flags ...string
 	t.Cleanup(g.Client.CloseIdleConnections)
 
 	// Now and then it never becomes ready, and starting again is the cure.
-	var err error
 	for range 3 {
-		if err = g.start(t, dir, flags); err == nil {
+		err := g.start(t, dir, flags)
+		if err == nil {
 			return g
 		}
 		g.Process.Kill()
+		t.Logf("start Gatekeeper: %v", err)
 	}
-	t.Fatalf("start Gatekeeper: %v", err)
+	t.Fatal("Gatekeeper never became ready")
 	return nil
 }
 
 func (g *Gatekeeper) start(t testing.TB, dir string, flags []string) error {
 	port, health := sandboxtest.FreePort(t), loopback.Address(sandboxtest.FreePort(t))
 	cmd := exec.Command(sandboxtest.Program(t, programs.Gatekeeper), append([]string{
-		"--debug-use-fake-pod", "--log-level=ERROR", "--cert-dir=" + dir, "--disable-cert-rotation",
+		"--log-level=ERROR", "--cert-dir=" + dir, "--disable-cert-rotation",
 		"--host=127.0.0.1", fmt.Sprint("--port=", port), "--health-addr=" + health,
 		// Its Prometheus endpoint cannot be kept to loopback, so metrics go to an exporter that never fires.
 		"--metrics-backend=opentelemetry", "--otlp-endpoint=" + loopback.Address(sandboxtest.FreePort(t)), "--otlp-metric-interval=1h",
 	}, flags...)...)
 	cmd.Env = []string{"KUBECONFIG=" + g.cluster.Kubeconfig, "HOME=" + dir, "POD_NAME=gatekeeper"}
 	g.URL, g.Process = "https://"+loopback.Address(port), must.Get(child.Start(cmd))(t)
-	t.Cleanup(g.Process.Kill)
+	stopAfter(t, g.Process, "Gatekeeper")
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

@@ -124,14 +124,18 @@ func (p Postern) Start(t testing.TB, args ...string) *child.Process {
 	t.Helper()
 	process, err := child.Start(p.Command(args...))
 	must.Succeed(t, err)
+	stopAfter(t, process, filepath.Base(p.Binary)+" "+strings.Join(args, " "))
+	return process
+}
+
+func stopAfter(t testing.TB, process *child.Process, name string) {
 	t.Cleanup(func() {
 		process.Kill()
 		if t.Failed() {
 			output := process.Output()
-			t.Logf("%s %s:\n%s", filepath.Base(p.Binary), strings.Join(args, " "), output[max(0, len(output)-4000):])
+			t.Logf("%s:\n%s", name, output[max(0, len(output)-4000):])
 		}
 	})
-	return process
 }
 
 // Command returns a command that has not been started.
