@@ -84,10 +84,10 @@ requests: [{data: {any: x}, want: allowed}]
 ---
 name: cost
 policies:
-- validations: [{expression: "lists.range(int(object.data.size)).all(i, !object.data.text.matches('^(a|b)+' + string(i) + '(c|d)+$'))"}]
+- validations: [{expression: "object.data.letters.split('').all(l, !object.data.text.matches('^(a|b)+' + l + '(c|d)+$'))"}]
 requests:
-- {data: {size: "2", text: LONG}, want: allowed}
-- {data: {size: "1000", text: LONG}, want: cost limit exceeded}
+- {data: {letters: ab, text: LONG}, want: allowed}
+- {data: {letters: LONG, text: LONG}, want: cost limit exceeded}
 ---
 name: request
 policies:
