@@ -25,6 +25,10 @@ type Expression struct {
 
 	program   celgo.Program
 	variables *variables
+
+	// These are set where a shortcut applies.
+	readsOnlyObject bool
+	kindOutcomes    *kindOutcomes
 }
 
 // A Compiler compiles the parts of one policy. Each method takes the part's field in the document, such as
@@ -33,13 +37,15 @@ type Compiler struct {
 	doc         document.Document
 	environment *Environment
 	variables   *variables
-	compiled    []*Expression
-	errs        []error
+	// standard is set if the environment has only Kubernetes' own functions and variables.
+	standard bool
+	compiled []*Expression
+	errs     []error
 }
 
 // Compiler starts on a policy of a document.
 func (e *Environment) Compiler(doc document.Document) *Compiler {
-	return &Compiler{doc: doc, environment: e}
+	return &Compiler{doc: doc, environment: e, standard: e == Admission || e == WithParams}
 }
 
 // Err gives every error so far.
@@ -103,6 +109,10 @@ func (c *Compiler) compile(environment *Environment, field, text string, results
 		return nil
 	}
 	expression := &Expression{Text: text, AST: ast, program: program, variables: c.variables}
+	expression.readsOnlyObject = c.standard && readsOnlyObject(expression)
+	if c.standard && mayTestKind(expression) {
+		expression.kindOutcomes = new(kindOutcomes)
+	}
 	c.compiled = append(c.compiled, expression)
 	return expression
 }

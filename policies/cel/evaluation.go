@@ -61,14 +61,25 @@ func (e *Evaluation) evalWithin(budget uint64, expression *Expression) (ref.Val,
 }
 
 func (e *Evaluation) run(expression *Expression) (ref.Val, error) {
-	value, details, err := expression.program.ContextEval(e.ctx, (*activation)(e))
-	if cost := details.ActualCost(); cost != nil {
-		e.spent += *cost
+	if settled := e.settledByKind(expression); settled != nil {
+		e.spent += settled.cost
+		return settled.value, nil
 	}
+	result := expression.eval(e.ctx, (*activation)(e))
+	e.spent += result.cost
 	if e.failure != nil {
 		return nil, e.failure
 	}
-	return value, err
+	return result.value, result.err
+}
+
+func (expression *Expression) eval(ctx context.Context, names interpreter.Activation) outcome {
+	value, details, err := expression.program.ContextEval(ctx, names)
+	result := outcome{value: value, err: err}
+	if cost := details.ActualCost(); cost != nil {
+		result.cost = *cost
+	}
+	return result
 }
 
 // An activation is an Evaluation as the interpreter sees it.

@@ -75,7 +75,7 @@ func (v *variables) values(e *Evaluation) ref.Val {
 	values := lazy.NewMapValue(variablesType)
 	for _, name := range v.names {
 		values.Append(name, func(*lazy.MapValue) ref.Val {
-			value, err := e.run(v.expressions[name])
+			value, err := e.runVariable(v.expressions[name])
 			if err != nil {
 				return types.NewErr("composited variable %q fails to evaluate: %w", name, err)
 			}

@@ -51,7 +51,7 @@ var merges = func() map[string]Merge {
 	add(Merge{Set: true}, "metadata.finalizers podCIDRs volumeLifecycleModes bindMountOptions disableResizePreemption skipNodeOperations")
 	add(Merge{Atomic: true}, "nodeSelector selector labelSelector namespaceSelector objectSelector podSelector scopeSelector nodeTopology")
 	add(Merge{Atomic: true}, "nodeAffinity.required nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution")
-	add(Merge{Atomic: true}, "fieldRef resourceFieldRef configMapKeyRef secretKeyRef fileKeyRef secretRef roleRef claimRef scaleTargetRef")
+	add(Merge{Atomic: true}, "fieldRef resourceFieldRef configMapKeyRef secretKeyRef fileKeyRef secretRef roleRef claimRef")
 	add(Merge{Atomic: true}, "ownerReferences[] imagePullSecrets[] evictionResponders[] ServiceAccount.secrets[] dataSource")
 	add(Merge{Atomic: true}, "controllerExpandSecretRef controllerPublishSecretRef nodeExpandSecretRef")
 	add(Merge{Atomic: true}, "nodePublishSecretRef nodeStageSecretRef")

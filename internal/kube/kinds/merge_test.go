@@ -59,8 +59,8 @@ func TestFieldsAreMergedAsInARealApiserver(t *testing.T) {
 	}
 	for _, d := range document.Definitions {
 		for _, kind := range d.Kinds {
-			// No admission policy sees another.
-			if _, builtin := kinds.FindVersion(kind); builtin && !strings.Contains(kind.Kind, "AdmissionPolicy") {
+			// The table describes a kind's preferred version. No admission policy sees another.
+			if known, _ := kinds.Find(kind.Group, kind.Kind); known.Version == kind.Version && !strings.Contains(kind.Kind, "AdmissionPolicy") {
 				compare(kind.GroupKind(), "", d)
 			}
 		}
