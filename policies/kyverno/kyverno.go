@@ -28,9 +28,11 @@ const (
 const exceptionKind = "PolicyException"
 
 // Dialect compiles Kyverno's objects.
-var Dialect = policies.Dialect{
-	Reads:   func(doc document.Document) bool { return IsGroup(policies.Group(doc)) },
-	Compile: compile,
+var Dialect = policies.Dialect{Reads: reads, Compile: compile}
+
+// reads leaves out a Test, which Kyverno's CLI takes in any group.
+func reads(doc document.Document) bool {
+	return IsGroup(policies.Group(doc)) && doc.Object().GetKind() != "Test"
 }
 
 // IsGroup reports whether an API group holds Kyverno's policies.

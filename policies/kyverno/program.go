@@ -3,6 +3,7 @@ package kyverno
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -124,7 +125,8 @@ func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.
 		if outcome.Object != nil {
 			result.Object = outcome.Object
 		}
-		if outcome.annotations != nil {
+		if len(outcome.annotations) > 0 {
+			maps.Copy(outcome.annotations, result.Annotations)
 			result.Annotations = outcome.annotations
 		}
 	}

@@ -29,6 +29,8 @@ func TestACaseSaysWhyItFailedOrTestsNothing(t *testing.T) {
 		{"no match", validate + "results: [{policy: reads, resources: [good], result: fail}]", "does not match the object", true},
 		{"another patched object", mutate + "results: [{policy: a-defaults, resources: [api], patchedResources: mutate/resources.yaml, " +
 			"result: pass}]", "+        - name: REGION", false},
+		{"an admission policy with no binding", "policies: [unbound.yaml]\nresources: [validate/resources.yaml]\n" +
+			"results: [{policy: unbound, resources: [good], result: pass}]", "want pass, got fail", false},
 		{"no results", validate, "no results", false},
 		{"checks", validate + "checks: [{assert: {}}]", "checks are JMESPath", false},
 		{"an address", "policies: [https://example.invalid/p.yaml]\nresults: [{}]", "only local files", false},

@@ -98,7 +98,7 @@ func (s *Suite) compile(settings policies.Settings) (*policies.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	set, err := load.CompileContent(load.Sort(docs), settings)
+	set, err := load.CompileContent(load.Sort(bindAll(docs)), settings)
 	if err != nil {
 		return nil, err
 	}

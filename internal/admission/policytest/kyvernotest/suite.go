@@ -9,10 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
 )
 
 const apiGroup = "cli.kyverno.io"
@@ -100,8 +100,9 @@ func parse(file string) ([]*Suite, error) {
 	var suites []*Suite
 	for _, doc := range docs {
 		object := doc.Object()
-		isTest := strings.HasPrefix(object.GetAPIVersion(), apiGroup+"/") && object.GetKind() == "Test"
-		if !isTest && (object.GetKind() != "" || !isSuiteFile(file, false)) { // an old suite has no kind
+		isTest := object.GetKind() == "Test" && (policies.Group(doc) == apiGroup || isSuiteFile(file, false))
+		isOldTest := object.GetKind() == "" && isSuiteFile(file, false)
+		if !isTest && !isOldTest {
 			continue
 		}
 		suite := &Suite{source: doc}
