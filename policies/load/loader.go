@@ -204,7 +204,7 @@ func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
 		l.options.Log.Info("policies reloaded", "revision", set.Revision, "policies", len(set.Policies))
 	}
 	if len(set.Policies) == 0 {
-		l.options.Log.Warn("the policy sources hold no constraint and no package with deny, warn or patch", "revision", set.Revision)
+		l.options.Log.Warn("the policy sources hold no policy that is in force", "revision", set.Revision)
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 		return err
 	}
 	if len(evaluator.Policies(ctx).Policies)+len(evaluator.Bindings(ctx)) == 0 {
-		return fault.Invalid.Errorf("the sources hold no constraint and no package with deny, warn or patch, so everything would pass; "+
+		return fault.Invalid.Errorf("the sources hold no policy that is in force, so everything would pass; "+
 			"to keep the default, add --policies %s", bundle.DefaultSource)
 	}
 
