@@ -54,7 +54,7 @@ tasks:
         if [ -z "$GATEKEEPER_LIBRARY" ]; then
           echo "notice: tests on Gatekeeper's library will be skipped, because GATEKEEPER_LIBRARY names no checkout" >&2
         fi
-      - "{{.TESTENV}} install redis-server kubectl helm cfn-lint chromium aws-lambda-rie kro-controller gatekeeper-server kyverno"
+      - "{{.TESTENV}} install redis-server conftest kubectl helm cfn-lint chromium aws-lambda-rie kro-controller gatekeeper-server kyverno"
       - "{{.TESTENV}} node"
       # Most tests wait for the cluster, so more of them run at once than there are cores.
       - '{{.TESTENV}} sandbox go test {{.GO_FLAGS}} {{.RACE}} -count=1 -p=4 -parallel=8 -timeout=20m {{.CLI_ARGS | default "./..."}}'

@@ -42,6 +42,8 @@ type Content struct {
 	Modules []Module
 	// Data is the tree that the data files make up, as in OPA.
 	Data map[string]any
+	// HasTemplate, if set, reports whether a ConstraintTemplate embeds a Rego package, so that a file of it is only its source.
+	HasTemplate func(pkg string) bool
 }
 
 // A Module is a Rego file.
@@ -58,6 +60,8 @@ type Module struct {
 // Settings are what the operator has chosen for every policy of a set. The zero value has the defaults.
 type Settings struct {
 	Limits
+	// InputShape, if set, is that of every Rego package that does not state its own or read input.request.
+	InputShape InputShape
 	// NoShortcuts has every result evaluated anew, on the whole input.
 	NoShortcuts bool
 	// SelfCheck may be nil. It must not be shared between sets.
@@ -72,6 +76,15 @@ type Settings struct {
 	// ImageMetadata answers Kyverno's image.GetMetadata. It is nil if no registry may be called.
 	ImageMetadata func(ctx context.Context, image string) (map[string]any, error)
 }
+
+// An InputShape is what a Rego package gets as its input. Unless it is set, it is told from what the package reads.
+type InputShape string
+
+// The shapes: an AdmissionReview, as in OPA, or the object alone, as in conftest.
+const (
+	ReviewInput InputShape = "review"
+	ObjectInput InputShape = "object"
+)
 
 // The default limits on one evaluation of one policy.
 const (

@@ -24,6 +24,7 @@ const (
 
 func TestVerdicts(t *testing.T) {
 	plain := pod(t, "name: web-1, labels: {app: web}", "")
+	statusUpdate := reviewOf(t, match.Update, plain, plain, "subResource", "status")
 	const conflict = "f = 1 { true }\nf = 2 { true }\nviolation[{\"msg\": \"no\"}] { f }"
 	for name, c := range map[string]struct {
 		sources []string
@@ -84,6 +85,11 @@ func TestVerdicts(t *testing.T) {
 		"whether or not another policy asks for it": {
 			sources: []string{constraint("c", "", alwaysViolated), policy("p", "match: {operations: [DELETE]}", `warn contains "bye"`)},
 			body:    reviewOf(t, match.Delete, nil, plain), want: "403 [c] no; warning [p] bye"},
+		"a constraint is spared an update of a status": {
+			sources: []string{constraint("c", "", alwaysViolated)}, body: statusUpdate, want: "allowed"},
+		"unless it can tell one": {
+			sources: []string{constraint("c", "", `violation[{"msg": "no"}] { input.review.subResource == "status" }`)},
+			body:    statusUpdate, want: "403 [c] no"},
 		"generateName": {
 			sources: []string{policy("p", "match: {names: [web-*]}", denies)}, body: create(t, pod(t, "generateName: web-", "")),
 			want: "403 [p] no"},

@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/rego"
 )
 
 // knownTemplate has the fields of a ConstraintTemplate's spec.
@@ -76,6 +77,9 @@ func notices(docs []document.Document, constraints []*policies.Policy, settings 
 		}
 	}
 	for _, policy := range constraints {
+		if program, ok := policy.Validator.(*rego.Program); ok {
+			found = append(found, program.UnknownPaths()...)
+		}
 		if policy.Actions != nil && len(policy.Actions) == 0 {
 			message := fmt.Sprintf("%s %s: Postern generates no ValidatingAdmissionPolicy; add the enforcement point %s",
 				policy.Constraint, policy.Name, policies.AtAdmission)

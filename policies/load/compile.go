@@ -86,6 +86,10 @@ func compileDialects(content policies.Content, settings policies.Settings) (*pol
 	settings.Timeout = cmp.Or(settings.Timeout, policies.DefaultTimeout)
 	settings.Memory = cmp.Or(settings.Memory, policies.DefaultMemory)
 
+	if content.HasTemplate == nil {
+		content.HasTemplate = templateFinder(content.Documents)
+	}
+
 	var set policies.Set
 	var errs []error
 	for _, dialect := range dialects {
@@ -148,12 +152,16 @@ func RunUnitTests(ctx context.Context, sources map[string]bundle.Files, only *re
 	if err != nil {
 		return nil, err
 	}
-	// Tests that pass should not hide a policy that cannot be loaded.
+	// No YAML was read, and the source of a template may be tested without it.
+	content.HasTemplate = func(string) bool { return true }
+	// Tests that pass should not hide a policy that cannot be loaded, or is not enforced.
 	set, err := CompileContent(content, policies.Settings{})
 	if err != nil {
 		return nil, err
 	}
+	if err := set.Notices.Err(); err != nil {
+		return nil, err
+	}
 	content.Modules = append(content.Modules, tests...)
-	// A built-in's error fails a native policy. The Rego of a Gatekeeper template is tested by Gatekeeper's rules.
-	return rego.RunTests(ctx, content, len(set.Policies) > 0, only)
+	return rego.RunTests(ctx, content, rego.IsStrict(set), only)
 }

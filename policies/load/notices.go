@@ -59,17 +59,16 @@ func whyUnread(doc document.Document, modules []policies.Module) string {
 	case misplaced, match.AnyGlob(policyKinds, kind), strings.Contains(group, "postern") && kind == "Exception":
 		return fmt.Sprintf("Postern does not read this kind with the apiVersion %q", doc.Object().GetAPIVersion())
 	case group == "v1" && kind == "ConfigMap" && holdsOtherRego(doc, modules):
-		return "it holds Rego, which Postern does not read from this ConfigMap; put it in a .rego file"
+		return "it holds Rego, which Postern does not read from this ConfigMap; label it openpolicyagent.org/policy=rego"
 	}
 	return ""
 }
 
 // holdsOtherRego spares a ConfigMap that was generated from the source's own Rego files.
 func holdsOtherRego(configMap document.Document, modules []policies.Module) bool {
-	labelled := configMap.Object().GetLabels()["openpolicyagent.org/policy"] == "rego"
 	for key, text := range object.Map(configMap.Object().Object, "data") {
 		loaded := slices.ContainsFunc(modules, func(module policies.Module) bool { return text == module.Text })
-		if !loaded && (labelled || path.Ext(key) == ".rego") {
+		if !loaded && path.Ext(key) == ".rego" {
 			return true
 		}
 	}

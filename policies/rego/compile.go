@@ -36,7 +36,7 @@ func parseModules(sources []policies.Module) (map[string]*ast.Module, error) {
 		if err == nil {
 			err = cmp.Or(checkRoots(module, source.Roots), checkPackageBlocks(module, source.Text))
 		}
-		modules[source.File] = module
+		modules[source.File+" "+source.Path] = module // a file of ConfigMaps holds several
 		errs = append(errs, err)
 	}
 	return modules, errors.Join(errs...)
@@ -90,6 +90,8 @@ func regoError(err error) error {
 		switch name, _ := strings.CutPrefix(message, "undefined function "); {
 		case slices.Contains(refusedBuiltins, name):
 			message = name + " is not available: policies cannot reach the network or the environment"
+		case slices.Contains([]string{"parse_config", "parse_config_file", "parse_combined_config_files"}, name):
+			message = name + " is conftest's own, and is not available: use yaml.unmarshal or json.unmarshal"
 		case name == externalData.Name:
 			message = name + " is available only in a ConstraintTemplate"
 		}

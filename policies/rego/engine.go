@@ -1,4 +1,4 @@
-// Package rego runs Rego on OPA. [Dialect] finds the packages that define deny, warn or patch, and
+// Package rego runs Rego on OPA. [Dialect] finds the packages that are policies, and
 // [Engine.CompileTemplate] compiles the Rego that another format embeds. Both yield a [Program]:
 // start reading at its Run. What spares OPA work, and why that is sound, is in shortcuts.go.
 package rego

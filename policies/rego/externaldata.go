@@ -63,7 +63,7 @@ func namedProviders(modules map[string]*ast.Module) (names []string) {
 
 // builtins gives external_data to one evaluation, which asks each question once. The provider has a timeout of its own.
 func (p *Program) builtins(guard *guard) map[string]*topdown.Builtin {
-	if !p.volatile || p.engine.external == nil {
+	if !p.reach.Volatile || p.engine.external == nil {
 		return nil
 	}
 	answers := map[string]*ast.Term{}

@@ -26,22 +26,55 @@ type settings struct {
 	Inventory []string         `json:"inventory"`
 	Category  string           `json:"category"`
 	Severity  string           `json:"severity"`
+	// InputShape is read earlier, by declaredShape, and only checked here.
+	InputShape policies.InputShape `json:"inputShape"`
 }
 
 // enforcementKeys change what a policy does, so they must not be ignored where they have no effect.
-var enforcementKeys = []string{"match", "action", "onError", "ratchet", "inventory"}
+var enforcementKeys = []string{"match", "action", "onError", "ratchet", "inventory", "inputShape"}
 
-// readMetadata applies the package's own block over those of the packages above it, key by key.
-func readMetadata(p *policies.Policy, annotations *ast.AnnotationSet, pkg *ast.Package) error {
+var settingKeys = append([]string{"name", "category", "severity"}, enforcementKeys...)
+
+// packageBlocks lists the METADATA that applies to a package, the nearest last.
+func packageBlocks(annotations *ast.AnnotationSet, pkg *ast.Package) []*ast.Annotations {
 	blocks := slices.Clone(annotations.GetSubpackagesScope(pkg.Path))
 	slices.SortStableFunc(blocks, func(a, b *ast.Annotations) int { return cmp.Compare(len(a.GetTargetPath()), len(b.GetTargetPath())) })
 	if own := annotations.GetPackageScope(pkg); own != nil {
-		p.Title, p.Description = own.Title, own.Description
 		blocks = append(blocks, own)
+	}
+	return blocks
+}
+
+func declaredShape(annotations *ast.AnnotationSet, pkg *ast.Package) (shape policies.InputShape) {
+	for _, block := range packageBlocks(annotations, pkg) {
+		if text, ok := block.Custom["inputShape"].(string); ok {
+			shape = policies.InputShape(text)
+		}
+	}
+	return shape
+}
+
+// ownKeys leaves out what other tools keep under custom, which is free for all. Only a near miss of a setting is refused.
+func ownKeys(custom map[string]any) (map[string]any, error) {
+	own := map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(custom)) {
+		if slices.Contains(settingKeys, key) {
+			own[key] = custom[key]
+		} else if meant := nearMiss(key, settingKeys...); meant != "" {
+			return nil, fmt.Errorf("unknown field %q; did you mean %q?", key, meant)
+		}
+	}
+	return own, nil
+}
+
+// readMetadata applies the package's own block over those of the packages above it, key by key.
+func readMetadata(p *policies.Policy, annotations *ast.AnnotationSet, pkg *ast.Package) error {
+	if own := annotations.GetPackageScope(pkg); own != nil {
+		p.Title, p.Description = own.Title, own.Description
 	}
 
 	custom := map[string]any{}
-	for _, block := range blocks {
+	for _, block := range packageBlocks(annotations, pkg) {
 		// Each block is checked alone first, so that an error names the one at fault.
 		if err := applySettings(new(policies.Policy), block.Custom); err != nil {
 			return fmt.Errorf("%sMETADATA: %w", position(block.Location), err)
@@ -52,9 +85,16 @@ func readMetadata(p *policies.Policy, annotations *ast.AnnotationSet, pkg *ast.P
 }
 
 func applySettings(p *policies.Policy, custom map[string]any) error {
-	var s settings
-	if err := decode.Strictly(custom, &s); err != nil {
+	own, err := ownKeys(custom)
+	if err != nil {
 		return err
+	}
+	var s settings
+	if err := decode.Strictly(own, &s); err != nil {
+		return err
+	}
+	if !slices.Contains([]policies.InputShape{"", policies.ReviewInput, policies.ObjectInput}, s.InputShape) {
+		return fmt.Errorf("inputShape: %q is not review or object", s.InputShape)
 	}
 	p.Name, p.Category, p.Severity, p.Ratchet = cmp.Or(s.Name, p.Name), s.Category, s.Severity, s.Ratchet
 	p.Action, p.OnError = cmp.Or(s.Action, policies.Deny), cmp.Or(s.OnError, policies.Reject)

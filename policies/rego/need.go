@@ -13,13 +13,11 @@ import (
 
 // findNeeds looks for cluster data among the program's references. Where a reference names a built-in kind, the policy
 // need not declare it. If a reference names no kind and none is declared, needs stays empty, which callers must refuse.
-func (p *Program) findNeeds(refs []ast.Ref, declared []policies.Need) error {
+func (p *Program) findNeeds(declared []policies.Need) error {
 	var inferred []policies.Need
 	unnamed := false
-	for _, ref := range refs {
+	for _, ref := range p.dataRefs(declared) {
 		switch root, plural := constantAt(ref, 1), constantAt(ref, 2); {
-		case root == "":
-			p.usesInventory = p.usesInventory || len(declared) > 0
 		case root == inventoryRoot && !p.supplies(ref[:2]):
 			p.usesInventory = true
 			if need := inventoryNeed(ref); need == nil {
@@ -27,7 +25,7 @@ func (p *Program) findNeeds(refs []ast.Ref, declared []policies.Need) error {
 			} else if !declares(declared, need[0].Kind) {
 				inferred = append(inferred, need)
 			}
-		case root == kubernetesRoot && plural == "" && !p.supplies(ref[:2]):
+		case root == kubernetesRoot && plural == "" && !p.hasData(ref[:2]) && (len(declared) > 0 || !p.supplies(ref[:2])):
 			p.usesInventory, unnamed = true, true
 			for _, need := range declared {
 				p.addCollection(kinds.Plural(need[0].Kind), need)
@@ -47,6 +45,29 @@ func (p *Program) findNeeds(refs []ast.Ref, declared []policies.Need) error {
 	return nil
 }
 
+// dataRefs lists the program's references into data. One whose root is computed, as in data[root].namespace,
+// is spelt out for each root of cluster data in which it could find something.
+func (p *Program) dataRefs(declared []policies.Need) []ast.Ref {
+	var refs []ast.Ref
+	for _, ref := range p.reach.Data {
+		if constantAt(ref, 1) != "" {
+			refs = append(refs, ref)
+			continue
+		}
+		under := func(root string) ast.Ref {
+			return slices.Concat(ref[:1], ast.Ref{ast.StringTerm(root)}, ref[min(2, len(ref)):])
+		}
+		next := constantAt(ref, 2)
+		if next == "" || next == "cluster" || next == "namespace" {
+			refs = append(refs, under(inventoryRoot))
+		}
+		if _, err := collectionNeed(next, declared); next == "" || err == nil {
+			refs = append(refs, under(kubernetesRoot))
+		}
+	}
+	return refs
+}
+
 func (p *Program) addCollection(plural string, need policies.Need) {
 	if p.collections == nil {
 		p.collections = map[string]policies.Need{}
@@ -56,8 +77,12 @@ func (p *Program) addCollection(plural string, need policies.Need) {
 
 // supplies reports whether the bundles themselves have data or rules there.
 func (p *Program) supplies(ref ast.Ref) bool {
+	return p.hasData(ref) || len(p.compiler.GetRules(ref)) > 0
+}
+
+func (p *Program) hasData(ref ast.Ref) bool {
 	_, err := p.data.Find(ref[1:])
-	return err == nil || len(p.compiler.GetRules(ref)) > 0
+	return err == nil
 }
 
 func declares(needs []policies.Need, kind string) bool {
@@ -75,7 +100,10 @@ func constantAt(ref ast.Ref, i int) string {
 // inventoryNeed reads data.inventory.cluster[version][kind] and data.inventory.namespace[_][version][kind].
 func inventoryNeed(ref ast.Ref) policies.Need {
 	at := 3
-	if constantAt(ref, 2) == "namespace" {
+	switch constantAt(ref, 2) {
+	case "":
+		return nil // the scope decides where the kind stands
+	case "namespace":
 		at = 4
 	}
 	apiVersion, kind := constantAt(ref, at), constantAt(ref, at+1)

@@ -33,11 +33,13 @@ type Program struct {
 	input    InputFunc
 	// parameters are a template's, and nil for a package.
 	parameters *ast.Term
+	// conftest is set if the input is the object alone, and the rules are conftest's.
+	conftest bool
 
 	reads         *reads.Shape
+	reach         reads.Reach
 	shows         bool // reads has parts that appear only in results
 	exhaustive    bool // rules do not stop early, so that a result with no error holds for any order of a set
-	volatile      bool // the result depends on the clock or on chance
 	usesInventory bool
 	needs         []policies.Need
 	collections   map[string]policies.Need // what is read from data.kubernetes, by plural
@@ -47,6 +49,8 @@ type query struct {
 	rule string
 	ref  ast.Ref
 	body ast.Body
+	// helper is set for a rule that has one of conftest's names, but is a constant or serves other rules.
+	helper bool
 }
 
 // newProgram gives a program with no rules yet.
@@ -67,7 +71,7 @@ func (p *Program) withRules(pkg *ast.Package, rules ...string) *Program {
 		if defines(p.compiler, pkg, rule) {
 			ref := pkg.Path.Append(ast.StringTerm(rule))
 			expr := ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(resultVar)).SetLocation(pkg.Location)
-			derived.queries = append(derived.queries, query{rule, ref, ast.NewBody(expr)})
+			derived.queries = append(derived.queries, query{rule: rule, ref: ref, body: ast.NewBody(expr)})
 		}
 	}
 	if len(derived.queries) == 0 {
@@ -78,6 +82,11 @@ func (p *Program) withRules(pkg *ast.Package, rules ...string) *Program {
 
 func (p *Program) isTemplate() bool { return p.parameters != nil }
 
+func (p *Program) mutates() bool { return p.queries[0].rule == patchRule }
+
+// isStrict reports whether a built-in's error is the policy's. Gatekeeper and conftest let it pass as undefined, which fails open.
+func (p *Program) isStrict() bool { return !p.isTemplate() && !p.conftest }
+
 func (p *Program) refs() []ast.Ref {
 	refs := make([]ast.Ref, len(p.queries))
 	for i, q := range p.queries {
@@ -86,23 +95,20 @@ func (p *Program) refs() []ast.Ref {
 	return refs
 }
 
-// analyze works out what the program reads of the input and of the cluster.
-func (p *Program) analyze(declared []policies.Need) error {
+// analyze works out what the program reads of its input, and what else it depends on.
+func (p *Program) analyze() {
 	q := reads.Query{Compiler: p.compiler, Rules: p.refs()}
 	if p.isTemplate() {
 		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
 	}
 	p.reads = reads.Analyze(q)
 	p.shows, p.exhaustive = p.reads.Shows(), p.reads.StopsInSet()
-
-	reach := reads.Reachable(p.compiler, q.Rules...)
-	p.volatile = reach.Volatile
-	return p.findNeeds(reach.Data, declared)
+	p.reach = reads.Reachable(p.compiler, q.Rules...)
 }
 
 // Run judges a request.
 func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
-	if p.queries[0].rule == patchRule && !request.CanPatch() {
+	if p.mutates() && !request.CanPatch() {
 		return policies.Result{}, nil
 	}
 	found, err := p.outcome(ctx, request)
@@ -134,8 +140,7 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 			WithCancel(guard).
 			WithMetrics(metrics.NoOp()).
 			WithEarlyExit(!p.exhaustive).
-			// Gatekeeper lets a built-in's error pass as undefined. For a deny rule that fails open.
-			WithStrictBuiltinErrors(!p.isTemplate()).
+			WithStrictBuiltinErrors(p.isStrict()).
 			Iter(ctx, func(bindings topdown.QueryResult) error {
 				values[i] = bindings[resultVar].Value
 				return nil
@@ -151,6 +156,9 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 }
 
 func (p *Program) decode(values []ast.Value) (result outcome, err error) {
+	if p.conftest {
+		return p.decodeConftest(values)
+	}
 	for i, q := range p.queries {
 		if err := result.add(q.rule, values[i]); err != nil {
 			return outcome{}, fmt.Errorf("%s: %w", q.rule, err)

@@ -44,7 +44,7 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 	case wasStopped(err):
 	case err != nil && p.exhaustive:
 		return p.plain(ctx, in)
-	case !p.volatile && settings.SelfCheck.Due():
+	case !p.reach.Volatile && settings.SelfCheck.Due():
 		return p.checked(ctx, in, result, err)
 	}
 	return result, err
@@ -75,7 +75,7 @@ func (p *Program) checked(ctx context.Context, in input, quick outcome, quickErr
 
 // remembered evaluates only what the memo cannot answer.
 func (p *Program) remembered(ctx context.Context, in input) (outcome, error) {
-	if p.volatile || p.usesInventory {
+	if p.reach.Volatile || p.usesInventory {
 		result, _, err := p.pruned(ctx, in)
 		return result, err
 	}

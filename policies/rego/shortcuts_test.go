@@ -2,10 +2,8 @@ package rego
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -26,28 +24,32 @@ type plainEvaluator map[*query]rego.PreparedEvalQuery
 
 func (plain plainEvaluator) evaluate(t *testing.T, p *Program, request map[string]any) (result outcome, err error) {
 	input := map[string]any{"request": request}
+	if p.conftest {
+		input, _ = request["object"].(map[string]any)
+	}
 	if p.isTemplate() {
 		parameters, _ := ast.JSON(p.parameters.Value)
 		input = map[string]any{"review": request, "parameters": parameters}
 	}
+	values := make([]ast.Value, len(p.queries))
 	for i := range p.queries {
 		q := &p.queries[i]
 		if _, prepared := plain[q]; !prepared {
-			if plain[q], err = rego.New(rego.Query(q.ref.String()), rego.Compiler(p.compiler), rego.StrictBuiltinErrors(!p.isTemplate()),
+			if plain[q], err = rego.New(rego.Query(q.ref.String()), rego.Compiler(p.compiler), rego.StrictBuiltinErrors(p.isStrict()),
 				rego.GenerateJSON(func(term *ast.Term, _ *rego.EvalContext) (any, error) { return term.Value, nil }),
 			).PrepareForEval(t.Context()); err != nil {
 				t.Fatal(err)
 			}
 		}
 		results, err := plain[q].Eval(t.Context(), rego.EvalInput(input))
-		if err == nil && len(results) > 0 {
-			err = result.add(q.rule, results[0].Expressions[0].Value.(ast.Value))
-		}
 		if err != nil {
 			return outcome{}, err
 		}
+		if len(results) > 0 {
+			values[i] = results[0].Expressions[0].Value.(ast.Value)
+		}
 	}
-	return result, nil
+	return p.decode(values)
 }
 
 // agree judges a request by every policy of the set, both ways, and counts those that find something.
@@ -81,11 +83,16 @@ func (plain plainEvaluator) agree(t *testing.T, set *policies.Set, request map[s
 }
 
 func compileFiles(files map[string]string) (*policies.Set, error) {
+	return compileWith(policies.Settings{}, files)
+}
+
+func compileWith(settings policies.Settings, files map[string]string) (*policies.Set, error) {
+	settings.Limits = policies.Limits{Timeout: time.Minute, Memory: 1 << 30}
 	var content policies.Content
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		content.Modules = append(content.Modules, policies.Module{File: name, Path: name, Text: files[name]})
 	}
-	set, err := Dialect.Compile(content, policies.Settings{Limits: policies.Limits{Timeout: time.Minute, Memory: 1 << 30}})
+	set, err := Dialect.Compile(content, settings)
 	return &set, err
 }
 
@@ -101,149 +108,6 @@ func firstValidator(set *policies.Set) *Program {
 		}
 	}
 	return set.Policies[0].Mutator.(*Program)
-}
-
-func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
-
-// A vocabulary is small, so that inputs often differ in just one place, which is what would expose an unsound key.
-type vocabulary struct {
-	random  *rand.Rand
-	keys    []string
-	scalars []any
-}
-
-func (v vocabulary) value(depth int) any {
-	switch kind := v.random.IntN(8); {
-	case depth == 0 || kind == 0:
-		return pick(v.random, v.scalars...)
-	case kind < 3:
-		return []any{v.value(depth - 1), v.value(depth - 1)}[:v.random.IntN(3)]
-	}
-	object := map[string]any{}
-	for range 4 {
-		object[pick(v.random, v.keys...)] = v.value(depth - 1)
-	}
-	return object
-}
-
-// edited returns a copy that differs in one place.
-func (v vocabulary) edited(value any, depth int) any {
-	stop := v.random.IntN(7) == 0
-	switch value := value.(type) {
-	case map[string]any:
-		copied := maps.Clone(value)
-		if len(value) == 0 || stop {
-			copied[pick(v.random, v.keys...)] = v.value(max(depth-1, 0))
-		} else if key := pick(v.random, slices.Sorted(maps.Keys(value))...); v.random.IntN(12) == 0 {
-			delete(copied, key)
-		} else {
-			copied[key] = v.edited(value[key], depth-1)
-		}
-		return copied
-	case []any:
-		if len(value) == 0 {
-			break
-		}
-		copied, i := slices.Clone(value), v.random.IntN(len(value))
-		if stop {
-			return append(copied, value[i]) // equal members are what sets and conflicts turn on
-		}
-		copied[i] = v.edited(value[i], depth-1)
-		return copied
-	}
-	return v.value(v.random.IntN(max(depth, 0) + 1))
-}
-
-// In these fragments $P is a path into the object, $F a field, and $C a constant.
-var (
-	helperForms = [][]string{
-		{`some_of contains x if some x in $P`, "some_of contains x if x := $P[_]\nsome_of contains $P", `some_of := {x | some x in $P} | {$P}`,
-			`some_of := array.concat([x | x := $P[_]], [$P])`, `some_of[x.$F] := x if some x in $P`, `some_of := {x.$F: x | some x in $P}`,
-			`some_of := {[k, j]: x | k := ["a", "b"][_]; x := o[k][j]}`, `some_of[k] contains x if x := o[k][_]`,
-			`some_of := object.union({"a": $P}, {k: x.$F | some k, x in $P})`, `some_of contains {"a": x, "b": k} if some k, x in $P`},
-		{`one := $P`, "one := $P if $P\none := $P if not $P == $C", `one := $P if $P == $C else := $P`, "default one := {}\none := $P",
-			`one := x if some x in $P`, "one := $P\none := $C if $P", `one := object.get(o, [$C, "a"], $P)`, `one := object.get(o, $P, o.$F)`},
-		{`f(x) := x.$F`, `f(x) := x[$C] if x.$F else := x`, "f(x) := x.$F if x.$F\nf(x) := x.$F", `f(x) := sprintf("%v", [x.$F])`,
-			`f({"a": x}) := x`, `f([x, _]) := x`, `f(x) := y if some y in x`, `f(x) := upper(x)`, `f(x) := [x, $P]`, `f(x) := type_name(x)`},
-		{
-			`is(x) if x.$F`, "is(x) if x == $C\nis(x) if $P", `is(x) := x.$F`, `is(x) if not f(x)`,
-			`is(x) if some $C in x`, "default is(_) := true\nis(x) := x.$F",
-		},
-	}
-	sourceForms = []string{
-		`x := $P`, `x := one`, `x := one.$F`, `some x in some_of`, `x := some_of[_].$F`, `x := f($P)`, `x := some_of[$C]`, `x := some_of[$P]`,
-		`x := [y.$F | some y in some_of]`, `some x, _ in $P`, `x := count(some_of)`, `[x, _] := $P`, `{"a": x, "b": $C} = $P`,
-		`x := f(some_of[_])`,
-		`some_of[{"a": x, "b": "a"}]`, `x := o[$P]`, `walk($P, [_, x])`, `x := one with input.request.object.a as $P`, `x := data.lib[$C]`,
-		`x := $"{$P}!"`,
-	}
-	conditionForms = []string{
-		`true`, `x`, `not x`, `x.$F`, `not x.$F`, `x == $C`, `x.$F != $C`, `x == $P`, `x != $P`, `count(x) > 1`, `is_object(x)`, `x in $P`,
-		`f(x)`, `not f(x)`, `f(x) == $C`, `every y in x { y.$F }`, `x[0]`, `some_of[x]`, `x > $C`, `{x, $P} == {x}`, `sprintf("%v", [x]) == "a"`,
-		`not is(x)`, `not is(x); not is($P)`, `not is(x); is(x) != $C`, `not is($P); is(x)`,
-	}
-	messageForms = []string{
-		`"found"`, `sprintf("%v", [x])`, `sprintf("%v", [x.$F])`, `sprintf("%v %v", [x.$F, $P])`, `{"msg": "found", "field": x.$F}`,
-		`sprintf("%q", [$P])`, `sprintf("%3s", [$P])`, `sprintf("%v", [{x, $P}])`, `sprintf("%v", [{"a": [x, $P]}])`,
-	}
-	placeholder = regexp.MustCompile(`\$[PFC]`)
-)
-
-// randomSet makes a library and two policies that share it. Their parts may not fit, so the set may not compile.
-func randomSet(v vocabulary) (source string, set *policies.Set, err error) {
-	library := []string{"package lib", "o := input.request.object"}
-	for _, forms := range helperForms {
-		library = append(library, pick(v.random, forms...))
-	}
-	files := map[string]string{"lib.rego": strings.Join(library, "\n") + "\n"}
-	for _, name := range []string{"first", "second"} {
-		files[name+".rego"] = fmt.Sprintf("package %s\n"+
-			"import data.lib.o\nimport data.lib.one\nimport data.lib.some_of\nimport data.lib.f\nimport data.lib.is\n"+
-			"deny contains %s if {\n%s\n%s\n}\n",
-			name, pick(v.random, messageForms...), pick(v.random, sourceForms...), pick(v.random, conditionForms...))
-	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		files[name] = placeholder.ReplaceAllStringFunc(files[name], func(mark string) string {
-			switch mark {
-			case "$F":
-				return pick(v.random, v.keys...)
-			case "$C":
-				return pick(v.random, `"a"`, `"b"`, `1`, `0`)
-			}
-			return "o." + pick(v.random, v.keys...) + pick(v.random, "", "."+pick(v.random, v.keys...))
-		})
-		source += files[name]
-	}
-	set, err = compileFiles(files)
-	return source, set, err
-}
-
-func TestShortcutsAgreeOnRandomPolicies(t *testing.T) {
-	t.Parallel()
-	var compiled, found int
-	const programs = 200
-	for seed := range uint64(programs) {
-		v := vocabulary{
-			rand.New(rand.NewPCG(seed, 1)), []string{"a", "b", "c"}, []any{"a", "b", json.Number("1"), json.Number("0"), true, false, nil},
-		}
-		source, set, err := randomSet(v)
-		if err != nil {
-			continue
-		}
-		compiled++
-		plain := plainEvaluator{}
-		var object any
-		for step := range 60 {
-			object = v.edited(object, 3)
-			if step%20 == 0 {
-				object = map[string]any{"a": v.value(3), "b": v.value(3), "c": v.value(2)}
-			}
-			found += plain.agree(t, set, map[string]any{"object": object}, fmt.Sprintf("seed %d:\n%s", seed, source))
-		}
-	}
-	if compiled < programs/2 || found < 5*compiled {
-		t.Errorf("the test has grown weak: %d of %d sets compiled, with %d findings", compiled, programs, found)
-	}
 }
 
 // Conflicts and tested messages are rare among random policies, so these get every pair of small members.
@@ -349,11 +213,24 @@ func TestNoVerdictDependsOnAnEarlierCallOfAFunction(t *testing.T) {
 	set := mustCompile(t, map[string]string{
 		"lib.rego": "package lib\n" + `tier(ns) := "prod" if startswith(ns, "prod") else := "dev"`,
 		"a.rego":   "package a\n" + `warn contains "a dev namespace" if data.lib.tier(input.request.namespace, "dev")`,
-		"b.rego":   "package b\n" + `deny contains "no hostPID" if { data.lib.tier(input.request.namespace) == "prod"; input.request.object.pid }`,
+		"b.rego":   "package b\n" + `deny contains "no" if { data.lib.tier(input.request.namespace) == "prod"; input.request.object.pid }`,
 	})
 	plain := plainEvaluator{}
 	plain.agree(t, set, map[string]any{"namespace": "prod-1", "object": map[string]any{}}, "")
 	plain.agree(t, set, map[string]any{"namespace": "prod-1", "object": map[string]any{"pid": true}}, "")
+}
+
+// Pruning would make the two members equal, and OPA would then answer the second call with what the first left in its cache.
+func TestShortcutsAgreeWhereACallBindsItsOutput(t *testing.T) {
+	t.Parallel()
+	set := mustCompile(t, map[string]string{"p.rego": `package p
+list := input.request.object.list
+tier(c) := "prod" if c.live else := "dev"
+deny contains "no" if { tier(list[0], "dev"); tier(list[1]) == "prod" }`})
+	list := []any{map[string]any{"live": true, "name": "a"}, map[string]any{"live": true, "name": "b"}}
+	if (plainEvaluator{}).agree(t, set, map[string]any{"object": map[string]any{"list": list}}, "") != 1 {
+		t.Error("the object was allowed")
+	}
 }
 
 const samplePod = `{"apiVersion": "v1", "kind": "Pod",

@@ -69,7 +69,8 @@ func (t *Template) Bind(parameters any, review InputFunc, declared []policies.Ne
 	}
 	program := *t.program
 	program.parameters, program.input = ast.NewTerm(value), review
-	return &program, program.analyze(declared)
+	program.analyze()
+	return &program, program.findNeeds(declared)
 }
 
 // MatchSchema validates JSON with the validator behind Rego's json.match_schema, and lists what is wrong.

@@ -68,6 +68,7 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 		InRequest: p.Mode == Lambda,
 		Settings: policies.Settings{
 			Limits:               policies.Limits{Timeout: settings.Timeout.Duration, Memory: uint64(settings.MemoryMiB) << 20},
+			InputShape:           policies.InputShape(settings.InputShape),
 			NoShortcuts:          settings.NoShortcuts,
 			Capabilities:         declared.Names(),
 			ConstraintOperations: settings.ConstraintOperations,

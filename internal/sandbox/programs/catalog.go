@@ -60,6 +60,9 @@ var (
 	Traefik = Program{Name: "traefik", conda: []string{"traefik"}}
 )
 
+// Conftest is the oracle for the Rego that was written for it.
+var Conftest = Program{Name: "conftest", conda: []string{"conftest"}}
+
 // GolangciLint is pinned, so that a new release cannot fail an old commit.
 var GolangciLint = Program{
 	Name: "golangci-lint", conda: []string{"golangci-lint=2.12.2"},
@@ -80,7 +83,7 @@ func Named(name string) (Program, bool) {
 	for _, p := range []Program{
 		Etcd, APIServer, ControllerManager, Kubelet, CoreDNS, Traefik,
 		Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, Kyverno,
-		GolangciLint, OPA, Gatekeeper, OPAServer,
+		GolangciLint, OPA, Conftest, Gatekeeper, OPAServer,
 	} {
 		if p.Name == name {
 			return p, true

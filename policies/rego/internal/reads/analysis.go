@@ -36,7 +36,8 @@ func Analyze(q Query) *Shape {
 		a.reference(newScope(), rule).report()
 	}
 	if a.lost {
-		return Whole()
+		shape.whole = true // what was found until then still names paths
+		return shape
 	}
 	shape.settle()
 	shape.findCopied()

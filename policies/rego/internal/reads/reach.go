@@ -8,8 +8,10 @@ import (
 
 // Reach is what some rules, and all that they call, can depend on.
 type Reach struct {
-	// Input is set if they mention the input.
-	Input bool
+	// Rules are those rules and all that they call, in the order in which they are met.
+	Rules []*ast.Rule
+	// Input lists their references into the input.
+	Input []ast.Ref
 	// Volatile is set if they call a built-in whose answer can change, such as the clock.
 	Volatile bool
 	// Data lists their references into data.
@@ -22,8 +24,10 @@ func Reachable(compiler *ast.Compiler, refs ...ast.Ref) Reach {
 	seen := map[*ast.Rule]bool{}
 	var visit func(ref ast.Ref) bool
 	visit = func(ref ast.Ref) bool {
+		if ref[0].Equal(ast.InputRootDocument) {
+			reach.Input = append(reach.Input, ref)
+		}
 		if !ref[0].Equal(ast.DefaultRootDocument) {
-			reach.Input = reach.Input || ref[0].Equal(ast.InputRootDocument)
 			reach.Volatile = reach.Volatile || isVolatile(ref)
 			return false
 		}
@@ -31,6 +35,7 @@ func Reachable(compiler *ast.Compiler, refs ...ast.Ref) Reach {
 		for _, rule := range rulesUnder(compiler, ref) {
 			if !seen[rule] {
 				seen[rule] = true
+				reach.Rules = append(reach.Rules, rule)
 				ast.WalkRefs(rule, visit)
 			}
 		}

@@ -42,6 +42,24 @@ func (s *Shape) Reaches(name string) bool {
 	return s.needsAll() || s.named([]byte(name)) != nil
 }
 
+// Each gives what is read of every member, or nil if they are not gone through.
+func (s *Shape) Each() *Shape { return s.each }
+
+// Paths lists the members that are read by name. It goes no deeper than an object that is also iterated.
+func (s *Shape) Paths() [][]string {
+	var paths [][]string
+	for _, f := range s.fields {
+		paths = append(paths, []string{f.name})
+		if s.each != nil {
+			continue // its shape holds what is read of its siblings as well
+		}
+		for _, path := range f.shape.Paths() {
+			paths = append(paths, append([]string{f.name}, path...))
+		}
+	}
+	return paths
+}
+
 func (s *Shape) needsAll() bool { return s.whole || s.shown || s.conflict }
 
 // StopsInSet reports whether a rule may stop at the first fitting member of a set whose order depends on what
