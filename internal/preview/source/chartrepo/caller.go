@@ -12,6 +12,7 @@ import (
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
@@ -104,11 +105,18 @@ func (c *caller) get(ctx context.Context, address *url.URL, what string, limit i
 		return nil, fmt.Errorf("%s: %w", what, refusal(response.StatusCode))
 	}
 
-	data, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
+	data, err := io.ReadAll(io.TeeReader(io.LimitReader(response.Body, int64(limit)+1), reserver{ctx}))
 	if len(data) > limit {
 		return nil, fault.TooLarge.Errorf("%s is larger than %d MiB", what, limit>>20)
 	}
 	return data, err
+}
+
+// A reserver takes memory from the call's budget for what is written to it, with room for a buffer to grow.
+type reserver struct{ ctx context.Context }
+
+func (r reserver) Write(data []byte) (int, error) {
+	return len(data), memory.Reserve(r.ctx, 2*int64(len(data)))
 }
 
 // refusal blames the chart only for what is not there. Anything else may pass, so the commit is tried again.

@@ -13,13 +13,15 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/fault"
 )
 
 const (
 	maxIndexBytes = 64 << 20
-	// maxParsedBytes bounds the YAML that is parsed, which takes some thirty times its size in memory.
-	maxParsedBytes = 4 << 20
+	// Parsed YAML takes many times its size in memory, so little of it is parsed.
+	maxParsedBytes     = 4 << 20
+	parsedBytesPerByte = 30
 )
 
 // An index is a repository's index.yaml, which may also be written as JSON.
@@ -40,7 +42,7 @@ func download(ctx context.Context, calls *caller, repository *url.URL, chart Cha
 	if err != nil {
 		return Package{}, err
 	}
-	entry, err := findEntry(data, chart)
+	entry, err := findEntry(ctx, data, chart)
 	if err != nil {
 		return Package{}, err
 	}
@@ -68,7 +70,7 @@ func download(ctx context.Context, calls *caller, repository *url.URL, chart Cha
 	return Package{Version: entry.Version, Archive: archive}, nil
 }
 
-func findEntry(data []byte, chart Chart) (indexEntry, error) {
+func findEntry(ctx context.Context, data []byte, chart Chart) (indexEntry, error) {
 	var parsed index
 	var err error
 	if json.Valid(data) {
@@ -79,6 +81,9 @@ func findEntry(data []byte, chart Chart) (indexEntry, error) {
 		}
 		if len(data) > maxParsedBytes {
 			return indexEntry{}, fault.TooLarge.Errorf("its entries in index.yaml are larger than %d MiB", maxParsedBytes>>20)
+		}
+		if err := memory.Reserve(ctx, parsedBytesPerByte*int64(len(data))); err != nil {
+			return indexEntry{}, err
 		}
 		err = yaml.Unmarshal(data, &parsed)
 	}

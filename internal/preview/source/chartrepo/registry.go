@@ -13,6 +13,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -42,6 +43,9 @@ func pull(ctx context.Context, calls *caller, address *url.URL, entry Repository
 	}
 	if layer.Size > maxChartBytes {
 		return Package{}, fault.TooLarge.Errorf("its archive is larger than %d MiB", maxChartBytes>>20)
+	}
+	if err := memory.Reserve(ctx, max(layer.Size, 0)); err != nil {
+		return Package{}, err
 	}
 	archive, err := content.FetchAll(ctx, repository.Blobs(), layer)
 	return Package{Version: version, Archive: archive}, err
