@@ -49,3 +49,12 @@ func TestACaseSaysWhyItFailedOrTestsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestASuiteOfAnotherKindIsRefused(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	must.Succeed(t, os.WriteFile(filepath.Join(root, "kyverno-test.yaml"), []byte("kind: test"), 0o600))
+	if _, err := Find(root); !strings.Contains(fmt.Sprint(err), "must be Test") {
+		t.Errorf("got %v", err)
+	}
+}

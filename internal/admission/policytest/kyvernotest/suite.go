@@ -99,11 +99,11 @@ func parse(file string) ([]*Suite, error) {
 	}
 	var suites []*Suite
 	for _, doc := range docs {
-		object := doc.Object()
-		isTest := object.GetKind() == "Test" && (policies.Group(doc) == apiGroup || isSuiteFile(file, false))
-		isOldTest := object.GetKind() == "" && isSuiteFile(file, false)
-		if !isTest && !isOldTest {
+		switch kind := doc.Object().GetKind(); {
+		case !isSuiteFile(file, false) && (kind != "Test" || policies.Group(doc) != apiGroup):
 			continue
+		case kind != "Test" && kind != "": // an old suite has no kind
+			return nil, doc.Errorf("its kind is %q, and must be Test", kind)
 		}
 		suite := &Suite{source: doc}
 		if err := decode(doc, &suite.spec); err != nil {
