@@ -23,10 +23,11 @@ import (
 // mayRotate is false after a rotation that stopped short of the webhooks, since
 // a further one would revoke the secret that the apiserver still sends.
 func (in Installer) mayRotate(ctx context.Context, report *Report) (bool, error) {
-	ref := apply.Ref{Type: secretType, Namespace: in.Module.StoreNamespace(), Name: infra.WebhookSecret(in.Module)}
+	// The first release kept the webhook secret with the tokens. If it is there, it is the one in use.
+	ref := apply.Ref{Type: secretType, Namespace: in.Module.SystemNamespace(), Name: string(in.Module) + "-secrets"}
 	installed, err := in.applier().Get(ctx, ref)
-	if err == nil && installed == nil { // The first release kept it with the tokens.
-		ref.Namespace, ref.Name = in.Module.SystemNamespace(), string(in.Module)+"-secrets"
+	if err == nil && dataOf(installed)["webhookSecret"] == nil {
+		ref.Namespace, ref.Name = in.Module.StoreNamespace(), infra.WebhookSecret(in.Module)
 		installed, err = in.applier().Get(ctx, ref)
 	}
 	newest, found := newestLine(dataOf(installed)["webhookSecret"])

@@ -77,7 +77,14 @@ func TestAnExistingNamespaceIsNeitherAdoptedNorDeleted(t *testing.T) {
 
 	request.DryRun = false
 	f.refuses(request, fault.Conflict, planned.Namespace, "does not adopt")
+	f.expectNoWrites()
+
 	f.expect(f.teardown(planned.ID), preview.TornDown)
+	for _, write := range f.tap.TakeWrites() { // It leaves its note, in a namespace that is made on first use.
+		if !strings.HasPrefix(write.String(), "POST ") || strings.Contains(write.String(), planned.Namespace) {
+			t.Errorf("the teardown did %s", write)
+		}
+	}
 	f.tick()
 	f.expectNoWrites()
 }

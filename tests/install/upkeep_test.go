@@ -142,7 +142,8 @@ func TestRotatingTheAuthorityUnderLoadFailsNoAdmission(t *testing.T) {
 	ageing, err := certificate.NewAuthority("ageing", time.Now().Add(-20*time.Hour), 24*time.Hour)
 	must.Succeed(t, err)
 	patch := fmt.Sprintf(`{"stringData": {"tls.crt": %q, "tls.key": %q}}`, ageing.CertPEM, ageing.KeyPEM)
-	must.Succeed(t, patching(kubeclient.Secrets, s.Module.StoreNamespace(), infra.AuthoritySecret(s.Module), patch)(t.Context(), s.Cluster.Client))
+	replace := patching(kubeclient.Secrets, s.Module.StoreNamespace(), infra.AuthoritySecret(s.Module), patch)
+	must.Succeed(t, replace(t.Context(), s.Cluster.Client))
 
 	sandboxtest.Eventually(t, func() error {
 		var waiting error

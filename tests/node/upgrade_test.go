@@ -91,7 +91,8 @@ func TestNoReviewFailsInAnUpgradeARotationOrTheLossOfAReplica(t *testing.T) {
 
 	t.Log("a new authority")
 	old := trustedAuthorities(t, s)
-	kubectl.Run(t, "patch", "secret", string(s.Module)+"-ca", inSystem, "--patch", `{"data": {"tls.crt": ""}}`).Expect(t, 0)
+	inStore := "--namespace=" + s.Module.StoreNamespace()
+	kubectl.Run(t, "patch", "secret", string(s.Module)+"-ca", inStore, "--patch", `{"data": {"tls.crt": ""}}`).Expect(t, 0)
 	sandboxtest.Eventually(t, func() error {
 		if bytes.Contains(trustedAuthorities(t, s), old) {
 			return errors.New("the old authority is still trusted")

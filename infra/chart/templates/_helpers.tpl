@@ -15,8 +15,9 @@ It runs once, so that every template sees the same.
       {{- $_ = set $m.secrets $key (or (get $.Values.secrets $key) $kept (randBytes 32 | sha256sum)) }}
     {{- end }}
     {{- /* The first release kept admission's secrets in the system namespace. An upgrade carries them over. */}}
-    {{- $webhook := or (lookup "v1" "Secret" $m.storeNamespace (print $m.name "-webhook")) $installed }}
-    {{- $kept := dig "data" "webhookSecret" "" $webhook | b64dec }}
+    {{- /* After a rollback both places have a webhook secret, and that release's is the one in use. */}}
+    {{- $webhook := lookup "v1" "Secret" $m.storeNamespace (print $m.name "-webhook") }}
+    {{- $kept := or (dig "data" "webhookSecret" "" $installed) (dig "data" "webhookSecret" "" $webhook) | b64dec }}
     {{- $_ = set $m "webhookSecret" (or .Values.secrets.webhookSecret $kept (randBytes 32 | sha256sum)) }}
     {{- if and $m.components.admission (eq .Values.certificate.source "own") }}
       {{- include "postern.prepareAuthority" . }}

@@ -124,11 +124,12 @@ func TestKustomizesErrorsWithholdValues(t *testing.T) {
 		return "replacements: [{source: {kind: Secret, fieldPath: " + field + ", options: {" + options + "}}, " +
 			"targets: [{select: {kind: Secret}, fieldPaths: [metadata.name]}]}]\n"
 	}
+	const listed, generated = "resources: [a.yaml]\n", "secretGenerator: [{name: a, envs: [a.env]}]\n"
 	for kustomization, want := range map[string]string{
-		"resources: [a.yaml]\n" + replacement("stringData.password", "delimiter: x, index: 3"):                "out of bounds for value (withheld)",
-		"secretGenerator: [{name: a, envs: [a.env]}]\n" + replacement("data.KEY", "delimiter: '-', index: 3"): "(withheld)",
-		"resources: [a.yaml]\n" + replacement("stringData.password.deeper", ""):                               "kustomize: ",
-		"resources: [nameless.yaml]": "missing metadata.name",
+		listed + replacement("stringData.password", "delimiter: x, index: 3"): "out of bounds for value (withheld)",
+		generated + replacement("data.KEY", "delimiter: '-', index: 3"):       "(withheld)",
+		listed + replacement("stringData.password.deeper", ""):                "kustomize: ",
+		"resources: [nameless.yaml]":                                          "missing metadata.name",
 	} {
 		upload := source.Upload{Files: files{
 			"kustomization.yaml": kustomization, "a.yaml": secret, "a.env": "KEY=hunter2",
