@@ -14,13 +14,15 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
+const firstWebhookSecret = "thewebhooksecretthatthefirstreleasemade"
+
 // firstReleaseSecrets are an install's Secrets as the first release wrote them, both in the system namespace.
 func (s site) firstReleaseSecrets(authority *certificate.Authority) string {
 	encode := base64.StdEncoding.EncodeToString
 	const metadata = `namespace: MODULE-system, labels: {postern.dev/module: MODULE, postern.dev/installed: "true"}`
 	return s.named(`---
 {apiVersion: v1, kind: Secret, metadata: {name: MODULE-secrets, ` + metadata + `}, type: Opaque,
-  data: {webhookSecret: ` + encode([]byte("hunter2")) + `}}
+  data: {webhookSecret: ` + encode([]byte(firstWebhookSecret)) + `}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: MODULE-ca, annotations: {postern.dev/format: "1"}, ` + metadata + `},
   type: kubernetes.io/tls, data: {tls.crt: ` + encode(authority.CertPEM) + `, tls.key: ` + encode(authority.KeyPEM) + `}}`)
@@ -52,14 +54,14 @@ func TestAnUpgradeMovesAdmissionsSecretsOutOfTheProvisionersReach(t *testing.T) 
 			upgrade(t, s)
 
 			key := get[*corev1.Secret](t, s.Cluster, kubeclient.Secrets, s.Module.StoreNamespace(), s.name+"-ca").Data["tls.key"]
-			if string(key) != string(authority.KeyPEM) || s.secret(t, "webhookSecret") != "hunter2" {
+			if string(key) != string(authority.KeyPEM) || s.secret(t, "webhookSecret") != firstWebhookSecret {
 				t.Error("the upgrade did not keep the authority and the webhook secret")
 			}
 			provisioner := s.Cluster.As(t, s.Cluster.Token(t, s.system, s.name+"-provisioner")).Client
 			readable := kubeclient.For[*corev1.Secret](provisioner, kubeclient.Secrets).In(s.system)
 			for _, secret := range must.Get(readable.Collect(t.Context(), kubeclient.ListOptions{}))(t) {
 				for field, value := range secret.Data {
-					if strings.Contains(string(value), "hunter2") || strings.Contains(string(value), "PRIVATE KEY") {
+					if strings.Contains(string(value), firstWebhookSecret) || strings.Contains(string(value), "PRIVATE KEY") {
 						t.Errorf("the provisioner can read %s of %s", field, secret.Name)
 					}
 				}
