@@ -145,7 +145,8 @@ func settings(command *cobra.Command, names ...string) *cobra.Command {
 // withPolicies gives a command the settings that say which policies to load, and how.
 func withPolicies(command *cobra.Command) *cobra.Command {
 	return settings(command, "policies", "policy-token", "policy-key", "policy-hmac-key", "policy-key-algorithm", "policy-key-scope",
-		"policy-skip-verify", "policy-timeout", "prefer-cel", "provider-cert", "provider-key", "ignored-namespaces", "constraint-operations")
+		"policy-skip-verify", "policy-timeout", "prefer-cel", "provider-cert", "provider-key", "ignored-namespaces", "constraint-operations",
+		"policy-input-shape", "policy-no-shortcuts")
 }
 
 // runtime loads the configuration. What it opens is closed when the command ends.
