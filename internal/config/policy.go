@@ -41,7 +41,7 @@ type PolicyLoading struct {
 	PreferCEL            bool     `json:"preferCEL,omitempty" flag:"prefer-cel" help:"run the CEL of a Gatekeeper template that also has Rego, as Gatekeeper does"`
 
 	ProviderCert     string          `json:"providerCert,omitempty" flag:"provider-cert" path:"true" help:"a PEM FILE with the client certificate to show to external data providers"`
-	ProviderKey      string          `json:"providerKey,omitempty" flag:"provider-key" path:"true" help:"a PEM FILE with that certificate's private key"`
+	ProviderKey      secret.Ref      `json:"providerKey,omitzero" flag:"provider-key" help:"that certificate's private key, in PEM"`
 	ProviderCacheTTL metav1.Duration `json:"providerCacheTTL" flag:"provider-cache-ttl" default:"3m" help:"how long constraints reuse an external data provider's answer; 0s asks every time"`
 
 	ImageRegistries     []string              `json:"imageRegistries,omitempty" flag:"image-registries" help:"each PREFIX, such as ghcr.io/acme, under which Kyverno's image.GetMetadata may read images"`
@@ -68,7 +68,7 @@ func (c *Config) validatePolicy(p *fault.Problems) {
 	p.Require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
 		"policy.refresh, policy.timeout and policy.memoryMiB must be above zero")
 	p.Require(loading.SelfCheckOneIn >= 0, "policy.selfCheckOneIn must not be negative")
-	p.Require((loading.ProviderCert == "") == (loading.ProviderKey == ""), "policy.providerCert and policy.providerKey go together")
+	p.Require((loading.ProviderCert == "") == loading.ProviderKey.IsZero(), "policy.providerCert and policy.providerKey go together")
 	p.Require(loading.ProviderCacheTTL.Duration >= 0, "policy.providerCacheTTL must not be negative")
 }
 

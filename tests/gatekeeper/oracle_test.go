@@ -87,7 +87,7 @@ func serveImport(t *testing.T, postern harness.Postern, peer *harness.Gatekeeper
 	var imported importer.Import
 	postern.Run(t, "import", "gatekeeper", "--out", folder, "-o", "json").Expect(t, 0).Decode(t, &imported)
 	return postern.Serve(t, "--policies", folder, "--prefer-cel", "--policy-timeout", "1m",
-		"--provider-cert", peer.Certificate.CertFile, "--provider-key", peer.Certificate.KeyFile), imported
+		"--provider-cert", peer.Certificate.CertFile, "--provider-key", "file:"+peer.Certificate.KeyFile), imported
 }
 
 // agree gives Gatekeeper's answers.

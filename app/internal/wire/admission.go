@@ -57,7 +57,7 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 	if err != nil {
 		return nil, err
 	}
-	externalData, err := externalDataSettings(settings)
+	externalData, err := p.externalData(ctx)
 	if err != nil {
 		return nil, err
 	}
