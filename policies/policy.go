@@ -89,6 +89,8 @@ type Policy struct {
 	Constraint string `json:"constraint,omitempty"`
 	File       string `json:"file"`
 	Line       int    `json:"line"`
+	// Object is set if the policy was read from the cluster.
+	Object *ObjectRef `json:"-"`
 
 	// A policy has one program, or both.
 	Mutator, Validator Program `json:"-"`
@@ -126,6 +128,9 @@ type Policy struct {
 	// SideEffects is set if they write anything outside a dry run.
 	SideEffects bool `json:"-"`
 }
+
+// An ObjectRef names an object of the cluster.
+type ObjectRef struct{ APIVersion, Kind, Namespace, Name string }
 
 // Mutates reports whether the policy has a mutator.
 func (p *Policy) Mutates() bool { return p.Mutator != nil }

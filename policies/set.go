@@ -18,6 +18,8 @@ type Set struct {
 	Notices    Notices
 	// Used are those of [Content.Others] that a policy depends on. A bundle is built with them, and without the rest.
 	Used []document.Document
+	// ReadOnly is set if the status of the policies' objects is another tool's to write.
+	ReadOnly bool
 }
 
 // A Dialect is one way to write policies.
