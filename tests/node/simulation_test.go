@@ -149,6 +149,7 @@ func expectSame(t *testing.T, onNode, inSandbox subject, want string) {
 	sandboxtest.Eventually(t, func() error {
 		got := onNode.describe(t)
 		if diff := cmp.Diff(got, inSandbox.describe(t)); diff != "" {
+			onNode.touch(t)
 			return fmt.Errorf("-real +simulated:\n%s", diff)
 		}
 		if !strings.Contains(strings.Join(got, "\n"), want) {
@@ -158,9 +159,17 @@ func expectSame(t *testing.T, onNode, inSandbox subject, want string) {
 	})
 }
 
+// touch changes an annotation, and gives the kubelet time to notice. Left alone, it reports a back-off up to 90 seconds late.
+func (s subject) touch(t *testing.T) {
+	t.Helper()
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"example.com/touched": %q}}}`, time.Now())
+	must.Get(s.collection.Patch(t.Context(), s.name, types.MergePatchType, patch))(t)
+	time.Sleep(2 * time.Second)
+}
+
 // No container can run out of memory or be evicted on the real node, which enforces no limits. So oom and evict are not here.
+// It starts some twenty pods at once, so it does not run beside the other tests.
 func TestTheSimulatedNodeReportsWhatARealOneDoes(t *testing.T) {
-	t.Parallel()
 	onNode, inSandbox := newStages(t)
 	var watchers sync.WaitGroup
 	for name, c := range scenes {
