@@ -50,7 +50,7 @@ func (c *cli) noteDenied(denied []installer.DeniedWorkload) {
 
 	c.note("To deny nothing yet, install with --shadow. To leave out their namespaces, add to ignoredNamespaces: %s",
 		strings.Join(sets.List(namespaces), ", "))
-	c.note("To spare just them, save these exceptions in a file, and add it to policies:")
+	c.note("To spare them, review these exceptions, save them in a file, and add it to policies:")
 	for _, workload := range shown {
 		text, _ := yaml.Marshal(workload.Exception) // fails only on types that an Exception does not have
 		for line := range strings.Lines("---\n" + string(text)) {
