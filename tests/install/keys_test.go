@@ -39,8 +39,10 @@ func TestAnUpgradeMovesAdmissionsSecretsOutOfTheProvisionersReach(t *testing.T) 
 			s.run(t, "install")
 		},
 		"plain manifests": func(t *testing.T, s site) {
-			tool(t, s.Postern, programs.Kubectl).Run(t, "apply", "--filename", "deploy").Expect(t, 0)
-			s.applyManifests(t)
+			kubectl := tool(t, s.Postern, programs.Kubectl)
+			kubectl.Run(t, "apply", "--filename", "deploy").Expect(t, 0)
+			s.Run(t, "manifests", "--out", "deploy").Expect(t, 0)
+			kubectl.Run(t, "apply", "--filename", "deploy").Expect(t, 0, "failed to find any PEM data") // The manual tells of this warning.
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
