@@ -16,7 +16,7 @@ import (
 // Diagnose tries what a blueprint needs besides its manifests: the Secrets that it copies, its shared files,
 // and kro if those hold a definition.
 func (m *Manager) Diagnose(ctx context.Context, name string) (string, error) {
-	bp, err := findBlueprint(m.planner.blueprints, name)
+	bp, err := findBlueprint(m.planner.blueprints(), name)
 	if err != nil {
 		return "", err
 	}

@@ -62,7 +62,7 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 	if err != nil {
 		return Environment{}, err
 	}
-	bp, err := findBlueprint(m.planner.blueprints, rec.Value.Blueprint)
+	bp, err := findBlueprint(m.planner.blueprints(), rec.Value.Blueprint)
 	if err != nil {
 		return Environment{}, err
 	}

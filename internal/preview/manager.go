@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"postern.dev/postern/internal/admission"
@@ -84,6 +85,12 @@ type Manager struct {
 	planner    *planner
 	reconciler *reconciler
 	reporter   *reporter
+	blueprints *atomic.Pointer[map[string]blueprint.Blueprint]
+}
+
+// SetBlueprints replaces [Options.Blueprints] for the calls that begin from now on.
+func (m *Manager) SetBlueprints(blueprints map[string]blueprint.Blueprint) {
+	m.blueprints.Store(&blueprints)
 }
 
 // NewManager makes a manager. It does not connect.
@@ -93,13 +100,17 @@ func NewManager(o Options) *Manager {
 	clusters := clusters{module: o.Module, names: o.Clusters, client: o.Cluster}
 	secrets := secretCopier{client: o.Home, namespace: o.Module.SystemNamespace()}
 	assessor := assessor{readyTimeout: o.ReadyTimeout, now: now}
+	blueprints := new(atomic.Pointer[map[string]blueprint.Blueprint])
+	blueprints.Store(&o.Blueprints)
 
 	return &Manager{
-		store:  store,
-		stacks: o.Stacks,
+		blueprints: blueprints,
+		store:      store,
+		stacks:     o.Stacks,
 		planner: &planner{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets,
-			blueprints: o.Blueprints, fetcher: o.Fetcher, charts: cmp.Or(o.Charts, &chartrepo.Fetcher{}), policies: o.Policies, now: now,
+			blueprints: func() map[string]blueprint.Blueprint { return *blueprints.Load() },
+			fetcher:    o.Fetcher, charts: cmp.Or(o.Charts, &chartrepo.Fetcher{}), policies: o.Policies, now: now,
 		},
 		reconciler: &reconciler{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,

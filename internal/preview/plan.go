@@ -137,7 +137,7 @@ func (p *pendingPlan) renew(rec *envRecord, now time.Time) {
 		id := p.request.identity
 		rec.Value = storedEnv{
 			Blueprint: id.Blueprint, Repo: id.Repo, PR: id.PR, Key: id.Key, Cluster: p.target.cluster,
-			UID: strings.ToLower(rand.Text()[:10]), CreatedAt: now, Types: rec.Value.Types,
+			UID: strings.ToLower(rand.Text()[:10]), CreatedAt: now, Types: rec.Value.Types, History: rec.Value.History,
 		}
 	}
 	rec.Value.ExpiresAt = expiry(now, p.request.lifetime)

@@ -27,7 +27,7 @@ type planner struct {
 	clusters   clusters
 	stacks     *stack.Registry
 	secrets    secretCopier
-	blueprints map[string]blueprint.Blueprint
+	blueprints func() map[string]blueprint.Blueprint
 	fetcher    Fetcher
 	charts     *chartrepo.Fetcher
 	policies   func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error)

@@ -42,6 +42,8 @@ type storedEnv struct {
 	Types []apply.Type `json:"types,omitempty"`
 	// Problem is what stopped the last reconcile, unless it was about one item.
 	Problem apply.Problem `json:"problem,omitzero"`
+
+	History []HistoryEntry `json:"history,omitempty"`
 }
 
 // An inventory is a plan without its manifests. Both the record and the stored plan hold it.

@@ -77,7 +77,7 @@ type checkedRequest struct {
 }
 
 func (p *planner) checkRequest(request Request) (*checkedRequest, error) {
-	bp, identity, err := request.Match(p.blueprints)
+	bp, identity, err := request.Match(p.blueprints())
 	switch {
 	case err != nil:
 		return nil, err
