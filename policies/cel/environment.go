@@ -6,6 +6,7 @@
 package cel
 
 import (
+	"slices"
 	"sync"
 
 	celgo "github.com/google/cel-go/cel"
@@ -61,6 +62,7 @@ func admissionEnv() *celgo.Env {
 		celgo.Variable(admissioncel.AuthorizerVarName, library.AuthorizerType),
 		celgo.Variable(admissioncel.RequestResourceAuthorizerVarName, library.ResourceCheckType),
 	)
+	options = slices.Concat(options, lenientReceiver("or"), lenientReceiver("orValue"))
 	return declared(Base.env().Extend(options...))
 }
 

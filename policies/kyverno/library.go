@@ -43,12 +43,6 @@ var (
 	namespacedMutationEnvironment = namespacedEnvironment.Extend(cel.PatchTypes)
 )
 
-// The environments of a ClusterPolicy's rules, which have none of Kyverno's libraries.
-var (
-	ruleEnvironment       = cel.Admission.Extend(lenientOrValue)
-	paramsRuleEnvironment = cel.WithParams.Extend(lenientOrValue)
-)
-
 func environmentOf(program *Program) *cel.Environment {
 	switch mutates, namespaced := program.policy.Mutates(), program.namespace != ""; {
 	case mutates && namespaced:
@@ -74,7 +68,7 @@ func (p *Program) bindings(ctx context.Context, request *policies.Request) cel.B
 
 func libraries() []celgo.EnvOption {
 	text, list := celgo.StringType, celgo.ListType(celgo.DynType)
-	return slices.Concat(lenientOrValue(), imageLibrary(), timeLibrary(), []celgo.EnvOption{
+	return slices.Concat(imageLibrary(), timeLibrary(), []celgo.EnvOption{
 		ext.Bindings(), ext.Encoders(), ext.Math(), ext.Protos(),
 		celgo.Variable(exceptionsVariable, celgo.MapType(text, celgo.ListType(text))),
 

@@ -82,9 +82,9 @@ func (r *ruleSpec) unsupported() (field, reason string) {
 }
 
 func (r ruleLoader) addRule(field string, spec *ruleSpec) error {
-	environment := ruleEnvironment
+	environment := cel.Admission // a ClusterPolicy has none of Kyverno's libraries
 	if spec.Validate.CEL.ParamKind != nil {
-		environment = paramsRuleEnvironment
+		environment = cel.WithParams
 	}
 	c, policy := environment.Compiler(r.doc), r.program.policy
 	policy.OnError = onError(c, cmp.Or(r.spec.WebhookConfiguration.FailurePolicy, r.spec.FailurePolicy))

@@ -46,6 +46,17 @@ requests:
 - {data: {url: "https://example.com/", ip: 10.1.2.3, version: 1.2.0, name: web}, want: allowed}
 - {data: {url: "https://example.com/", ip: 10.1.2.3, version: 1.2.0, name: Web}, want: refused}
 ---
+name: not-optional
+policies:
+- validations:
+  - {expression: "object.data.size.orValue('none') == 'small'", message: it is not small}
+  - {expression: "object.data.colour.or(object.data.?color).orValue('none') == 'red'", message: it is not red}
+requests:
+- {data: {size: small, colour: red}, want: allowed}
+- {data: {size: large, colour: red}, want: it is not small}
+- {data: {size: small, colour: blue}, want: it is not red}
+- {data: {colour: red}, want: "no such key: size"}
+---
 name: conditions
 policies:
 - matchConditions:
