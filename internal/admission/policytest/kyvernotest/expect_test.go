@@ -31,6 +31,9 @@ func TestACaseSaysWhyItFailedOrTestsNothing(t *testing.T) {
 			"result: pass}]", "+        - name: REGION", false},
 		{"an admission policy with no binding", "policies: [unbound.yaml]\nresources: [validate/resources.yaml]\n" +
 			"results: [{policy: unbound, resources: [good], result: pass}]", "want pass, got fail", false},
+		{"an unknown field", validate + "exception: [e.yaml]\nresults: [{}]", "line 3: unknown field exception", false},
+		{"a field of earlier releases", mutate + "results:\n- {policy: a-defaults, resources: [api], patchedResource: x.yaml, result: pass}",
+			"line 4: unknown field results[0].patchedResource: it is now patchedResources", false},
 		{"no results", validate, "no results", false},
 		{"checks", validate + "checks: [{assert: {}}]", "checks are JMESPath", false},
 		{"an address", "policies: [https://example.invalid/p.yaml]\nresults: [{}]", "only local files", false},

@@ -72,7 +72,8 @@ func (s *Suite) load() (*fixture, error) {
 	f := &fixture{values: *cmp.Or(s.spec.Values, &values{})}
 	var mocked mocks
 	err := errors.Join(
-		s.spec.check(), s.readInto(s.spec.Variables, &f.values), s.readInto(s.spec.UserInfo, &f.user), s.readInto(s.spec.Context, &mocked),
+		s.checkFields(), s.spec.check(),
+		s.readInto(s.spec.Variables, &f.values), s.readInto(s.spec.UserInfo, &f.user), s.readInto(s.spec.Context, &mocked),
 	)
 	if err != nil {
 		return nil, err
