@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/gatekeeper/internal/location"
@@ -43,7 +44,10 @@ func (m *mutator) readAssignImage(raw json.RawMessage, _ *config) error {
 var (
 	imageDomain = regexp.MustCompile(`^(localhost|\w[\w-]*\.[\w.-]*\w)(:\d+)?$`)
 	imagePath   = regexp.MustCompile(`^[a-z\d]+(([./_]|__|-+)[a-z\d]+)*$`)
-	imageTag    = regexp.MustCompile(`^(:\w[\w.-]{0,127}|@[[:alpha:]][[:alnum:]]*([-_+.][[:alpha:]][[:alnum:]]*)*:[[:xdigit:]]{32,})$`)
+	// imageTag waits for its first use, since counted repetitions are costly to compile.
+	imageTag = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(:\w[\w.-]{0,127}|@[[:alpha:]][[:alnum:]]*([-_+.][[:alpha:]][[:alnum:]]*)*:[[:xdigit:]]{32,})$`)
+	})
 )
 
 func (i image) check() error {
@@ -54,7 +58,7 @@ func (i image) check() error {
 		return fmt.Errorf("assignDomain: %q is not localhost or a name with a dot, with or without a port", i.domain)
 	case i.path != "" && !imagePath.MatchString(i.path):
 		return fmt.Errorf("assignPath: %q is not the path of an image, such as team/web", i.path)
-	case i.tag != "" && !imageTag.MatchString(i.tag):
+	case i.tag != "" && !imageTag().MatchString(i.tag):
 		return fmt.Errorf("assignTag: %q is not a tag that starts with : or a digest that starts with @", i.tag)
 	case i.domain == "" && parseImage(i.path).domain != "":
 		return fmt.Errorf("assignPath: %q would be read as having a domain, so set assignDomain too", i.path)

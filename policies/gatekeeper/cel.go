@@ -6,10 +6,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/cel"
 )
@@ -36,10 +38,11 @@ type celTemplate struct {
 	conditions   []*cel.Expression
 	validations  []cel.Validation
 	ignoreErrors bool
+	timeout      time.Duration
 }
 
 // compile is given the source's field in the document.
-func (s celSource) compile(doc document.Document, field string) (*celTemplate, error) {
+func (s celSource) compile(doc document.Document, field string, timeout time.Duration) (*celTemplate, error) {
 	c := cel.WithParams.Compiler(doc)
 	c.Variables(field, givenVariables)
 	c.Variables(field+".variables", s.Variables)
@@ -48,6 +51,7 @@ func (s celSource) compile(doc document.Document, field string) (*celTemplate, e
 		conditions:   c.Conditions(field+".matchCondition", s.MatchCondition),
 		validations:  c.Validations(field+".validations", s.Validations),
 		ignoreErrors: s.FailurePolicy == admissionv1.Ignore,
+		timeout:      timeout,
 	}
 	if !slices.Contains([]admissionv1.FailurePolicyType{"", admissionv1.Fail, admissionv1.Ignore}, s.FailurePolicy) {
 		c.Errorf(field+".failurePolicy", "%q is not Fail or Ignore", s.FailurePolicy)
@@ -86,10 +90,16 @@ type celProgram struct {
 	bindings cel.Bindings
 }
 
-// Run fails if the request ends. That also stops an expression, which failurePolicy: Ignore must not turn into a yes.
+// Run fails if its time is up or the request ends. That also stops an expression, which failurePolicy: Ignore must not turn into a yes.
 func (p celProgram) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	defer cancel()
+
 	findings := p.violations(cel.NewEvaluation(ctx, request, p.bindings))
-	return policies.Result{Findings: findings}, ctx.Err()
+	if err := ctx.Err(); err != nil {
+		return policies.Result{}, fault.Timeout.Errorf("stopped at its limit of %s, or with the request: %w", p.timeout, err)
+	}
+	return policies.Result{Findings: findings}, nil
 }
 
 // Reads reports whether some expression mentions a member of the request.

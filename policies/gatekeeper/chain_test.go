@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
@@ -62,6 +63,14 @@ func TestACheckJudgesAWorkloadsPodOnce(t *testing.T) {
 		if strings.Join(got, "; ") != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
+	}
+}
+
+func TestATemplateInCELStopsAtThePolicyTimeout(t *testing.T) {
+	settings := policies.Settings{Limits: policies.Limits{Timeout: time.Nanosecond}}
+	got := check(t, evaluator(t, settings, needsMirror), deployment)
+	if want := "stopped at its limit of 1ns"; got.Allowed || !strings.Contains(fmt.Sprint(got.Findings), want) {
+		t.Errorf("got %q, want %q", got.Findings, want)
 	}
 }
 

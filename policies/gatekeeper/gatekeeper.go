@@ -5,6 +5,7 @@
 package gatekeeper
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 	"slices"
@@ -80,7 +81,8 @@ func classify(all []document.Document, settings *config, options policies.Settin
 
 func compileConstraints(docs objects, settings *config, options policies.Settings) (set policies.Set, err error) {
 	engine := rego.NewEngine(options).WithExternalData(settings.providers.ExternalData)
-	templates, err := templateCompiler{engine, settings, options.PreferCEL}.compileAll(docs.templates)
+	timeout := cmp.Or(options.Timeout, policies.DefaultTimeout)
+	templates, err := templateCompiler{engine, settings, options.PreferCEL, timeout}.compileAll(docs.templates)
 	if err != nil {
 		return policies.Set{}, err
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
@@ -67,6 +68,7 @@ type templateCompiler struct {
 	engine    *rego.Engine
 	settings  *config
 	preferCEL bool
+	timeout   time.Duration
 }
 
 func (c templateCompiler) compileAll(docs []document.Document) (map[string]*template, error) {
@@ -131,7 +133,7 @@ func (c templateCompiler) compileCode(t *template, target templateTarget) (err e
 	case celIndex >= 0 && (c.preferCEL || source.Rego == ""):
 		code, field := target.Code[celIndex].Source.celSource, fmt.Sprintf("spec.targets[0].code[%d].source", celIndex)
 		t.notices = code.notices(t.doc, field)
-		t.cel, err = code.compile(t.doc, field)
+		t.cel, err = code.compile(t.doc, field, c.timeout)
 		return err
 	case source.Rego == "":
 		return objectError(t.doc, errors.New("it has no code for the engine Rego or "+celEngine))

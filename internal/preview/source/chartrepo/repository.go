@@ -13,7 +13,9 @@ import (
 	"postern.dev/postern/internal/fault"
 )
 
-var chartName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,249}$`)
+const maxChartName = 250
+
+var chartName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 
 // A Repository is a prefix of the addresses that may be called, and how to call them.
 type Repository struct {
@@ -53,7 +55,7 @@ type Chart struct {
 
 // Validate reports what is wrong with the chart's name or repository.
 func (c Chart) Validate() error {
-	if !chartName.MatchString(c.Name) {
+	if len(c.Name) > maxChartName || !chartName.MatchString(c.Name) {
 		return fault.Invalid.Errorf("%.80q is not a chart's name", c.Name)
 	}
 	if _, isAlias := c.alias(); isAlias {
