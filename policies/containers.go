@@ -2,6 +2,7 @@ package policies
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -104,11 +105,35 @@ func (c excusedContainers) restore(mutated map[string]any) map[string]any {
 // judgeRest runs the policy on the object without the containers. Dropping the findings about them would not do:
 // many name no field, and one message may be about several containers.
 func (c excusedContainers) judgeRest(ctx context.Context, policy *Policy, phase Phase, request *Request) ([]Finding, error) {
-	rest := request.Copy("object")
+	rest, moved := c.without(request.Member("object"))
+	reduced, err := request.WithObject(rest)
+	if err != nil {
+		return nil, err
+	}
+	reduced.DryRun = true // the first run has had any side effects
+	if request.Written != nil {
+		// A mutator may have added or moved containers, so those of the file are found anew.
+		reduced.Written, _ = findExcused(request.Written, c.exceptions).without(request.Written)
+	}
+	result, err := policy.Run(ctx, phase, reduced)
+
+	renumber := strings.NewReplacer(moved...).Replace
+	findings := slices.Clone(result.Findings)
+	for i, finding := range findings {
+		if finding.Error {
+			return nil, errors.New(finding.Message)
+		}
+		findings[i].Field, findings[i].Message = renumber(finding.Field), renumber(finding.Message)
+	}
+	return findings, err
+}
+
+// without copies an object, leaving the containers out. It also gives pairs of a container's field in the copy, and in the object.
+func (c excusedContainers) without(whole map[string]any) (rest map[string]any, moved []string) {
+	rest = object.Copy(whole)
 	spec := object.Map(rest, c.path...)
-	var moved []string // pairs of a container's field in the rest, and in the whole
 	for list, covered := range c.covered {
-		if len(covered) == 0 {
+		if len(covered) == 0 || spec[list] == nil {
 			continue
 		}
 		kept := []any{}
@@ -121,18 +146,5 @@ func (c excusedContainers) judgeRest(ctx context.Context, policy *Policy, phase 
 		}
 		spec[list] = kept
 	}
-
-	reduced, err := request.WithObject(rest)
-	if err != nil {
-		return nil, err
-	}
-	reduced.DryRun = true // the first run has had any side effects
-	result, err := policy.Run(ctx, phase, reduced)
-
-	renumber := strings.NewReplacer(moved...).Replace
-	findings := slices.Clone(result.Findings)
-	for i := range findings {
-		findings[i].Field, findings[i].Message = renumber(findings[i].Field), renumber(findings[i].Message)
-	}
-	return findings, err
+	return rest, moved
 }

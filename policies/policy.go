@@ -67,9 +67,14 @@ type Result struct {
 	Object map[string]any
 	// Annotations are for the apiserver's audit log, where each key follows the policy's name and a slash.
 	Annotations map[string]string
+	// Excuses are the exceptions of the dialect's own that kept the program, or one of its rules, from judging.
+	Excuses []Excuse
 	// Expansion, if a validator sets it, is judged in turn.
 	Expansion *Expansion
 }
+
+// An Excuse names an exception that applied, and says why.
+type Excuse struct{ Exception, Reason string }
 
 // A Series is mutators, next to each other in a set, that run round after round until a round leaves the object as it found it.
 type Series struct {

@@ -130,15 +130,16 @@ func (p *pass) skipReason(s *step) (string, error) {
 	}
 	for _, exception := range s.exceptions {
 		if !exception.ForContainers() && exception.Covers(&p.request.Attributes, p.request.Now) {
-			p.excuse(s.policy, exception)
+			p.excuse(s.policy, exception.Name, exception.Reason)
 			return "an exception", nil
 		}
 	}
 	return "", err
 }
 
-func (p *pass) excuse(policy *policies.Policy, exception *policies.Exception) {
-	p.decision.Excused = append(p.decision.Excused, Excuse{policy.Name, exception.Name, exception.Reason})
+// excuse lists each exception once, however often the policy runs.
+func (p *pass) excuse(policy *policies.Policy, exception, reason string) {
+	p.decision.Excused = appendNew(p.decision.Excused, []Excuse{{policy.Name, exception, reason}})
 }
 
 // containerExceptions gives those in force that excuse only some of the object's containers.
@@ -154,12 +155,15 @@ func (p *pass) containerExceptions(s *step) []*policies.Exception {
 
 func (p *pass) runPolicy(ctx context.Context, s *step) error {
 	policy := s.policy
-	if p.offline {
-		p.matched = append(p.matched, policy.Name)
-	}
 	result, used, err := policy.RunExcusing(ctx, p.phase, p.request, p.containerExceptions(s))
 	for _, exception := range used {
-		p.excuse(policy, exception)
+		p.excuse(policy, exception.Name, exception.Reason)
+	}
+	for _, excuse := range result.Excuses {
+		p.excuse(policy, excuse.Exception, excuse.Reason)
+	}
+	if p.offline && (len(result.Excuses) == 0 || len(result.Findings) > 0) {
+		p.matched = append(p.matched, policy.Name)
 	}
 	if err == nil && p.phase == policies.Mutate {
 		if policy.Reinvoke && result.Object != nil {

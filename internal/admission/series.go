@@ -27,10 +27,9 @@ func (p *pass) runSeries(ctx context.Context, steps []*step) {
 }
 
 func (p *pass) settle(ctx context.Context, steps []*step, failed func() bool) {
-	rounds, excused := steps[0].policy.Series.MaxRounds, len(p.decision.Excused)
+	rounds := steps[0].policy.Series.MaxRounds
 	var lastToEdit *policies.Policy
 	for range rounds {
-		p.decision.Excused = p.decision.Excused[:excused] // each round would add the same ones
 		before := p.request
 		for _, s := range steps {
 			unedited := p.request

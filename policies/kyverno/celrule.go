@@ -41,8 +41,10 @@ func (r celRule) compile(c compiler, field string, spec *ruleSpec) *celRule {
 }
 
 func (r *celRule) judge(ctx context.Context, request *policies.Request) Outcome {
-	if slices.ContainsFunc(r.exceptions, func(e *exception) bool { return e.covers(ctx, request) }) {
-		return Outcome{Status: Skip}
+	for _, e := range r.exceptions {
+		if e.covers(ctx, request) {
+			return Outcome{Status: Skip, excusedBy: []*exception{e}}
+		}
 	}
 	action, err := actionFor(r.actions, request)
 	if err != nil {

@@ -79,7 +79,7 @@ func (g guard) enter(ctx context.Context, request *policies.Request) (*cel.Evalu
 	}
 	allowed := allowanceOf(matched)
 	if len(matched) > 0 && (allowed.isEmpty() || g.program.policy.Mutates()) {
-		return nil, Outcome{Status: reportedStatus(matched)}
+		return nil, Outcome{Status: reportedStatus(matched), excusedBy: matched}
 	}
 	bindings[exceptionsVariable] = allowed.value
 

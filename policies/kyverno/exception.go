@@ -116,6 +116,11 @@ func (e *exception) covers(ctx context.Context, request *policies.Request) bool 
 	return covered && err == nil
 }
 
+// excuse points to the exception for a reason, since Kyverno's have none.
+func (e *exception) excuse() policies.Excuse {
+	return policies.Excuse{Exception: nameOf(e.doc), Reason: "the " + exceptionKind + " at " + e.doc.Position()}
+}
+
 // reportedStatus is Skip, unless the exception with the highest priority asks for Pass.
 func reportedStatus(matched []*exception) Status {
 	first := slices.MaxFunc(matched, func(a, b *exception) int { return a.priority() - b.priority() })

@@ -33,6 +33,7 @@ type Outcome struct {
 	Object map[string]any
 
 	annotations map[string]string
+	excusedBy   []*exception
 }
 
 func errored(err error) Outcome {
@@ -121,6 +122,9 @@ func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.
 		}
 		if outcome.Status == Fail || outcome.Status == Error {
 			result.Findings = append(result.Findings, outcome.Finding)
+		}
+		for _, e := range outcome.excusedBy {
+			result.Excuses = append(result.Excuses, e.excuse())
 		}
 		if outcome.Object != nil {
 			result.Object = outcome.Object
