@@ -26,6 +26,8 @@ type Environments interface {
 	List(context.Context, preview.Query) (preview.Page, error)
 	Status(ctx context.Context, id string) (preview.Environment, error)
 	Extend(ctx context.Context, id string, ttl time.Duration) (preview.Environment, error)
+	Sleep(ctx context.Context, id string) (preview.Environment, error)
+	Wake(ctx context.Context, id string) (preview.Environment, error)
 	Teardown(ctx context.Context, id string) (preview.Environment, error)
 }
 
@@ -64,6 +66,8 @@ func New(options Options) functions.Function {
 		route(http.MethodGet, "/", "The console's list of environments", c.signedIn(c.listEnvironments)),
 		route(http.MethodGet, "/console/environments/{id}", "One environment and its objects", c.signedIn(c.showEnvironment)),
 		route(http.MethodPost, "/console/environments/{id}/extend", "Extend an environment's life", c.signedIn(c.extend)),
+		route(http.MethodPost, "/console/environments/{id}/sleep", "Put an environment to sleep", c.signedIn(c.sleep)),
+		route(http.MethodPost, "/console/environments/{id}/wake", "Wake an environment", c.signedIn(c.wake)),
 		route(http.MethodPost, "/console/environments/{id}/teardown", "Tear an environment down", c.signedIn(c.tearDown)),
 		route(http.MethodGet, "/console/policies", "The loaded policies and their revision", c.signedIn(c.listPolicies)),
 		route(http.MethodGet, "/console/decisions", "This process's recent decisions", c.signedIn(c.listDecisions)),

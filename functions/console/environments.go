@@ -26,11 +26,11 @@ type environmentsPage struct {
 
 type environmentPage struct {
 	preview.Environment
-	MayExtend, MayTearDown bool
+	MayExtend, MaySleep, MayTearDown bool
 }
 
 // statusOrder puts first what most needs someone's attention.
-var statusOrder = []preview.Status{preview.Failed, preview.Provisioning, preview.Ready, preview.Deleting, preview.TornDown}
+var statusOrder = []preview.Status{preview.Failed, preview.Provisioning, preview.Ready, preview.Asleep, preview.Deleting, preview.TornDown}
 
 func (c *console) listEnvironments(ctx context.Context, r *pageRequest) (functions.Response, error) {
 	environments, err := c.options.Environments(ctx)
@@ -70,6 +70,7 @@ func (c *console) showEnvironment(ctx context.Context, r *pageRequest) (function
 	live := found.Status != preview.Deleting && found.Status != preview.TornDown
 	mayExtend := live && c.options.MayExtend && found.ExpiresAt != nil
 	page := environmentPage{Environment: found, MayExtend: mayExtend, MayTearDown: live && c.options.MayTearDown}
+	page.MaySleep = live && c.options.MayExtend
 	return c.render(r, http.StatusOK, "environment", found.ID, page)
 }
 
@@ -88,6 +89,20 @@ func (c *console) extend(ctx context.Context, r *pageRequest) (functions.Respons
 			more += max(0, current.ExpiresAt.Sub(c.options.Now()).Round(time.Second))
 		}
 		_, err = environments.Extend(ctx, id, more)
+		return err
+	})
+}
+
+func (c *console) sleep(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	return c.change(ctx, r, "provision", c.options.MayExtend, func(environments Environments, id string) error {
+		_, err := environments.Sleep(ctx, id)
+		return err
+	})
+}
+
+func (c *console) wake(ctx context.Context, r *pageRequest) (functions.Response, error) {
+	return c.change(ctx, r, "provision", c.options.MayExtend, func(environments Environments, id string) error {
+		_, err := environments.Wake(ctx, id)
 		return err
 	})
 }

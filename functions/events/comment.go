@@ -62,6 +62,8 @@ func describePhase(p previewStatus) (icon, headline, advice string) {
 		return "✅", "is ready", ""
 	case failed:
 		return "❌", "has failed", ""
+	case asleep:
+		return "💤", "is asleep", "Its data is kept. A push wakes it."
 	case ended:
 		if p.Expired {
 			return "💤", "has expired", "A push brings it back."

@@ -104,6 +104,9 @@ func (r *reconciler) postComment(ctx context.Context) (err error) {
 func (r pullRecord) changedStatuses(module naming.Module) map[string]postedStatus {
 	changed := map[string]postedStatus{}
 	for name, p := range r.Previews {
+		if p.is(asleep) {
+			continue // sleep says nothing about the commit, so its status stays as it was
+		}
 		next := postedStatus{Commit: p.Commit, Status: commitStatusOf(p)}
 		next.Name = string(module) + "/" + name
 

@@ -26,6 +26,7 @@ const (
 	provisioning     phase = "provisioning"
 	ready            phase = "ready"
 	failed           phase = "failed"
+	asleep           phase = "asleep"
 	ended            phase = "ended"   // it expired or was torn down by hand, and stays so until a push
 	removed          phase = "removed" // the pull request closed, or no longer passes the filters
 )
@@ -86,7 +87,7 @@ func findingMessages(findings []preview.Finding) messages {
 
 func (p previewStatus) is(phases ...phase) bool { return slices.Contains(phases, p.Phase) }
 
-func (p previewStatus) deployed() bool { return p.is(provisioning, ready, failed) }
+func (p previewStatus) deployed() bool { return p.is(provisioning, ready, failed, asleep) }
 
 // deniedByOldPolicies loads the policies only if there is a denial to compare them with.
 func (p previewStatus) deniedByOldPolicies(ctx context.Context, currentRevision func(context.Context) (string, error)) bool {
@@ -119,7 +120,7 @@ func (p previewStatus) withEnvironment(e preview.Environment) previewStatus {
 	p.Live.URL = safeURL(ptr.Deref(e.URL, ""))
 	switch {
 	case p.Live.Commit != "" && strings.HasPrefix(p.Commit, p.Live.Commit): // provision accepts an abbreviated commit
-		p = p.withPhase(phase(e.Status), reasonsOf(e)...) // provisioning, ready and failed are phases too
+		p = p.withPhase(phase(e.Status), reasonsOf(e)...) // provisioning, ready, failed and asleep are phases too
 		p.Owned = true
 	case p.deployed(): // another commit has replaced this one, perhaps from a process that was frozen and woke late
 		p = p.withPhase(queued)

@@ -106,6 +106,9 @@ func (p *pass) applyItems(ctx context.Context) error {
 	tried := map[int]bool{}
 	for {
 		round, err := p.nextRound(ctx, tried)
+		if err == nil {
+			round, err = p.holdRoutes(ctx, round, tried)
+		}
 		if err != nil || len(round) == 0 {
 			return err
 		}

@@ -57,6 +57,8 @@ func (a assessor) assess(ctx context.Context, at target, env storedEnv, live liv
 		if env.Expired {
 			observation.Reason = "it expired"
 		}
+	case env.asleep() && ownership != foreign:
+		return a.assessAsleep(env, live), nil
 	case ownership != current:
 		observation.set(a.namespaceVerdict(ownership, env, live.namespace))
 		for _, it := range env.Items {

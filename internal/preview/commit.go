@@ -64,6 +64,7 @@ func (s *store) save(ctx context.Context, pending *pendingPlan) (envRecord, erro
 		}
 		previousExpiry := rec.Value.ExpiresAt
 		pending.renew(rec, s.now())
+		rec.Value.wakeFor(ctx, pending, s.now())
 		if pending.request.sent.TTL == "" && isLive(pending.base) { // only an explicit ttl may bring the expiry forward
 			rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, previousExpiry)
 		}

@@ -12,5 +12,7 @@
 //	reconcile.go  move the cluster towards the record (apply.go, delete.go)
 //	status.go     report what the cluster holds (assess.go)
 //
+// [Manager.Sleep] and [Manager.Wake] change the record too (sleep.go, wake.go); stop.go is the reconcile in between.
+//
 // [Manager.Tick] reconciles whatever is unfinished or has drifted (tick.go), and removes what no record accounts for (sweep.go).
 package preview

@@ -15,6 +15,7 @@ const (
 	Provisioning Status = "provisioning"
 	Ready        Status = "ready"
 	Failed       Status = "failed"
+	Asleep       Status = "asleep"
 	Deleting     Status = "deleting"
 	TornDown     Status = "torn_down"
 )
@@ -47,7 +48,7 @@ type Environment struct {
 
 // An Observation is what the cluster said of an environment at one time.
 type Observation struct {
-	Status     Status         `json:"status" doc:"provisioning, ready, failed, deleting or torn_down"`
+	Status     Status         `json:"status" doc:"provisioning, ready, failed, asleep, deleting or torn_down"`
 	Reason     string         `json:"reason" doc:"What it is waiting for, or why it failed"`
 	URL        *string        `json:"url"`
 	Objects    []Object       `json:"objects"`

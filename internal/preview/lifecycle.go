@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"postern.dev/postern/internal/fault"
 )
 
 // Provision records a plan and applies all of it that needs no waiting. Nothing is written unless the whole plan is valid
@@ -73,7 +71,7 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 
 	rec, err = m.store.update(ctx, rec, func(rec *envRecord) error {
 		if !isLive(*rec) {
-			return fault.Conflict.Errorf("environment %s has been torn down; provision it again", id)
+			return errTornDown(id)
 		}
 		rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, expiry(m.store.now(), lifetime))
 		return nil

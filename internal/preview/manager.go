@@ -3,6 +3,7 @@ package preview
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,6 +71,9 @@ type Options struct {
 	// Policies gives the evaluator that checks a plan, and the data that policies read of the plan's cluster.
 	Policies func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error)
 
+	// WaitingPage gives the address at which the default cluster's ingress controller reaches the waiting page. It may be nil.
+	WaitingPage func(context.Context) (netip.AddrPort, error)
+
 	// ReadyTimeout is how long after its apply an object may take to become ready.
 	ReadyTimeout time.Duration
 	// Cache keeps a status for StatusMaxAge at most, and never past a write to its record.
@@ -85,7 +89,9 @@ type Manager struct {
 	planner    *planner
 	reconciler *reconciler
 	reporter   *reporter
-	blueprints *atomic.Pointer[map[string]blueprint.Blueprint]
+
+	waitingPage func(context.Context) (netip.AddrPort, error)
+	blueprints  *atomic.Pointer[map[string]blueprint.Blueprint]
 }
 
 // SetBlueprints replaces [Options.Blueprints] for the calls that begin from now on.
@@ -116,5 +122,7 @@ func NewManager(o Options) *Manager {
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,
 		},
 		reporter: &reporter{store: store, clusters: clusters, stacks: o.Stacks, assessor: assessor, cache: o.Cache, maxAge: o.StatusMaxAge},
+
+		waitingPage: o.WaitingPage,
 	}
 }

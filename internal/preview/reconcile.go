@@ -95,6 +95,9 @@ func (p *pass) sync(ctx context.Context) error {
 	if p.record.Value.deleted() {
 		return p.deleteAll(ctx)
 	}
+	if p.record.Value.asleep() {
+		return p.stopAll(ctx)
+	}
 	return p.applyAll(ctx)
 }
 

@@ -36,6 +36,8 @@ type storedEnv struct {
 	DeletedAt time.Time `json:"deletedAt,omitzero"`
 	Expired   bool      `json:"expired,omitempty"`
 
+	Sleep sleepState `json:"sleep,omitzero"`
+
 	Plan record.ChunkRef `json:"plan,omitzero"`
 	inventory
 	// Types holds every kind that any plan has had, under any UID: a process that was frozen may still write one of them.
@@ -90,7 +92,8 @@ func isLive(rec envRecord) bool { return rec.Exists() && !rec.Value.deleted() }
 // sameDesiredState reports whether latest still asks for what was read earlier. Status and expiry may differ.
 func sameDesiredState(latest, earlier envRecord) bool {
 	a, b := latest.Value, earlier.Value
-	return latest.Exists() && a.UID == b.UID && a.Generation == b.Generation && a.deleted() == b.deleted()
+	return latest.Exists() && a.UID == b.UID && a.Generation == b.Generation && a.deleted() == b.deleted() &&
+		a.Sleep.Revision == b.Sleep.Revision
 }
 
 func (e storedEnv) deleted() bool { return !e.DeletedAt.IsZero() }

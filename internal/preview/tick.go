@@ -12,6 +12,7 @@ import (
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/retry"
+	"postern.dev/postern/internal/preview/asleep"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
 )
@@ -35,14 +36,20 @@ func (m *Manager) Tick(ctx context.Context) (actions []state.Action, err error) 
 	swept, sweepErr := m.reconciler.sweep(ctx, page, namespaces)
 	forgetErr := m.store.forgetTeardowns(ctx)
 	removed, stackErr := m.stacks.Tick(ctx)
+	idle := m.sleepIdle(ctx, page.Records)
 	synced := m.reconciler.syncAll(ctx, page.Records, namespaces)
-	return slices.Concat(actions, swept, removed, synced), errors.Join(listErr, sweepErr, stackErr, forgetErr)
+	return slices.Concat(actions, swept, removed, idle, synced), errors.Join(listErr, sweepErr, stackErr, forgetErr)
 }
 
 // syncAll takes the environments with known work first, and leaves those that it has no time for to the next tick.
 func (r *reconciler) syncAll(ctx context.Context, records []envRecord, namespaces namespaceIndex) []state.Action {
 	hasWork := func(rec envRecord) bool {
-		return rec.Value.dueToExpire(r.now()) || rec.Value.deleted() || !rec.Value.fullyApplied()
+		env := rec.Value
+		if env.asleep() { // the items that it has stopped are pending, and the others are not
+			stops := func(it item) bool { return asleep.Stops(it.GroupKind()) && !it.pending() }
+			return env.dueToExpire(r.now()) || slices.ContainsFunc(env.Items, stops)
+		}
+		return env.dueToExpire(r.now()) || env.deleted() || !env.fullyApplied()
 	}
 
 	mayStart, cancel := retry.WithReserve(ctx, replyReserve)
@@ -103,6 +110,8 @@ func (r *reconciler) syncOne(ctx context.Context, rec envRecord, namespaces name
 		return "", err
 	case rec.Value.deleted():
 		return "torn down", err
+	case rec.Value.asleep():
+		return "put to sleep", err
 	case rec.Value.fullyApplied():
 		return "repaired", err
 	}
@@ -133,7 +142,7 @@ func (r *reconciler) isInSync(ctx context.Context, rec envRecord, namespaces nam
 	switch {
 	case env.deleted() && !ownership.owned():
 		query.Namespace, wanted = "", nil // only objects at cluster scope can be left
-	case env.deleted(), ownership != current, !env.fullyApplied(), len(env.Shared) > 0, !isLabelled(namespace, env):
+	case env.deleted(), env.asleep(), ownership != current, !env.fullyApplied(), len(env.Shared) > 0, !isLabelled(namespace, env):
 		return false, nil
 	}
 

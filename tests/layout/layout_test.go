@@ -28,7 +28,7 @@ var order = strings.Fields(`
 	internal/sandbox/...
 	internal/config internal/identity internal/runner
 	internal/operator internal/operator/lease internal/operator/reconcile internal/operator/schedule
-	internal/preview/forge/manifests internal/preview internal/preview/stack internal/preview/blueprint
+	internal/preview/forge/manifests internal/preview internal/preview/stack internal/preview/asleep internal/preview/blueprint
 	internal/preview/forge/forgetest internal/preview/forge internal/preview/forge/trigger
 	internal/admission/audit internal/admission/policytest/... internal/admission/replay internal/admission/report
 	internal/admission/webhook internal/admission/webhook/rotation internal/admission/webhook/certificate

@@ -81,7 +81,8 @@ Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
 	config.AddFlags(flags, "core")
 
 	addGroup(root, "Policies:", c.checkCommand(), c.testCommand(), c.scanCommand(), c.replayCommand(), c.importCommand(), c.bundleCommand())
-	addGroup(root, "Environments:", c.provisionCommand(), c.statusCommand(), c.extendCommand(), c.teardownCommand(),
+	addGroup(root, "Environments:", c.provisionCommand(), c.statusCommand(), c.extendCommand(), c.sleepCommand(), c.wakeCommand(),
+		c.teardownCommand(),
 		c.stacksCommand(), c.planCommand(), c.runCommand(), c.tickCommand())
 	addGroup(root, "The gateway:", c.serveCommand(), c.devCommand(), c.manifestsCommand(), c.installCommand(),
 		c.uninstallCommand(), c.doctorCommand(), c.configCommand())

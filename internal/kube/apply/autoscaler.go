@@ -18,7 +18,7 @@ import (
 // the plan is about to be pruned.
 func (a *Applier) bodyFor(ctx context.Context, object Object, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	_, stated := kubeobject.Map(object.body.Object, "spec")["replicas"]
-	if !stated || live == nil || !wasAutoscaled(live) {
+	if !stated || object.OverridesAutoscaler || live == nil || !wasAutoscaled(live) {
 		return object.body, nil
 	}
 

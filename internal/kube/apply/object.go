@@ -31,6 +31,9 @@ type Object struct {
 	Ref
 	// Hash stands for the whole manifest, and is written with it.
 	Hash string
+	// OverridesAutoscaler has the manifest's replicas written even where an autoscaler has chosen others.
+	OverridesAutoscaler bool
+
 	body *unstructured.Unstructured
 }
 
