@@ -106,6 +106,8 @@ type Policy struct {
 	Rules match.Rules `json:"match,omitempty"`
 	// Skip, if set, narrows the rules. It names the setting that leaves a request out, or returns "".
 	Skip func(Phase, *Request) string `json:"-"`
+	// Input is set for a policy that was written for conftest. A check gives it objects as their files have them.
+	Input InputShape `json:"-"`
 	// SeesExpansions is set if the policy also runs on the object of an [Expansion].
 	SeesExpansions bool `json:"-"`
 

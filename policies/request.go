@@ -33,6 +33,8 @@ type Request struct {
 	Generated bool
 	// Written is the object as its file has it, with no defaults and no mutation. It is set only in a check of files.
 	Written map[string]any
+	// Combined holds all the objects of a check, in the one request for the policies of [CombinedInput].
+	Combined []FileObject
 	// Conversions hold the request in the engines' own forms.
 	Conversions *Conversions
 
@@ -43,6 +45,12 @@ type Request struct {
 	edited map[string]any
 	// unmutated describes the object before any mutation, once there has been one.
 	unmutated *match.Object
+}
+
+// A FileObject is an object as a file has it.
+type FileObject struct {
+	Path     string
+	Contents map[string]any
 }
 
 type (

@@ -82,10 +82,12 @@ type Settings struct {
 // An InputShape is what a Rego package gets as its input. Unless it is set, it is told from what the package reads.
 type InputShape string
 
-// The shapes: an AdmissionReview, as in OPA, or the object alone, as in conftest.
+// The shapes: an AdmissionReview, as in OPA, the object alone, as in conftest, or all objects at once, as in conftest --combine.
+// Only a check can give the last.
 const (
-	ReviewInput InputShape = "review"
-	ObjectInput InputShape = "object"
+	ReviewInput   InputShape = "review"
+	ObjectInput   InputShape = "object"
+	CombinedInput InputShape = "combined"
 )
 
 // The default limits on one evaluation of one policy.

@@ -46,21 +46,43 @@ func (pkg *regoPackage) conftestPrograms(isPolicy bool) []*Program {
 		p.queries[i].helper = !meant[p.queries[i].rule]
 	}
 	p.analyze()
+	// A package that names a member of its input wants one object, and would pass any list.
+	if p.engine.settings.InputShape == policies.CombinedInput && len(inputMembers([]*Program{p})) == 0 {
+		p.combined, p.input = true, allObjects
+	}
 	return []*Program{p}
 }
 
 // judgeAsConftest keeps from a policy what conftest never sees: requests that write no object, and in check a workload's Pod.
-func judgeAsConftest(policy *policies.Policy) {
+func (p *Program) judgeAsConftest(policy *policies.Policy) {
+	policy.Input = policies.ObjectInput
+	if p.combined {
+		policy.Input, policy.Rules = policies.CombinedInput, nil
+	}
 	policy.Rules = policy.Rules.WithDefaults()
 	policy.Skip = func(_ policies.Phase, request *policies.Request) string {
-		if request.Generated && request.Point == policies.AtCheck {
+		if request.Generated && request.Point == policies.AtCheck || p.combined && request.Combined == nil {
 			return "inputShape"
 		}
 		return ""
 	}
 }
 
-type writtenKey struct{}
+type (
+	writtenKey  struct{}
+	combinedKey struct{}
+)
+
+// allObjects is the input under conftest --combine.
+func allObjects(_ context.Context, request *policies.Request) (*fastjson.Value, error) {
+	return policies.Convert(request.Conversions, combinedKey{}, func() (*fastjson.Value, error) {
+		items := make([]any, len(request.Combined))
+		for i, item := range request.Combined {
+			items[i] = map[string]any{"path": item.Path, "contents": item.Contents}
+		}
+		return policies.EncodeJSON(items)
+	})
+}
 
 // objectAlone is the input of conftest's policies. For a DELETE that is the old object.
 func objectAlone(_ context.Context, request *policies.Request) (*fastjson.Value, error) {

@@ -156,8 +156,9 @@ func (p *Program) conftestOnly(policy string) policies.Notices {
 			notices = append(notices, unenforcedAt(at, policy+" reads data.conftest, and Postern tells a policy no file's name"))
 		}
 	}
-	const combine = " goes through its input as for conftest --combine, and Postern gives it one object at a time"
+	const combine = " goes through its input as for conftest --combine, and only check --combine gives it more than one object"
 	switch each := p.reads.Each(); {
+	case p.combined:
 	case p.isCombined():
 		notices = append(notices, unenforcedAt(p.reach.Rules[0].Location, policy+combine))
 	case each != nil && each.Each() != nil && each.Each().Reaches("kind"):

@@ -29,7 +29,7 @@ func (pkg *regoPackage) programs(declared policies.InputShape) []*Program {
 	if len(forObject) == 0 {
 		return forReview
 	}
-	if chosen == policies.ObjectInput || readsObject(forObject[0], len(forReview) > 0) {
+	if chosen == policies.ObjectInput || chosen == policies.CombinedInput || readsObject(forObject[0], len(forReview) > 0) {
 		return forObject
 	}
 	return forReview

@@ -126,7 +126,7 @@ func (pkg *regoPackage) policy() (*policies.Policy, []*Program, error) {
 			policy.Validator = p
 		}
 		if p.conftest {
-			judgeAsConftest(policy)
+			p.judgeAsConftest(policy)
 		}
 	}
 	return policy, programs, nil

@@ -35,6 +35,8 @@ type Program struct {
 	parameters *ast.Term
 	// conftest is set if the input is the object alone, and the rules are conftest's.
 	conftest bool
+	// combined is set if conftest's rules get all objects at once.
+	combined bool
 
 	reads         *reads.Shape
 	reach         reads.Reach

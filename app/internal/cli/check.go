@@ -21,7 +21,7 @@ type checkFlags struct {
 	files, exclude, inventory, variables []string
 	groups                               []string
 	user, namespace                      string
-	failOnWarn                           bool
+	failOnWarn, combine                  bool
 }
 
 func (c *cli) checkCommand() *cobra.Command {
@@ -60,6 +60,7 @@ The exit code is 1 if any object is denied.`,
 	command.Flags().StringVar(&flags.user, "as", "", "the `USER` who creates the objects; unless set, postern:check")
 	command.Flags().StringArrayVar(&flags.groups, "as-group", nil, "each `GROUP` of that user")
 	command.Flags().BoolVar(&flags.failOnWarn, "fail-on-warn", false, "exit with 1 on a warning too")
+	command.Flags().BoolVar(&flags.combine, "combine", false, "give all objects at once to Rego that was written for conftest --combine")
 	return withPolicies(formats(command, "text", "json", "sarif", "junit"))
 }
 
@@ -70,6 +71,9 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 		return err
 	}
 	runtime.Process.Notify = c.noteWarnings
+	if flags.combine {
+		runtime.Process.Config.PolicyLoading.InputShape = string(policies.CombinedInput)
+	}
 	evaluator, err := runtime.Admission.OfflineEvaluator(ctx)
 	if err != nil {
 		return err
@@ -82,7 +86,11 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 			"to keep the default, add --policies %s", bundle.DefaultSource)
 	}
 
-	objects, err := c.readManifests(ctx, flags.files, flags, typecheck.Manifests)
+	validate := typecheck.Manifests
+	if evaluator.JudgesOnlyAsWritten(ctx) {
+		validate = typecheck.Warnings
+	}
+	objects, err := c.readManifests(ctx, flags.files, flags, validate)
 	if err != nil {
 		return err
 	}
@@ -96,6 +104,14 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	verdicts, err := evaluator.Check(ctx, contents(objects), options)
 	if err != nil {
 		return err
+	}
+	if flags.combine && len(objects) > 0 {
+		verdict, err := evaluator.CheckCombined(ctx, contents(objects), filesOf(objects), options)
+		if err != nil {
+			return err
+		}
+		// A report needs a place for each finding, and these have none of their own.
+		verdicts, objects = append(verdicts, verdict), append(objects, objects[0])
 	}
 
 	writer := c.reportWriter(runtime.Process, evaluator.Policies(ctx))
@@ -136,4 +152,12 @@ func contents(objects []plan.Object) []map[string]any {
 		all[i] = object.Content
 	}
 	return all
+}
+
+func filesOf(objects []plan.Object) []string {
+	files := make([]string, len(objects))
+	for i, object := range objects {
+		files[i] = object.Origin.File
+	}
+	return files
 }

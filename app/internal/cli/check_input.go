@@ -12,7 +12,7 @@ import (
 	"postern.dev/postern/plan"
 )
 
-// A manifestCheck is [typecheck.Manifests] or [typecheck.Identities].
+// A manifestCheck is [typecheck.Manifests], [typecheck.Warnings] or [typecheck.Identities].
 type manifestCheck func([]plan.Object) (warnings []string, err error)
 
 func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlags, check manifestCheck) ([]plan.Object, error) {

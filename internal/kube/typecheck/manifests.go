@@ -22,18 +22,39 @@ func Manifests(objects []plan.Object) (warnings []string, err error) {
 		return warnings, err
 	}
 
-	declarations := make([]plan.Declaration, len(objects))
-	for i, object := range objects {
-		content := unstructured.Unstructured{Object: object.Content}
-		declarations[i] = plan.Declaration{ID: content.GetKind() + "/" + content.GetName(), Props: object.Content, Origin: object.Origin}
-	}
-	problems := Check(declarations)
+	problems := checkFields(objects)
 	for _, problem := range problems {
 		if problem.Unknown {
 			warnings = append(warnings, problem.String())
 		}
 	}
 	return warnings, problems.Certain().Err()
+}
+
+// Warnings is [Manifests] for policies that judge any YAML, as conftest's do. It refuses nothing.
+func Warnings(objects []plan.Object) (warnings []string, _ error) {
+	for _, object := range objects {
+		warning, problem := checkIdentity(object)
+		if problem != nil {
+			warning = problem.Error()
+		}
+		if warning != "" {
+			warnings = append(warnings, warning)
+		}
+	}
+	for _, problem := range checkFields(objects) {
+		warnings = append(warnings, problem.String())
+	}
+	return warnings, nil
+}
+
+func checkFields(objects []plan.Object) Problems {
+	declarations := make([]plan.Declaration, len(objects))
+	for i, object := range objects {
+		content := unstructured.Unstructured{Object: object.Content}
+		declarations[i] = plan.Declaration{ID: content.GetKind() + "/" + content.GetName(), Props: object.Content, Origin: object.Origin}
+	}
+	return Check(declarations)
 }
 
 // Identities is the part of [Manifests] that refuses a kind or a name. No policy would match a misspelt kind.
