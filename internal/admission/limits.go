@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxReviewValues is some three times the values in an update of the largest CustomResourceDefinitions.
+	// maxReviewValues is ten times the values in an update of a CustomResourceDefinition as large as Kyverno's.
 	maxReviewValues = 300_000
 	// A value is held by the parser, as a Go value, in an engine's form, and in a mutator's copy. So is a byte of text.
 	bytesPerValue = 800
@@ -57,14 +57,16 @@ func countValues(text []byte) (values int) {
 type reviewHeader struct {
 	metav1.TypeMeta
 	Request struct {
-		UID         string                  `json:"uid"`
-		Kind        metav1.GroupVersionKind `json:"kind"`
-		SubResource string                  `json:"subResource"`
-		Namespace   string                  `json:"namespace"`
-		Name        string                  `json:"name"`
-		Operation   string                  `json:"operation"`
-		DryRun      bool                    `json:"dryRun"`
-		UserInfo    struct {
+		UID             string                      `json:"uid"`
+		Resource        metav1.GroupVersionResource `json:"resource"`
+		RequestResource metav1.GroupVersionResource `json:"requestResource"`
+		Kind            metav1.GroupVersionKind     `json:"kind"`
+		SubResource     string                      `json:"subResource"`
+		Namespace       string                      `json:"namespace"`
+		Name            string                      `json:"name"`
+		Operation       string                      `json:"operation"`
+		DryRun          bool                        `json:"dryRun"`
+		UserInfo        struct {
 			Username string `json:"username"`
 		} `json:"userInfo"`
 	} `json:"request"`
@@ -90,15 +92,17 @@ func parseWithinLimits(body []byte) (_ *policies.Request, refusal *policies.Find
 	return request, refusal, err
 }
 
-// refuse denies a request unjudged. An HTTP error would leave it to the webhook's failure policy, and under Ignore
-// anyone could escape the policies by padding an object.
+// refuse denies a request unjudged, unless nothing would have judged it. An HTTP error would leave it to the webhook's
+// failure policy, and under Ignore anyone could escape the policies by padding an object.
 func (e *Evaluator) refuse(
 	ctx context.Context, phase policies.Phase, request *policies.Request, refusal *policies.Finding, started time.Time,
 ) *Decision {
 	request.Now = e.options.Now()
-	decision := newDecision(phase, request, e.Policies(ctx).Revision)
+	c := e.currentChain(ctx)
+	decision := newDecision(phase, request, c.set.Revision)
 	decision.Shadow = e.options.Shadow
-	if !e.options.ignores(request) {
+	covered := e.options.Before != nil || len(c.candidates(phase, &request.Attributes)) > 0
+	if covered && !e.options.ignores(request) {
 		decision.Allowed, decision.Findings = false, []policies.Finding{*refusal}
 	}
 	e.record(decision, request, started)
@@ -135,7 +139,8 @@ func boundFindings(findings []policies.Finding) []policies.Finding {
 	}
 	for _, t := range tallies {
 		if t.omitted > 0 {
-			kept[t.summaryAt].Message = fmt.Sprintf("and %d more", t.omitted)
+			kept[t.summaryAt].Message = fmt.Sprintf("and %d more, past the limit of %d findings or %d KiB for one policy",
+				t.omitted, maxFindings, maxFindingBytes>>10)
 		}
 	}
 	return kept

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,12 +16,26 @@ func TestAReviewOfTooManyValuesIsDeniedUnjudged(t *testing.T) {
 	padded := pod(t, "name: a", "containers: []")
 	padded["args"] = make([]int, maxReviewValues)
 	body := create(t, padded)
-	expect(t, "the verdict", verdict(t, newEvaluator(t, Options{}), policies.Validate, body),
-		"413 [limits] the review has more than 300000 values, which is too many to judge")
-	expect(t, "the verdict in shadow", verdict(t, newEvaluator(t, Options{Shadow: true}), policies.Validate, body), "allowed")
+	const refused = "413 [limits] the review has more than 300000 values, which is too many to judge"
+	hook := func(context.Context, *policies.Request) error { return nil }
+	for name, test := range map[string]struct {
+		options     Options
+		match, want string
+	}{
+		"a policy for its kind":     {Options{}, "kinds: [Pod]", refused},
+		"a policy for its resource": {Options{}, "resources: [pods]", refused},
+		"only a hook":               {Options{Before: hook}, "kinds: [Service]", refused},
+		"no policy for its kind":    {Options{}, "kinds: [Service]", "allowed"},
+		"shadow mode":               {Options{Shadow: true}, "kinds: [Pod]", "allowed"},
+		"an ignored namespace":      {Options{IgnoredNamespaces: []string{"sh*"}}, "kinds: [Pod]", "allowed"},
+	} {
+		e := newEvaluator(t, test.options, policy("p", "match: {"+test.match+"}", `deny contains "judged"`))
+		expect(t, name, verdict(t, e, policies.Validate, body), test.want)
+	}
 
 	padded["args"] = strings.Repeat(`\",`, maxReviewValues)
-	expect(t, "the verdict on text", verdict(t, newEvaluator(t, Options{}), policies.Validate, create(t, padded)), "allowed")
+	e := newEvaluator(t, Options{}, policy("p", "", `deny contains "judged"`))
+	expect(t, "the verdict on text", verdict(t, e, policies.Validate, create(t, padded)), "403 [p] judged")
 }
 
 func TestFindingsAreBoundedAndTheVerdictStands(t *testing.T) {
@@ -34,7 +49,8 @@ func TestFindingsAreBoundedAndTheVerdictStands(t *testing.T) {
 	response := answer(t, e, policies.Validate, create(t, pod(t, "name: a", "containers: []")))
 	expect(t, "allowed", response.Allowed, false)
 	expect(t, "the denial", response.Result.Message, "[a] "+strings.Repeat("é", maxMessageBytes/2)+"…")
-	expect(t, "the last warning", fmt.Sprint(response.Warnings[maxFindings:]), "[[a] and 9900 more]")
+	expect(t, "the last warning", fmt.Sprint(response.Warnings[maxFindings:]),
+		"[[a] and 9900 more, past the limit of 100 findings or 64 KiB for one policy]")
 }
 
 func TestRecentDecisionsAreBoundedInBytes(t *testing.T) {
