@@ -11,22 +11,23 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
 
 	"postern.dev/postern/internal/config/memory"
+	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
 )
 
 const (
 	maxIndexBytes = 64 << 20
-	// Parsed YAML takes many times its size in memory, so little of it is parsed.
-	maxParsedBytes     = 4 << 20
-	parsedBytesPerByte = 30
+	// What is parsed takes many times its size in memory, so little is.
+	maxParsedBytes = 4 << 20
 )
 
-// An index is a repository's index.yaml, which may also be written as JSON.
+// An index is a repository's index.yaml.
 type index struct {
-	Entries map[string][]indexEntry `json:"entries" yaml:"entries"`
+	Entries map[string][]indexEntry `yaml:"entries"`
 }
 
 type indexEntry struct {
@@ -70,29 +71,48 @@ func download(ctx context.Context, calls *caller, repository *url.URL, chart Cha
 	return Package{Version: entry.Version, Archive: archive}, nil
 }
 
-func findEntry(ctx context.Context, data []byte, chart Chart) (indexEntry, error) {
-	var parsed index
+// entriesOf parses only one chart's part of an index that is JSON, or large.
+func entriesOf(ctx context.Context, data []byte, name string) ([]indexEntry, error) {
+	isJSON := json.Valid(data)
+	switch {
+	case isJSON:
+		data = []byte(gjson.GetBytes(data, "entries."+gjson.Escape(name)).Raw)
+	case len(data) > maxParsedBytes:
+		data = sectionOf(data, name)
+	}
+	if len(data) > maxParsedBytes {
+		return nil, fault.TooLarge.Errorf("its entries in index.yaml are larger than %d MiB", maxParsedBytes>>20)
+	}
+	if len(data) == 0 {
+		return nil, nil
+	}
+	if err := memory.Reserve(ctx, document.MemoryFor(data)); err != nil {
+		return nil, err
+	}
+
+	var entries []indexEntry
 	var err error
-	if json.Valid(data) {
-		err = json.Unmarshal(data, &parsed)
+	if isJSON {
+		err = json.Unmarshal(data, &entries)
 	} else {
-		if len(data) > maxParsedBytes {
-			data = sectionOf(data, chart.Name)
-		}
-		if len(data) > maxParsedBytes {
-			return indexEntry{}, fault.TooLarge.Errorf("its entries in index.yaml are larger than %d MiB", maxParsedBytes>>20)
-		}
-		if err := memory.Reserve(ctx, parsedBytesPerByte*int64(len(data))); err != nil {
-			return indexEntry{}, err
-		}
+		var parsed index
 		err = yaml.Unmarshal(data, &parsed)
+		entries = parsed.Entries[name]
 	}
 	if err != nil {
-		return indexEntry{}, fault.Invalid.Errorf("index.yaml is not the index of a chart repository")
+		return nil, fault.Invalid.Errorf("index.yaml is not the index of a chart repository")
+	}
+	return entries, nil
+}
+
+func findEntry(ctx context.Context, data []byte, chart Chart) (indexEntry, error) {
+	entries, err := entriesOf(ctx, data, chart.Name)
+	if err != nil {
+		return indexEntry{}, err
 	}
 
 	versions := map[string]indexEntry{}
-	for _, entry := range parsed.Entries[chart.Name] {
+	for _, entry := range entries {
 		if len(entry.URLs) > 0 {
 			versions[entry.Version] = entry
 		}
@@ -104,7 +124,7 @@ func findEntry(ctx context.Context, data []byte, chart Chart) (indexEntry, error
 	return versions[version], err
 }
 
-// sectionOf cuts an index, as Helm indents it, down to the entries of one chart.
+// sectionOf cuts an index, as Helm indents it, down to the entries of one chart. It stops once they are too large to parse.
 func sectionOf(data []byte, name string) []byte {
 	section := []byte("entries:\n")
 	inside := false
@@ -113,7 +133,7 @@ func sectionOf(data []byte, name string) []byte {
 		if len(text) > 0 && !bytes.HasPrefix(line, []byte("   ")) && !bytes.HasPrefix(line, []byte("  -")) {
 			inside = line[0] == ' ' && string(bytes.Trim(text, `"':`)) == name
 		}
-		if inside {
+		if inside && len(section) <= maxParsedBytes {
 			section = append(section, line...)
 		}
 	}
