@@ -4,10 +4,7 @@ package load
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"maps"
-	"regexp"
 	"slices"
 
 	"postern.dev/postern/internal/document"
@@ -134,34 +131,4 @@ func Build(source string, files bundle.Files, options bundle.PackOptions) (*bund
 	}
 	packed, err := parsed.Pack(files, set.Used, rego.IsV0, options)
 	return packed, set, err
-}
-
-// RunUnitTests compiles the Rego and data of some sources together, as serving would, and runs each test rule whose name matches.
-func RunUnitTests(ctx context.Context, sources map[string]bundle.Files, only *regexp.Regexp) ([]rego.TestResult, error) {
-	var bundles []*bundle.Bundle
-	var tests []policies.Module
-	for _, source := range slices.Sorted(maps.Keys(sources)) {
-		parsed, own, err := bundle.ParseWithTests(source, sources[source])
-		if err != nil {
-			return nil, err
-		}
-		bundles = append(bundles, parsed)
-		tests = append(tests, own...)
-	}
-	content, err := bundle.Merge(bundles)
-	if err != nil {
-		return nil, err
-	}
-	// No YAML was read, and the source of a template may be tested without it.
-	content.HasTemplate = func(string) bool { return true }
-	// Tests that pass should not hide a policy that cannot be loaded, or is not enforced.
-	set, err := CompileContent(content, policies.Settings{})
-	if err != nil {
-		return nil, err
-	}
-	if err := set.Notices.Err(); err != nil {
-		return nil, err
-	}
-	content.Modules = append(content.Modules, tests...)
-	return rego.RunTests(ctx, content, rego.IsStrict(set), only)
 }

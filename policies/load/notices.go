@@ -2,7 +2,6 @@ package load
 
 import (
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -133,17 +132,4 @@ func unlistedPolicies(b *bundle.Bundle) policies.Notices {
 		}
 	}
 	return notices
-}
-
-// Inspect gives the notices of the YAML and JSON in folders of tests. It passes over what does not load,
-// since tests keep broken and repeated examples beside their policies.
-func Inspect(sources map[string]bundle.Files, settings policies.Settings) policies.Notices {
-	var all policies.Content
-	for _, source := range slices.Sorted(maps.Keys(sources)) {
-		content := bundle.Documents(source, sources[source], isRead)
-		all.Documents = append(all.Documents, content.Documents...)
-		all.Others = append(all.Others, content.Others...)
-	}
-	set, _ := compileDialects(all, settings)
-	return set.Notices.Sorted()
 }

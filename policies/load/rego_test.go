@@ -3,13 +3,13 @@ package load
 import (
 	"bytes"
 	"log/slog"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/bundle"
 )
 
@@ -86,8 +86,7 @@ func TestATemplateThatReadsWhatNoReviewHasGetsAWarning(t *testing.T) {
 func TestATemplatesSourceMayLieBesideItAndBeTestedAlone(t *testing.T) {
 	files := map[string]string{"src.rego": "package keep\n" + `violation[{"msg": "no"}] { input.review.object.spec }`}
 	wantError(t, mustCompile(t, files).Notices.Err(), "src.rego:2: not enforced")
-	_, err := RunUnitTests(t.Context(), map[string]bundle.Files{".": asFiles(files)}, regexp.MustCompile(""))
-	must.Succeed(t, err)
+	must.Succeed(t, Inspect(map[string]bundle.Files{".": asFiles(files)}, policies.Settings{}).Err())
 
 	files["t.yaml"] = protectingTemplate
 	must.Succeed(t, mustCompile(t, files).Notices.Err())
@@ -95,8 +94,7 @@ func TestATemplatesSourceMayLieBesideItAndBeTestedAlone(t *testing.T) {
 
 func TestUnitTestsDoNotHideARuleThatIsNotEnforced(t *testing.T) {
 	files := asFiles(map[string]string{"p.rego": "package p\nallow if input.request.name"})
-	_, err := RunUnitTests(t.Context(), map[string]bundle.Files{".": files}, regexp.MustCompile(""))
-	wantError(t, err, "p.rego:2: not enforced: rule allow")
+	wantError(t, Inspect(map[string]bundle.Files{".": files}, policies.Settings{}).Err(), "p.rego:2: not enforced: rule allow")
 }
 
 func TestSelfChecksAreCountedAndAMismatchIsLogged(t *testing.T) {

@@ -113,3 +113,27 @@ deny contains "it is frozen"
 		t.Errorf("the roles are:\n%s", roles)
 	}
 }
+
+func TestTestShowsRegosNoticesAndNoneOfAFixture(t *testing.T) {
+	t.Parallel()
+	p := harness.New(t)
+	p.WriteFile(t, "all/typo.rego", "package typo\ndeny contains 1 if input.request.objet")
+	p.WriteFile(t, "all/gator/template.yaml", `{apiVersion: templates.gatekeeper.sh/v1, kind: ConstraintTemplate, metadata: {name: never},
+  spec: {crd: {spec: {names: {kind: Never}}},
+    targets: [{target: admission.k8s.gatekeeper.sh, rego: "package never\nviolation[{\"msg\": \"no\"}] { true }"}]}}`)
+	p.WriteFile(t, "all/gator/constraint.yaml", "{apiVersion: constraints.gatekeeper.sh/v1beta1, kind: Never, metadata: {name: a}}")
+	p.WriteFile(t, "all/gator/suite.yaml", `{apiVersion: test.gatekeeper.sh/v1alpha1, kind: Suite, tests: [{name: a, template: template.yaml,
+  constraint: constraint.yaml, cases: [{name: a, object: ../object.yaml, assertions: [{violations: 1}]}]}]}`)
+	p.WriteFile(t, "all/object.yaml", kubewardenPolicy)
+
+	p.WriteFile(t, "all/kyverno/policy.yaml", `{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: never},
+  spec: {validationActions: [Deny], validations: [{expression: "false"}],
+    matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [CREATE], resources: ["*"]}]}}}`)
+	p.WriteFile(t, "all/kyverno/kyverno-test.yaml", `{apiVersion: cli.kyverno.io/v1alpha1, kind: Test, metadata: {name: a},
+  policies: [policy.yaml], resources: [object.yaml], results: [{policy: never, resources: [wasm], result: fail}]}`)
+	p.WriteFile(t, "all/kyverno/object.yaml", kubewardenPolicy)
+	p.Run(t, "test", "./all/").Expect(t, 0, "2 passed", "typo.rego:2: warning: input.request.objet")
+
+	p.WriteFile(t, "all/open.rego", "package open\nallow if input.request.name")
+	p.Run(t, "test", "all").Expect(t, 2, "2 passed", "open.rego:2: not enforced")
+}

@@ -38,7 +38,10 @@ It is 2 if a PATH holds a policy that Postern does not enforce.`,
 			if err != nil {
 				return err
 			}
-			chosen := policies.Settings{PreferCEL: runtime.Process.Config.PolicyLoading.PreferCEL}
+			loading := runtime.Process.Config.PolicyLoading
+			chosen := policies.Settings{
+				PreferCEL: loading.PreferCEL, InputShape: policies.InputShape(loading.InputShape), ConstraintOperations: loading.ConstraintOperations,
+			}
 			report, err := policytest.Run(command.Context(), paths, only, chosen)
 			c.noteWarnings(report.Notices)
 			if err != nil {
@@ -49,7 +52,7 @@ It is 2 if a PATH holds a policy that Postern does not enforce.`,
 	}
 	command.Flags().StringVar(&pattern, "run", "", "only the tests whose name matches this `REGEXP`")
 	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "also list the tests that pass, with their output")
-	return settings(command, "prefer-cel")
+	return settings(command, "prefer-cel", "policy-input-shape", "constraint-operations")
 }
 
 func testsText(report policytest.Report, verbose bool) string {

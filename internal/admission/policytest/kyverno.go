@@ -14,6 +14,7 @@ func (r *Report) addKyvernoSuites(ctx context.Context, paths []string, only *reg
 			return err
 		}
 		for _, suite := range suites {
+			r.dropNoticesOf(suite.Fixtures())
 			r.addKyvernoCases(suite.Run(ctx), only)
 			if ctx.Err() != nil {
 				return ctx.Err()

@@ -69,6 +69,13 @@ func (r *Report) add(result TestResult, skipped bool, err error) {
 	r.Results = append(r.Results, result)
 }
 
+// dropNoticesOf is for the files that tests give to policies as objects. One may be a policy itself, and is not meant to be enforced.
+func (r *Report) dropNoticesOf(fixtures []string) {
+	r.Notices = slices.DeleteFunc(r.Notices, func(notice policies.Notice) bool {
+		return slices.Contains(fixtures, filepath.Clean(notice.File))
+	})
+}
+
 // Run runs those tests under paths whose names match only. Finding none is an error, so that a wrong path cannot pass.
 func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings policies.Settings) (Report, error) {
 	sources := map[string]bundle.Files{}
@@ -85,10 +92,11 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings poli
 	}
 
 	report := Report{Notices: load.Inspect(sources, settings)}
-	if err := report.addUnitTests(ctx, sources, only); err != nil {
+	if err := report.addUnitTests(ctx, sources, only, settings); err != nil {
 		return Report{}, err
 	}
 	for _, suite := range suites {
+		report.dropNoticesOf(suite.fixtures())
 		report.addSuite(ctx, suite, only, settings)
 		if ctx.Err() != nil {
 			return Report{}, ctx.Err()
@@ -108,12 +116,12 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings poli
 		strings.Join(paths, ", "), suiteAPIVersion)
 }
 
-func (r *Report) addUnitTests(ctx context.Context, sources map[string]bundle.Files, only *regexp.Regexp) error {
+func (r *Report) addUnitTests(ctx context.Context, sources map[string]bundle.Files, only *regexp.Regexp, settings policies.Settings) error {
 	// With no test in it, the Rego may be only the sources of suites' templates, which need not compile together.
 	if !mentionsRegoTests(sources) {
 		return nil
 	}
-	results, err := load.RunUnitTests(ctx, sources, only)
+	results, err := load.RunUnitTests(ctx, sources, only, settings)
 	for _, unit := range results {
 		result := TestResult{Name: unit.Name, File: unit.File, Line: unit.Line}
 		if unit.Output != "" {

@@ -180,11 +180,26 @@ func reviewOf(doc document.Document) ([]byte, error) {
 	return json.Marshal(map[string]any{"request": request})
 }
 
+func (s *suite) path(name string) string { return filepath.Join(filepath.Dir(s.source.File), name) }
+
+// fixtures lists the files of the cases' objects and inventory.
+func (s *suite) fixtures() (files []string) {
+	for _, test := range s.Tests {
+		for _, testCase := range test.Cases {
+			files = append(files, s.path(testCase.Object))
+			for _, name := range testCase.Inventory {
+				files = append(files, s.path(name))
+			}
+		}
+	}
+	return files
+}
+
 func (s *suite) read(key, name string) ([]document.Document, error) {
 	if name == "" {
 		return nil, fmt.Errorf("%s: no file is named", key)
 	}
-	file := filepath.Join(filepath.Dir(s.source.File), name)
+	file := s.path(name)
 	content, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)

@@ -263,3 +263,15 @@ func (u userInfo) bindings() []map[string]any {
 	}
 	return bindings
 }
+
+// Fixtures lists the files of the objects that the suite's policies are given, and of those that they should make.
+func (s *Suite) Fixtures() []string {
+	files := slices.Concat(s.spec.Resources, s.spec.ClusterResources)
+	for _, expected := range s.spec.Results {
+		files = append(files, expected.PatchedResources)
+	}
+	for i, name := range files {
+		files[i] = s.path(name)
+	}
+	return files
+}
