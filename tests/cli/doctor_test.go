@@ -77,6 +77,23 @@ func TestDoctorNamesEveryFaultAtOnce(t *testing.T) {
 	expectResult(t, diagnose(t, refused, 1), "apiserver", false, "the apiserver does not accept the credentials")
 }
 
+func TestDoctorAsksForTheParentsThatSelectorsRead(t *testing.T) {
+	t.Parallel()
+	p := harness.OnCluster(t).With("POSTERN_POLICIES", "exec.rego")
+	p.WriteFile(t, "exec.rego", `# METADATA
+# custom:
+#   match: {kinds: [Pod], subresources: [exec], labels: {tier: vault}}
+package vault
+
+deny contains "no exec here"
+`)
+	expectResult(t, diagnose(t, p, 0, "--functions", "validate"), "policies", true, "1 loaded")
+
+	p = p.On(p.Cluster.As(t, p.Cluster.Token(t, p.Cluster.Namespace(t), "default")), p.Module)
+	expectResult(t, diagnose(t, p, 1, "--functions", "validate"), "policies", false, "vault: may use pods: RBAC does not allow get")
+	expectResult(t, diagnose(t, p, 1, "--functions", "provision"), "policies", true, "1 loaded")
+}
+
 func TestDoctorWantsAClusterOnlyWhereOneIsNeeded(t *testing.T) {
 	t.Parallel()
 	p := harness.New(t)

@@ -197,6 +197,9 @@ func (a *Admission) diagnose(ctx context.Context, loader *load.Loader) (string, 
 			return "", fmt.Errorf("%s cannot read its inventory: %w", policy.Name, err)
 		}
 	}
+	if err := a.diagnoseRights(ctx, client); err != nil {
+		return "", err
+	}
 	detail := fmt.Sprintf("%d loaded, with %d exceptions, at revision %s", len(set.Policies), len(set.Exceptions), set.Revision)
 	for _, warning := range set.Notices {
 		detail += "; " + warning.String()

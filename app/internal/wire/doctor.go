@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/functions/doctor"
+	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/forge"
@@ -148,4 +150,40 @@ func runnerChecks(pool runner.Pool) (checks []doctor.Check) {
 		}})
 	}
 	return checks
+}
+
+// diagnoseRights asks for what the webhooks need of the cluster during a review, besides the inventory.
+func (a *Admission) diagnoseRights(ctx context.Context, client *kubeclient.Client) error {
+	if !a.process.serves("mutate", "validate") {
+		return nil
+	}
+	evaluator, err := a.OfflineEvaluator(ctx)
+	if err != nil {
+		return err
+	}
+
+	var errs []error
+	asked := map[string]bool{}
+	for _, binding := range evaluator.Bindings(ctx) {
+		for _, check := range doctor.Permitted(client, "", rightsOf(binding)...) {
+			if asked[check.Name] {
+				continue
+			}
+			asked[check.Name] = true
+			if _, err := check.Run(ctx); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %s: %w", binding.Name, check.Name, err))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func rightsOf(binding admission.Binding) (rules []rbacv1.PolicyRule) {
+	for _, parent := range binding.Parents {
+		rules = append(rules, rule(parent.Group, parent.Resource, "get"))
+	}
+	if binding.Authorizes {
+		rules = append(rules, rule("authorization.k8s.io", "subjectaccessreviews", "create"))
+	}
+	return rules
 }
