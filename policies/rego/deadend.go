@@ -48,13 +48,13 @@ func deadEnds(policy *policies.Policy, programs []*Program) policies.Notices {
 	return notices
 }
 
-// UnknownPaths warns of each path into the input that no review has.
+// UnknownPaths warns of each path into the input that no review has, and of each value that none has there.
 func (p *Program) UnknownPaths() policies.Notices {
 	root := reviewLayout
 	if p.isTemplate() {
 		root = templateLayout
 	}
-	var notices policies.Notices
+	notices := p.falseComparisons()
 	for _, path := range p.inputPaths() {
 		known := root
 		for i := 0; i < len(path) && known != nil; i++ {

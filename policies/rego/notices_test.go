@@ -40,6 +40,15 @@ func TestWhatCannotFireIsNamedWithItsLine(t *testing.T) {
 			"input.request.objet is in no review"},
 		"any path in the object": {filesOf(p + `deny contains "no" if input.request.object.spek`), ""},
 
+		"an operation in lower case": {filesOf(p + `deny contains "no" if input.request.operation == "create"`),
+			`a.rego:2: warning: input.request.operation is never "create": it is CREATE`},
+		"a verb for an operation": {filesOf(p + `deny contains "no" if "PATCH" = input.request.operation`), `is never "PATCH"`},
+		"a kind as a string": {filesOf(p + `deny contains "no" if input.request.kind == "Pod"`),
+			`a.rego:2: warning: input.request.kind is never "Pod": it is an object`},
+		"a real operation and kind": {
+			filesOf(p + `deny contains "no" if { input.request.operation == "CREATE"; input.request.kind.kind == "Pod" }`), "",
+		},
+
 		"DELETE with no match":      {filesOf(onDelete), "a.rego:2: warning: p has a rule for DELETE, which its match does not ask for: list"},
 		"DELETE with only kinds":    {filesOf(custom("match: {kinds: [Pod]}") + onDelete), "a.rego:4: warning: p has a rule for DELETE"},
 		"DELETE that is asked for":  {filesOf(custom("match: {operations: [DELETE]}") + onDelete), ""},
