@@ -106,3 +106,15 @@ func TestEchoAndLambdaGiveTheSameAnswers(t *testing.T) {
 		t.Errorf("a scheduled event gives %s, want a tick's report", report)
 	}
 }
+
+func TestABootstrapBuildsAKustomizationInACopyOfItself(t *testing.T) {
+	t.Parallel()
+	lambda := harness.OnCluster(t).Lambda(t)
+	request := map[string]any{"key": "a", "dryRun": true, "files": map[string]string{
+		"kustomization.yaml": "{namePrefix: built-, resources: [settings.yaml]}",
+		"settings.yaml":      "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}",
+	}}
+	for range 2 { // The copy must not have taken the bootstrap's place in the runtime API.
+		lambda.Call(t, http.MethodPost, "/v1/environments", request).Expect(t, http.StatusOK, "built-settings")
+	}
+}

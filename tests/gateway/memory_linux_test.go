@@ -48,3 +48,30 @@ func TestLargeReviewsAtOnceStayWithinTheInstallsMemory(t *testing.T) {
 		t.Error("that is past its limit")
 	}
 }
+
+func TestLargePlansAtOnceStayWithinTheProvisionersMemory(t *testing.T) {
+	t.Parallel()
+	g := harness.OnCluster(t).Serve(t, "--functions", "provision", "--tick-interval", "0", "--memory-mib", "1024", "--request-timeout", "3m")
+	var calls sync.WaitGroup
+	for i, args := range []int{2_000_000, 480_000, 480_000, 480_000} {
+		calls.Go(func() {
+			pod := "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: a, args: [" +
+				strings.Repeat("a,", args) + "]}]}}"
+			request := map[string]any{"key": fmt.Sprint("k", i), "dryRun": true, "files": map[string]string{"pod.yaml": pod}}
+			want := http.StatusOK
+			if args > 500_000 {
+				want = http.StatusRequestEntityTooLarge
+			}
+			reply, err := g.Try(t, http.MethodPost, "/v1/environments", request)
+			if err != nil || reply.Status != want && reply.Status != http.StatusTooManyRequests {
+				t.Errorf("%d args: %.300s, %v", args, reply, err)
+			}
+		})
+	}
+	calls.Wait()
+	peak := peakMiB(t, g.Process.PID())
+	t.Logf("the gateway had %d MiB at most", peak)
+	if peak > 768 {
+		t.Error("that is over three quarters of its limit, with no render running")
+	}
+}

@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"context"
 	"encoding/base64"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"postern.dev/postern/internal/admission/webhook/certificate"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/kubeclient"
 )
@@ -37,6 +39,17 @@ func TestAnUpgradeMovesAdmissionsSecretsOutOfTheProvisionersReach(t *testing.T) 
 			s.installUnanswered(t)
 			s.startAdmission(t, 1)
 			s.run(t, "install")
+		},
+		"Helm": func(t *testing.T, s site) {
+			helm := tool(t, s.Postern, programs.Helm).With("HELM_NAMESPACE", s.Cluster.Namespace(t))
+			t.Cleanup(func() { _ = child.Run(context.Background(), helm.Command("uninstall", s.name, "--ignore-not-found")) })
+			s.WriteFile(t, "first/Chart.yaml", "{apiVersion: v2, name: first, version: 0.1.0}")
+			for _, file := range []string{"00-namespaces.yaml", "40-secrets.yaml"} {
+				s.WriteFile(t, "first/templates/"+file, readFile(t, s.Dir, "deploy", file))
+			}
+			helm.Run(t, "install", s.name, "first").Expect(t, 0)
+			s.Run(t, "manifests", "--out", "chart", "--format", "helm").Expect(t, 0)
+			helm.Run(t, "upgrade", s.name, "chart").Expect(t, 0)
 		},
 		"plain manifests": func(t *testing.T, s site) {
 			kubectl := tool(t, s.Postern, programs.Kubectl)
