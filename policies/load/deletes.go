@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/policies"
 )
 
@@ -35,12 +36,25 @@ func bringsDeletes(asking, covering match.Rules) bool {
 			continue
 		}
 		for _, covers := range covering {
-			if len(covers.Operations) == 0 && overlap(asks.Groups, covers.Groups) && overlap(asks.Kinds, covers.Kinds) {
+			sameKind := overlap(asks.Kinds, covers.Kinds) && overlap(asks.Resources, plurals(covers.Kinds))
+			if len(covers.Operations) == 0 && overlap(asks.Groups, covers.Groups) && sameKind {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// plurals names the resources of some kinds, as policies in CEL do. A kind that is not built in could be any resource.
+func plurals(names []string) (resources []string) {
+	for _, name := range names {
+		builtin := kinds.Named(name)
+		if len(builtin) == 0 {
+			return []string{match.Any}
+		}
+		resources = append(resources, builtin[0].Plural)
+	}
+	return resources
 }
 
 func overlap(a, b []string) bool {

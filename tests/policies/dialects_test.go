@@ -132,6 +132,38 @@ spec: {exceptions: [{policyName: kyverno-rules, ruleNames: [pinned]}], match: {a
 	}
 }
 
+func TestAnInstallGetsTheRulesAndRightsThatTheDialectsNeed(t *testing.T) {
+	t.Parallel()
+	p := withDialects(t, harness.New(t))
+	p.WriteFile(t, "reads.yaml", string(must.Get(os.ReadFile("testdata/reads.yaml"))(t)))
+	write := func(folder string, more ...string) string {
+		manifests := []string{"manifests", "--functions", "mutate,validate", "--out", folder, "--policies", "policies"}
+		p.Run(t, append(manifests, more...)...).Expect(t, 0)
+		rights := must.Get(os.ReadFile(filepath.Join(p.Dir, folder, "20-rbac.yaml")))(t)
+		return string(rights) + string(must.Get(os.ReadFile(filepath.Join(p.Dir, folder, "90-webhooks.yaml")))(t))
+	}
+	without, with := write("without"), write("with", "--policies", "reads.yaml")
+	for _, resource := range []string{"limitranges", "subjectaccessreviews", "ingresses", "services"} {
+		if strings.Contains(without, resource) || !strings.Contains(with, resource) {
+			t.Errorf("%s should be named only with the policies that need them", resource)
+		}
+	}
+}
+
+func TestAConstraintIsWarnedOnlyOfDeletesOfItsOwnKinds(t *testing.T) {
+	t.Parallel()
+	p := withDialects(t, harness.New(t))
+	for resource, want := range map[string]bool{"pods": true, "services": false} {
+		p.WriteFile(t, "policies/deletes.yaml", `{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: kept}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [`+resource+`]}]},
+  validations: [{expression: "false"}]}}`)
+		got := p.Run(t, "check", "-f", "pod.yaml", "--policies", "policies").Expect(t, 1)
+		if strings.Contains(got.Stderr, "also judges the deletes that kept asks for") != want {
+			t.Errorf("%s: want a warning: %t, got %s", resource, want, got)
+		}
+	}
+}
+
 func TestEveryDialectIsScanned(t *testing.T) {
 	t.Parallel()
 	p := withDialects(t, harness.OnCluster(t))
