@@ -75,7 +75,8 @@ func TestDuringTheShutdownDelayCallersAreToldToReconnect(t *testing.T) {
 	transport := &http.Transport{}
 	defer transport.CloseIdleConnections()
 	closes := func() bool {
-		response := must.Get((&http.Client{Transport: transport}).Get("http://" + address + "/healthz"))(t)
+		response, err := (&http.Client{Transport: transport}).Get("http://" + address + "/healthz")
+		must.Succeed(t, err)
 		must.Get(io.Copy(io.Discard, response.Body))(t)
 		must.Succeed(t, response.Body.Close())
 		return response.Close

@@ -70,7 +70,7 @@ func (p *planner) read(objects []Object) {
 	p.shared = prepareShared(p.shared, p.options.SharedNamespace, p.catalog)
 
 	extra := readItems(p.options.Extra, true, p.expander, p.report)
-	p.env.items = append(extra, readItems(objects, false, p.expander, p.report)...)
+	p.env.items = slices.Concat(extra, readItems(objects, false, p.expander, p.report))
 }
 
 // selectObjects decides which objects the environment has.

@@ -10,14 +10,14 @@ import (
 )
 
 // A Panic is a recovered panic without its value, which could hold a Secret's data.
-type Panic struct {
+type Panic struct { //nolint:errname // fault.Panic reads better than fault.PanicError
 	// Cause is the message if Go's runtime panicked, as on a nil pointer, and otherwise only the value's type.
 	Cause     string
 	ByRuntime bool
 	Stack     string
 }
 
-// Recover, when deferred, stops a panic and passes it to handle. It is the project's only call of recover.
+// Recover stops a panic and passes it to handle. Defer it. It is the project's only call of recover.
 func Recover(handle func(*Panic)) {
 	value := recover()
 	if value == nil {

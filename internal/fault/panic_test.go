@@ -19,7 +19,7 @@ func TestAPanicsValueIsHiddenUnlessItIsTheRuntimes(t *testing.T) {
 		"a value of type string":              func() { panic("hunter2") },
 		"a value of type *errors.errorString": func() { panic(errors.New("hunter2")) },
 		"a value of type fault_test.impostor": func() { panic(impostor{errors.New("hunter2")}) },
-		"assignment to entry in nil map":      func() { none["key"] = "hunter2" }, //nolint:staticcheck // It is meant to panic.
+		"assignment to entry in nil map":      func() { none["key"] = "hunter2" },
 	} {
 		var shown strings.Builder
 		func() {

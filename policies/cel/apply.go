@@ -34,6 +34,7 @@ func applyConfiguration(result ref.Val, object map[string]any) (map[string]any, 
 	if err != nil {
 		return nil, fmt.Errorf("error applying patch: failed to convert patch object to typed object: %w", err)
 	}
+	//nolint:staticcheck // the object may have duplicate list keys, or fields that the table of merges does not describe
 	merged, err := typed.AsTypedUnvalidated(value.NewValueInterface(Value(object)), types, root).Merge(patch)
 	if err != nil {
 		return nil, fmt.Errorf("error applying patch: failed to merge patch: %w", err)

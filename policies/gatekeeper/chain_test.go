@@ -92,11 +92,11 @@ func TestWebhookRulesCoverMutatorsAndExpansions(t *testing.T) {
 		policies.Mutate: "Fail [CREATE UPDATE] [pods]", policies.Validate: "Ignore [CREATE UPDATE] [deployments]",
 	} {
 		settings := webhook.For(bindings, phase)
-		got := string(settings.FailurePolicy)
+		parts := []string{string(settings.FailurePolicy)}
 		for _, rule := range settings.Rules {
-			got += fmt.Sprint(" ", rule.Operations, rule.Resources)
+			parts = append(parts, fmt.Sprint(rule.Operations, rule.Resources))
 		}
-		if got != want {
+		if got := strings.Join(parts, " "); got != want {
 			t.Errorf("%s: got %s, want %s", phase, got, want)
 		}
 	}

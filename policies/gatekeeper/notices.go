@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
@@ -115,15 +116,16 @@ var (
 // missedDeletes warns if a template lists no operations, and its code or a constraint's parameters ask for DELETE.
 func missedDeletes(template document.Document, docs []document.Document) policies.Notices {
 	spec := object.Map(template.Object().Object, "spec")
-	var code string
+	var sources []string
 	for _, target := range object.Maps(spec, "targets") {
 		if len(object.List(target, "operations")) > 0 {
 			return nil
 		}
 		for _, text := range texts(target) {
-			code += skipsDelete.ReplaceAllString(comments.ReplaceAllString(text, ""), "") + "\n"
+			sources = append(sources, skipsDelete.ReplaceAllString(comments.ReplaceAllString(text, ""), ""))
 		}
 	}
+	code := strings.Join(sources, "\n")
 
 	kind := object.String(spec, "crd", "spec", "names", "kind")
 	asksForDelete := func(doc document.Document) bool {

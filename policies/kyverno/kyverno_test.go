@@ -122,10 +122,11 @@ func TestPoliciesActAtAdmissionAsInKyverno(t *testing.T) {
 			t.Parallel()
 			review := must.Get(yaml.YAMLToJSON([]byte("request: {uid: u, " + test.request + "}")))(t)
 			decision := must.Get(evaluator(t, test.policy, policies.AtAdmission).Validate(t.Context(), review))(t)
-			got := ""
+			var lines strings.Builder
 			for _, finding := range decision.Findings {
-				got += fmt.Sprintln(finding.Action, finding)
+				fmt.Fprintln(&lines, finding.Action, finding)
 			}
+			got := lines.String()
 			if !strings.Contains(got, test.want) || test.want == "" && got != "" {
 				t.Errorf("got %q, want %q", got, test.want)
 			}

@@ -48,7 +48,11 @@ func parseModule(source policies.Module) (*ast.Module, error) {
 		return ast.ParseModuleWithOpts(source.File, source.Text, ast.ParserOptions{RegoVersion: version, ProcessAnnotation: true})
 	}
 	if source.Version != nil {
-		module, err := parse(ast.RegoVersionFromInt(*source.Version))
+		version, err := ast.RegoVersionFromIntStrict(*source.Version)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", source.File, err)
+		}
+		module, err := parse(version)
 		return module, regoError(err)
 	}
 	module, err := parse(ast.RegoV1)

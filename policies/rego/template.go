@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
@@ -20,6 +21,13 @@ type Template struct {
 	program   *Program
 	providers []string
 }
+
+// templateCapabilities add external_data, which only a template may call.
+var templateCapabilities = sync.OnceValue(func() *ast.Capabilities {
+	allowed := *capabilities()
+	allowed.Builtins = append(slices.Clone(allowed.Builtins), externalData)
+	return &allowed
+})
 
 // An Embedded module is Rego inside a YAML document.
 type Embedded struct {
@@ -43,7 +51,7 @@ func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 
 		}
 		modules[strconv.Itoa(i)] = module
 	}
-	compiler := newCompiler().WithBuiltins(map[string]*ast.Builtin{externalData.Name: externalData})
+	compiler := ast.NewCompiler().WithCapabilities(templateCapabilities())
 	if err := compileModules(compiler, modules); err != nil {
 		return nil, err
 	}

@@ -39,7 +39,8 @@ func (g generator) mutator(name, target string) string {
 		items := []string{".list", pick(g, "[id: *]", "[id: a]", "[id: 1]")}
 		steps = append(steps, pick(g, []string{".map"}, items, items)...)
 	}
-	kind, parameters := "Assign", ""
+	kind := "Assign"
+	var parameters string
 	switch g.IntN(5) {
 	case 0:
 		steps, parameters = append(steps, ".list", "[id: a]"), "assign: {value: {id: a, text: whole}}"

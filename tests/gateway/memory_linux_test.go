@@ -35,7 +35,7 @@ func TestLargeReviewsAtOnceStayWithinTheInstallsMemory(t *testing.T) {
 	for _, args := range []int{1_000_000, 1_000_000, 290_000, 290_000, 290_000, 290_000} {
 		calls.Go(func() {
 			reply, err := g.Try(t, http.MethodPost, g.WebhookPath("mutate")+"?timeout=30s", podReview(args))
-			refused := strings.Contains(string(reply.Body), "more than 300000 values")
+			refused := strings.Contains(reply.Body, "more than 300000 values")
 			if err != nil || reply.Status != http.StatusTooManyRequests && (reply.Status != http.StatusOK || refused != (args > 300_000)) {
 				t.Errorf("%d args: %.300s, %v", args, reply, err)
 			}

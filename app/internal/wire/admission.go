@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/inventory"
@@ -200,9 +201,9 @@ func (a *Admission) diagnose(ctx context.Context, loader *load.Loader) (string, 
 	if err := a.diagnoseRights(ctx, client); err != nil {
 		return "", err
 	}
-	detail := fmt.Sprintf("%d loaded, with %d exceptions, at revision %s", len(set.Policies), len(set.Exceptions), set.Revision)
+	details := []string{fmt.Sprintf("%d loaded, with %d exceptions, at revision %s", len(set.Policies), len(set.Exceptions), set.Revision)}
 	for _, warning := range set.Notices {
-		detail += "; " + warning.String()
+		details = append(details, warning.String())
 	}
-	return detail, nil
+	return strings.Join(details, "; "), nil
 }

@@ -22,6 +22,7 @@ import (
 
 const kustomizeJob = "kustomize"
 
+//nolint:gochecknoinits // a child must be served before main, which may be a user's
 func init() { capped.ServeIfChild(kustomizeJob, serveBuild) }
 
 type buildOrder struct {

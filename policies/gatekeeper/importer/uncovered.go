@@ -15,8 +15,14 @@ import (
 // uncovered lists the namespaces that Gatekeeper's webhook judges, and Postern's leave out.
 func (im *Import) uncovered() []imported.Remark {
 	all := []imported.Remark{
-		{"Namespace", corev1.NamespaceNodeLease, "Gatekeeper judges it; Postern never does, nor a Lease anywhere, nor its own namespaces"},
-		{"Namespace", metav1.NamespaceSystem, "Gatekeeper judges it, and Postern does so only with --cover-kube-system"},
+		{
+			Kind: "Namespace", Name: corev1.NamespaceNodeLease,
+			Reason: "Gatekeeper judges it; Postern never does, nor a Lease anywhere, nor its own namespaces",
+		},
+		{
+			Kind: "Namespace", Name: metav1.NamespaceSystem,
+			Reason: "Gatekeeper judges it, and Postern does so only with --cover-kube-system",
+		},
 	}
 	return slices.DeleteFunc(all, func(namespace imported.Remark) bool {
 		return slices.Contains(im.ExemptNamespaces, namespace.Name) || im.excludes(namespace.Name)

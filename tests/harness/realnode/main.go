@@ -42,7 +42,7 @@ func Main(m *testing.M) {
 		exitOn(isolate(prepared.Outside))
 		os.Exit(m.Run())
 	}
-	if unavailable = Check(); unavailable != nil {
+	if errUnavailable = Check(); errUnavailable != nil {
 		os.Exit(m.Run())
 	}
 	tests, err := prepareTests(context.Background())

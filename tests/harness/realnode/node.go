@@ -25,8 +25,8 @@ const ingressAddress = Address + ":80"
 
 // [Main] sets one of these before any test runs.
 var (
-	prepared    parts
-	unavailable = errors.New("the package's TestMain does not call realnode.Main")
+	prepared       parts
+	errUnavailable = errors.New("the package's TestMain does not call realnode.Main")
 )
 
 var started = sync.OnceValues(func() (*daemons, error) { return startDaemons(prepared) })
@@ -41,7 +41,7 @@ type Node struct{ *sandboxtest.Cluster }
 func Shared(t testing.TB) *Node {
 	t.Helper()
 	if prepared.Dir == "" {
-		sandboxtest.Missing(t, "%v", unavailable)
+		sandboxtest.Missing(t, "%v", errUnavailable)
 	}
 	d, err := started()
 	must.Succeed(t, err)

@@ -15,7 +15,7 @@ import (
 	"postern.dev/postern/internal/fault/must"
 )
 
-func init() {
+func init() { //nolint:gochecknoinits // a child is served before the tests' flags are read
 	if os.Getenv(jobVariable) != "" {
 		fmt.Print("what a user's package prints, with no end of line")
 	}

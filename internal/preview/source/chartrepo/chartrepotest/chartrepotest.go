@@ -62,11 +62,11 @@ func (s *Server) Publish(name, version string, files map[string]string) {
 	file := name + "-" + version + ".tgz"
 	s.files["/charts/"+file] = packed
 	s.entries[name] += fmt.Sprintf("  - version: %s\n    digest: %s\n    urls:\n    - %s\n", version, layer.Digest.Encoded(), file)
-	index := "apiVersion: v1\nentries:\n"
+	index := []byte("apiVersion: v1\nentries:\n")
 	for chart, entries := range s.entries {
-		index += "  " + chart + ":\n" + entries
+		index = fmt.Appendf(index, "  %s:\n%s", chart, entries)
 	}
-	s.files["/charts/index.yaml"] = []byte(index)
+	s.files["/charts/index.yaml"] = index
 
 	root, tag := "/v2/charts/"+name, strings.ReplaceAll(version, "+", "_")
 	s.tags[name] = append(s.tags[name], tag)
