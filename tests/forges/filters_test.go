@@ -133,7 +133,7 @@ func TestWhatIsNotForUsIsTurnedAwayUnstored(t *testing.T) {
 		push := f.Sign("push", []byte(`{"object_kind": "push", "commits": "`+strings.Repeat("x", 2<<20)+`"}`))
 		s.expectReply(push, http.StatusOK, "the event push")
 		s.expectReply(f.Repo("acme/other").Open(1, forgetest.PullState{}).Event("opened"), http.StatusOK, "no blueprint")
-		s.expectReply(pull.Say(forgetest.Maintainer, "Nice."), http.StatusOK, "approves no pull request")
+		s.expectReply(pull.Say(forgetest.Maintainer, "Nice."), http.StatusOK, "is not a command on a pull request")
 		s.forgeName = "unknown"
 		s.expectReply(pull.Event("opened"), http.StatusNotFound, "no forge of that name")
 		s.now(s.noRecords)

@@ -37,6 +37,7 @@ type Blueprint struct {
 
 	Namespace     string            `json:"namespace,omitempty" doc:"a template for the namespace's name, to which a hash is added; unless set, pr-{{ postern.id }}"`
 	Vars          map[string]string `json:"vars,omitempty" doc:"values for variables that a request does not give"`
+	Settable      []string          `json:"settable,omitempty" doc:"the entries of vars that the set command may change for one environment"`
 	BareVariables bool              `json:"bareVariables,omitempty" doc:"also fill in known variables that lack the prefix, such as {{ sha }}"`
 	Image         string            `json:"image,omitempty" doc:"a template for the variable postern.image"`
 	Images        map[string]string `json:"images,omitempty" doc:"for an image's name in the manifests, a template for the image to run in its place"`

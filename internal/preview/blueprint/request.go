@@ -44,7 +44,23 @@ type Request struct {
 	Key         string
 	SHA, Branch string
 	Vars        map[string]string
+	Commits     CommitRule
 }
+
+// A CommitRule says which commits a request for a pull request may name. A fork's always needs approval too.
+type CommitRule int
+
+// The rules.
+const (
+	AnyCommit CommitRule = iota
+	// NewestCommit allows only the newest, if the blueprint's filters take the pull request.
+	NewestCommit
+	// CheckedCommits allows the pull request's own, once the blueprint's check has passed on them.
+	CheckedCommits
+)
+
+// IsBuiltIn reports whether a variable is one that no request can set.
+func IsBuiltIn(name string) bool { return slices.Contains(derived, name) }
 
 // Validate reports everything that is wrong with the request.
 func (r Request) Validate() error {

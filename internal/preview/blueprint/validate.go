@@ -58,6 +58,10 @@ func (b Blueprint) checkSource(p *fault.Problems) {
 
 func (b Blueprint) checkTemplates(p *fault.Problems) {
 	checkVars(p, b.Vars)
+	for _, name := range b.Settable {
+		_, hasDefault := b.Vars[name]
+		p.Require(hasDefault, "settable: %q is not an entry of vars", name)
+	}
 	// postern.namespace and postern.image are set only once the namespace is named. A request may bring any other variable.
 	for _, match := range variableName.FindAllStringSubmatch(b.Namespace, -1) {
 		p.Require(match[1] != "namespace" && match[1] != "image", "namespace: cannot be made of postern.%s", match[1])

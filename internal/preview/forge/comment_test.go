@@ -50,8 +50,7 @@ func TestKeepsOneComment(t *testing.T) {
 			sticky.Marker = marker
 			id, err := s.PutComment(t.Context(), s.read, sticky)
 			got := s.pull.Comments(forgetest.Postern)
-			want := forgetest.Comment{ID: id, Author: forgetest.Postern, Body: marker + "\n" + sticky.Text, Edits: wantEdits}
-			if err != nil || len(got) != 1 || got[0] != want {
+			if err != nil || len(got) != 1 || got[0].ID != id || got[0].Body != marker+"\n"+sticky.Text || got[0].Edits != wantEdits {
 				t.Fatalf("got comment %d and %+v, %v", id, got, err)
 			}
 			return id

@@ -52,7 +52,9 @@ func ignored(what, name string) Delivery {
 	return Delivery{Ignored: "the " + what + " " + Clip(name, 60) + " changes no preview"}
 }
 
-func notAnApproval() Delivery { return Delivery{Ignored: "the comment approves no pull request"} }
+func notACommand() Delivery {
+	return Delivery{Ignored: "the comment is not a command on a pull request"}
+}
 
 func sign(key, message []byte) []byte {
 	mac := hmac.New(sha256.New, key)

@@ -29,7 +29,7 @@ func TestADeliveryIsReducedToWhatToLookAt(t *testing.T) {
 			{s.pull.Event("synchronize"), pull},
 			{s.pull.Event("closed"), pull},
 			{s.pull.Say(forgetest.Maintainer, forge.ApprovalFor(head)), pull},
-			{s.pull.Say(forgetest.Maintainer, "Looks good"), forge.Delivery{Ignored: "the comment approves no pull request"}},
+			{s.pull.Say(forgetest.Maintainer, "Looks good"), forge.Delivery{Ignored: "the comment is not a command on a pull request"}},
 			{s.repo.Check(head, "image", forge.Passed), check},
 		}
 		if f.Kind == forge.GitHub {

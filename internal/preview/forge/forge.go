@@ -49,6 +49,7 @@ type dialect interface {
 	SetStatus(ctx context.Context, pull PullRequest, status Status) error
 
 	walkComments(ctx context.Context, pull PullRequest, visit visitor[comment]) (stopped bool, err error)
+	walkCommits(ctx context.Context, pull PullRequest, visit visitor[string]) (stopped bool, err error)
 	createComment(ctx context.Context, pull PullRequest, body string) (id int64, err error)
 	editComment(ctx context.Context, pull PullRequest, id int64, body string) error
 	lookUpSelf(ctx context.Context, repo string) (user, error)
@@ -139,9 +140,10 @@ type user struct {
 }
 
 type comment struct {
-	ID     int64
-	Author user `json:"user"`
-	Body   string
+	ID        int64
+	Author    user `json:"user"`
+	Body      string
+	CreatedAt time.Time `json:"created_at"`
 }
 
 // commitPattern matches a whole commit hash, SHA-1 or SHA-256.

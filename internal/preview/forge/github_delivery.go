@@ -69,8 +69,8 @@ func (p gitHubPayload) delivery(event string) Delivery {
 	case "check_run": // by commit, since its list of pull requests is empty for a fork
 		return Delivery{Repo: repo, Commit: p.CheckRun.HeadSHA, Checks: []string{p.CheckRun.Name}}
 	case "issue_comment":
-		if _, approves := approvedCommit(p.Comment.Body); !approves || p.Issue.PullRequest == nil {
-			return notAnApproval()
+		if _, isCommand := commandText(p.Comment.Body); !isCommand || p.Issue.PullRequest == nil {
+			return notACommand()
 		}
 		return Delivery{Repo: repo, Number: p.Issue.Number}
 	}

@@ -170,10 +170,11 @@ type gitLabUser struct {
 
 func (g *gitLab) walkComments(ctx context.Context, pull PullRequest, visit visitor[comment]) (bool, error) {
 	type note struct {
-		ID     int64
-		Author gitLabUser
-		Body   string
-		System bool
+		ID        int64
+		Author    gitLabUser
+		Body      string
+		System    bool
+		CreatedAt time.Time `json:"created_at"`
 	}
 	c := gitLabCall(http.MethodGet, pull.Repo, "/merge_requests/%d/notes", pull.Number)
 	c.query = url.Values{"sort": {"asc"}}
@@ -181,7 +182,7 @@ func (g *gitLab) walkComments(ctx context.Context, pull PullRequest, visit visit
 		if n.System { // GitLab wrote it, though it bears a user's name
 			return false, nil
 		}
-		return visit(comment{ID: n.ID, Author: user(n.Author), Body: n.Body})
+		return visit(comment{ID: n.ID, Author: user(n.Author), Body: n.Body, CreatedAt: n.CreatedAt})
 	})
 }
 

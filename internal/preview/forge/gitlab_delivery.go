@@ -90,8 +90,8 @@ func (p gitLabPayload) delivery() Delivery {
 		}
 		return delivery
 	case "note":
-		if _, approves := approvedCommit(p.Attributes.Note); !approves || p.MergeRequest.IID == 0 {
-			return notAnApproval()
+		if _, isCommand := commandText(p.Attributes.Note); !isCommand || p.MergeRequest.IID == 0 {
+			return notACommand()
 		}
 		return Delivery{Repo: repo, Number: p.MergeRequest.IID}
 	}

@@ -52,6 +52,7 @@ func (f *Forge) gitHubRoutes() http.Handler {
 		return answerPage(repo.openPulls(), (*Pull).gitHubObject)
 	}))
 	route("GET", "/pulls/{number}", f.onPull(func(p *Pull, _ *http.Request) reply { return answer(http.StatusOK, p.gitHubObject()) }))
+	route("GET", "/pulls/{number}/commits", f.onPull(serveCommits("sha")))
 	route("GET", "/pulls/{number}/files", f.onPull((*Pull).serveGitHubFiles))
 	route("GET", "/issues/{number}/comments", f.onPull(func(p *Pull, _ *http.Request) reply {
 		return answerPage(p.comments, gitHubComment)
@@ -70,7 +71,10 @@ func (f *Forge) gitHubRoutes() http.Handler {
 func gitHubUser(user User) object { return object{"id": user, "login": user.login()} }
 
 func gitHubComment(comment *Comment) object {
-	return object{"id": comment.ID, "user": gitHubUser(comment.Author), "body": comment.Body, "author_association": "MEMBER"}
+	return object{
+		"id": comment.ID, "user": gitHubUser(comment.Author), "body": comment.Body, "author_association": "MEMBER",
+		"created_at": comment.CreatedAt.UTC().Format(time.RFC3339),
+	}
 }
 
 func (p *Pull) gitHubObject() object {

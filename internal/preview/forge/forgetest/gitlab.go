@@ -20,9 +20,12 @@ func (f *Forge) gitLabRoutes() http.Handler {
 		return answerPage(repo.openPulls(), (*Pull).gitLabObject)
 	}))
 	route("GET", "/merge_requests/{number}", f.onPull((*Pull).serveGitLabMergeRequest))
+	route("GET", "/merge_requests/{number}/commits", f.onPull(serveCommits("id")))
 	route("GET", "/merge_requests/{number}/diffs", f.onPull((*Pull).serveGitLabDiffs))
 	route("GET", "/merge_requests/{number}/notes", f.onPull(func(p *Pull, _ *http.Request) reply {
-		return answerPage(p.comments, func(c *Comment) object { return object{"id": c.ID, "author": gitLabUser(c.Author), "body": c.Body} })
+		return answerPage(p.comments, func(c *Comment) object {
+			return object{"id": c.ID, "author": gitLabUser(c.Author), "body": c.Body, "created_at": c.CreatedAt}
+		})
 	}))
 	route("POST", "/merge_requests/{number}/notes", f.onPull((*Pull).serveNewComment))
 	route("PUT", "/merge_requests/{number}/notes/{comment}", f.onRepo((*Repo).serveCommentEdit))

@@ -154,14 +154,16 @@ type Pull struct {
 	repo     *Repo
 	state    PullState
 	comments []*Comment
+	earlier  []string // the commits before the head
 }
 
 // A Comment is a comment or a note.
 type Comment struct {
-	ID     int64
-	Author User
-	Body   string
-	Edits  int
+	ID        int64
+	Author    User
+	Body      string
+	Edits     int
+	CreatedAt time.Time
 }
 
 // Open makes a pull request.
@@ -188,8 +190,15 @@ func (p *Pull) Become(state string) { p.Change(func(s *PullState) { s.State = st
 // Push makes a commit the head, and returns it.
 func (p *Pull) Push(files Files) string {
 	commit := p.repo.Commit(files)
-	p.Change(func(s *PullState) { s.Commit = commit })
+	p.Change(func(s *PullState) { p.earlier, s.Commit = append(p.earlier, s.Commit), commit })
 	return commit
+}
+
+// serveCommits answers with each commit's hash in the named field.
+func serveCommits(field string) func(*Pull, *http.Request) reply {
+	return func(p *Pull, _ *http.Request) reply {
+		return answerPage(append(slices.Clone(p.earlier), p.state.Commit), func(commit string) object { return object{field: commit} })
+	}
 }
 
 // ForkProject makes a fork's own project visible, under the ID by which GitLab names it.
@@ -220,7 +229,7 @@ func (p *Pull) DeleteComments(author User) {
 }
 
 func (p *Pull) addComment(author User, body string) *Comment {
-	comment := &Comment{ID: p.repo.forge.newID(), Author: author, Body: body}
+	comment := &Comment{ID: p.repo.forge.newID(), Author: author, Body: body, CreatedAt: time.Now()}
 	p.comments = append(p.comments, comment)
 	p.state.UpdatedAt = time.Now()
 	return comment

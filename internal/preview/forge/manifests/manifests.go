@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview"
@@ -27,7 +26,7 @@ func (f Fetcher) Fetch(ctx context.Context, b blueprint.Blueprint, request bluep
 	}
 	checkout := preview.Checkout{SHA: request.SHA, Branch: request.Branch}
 	if request.PR != 0 {
-		checkout, err = checkPullRequest(ctx, client, b.Repo, request)
+		checkout, err = checkPullRequest(ctx, client, b, request)
 		if err != nil {
 			return preview.Checkout{}, err
 		}
@@ -45,17 +44,19 @@ func (f Fetcher) Fetch(ctx context.Context, b blueprint.Blueprint, request bluep
 }
 
 // checkPullRequest asks the forge whether a pull request's commit may be deployed.
-func checkPullRequest(ctx context.Context, client *forge.Client, repo string, request blueprint.Request) (preview.Checkout, error) {
-	name := fmt.Sprintf("pull request %s#%d", repo, request.PR)
-	pull, err := client.PullRequest(ctx, repo, request.PR)
+func checkPullRequest(
+	ctx context.Context, client *forge.Client, b blueprint.Blueprint, request blueprint.Request,
+) (preview.Checkout, error) {
+	name := fmt.Sprintf("pull request %s#%d", b.Repo, request.PR)
+	pull, err := client.PullRequest(ctx, b.Repo, request.PR)
 	if err != nil {
 		return preview.Checkout{}, explainMissing(err, name)
 	}
 	if pull.Closed {
 		return preview.Checkout{}, fault.Conflict.Errorf("%s is closed", name)
 	}
-	if !strings.HasPrefix(pull.Commit, request.SHA) {
-		pull.Commit = request.SHA
+	if pull.Commit, err = chooseCommit(ctx, client, b.PullRequests, pull, request); err != nil {
+		return preview.Checkout{}, err
 	}
 	approved, err := client.Approved(ctx, pull)
 	if err != nil {
@@ -65,7 +66,10 @@ func checkPullRequest(ctx context.Context, client *forge.Client, repo string, re
 		approval := forge.ApprovalFor(pull.Commit)
 		return preview.Checkout{}, fault.Conflict.Errorf("%s is from a fork, so a maintainer must first comment %q", name, approval)
 	}
-	return preview.Checkout{SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork}, nil
+	if request.Commits == blueprint.CheckedCommits {
+		err = requireCheck(ctx, client, pull, b.PullRequests.WaitForCheck)
+	}
+	return preview.Checkout{SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork}, err
 }
 
 func download(ctx context.Context, client *forge.Client, repo, ref string) (*source.Tree, error) {

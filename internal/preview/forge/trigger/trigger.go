@@ -11,6 +11,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
+// MaxLogLines is the most that a comment quotes of a log.
+const MaxLogLines = 15
+
 // Rules are a blueprint's filters. The zero value takes every pull request that is not a draft.
 type Rules struct {
 	Manual       bool     `json:"manual,omitempty" doc:"Deploy only when provision asks; a close still tears down"`
@@ -20,6 +23,7 @@ type Rules struct {
 	Drafts       bool     `json:"drafts,omitempty" doc:"Whether drafts get a preview"`
 	Paths        Patterns `json:"paths,omitempty" doc:"Patterns, one of which a changed file must match; unless set, any change will do"`
 	WaitForCheck string   `json:"waitForCheck,omitempty" doc:"The name of a check, commit status or job that must pass on a commit before it is deployed"`
+	LogLines     int      `json:"logLines,omitempty" doc:"How many of a failing container's last lines the comment quotes, up to 15; unless set, none"`
 }
 
 // Validate reports every rule that could never do what was meant.
@@ -27,6 +31,9 @@ func (r Rules) Validate() error {
 	problems := []error{r.BaseBranches.validate("baseBranches"), r.Paths.validate("paths")}
 	if slices.Contains(r.Labels, "") || slices.Contains(r.SkipLabels, "") {
 		problems = append(problems, errors.New("labels and skipLabels cannot hold an empty name"))
+	}
+	if r.LogLines < 0 || r.LogLines > MaxLogLines {
+		problems = append(problems, fmt.Errorf("logLines: it must be from 0 to %d", MaxLogLines))
 	}
 	if both, found := firstCommon(r.Labels, r.SkipLabels); found {
 		problems = append(problems, fmt.Errorf("%q is in both labels and skipLabels", both))
