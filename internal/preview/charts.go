@@ -64,7 +64,10 @@ func (e *chartEnvironment) LastPush(ctx context.Context) (source.Push, error) {
 	if err != nil {
 		return source.Push{}, err
 	}
-	push := source.Push{Number: e.pending.base.Value.Generation, Releases: previous.Releases}
+	push := source.Push{Releases: previous.Releases}
+	if e.pending.request.command.Action != ActionReset {
+		push.Number = e.pending.base.Value.Generation
+	}
 	// A stored plan's numbers are json.Number, and a render's int64.
 	encoded, err := json.Marshal(previous.Manifests)
 	if err != nil {
@@ -80,7 +83,7 @@ func (e *chartEnvironment) previousPlan(ctx context.Context) (*storedPlan, error
 		return e.previous, nil
 	}
 	previous := &storedPlan{}
-	if isLive(e.pending.base) {
+	if e.pending.continues() {
 		stored, err := e.store.loadPlan(ctx, e.pending.base.Value)
 		if err == nil {
 			previous = stored
@@ -94,7 +97,7 @@ func (e *chartEnvironment) previousPlan(ctx context.Context) (*storedPlan, error
 
 // Objects gives those in the environment's own namespace, if the pull request could itself have made objects of that kind.
 func (e *chartEnvironment) Objects(ctx context.Context, kind schema.GroupVersionKind) ([]map[string]any, error) {
-	if known, read := e.objects[kind]; read || !isLive(e.pending.base) || !e.options.Allows(kind) {
+	if known, read := e.objects[kind]; read || !e.pending.continues() || !e.options.Allows(kind) {
 		return known, nil
 	}
 	objects, err := e.list(ctx, kind)

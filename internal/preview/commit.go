@@ -69,6 +69,7 @@ func (s *store) save(ctx context.Context, pending *pendingPlan) (envRecord, erro
 			rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, previousExpiry)
 		}
 		if rec.Value.Plan.Holds(pending.encoded) {
+			pending.recordRequest(ctx, &rec.Value, s.now(), false)
 			return nil
 		}
 
@@ -77,6 +78,7 @@ func (s *store) save(ctx context.Context, pending *pendingPlan) (envRecord, erro
 		}
 		obsolete = rec.Value.Plan
 		rec.Value.setPlan(pending.plan.Inventory, written, s.now())
+		pending.recordRequest(ctx, &rec.Value, s.now(), true)
 		return err
 	})
 	if err != nil {

@@ -14,5 +14,8 @@
 //
 // [Manager.Sleep] and [Manager.Wake] change the record too (sleep.go, wake.go); stop.go is the reconcile in between.
 //
+// A developer's commands (command.go) take the same steps, with a pin and variables that last across pushes (overrides.go).
+// Each change adds to the record's history (history.go).
+//
 // [Manager.Tick] reconciles whatever is unfinished or has drifted (tick.go), and removes what no record accounts for (sweep.go).
 package preview

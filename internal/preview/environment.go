@@ -20,6 +20,8 @@ const (
 	TornDown     Status = "torn_down"
 )
 
+var statuses = []Status{Provisioning, Ready, Failed, Asleep, Deleting, TornDown}
+
 // Changing reports whether the status will move on by itself.
 func (s Status) Changing() bool { return s == Provisioning || s == Deleting }
 
@@ -39,6 +41,9 @@ type Environment struct {
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	PushedAt  time.Time `json:"pushedAt,omitzero" doc:"When its plan last changed"`
 	Expired   bool      `json:"expired,omitempty" doc:"True if its time ran out, rather than someone tearing it down"`
+
+	Pin       string            `json:"pin,omitempty" doc:"The commit that it stays at, whatever is pushed"`
+	Overrides map[string]string `json:"overrides,omitempty" doc:"The variables that last across pushes"`
 
 	Rewrites []plan.Change  `json:"rewrites,omitempty" doc:"From provision only: how the plan differs from the manifests"`
 	Findings []Finding      `json:"findings,omitempty" doc:"From provision only: the policies' warnings"`
@@ -79,6 +84,7 @@ func describe(rec envRecord, observation Observation) Environment {
 		ID: rec.Key, Namespace: env.Namespace, Observation: observation, Vars: env.Vars,
 		Blueprint: env.Blueprint, Repo: env.Repo, PR: env.PR, Key: env.Key, Cluster: env.Cluster,
 		CreatedAt: env.CreatedAt, PushedAt: env.PushedAt, Expired: env.Expired,
+		Pin: env.Overrides.Pin, Overrides: env.Overrides.Vars,
 	}
 	if !env.ExpiresAt.IsZero() && !env.deleted() {
 		described.ExpiresAt = &env.ExpiresAt

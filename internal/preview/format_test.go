@@ -14,6 +14,7 @@ import (
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/kube/logs"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 )
@@ -53,6 +54,15 @@ func TestARecordOfFormat1IsStillServed(t *testing.T) {
 		t.Errorf("got %+v", e)
 	}
 	f.expectField(e.Namespace, configMaps, "settings", "data.commit", "8202758")
+	if entries, found := f.history(id), f.logs(id, logs.Query{}); len(entries)+len(found.Containers) > 0 {
+		t.Errorf("want no history and no containers, got %+v and %+v", entries, found)
+	}
+	for _, action := range []preview.Action{preview.ActionRedeploy, preview.ActionReset} {
+		must.Get(f.Run(t.Context(), id, preview.Command{Action: action}))(t)
+		f.await(id, preview.Ready)
+		f.expectField(e.Namespace, configMaps, "settings", "data.commit", "8202758")
+	}
+	f.awaitHistory(id, "postern redeploy 8202758 ready; postern reset 8202758 ready")
 	if pushed := f.provision(push(12, "b", configMap("other", "1"))); pushed.ID != id || f.get(e.Namespace, configMaps, "gated") != nil {
 		t.Errorf("a push went to %s, or did not prune", pushed.ID)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/state/record"
 )
@@ -66,6 +67,14 @@ type HistoryEntry struct {
 	Key     string    `json:"idempotencyKey,omitempty" doc:"That of the command, if it had one"`
 }
 
+// TimeToReady is for people, and is "" until the environment has been seen ready.
+func (e HistoryEntry) TimeToReady() string {
+	if e.ReadyAt.IsZero() {
+		return ""
+	}
+	return e.ReadyAt.Sub(e.At).Round(time.Second).String()
+}
+
 // A History is what has been done to an environment.
 type History struct {
 	ID      string         `json:"id"`
@@ -94,14 +103,12 @@ func (m *Manager) NoteRefusal(ctx context.Context, id, commit, reason string) er
 	return err
 }
 
-type idempotencyKey struct{}
-
 // addHistory notes an action of the context's caller. Call it in the update that makes the change, so that both are stored or neither.
 func (e *storedEnv) addHistory(ctx context.Context, now time.Time, action Action, detail string) {
 	entry := HistoryEntry{
 		At: now, By: caller.Name(ctx), Action: action, Detail: clip(detail, maxDetailRunes), Commit: e.Vars["sha"], Outcome: OutcomeDone,
 	}
-	entry.Key, _ = ctx.Value(idempotencyKey{}).(string)
+	entry.Key = commandKey(ctx)
 	if action.startsPods() {
 		entry.Outcome = OutcomePending
 	}
@@ -151,6 +158,8 @@ func (s *store) saveOutcome(ctx context.Context, rec envRecord, seen Environment
 
 // saveOutcomes is for a tick, since an environment that is fully applied becomes ready with no further reconcile.
 func (m *Manager) saveOutcomes(ctx context.Context, records []envRecord) {
+	ctx, cancel := retry.WithReserve(ctx, replyReserve)
+	defer cancel()
 	for _, rec := range records {
 		if ctx.Err() != nil || rec.Value.openEntry() < 0 || !rec.Value.fullyApplied() {
 			continue

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"postern.dev/postern/internal/state/record"
 )
 
 // Provision records a plan and applies all of it that needs no waiting. Nothing is written unless the whole plan is valid
@@ -73,7 +75,11 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 		if !isLive(*rec) {
 			return errTornDown(id)
 		}
+		if rec.Value.hasRun(commandKey(ctx)) {
+			return record.ErrUnchanged
+		}
 		rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, expiry(m.store.now(), lifetime))
+		rec.Value.addHistory(ctx, m.store.now(), ActionExtend, "until "+rec.Value.ExpiresAt.Format(time.RFC3339))
 		return nil
 	})
 	if err != nil {
@@ -112,5 +118,7 @@ func (m *Manager) reconcile(ctx context.Context, rec envRecord, plan *storedPlan
 	if err != nil {
 		return Environment{}, err
 	}
-	return m.reporter.statusAfter(ctx, last), nil
+	result := m.reporter.statusAfter(ctx, last)
+	m.store.saveOutcome(ctx, last.record, result)
+	return result, nil
 }

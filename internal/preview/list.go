@@ -22,7 +22,9 @@ const (
 type Query struct {
 	Repo, Blueprint string
 	// Live leaves out what is deleting or torn down.
-	Live     bool
+	Live bool
+	// Status keeps only those that have it. It is not stored, so a page may be short without being the last.
+	Status   Status
 	Limit    int
 	Continue string
 }
@@ -39,7 +41,21 @@ func (m *Manager) List(ctx context.Context, query Query) (Page, error) {
 	if query.Limit < 0 || query.Limit > maxPageSize {
 		return Page{}, fault.Invalid.Errorf("limit: it must be from 1 to %d", maxPageSize)
 	}
+	if query.Status != "" && !slices.Contains(statuses, query.Status) {
+		return Page{}, fault.Invalid.Errorf("status: %.40q is not one of %v", query.Status, statuses)
+	}
 	query.Limit = cmp.Or(query.Limit, defaultPageSize)
+	for {
+		page, err := m.listPage(ctx, query)
+		page.Items = slices.DeleteFunc(page.Items, func(e Environment) bool { return query.Status != "" && e.Status != query.Status })
+		if err != nil || page.Continue == "" || len(page.Items)+len(page.Unreadable) > 0 {
+			return page, err
+		}
+		query.Continue = page.Continue
+	}
+}
+
+func (m *Manager) listPage(ctx context.Context, query Query) (Page, error) {
 	listed, err := m.store.list(ctx, query)
 	if err != nil {
 		return Page{}, err

@@ -23,7 +23,8 @@ type storedPlan struct {
 	Manifests []map[string]any   `json:"manifests"`
 	Shared    []plan.Declaration `json:"shared,omitempty"`
 	// Releases are by the chart's folder.
-	Releases map[string]source.Release `json:"releases,omitempty"`
+	Releases  map[string]source.Release `json:"releases,omitempty"`
+	Redeploys int                       `json:"redeploys,omitempty"`
 }
 
 func newStoredPlan(request *checkedRequest, owner apply.Owner, planned *plan.Plan, vars map[string]string) *storedPlan {
@@ -84,6 +85,9 @@ type pendingPlan struct {
 	secretsErr error
 	// lastTeardown is the version of the environment's [teardown] before planning, if it was not live.
 	lastTeardown string
+	// overrides and sent go into the record with the plan.
+	overrides overrides
+	sent      sentRequest
 
 	// These are for the reply alone.
 	rewrites []plan.Change
@@ -91,7 +95,7 @@ type pendingPlan struct {
 }
 
 // isPush reports whether the plan differs from the one that is stored.
-func (p *pendingPlan) isPush() bool { return !p.base.Value.Plan.Holds(p.encoded) }
+func (p *pendingPlan) isPush() bool { return !p.continues() || !p.base.Value.Plan.Holds(p.encoded) }
 
 // countsTowardsLimit reports whether the plan adds an environment to a blueprint that has maxEnvironments.
 func (p *pendingPlan) countsTowardsLimit() bool {
@@ -112,6 +116,8 @@ func (p *pendingPlan) checkStillApplies(latest envRecord) error {
 		return errOutdated
 	case isLive(latest) && p.hasGeneratedValues() && !sameDesiredState(latest, p.base):
 		return errOutdated
+	case isLive(latest) && p.overtakenBy(latest):
+		return errOutdated
 	}
 	return nil
 }
@@ -131,9 +137,9 @@ func (p *pendingPlan) encode(releases map[string]source.Release) (err error) {
 	return nil
 }
 
-// renew sets a record's expiry. If the environment is new or torn down, it first starts the record afresh with a new UID.
+// renew sets a record's expiry. If the environment is new, torn down or reset, it first starts the record afresh with a new UID.
 func (p *pendingPlan) renew(rec *envRecord, now time.Time) {
-	if !isLive(*rec) {
+	if !isLive(*rec) || p.request.command.Action == ActionReset {
 		id := p.request.identity
 		rec.Value = storedEnv{
 			Blueprint: id.Blueprint, Repo: id.Repo, PR: id.PR, Key: id.Key, Cluster: p.target.cluster,

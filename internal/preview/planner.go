@@ -44,7 +44,10 @@ func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pending
 		return nil, fault.Conflict.Errorf("the id %s is taken by another environment; give this one a key", base.Key)
 	}
 	pending := &pendingPlan{request: request, base: base, secrets: blueprint.Secrets{}}
-	if isLive(base) {
+	if err := pending.applyOverrides(); err != nil {
+		return nil, err
+	}
+	if pending.continues() {
 		maps.Copy(pending.secrets, base.Value.Secrets)
 	}
 	defer func() { err = hideInError(pending.secrets, err) }()
@@ -111,6 +114,7 @@ func (p *planner) render(ctx context.Context, pending *pendingPlan) (*plan.Plan,
 	pending.rewrites = planned.Changes
 	pending.plan = newStoredPlan(request, pending.target.owner, planned, variables.Values)
 	pending.plan.Inventory.Secrets = pending.secrets
+	pending.plan.setRedeploys(pending.target.owner, pending.overrides.Redeploys)
 	return planned, pending.encode(charts.releases)
 }
 

@@ -45,6 +45,9 @@ type storedEnv struct {
 	// Problem is what stopped the last reconcile, unless it was about one item.
 	Problem apply.Problem `json:"problem,omitzero"`
 
+	Overrides overrides `json:"overrides,omitzero"`
+	// Sent is nil in a record that an older Postern wrote last.
+	Sent    *sentRequest   `json:"sent,omitempty"`
 	History []HistoryEntry `json:"history,omitempty"`
 }
 

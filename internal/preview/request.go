@@ -72,6 +72,8 @@ type checkedRequest struct {
 	identity  blueprint.Request
 	blueprint blueprint.Blueprint
 	lifetime  time.Duration
+	// command is what asked for this plan, if a provision did not.
+	command Command
 	// fetched is the blueprint's repository, for a request that carries no files.
 	fetched *source.Tree
 }

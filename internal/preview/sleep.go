@@ -87,7 +87,7 @@ func (m *Manager) findPage(ctx context.Context) (netip.AddrPort, error) {
 func (s *store) markAsleep(ctx context.Context, known envRecord, page netip.AddrPort, due func(storedEnv) bool) (envRecord, error) {
 	return s.update(ctx, known, func(rec *envRecord) (err error) {
 		env := &rec.Value
-		if !isLive(*rec) || env.asleep() || !due(*env) {
+		if !isLive(*rec) || env.asleep() || !due(*env) || env.hasRun(commandKey(ctx)) {
 			return record.ErrUnchanged
 		}
 		if env.Sleep.Hosts, err = s.routedHosts(ctx, *env); err != nil {

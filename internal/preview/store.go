@@ -14,6 +14,7 @@ import (
 	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/state/record"
@@ -103,13 +104,19 @@ func (s *store) markDeleted(ctx context.Context, known envRecord, cause deletion
 	var obsolete record.ChunkRef
 	stored, err := s.update(ctx, known, func(rec *envRecord) error {
 		env := &rec.Value
-		if !isLive(*rec) || (cause == onExpiry && !env.dueToExpire(s.now())) {
+		if !isLive(*rec) || env.hasRun(commandKey(ctx)) || (cause == onExpiry && !env.dueToExpire(s.now())) {
 			return record.ErrUnchanged
 		}
 		obsolete, env.Plan = env.Plan, record.ChunkRef{}
 		env.DeletedAt = s.now()
 		env.Expired = cause == onExpiry
 		env.Problem = apply.Problem{}
+		env.Overrides = overrides{}
+		if env.Expired {
+			env.addHistory(caller.With(ctx, caller.Postern), s.now(), ActionExpire, "")
+		} else {
+			env.addHistory(ctx, s.now(), ActionTeardown, "")
+		}
 		return nil
 	})
 	if err == nil && stored.Value.Plan != obsolete {

@@ -38,6 +38,7 @@ func (m *Manager) Tick(ctx context.Context) (actions []state.Action, err error) 
 	removed, stackErr := m.stacks.Tick(ctx)
 	idle := m.sleepIdle(ctx, page.Records)
 	synced := m.reconciler.syncAll(ctx, page.Records, namespaces)
+	m.saveOutcomes(ctx, page.Records)
 	return slices.Concat(actions, swept, removed, idle, synced), errors.Join(listErr, sweepErr, stackErr, forgetErr)
 }
 

@@ -69,7 +69,7 @@ func (m *Manager) wake(ctx context.Context, known envRecord, due func(storedEnv)
 
 func (s *store) markAwake(ctx context.Context, known envRecord, due func(storedEnv) bool) (envRecord, error) {
 	return s.update(ctx, known, func(rec *envRecord) error {
-		if !isLive(*rec) || !due(rec.Value) {
+		if !isLive(*rec) || !due(rec.Value) || rec.Value.hasRun(commandKey(ctx)) {
 			return record.ErrUnchanged
 		}
 		rec.Value.wake(s.now())
