@@ -15,6 +15,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 )
 
 // The most that the apiserver ever allows a webhook.
@@ -64,6 +65,9 @@ func (e *endpoint) call(c echo.Context) (response functions.Response, err error)
 	timeout := e.timeout(request.Query)
 	ctx, cancel := context.WithTimeout(c.Request().Context(), timeout)
 	defer cancel()
+	if e.route.Auth == functions.APIToken {
+		ctx = caller.With(ctx, "API token")
+	}
 	return e.callWithinLimits(ctx, c, request, timeout)
 }
 

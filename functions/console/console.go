@@ -16,6 +16,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/kube/logs"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/policies/load"
@@ -25,6 +26,8 @@ import (
 type Environments interface {
 	List(context.Context, preview.Query) (preview.Page, error)
 	Status(ctx context.Context, id string) (preview.Environment, error)
+	Logs(ctx context.Context, id string, query logs.Query) (logs.Logs, error)
+	History(ctx context.Context, id string) (preview.History, error)
 	Extend(ctx context.Context, id string, ttl time.Duration) (preview.Environment, error)
 	Sleep(ctx context.Context, id string) (preview.Environment, error)
 	Wake(ctx context.Context, id string) (preview.Environment, error)
@@ -65,6 +68,7 @@ func New(options Options) functions.Function {
 	return functions.Function{Name: "console", Routes: []functions.Route{
 		route(http.MethodGet, "/", "The console's list of environments", c.signedIn(c.listEnvironments)),
 		route(http.MethodGet, "/console/environments/{id}", "One environment and its objects", c.signedIn(c.showEnvironment)),
+		route(http.MethodGet, "/console/environments/{id}/logs", "One environment's logs and history", c.signedIn(c.showLogs)),
 		route(http.MethodPost, "/console/environments/{id}/extend", "Extend an environment's life", c.signedIn(c.extend)),
 		route(http.MethodPost, "/console/environments/{id}/sleep", "Put an environment to sleep", c.signedIn(c.sleep)),
 		route(http.MethodPost, "/console/environments/{id}/wake", "Wake an environment", c.signedIn(c.wake)),

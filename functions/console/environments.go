@@ -39,6 +39,7 @@ func (c *console) listEnvironments(ctx context.Context, r *pageRequest) (functio
 	}
 	repo := strings.TrimSpace(r.call.Query.Get("repo"))
 	query := preview.Query{Repo: repo, Continue: r.call.Query.Get("continue"), Limit: environmentsPerPage}
+	query.Status = preview.Status(r.call.Query.Get("status"))
 	listed, err := environments.List(ctx, query)
 	if err != nil {
 		return functions.Response{}, err

@@ -16,6 +16,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 )
 
 // A session is "expiry.nonce.signature", signed with the API token that opened
@@ -69,7 +70,7 @@ func (c *console) signedIn(page pageHandler) pageHandler {
 		case r.posted && !constantTimeEqual(r.form.Get("csrf"), r.csrf):
 			return functions.Response{}, fault.Denied.Errorf("The form is from another session. Reload the page and try again.")
 		}
-		return page(ctx, r)
+		return page(caller.With(ctx, "console"), r)
 	}
 }
 

@@ -33,6 +33,9 @@ func renderSections(previews map[string]previewStatus, messagesEach int) string 
 		icon, headline, advice := describePhase(p)
 		heading := fmt.Sprintf("### %s Preview %s %s", icon, code(name), headline)
 		paragraphs := []string{heading, advice, p.Reasons.list(messagesEach), describeEnvironment(p)}
+		if log := p.Log.list(messagesEach); log != "" {
+			paragraphs = append(paragraphs, "Its log ends:", log)
+		}
 		if warnings := p.Warnings.list(messagesEach); warnings != "" {
 			paragraphs = append(paragraphs, "The policies warn:", warnings)
 		}
@@ -87,6 +90,15 @@ func describeEnvironment(p previewStatus) string {
 	fmt.Fprintf(&text, "Commit %s · environment %s", shortCommit(p.Live.Commit), code(p.Live.ID))
 	if !p.Live.ExpiresAt.IsZero() {
 		text.WriteString(p.Live.ExpiresAt.UTC().Format(" · expires 2 Jan 2006, 15:04 UTC"))
+	}
+	if p.Live.Logs != "" {
+		fmt.Fprintf(&text, " · [logs and history](<%s>)", p.Live.Logs)
+	}
+	if p.Live.Pinned {
+		text.WriteString("\n\nIt is pinned, so pushes are not deployed until someone comments `/postern unpin`.")
+	}
+	if len(p.Live.Overrides) > 0 {
+		text.WriteString("\n\nSet for this preview: " + code(strings.Join(p.Live.Overrides, ", ")))
 	}
 	return text.String()
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strings"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/forge"
 )
@@ -23,14 +25,16 @@ func (r *reconciler) syncPreviews(ctx context.Context) bool {
 	r.record.Pull = pull
 	r.requeueRefused(ctx)
 
-	var failures error
-	for _, b := range r.repo.blueprints {
-		r.record.Previews[b.Name], err = r.syncPreview(ctx, b, r.record.Previews[b.Name])
-		if err != nil {
-			r.addAction("update "+b.Name, err)
-			failures = errors.Join(failures, err)
-		}
+	ctx = caller.With(ctx, "pull request on "+r.repo.key.Forge)
+	failures := r.syncEach(ctx)
+	ran, err := r.runCommands(ctx)
+	if err != nil {
+		r.addAction("run commands", err)
 	}
+	if ran && failures == nil {
+		failures = r.syncEach(ctx)
+	}
+	failures = errors.Join(failures, err)
 
 	if failures == nil {
 		r.record.ObservedGeneration = r.record.Generation
@@ -41,6 +45,18 @@ func (r *reconciler) syncPreviews(ctx context.Context) bool {
 		r.record.Retry = backoff{}
 	}
 	return true
+}
+
+func (r *reconciler) syncEach(ctx context.Context) (failures error) {
+	for _, b := range r.repo.blueprints {
+		p, err := r.syncPreview(ctx, b, r.record.Previews[b.Name])
+		r.record.Previews[b.Name] = r.withLogs(ctx, b, p)
+		if err != nil {
+			r.addAction("update "+b.Name, err)
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
 }
 
 // requeueRefused gives refused previews another try if the blueprints or the policies have
@@ -157,6 +173,9 @@ func (r *reconciler) deploy(ctx context.Context, b namedBlueprint, p previewStat
 		return p, err
 	}
 	r.options.Log.InfoContext(ctx, "preview not deployed", "subject", r.key, "blueprint", b.Name, "state", p.Phase, "cause", err)
+	if p.is(refused) {
+		return p, r.options.Environments.NoteRefusal(ctx, b.environmentID(r.record.Number), pull.Commit, strings.Join(p.Reasons.First, "; "))
+	}
 	return p, nil
 }
 
@@ -188,7 +207,7 @@ func (r *reconciler) observePreviews(ctx context.Context) {
 			continue
 		}
 		p, err := r.observe(ctx, b, p)
-		r.record.Previews[b.Name] = p
+		r.record.Previews[b.Name] = r.withLogs(ctx, b, p)
 		if err != nil && ctx.Err() == nil {
 			r.addAction("look at "+b.Name, err)
 		}

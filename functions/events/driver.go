@@ -34,18 +34,22 @@ type Options struct {
 	PolicyRevision func(context.Context) (string, error)
 	// SweepInterval is the least time between two listings of a repo's pull requests.
 	SweepInterval time.Duration
-	Log           *slog.Logger
-	Now           func() time.Time
+	// ConsoleURL is "" if there is no console to link to.
+	ConsoleURL string
+	// ReadOnly keeps the driver from writing to any forge, and so from taking commands, which it could not answer.
+	ReadOnly bool
+	Log      *slog.Logger
+	Now      func() time.Time
 }
 
 // A Driver keeps environments in step with pull requests. Its state is in the
 // cluster, so any number of them may share one.
 type Driver struct {
-	options Options
-	repos   map[repoKey]*repo
-	records *record.Store[pullRecord]
-	sweeps  *record.Store[time.Time]
-	locks   *record.Locks
+	options      Options
+	currentRepos atomic.Pointer[map[repoKey]*repo]
+	records      *record.Store[pullRecord]
+	sweeps       *record.Store[time.Time]
+	locks        *record.Locks
 
 	// queue takes work to Run, while running is true.
 	queue   chan func(context.Context)
@@ -54,15 +58,24 @@ type Driver struct {
 
 // NewDriver makes a driver. It does not connect.
 func NewDriver(options Options) *Driver {
-	return &Driver{
+	d := &Driver{
 		options: options,
-		repos:   reposOf(options.Blueprints, options.Forges),
 		records: record.NewStore(options.Kube, options.Module, pullRecordKind),
 		sweeps:  record.NewStore(options.Kube, options.Module, record.Kind[time.Time]{Name: "sweep", Format: 1}),
 		locks:   record.NewLocks(options.Kube, options.Module),
 		queue:   make(chan func(context.Context), queueLength),
 	}
+	d.SetBlueprints(options.Blueprints)
+	return d
 }
+
+// SetBlueprints replaces [Options.Blueprints] for the reconciles that begin from now on.
+func (d *Driver) SetBlueprints(blueprints map[string]blueprint.Blueprint) {
+	repos := reposOf(blueprints, d.options.Forges)
+	d.currentRepos.Store(&repos)
+}
+
+func (d *Driver) repos() map[repoKey]*repo { return *d.currentRepos.Load() }
 
 // Run reconciles pull requests in the background until ctx ends, so that a delivery
 // can be answered at once. It is only for a process that keeps running between calls.

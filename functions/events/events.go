@@ -3,7 +3,7 @@
 // A webhook only raises the generation of a pull request's record. A reconcile then reads the
 // pull request from the forge, makes its previews match, and reports back. Deliveries, the sweep
 // and retries all lead to that same reconcile, so a delivery may be lost, repeated or late.
-// Start reading at receive, then reconcile.go, and tick.go for the work that no webhook starts.
+// Start reading at receive, then reconcile.go, command.go for comments, and tick.go for the work that no webhook starts.
 //
 // It is not part of the Go API that Postern promises to keep.
 package events
@@ -53,7 +53,7 @@ func (d *Driver) receive(ctx context.Context, request functions.Request) (functi
 	if delivery.Ignored != "" {
 		return ignore(delivery.Ignored)
 	}
-	repo := d.repos[keyOf(name, delivery.Repo)]
+	repo := d.repos()[keyOf(name, delivery.Repo)]
 	if repo == nil {
 		return ignore("no blueprint is for this repo on this forge")
 	}

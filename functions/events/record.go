@@ -35,6 +35,8 @@ type pullRecord struct {
 	BlueprintsHash string                   `json:"rules,omitempty"`
 	Previews       map[string]previewStatus `json:"previews,omitempty"` // by blueprint
 	Posted         posted                   `json:"posted,omitzero"`
+	// LastCommand is the ID of the last comment that was answered.
+	LastCommand int64 `json:"lastCommand,omitempty"`
 }
 
 var pullRecordKind = record.Kind[pullRecord]{

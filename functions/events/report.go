@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"postern.dev/postern/internal/naming"
@@ -54,6 +55,9 @@ func (r *reconciler) reportDue() bool {
 }
 
 func (r *reconciler) unreported() bool {
+	if r.options.ReadOnly {
+		return false
+	}
 	_, _, due := r.record.nextComment(r.options.Now())
 	return due || len(r.record.changedStatuses(r.options.Module)) > 0
 }
@@ -139,6 +143,9 @@ func (r *reconciler) postStatuses(ctx context.Context) (failures error) {
 
 // commitStatusOf uses no untrusted text, and no reason that could change while the phase stays the same.
 func commitStatusOf(p previewStatus) forge.Status {
+	if p.deployed() && p.Live.Pinned && !strings.HasPrefix(p.Commit, p.Live.Commit) {
+		return forge.Status{State: forge.Waiting, Description: "Not deployed, since the preview is pinned to another commit"}
+	}
 	switch p.Phase {
 	case awaitingApproval:
 		return forge.Status{State: forge.Waiting, Description: "Waiting for a maintainer to approve this commit"}
@@ -149,9 +156,9 @@ func commitStatusOf(p previewStatus) forge.Status {
 	case queued, provisioning:
 		return forge.Status{State: forge.Running, Description: "Deploying the preview"}
 	case refused:
-		return forge.Status{State: forge.Failed, Description: "The manifests were refused; the comment says why"}
+		return forge.Status{State: forge.Failed, Description: "The manifests were refused; the comment says why", URL: p.Live.Logs}
 	case failed:
-		return forge.Status{State: forge.Failed, Description: "The preview failed; the comment says why"}
+		return forge.Status{State: forge.Failed, Description: "The preview failed; the comment says why", URL: p.Live.Logs}
 	case ready:
 		return forge.Status{State: forge.Passed, Description: "The preview is ready", URL: p.Live.URL}
 	}

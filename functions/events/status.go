@@ -2,6 +2,7 @@ package events
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -46,6 +47,8 @@ type previewStatus struct {
 	// Reasons and Warnings hold untrusted text.
 	Reasons  messages `json:"reasons,omitzero"`
 	Warnings messages `json:"warnings,omitzero"`
+	// Log is the end of a failing container's, and as untrusted.
+	Log messages `json:"log,omitzero"`
 	// Live is the environment that exists. It runs an earlier commit until Commit is deployed.
 	Live    liveEnvironment `json:"live,omitzero"`
 	Expired bool            `json:"expired,omitempty"`
@@ -56,6 +59,11 @@ type liveEnvironment struct {
 	Commit    string    `json:"commit"`
 	URL       string    `json:"url,omitempty"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	// Logs is the address of the console's page.
+	Logs   string `json:"logs,omitempty"`
+	Pinned bool   `json:"pinned,omitempty"`
+	// Overrides has only the variables' names, since a caller of the API may not want their values on the forge.
+	Overrides []string `json:"overrides,omitempty"`
 }
 
 // messages keeps the first few of a list, each cut to fit a record and a comment, and counts the rest.
@@ -118,8 +126,9 @@ func (p previewStatus) withEnvironment(e preview.Environment) previewStatus {
 
 	p.Live = liveEnvironment{ID: e.ID, Commit: e.Vars["sha"], ExpiresAt: ptr.Deref(e.ExpiresAt, time.Time{})}
 	p.Live.URL = safeURL(ptr.Deref(e.URL, ""))
+	p.Live.Pinned, p.Live.Overrides = e.Pin != "", slices.Sorted(maps.Keys(e.Overrides))
 	switch {
-	case p.Live.Commit != "" && strings.HasPrefix(p.Commit, p.Live.Commit): // provision accepts an abbreviated commit
+	case p.Live.Pinned, p.Live.Commit != "" && strings.HasPrefix(p.Commit, p.Live.Commit): // provision accepts an abbreviated commit
 		p = p.withPhase(phase(e.Status), reasonsOf(e)...) // provisioning, ready, failed and asleep are phases too
 		p.Owned = true
 	case p.deployed(): // another commit has replaced this one, perhaps from a process that was frozen and woke late

@@ -105,11 +105,10 @@ func (d *Driver) findMissed(ctx context.Context, repo *repo) ([]int, error) {
 
 // outdatedBy reports whether a listed pull request may have changed in a way that matters to its previews.
 func (r pullRecord) outdatedBy(pull forge.PullRequest, now time.Time) bool {
-	waiting := r.has(awaitingApproval, awaitingCheck, checkFailed)
-	if waiting && (now.Sub(pull.UpdatedAt) < maxIdleWait || !pull.UpdatedAt.Equal(r.Pull.UpdatedAt)) {
+	if r.has(awaitingApproval, awaitingCheck, checkFailed) && now.Sub(pull.UpdatedAt) < maxIdleWait {
 		return true
 	}
-	pull.UpdatedAt = r.Pull.UpdatedAt // any comment moves it, even Postern's
+	// Any comment moves UpdatedAt. That costs a read after each of Postern's own, but a comment may be a command.
 	return hash(pull) != hash(r.Pull)
 }
 

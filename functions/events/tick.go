@@ -30,7 +30,7 @@ func (d *Driver) Tick(ctx context.Context) ([]state.Action, error) {
 	isDue := func(stored record.Record[pullRecord]) bool { return stored.Value.syncDue(d.options.Now()) }
 
 	reconciles.SetLimit(maxParallel)
-	for _, repo := range d.repos {
+	for _, repo := range d.repos() {
 		sweeps.Go(func() { // in parallel, so that a forge that hangs holds up no other repo's sweep
 			swept, done, err := d.sweep(ctx, repo)
 			collect(err, done...)

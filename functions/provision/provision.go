@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/http"
 	"reflect"
+	"slices"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
@@ -55,7 +56,7 @@ func New(environments *preview.Manager) functions.Function {
 
 	request, answer := reflect.TypeFor[preview.Request](), reflect.TypeFor[preview.Environment]()
 	progress := []int{http.StatusOK, http.StatusAccepted}
-	return functions.Function{Name: "provision", Routes: append([]functions.Route{{
+	return functions.Function{Name: "provision", Routes: slices.Concat([]functions.Route{{
 		Method: http.MethodPost, Path: Path, Handle: provision, MaxBody: maxBody,
 		Doc: functions.Doc{Summary: "Make an environment, or push to it", Request: request, Response: answer, Statuses: progress},
 	}, {
@@ -64,5 +65,5 @@ func New(environments *preview.Manager) functions.Function {
 	}, {
 		Method: http.MethodPost, Path: ExtendPath, Handle: extend,
 		Doc: functions.Doc{Summary: "Put off an environment's expiry", Request: reflect.TypeFor[Extension](), Response: answer},
-	}}, sleepRoutes(environments)...)}
+	}}, sleepRoutes(environments), commandRoutes(environments))}
 }

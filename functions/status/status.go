@@ -30,8 +30,8 @@ type Stacks struct {
 	Items []stack.Summary `json:"items"`
 }
 
-// New makes the function.
-func New(environments *preview.Manager) functions.Function {
+// New makes the function. mayHold lets it keep a follower of logs waiting for the next line.
+func New(environments *preview.Manager, mayHold bool) functions.Function {
 	get := func(ctx context.Context, call functions.Request) (functions.Response, error) {
 		return functions.Answer(environments.Status(ctx, call.Params["id"]))
 	}
@@ -48,11 +48,12 @@ func New(environments *preview.Manager) functions.Function {
 	}
 
 	page := reflect.TypeFor[preview.Page]()
-	return functions.Function{Name: "status", Routes: []functions.Route{{
+	return functions.Function{Name: "status", Routes: append([]functions.Route{{
 		Method: http.MethodGet, Path: ListPath, Handle: list,
 		Doc: functions.Doc{Summary: "List environments, each with its status", Response: page, Query: map[string]string{
 			"repo":      "Only this repository's, as OWNER/NAME",
 			"blueprint": "Only this blueprint's",
+			"status":    "Only those with this status. A page may then be short without being the last",
 			"live":      "If true, leave out what is deleting or torn down",
 			"limit":     "The size of a page: 50 unless set, and 500 at most",
 			"continue":  "The previous page's token",
@@ -63,7 +64,7 @@ func New(environments *preview.Manager) functions.Function {
 	}, {
 		Method: http.MethodGet, Path: StacksPath, Handle: stacks,
 		Doc: functions.Doc{Summary: "List shared definitions and singletons", Response: reflect.TypeFor[Stacks]()},
-	}}}
+	}}, logRoutes(environments, mayHold)...)}
 }
 
 // Progress is [functions.Answer] for a call that writes: it says 202 while there is more to come.
@@ -77,6 +78,7 @@ func Progress(described preview.Environment, err error) (functions.Response, err
 
 func parseQuery(values url.Values) (query preview.Query, err error) {
 	query = preview.Query{Repo: values.Get("repo"), Blueprint: values.Get("blueprint"), Continue: values.Get("continue")}
+	query.Status = preview.Status(values.Get("status"))
 	if query.Limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), "0")); err != nil {
 		return query, fault.Invalid.Errorf("limit: %.40q is not a number", values.Get("limit"))
 	}

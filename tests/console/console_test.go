@@ -108,6 +108,12 @@ func TestADayInTheConsole(t *testing.T) {
 		t.Errorf("extending by a day added %s", gained)
 	}
 
+	b.press("Logs and history")
+	b.sees("Logs of "+late.ID, "History", "API token", "create", "console", "extend", "8202758")
+	b.looks("logs")
+	b.press(late.ID)
+	b.sees("Objects")
+
 	b.press("Tear down…")
 	b.sees("with all the data in it")
 	b.looks("teardown")

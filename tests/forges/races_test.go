@@ -123,7 +123,9 @@ func TestAnOlderCommitDoesNotStay(t *testing.T) {
 	pull := s.open(1, settings("one"), forgetest.PullState{})
 	older, newest := pull.Head(), pull.Push(settings("two"))
 	s.until(s.reconciled, says(pull, "is ready"))
-	// This is what a process that was frozen in the middle of a reconcile does when it wakes.
-	s.provision(fmt.Sprintf(`{"blueprint": "shop", "pr": 1, "sha": %q}`, older)).Expect(t, http.StatusOK, older)
+	s.provision(fmt.Sprintf(`{"blueprint": "shop", "pr": 1, "sha": %q}`, older)).Expect(t, http.StatusConflict, newest[:7], "pin it")
+	// Files skip the forge. This has the effect of a process that was frozen in the middle of a reconcile, and wakes.
+	late := map[string]any{"blueprint": "shop", "pr": 1, "sha": older, "files": settings("one")}
+	s.api.Call(t, http.MethodPost, "/v1/environments", late).Expect(t, http.StatusOK, older)
 	s.until(s.serves("shop", pull, "two", newest))
 }

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,8 @@ import (
 
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/fault/must"
+	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/preview/forge/forgetest"
 	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/loopback"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -68,7 +71,12 @@ func TestDevInASandboxPrintsAllThatItTakesToUseIt(t *testing.T) {
 	p := harness.New(t).With("PATH", filepath.Dir(plane.ControllerManager)+":"+filepath.Dir(plane.APIServer)+":"+filepath.Dir(plane.Etcd))
 	// Nothing listens there, so the tick below would fail if it left the sandbox.
 	nobody := loopback.Address(sandboxtest.FreePort(t))
-	p.WriteFile(t, "postern.yaml", "clusters: {real: {server: 'https://"+nobody+"'}}\nblueprints: {shop: {cluster: real}}\n")
+	hub := forgetest.New(t, forge.GitHub)
+	repo := hub.Repo("acme/shop")
+	commit := repo.Commit(forgetest.Files{"a.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: a}}"})
+	repo.Open(1, forgetest.PullState{Commit: commit}).Say(forgetest.Maintainer, "/postern help")
+	p.WriteFile(t, "postern.yaml", fmt.Sprintf("clusters: {real: {server: 'https://%s'}}\nforges: {hub: %s}\n"+
+		"blueprints: {shop: {cluster: real, forge: hub, repo: acme/shop}}\n", nobody, must.Get(json.Marshal(hub.Config))(t)))
 	dev, exports := startDev(t, p, append(examplePolicies(t), "--sandbox", "--listen", "127.0.0.1:0")...)
 
 	cluster, err := kubeclient.FromKubeconfig("", exports["KUBECONFIG"])
@@ -86,6 +94,15 @@ func TestDevInASandboxPrintsAllThatItTakesToUseIt(t *testing.T) {
 		shell = shell.With(name, value)
 	}
 	shell.With("KUBECONFIG", "").Run(t, "tick", "-o", "json").Expect(t, 0, `"ok": true`)
+	sandboxtest.Eventually(t, func() error {
+		if listed := shell.With("KUBECONFIG", "").Run(t, "status"); !strings.Contains(listed.Stdout, "acme/shop#1") {
+			return errors.New(listed.String())
+		}
+		return nil
+	})
+	if hub.Writes() > 0 {
+		t.Errorf("the sandbox wrote to the forge %d times", hub.Writes())
+	}
 
 	interrupt(t, dev)
 	for _, name := range []string{"KUBECONFIG", "POSTERN_GATEWAY_CA"} {

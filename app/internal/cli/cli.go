@@ -6,6 +6,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +18,7 @@ import (
 
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/config"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/naming"
 )
 
@@ -43,7 +45,7 @@ func (p Program) Run(ctx context.Context, arguments []string) int {
 	c := &cli{Program: p}
 	root := c.rootCommand()
 	root.SetArgs(arguments)
-	command, err := root.ExecuteContextC(ctx)
+	command, err := root.ExecuteContextC(caller.With(ctx, localCaller()))
 	if c.process != nil {
 		_ = c.process.Close() // the work is done, and the process is about to end
 	}
@@ -51,6 +53,11 @@ func (p Program) Run(ctx context.Context, arguments []string) int {
 		err = usageError(command, err)
 	}
 	return c.exit(ctx, err)
+}
+
+// localCaller names whoever runs a command with no gateway. A gateway names its callers itself.
+func localCaller() string {
+	return cmp.Or(os.Getenv("USER"), os.Getenv("USERNAME"), "someone") + " on the CLI"
 }
 
 func (c *cli) rootCommand() *cobra.Command {
@@ -84,6 +91,7 @@ Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
 	addGroup(root, "Environments:", c.provisionCommand(), c.statusCommand(), c.extendCommand(), c.sleepCommand(), c.wakeCommand(),
 		c.teardownCommand(),
 		c.stacksCommand(), c.planCommand(), c.runCommand(), c.tickCommand())
+	addGroup(root, "Looking after an environment:", append(c.redeployCommands(), c.logsCommand(), c.historyCommand())...)
 	addGroup(root, "The gateway:", c.serveCommand(), c.devCommand(), c.manifestsCommand(), c.installCommand(),
 		c.uninstallCommand(), c.doctorCommand(), c.configCommand())
 	addGroup(root, "Capabilities:", c.initCommand(), c.monitorCommand(), c.storeCommand())
@@ -152,7 +160,8 @@ func withPolicies(command *cobra.Command) *cobra.Command {
 
 // runtime loads the configuration. What it opens is closed when the command ends.
 func (c *cli) runtime(flags *pflag.FlagSet, mode wire.Mode) (*wire.Runtime, error) {
-	loaded, err := config.Load(config.Sources{Name: naming.Module(c.Module.Name), File: c.configFile, Getenv: os.Getenv, Flags: flags})
+	sources := config.Sources{Name: naming.Module(c.Module.Name), File: c.configFile, Getenv: os.Getenv, Flags: flags}
+	loaded, err := config.Load(sources)
 	if err != nil {
 		return nil, err
 	}
@@ -160,6 +169,7 @@ func (c *cli) runtime(flags *pflag.FlagSet, mode wire.Mode) (*wire.Runtime, erro
 	if mode == wire.Command {
 		runtime.Process.Notify = c.noteAll
 	}
+	runtime.Process.LoadConfig = func() (*config.Config, error) { return config.Load(sources) }
 	c.process = runtime.Process
 	return runtime, nil
 }

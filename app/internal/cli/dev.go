@@ -35,6 +35,7 @@ reach this machine.`,
 	}, "server", "api-token", "cluster", "policy", "capability", "environment", "forge")
 	flags := command.Flags()
 	flags.BoolVar(&options.Sandbox, "sandbox", false, "start a cluster on this machine, and delete it on exit")
+	flags.BoolVar(&options.WriteToForges, "write-to-forges", false, "with --sandbox, still post comments and commit statuses")
 	flags.StringVar(&options.URL, "url", "", "the `URL` at which the apiserver reaches the gateway; unless set, the listening address")
 	flags.StringVar(&publicURL, "public-url", "", "the same, for a tunnel's `URL` that has a publicly trusted certificate")
 	flags.StringSliceVar(&options.Namespaces, "namespace", nil, "judge only objects in these `NAMES`")

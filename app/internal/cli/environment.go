@@ -24,6 +24,10 @@ func environmentText(e preview.Environment) string {
 		{"Environment", e.ID}, {"Status", string(e.Status)}, {"Reason", e.Reason}, {"Cluster", e.Cluster},
 		{"Namespace", e.Namespace}, {"URL", ptr.Deref(e.URL, "")}, {"Commit", e.Vars["sha"]}, {"Expires", expiryOf(e)},
 	}
+	fields = append(fields, [2]string{"Blueprint", e.Blueprint}, [2]string{"Pinned to", e.Pin})
+	for _, name := range slices.Sorted(maps.Keys(e.Overrides)) {
+		fields = append(fields, [2]string{"Set", name + "=" + e.Overrides[name]})
+	}
 	for _, name := range slices.Sorted(maps.Keys(e.Outputs)) {
 		switch value := e.Outputs[name].(type) {
 		case map[string]any, []any: // too much for a line; -o json has them
@@ -53,9 +57,9 @@ func environmentsText(environments []preview.Environment) string {
 	var rows [][]string
 	for _, e := range environments {
 		origin := cmp.Or(e.Key, fmt.Sprintf("%s#%d", e.Repo, e.PR))
-		rows = append(rows, []string{e.ID, origin, string(e.Status), expiryOf(e), ptr.Deref(e.URL, ""), e.Reason})
+		rows = append(rows, []string{e.ID, e.Blueprint, origin, string(e.Status), expiryOf(e), ptr.Deref(e.URL, ""), e.Reason})
 	}
-	return cmp.Or(table(rows, "ID", "FOR", "STATUS", "EXPIRES", "URL", "REASON"), "No environments.\n")
+	return cmp.Or(table(rows, "ID", "BLUEPRINT", "FOR", "STATUS", "EXPIRES", "URL", "REASON"), "No environments.\n")
 }
 
 func expiryOf(e preview.Environment) string {

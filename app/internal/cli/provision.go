@@ -98,7 +98,7 @@ func (c *cli) provision(command *cobra.Command, o manifestOptions, wait waitOpti
 		return err
 	}
 
-	caller, err := runtime.Caller(ctx, "provision")
+	caller, err := runtime.Caller(ctx, "provision", "status")
 	if err != nil {
 		return err
 	}

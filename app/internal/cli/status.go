@@ -34,6 +34,7 @@ It writes nothing, and exits with 0 whenever it could report, whatever the statu
 	}
 	command.Flags().StringVar(&query.Repo, "repo", "", "list only this repository's, given as `OWNER/NAME`")
 	command.Flags().StringVar(&query.Blueprint, "blueprint", "", "list only those of the blueprint with this `NAME`")
+	command.Flags().StringVar((*string)(&query.Status), "status", "", "list only those with this `STATUS`, such as failed")
 	command.Flags().BoolVar(&query.Live, "live", false, "leave out what is deleting or torn down")
 	return settings(command, "cluster", "client", "ready-timeout", "stack-timeout", "status-max-age")
 }
@@ -45,6 +46,7 @@ func (c *cli) listEnvironments(command *cobra.Command, filter preview.Query) err
 	}
 
 	query := url.Values{"repo": {filter.Repo}, "blueprint": {filter.Blueprint}, "live": {strconv.FormatBool(filter.Live)}}
+	query.Set("status", string(filter.Status))
 	all := preview.Page{Items: []preview.Environment{}}
 	for {
 		page, err := call[preview.Page](command.Context(), caller, http.MethodGet, status.ListPath, functions.Request{Query: query})

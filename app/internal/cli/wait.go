@@ -52,6 +52,9 @@ func (c *cli) waitAndShow(ctx context.Context, caller functions.Caller, e previe
 	case e.Status == underWay:
 		c.note("postern: %s is still %s after %s", e.ID, e.Status, o.timeout)
 	}
+	if o.enabled && goal == preview.Ready {
+		c.noteFailingLogs(ctx, caller, e.ID)
+	}
 	return errFailed
 }
 

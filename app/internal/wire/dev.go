@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/sandbox"
@@ -23,6 +24,8 @@ import (
 // DevOptions say which cluster `postern dev` works on, and how that reaches this machine.
 type DevOptions struct {
 	Sandbox bool
+	// WriteToForges lets a sandbox report on pull requests, where it would overwrite what the real install says.
+	WriteToForges bool
 	// URL is the gateway's, as the apiserver sees it. Public means that a tunnel shows its own certificate there.
 	URL    string
 	Public bool
@@ -42,7 +45,7 @@ type DevSession struct {
 // Dev is `postern dev`. It serves until ctx ends, with webhooks registered. It calls ready once they are in force.
 func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSession) error) error {
 	if options.Sandbox {
-		confineToSandbox(ctx, r.Process)
+		confineToSandbox(ctx, r.Process, options.WriteToForges)
 	}
 	// What can fail at once comes before the sandbox, which may take minutes.
 	if _, err := r.Admission.policies(ctx); err != nil {
@@ -101,8 +104,12 @@ func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSes
 
 // confineToSandbox drops the settings that belong with the real cluster's records. Against the
 // sandbox's empty ones, tick would take every environment in a named cluster for an orphan.
-func confineToSandbox(ctx context.Context, p *Process) {
+func confineToSandbox(ctx context.Context, p *Process, writeToForges bool) {
 	settings := p.Config
+	p.sandboxed, p.readOnlyForges = true, !writeToForges
+	if len(settings.Forges) > 0 && p.readOnlyForges {
+		p.Log.WarnContext(ctx, "only reading the forges: no comment, commit status or command without --write-to-forges")
+	}
 	if settings.Redis != "" {
 		p.Log.WarnContext(ctx, "not using Redis: what it holds is about another cluster than this new one")
 		settings.Redis = ""
@@ -110,11 +117,15 @@ func confineToSandbox(ctx context.Context, p *Process) {
 	if len(settings.Clusters) > 0 {
 		p.Log.WarnContext(ctx, "not using the named clusters: every blueprint deploys to the sandbox")
 		settings.Clusters = nil
-		settings.DefaultBlueprint.Cluster = ""
-		for name, blueprint := range settings.Blueprints {
-			blueprint.Cluster = ""
-			settings.Blueprints[name] = blueprint
-		}
+		deployToDefaultCluster(settings)
+	}
+}
+
+func deployToDefaultCluster(settings *config.Config) {
+	settings.DefaultBlueprint.Cluster = ""
+	for name, blueprint := range settings.Blueprints {
+		blueprint.Cluster = ""
+		settings.Blueprints[name] = blueprint
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/events"
+	"postern.dev/postern/functions/status"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview"
@@ -98,12 +100,17 @@ func (p *Previews) newDriver(ctx context.Context, environments *preview.Manager)
 	return events.NewDriver(events.Options{
 		Module: settings.Name, Kube: client, Environments: environments, Forges: forges, Blueprints: settings.Blueprints,
 		PolicyRevision: with(p.admission.Evaluator, policyRevision), SweepInterval: settings.SweepInterval.Duration,
+		ConsoleURL: settings.ConsoleURL, ReadOnly: p.process.readOnlyForges,
 		Log: p.process.Log, Now: p.process.Now,
 	}), nil
 }
 
 func policyRevision(ctx context.Context, evaluator *admission.Evaluator) (string, error) {
 	return evaluator.Policies(ctx).Revision, nil
+}
+
+func (p *Previews) statusFunction(environments *preview.Manager) functions.Function {
+	return status.New(environments, p.process.Mode == Server)
 }
 
 func pullRequestWorker(driver *events.Driver) worker { return worker{run: driver.Run} }

@@ -68,6 +68,11 @@ type Process struct {
 	Now     func() time.Time
 	// Notify, if set, gets the policies' notices in place of the log.
 	Notify func(policies.Notices)
+	// LoadConfig, if set, reads the configuration again from where Config came.
+	LoadConfig func() (*config.Config, error)
+
+	// These are for `dev --sandbox`.
+	sandboxed, readOnlyForges bool
 
 	mu      sync.Mutex
 	closers []func() error

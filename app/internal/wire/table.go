@@ -8,7 +8,6 @@ import (
 	"postern.dev/postern/functions/mutate"
 	"postern.dev/postern/functions/provision"
 	"postern.dev/postern/functions/runs"
-	"postern.dev/postern/functions/status"
 	"postern.dev/postern/functions/teardown"
 	"postern.dev/postern/functions/validate"
 	"postern.dev/postern/internal/operator"
@@ -71,6 +70,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"capabilities", Lambda, operates, with(operators.declared, operators.lambdaWorker)},
 			{"watches", Server, watches && module.NeedsWatcher(), with(connections.home, operators.leaderWorker)},
 			{"pull-requests", Server, hasForges, from(previews.driver, pullRequestWorker)},
+			{"blueprints", Server, writes && home.found && process.LoadConfig != nil, previews.blueprintWorker(hasForges)},
 			{"certificate", Server | Lambda, settings.Upkeep.Certificate, admission.certificateWorker},
 			{"webhook rules", Server | Lambda, admits && settings.Upkeep.Rules != "off", admission.rulesWorker},
 			{"metrics", Lambda, always, given(metricsWorker(process))},
@@ -81,7 +81,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			// A Lambda instance has seen only its own few reviews, and a client cannot choose an instance.
 			{"monitor", Server, admits, from(admission.Evaluator, monitor.New)},
 			{"provision", anyMode, always, from(previews.environments, provision.New)},
-			{"status", anyMode, always, from(previews.environments, status.New)},
+			{"status", anyMode, always, from(previews.environments, previews.statusFunction)},
 			{"teardown", anyMode, always, from(previews.environments, teardown.New)},
 			{"runs", anyMode, always, given(runs.New(pool))},
 			{"events", anyMode, always, from(previews.driver, events.New)},
