@@ -97,13 +97,13 @@ func TestWhatEachModeServes(t *testing.T) {
 	}{
 		"a server runs the capabilities in workers": {Server, everything, served{
 			Functions: "mutate, validate, monitor, provision, status, teardown, runs, events, console, tick, doctor",
-			Workers:   "garbage collector, policies, inventory, capabilities, watches, pull-requests, webhook rules",
+			Workers:   "memory limit, garbage collector, policies, inventory, capabilities, watches, pull-requests, webhook rules",
 			Tasks:     "environments, runs, pull-requests",
 			Checks:    allChecks,
 		}},
 		"Lambda runs them in a tick, and has no monitor": {Lambda, everything, served{
 			Functions: "mutate, validate, provision, status, teardown, runs, events, console, tick, doctor",
-			Workers:   "garbage collector, policies, capabilities, webhook rules, metrics",
+			Workers:   "memory limit, garbage collector, policies, capabilities, webhook rules, metrics",
 			Tasks:     "reconcile, schedules, store, environments, runs, pull-requests",
 			Checks:    allChecks,
 		}},
@@ -114,22 +114,22 @@ func TestWhatEachModeServes(t *testing.T) {
 		}},
 		"an admission server leads no watches and has no tasks": {Server, everything + "functions: [validate]", served{
 			Functions: "validate",
-			Workers:   "garbage collector, policies, inventory, capabilities, webhook rules",
+			Workers:   "memory limit, garbage collector, policies, inventory, capabilities, webhook rules",
 			Checks:    "connections, policies, capabilities",
 		}},
 		"a provisioner keeps its policies fresh": {Server, everything + "functions: [provision, tick, monitor]", served{
 			Functions: "provision, tick",
-			Workers:   "policies",
+			Workers:   "memory limit, policies",
 			Tasks:     "environments",
 			Checks:    "connections, policies, environments",
 		}},
 		"a watcher has no routes": {Server, everything + "functions: [watch]", served{
-			Workers: "capabilities, watches",
+			Workers: "memory limit, capabilities, watches",
 			Checks:  "connections, capabilities",
 		}},
 		"a server with no cluster has no inventory or environments to keep": {Server, "functions: [validate, teardown]", served{
 			Functions: "validate, teardown",
-			Workers:   "garbage collector, policies, capabilities",
+			Workers:   "memory limit, garbage collector, policies, capabilities",
 			Checks:    "connections, policies, capabilities, environments",
 		}},
 		"a command with no cluster still tries, and so says that there is none": {Command, "functions: [teardown]", served{
