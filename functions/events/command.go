@@ -160,8 +160,10 @@ func (r *reconciler) targetsOf(text string) (rest string, targets []namedBluepri
 
 // hasPreview is false if the filters leave the pull request out. With a manual blueprint, a command is as good as provision.
 func (r *reconciler) hasPreview(b namedBlueprint) bool {
-	return b.PullRequests.Manual || !r.record.Previews[b.Name].is("", skipped, removed)
+	return b.PullRequests.Manual || r.record.Previews[b.Name].takesCommands()
 }
+
+func (p previewStatus) takesCommands() bool { return !p.is("", skipped, removed) }
 
 func parseCommand(text string) (preview.Command, usage, error) {
 	words := strings.Fields(text)

@@ -42,6 +42,9 @@ func renderSections(previews map[string]previewStatus, messagesEach int) string 
 		paragraphs = slices.DeleteFunc(paragraphs, func(text string) bool { return text == "" })
 		sections = append(sections, strings.Join(paragraphs, "\n\n")+"\n")
 	}
+	if slices.ContainsFunc(slices.Collect(maps.Values(previews)), previewStatus.takesCommands) {
+		sections = append(sections, "<sub>Comment `/postern help` to see what you can do from here.</sub>\n")
+	}
 	return strings.Join(sections, "\n")
 }
 
