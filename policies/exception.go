@@ -27,6 +27,9 @@ type Exception struct {
 	File       string    `json:"file"`
 	Line       int       `json:"line,omitempty"`
 
+	// Namespace, if set, is the only one whose objects it excuses.
+	Namespace string `json:"namespace,omitempty"`
+
 	matcher match.Matcher
 }
 
@@ -35,11 +38,17 @@ func (e *Exception) Names(policy string) bool { return match.AnyGlob(e.Policies,
 
 // Covers reports whether the exception is in force for a request. One that cannot be tested excuses nothing.
 func (e *Exception) Covers(request *match.Attributes, now time.Time) bool {
-	if !now.Before(e.Expires) {
+	if !now.Before(e.Expires) || !Reaches(e.Namespace, request) {
 		return false
 	}
 	covered, _ := e.matcher.Matches(request.Latest())
 	return covered
+}
+
+// Reaches reports whether what is confined to a namespace, or for "" to none, bears on a request.
+// The Namespace object itself is the cluster's.
+func Reaches(namespace string, request *match.Attributes) bool {
+	return namespace == "" || request.Namespace == namespace && !request.IsNamespace()
 }
 
 type exceptionSpec struct {
@@ -62,6 +71,10 @@ var Exceptions = Dialect{
 		for _, doc := range content.Documents {
 			exception, err := readException(doc)
 			errs = append(errs, err)
+			if content.Confined[doc.File] {
+				exception.Namespace = doc.Object().GetNamespace()
+				exception.Name = exception.Namespace + "/" + exception.Name
+			}
 
 			// A field that strayed from spec may have been meant to narrow the exception, so it excuses nothing.
 			unknown := UnknownFields[json.RawMessage](doc)

@@ -46,6 +46,8 @@ type Content struct {
 	Data map[string]any
 	// HasTemplate, if set, reports whether a ConstraintTemplate embeds a Rego package, so that a file of it is only its source.
 	HasTemplate func(pkg string) bool
+	// Stored has the File of each document that is an object of the cluster, and Confined of each that reaches only its own namespace.
+	Stored, Confined map[string]bool
 }
 
 // A Module is a Rego file.

@@ -46,6 +46,8 @@ func parseLocation(text string, token Token) (location, error) {
 		}
 		s.local = func() (Files, error) { return ReadFolder(folder) }
 		return s, nil
+	case scheme == "cluster" && hasScheme:
+		return s, fault.Invalid.Errorf("%s: the cluster's own objects are cluster://, with nothing after it, and only for --policies", text)
 	case !hasScheme:
 		s.local = func() (Files, error) { return readPath(text) }
 		return s, nil

@@ -68,6 +68,9 @@ func (c *compiler) compileKind(kind string, compile compileFunc) {
 			message := fmt.Sprintf("%s %s: it has no %s, so it judges nothing", kind, name, kind+BindingSuffix)
 			c.set.Notices = append(c.set.Notices, policies.Warning(doc, message))
 		default:
+			if c.content.Stored[doc.File] {
+				leaveToAPIServer(policy)
+			}
 			c.set.Policies = append(c.set.Policies, policy)
 		}
 		delete(bindings, name)
@@ -78,6 +81,24 @@ func (c *compiler) compileKind(kind string, compile compileFunc) {
 			message := fmt.Sprintf("%s: there is no %s %q", title(doc), kind, name)
 			c.set.Notices = append(c.set.Notices, policies.Unenforced(doc, message, "spec", "policyName"))
 		}
+	}
+}
+
+// leaveToAPIServer takes a policy out of admission, where the apiserver runs it already.
+func leaveToAPIServer(policy *policies.Policy) {
+	policy.Actions = map[policies.Point]policies.Action{
+		policies.AtScan: policy.ActionAt(policies.AtScan), policies.AtCheck: policy.ActionAt(policies.AtCheck),
+	}
+	policy.Action = ""
+	skip := policy.Skip
+	policy.Skip = func(phase policies.Phase, request *policies.Request) string {
+		switch {
+		case request.Point == policies.AtAdmission:
+			return "the apiserver, which runs it itself"
+		case skip != nil:
+			return skip(phase, request)
+		}
+		return ""
 	}
 }
 

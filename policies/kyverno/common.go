@@ -73,7 +73,7 @@ type guard struct {
 func (g guard) enter(ctx context.Context, request *policies.Request) (*cel.Evaluation, Outcome) {
 	bindings := g.program.bindings(ctx, request)
 	evaluation := cel.NewEvaluation(ctx, request, bindings)
-	matched, err := g.matchingExceptions(evaluation)
+	matched, err := g.matchingExceptions(evaluation, request)
 	if err != nil {
 		return nil, errored(err)
 	}
@@ -93,9 +93,12 @@ func (g guard) enter(ctx context.Context, request *policies.Request) (*cel.Evalu
 	return evaluation, Outcome{}
 }
 
-func (g guard) matchingExceptions(evaluation *cel.Evaluation) ([]*exception, error) {
+func (g guard) matchingExceptions(evaluation *cel.Evaluation, request *policies.Request) ([]*exception, error) {
 	var matched []*exception
 	for _, e := range g.exceptions {
+		if !policies.Reaches(e.reach, &request.Attributes) {
+			continue
+		}
 		matches, err := g.holds(evaluation, e.conditions)
 		if err != nil {
 			return nil, err

@@ -18,6 +18,8 @@ import (
 type exception struct {
 	doc  document.Document
 	used bool
+	// reach, if set, is the only namespace whose objects it excuses.
+	reach string
 
 	// Of policies.kyverno.io. reads has what the conditions read from the cluster.
 	spec       exceptionSpec
@@ -37,9 +39,13 @@ func (l *loader) addException(doc document.Document) error {
 		return err
 	}
 	c := clusterEnvironment.Compiler(doc)
-	e := &exception{doc: doc, spec: *spec, conditions: c.Conditions("spec.matchConditions", spec.MatchConditions)}
+	e := &exception{doc: doc, reach: l.reachOf(doc), spec: *spec, conditions: c.Conditions("spec.matchConditions", spec.MatchConditions)}
 	_, e.reads = l.newPolicy(doc)
 	ok, err := l.accept(doc, c, e.reads)
+	if ok && e.reach != "" && len(e.reads.policy.Inventory) > 0 {
+		l.refuse(doc, "it reaches only its own namespace, so its conditions may not read the cluster", "spec.matchConditions")
+		return nil
+	}
 	if ok {
 		l.exceptions = append(l.exceptions, e)
 	}
@@ -64,7 +70,7 @@ func (l *loader) addRuleException(doc document.Document) error {
 			filters[i].Resources.Operations = nil
 		}
 	}
-	l.exceptions = append(l.exceptions, &exception{doc: doc, rules: *spec})
+	l.exceptions = append(l.exceptions, &exception{doc: doc, reach: l.reachOf(doc), rules: *spec})
 	return nil
 }
 
@@ -109,7 +115,7 @@ func (l *loader) exceptionsForRule(policy *policies.Policy, rule string) []*exce
 
 // covers tests an exception of kyverno.io. One that cannot be tested excuses nothing.
 func (e *exception) covers(ctx context.Context, request *policies.Request) bool {
-	if request.Point == policies.AtScan && isOff(e.rules.Background) {
+	if request.Point == policies.AtScan && isOff(e.rules.Background) || !policies.Reaches(e.reach, &request.Attributes) {
 		return false
 	}
 	covered, err := e.rules.Match.selects(ctx, request)

@@ -42,12 +42,13 @@ func IsGroup(group string) bool { return group == RulesGroup || group == Policie
 type loader struct {
 	settings   policies.Settings
 	others     []document.Document
+	confined   map[string]bool
 	exceptions []*exception
 	set        policies.Set
 }
 
 func compile(content policies.Content, settings policies.Settings) (policies.Set, error) {
-	l := &loader{settings: settings, others: content.Others}
+	l := &loader{settings: settings, others: content.Others, confined: content.Confined}
 	errs := []error{checkNames(content.Documents)}
 	for _, doc := range content.Documents {
 		if doc.Object().GetKind() == exceptionKind {
@@ -121,6 +122,14 @@ func namespaceOf(doc document.Document) string {
 	kind := doc.Object().GetKind()
 	if kind == "Policy" || kind == exceptionKind || strings.HasPrefix(kind, "Namespaced") {
 		return cmp.Or(doc.Object().GetNamespace(), "default")
+	}
+	return ""
+}
+
+// reachOf is the only namespace that an object of the cluster may bear on or read, or "".
+func (l *loader) reachOf(doc document.Document) string {
+	if l.confined[doc.File] {
+		return namespaceOf(doc)
 	}
 	return ""
 }

@@ -138,6 +138,9 @@ func (r ruleLoader) parameters(c *cel.Compiler, field string, spec *celSpec) *ce
 		c.Errorf(field, "paramKind and paramRef need each other")
 		return nil
 	}
+	if reach := r.reachOf(r.doc); reach != "" && cmp.Or(spec.ParamRef.Namespace, reach) != reach {
+		c.Errorf(field+".paramRef.namespace", "a Policy may take parameters only from its own namespace")
+	}
 	kind := schema.FromAPIVersionAndKind(spec.ParamKind.APIVersion, spec.ParamKind.Kind)
 	parameters := c.Parameters(field+".paramRef", kind, spec.ParamRef, r.others)
 	r.set.Used = append(r.set.Used, parameters.Used...)

@@ -54,6 +54,11 @@ func Compile(settings policies.Settings, bundles ...*bundle.Bundle) (*policies.S
 	if err != nil {
 		return nil, err
 	}
+	return compileMerged(content, settings, bundles)
+}
+
+// compileMerged compiles content that has the bundles' in it.
+func compileMerged(content policies.Content, settings policies.Settings, bundles []*bundle.Bundle) (*policies.Set, error) {
 	set, err := CompileContent(content, settings)
 	if err != nil {
 		return nil, err

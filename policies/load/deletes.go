@@ -17,7 +17,9 @@ func borrowedDeletes(all []*policies.Policy) policies.Notices {
 		if constraint.Constraint == "" || constraint.Action != policies.Deny {
 			continue
 		}
-		asker := slices.IndexFunc(all, func(other *policies.Policy) bool { return bringsDeletes(other.Rules, constraint.Rules) })
+		asker := slices.IndexFunc(all, func(other *policies.Policy) bool {
+			return other.Action != "" && bringsDeletes(other.Rules, constraint.Rules)
+		})
 		if asker < 0 {
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/bundle"
+	"postern.dev/postern/policies/stored"
 )
 
 const (
@@ -33,6 +34,8 @@ type Options struct {
 	Verification bundle.Verification
 	Settings     policies.Settings
 	Refresh      time.Duration
+	// Cluster is the source [stored.Address]. It must be set if Sources name that, and only then.
+	Cluster *stored.Source
 	// SelfCheckOneIn is [policies.SelfCheck.OneIn] for each set.
 	SelfCheckOneIn int
 	// InRequest is for a process that is frozen between calls: Current checks what is due, and Run is not needed.
@@ -53,9 +56,11 @@ type Loader struct {
 	metrics *loaderMetrics
 	current atomic.Pointer[policies.Set]
 	status  atomic.Pointer[Status]
+	objects atomic.Pointer[Objects]
 
 	polling sync.Mutex
 	sources []*bundle.Source
+	cluster clusterState
 	// serving has each source's bundle in the current set.
 	serving []*bundle.Bundle
 	// refused is the revision that last failed to compile, so that it is not compiled at every poll.
@@ -75,6 +80,9 @@ func New(ctx context.Context, options Options) (*Loader, error) {
 	}
 	l := &Loader{options: options}
 	for i, text := range options.Sources {
+		if text == stored.Address && options.Cluster != nil {
+			continue
+		}
 		source, err := bundle.NewSource(text, bundle.Options{
 			Token: options.Token, Verification: options.Verification,
 			Refresh: options.Refresh, Cache: options.Cache, Now: options.Now, Keep: isRead,
@@ -115,6 +123,11 @@ func freshnessBudget(ctx context.Context) time.Duration {
 
 // Run reloads as sources change, until ctx ends.
 func (l *Loader) Run(ctx context.Context) error {
+	var watches sync.WaitGroup
+	defer watches.Wait()
+	if l.options.Cluster != nil {
+		watches.Go(func() { l.options.Cluster.Watch(ctx) })
+	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		l.polling.Lock()
 		defer l.polling.Unlock()
@@ -132,7 +145,10 @@ func (l *Loader) Reload(ctx context.Context) error {
 
 func (l *Loader) refresh(ctx context.Context, all bool) error {
 	var polls sync.WaitGroup
-	polled := false
+	polled := l.options.Cluster != nil // which knows by itself what is due
+	if polled {
+		polls.Go(func() { l.pollCluster(ctx) })
+	}
 	for _, source := range l.sources {
 		if all || source.Due() {
 			polled = true
@@ -144,7 +160,7 @@ func (l *Loader) refresh(ctx context.Context, all bool) error {
 		return nil
 	}
 	compileErr := l.compile(ctx)
-	errs := []error{compileErr}
+	errs := []error{compileErr, l.cluster.err}
 	for _, source := range l.sources {
 		errs = append(errs, source.Err)
 	}
@@ -156,6 +172,9 @@ func (l *Loader) refresh(ctx context.Context, all bool) error {
 // compile swaps in the latest bundles. If they do not compile together, one broken
 // source must not hold the others back, so each change is then tried by itself.
 func (l *Loader) compile(ctx context.Context) error {
+	if l.options.Cluster != nil && l.cluster.latest == nil {
+		return nil
+	}
 	latest := make([]*bundle.Bundle, len(l.sources))
 	for i, source := range l.sources {
 		if source.Latest == nil {
@@ -164,7 +183,7 @@ func (l *Loader) compile(ctx context.Context) error {
 		latest[i] = source.Latest
 	}
 	current := l.current.Load()
-	switch wanted := bundle.Revision(latest); {
+	switch wanted := l.revision(latest); {
 	case current != nil && wanted == current.Revision:
 		return nil
 	case wanted == l.refused:
@@ -175,7 +194,10 @@ func (l *Loader) compile(ctx context.Context) error {
 		l.refused = ""
 		return nil
 	}
-	l.refused, l.refusedErr = bundle.Revision(latest), err
+	l.refused, l.refusedErr = l.revision(latest), err
+	if current != nil && l.revision(l.serving) != current.Revision { // the cluster has changed too
+		_ = l.activate(ctx, l.serving)
+	}
 	for i, source := range l.sources {
 		if current != nil && source.Latest != l.serving[i] && len(l.sources) > 1 {
 			trial := slices.Clone(l.serving)
@@ -187,7 +209,7 @@ func (l *Loader) compile(ctx context.Context) error {
 }
 
 func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
-	set, err := Compile(l.settingsFor(bundle.Revision(bundles)), bundles...)
+	set, err := l.compileWithCluster(bundles)
 	if err != nil {
 		return err
 	}

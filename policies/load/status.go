@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/stored"
 )
 
 // Status is a Loader's health.
@@ -92,6 +93,10 @@ func (l *Loader) publish(compileErr, err error) {
 		}
 		status.Sources = append(status.Sources, SourceStatus{source.Name(), l.serving[i].Revision, source.Checked, errorText(failure)})
 		l.metrics.polled(source.Name(), failure)
+	}
+	if l.options.Cluster != nil {
+		status.Sources = append(status.Sources, SourceStatus{Source: stored.Address, Checked: l.cluster.checked, Error: errorText(l.cluster.err)})
+		l.metrics.polled(stored.Address, l.cluster.err)
 	}
 	// A lasting failure is logged once, not at every poll.
 	if before := l.status.Swap(&status); err != nil && (before == nil || before.Error != status.Error) {

@@ -36,7 +36,7 @@ var order = strings.Fields(`
 	internal/kube/typecheck internal/state/item
 
 	capability internal/operator/binding
-	policies/gatekeeper/importer policies/load policies/bundle
+	policies/gatekeeper/importer policies/stored/controller policies/load policies/stored policies/bundle
 	internal/preview/source internal/preview/source/chartrepo/... internal/preview/source/generated plan
 	policies/gatekeeper policies/gatekeeper/internal/... policies/kyverno/... policies/kubernetes/...
 	policies/rego/... policies/cel/... policies/imported policies policies/builtin policies/internal/...
