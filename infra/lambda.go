@@ -113,6 +113,7 @@ func functionOf(r role, c *component, settings *config.Config, credentials []bun
 	}
 	switch r {
 	case admitter:
+		f.Ticks = f.Ticks || settings.ReadsCluster()
 		f.ID, f.Secret, f.Variable = "Admission", "WebhookSecret", "POSTERN_WEBHOOK_SECRET_FROM"
 		f.TimeoutSeconds = settings.Installation.Webhooks.TimeoutSeconds + timeoutMarginSeconds
 	case provisioner:

@@ -74,8 +74,10 @@ type derived struct {
 	Lambda         *LambdaTarget     `json:"lambda,omitempty"`
 	AuthorityDays  int               `json:"authorityDays"`
 	// Reloads is true if the policies can change with no new install.
-	Reloads bool     `json:"reloads"`
-	Notes   []string `json:"notes,omitempty"`
+	Reloads bool `json:"reloads"`
+	// ReadsCluster is true if some are objects of the cluster, of which an upgrade may not know.
+	ReadsCluster bool     `json:"readsCluster,omitempty"`
+	Notes        []string `json:"notes,omitempty"`
 
 	Namespaces        []namespace                                `json:"namespaces"`
 	Components        map[role]*component                        `json:"components"`
@@ -151,6 +153,7 @@ func derive(m Module, lambda *LambdaTarget) derived {
 		Host: ServiceHost(name), Labels: Labels(name), Lambda: lambda,
 		AuthorityDays: int(math.Ceil(m.Config.Upkeep.AuthorityLifetime.Hours() / 24)),
 		Reloads:       slices.ContainsFunc(m.Config.Policies, bundled.IsRemote),
+		ReadsCluster:  m.Config.ReadsCluster(),
 		Components:    componentsOf(m, len(webhooks) > 0, lambda != nil),
 		Webhooks:      webhooks, NamespaceSelector: selector,
 	}
@@ -159,7 +162,8 @@ func derive(m Module, lambda *LambdaTarget) derived {
 // addRoles gives each component its roles, and the provisioner the policy that confines it.
 func (d *derived) addRoles(m Module, shared rbac.Shared) error {
 	if c := d.Components[admitter]; c != nil {
-		c.Roles = rbac.Roles(admitter.nameIn(d.Name), rbac.Admission(m.Bindings, m.Capabilities))
+		rights := rbac.Admission(m.Bindings, m.Capabilities)
+		c.Roles = rbac.Roles(admitter.nameIn(d.Name), rbac.ReadingPolicies(rbac.ReportingOnPolicies(rights, m.Config), m.Config))
 	}
 	if c := d.Components[watcher]; c != nil {
 		c.Roles = rbac.Roles(c.Name, m.Capabilities.WatcherRights())
@@ -177,7 +181,7 @@ func (d *derived) addRoles(m Module, shared rbac.Shared) error {
 	if err != nil {
 		return err
 	}
-	c.Roles = rbac.Roles(c.Name, p.Rights(m.Bindings, m.Capabilities))
+	c.Roles = rbac.Roles(c.Name, rbac.ReadingPolicies(p.Rights(m.Bindings, m.Capabilities), m.Config))
 	d.EnvironmentRole = new(p.EnvironmentRole())
 	d.Confinement = p.Confinement(c.Subject, m.IgnoredNamespaces)
 	return nil

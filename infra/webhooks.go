@@ -32,8 +32,11 @@ func webhooksOf(m Module, conditions []admissionv1.MatchCondition) []webhookConf
 		{Kind: webhook.Validating.Kind, Function: policies.Validate},
 	} {
 		w.Settings = webhook.For(m.Bindings, w.Function)
-		if len(w.Rules) == 0 || !m.serves(string(w.Function)) {
+		if len(w.Rules) == 0 && !m.Config.ReadsCluster() || !m.serves(string(w.Function)) {
 			continue
+		}
+		if m.Config.ReadsCluster() { // a policy of either phase may come at any time
+			w.FailurePolicy = admissionv1.Fail
 		}
 		w.MatchConditions = conditions
 		if m.Config.Shadow {

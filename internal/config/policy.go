@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
@@ -13,13 +14,16 @@ import (
 
 // Policy is what admission judges by.
 type Policy struct {
-	Policies        []string        `json:"policies" default:"builtin:baseline" path:"true" help:"each SOURCE of policies: builtin:baseline, builtin:restricted, builtin:harden, a folder, a .tar.gz, https:// or oci://"`
+	Policies        []string        `json:"policies" default:"builtin:baseline" path:"true" help:"each SOURCE of policies: builtin:baseline, builtin:restricted, builtin:harden, a folder, a .tar.gz, https://, oci://, or cluster:// for the cluster's own objects"`
 	PolicyLoading   PolicyLoading   `json:"policy,omitzero"`
 	Shadow          bool            `json:"shadow,omitempty" help:"allow everything and patch nothing, but log and count the verdicts"`
 	CoverKubeSystem bool            `json:"coverKubeSystem,omitempty" help:"have the webhooks judge kube-system too; while they are down and fail closed, its pods cannot be created"`
 	InventoryMaxAge metav1.Duration `json:"inventoryMaxAge,omitzero" help:"how old cluster data that policies read may be where no watch keeps it fresh, as on Lambda; unless set, it is read live"`
 	DecisionLog     DecisionLog     `json:"decisionLog,omitzero"`
 }
+
+// ReadsCluster reports whether the cluster's own objects are among the sources.
+func (p Policy) ReadsCluster() bool { return slices.Contains(p.Policies, "cluster://") }
 
 // PolicyLoading says how bundles are fetched, verified and run.
 type PolicyLoading struct {
@@ -32,6 +36,9 @@ type PolicyLoading struct {
 	SkipVerify   bool            `json:"skipVerify,omitempty" help:"load a signed bundle although there is no key to verify it"`
 	Timeout      metav1.Duration `json:"timeout" default:"3s" help:"how long one policy may run on one object"`
 	MemoryMiB    int             `json:"memoryMiB" default:"256" flag:"policy-memory-mib" help:"how many MiB the heap may grow by while one policy runs"`
+
+	Namespaces  []string `json:"namespaces,omitempty" help:"for cluster://, each NAMESPACE whose exceptions reach the whole cluster, and whose ConfigMaps of Rego are read"`
+	Definitions []string `json:"definitions,omitempty" enum:"gatekeeper,kyverno,reports" help:"for cluster://, the SETS of CustomResourceDefinitions to create where they are missing"`
 
 	InputShape     string `json:"inputShape,omitempty" enum:"review,object" help:"the SHAPE of input for Rego that does not read input.request: the review, or the object as in conftest; unless set, it is told from what each package reads"`
 	NoShortcuts    bool   `json:"noShortcuts,omitempty" help:"evaluate every Rego policy anew, on the whole review, and remember no result"`
@@ -67,6 +74,9 @@ func (c *Config) validatePolicy(p *fault.Problems) {
 	}
 	p.Require(loading.Refresh.Duration > 0 && loading.Timeout.Duration > 0 && loading.MemoryMiB > 0,
 		"policy.refresh, policy.timeout and policy.memoryMiB must be above zero")
+	for _, namespace := range loading.Namespaces {
+		p.Require(len(validation.IsDNS1123Label(namespace)) == 0, "policy.namespaces: each must be a namespace's name, with no wildcard")
+	}
 	p.Require(loading.SelfCheckOneIn >= 0, "policy.selfCheckOneIn must not be negative")
 	p.Require((loading.ProviderCert == "") == loading.ProviderKey.IsZero(), "policy.providerCert and policy.providerKey go together")
 	p.Require(loading.ProviderCacheTTL.Duration >= 0, "policy.providerCacheTTL must not be negative")

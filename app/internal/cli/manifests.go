@@ -78,6 +78,7 @@ func (o *manifestsOptions) write(ctx context.Context, runtime *wire.Runtime) (ma
 	if o.format == "lambda" {
 		lambda = new(infra.UndeployedTarget())
 	}
+	runtime.Admission.IgnoreObjects()
 	spec, err := runtime.InstallSpec(ctx, lambda)
 	if err != nil {
 		return manifestsReport{}, err

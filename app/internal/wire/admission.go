@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/inventory"
+	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/operator"
@@ -28,6 +30,10 @@ type Admission struct {
 	Evaluator, OfflineEvaluator builder[*admission.Evaluator]
 
 	policies builder[*load.Loader]
+	// follower keeps the webhooks' rules in step with the policies.
+	follower builder[*webhook.Follower]
+	// withoutObjects has cluster:// find nothing.
+	withoutObjects bool
 	// inventory gives nil if there is no cluster.
 	inventory builder[*inventory.Watched]
 }
@@ -37,6 +43,7 @@ func newAdmission(process *Process, connections *Connections, operators *Operato
 	a.policies = once(with(connections.redis, a.loadPolicies))
 	a.inventory = once(from(connections.home, a.newInventory))
 	a.Evaluator = once(a.newOnlineEvaluator)
+	a.follower = once(with(a.Evaluator, a.newFollower))
 	a.OfflineEvaluator = once(func(ctx context.Context) (*admission.Evaluator, error) {
 		return a.newEvaluator(ctx, admission.Options{}, operators.offline)
 	})
@@ -62,7 +69,12 @@ func (a *Admission) loadPolicies(ctx context.Context, redis *cache.Cache) (*load
 	if err != nil {
 		return nil, err
 	}
+	objects, err := a.objectSource(ctx)
+	if err != nil {
+		return nil, err
+	}
 	return load.New(ctx, load.Options{
+		Cluster:   objects,
 		Sources:   p.Config.Policies,
 		Token:     p.secretReader(settings.Token),
 		Refresh:   settings.Refresh.Duration,
@@ -115,6 +127,9 @@ func (a *Admission) newEvaluator(ctx context.Context, options admission.Options,
 	}
 	if err != nil {
 		return nil, err
+	}
+	if a.process.Config.ReadsCluster() {
+		options.Capabilities = slices.Concat(options.Capabilities, []*policies.Policy{loader.Guard()})
 	}
 	return admission.New(options)
 }

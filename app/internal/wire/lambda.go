@@ -28,7 +28,13 @@ func (s *Service) Invoker(ctx context.Context) (*Invoker, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheduled := func(ctx context.Context) ([]byte, error) { return callTick(ctx, handler) }
+	scheduled := func(ctx context.Context) ([]byte, error) {
+		// Admission has a schedule only so that its workers see to the cluster's policies while no review comes.
+		if !s.process.serves("tick") && s.process.Config.ReadsCluster() {
+			return []byte("{}"), nil
+		}
+		return callTick(ctx, handler)
+	}
 	return &Invoker{events: lambda.Handler{HTTP: handler, Scheduled: scheduled}, workers: s.workers}, nil
 }
 

@@ -73,6 +73,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"blueprints", Server, writes && home.found && process.LoadConfig != nil, previews.blueprintWorker(hasForges)},
 			{"certificate", Server | Lambda, settings.Upkeep.Certificate, admission.certificateWorker},
 			{"webhook rules", Server | Lambda, admits && settings.Upkeep.Rules != "off", admission.rulesWorker},
+			{"policy status", Server | Lambda, admits && settings.ReadsCluster() && !settings.Shadow, admission.statusWorker},
 			{"metrics", Lambda, always, given(metricsWorker(process))},
 		},
 		functions: []row[functions.Function]{

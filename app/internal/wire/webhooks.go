@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"postern.dev/postern/infra"
+	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/admission/webhook/rotation"
 	"postern.dev/postern/internal/fault"
@@ -52,20 +53,23 @@ func (a *Admission) certificateWorker(ctx context.Context) (worker, error) {
 	return worker{run: rotator.Run, certificate: rotator.Certificate, health: advisory("certificate", rotator.Err)}, nil
 }
 
+func (a *Admission) newFollower(ctx context.Context, evaluator *admission.Evaluator) (*webhook.Follower, error) {
+	webhooks, err := a.registration(ctx)
+	p := a.process
+	return &webhook.Follower{
+		Registration: webhooks, Update: p.Config.Upkeep.Rules == "update", Insistent: p.Config.ReadsCluster(), Log: p.Log, Now: p.Now,
+		Wanted: func(ctx context.Context) webhook.Rules { return webhook.RulesFor(evaluator.Bindings(ctx), p.serves) },
+	}, err
+}
+
 // rulesWorker compares the webhooks' rules with what the policies cover, and updates them if it may.
 func (a *Admission) rulesWorker(ctx context.Context) (worker, error) {
-	webhooks, err := a.registration(ctx)
-	if err != nil {
-		return worker{}, err
-	}
-	evaluator, err := a.Evaluator(ctx)
+	follower, err := a.follower(ctx)
 	if err != nil {
 		return worker{}, err
 	}
 
 	p := a.process
-	follower := &webhook.Follower{Registration: webhooks, Update: p.Config.Upkeep.Rules == "update", Log: p.Log, Now: p.Now}
-	follower.Wanted = func(ctx context.Context) webhook.Rules { return webhook.RulesFor(evaluator.Bindings(ctx), p.serves) }
 	const help = "1 while the policies cover requests that the apiserver does not send."
 	addGauge(p.Metrics, "postern_webhook_rules_behind", help, func() float64 {
 		if follower.Behind() {

@@ -49,5 +49,12 @@ webhooks:
         {{- range $values.namespaceSelector.matchExpressions }}
         - {{ toJson . }}
         {{- end }}
-    {{- include "postern.fields" (list $webhook "matchConditions" "rules") | nindent 4 }}
+    {{- /* Admission has added rules for the cluster's own policies, and an upgrade must not drop them even for a moment. */}}
+    {{- $rules := .rules | default list }}
+    {{- if $m.readsCluster }}
+    {{- range dig "webhooks" (list) (lookup "admissionregistration.k8s.io/v1" .kind "" $m.name) }}
+    {{- $rules = concat (.rules | default list) $rules | uniq }}
+    {{- end }}
+    {{- end }}
+    {{- include "postern.fields" (list (dict "matchConditions" .matchConditions "rules" $rules) "matchConditions" "rules") | nindent 4 }}
 {{- end }}

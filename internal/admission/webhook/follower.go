@@ -16,6 +16,7 @@ const (
 	pollInterval        = time.Second
 	recheckAfterSuccess = 5 * time.Minute
 	recheckAfterFailure = 10 * time.Second
+	recheckIfInsistent  = 2 * time.Second
 	syncTimeout         = 2 * time.Second
 )
 
@@ -26,8 +27,10 @@ type Follower struct {
 	Wanted func(context.Context) Rules
 	// Update lets the follower add rules. Without it, it only reports.
 	Update bool
-	Log    *slog.Logger
-	Now    func() time.Time
+	// Insistent adds rules again whenever they are gone. It is for policies that an upgrade does not know of.
+	Insistent bool
+	Log       *slog.Logger
+	Now       func() time.Time
 
 	checked, added Rules
 	nextCheck      time.Time
@@ -44,8 +47,8 @@ func (f *Follower) Run(ctx context.Context) error {
 
 // Sync compares the rules, if they have changed or a comparison is due. Only one may run at a time.
 //
-// Each set of rules is added once. So a later edit by an administrator or an upgrade stands:
-// replicas that are about to be replaced do not undo it.
+// Unless the follower is insistent, each set of rules is added once. So a later edit by an administrator
+// or an upgrade stands: replicas that are about to be replaced do not undo it.
 func (f *Follower) Sync(ctx context.Context) {
 	wanted := f.Wanted(ctx)
 	if reflect.DeepEqual(wanted, f.checked) && f.Now().Before(f.nextCheck) {
@@ -54,15 +57,19 @@ func (f *Follower) Sync(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 
-	add := f.Update && !reflect.DeepEqual(wanted, f.added)
+	add := f.Update && (f.Insistent || !reflect.DeepEqual(wanted, f.added))
 	err := f.Registration.cover(ctx, wanted, add)
 	if add && err == nil {
 		f.added = wanted
 	}
 	f.checked = wanted
-	f.nextCheck = f.Now().Add(recheckAfterSuccess)
-	if err != nil {
+	switch {
+	case f.Insistent:
+		f.nextCheck = f.Now().Add(recheckIfInsistent)
+	case err != nil:
 		f.nextCheck = f.Now().Add(recheckAfterFailure)
+	default:
+		f.nextCheck = f.Now().Add(recheckAfterSuccess)
 	}
 
 	if last := f.Err(); err != nil && (last == nil || last.Error() != err.Error()) {
@@ -81,7 +88,12 @@ func (f *Follower) Err() error {
 }
 
 // Behind reports whether some rule is known to be missing.
-func (f *Follower) Behind() bool {
-	_, missing := errors.AsType[*missingRulesError](f.Err())
-	return missing
+func (f *Follower) Behind() bool { return f.Missing() != nil }
+
+// Missing names rules that are known to be missing, or is nil.
+func (f *Follower) Missing() error {
+	if missing, found := errors.AsType[*missingRulesError](f.Err()); found {
+		return missing
+	}
+	return nil
 }
