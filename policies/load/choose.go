@@ -107,7 +107,7 @@ func (c objectCompiler) check(group ...*stored.Object) error {
 	return err
 }
 
-// compileGroup compiles objects of one group, with the part of the files that is in it.
+// compileGroup compiles objects with the part of the files that is in the last one's group.
 func (c objectCompiler) compileGroup(group []*stored.Object) (*policies.Set, error) {
 	if len(group) == 0 {
 		return &policies.Set{}, nil
@@ -118,7 +118,7 @@ func (c objectCompiler) compileGroup(group []*stored.Object) (*policies.Set, err
 		}
 	}
 
-	name, files := groupOfObject(group[0]), c.files
+	name, files := groupOfObject(group[len(group)-1]), c.files
 	files.HasTemplate = templateFinder(c.files.Documents)
 	files.Documents = slices.DeleteFunc(slices.Clone(files.Documents), func(doc document.Document) bool { return groupOf(doc) != name })
 	if name != regoGroup {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/admission/match"
@@ -67,6 +68,10 @@ func (l *Loader) guard(ctx context.Context, request *policies.Request) (result p
 	return result, nil
 }
 
+// interdependent are the API groups whose objects can break each other. ConfigMaps share one tree of Rego,
+// two mutators that disagree about a schema stop both, and so do ExpansionTemplates that form a cycle.
+var interdependent = []string{corev1.GroupName, stored.MutatorsGroup, stored.ExpansionsGroup}
+
 // neededBy gives the objects that one is compiled with, or false if it cannot be judged now and its status must tell.
 // A template is judged without its constraints, or no parameter could ever be renamed.
 func (c objectCompiler) neededBy(ctx context.Context, candidate *stored.Object, objects *Objects) ([]*stored.Object, bool) {
@@ -75,9 +80,9 @@ func (c objectCompiler) neededBy(ctx context.Context, candidate *stored.Object, 
 		// The template may have been written a moment ago, by the same kubectl apply.
 		template, err := c.source.Template(ctx, candidate)
 		return []*stored.Object{template}, err == nil && c.check(template) == nil
-	case candidate.Tool() == stored.KubeMgmt:
+	case slices.Contains(interdependent, candidate.Resource.Group):
 		return slices.DeleteFunc(inOrder(objects.serving), func(o *stored.Object) bool {
-			return o.Tool() != stored.KubeMgmt || o.Address() == candidate.Address()
+			return o.Resource.Group != candidate.Resource.Group || o.Address() == candidate.Address()
 		}), true
 	}
 	return nil, true

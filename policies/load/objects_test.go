@@ -146,3 +146,26 @@ func TestTheAPIServersOwnPolicyRunsOnlyOutsideAdmission(t *testing.T) {
 		}
 	}
 }
+
+func TestAMutatorThatWouldStopAnotherIsRefused(t *testing.T) {
+	t.Parallel()
+	const mutator = `{apiVersion: mutations.gatekeeper.sh/v1, kind: Assign, metadata: {name: %s}, spec: {
+  applyTo: [{groups: [""], versions: [v1], kinds: [Pod]}], location: %q, parameters: {assign: {value: a}}}}`
+	l := &Loader{options: Options{Cluster: &stored.Source{}}}
+	l.objects.Store(storing(t, nil)(fmt.Sprintf(mutator, "first", "spec.containers[name: *].image")))
+
+	for _, c := range []struct {
+		name, location string
+		wantRefused    bool
+	}{
+		{"second", "spec.containers.image", true},
+		{"second", "spec.hostname", false},
+		{"first", "spec.containers.image", false},
+	} {
+		request := requestOf(t, nil, `{uid: "1", operation: CREATE, kind: {group: mutations.gatekeeper.sh, version: v1, kind: Assign},
+  resource: {group: mutations.gatekeeper.sh, version: v1, resource: assign}, object: `+fmt.Sprintf(mutator, c.name, c.location)+"}")
+		if result := must.Get(l.guard(t.Context(), request))(t); (len(result.Findings) > 0) != c.wantRefused {
+			t.Errorf("%s at %s: got %v", c.name, c.location, result.Findings)
+		}
+	}
+}

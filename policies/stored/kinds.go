@@ -21,10 +21,11 @@ const (
 	APIServer  Tool = "apiserver"
 )
 
-// Gatekeeper's templates, and the group of the kinds that they define.
+// Some of Gatekeeper's API groups.
 const (
-	TemplateKind     = "ConstraintTemplate"
 	ConstraintsGroup = "constraints.gatekeeper.sh"
+	MutatorsGroup    = "mutations.gatekeeper.sh"
+	ExpansionsGroup  = "expansion.gatekeeper.sh"
 )
 
 // A Kind is a custom kind that policies are written as.
@@ -46,24 +47,23 @@ var (
 )
 
 const (
-	mutations    = "mutations.gatekeeper.sh"
 	kyvernoRules = "kyverno.io"
 	kyvernoCEL   = "policies.kyverno.io"
 )
 
 // Templates is the kind of Gatekeeper's templates.
 var Templates = Kind{
-	Tool: Gatekeeper, Group: "templates.gatekeeper.sh", Name: TemplateKind, Plural: "constrainttemplates", Versions: v1OrEarlier,
+	Tool: Gatekeeper, Group: "templates.gatekeeper.sh", Name: "ConstraintTemplate", Plural: "constrainttemplates", Versions: v1OrEarlier,
 }
 
 // Kinds lists all but constraints, whose kinds come and go with their templates.
 var Kinds = []Kind{
 	Templates,
-	{Tool: Gatekeeper, Group: mutations, Name: "Assign", Plural: "assign", Versions: v1OrEarlier},
-	{Tool: Gatekeeper, Group: mutations, Name: "AssignImage", Plural: "assignimage", Versions: alphaOnly},
-	{Tool: Gatekeeper, Group: mutations, Name: "AssignMetadata", Plural: "assignmetadata", Versions: v1OrEarlier},
-	{Tool: Gatekeeper, Group: mutations, Name: "ModifySet", Plural: "modifyset", Versions: v1OrEarlier},
-	{Tool: Gatekeeper, Group: "expansion.gatekeeper.sh", Name: "ExpansionTemplate", Plural: "expansiontemplate", Versions: betaOrAlpha},
+	{Tool: Gatekeeper, Group: MutatorsGroup, Name: "Assign", Plural: "assign", Versions: v1OrEarlier},
+	{Tool: Gatekeeper, Group: MutatorsGroup, Name: "AssignImage", Plural: "assignimage", Versions: alphaOnly},
+	{Tool: Gatekeeper, Group: MutatorsGroup, Name: "AssignMetadata", Plural: "assignmetadata", Versions: v1OrEarlier},
+	{Tool: Gatekeeper, Group: MutatorsGroup, Name: "ModifySet", Plural: "modifyset", Versions: v1OrEarlier},
+	{Tool: Gatekeeper, Group: ExpansionsGroup, Name: "ExpansionTemplate", Plural: "expansiontemplate", Versions: betaOrAlpha},
 	{Tool: Gatekeeper, Group: "externaldata.gatekeeper.sh", Name: "Provider", Plural: "providers", Versions: betaOrAlpha},
 	{Tool: Gatekeeper, Group: "config.gatekeeper.sh", Name: "Config", Plural: "configs", Versions: alphaOnly, Namespaced: true},
 	{Tool: Gatekeeper, Group: "syncset.gatekeeper.sh", Name: "SyncSet", Plural: "syncsets", Versions: alphaOnly},

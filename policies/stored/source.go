@@ -99,7 +99,7 @@ func (s *Source) readAll(ctx context.Context) error {
 func (s *Source) readChanges(ctx context.Context) error {
 	changed := s.changes.take()
 	if len(changed) == 0 && s.Now().Sub(s.content.AsOf) < unwatchedMaxAge {
-		return nil
+		return s.failure
 	}
 	err := s.read(ctx, func(key string) bool { return changed[key] })
 	if err != nil {

@@ -180,6 +180,8 @@ install: {webhooks: {timeoutSeconds: 30}}`)
 	})
 	t.Run("a status names the rights that are missing, until an install grants them", func(t *testing.T) {
 		s.awaitShown(t, "validatingpolicy reads-services", "Postern lacks: list services, watch services", "ready: false")
+		s.awaitShown(t, "configmap shells --namespace admins", "Postern lacks: get pods")
+		s.awaitShown(t, "validatingpolicy background-only", "ready: true")
 		s.Run(t, "install").Expect(t, 0)
 		s.awaitShown(t, "validatingpolicy reads-services", "ready: true")
 	})

@@ -31,9 +31,9 @@ const (
 	pollInterval = 500 * time.Millisecond
 	// recheckInterval is how soon a right that was granted, or a write that failed, is seen to.
 	recheckInterval = 5 * time.Second
-	// repeatInterval keeps two writers that disagree from undoing each other without pause.
-	repeatInterval = time.Minute
-	syncTimeout    = 20 * time.Second
+	// maxPause is the longest wait before a status that another writer keeps undoing is written again.
+	maxPause    = time.Minute
+	syncTimeout = 20 * time.Second
 )
 
 // A Controller looks after the objects of every tool that is not running itself.
@@ -63,6 +63,8 @@ type Controller struct {
 type write struct {
 	patch string
 	at    time.Time
+	// pause doubles each time that the same status has to be written, so that two writers that disagree do not keep the apiserver busy.
+	pause time.Duration
 }
 
 // Run syncs until ctx ends.
@@ -112,7 +114,9 @@ func (c *Controller) saveLastGood(ctx context.Context, objects *load.Objects) er
 func (c *Controller) reportAll(ctx context.Context, objects *load.Objects) (first error) {
 	byAddress := map[string][]*policies.Policy{}
 	for _, policy := range objects.Set.Policies {
-		byAddress[policy.File] = append(byAddress[policy.File], policy)
+		if policy.ActionAt(policies.AtAdmission) != "" { // the others need no right of admission's, and no webhook rule
+			byAddress[policy.File] = append(byAddress[policy.File], policy)
+		}
 	}
 	lastWritten := c.written
 	c.written = map[string]write{}
@@ -157,9 +161,12 @@ func (c *Controller) write(ctx context.Context, o *stored.Object, patch map[stri
 	if err != nil {
 		return err
 	}
-	attempt := write{patch: string(o.GetUID()) + o.Digest + string(text), at: c.Now()}
-	if last := c.written[o.Address()]; last.patch == attempt.patch && attempt.at.Sub(last.at) < repeatInterval {
-		return nil
+	attempt := write{patch: string(o.GetUID()) + o.Digest + string(text), at: c.Now(), pause: time.Second}
+	if last := c.written[o.Address()]; last.patch == attempt.patch {
+		if attempt.at.Sub(last.at) < last.pause {
+			return nil
+		}
+		attempt.pause = min(2*last.pause, maxPause)
 	}
 
 	collection := kubeclient.For[*metav1.PartialObjectMetadata](c.Source.Client, o.Resource).In(o.GetNamespace())

@@ -10,6 +10,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )
@@ -59,6 +60,9 @@ func (c *Controller) neededRights(ctx context.Context, made []*policies.Policy) 
 	for _, policy := range made {
 		if policy.Authorizes {
 			needed = append(needed, right{"create", schema.GroupResource{Group: authorizationv1.GroupName, Resource: "subjectaccessreviews"}})
+		}
+		for _, parent := range match.Parents(policy.Rules, nil) {
+			needed = append(needed, right{"get", parent})
 		}
 		for _, kind := range slices.Concat(policy.Inventory...) {
 			resource, err := c.Source.Client.Resolve(ctx, kind)

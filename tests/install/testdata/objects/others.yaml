@@ -47,3 +47,23 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: no-blog}
 spec: {policyName: no-blog, validationActions: [Deny]}
+---
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: background-only}
+spec:
+  validationActions: [Audit]
+  evaluation: {admission: {enabled: false}}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [podtemplates]}]}
+  validations: [{expression: "size(resource.List('v1', 'limitranges', 'shop').items) < 100"}]
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: shells, namespace: admins, labels: {openpolicyagent.org/policy: rego}}
+data:
+  shells.rego: |
+    # METADATA
+    # custom:
+    #   match: {kinds: [Pod], subresources: [exec], operations: [CONNECT], labels: {tier: vault}}
+    package shells
+    deny contains "no shells" if input.request.subResource == "exec"
