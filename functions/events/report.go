@@ -20,6 +20,13 @@ type posted struct {
 	Statuses map[string]postedStatus `json:"statuses,omitempty"` // by blueprint
 	Comment  postedComment           `json:"comment,omitzero"`
 	Retry    backoff                 `json:"retry,omitzero"`
+	Held     heldStatuses            `json:"held,omitzero"`
+}
+
+// heldStatuses spaces out the attempts at statuses that the forge is not ready for, or forbids, without delaying the comment.
+type heldStatuses struct {
+	Hash  string  `json:"hash"`
+	Retry backoff `json:"retry"`
 }
 
 // A postedStatus embeds the status, since it is stored as one flat object.
@@ -59,7 +66,15 @@ func (r *reconciler) unreported() bool {
 		return false
 	}
 	_, _, due := r.record.nextComment(r.options.Now())
-	return due || len(r.record.changedStatuses(r.options.Module)) > 0
+	return due || len(r.dueStatuses()) > 0
+}
+
+func (r *reconciler) dueStatuses() map[string]postedStatus {
+	changed, held := r.record.changedStatuses(r.options.Module), r.record.Posted.Held
+	if held.Hash == hash(changed) && !held.Retry.due(r.options.Now()) {
+		return nil
+	}
+	return changed
 }
 
 // nextComment renders the comment, and says whether it is time to post it.
@@ -125,20 +140,43 @@ func (r pullRecord) changedStatuses(module naming.Module) map[string]postedStatu
 }
 
 func (r *reconciler) postStatuses(ctx context.Context) (failures error) {
-	statuses := map[string]postedStatus{}
+	due := r.dueStatuses()
+	if len(due) == 0 {
+		return nil
+	}
+	statuses, held := map[string]postedStatus{}, map[string]postedStatus{}
 	maps.Copy(statuses, r.record.Posted.Statuses)
-	for name, status := range r.record.changedStatuses(r.options.Module) {
+	for name, status := range due {
 		pull := r.record.Pull
 		pull.Commit = status.Commit
-		if err := r.repo.forge.SetStatus(ctx, pull, status.Status); err != nil {
+		switch err := r.repo.forge.SetStatus(ctx, pull, status.Status); {
+		case err == nil:
+			statuses[name] = status
+		case errors.Is(err, forge.ErrNoPipeline):
+			held[name] = status
+		case forge.IsForbidden(err):
+			r.addAction("set the status of "+name, err)
+			held[name] = status
+		default:
 			r.addAction("set the status of "+name, err)
 			failures = errors.Join(failures, err)
-			continue
 		}
-		statuses[name] = status
 	}
 	r.record.Posted.Statuses = statuses
+	r.record.Posted.Held = r.record.Posted.Held.next(held, r.options.Now())
 	return failures
+}
+
+// next waits longer for as long as the same statuses are held.
+func (h heldStatuses) next(statuses map[string]postedStatus, now time.Time) heldStatuses {
+	if len(statuses) == 0 {
+		return heldStatuses{}
+	}
+	if h.Hash != hash(statuses) {
+		h = heldStatuses{Hash: hash(statuses)}
+	}
+	h.Retry = h.Retry.next(now, nil)
+	return h
 }
 
 // commitStatusOf uses no untrusted text, and no reason that could change while the phase stays the same.

@@ -3,6 +3,7 @@ package preview
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -126,7 +127,11 @@ func (r *checkedRequest) manifests(ctx context.Context, options source.Options) 
 	if r.fetched == nil {
 		return r.sent.Load(ctx, options)
 	}
-	return r.fetched.Load(ctx, []string{cmp.Or(r.blueprint.Path, ".")}, options)
+	objects, err := r.fetched.Load(ctx, []string{cmp.Or(r.blueprint.Path, ".")}, options)
+	if err != nil && strings.Contains(err.Error(), "no such file") { // Kustomize's and Helm's errors arrive as text
+		err = fmt.Errorf("%w\nthe forge's archive leaves out submodules, and what .gitattributes marks export-ignore", err)
+	}
+	return objects, err
 }
 
 // configError classifies an error in Postern's own configuration. A fetched commit is not to blame for it, so it becomes

@@ -70,7 +70,7 @@ func TestWaitsForTheNamedCheckOnEachCommit(t *testing.T) {
 
 		pull.Become(forgetest.Closed)
 		s.deliver(pull.Event("closed"))
-		s.until(s.marked("shop", pull, map[forge.Kind]string{forge.GitHub: "success", forge.GitLab: "canceled"}[f.Kind]))
+		s.until(s.marked("shop", pull, "success"))
 	})
 }
 

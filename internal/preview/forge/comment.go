@@ -3,6 +3,7 @@ package forge
 import (
 	"context"
 	"strings"
+	"sync"
 )
 
 const approveCommand = "/postern approve"
@@ -58,7 +59,10 @@ type StickyComment struct {
 func (c *Client) PutComment(ctx context.Context, pull PullRequest, sticky StickyComment) (int64, error) {
 	body := sticky.Marker + "\n" + sticky.Text
 	if sticky.ID != 0 {
-		if err := c.editComment(ctx, pull, sticky.ID, body); !IsNotFound(err) {
+		switch err := c.editComment(ctx, pull, sticky.ID, body); {
+		case IsForbidden(err): // On GitLab each project token is a user of its own, who may not edit the last one's comment.
+			sticky.EditOnly = false
+		case !IsNotFound(err):
 			return sticky.ID, err
 		}
 	}
@@ -78,11 +82,13 @@ func (c *Client) PutComment(ctx context.Context, pull PullRequest, sticky Sticky
 
 // findOwnComment checks the author, since anyone can copy the marker.
 func (c *Client) findOwnComment(ctx context.Context, pull PullRequest, marker string) (own comment, err error) {
+	// The answer is not kept for later calls, since a rotated token may be another user's.
+	lookUpSelf := sync.OnceValues(func() (user, error) { return c.lookUpSelf(ctx, pull.Repo) })
 	_, err = c.walkComments(ctx, pull, func(posted comment) (bool, error) {
 		if !strings.HasPrefix(posted.Body, marker) {
 			return false, nil
 		}
-		if self, err := c.currentUser(ctx, pull.Repo); err != nil || self.ID != posted.Author.ID {
+		if self, err := lookUpSelf(); err != nil || self.ID != posted.Author.ID {
 			return false, err
 		}
 		own = posted

@@ -28,6 +28,8 @@ type Config struct {
 	Secret       secret.Ref `json:"secret,omitzero" doc:"The webhook's secret, or GitLab's whsec_ signing token; without one, only the sweep finds pull requests"`
 	CA           string     `json:"ca,omitempty" path:"true" doc:"A PEM file with further authorities to trust"`
 	ArchiveHosts []string   `json:"archiveHosts,omitempty" doc:"Further hosts that a download may be redirected to; they never get the token"`
+
+	CommitStatuses *bool `json:"commitStatuses,omitempty" doc:"Whether to post commit statuses, which on GitLab can hold or fail a pipeline; unless set, true"`
 }
 
 // An App is a GitHub App. Its installations are looked up by repo.

@@ -40,3 +40,6 @@ func refusedWith(err error, status int) bool {
 // IsNotFound reports whether the forge answered 404. Forges answer that for whatever
 // the token may not see too, so it is never proof that something is gone.
 func IsNotFound(err error) bool { return refusedWith(err, http.StatusNotFound) }
+
+// IsForbidden reports whether the forge answered 403, other than for a rate limit.
+func IsForbidden(err error) bool { return refusedWith(err, http.StatusForbidden) }

@@ -8,8 +8,9 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"sync/atomic"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"postern.dev/postern/internal/config/secret"
 	"postern.dev/postern/internal/fault"
@@ -22,7 +23,6 @@ type Client struct {
 	name    string
 	config  Config
 	options Options
-	self    atomic.Pointer[user] // whose the credentials are, once that is known
 }
 
 // Options are what every client of a process shares.
@@ -45,9 +45,8 @@ type dialect interface {
 	Check(ctx context.Context, pull PullRequest, name string) (State, error)
 	// Archive downloads a ref as a .tar.gz. An empty ref is the default branch.
 	Archive(ctx context.Context, repo, ref string) (io.ReadCloser, error)
-	// SetStatus sets a status on the head commit.
-	SetStatus(ctx context.Context, pull PullRequest, status Status) error
 
+	setStatus(ctx context.Context, pull PullRequest, status Status) error
 	walkComments(ctx context.Context, pull PullRequest, visit visitor[comment]) (stopped bool, err error)
 	walkCommits(ctx context.Context, pull PullRequest, visit visitor[string]) (stopped bool, err error)
 	createComment(ctx context.Context, pull PullRequest, body string) (id int64, err error)
@@ -76,7 +75,7 @@ func New(name string, config Config, options Options) (*Client, error) {
 
 // Probe checks that the credentials work and reach a repo, and says whose they are.
 func (c *Client) Probe(ctx context.Context, repo string) (login string, open int, err error) {
-	self, err := c.currentUser(ctx, repo)
+	self, err := c.lookUpSelf(ctx, repo)
 	if err != nil {
 		return "", 0, err
 	}
@@ -84,15 +83,12 @@ func (c *Client) Probe(ctx context.Context, repo string) (login string, open int
 	return self.Login, len(pulls), err
 }
 
-func (c *Client) currentUser(ctx context.Context, repo string) (user, error) {
-	if known := c.self.Load(); known != nil {
-		return *known, nil
+// SetStatus sets a status on the head commit, unless the configuration turns statuses off. See also [ErrNoPipeline].
+func (c *Client) SetStatus(ctx context.Context, pull PullRequest, status Status) error {
+	if !ptr.Deref(c.config.CommitStatuses, true) {
+		return nil
 	}
-	self, err := c.lookUpSelf(ctx, repo)
-	if err == nil {
-		c.self.Store(&self)
-	}
-	return self, err
+	return c.setStatus(ctx, pull, status)
 }
 
 // A PullRequest is a snapshot of one, as read from its forge. Its JSON is stored.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -23,10 +24,13 @@ type gitHub struct {
 	api         *rest
 	app         *gitHubApp // nil with a token
 	newComments *rate.Limiter
+	// noChecks is set once the token has turned out to be a fine-grained one, so that no more quota goes on asking.
+	noChecks atomic.Bool
 }
 
 func newGitHub(api *rest, app App) *gitHub {
 	g := &gitHub{api: api, newComments: newLimiter(gitHubCommentsPerHour, time.Hour)}
+	api.answers = newAnswerCache()
 	if app != (App{}) {
 		g.app = &gitHubApp{config: app, api: api, tokens: map[string]installationToken{}}
 		api.token = g.app.token
@@ -119,28 +123,6 @@ func (g *gitHub) Check(ctx context.Context, pull PullRequest, name string) (stat
 	return g.checkRun(ctx, pull, name)
 }
 
-// checkRun takes the newest, since a workflow that ran twice on a commit leaves a run in each suite.
-func (g *gitHub) checkRun(ctx context.Context, pull PullRequest, name string) (State, error) {
-	type listing struct {
-		Runs []struct {
-			ID         int64
-			Conclusion string
-		} `json:"check_runs"`
-	}
-	c := gitHubCall(http.MethodGet, pull.Repo, "/commits/%s/check-runs", pull.Commit)
-	c.query = url.Values{"check_name": {name}}
-	state, newest := Waiting, int64(0)
-	_, err := walkPages(ctx, g.api, c, func(page listing) (bool, error) {
-		for _, run := range page.Runs {
-			if run.ID > newest && run.Conclusion != "skipped" {
-				state, newest = gitHubOutcome(run.Conclusion), run.ID
-			}
-		}
-		return false, nil
-	})
-	return state, err
-}
-
 func gitHubOutcome(word string) State {
 	switch word {
 	case "success", "neutral":
@@ -155,7 +137,7 @@ func (g *gitHub) Archive(ctx context.Context, repo, ref string) (io.ReadCloser, 
 	return g.api.download(ctx, gitHubCall(http.MethodGet, repo, "%s", strings.TrimSuffix("/tarball/"+escapeSegments(ref), "/")))
 }
 
-func (g *gitHub) SetStatus(ctx context.Context, pull PullRequest, status Status) error {
+func (g *gitHub) setStatus(ctx context.Context, pull PullRequest, status Status) error {
 	states := map[State]string{Waiting: "pending", Running: "pending", Passed: "success", Failed: "failure", Withdrawn: "success"}
 	description := Clip(status.Description, gitHubMaxDescription)
 	body := statusBody{Context: status.Name, State: states[status.State], Description: description, URL: status.URL}
@@ -194,7 +176,7 @@ func (g *gitHub) lookUpSelf(ctx context.Context, repo string) (user, error) {
 		return bot(slug)
 	}
 	self, err := fetch[user](ctx, g.api, call{method: http.MethodGet, repo: repo, path: "/user"})
-	if refusedWith(err, http.StatusForbidden) {
+	if IsForbidden(err) {
 		return bot("github-actions")
 	}
 	return self, err

@@ -45,6 +45,8 @@ type gitLabMergeRequest struct {
 		Base string `json:"base_sha"`
 		Head string `json:"head_sha"`
 	} `json:"diff_refs"`
+	// HeadPipeline is the one that decides whether it may be merged. It is null if there is none.
+	HeadPipeline gitLabPipeline `json:"head_pipeline"`
 }
 
 func (m gitLabMergeRequest) in(repo string) PullRequest {
@@ -103,7 +105,7 @@ func (g *gitLab) Check(ctx context.Context, pull PullRequest, name string) (Stat
 	state, err := g.jobStatus(ctx, pull.Repo, pull.Commit, name)
 	if state == "" && err == nil && pull.Fork && pull.HeadRepoID != 0 {
 		state, err = g.jobStatus(ctx, strconv.FormatInt(pull.HeadRepoID, 10), pull.Commit, name)
-		if IsNotFound(err) || refusedWith(err, http.StatusForbidden) {
+		if IsNotFound(err) || IsForbidden(err) {
 			err = nil // the fork is private, or its pipelines are
 		}
 	}
@@ -143,24 +145,6 @@ func (g *gitLab) Archive(ctx context.Context, repo, ref string) (io.ReadCloser, 
 		c.query.Set("sha", ref)
 	}
 	return g.api.download(ctx, c)
-}
-
-// SetStatus names no branch, so that the status joins the commit's own pipeline
-// instead of replacing it. A fork's commit is on no branch here, and needs a ref.
-func (g *gitLab) SetStatus(ctx context.Context, pull PullRequest, status Status) error {
-	states := map[State]string{Waiting: "pending", Running: "running", Passed: "success", Failed: "failed", Withdrawn: "canceled"}
-	body := statusBody{Context: status.Name, State: states[status.State], Description: Clip(status.Description, gitLabMaxField)}
-	if len(status.URL) <= gitLabMaxField {
-		body.URL = status.URL
-	}
-	if pull.Fork {
-		body.Ref = fmt.Sprintf("refs/merge-requests/%d/head", pull.Number)
-	}
-	_, err := g.api.write(ctx, gitLabCall(http.MethodPost, pull.Repo, "/statuses/%s", pull.Commit), body)
-	if refusedWith(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
-		return nil // it is pending or running already
-	}
-	return err
 }
 
 type gitLabUser struct {

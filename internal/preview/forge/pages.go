@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
@@ -29,12 +30,15 @@ func walkPages[Page any](ctx context.Context, r *rest, c call, visit visitor[Pag
 		if err != nil {
 			return false, err
 		}
-		hasNext := strings.Contains(header.Get("Link"), `rel="next"`) || header.Get("X-Next-Page") != ""
-		if stop, err := visit(page); stop || err != nil || !hasNext {
+		if stop, err := visit(page); stop || err != nil || !hasNextPage(header) {
 			return stop, err
 		}
 	}
 	return false, r.failed(c, fmt.Errorf("it lists more than %d items", maxPages*pageSize))
+}
+
+func hasNextPage(header http.Header) bool {
+	return strings.Contains(header.Get("Link"), `rel="next"`) || header.Get("X-Next-Page") != ""
 }
 
 // walkItems is walkPages for a listing whose pages are arrays. It visits each item.

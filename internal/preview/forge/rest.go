@@ -39,8 +39,9 @@ type rest struct {
 	// token gives the bearer token for a repo.
 	token func(ctx context.Context, repo string) (string, error)
 
-	pause  pause
-	writes *rate.Limiter
+	pause   pause
+	writes  *rate.Limiter
+	answers *answerCache
 }
 
 // A call is one request. Its path is already escaped.
@@ -52,6 +53,8 @@ type call struct {
 	repo, bearer string
 	// pause is for an endpoint with a limit of its own, which should not stop the others.
 	pause *pause
+	// etag makes the call conditional.
+	etag string
 }
 
 func newREST(name string, config Config, options Options) (*rest, error) {
@@ -117,7 +120,7 @@ func (r *rest) send(ctx context.Context, c call) (*http.Response, error) {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err // without the address, which after a redirect may hold a token
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
+	if response.StatusCode < http.StatusMultipleChoices || response.StatusCode == http.StatusNotModified && c.etag != "" {
 		return response, nil
 	}
 
@@ -139,6 +142,9 @@ func (r *rest) newRequest(ctx context.Context, c call) (request *http.Request, e
 	}
 	var body bytes.Buffer
 	header := http.Header{"Authorization": {"Bearer " + c.bearer}, "User-Agent": {r.options.UserAgent}}
+	if c.etag != "" {
+		header.Set("If-None-Match", c.etag)
+	}
 	if c.body != nil {
 		header.Set("Content-Type", "application/json")
 		if err := json.NewEncoder(&body).Encode(c.body); err != nil {
@@ -169,14 +175,24 @@ func fetch[T any](ctx context.Context, r *rest, c call) (T, error) {
 }
 
 func fetchWithHeader[T any](ctx context.Context, r *rest, c call) (value T, header http.Header, err error) {
+	kept := r.answers.get(c)
+	c.etag = kept.etag
 	response, err := r.send(ctx, c)
 	if err != nil {
 		return value, nil, r.failed(c, err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotModified {
+		err = json.Unmarshal(kept.body, &value)
+		return value, http.Header{"Link": {kept.link}}, r.failed(c, err)
+	}
+
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
 	if err == nil && json.Unmarshal(body, &value) != nil {
 		err = fmt.Errorf("the answer (%.60q) is not what its API sends; is apiURL right, and the forge up?", response.Header.Get("Content-Type"))
+	}
+	if err == nil {
+		keepAnswer(r.answers, c, response.Header, value)
 	}
 	return value, response.Header, r.failed(c, err)
 }
@@ -196,6 +212,7 @@ type (
 		Description string `json:"description"`
 		URL         string `json:"target_url,omitempty"`
 		Ref         string `json:"ref,omitempty"`
+		Pipeline    int64  `json:"pipeline_id,omitempty"`
 	}
 	commentBody struct {
 		Body string `json:"body"`

@@ -8,10 +8,12 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -43,10 +45,12 @@ const (
 	Maintainer
 	Reader
 	Stranger
+	// NextBot is whose the token is after [Forge.RotateToken].
+	NextBot
 )
 
 func (u User) login() string {
-	return [...]string{"", "postern", "maintainer", "reader", "stranger"}[u]
+	return [...]string{"", "postern", "maintainer", "reader", "stranger", "next-bot"}[u]
 }
 
 // A Forge is one server, which is closed after the test.
@@ -58,13 +62,16 @@ type Forge struct {
 	t         testing.TB
 	downloads *httptest.Server
 
-	mu        sync.Mutex
-	repos     map[string]*Repo
-	lastID    int64
-	calls     []string
-	appKey    *rsa.PrivateKey
-	workflow  bool
-	intercept Interceptor
+	mu          sync.Mutex
+	repos       map[string]*Repo
+	lastID      int64
+	calls       []string
+	appKey      *rsa.PrivateKey
+	workflow    bool
+	intercept   Interceptor
+	self        User
+	fineGrained bool
+	unchanged   int // calls that were answered with 304
 }
 
 // An Interceptor sees each call to the API first, and reports whether it answered.
@@ -73,7 +80,7 @@ type Interceptor func(http.ResponseWriter, *http.Request) bool
 // New starts a forge that has no repos.
 func New(t testing.TB, kind forge.Kind) *Forge {
 	t.Helper()
-	f := &Forge{Kind: kind, t: t, repos: map[string]*Repo{}, lastID: 1000}
+	f := &Forge{Kind: kind, t: t, repos: map[string]*Repo{}, lastID: 1000, self: Postern}
 	routes, root := f.gitHubRoutes(), "/api/v3"
 	if kind == forge.GitLab {
 		routes, root = f.gitLabRoutes(), "/api/v4"
@@ -121,6 +128,24 @@ func (f *Forge) UseApp() {
 func (f *Forge) UseWorkflowToken() {
 	defer f.lock()()
 	f.workflow = true
+}
+
+// UseFineGrainedToken makes the token a fine-grained one of GitHub's, which may not read checks.
+func (f *Forge) UseFineGrainedToken() {
+	defer f.lock()()
+	f.fineGrained = true
+}
+
+// RotateToken makes the token another user's, as each project token of GitLab's is.
+func (f *Forge) RotateToken() {
+	defer f.lock()()
+	f.self = NextBot
+}
+
+// QuotaUsed counts the calls so far that GitHub would charge for: all but those that it answered with 304.
+func (f *Forge) QuotaUsed() int {
+	defer f.lock()()
+	return len(f.calls) - f.unchanged
 }
 
 // Intercept replaces the interceptor. Nil removes it.
@@ -178,8 +203,26 @@ func (f *Forge) serve(routes http.Handler) http.HandlerFunc {
 			refuse(http.StatusUnauthorized, "Bad credentials")(w, r)
 			return
 		}
-		routes.ServeHTTP(w, r)
+		f.serveWithETag(routes, w, r)
 	}
+}
+
+// serveWithETag makes the tag of the body alone, so a page keeps it when only its links change.
+func (f *Forge) serveWithETag(routes http.Handler, w http.ResponseWriter, r *http.Request) {
+	recorded := httptest.NewRecorder()
+	routes.ServeHTTP(recorded, r)
+	if r.Method == http.MethodGet && recorded.Code == http.StatusOK {
+		etag := fmt.Sprintf(`W/"%x"`, sha256.Sum256(recorded.Body.Bytes()))
+		w.Header().Set("ETag", etag)
+		if r.Header.Get("If-None-Match") == etag {
+			f.unchanged++
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+	}
+	maps.Copy(w.Header(), recorded.Header())
+	w.WriteHeader(recorded.Code)
+	_, _ = recorded.Body.WriteTo(w) // the caller may have gone
 }
 
 // An object is JSON as a forge sends it.
@@ -201,8 +244,14 @@ func refuse(status int, message string) reply { return answer(status, object{"me
 func notFound() reply { return refuse(http.StatusNotFound, "Not Found") }
 
 func readFields(r *http.Request) map[string]string {
-	var fields map[string]string
-	_ = json.NewDecoder(r.Body).Decode(&fields) // an empty map fails the checks that follow
+	var sent object
+	decoder := json.NewDecoder(r.Body)
+	decoder.UseNumber()
+	_ = decoder.Decode(&sent) // an empty map fails the checks that follow
+	fields := map[string]string{}
+	for name, value := range sent {
+		fields[name] = fmt.Sprint(value)
+	}
 	return fields
 }
 

@@ -62,6 +62,8 @@ func (f *Forge) gitHubRoutes() http.Handler {
 	route("GET", "/collaborators/{login}/permission", f.onRepo((*Repo).serveGitHubPermission))
 	route("GET", "/commits/{commit}/status", f.onRepo((*Repo).serveGitHubStatuses))
 	route("GET", "/commits/{commit}/check-runs", f.onRepo((*Repo).serveGitHubCheckRuns))
+	route("GET", "/actions/runs", f.onRepo((*Repo).serveGitHubWorkflowRuns))
+	route("GET", "/actions/runs/{run}/jobs", f.onRepo((*Repo).serveGitHubJobs))
 	route("POST", "/statuses/{commit}", f.onRepo((*Repo).serveGitHubNewStatus))
 	route("GET", "/tarball", f.onRepo((*Repo).serveGitHubTarball))
 	route("GET", "/tarball/{ref...}", f.onRepo((*Repo).serveGitHubTarball))
@@ -127,6 +129,9 @@ func (r *Repo) serveGitHubStatuses(request *http.Request) reply {
 }
 
 func (r *Repo) serveGitHubCheckRuns(request *http.Request) reply {
+	if r.forge.fineGrained {
+		return refuse(http.StatusForbidden, "Resource not accessible by personal access token")
+	}
 	runs := []object{}
 	for _, status := range r.named(request.PathValue("commit"), request.URL.Query().Get("check_name")) {
 		if status.checkRun {
@@ -134,6 +139,28 @@ func (r *Repo) serveGitHubCheckRuns(request *http.Request) reply {
 		}
 	}
 	return answer(http.StatusOK, object{"check_runs": runs})
+}
+
+// serveGitHubWorkflowRuns makes of each check run a workflow run with one job, under the same ID.
+func (r *Repo) serveGitHubWorkflowRuns(request *http.Request) reply {
+	runs := []object{}
+	for _, status := range r.statuses[request.URL.Query().Get("head_sha")] {
+		if status.checkRun {
+			runs = append(runs, object{"id": status.ID})
+		}
+	}
+	return answer(http.StatusOK, object{"workflow_runs": runs})
+}
+
+func (r *Repo) serveGitHubJobs(request *http.Request) reply {
+	for _, statuses := range r.statuses {
+		for _, status := range statuses {
+			if strconv.FormatInt(status.ID, 10) == request.PathValue("run") {
+				return answer(http.StatusOK, object{"jobs": []object{gitHubCheckRun(status)}})
+			}
+		}
+	}
+	return notFound()
 }
 
 func gitHubCheckRun(status Status) object {

@@ -3,7 +3,6 @@ package forgetest
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 )
 
@@ -11,7 +10,7 @@ const gitLabMaxChanges = 1000
 
 func (f *Forge) gitLabRoutes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /user", answer(http.StatusOK, gitLabUser(Postern)))
+	mux.HandleFunc("GET /user", func(w http.ResponseWriter, r *http.Request) { answer(http.StatusOK, gitLabUser(f.self))(w, r) })
 
 	route := func(method, path string, handler http.HandlerFunc) {
 		mux.HandleFunc(method+" /projects/{project}"+path, handler)
@@ -30,10 +29,7 @@ func (f *Forge) gitLabRoutes() http.Handler {
 	route("POST", "/merge_requests/{number}/notes", f.onPull((*Pull).serveNewComment))
 	route("PUT", "/merge_requests/{number}/notes/{comment}", f.onRepo((*Repo).serveCommentEdit))
 	route("GET", "/members/all/{user}", f.onRepo((*Repo).serveGitLabMember))
-	route("GET", "/repository/commits/{commit}/statuses", f.onRepo(func(repo *Repo, r *http.Request) reply {
-		statuses := repo.named(r.PathValue("commit"), r.URL.Query().Get("name"))
-		return answerPage(statuses, func(s Status) object { return object{"id": s.ID, "status": s.State} })
-	}))
+	route("GET", "/repository/commits/{commit}/statuses", f.onRepo((*Repo).serveGitLabStatuses))
 	route("POST", "/statuses/{commit}", f.onRepo((*Repo).serveGitLabNewStatus))
 	route("GET", "/repository/archive.tar.gz", f.onRepo(func(repo *Repo, r *http.Request) reply {
 		return repo.archive(r.URL.Query().Get("sha"))
@@ -57,6 +53,7 @@ func (p *Pull) gitLabObject() object {
 
 func (p *Pull) serveGitLabMergeRequest(_ *http.Request) reply {
 	request := p.gitLabObject()
+	request["head_pipeline"] = p.headPipeline()
 	switch count := len(p.state.Changed); {
 	case p.state.Preparing:
 		request["changes_count"], request["diff_refs"] = nil, nil
@@ -90,29 +87,4 @@ func (*Repo) serveGitLabMember(r *http.Request) reply {
 		return answer(http.StatusOK, object{"access_level": level})
 	}
 	return notFound()
-}
-
-func (r *Repo) serveGitLabNewStatus(request *http.Request) reply {
-	fields, commit := readFields(request), request.PathValue("commit")
-	status, before := statusFrom(fields), ""
-	if history := r.named(commit, status.Name); len(history) > 0 {
-		before = history[len(history)-1].State
-	}
-	_, known := r.commits[commit]
-	switch {
-	case !known:
-		return refuse(http.StatusNotFound, "404 Commit Not Found")
-	case fields["ref"] == "" && r.onlyInFork(commit):
-		return refuse(http.StatusNotFound, "404 References for commit Not Found")
-	case !slices.Contains([]string{"pending", "running", "success", "failed", "canceled"}, status.State):
-		return answer(http.StatusBadRequest, object{"error": "state does not have a valid value"})
-	case status.State == "pending" && before == "pending", status.State == "running" && before == "running":
-		return refuse(http.StatusBadRequest, "Cannot transition status via :enqueue from :"+before)
-	default:
-		return answer(http.StatusCreated, r.addStatus(commit, status))
-	}
-}
-
-func (r *Repo) onlyInFork(commit string) bool {
-	return slices.ContainsFunc(r.openPulls(), func(p *Pull) bool { return p.state.Fork && p.state.Commit == commit })
 }

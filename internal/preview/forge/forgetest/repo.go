@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"postern.dev/postern/internal/document/archive"
+	"postern.dev/postern/internal/preview/forge"
 )
 
 // Files are a commit's contents by name.
@@ -31,6 +30,9 @@ type Repo struct {
 	branches map[string]string
 	pulls    map[int]*Pull
 	statuses map[string][]Status // by commit, oldest first
+
+	pipelines map[string]pipeline // by commit
+	protected bool
 }
 
 // A Status is a commit status, a check run or a job, in its forge's own words.
@@ -39,13 +41,14 @@ type Status struct {
 	Name, State, Description, URL string
 
 	checkRun bool
+	pipeline int64
 }
 
 // Repo makes a repository.
 func (f *Forge) Repo(name string) *Repo {
 	defer f.lock()()
 	repo := &Repo{
-		Name: name, forge: f, id: f.newID(),
+		Name: name, forge: f, id: f.newID(), pipelines: map[string]pipeline{},
 		commits: map[string]Files{}, branches: map[string]string{}, pulls: map[int]*Pull{}, statuses: map[string][]Status{},
 	}
 	f.repos[strings.ToLower(name)] = repo
@@ -56,14 +59,21 @@ func (f *Forge) Repo(name string) *Repo {
 func (r *Repo) Commit(files Files) string {
 	defer r.forge.lock()()
 	commit := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, r.forge.newID())))[:40]
-	r.commits[commit] = files
+	r.store(commit, files)
 	return commit
 }
 
 // CommitAs stores files under a hash that a recorded delivery names.
 func (r *Repo) CommitAs(commit string, files Files) {
 	defer r.forge.lock()()
+	r.store(commit, files)
+}
+
+func (r *Repo) store(commit string, files Files) {
 	r.commits[commit] = files
+	if r.forge.Kind == forge.GitLab {
+		r.startPipeline(commit, "created", "success")
+	}
 }
 
 // Branch points a branch at a commit. The default branch is main.
@@ -83,7 +93,7 @@ func (r *Repo) named(commit, name string) []Status {
 }
 
 func (r *Repo) addStatus(commit string, status Status) object {
-	status.ID = r.forge.newID()
+	status.ID, status.pipeline = r.forge.newID(), r.pipelines[commit].id
 	r.statuses[commit] = append(r.statuses[commit], status)
 	return object{"id": status.ID}
 }
@@ -103,27 +113,6 @@ func (r *Repo) resolve(ref string) (commit string, found bool) {
 	commit = cmp.Or(r.branches[cmp.Or(ref, "main")], ref)
 	_, found = r.commits[commit]
 	return commit, found
-}
-
-// archive answers as git archive does: with a pax header, then one top folder.
-func (r *Repo) archive(ref string) reply {
-	commit, found := r.resolve(ref)
-	if !found {
-		return notFound()
-	}
-	top := strings.ReplaceAll(r.Name, "/", "-") + "-" + commit[:7] + "/"
-	files := []archive.File{{Name: top, Mode: 0o775}}
-	for _, name := range slices.Sorted(maps.Keys(r.commits[commit])) {
-		content, isLink := strings.CutPrefix(r.commits[commit][name], Link)
-		file := archive.File{Name: top + name, Mode: 0o664, Content: []byte(content)}
-		if isLink {
-			file.Mode |= fs.ModeSymlink
-		}
-		files = append(files, file)
-	}
-	packed, err := archive.TarGz(files, archive.Options{Comment: commit})
-	r.forge.check(err)
-	return func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(packed) } // net/http names the type: application/x-gzip
 }
 
 // The states of a pull request.
@@ -240,7 +229,7 @@ func (p *Pull) serveNewComment(request *http.Request) reply {
 	if !validComment(body) {
 		return refuse(http.StatusUnprocessableEntity, "Validation Failed")
 	}
-	return answer(http.StatusCreated, object{"id": p.addComment(Postern, body).ID})
+	return answer(http.StatusCreated, object{"id": p.addComment(p.repo.forge.self, body).ID})
 }
 
 func (r *Repo) serveCommentEdit(request *http.Request) reply {
@@ -250,11 +239,15 @@ func (r *Repo) serveCommentEdit(request *http.Request) reply {
 	}
 	for _, pull := range r.pulls {
 		for _, comment := range pull.comments {
-			if strconv.FormatInt(comment.ID, 10) == request.PathValue("comment") {
-				comment.Body = body
-				comment.Edits++
-				return answer(http.StatusOK, object{"id": comment.ID})
+			if strconv.FormatInt(comment.ID, 10) != request.PathValue("comment") {
+				continue
 			}
+			if comment.Author != r.forge.self && r.forge.Kind == forge.GitLab {
+				return refuse(http.StatusForbidden, "403 Forbidden")
+			}
+			comment.Body = body
+			comment.Edits++
+			return answer(http.StatusOK, object{"id": comment.ID})
 		}
 	}
 	return notFound()
