@@ -22,7 +22,7 @@ type Environment struct {
 	Clusters         map[string]NamedCluster        `json:"clusters,omitempty" doc:"Further clusters that blueprints may deploy to, by name; the records stay in the default one"`
 
 	Shared       []string        `json:"shared,omitempty" path:"true" help:"a PATH of CRDs, kro definitions and singletons that all environments share, besides their blueprint's"`
-	ReadyTimeout metav1.Duration `json:"readyTimeout" default:"30m" help:"how long after its write an environment's object may still be on its way, whatever the grace periods; 0 is for ever"`
+	ReadyTimeout metav1.Duration `json:"readyTimeout" default:"30m" help:"how long after its write, or after it was last ready, an environment's object may be on its way, whatever the grace periods; 0 is for ever"`
 	StackTimeout metav1.Duration `json:"stackTimeout" default:"10m" help:"how long after its write a shared definition or singleton may still be on its way; 0 is for ever"`
 	StatusMaxAge metav1.Duration `json:"statusMaxAge" default:"2s" help:"how old a status from Redis may be; it never predates a write by Postern, and 0 turns that cache off"`
 

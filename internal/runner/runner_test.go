@@ -47,11 +47,12 @@ func TestPodNamesAreValidAndDistinct(t *testing.T) {
 // The sandbox cannot show these: they need a kubelet, a drain or the passing of time.
 func TestStateOfAPod(t *testing.T) {
 	const (
-		young   = "metadata: {creationTimestamp: '2030-01-01T11:59:00Z'}, "
-		old     = "metadata: {creationTimestamp: '2030-01-01T11:00:00Z'}, "
-		leaving = "metadata: {deletionTimestamp: '2030-01-01T12:00:30Z'}, "
-		started = "containerStatuses: [{name: runner, state: {running: {startedAt: '2030-01-01T11:00:05Z'}}}]"
-		noNode  = "status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: no room.}]}"
+		young      = "metadata: {creationTimestamp: '2030-01-01T11:59:00Z'}, "
+		old        = "metadata: {creationTimestamp: '2030-01-01T11:00:00Z'}, "
+		leaving    = "metadata: {deletionTimestamp: '2030-01-01T12:00:30Z'}, "
+		started    = "containerStatuses: [{name: runner, state: {running: {startedAt: '2030-01-01T11:00:05Z'}}}]"
+		backingOff = "containerStatuses: [{name: runner, state: {waiting: {reason: ImagePullBackOff}}}]"
+		noNode     = "status: {conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: no room.}]}"
 	)
 	unreadySince := func(clock string) string {
 		return fmt.Sprintf("status: {conditions: [{type: Ready, status: 'False', lastTransitionTime: '2030-01-01T%sZ'}], %s}", clock, started)
@@ -62,6 +63,9 @@ func TestStateOfAPod(t *testing.T) {
 	}{
 		"a first failed pull may pass": {
 			young + "status: {containerStatuses: [{name: runner, state: {waiting: {reason: ErrImagePull}}}]}", state{Pending, "ErrImagePull"}},
+		"and so may the back-off after it": {young + "status: {" + backingOff + "}", state{Pending, "ImagePullBackOff"}},
+		"but not four failed pulls": {
+			old + "status: {" + backingOff + "}", state{Failed, "ImagePullBackOff"}},
 		"an autoscaler gets time": {young + noNode, state{Pending, "Unschedulable: no room"}},
 		"but not for ever":        {old + noNode, state{Failed, "Unschedulable: no room; it did not start within 10m0s"}},
 		"it never listened": {

@@ -8,13 +8,17 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"postern.dev/postern/internal/kube/ready"
 )
 
-// cannotStart are the waiting reasons that fail a run. The kubelet would retry, but a runner's image and Secrets
-// should exist already. ErrImagePull is not among them, since a first failure may be a brief one of the registry's.
+// cannotStart are the waiting reasons that fail a run. The kubelet would retry, but a runner's Secrets should exist already.
 var cannotStart = []string{
-	"InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError", "CreateContainerError", "RunContainerError",
+	"InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError", "CreateContainerError", "RunContainerError",
 }
+
+// pullGrace covers the kubelet's retries at 10, 30 and 70 seconds. ImagePullBackOff follows the very first failed pull.
+const pullGrace = 2 * time.Minute
 
 // state is whether a pod takes jobs: Running, or else Pending or Failed, with the reason.
 type state struct {
@@ -46,7 +50,7 @@ func (r Runner) stateOf(pod *corev1.Pod, now time.Time) state {
 		return failure("%s: the runner exited with code %d", cmp.Or(container.Terminated.Reason, "Error"), container.Terminated.ExitCode)
 	case pod.Status.Phase == corev1.PodFailed, pod.Status.Phase == corev1.PodSucceeded:
 		return failure("%s: the run's pod has ended", pod.Status.Phase)
-	case container.Waiting != nil && slices.Contains(cannotStart, container.Waiting.Reason):
+	case container.Waiting != nil && isHopeless(container.Waiting.Reason, now.Sub(ready.LastProgress(pod))):
 		return failure("%s", explain(container.Waiting.Reason, container.Waiting.Message))
 	case condition(pod, corev1.PodReady).Status == corev1.ConditionTrue:
 		return state{status: Running}
@@ -59,6 +63,13 @@ func (r Runner) stateOf(pod *corev1.Pod, now time.Time) state {
 		return state{Pending, reason}
 	}
 	return failure("%s; it did not start within %s", reason, limit)
+}
+
+func isHopeless(reason string, waited time.Duration) bool {
+	if reason == "ErrImagePull" || reason == "ImagePullBackOff" {
+		return waited > pullGrace
+	}
+	return slices.Contains(cannotStart, reason)
 }
 
 // stateWhileReplacing is the state of a run whose new pod waits for the old one to go. On a dead node, that never goes.

@@ -79,7 +79,7 @@ func TestASlowPodAsksTheCallerToRepeat(t *testing.T) {
 
 func TestAPodThatCannotStartFailsEarlyWithItsReason(t *testing.T) {
 	f := newFixture(t, `
-  image: {namespace: %[1]s, image: example.com/sandbox-no-image:1}
+  image: {namespace: %[1]s, image: example.com/sandbox-no-image:1, startTimeout: 5s}
   secret: {namespace: %[1]s, image: example.com/runner:1, envFromSecrets: [absent]}
   crash: {namespace: %[1]s, image: example.com/sandbox-crash:1}
   slow: {namespace: %[1]s, image: example.com/sandbox-pending:1, startTimeout: 2s}

@@ -27,7 +27,7 @@ type Inspector struct {
 	Confined bool
 	KroKinds []schema.GroupKind
 	Grace    ready.Grace
-	// Timeout fails whatever is still on its way that long after its write.
+	// Timeout fails whatever is still on its way that long after its write, or after it was last ready.
 	Timeout time.Duration
 	Now     time.Time
 }
@@ -68,7 +68,11 @@ func (i Inspector) Judge(ctx context.Context, subjects ...Subject) ([]ready.Verd
 	}
 	for _, index := range unreadyAt {
 		judge.AppliedAt = subjects[index].AppliedAt
-		verdicts[index] = i.Overdue(judge.Object(subjects[index].Live), judge.AppliedAt)
+		since := judge.AppliedAt
+		if unready := judge.UnreadySince(subjects[index].Live); !since.IsZero() && unready.After(since) {
+			since = unready
+		}
+		verdicts[index] = i.Overdue(judge.Object(subjects[index].Live), since)
 	}
 	return verdicts, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -18,6 +19,7 @@ const unobserved = "its controller has not seen the latest change"
 
 // A condition is one entry of a list of conditions. The zero value is an absent one.
 type condition struct {
+	since                         time.Time
 	name, status, reason, message string
 	// stale is true if it speaks of an earlier generation.
 	stale bool
@@ -37,10 +39,11 @@ func (c condition) String() string {
 func conditionsIn(status map[string]any, generation int64) []condition {
 	var conditions []condition
 	for _, entry := range object.Maps(status, "conditions") {
+		since, _ := time.Parse(time.RFC3339, textAt(entry, "lastTransitionTime")) // zero if the controller writes none
 		conditions = append(conditions, condition{
 			name: textAt(entry, "type"), status: textAt(entry, "status"),
 			reason: textAt(entry, "reason"), message: textAt(entry, "message"),
-			stale: behind(entry, generation),
+			stale: behind(entry, generation), since: since,
 		})
 	}
 	return conditions

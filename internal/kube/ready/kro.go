@@ -37,7 +37,7 @@ func (j Judge) kroDefinition(live *unstructured.Unstructured) Verdict {
 	case summary.isTrue():
 		return Done()
 	case summary.present():
-		return j.tolerate(j.Grace.controller(), summary.String())
+		return j.tolerateSince(summary.since, j.Grace.controller(), summary.String())
 	}
 	return j.tolerate(j.Grace.controller(), kroSilent)
 }
@@ -69,7 +69,7 @@ func (j Judge) kroInstance(live *unstructured.Unstructured) Verdict {
 	case children.State == Failed:
 		return children
 	case state == "ERROR", state == "FAILED":
-		return j.tolerate(j.Grace.controller(), "kro reports "+state, kroMessage(conditions))
+		return j.tolerateSince(summary.since, j.Grace.controller(), "kro reports "+state, kroMessage(conditions))
 	case children.State != Ready:
 		return children
 	case state != "ACTIVE", summary.present() && !summary.isTrue():

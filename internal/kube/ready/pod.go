@@ -11,6 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// sandboxRetry is well over the time between two of the kubelet's attempts at a pod's sandbox.
+const sandboxRetry = time.Minute
+
 // Pod judges a pod that no controller will replace.
 func (j Judge) Pod(pod *corev1.Pod) Verdict {
 	switch {
@@ -45,7 +48,7 @@ func worse(a, b Verdict) bool { return a.State == Failed && b.State != Failed }
 // trouble finds anything wrong with a pod, beyond its being slow to start.
 func (j Judge) trouble(pod *corev1.Pod) (worst Verdict, troubled bool) {
 	if c := podCondition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
-		return j.tolerate(j.Grace.scheduling(), c.Reason, c.Message), true
+		return j.tolerateSince(c.LastTransitionTime.Time, j.Grace.scheduling(), c.Reason, c.Message), true
 	}
 	for name, status := range containers(pod) {
 		if verdict, found := j.containerTrouble(pod, status); found && (!troubled || worse(verdict, worst)) {
@@ -55,14 +58,24 @@ func (j Judge) trouble(pod *corev1.Pod) (worst Verdict, troubled bool) {
 	if troubled {
 		return worst, true
 	}
-	// Failed mounts and probes show only in Events. An Event outlives its cause, so it must fit the pod's state.
+	return j.eventTrouble(pod)
+}
+
+// eventTrouble finds failed mounts and probes, which show only in Events. An Event outlives its cause, so it must fit the pod's state.
+func (j Judge) eventTrouble(pod *corev1.Pod) (Verdict, bool) {
 	unstarted := !slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 		func(status corev1.ContainerStatus) bool { return status.State.Waiting == nil })
-	startFailures := []string{"FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox"}
+	noSandbox := unstarted && podCondition(pod, corev1.PodReadyToStartContainers).Status != corev1.ConditionTrue
 	switch event := j.lastWarning(pod); {
 	case event == nil:
-	case unstarted && slices.Contains(startFailures, event.Reason):
-		return j.tolerate(j.Grace.config(), event.Reason, event.Message), true
+	case noSandbox && slices.Contains([]string{"FailedMount", "FailedAttachVolume", "FailedMapVolume"}, event.Reason):
+		return j.tolerateSince(j.firstOfItsReason(pod, event), j.Grace.config(), event.Reason, event.Message), true
+	case noSandbox && event.Reason == "FailedCreatePodSandBox":
+		// Older kubelets report a sandbox only after the pull. So this counts only for as long as the failures have kept coming.
+		if over := lastSeen(event).Add(sandboxRetry); over.Before(j.Now) {
+			j.Now = over
+		}
+		return j.tolerateSince(j.firstOfItsReason(pod, event), j.Grace.scheduling(), event.Reason, event.Message), true
 	case !unstarted && event.Reason == "Unhealthy":
 		return Waiting(explain(event.Reason, event.Message)), true
 	}
@@ -76,7 +89,7 @@ func (j Judge) containerTrouble(pod *corev1.Pod, status corev1.ContainerStatus) 
 		if status.Ready || exit == nil || exit.ExitCode == 0 {
 			return Verdict{}, false
 		}
-		return j.crashing(pod, describeExit(exit)), true
+		return j.crashing(pod, j.crashingSince(pod, status, exit), describeExit(exit)), true
 	}
 	switch reason, message := status.State.Waiting.Reason, status.State.Waiting.Message; reason {
 	case "", "ContainerCreating", "PodInitializing":
@@ -84,21 +97,21 @@ func (j Judge) containerTrouble(pod *corev1.Pod, status corev1.ContainerStatus) 
 	case "InvalidImageName", "ErrImageNeverPull":
 		return Failure(explain(reason, cmp.Or(message, status.Image))), true
 	case "ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError", "SignatureValidationFailed":
-		return j.tolerate(j.Grace.image(), reason, cmp.Or(message, status.Image)), true
+		return j.tolerateSince(j.waitingSince(pod, status.Name, "Failed to pull"), j.Grace.image(), reason, cmp.Or(message, status.Image)), true
 	case "CreateContainerConfigError":
-		return j.tolerate(j.Grace.config(), reason, message), true
+		return j.tolerateSince(j.waitingSince(pod, status.Name, message), j.Grace.config(), reason, message), true
 	case "CrashLoopBackOff":
-		return j.crashing(pod, reason, describeExit(exit)), true
+		return j.crashing(pod, j.crashingSince(pod, status, exit), reason, describeExit(exit)), true
 	default: // CreateContainerError, RunContainerError, the hooks' errors, and any new one.
-		return j.tolerate(j.Grace.crash(), reason, message), true
+		return j.tolerateSince(j.waitingSince(pod, status.Name, message), j.Grace.crash(), reason, message), true
 	}
 }
 
-func (j Judge) crashing(pod *corev1.Pod, reason ...string) Verdict {
+func (j Judge) crashing(pod *corev1.Pod, began time.Time, reason ...string) Verdict {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "Job" {
 		return Waiting(explain(reason...)) // The Job's backoffLimit says when to give up.
 	}
-	return j.tolerate(j.Grace.crash(), reason...)
+	return j.tolerateSince(began, j.Grace.crash(), reason...)
 }
 
 // describeExit leaves out the message that a container wrote: it may be the tail of its log.
@@ -163,25 +176,4 @@ func podCondition(pod *corev1.Pod, name corev1.PodConditionType) corev1.PodCondi
 		}
 	}
 	return corev1.PodCondition{}
-}
-
-func (j Judge) lastWarning(object metav1.Object) *corev1.Event {
-	var last *corev1.Event
-	for _, event := range j.Evidence.Events {
-		if event.Type == corev1.EventTypeWarning && event.InvolvedObject.UID == object.GetUID() &&
-			(last == nil || !lastSeen(event).Before(lastSeen(last))) {
-			last = event
-		}
-	}
-	return last
-}
-
-func lastSeen(event *corev1.Event) time.Time {
-	switch {
-	case event.Series != nil:
-		return event.Series.LastObservedTime.Time
-	case !event.LastTimestamp.IsZero():
-		return event.LastTimestamp.Time
-	}
-	return event.EventTime.Time
 }

@@ -30,7 +30,7 @@ type Evidence struct {
 // A Judge holds what is the same for every object of an environment.
 type Judge struct {
 	Evidence Evidence
-	// Grace periods count from AppliedAt.
+	// A grace period counts from when its trouble began, but never from before AppliedAt.
 	AppliedAt, Now time.Time
 	Grace          Grace
 	// KroKinds are the kinds that kro definitions define. Until kro first

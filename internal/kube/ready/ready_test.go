@@ -164,8 +164,8 @@ func TestWorkloads(t *testing.T) {
 		{deployment("observedGeneration: 2, conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: denied}]"),
 			afterGrace, "0 of 1 ready: FailedCreate: denied"},
 		{deployment(rolling+", conditions: [{type: Progressing, status: 'False', reason: ProgressDeadlineExceeded}]") + "\n@Pod p, of: new" +
-			stuck("ErrImagePull"),
-			failsNow, `0 of 1 ready: ProgressDeadlineExceeded: container "app": ErrImagePull: why`},
+			stuck("InvalidImageName"),
+			failsNow, `0 of 1 ready: ProgressDeadlineExceeded: container "app": InvalidImageName: why`},
 
 		{"@StatefulSet.apps db\nstatus: {observedGeneration: 2, replicas: 1, readyReplicas: 1, updatedReplicas: 1}", isReady, ""},
 		{"@StatefulSet.apps db\nstatus: {observedGeneration: 2, replicas: 1, readyReplicas: 1}", waits, "0 of 1 updated"},

@@ -48,7 +48,7 @@ func (j Judge) requireConditions(conditions []condition, names ...string) Verdic
 		case !c.present():
 			return j.tolerate(j.Grace.controller(), "waiting for the condition "+name)
 		case !c.isTrue():
-			return j.tolerate(j.Grace.controller(), c.String())
+			return j.tolerateSince(c.since, j.Grace.controller(), c.String())
 		}
 	}
 	return Done()

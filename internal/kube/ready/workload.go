@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -58,16 +59,40 @@ func (j Judge) deployment(d *appsv1.Deployment) Verdict {
 	switch {
 	case verdict.State == Failed:
 	case refusal.Status == corev1.ConditionTrue:
-		verdict = j.tolerate(j.Grace.refusal(), refusal.Reason, refusal.Message)
+		verdict = j.tolerateSince(refusal.LastTransitionTime.Time, j.Grace.refusal(), refusal.Reason, refusal.Message)
 	case d.Spec.Paused && verdict.Reason == "":
 		verdict.Reason = "the rollout is paused"
 	case upToDate >= want && status.Replicas > want:
 		verdict.Reason = "waiting for old pods to go"
 	}
-	if rollout.Reason == "ProgressDeadlineExceeded" {
+	if rollout.Reason == "ProgressDeadlineExceeded" && (verdict.State == Failed || !j.excusesDeadline(d, pods)) {
 		verdict = Failure(explain(rollout.Reason, verdict.Reason))
 	}
 	return verdict.within(progress(min(upToDate, want), want, "ready"))
+}
+
+// excusesDeadline reports whether a Deployment's progress deadline went on trouble that has a grace period of its own.
+// Once that trouble is over, the pod gets the whole deadline in which to become ready.
+func (j Judge) excusesDeadline(d *appsv1.Deployment, pods []*corev1.Pod) bool {
+	refused := func(c appsv1.DeploymentCondition) bool {
+		return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue
+	}
+	afterEveryGrace := j
+	afterEveryGrace.Now = j.Now.AddDate(1, 0, 0)
+	if verdict, _ := afterEveryGrace.worstPod(pods); verdict.State == Failed || slices.ContainsFunc(d.Status.Conditions, refused) {
+		return true
+	}
+
+	deadline := time.Duration(ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)) * time.Second
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		last := LastProgress(pod)
+		for _, status := range containers(pod) {
+			if running := status.State.Running; running != nil && status.RestartCount == 0 {
+				last = latest(last, running.StartedAt.Time)
+			}
+		}
+		return j.Now.Sub(last) < deadline
+	})
 }
 
 func (j Judge) newestReplicaSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
@@ -137,7 +162,7 @@ func (j Judge) replicaSet(object *unstructured.Unstructured) Verdict {
 	case available >= want && count("status", "replicas") == want:
 		return Done()
 	case refusal.isTrue():
-		return j.tolerate(j.Grace.refusal(), progress(available, want, "ready"), refusal.reason, refusal.message)
+		return j.tolerateSince(refusal.since, j.Grace.refusal(), progress(available, want, "ready"), refusal.reason, refusal.message)
 	}
 	return j.cause(object, j.podsOf(object), want).within(progress(available, want, "ready"))
 }
@@ -179,7 +204,7 @@ func (j Judge) cause(owner metav1.Object, pods []*corev1.Pod, want int32) Verdic
 // refused finds why a controller makes no pod. Most say so only in an Event.
 func (j Judge) refused(owner metav1.Object) Verdict {
 	if event := j.lastWarning(owner); event != nil && event.Reason == "FailedCreate" {
-		return j.tolerate(j.Grace.refusal(), event.Reason, event.Message)
+		return j.tolerateSince(j.firstOfItsReason(owner, event), j.Grace.refusal(), event.Reason, event.Message)
 	}
 	return Waiting("")
 }

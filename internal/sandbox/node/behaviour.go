@@ -36,6 +36,7 @@ const (
 	Unready       Behaviour = "unready"       // runs and fails its readiness probe
 	Pending       Behaviour = "pending"       // a container is never created, a claim never bound, an address never given
 	NoImage       Behaviour = "no-image"      // ImagePullBackOff
+	NoNetwork     Behaviour = "no-network"    // FailedCreatePodSandBox, as on a node that has just joined
 	InvalidImage  Behaviour = "invalid-image" // InvalidImageName
 	Crash         Behaviour = "crash"         // exits with 1: a crash loop or a failed pod, by the restart policy
 	OutOfMemory   Behaviour = "oom"           // as Crash, with OOMKilled and 137
@@ -46,7 +47,7 @@ const (
 )
 
 var behaviours = []Behaviour{
-	Healthy, Run, Succeed, Unready, Pending, NoImage, InvalidImage, Crash, OutOfMemory, Evict, Unschedulable, Lost, Manual,
+	Healthy, Run, Succeed, Unready, Pending, NoImage, NoNetwork, InvalidImage, Crash, OutOfMemory, Evict, Unschedulable, Lost, Manual,
 }
 
 // Image returns an image that behaves so, unless an annotation says otherwise. So does any

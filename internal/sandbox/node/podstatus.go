@@ -7,7 +7,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const evictionMessage = "The node was low on resource: memory."
+const (
+	evictionMessage  = "The node was low on resource: memory."
+	noNetworkMessage = "Failed to create pod sandbox: failed to setup network for sandbox"
+)
 
 // podStatus returns the status that a kubelet would report for a scheduled pod, and its warnings.
 func podStatus(pod *corev1.Pod, a annotations, missing missingReferences, now metav1.Time) (corev1.PodStatus, []warning) {
@@ -25,6 +28,11 @@ func podStatus(pod *corev1.Pod, a annotations, missing missingReferences, now me
 		b.held = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 		b.warnings = append(b.warnings, warning{reason: "FailedMount", message: missing.volume})
 	}
+	if missing.volume == "" && a.asks(pod, NoNetwork) {
+		b.held = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
+		b.warnings = append(b.warnings, warning{reason: "FailedCreatePodSandBox", message: noNetworkMessage})
+	}
+	setCondition(&b.status, corev1.PodReadyToStartContainers, b.held == nil, "", "", now)
 	initialised := b.addInitContainers()
 	b.addContainers()
 	b.status.Phase = phase(b.status, initialised)

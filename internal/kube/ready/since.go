@@ -1,0 +1,111 @@
+package ready
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// backoffReset is how long a container must run for the kubelet to forget its earlier crashes.
+const backoffReset = 10 * time.Minute
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// UnreadySince is when an object stopped being ready, as when its pod was evicted. It is zero if nothing tells.
+func (j Judge) UnreadySince(live *unstructured.Unstructured) (since time.Time) {
+	if c := named(conditionsOf(live), "Available", "Ready"); c.isFalse() {
+		return c.since
+	}
+	if kind := live.GetKind(); kind != "StatefulSet" && kind != "DaemonSet" {
+		return since
+	}
+	for _, pod := range j.podsOf(live) {
+		c := podCondition(pod, corev1.PodReady)
+		if began := latest(c.LastTransitionTime.Time, pod.CreationTimestamp.Time); c.Status != corev1.ConditionTrue {
+			since = latest(since, began)
+		}
+	}
+	return since
+}
+
+// LastProgress is when a pod last took a step towards starting its containers. No trouble of the next step is older.
+func LastProgress(pod *corev1.Pod) time.Time {
+	last := pod.CreationTimestamp.Time
+	for _, step := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodReadyToStartContainers, corev1.PodInitialized} {
+		if c := podCondition(pod, step); c.Status == corev1.ConditionTrue {
+			last = latest(last, c.LastTransitionTime.Time)
+		}
+	}
+	for _, status := range pod.Status.InitContainerStatuses {
+		if exit := status.State.Terminated; exit != nil && exit.ExitCode == 0 {
+			last = latest(last, exit.FinishedAt.Time)
+		}
+	}
+	return last
+}
+
+// waitingSince is when the kubelet first failed to start a container with a message that holds the text.
+func (j Judge) waitingSince(pod *corev1.Pod, container, text string) time.Time {
+	return latest(LastProgress(pod), j.firstWarning(pod, func(event *corev1.Event) bool {
+		return event.Reason == "Failed" && isAbout(event, container) && strings.Contains(event.Message, text)
+	}))
+}
+
+// crashingSince does not go by the condition Ready, which a container with no probe regains at each restart.
+func (j Judge) crashingSince(pod *corev1.Pod, status corev1.ContainerStatus, exit *corev1.ContainerStateTerminated) time.Time {
+	began := j.firstWarning(pod, func(event *corev1.Event) bool { return event.Reason == "BackOff" && isAbout(event, status.Name) })
+	if exit != nil {
+		isFirst := began.IsZero() && status.RestartCount <= 1
+		ranLong := !exit.StartedAt.IsZero() && exit.FinishedAt.Sub(exit.StartedAt.Time) > backoffReset
+		if isFirst || ranLong {
+			began = exit.FinishedAt.Time
+		}
+	}
+	return latest(began, LastProgress(pod))
+}
+
+func isAbout(event *corev1.Event, container string) bool {
+	return strings.HasSuffix(event.InvolvedObject.FieldPath, "{"+container+"}")
+}
+
+// firstOfItsReason is when an object's warnings with the same reason as this one began.
+func (j Judge) firstOfItsReason(object metav1.Object, warning *corev1.Event) time.Time {
+	return j.firstWarning(object, func(event *corev1.Event) bool { return event.Reason == warning.Reason })
+}
+
+func (j Judge) firstWarning(object metav1.Object, matches func(*corev1.Event) bool) (first time.Time) {
+	for _, event := range j.Evidence.Events {
+		seen := latest(event.FirstTimestamp.Time, event.EventTime.Time)
+		if isWarningOf(event, object) && matches(event) && (first.IsZero() || seen.Before(first)) {
+			first = seen
+		}
+	}
+	return first
+}
+
+func (j Judge) lastWarning(object metav1.Object) (last *corev1.Event) {
+	for _, event := range j.Evidence.Events {
+		if isWarningOf(event, object) && (last == nil || !lastSeen(event).Before(lastSeen(last))) {
+			last = event
+		}
+	}
+	return last
+}
+
+func isWarningOf(event *corev1.Event, object metav1.Object) bool {
+	return event.Type == corev1.EventTypeWarning && event.InvolvedObject.UID == object.GetUID()
+}
+
+func lastSeen(event *corev1.Event) time.Time {
+	switch {
+	case event.Series != nil:
+		return event.Series.LastObservedTime.Time
+	case !event.LastTimestamp.IsZero():
+		return event.LastTimestamp.Time
+	}
+	return event.EventTime.Time
+}
