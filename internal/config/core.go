@@ -27,6 +27,7 @@ type Cluster struct {
 	EKS           EKS        `json:"eks,omitzero" doc:"An EKS cluster, as on Lambda"`
 	Redis         string     `json:"redis,omitempty" help:"the URL of a Redis to cache in: redis://, redis+sentinel:// or redis+cluster://, and rediss for TLS"`
 	RedisPassword secret.Ref `json:"redisPassword,omitzero" help:"Redis's password"`
+	RedisCA       string     `json:"redisCA,omitempty" flag:"redis-ca" path:"true" help:"a PEM FILE with the authority behind Redis's certificate"`
 }
 
 // Client says how a command reaches a gateway.

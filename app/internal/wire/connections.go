@@ -149,7 +149,9 @@ func (c *Connections) openRedis(ctx context.Context) (*cache.Cache, error) {
 	if err != nil {
 		return nil, err
 	}
-	redis, err := cache.Open(cache.Options{URL: address, Module: string(p.Config.Name), Log: p.Log, Metrics: p.Metrics, Now: p.Now})
+	redis, err := cache.Open(cache.Options{
+		URL: address, CAFile: p.Config.RedisCA, Module: string(p.Config.Name), Log: p.Log, Metrics: p.Metrics, Now: p.Now,
+	})
 	if redis != nil {
 		p.onClose(redis.Close)
 	}
@@ -183,6 +185,6 @@ func (c *Connections) checks(home cluster) []doctor.Check {
 		return checks
 	}
 	return append(checks, doctor.Check{Name: "redis", Run: func(ctx context.Context) (string, error) {
-		return "it answers", home.cache.Ping(ctx)
+		return "it answers, and keeps an entry", home.cache.Check(ctx)
 	}})
 }

@@ -19,7 +19,14 @@ func Transport(caFile string) (*http.Transport, error) {
 		return transport, nil
 	}
 
-	certificates, err := charset.ReadFile(caFile)
+	roots, err := SystemRootsAnd(caFile)
+	transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}
+	return transport, err
+}
+
+// SystemRootsAnd is a pool of the system's authorities and those in a file.
+func SystemRootsAnd(path string) (*x509.CertPool, error) {
+	certificates, err := charset.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -27,8 +34,7 @@ func Transport(caFile string) (*http.Transport, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	transport.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots}
-	return transport, add(roots, caFile, certificates)
+	return roots, add(roots, path, certificates)
 }
 
 // ReadRoots is a pool of the authorities in a file, and no others.

@@ -23,7 +23,7 @@ var errBypassed = errors.New("not sent, since Redis stopped answering")
 // breaker is a circuit breaker. After one timeout, calls fail at once, and
 // only a background probe waits for Redis.
 type breaker struct {
-	server server
+	server *connection
 	log    *slog.Logger
 	closed <-chan struct{}
 	close  context.CancelFunc
@@ -33,17 +33,17 @@ type breaker struct {
 	probing     bool
 }
 
-func newBreaker(server server, log *slog.Logger) *breaker {
+func newBreaker(server *connection, log *slog.Logger) *breaker {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &breaker{server: server, log: log, closed: ctx.Done(), close: cancel}
 }
 
 // call runs op, which works on key, unless Redis is known to be down.
-func (b *breaker) call(ctx context.Context, key string, op func(context.Context) error) error {
+func (b *breaker) call(ctx context.Context, key string, op command) error {
 	if b.bypassed() {
 		return errBypassed
 	}
-	err := bounded(ctx, op)
+	err := b.server.run(ctx, op)
 	switch {
 	case err == nil, ctx.Err() != nil:
 	case isRefusal(err):
@@ -80,7 +80,7 @@ func (b *breaker) probe(key string) {
 			return
 		case <-time.After(probeInterval):
 		}
-		err := bounded(context.Background(), func(ctx context.Context) error { return reach(ctx, b.server, key) })
+		err := b.server.run(context.Background(), func(ctx context.Context, s server) error { return reach(ctx, s, key) })
 		if err == nil {
 			break
 		}

@@ -9,6 +9,8 @@ package cache
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,6 +31,8 @@ const keyFormat = "v1"
 type Options struct {
 	// URL is redis://, redis+sentinel:// or redis+cluster://; rediss adds TLS.
 	URL string
+	// CAFile holds further authorities to trust.
+	CAFile string
 	// Module scopes every key, so that installs can share one Redis.
 	Module string
 
@@ -42,7 +46,7 @@ type Options struct {
 // A key begins with its area and a colon, as in "status:shop-12". The area
 // labels the metrics, so it must come from a small, fixed set.
 type Cache struct {
-	server  server
+	server  *connection
 	prefix  string
 	now     func() time.Time
 	breaker *breaker
@@ -63,10 +67,13 @@ func Open(opts Options) (*Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL %w", err)
 	}
+	if err := trust(target, opts.CAFile); err != nil {
+		return nil, fmt.Errorf("redisCA: %w", err)
+	}
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	server := newServer(target)
+	server := newConnection(target)
 	metrics := promauto.With(opts.Metrics)
 	return &Cache{
 		server:  server,
@@ -90,7 +97,7 @@ func (c *Cache) Close() error {
 		return nil
 	}
 	c.breaker.close()
-	return c.server.Close()
+	return c.server.close()
 }
 
 // Ping reports whether Redis answers, however it did on earlier calls.
@@ -98,9 +105,31 @@ func (c *Cache) Ping(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	err := bounded(ctx, func(ctx context.Context) error { return c.server.Ping(ctx).Err() })
+	err := c.server.run(ctx, func(ctx context.Context, s server) error { return s.Ping(ctx).Err() })
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+		return fmt.Errorf("ping Redis: %w; name its authority in redisCA", err)
+	}
 	if err != nil {
 		return fmt.Errorf("ping Redis: %w", err)
+	}
+	return nil
+}
+
+// Check writes an entry and reads it back. A Redis that is full, read-only or forbids scripts answers a ping, and caches nothing.
+func (c *Cache) Check(ctx context.Context) error {
+	if err := c.Ping(ctx); err != nil || c == nil {
+		return err
+	}
+	const life = time.Minute
+	key, encoded := c.prefix+"doctor:"+rand.Text(), encode(Entry{Version: 1, AsOf: c.now()}, life)
+	err := c.server.run(ctx, func(ctx context.Context, s server) error {
+		if err := putIfLater.Run(ctx, s, []string{key}, encoded, orderLength, life.Milliseconds()).Err(); err != nil {
+			return err
+		}
+		return s.Get(ctx, key).Err()
+	})
+	if err != nil {
+		return fmt.Errorf("it answers, but keeps no entry: %w", err)
 	}
 	return nil
 }
@@ -118,7 +147,7 @@ func (c *Cache) Set(ctx context.Context, key string, value []byte, ttl time.Dura
 		return
 	}
 	encoded := encode(Entry{Value: value, AsOf: c.now()}, ttl)
-	c.write(ctx, key, func(ctx context.Context) error { return c.server.Set(ctx, c.prefix+key, encoded, ttl).Err() })
+	c.write(ctx, key, func(ctx context.Context, s server) error { return s.Set(ctx, c.prefix+key, encoded, ttl).Err() })
 }
 
 // Lookup returns the entry under key, which may be a tombstone, unless it has
@@ -128,8 +157,8 @@ func (c *Cache) Lookup(ctx context.Context, key string) (Entry, bool) {
 		return Entry{}, false
 	}
 	var encoded []byte
-	err := c.breaker.call(ctx, c.prefix+key, func(ctx context.Context) (err error) {
-		encoded, err = c.server.Get(ctx, c.prefix+key).Bytes()
+	err := c.breaker.call(ctx, c.prefix+key, func(ctx context.Context, s server) (err error) {
+		encoded, err = s.Get(ctx, c.prefix+key).Bytes()
 		if errors.Is(err, redis.Nil) {
 			return nil
 		}
@@ -157,12 +186,12 @@ func (c *Cache) Put(ctx context.Context, key string, entry Entry, maxAge time.Du
 	encoded := encode(entry, maxAge)
 	// Redis keeps the key for all of maxAge from now, not from AsOf. It thus
 	// outlasts, and keeps out, every earlier version that is still young enough.
-	c.write(ctx, key, func(ctx context.Context) error {
-		return putIfLater.Run(ctx, c.server, []string{c.prefix + key}, encoded, orderLength, maxAge.Milliseconds()).Err()
+	c.write(ctx, key, func(ctx context.Context, s server) error {
+		return putIfLater.Run(ctx, s, []string{c.prefix + key}, encoded, orderLength, maxAge.Milliseconds()).Err()
 	})
 }
 
-func (c *Cache) write(ctx context.Context, key string, op func(context.Context) error) {
+func (c *Cache) write(ctx context.Context, key string, op command) {
 	// The cluster has already changed, so Redis must be told even if the caller has given up.
 	if err := c.breaker.call(context.WithoutCancel(ctx), c.prefix+key, op); err == nil {
 		return

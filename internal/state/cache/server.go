@@ -35,9 +35,59 @@ end
 return 0
 `)
 
-func newServer(target *redis.UniversalOptions) server {
+// A connection is the client in use. Given one node of a Cluster, as a managed Redis's endpoint
+// often is, it turns into a client of the whole Cluster at the first MOVED.
+type connection struct {
+	target *redis.UniversalOptions
+
+	mu      sync.Mutex
+	client  server
+	retired server // kept open for the calls that are still on it
+	closed  bool
+}
+
+func newConnection(target *redis.UniversalOptions) *connection {
 	silenceClientLog()
-	return redis.NewUniversalClient(target)
+	return &connection{target: target, client: redis.NewUniversalClient(target)}
+}
+
+// A command is the work of one call.
+type command func(context.Context, server) error
+
+// run runs a command within callTimeout.
+func (c *connection) run(ctx context.Context, op command) error {
+	return bounded(ctx, func(ctx context.Context) error {
+		err := op(ctx, c.current())
+		if _, moved := redis.IsMovedError(err); moved {
+			c.joinCluster()
+			return op(ctx, c.current())
+		}
+		return err
+	})
+}
+
+func (c *connection) current() server {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.client
+}
+
+func (c *connection) joinCluster() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.retired == nil && !c.closed && !c.target.IsClusterMode {
+		c.retired, c.client = c.client, redis.NewClusterClient(c.target.Cluster())
+	}
+}
+
+func (c *connection) close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	if c.retired == nil {
+		return c.client.Close()
+	}
+	return errors.Join(c.client.Close(), c.retired.Close())
 }
 
 // reach checks that the node which holds key answers. In a Cluster, a PING could find another shard.

@@ -10,6 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"postern.dev/postern/internal/config/tlsconfig"
 )
 
 // parameters lists what each topology's URL may have in its query. go-redis knows
@@ -73,6 +75,18 @@ func parseURL(raw string) (*redis.UniversalOptions, error) {
 		opts.TLSConfig.ServerName = "" // check each node under its own name, not the first one's
 	}
 	return opts, nil
+}
+
+// trust adds the authorities in a file, if one is named, to the system's.
+func trust(target *redis.UniversalOptions, caFile string) (err error) {
+	switch {
+	case caFile == "":
+		return nil
+	case target.TLSConfig == nil:
+		return errors.New("it is for TLS, so the Redis URL must begin with rediss")
+	}
+	target.TLSConfig.RootCAs, err = tlsconfig.SystemRootsAnd(caFile)
+	return err
 }
 
 // clientOptions replaces go-redis's patient defaults: a miss is cheaper than a wait.
