@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
@@ -19,34 +18,49 @@ import (
 )
 
 // A registry serves a bundle as the first gzipped layer of an OCI artifact. Its tag is the manifest's digest.
-type registry struct{ repository *orasremote.Repository }
+type registry struct {
+	repository *orasremote.Repository
+	client     *auth.Client
+	login      *login
+}
 
 func newRegistry(address *url.URL, token Token) (*registry, error) {
 	repository, err := orasremote.NewRepository(address.Host + address.Path)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("oci://%s%s: %w", address.Host, address.Path, err)
 	}
-	client := &auth.Client{Client: bundleClient, Cache: auth.NewCache()}
-	if token != nil {
-		client.Credential = func(ctx context.Context, _ string) (auth.Credential, error) {
-			secret, err := token(ctx)
-			if user, password, isLogin := strings.Cut(secret, ":"); isLogin {
-				return auth.Credential{Username: user, Password: password}, err
-			}
-			return auth.Credential{AccessToken: secret}, err
-		}
-	}
-	repository.Client = client
+	r := &registry{repository: repository, login: &login{token: token}}
+	r.client = &auth.Client{Client: bundleClient, Cache: auth.NewCache(), Credential: r.login.credential}
+	repository.Client = r.client
 	repository.PlainHTTP = isLoopback(address)
-	return &registry{repository}, nil
+	return r, nil
 }
 
 func (r *registry) download(ctx context.Context, digest string) ([]byte, string, error) {
 	archive, latest, err := r.pull(ctx, digest)
-	if refusal, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
-		err = fmt.Errorf("the registry answered %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))
+	if isRefusal(err) {
+		// ECR answers an expired token with 403, on which oras does not sign in again.
+		r.client.Cache = auth.NewCache()
+		r.login.rawToken = !r.login.rawToken
+		archive, latest, err = r.pull(ctx, digest)
+	}
+
+	refused := isRefusal(err)
+	if answer, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		err = fmt.Errorf("the registry answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
+	} else if refused {
+		err = errors.New("the registry wants a user and a password")
+	}
+	if refused && r.login.tried != "" {
+		err = fmt.Errorf("%w; %s", err, r.login.tried)
 	}
 	return archive, latest, withoutURL(err)
+}
+
+func isRefusal(err error) bool {
+	answer, answered := errors.AsType[*errcode.ErrorResponse](err)
+	return errors.Is(err, auth.ErrBasicCredentialNotFound) ||
+		answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden)
 }
 
 func (r *registry) pull(ctx context.Context, digest string) ([]byte, string, error) {
