@@ -118,7 +118,7 @@ func TestAFindingInJSONKeepsItsOrderAndItsText(t *testing.T) {
 
 func TestSARIF(t *testing.T) {
 	format := func(w io.Writer) report.Writer {
-		return report.SARIF(w, "1.0", []*policies.Policy{{Name: "root", Title: "No user in {0}"}})
+		return report.SARIF(w, "1.0", []*policies.Policy{{Name: "root", Title: "No user in {0}", Description: "Set one.", Severity: "high"}})
 	}
 	sameData(t, `
 $schema: https://json.schemastore.org/sarif-2.1.0.json
@@ -128,19 +128,27 @@ runs:
     driver:
       name: postern
       version: "1.0"
-      rules: [{id: root, shortDescription: {text: "No user in {{0}}"}}, {id: team, shortDescription: {text: team}}]
+      rules:
+      - id: root
+        shortDescription: {text: "No user in {{0}}"}
+        fullDescription: {text: Set one.}
+        help: {text: Set one.}
+        properties: {tags: [security], security-severity: "8.0"}
+      - {id: team, shortDescription: {text: team}, fullDescription: {text: team}, help: {text: team}}
   results:
   - ruleId: root
     ruleIndex: 0
     level: error
+    partialFingerprints: {primaryLocationLineHash: HASH}
     message: {text: "Pod/shop/web: no <root> & no\nsudo"}
     locations: [{physicalLocation: {artifactLocation: {uri: my%20app/pod.yaml}, region: {startLine: 7}}}]
   - ruleId: team
     ruleIndex: 1
     level: warning
+    partialFingerprints: {primaryLocationLineHash: HASH}
     message: {text: "Pod/shop/web: name a team"}
     locations: [{physicalLocation: {artifactLocation: {uri: my%20app/pod.yaml}, region: {startLine: 1}}}]
-`, write(t, format, deniedPod()))
+`, fingerprint.ReplaceAllString(write(t, format, deniedPod()), "HASH"))
 	if clean := write(t, format, cleanNode()); !strings.Contains(clean, `"results": []`) {
 		t.Errorf("a clean run needs an empty list of results, got\n%s", clean)
 	}

@@ -2,6 +2,8 @@ package report
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"io"
 	"net/url"
 	"path/filepath"
@@ -13,7 +15,7 @@ import (
 
 // SARIF writes SARIF 2.1.0, which forges show on the lines of a pull request. The version is Postern's.
 func SARIF(w io.Writer, version string, all []*policies.Policy) Writer {
-	writer := &sarifWriter{out: w, policies: all}
+	writer := &sarifWriter{out: w, policies: all, seen: map[string]int{}}
 	writer.run.Tool.Driver = sarifDriver{Name: "postern", Version: version, Rules: []sarifRule{}}
 	writer.run.Results = []sarifResult{} // null would say that the tool did not run
 	return writer
@@ -25,6 +27,8 @@ type sarifWriter struct {
 	out      io.Writer
 	policies []*policies.Policy
 	run      sarifRun
+	// seen counts the results so far that have each fingerprint.
+	seen map[string]int
 }
 
 type (
@@ -45,16 +49,23 @@ type (
 		Rules   []sarifRule `json:"rules"`
 	}
 	sarifRule struct {
-		ID               string    `json:"id"`
-		ShortDescription sarifText `json:"shortDescription"`
-		FullDescription  sarifText `json:"fullDescription,omitzero"`
+		ID               string          `json:"id"`
+		ShortDescription sarifText       `json:"shortDescription"`
+		FullDescription  sarifText       `json:"fullDescription"`
+		Help             sarifText       `json:"help"`
+		Properties       sarifProperties `json:"properties,omitzero"`
+	}
+	sarifProperties struct {
+		Tags     []string `json:"tags,omitempty"`
+		Severity string   `json:"security-severity,omitempty"`
 	}
 	sarifResult struct {
-		RuleID    string          `json:"ruleId"`
-		RuleIndex int             `json:"ruleIndex"`
-		Level     string          `json:"level"`
-		Message   sarifText       `json:"message"`
-		Locations []sarifLocation `json:"locations"`
+		RuleID       string            `json:"ruleId"`
+		RuleIndex    int               `json:"ruleIndex"`
+		Level        string            `json:"level"`
+		Message      sarifText         `json:"message"`
+		Locations    []sarifLocation   `json:"locations"`
+		Fingerprints map[string]string `json:"partialFingerprints"`
 	}
 	sarifText struct {
 		Text string `json:"text"`
@@ -77,14 +88,22 @@ func (s *sarifWriter) Add(object Object) error {
 		location.Physical.Artifact.URI = fileURI(finding.File)
 		location.Physical.Region.StartLine = max(finding.Line, 1)
 		s.run.Results = append(s.run.Results, sarifResult{
-			RuleID:    finding.Policy,
-			RuleIndex: s.ruleIndex(finding.Policy),
-			Level:     cmp.Or(sarifLevels[finding.Action], "note"),
-			Message:   sarifMessage(object.String() + ": " + finding.Message),
-			Locations: []sarifLocation{location},
+			RuleID:       finding.Policy,
+			RuleIndex:    s.ruleIndex(finding.Policy),
+			Level:        cmp.Or(sarifLevels[finding.Action], "note"),
+			Message:      sarifMessage(object.String() + ": " + finding.Message),
+			Locations:    []sarifLocation{location},
+			Fingerprints: map[string]string{"primaryLocationLineHash": s.fingerprint(object, finding)}, // the only key that GitHub reads
 		})
 	}
 	return nil
+}
+
+// fingerprint leaves out the line, so that an alert stays the same one when the text above it changes.
+func (s *sarifWriter) fingerprint(object Object, finding Finding) string {
+	identity := fmt.Sprintf("%q", []string{fileURI(finding.File), object.String(), finding.Policy, finding.Field})
+	s.seen[identity]++
+	return fmt.Sprintf("%.8x:%d", sha256.Sum256([]byte(identity)), s.seen[identity])
 }
 
 func (s *sarifWriter) Finish(Summary) error {
@@ -100,12 +119,28 @@ func (s *sarifWriter) ruleIndex(name string) int {
 	}
 
 	policy := findPolicy(s.policies, name)
+	description := sarifMessage(cmp.Or(policy.Description, policy.Title, name))
 	driver.Rules = append(driver.Rules, sarifRule{
 		ID:               name,
 		ShortDescription: sarifMessage(cmp.Or(policy.Title, name)),
-		FullDescription:  sarifMessage(policy.Description),
+		FullDescription:  description,
+		Help:             description,
+		Properties:       securityProperties(policy.Severity, policy.Category),
 	})
 	return len(driver.Rules) - 1
+}
+
+// securityProperties gives a score within GitHub's range for the severity. A policy that states
+// none is a security alert only if its category says so, as the built-in ones' does.
+func securityProperties(severity, category string) sarifProperties {
+	if severity == "" && strings.Contains(strings.ToLower(category), "security") {
+		severity = "medium"
+	}
+	score, scored := map[string]string{"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}[strings.ToLower(severity)]
+	if !scored {
+		return sarifProperties{}
+	}
+	return sarifProperties{Tags: []string{"security"}, Severity: score}
 }
 
 // sarifMessage doubles braces, which SARIF keeps for placeholders.
