@@ -67,6 +67,7 @@ func TestAFileRotatesWithOverlapAndIsRevokedByRemoval(t *testing.T) {
 }
 
 func TestSecretsManagerOverlapsVersionsAndBridgesAnOutage(t *testing.T) {
+	const elsewhere = "arn:aws:secretsmanager:us-east-2:111122223333:secret:hub-AbCdEf"
 	var down, deleted atomic.Bool
 	standIn := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var asked struct{ SecretID, VersionStage string }
@@ -75,6 +76,8 @@ func TestSecretsManagerOverlapsVersionsAndBridgesAnOutage(t *testing.T) {
 			w.WriteHeader(http.StatusInternalServerError)
 		case deleted.Load():
 			http.Error(w, `{"__type":"InvalidRequestException"}`, http.StatusBadRequest)
+		case asked.SecretID == elsewhere && strings.Contains(r.Header.Get("Authorization"), "/us-east-2/secretsmanager/"):
+			fmt.Fprint(w, `{"SecretString":"from afar"}`)
 		case asked.SecretID != "tokens":
 			http.Error(w, `{"__type":"ResourceNotFoundException"}`, http.StatusBadRequest)
 		default:
@@ -92,6 +95,7 @@ func TestSecretsManagerOverlapsVersionsAndBridgesAnOutage(t *testing.T) {
 	now := time.Now()
 	resolver, ref := &secret.Resolver{Now: func() time.Time { return now }}, secret.Ref{SecretsManager: "tokens#api"}
 
+	wantValues(t, resolver, secret.Ref{SecretsManager: elsewhere}, "from afar", "from afar")
 	wantValues(t, resolver, secret.Ref{SecretsManager: "missing"})
 	wantValues(t, resolver, secret.Ref{SecretsManager: "tokens#missing"})
 	wantValues(t, resolver, ref, "AWSCURRENT", "AWSPREVIOUS")

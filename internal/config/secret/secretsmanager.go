@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager/types"
@@ -53,7 +54,7 @@ func (s *secretsManager) read(ctx context.Context, location string) (current, pr
 
 func (s *secretsManager) readStage(ctx context.Context, location, stage string) (string, error) {
 	id, key, keyed := strings.Cut(location, "#")
-	answer, err := s.client.GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &id, VersionStage: &stage})
+	answer, err := s.client.GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &id, VersionStage: &stage}, inRegionOf(id))
 	if _, missing := errors.AsType[*types.ResourceNotFoundException](err); missing {
 		return "", errNoVersion
 	}
@@ -75,6 +76,15 @@ func (s *secretsManager) readStage(ctx context.Context, location, stage string) 
 		return "", fmt.Errorf("it is not a JSON object with a string at %q", key)
 	}
 	return value, nil
+}
+
+// inRegionOf sends a call to the region that an ARN names, which the SDK does not do by itself.
+func inRegionOf(id string) func(*secretsmanager.Options) {
+	return func(options *secretsmanager.Options) {
+		if parsed, err := arn.Parse(id); err == nil && parsed.Region != "" {
+			options.Region = parsed.Region
+		}
+	}
 }
 
 // isRefusal tells a secret that was withdrawn from one that cannot be reached. A deleted secret is
