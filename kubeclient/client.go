@@ -108,6 +108,12 @@ func (r Request) isRead() bool {
 
 // call is a whole exchange under the client's timeout: the body of a success, or an error.
 func (c *Client) call(ctx context.Context, request Request) ([]byte, error) {
+	// A plugin may wait for someone to sign in with a browser, so only the caller's context bounds it.
+	if c.config.Exec != nil {
+		if _, err := c.identity.get(ctx); err != nil {
+			return nil, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 	defer cancel()
 	response, err := c.sendWithRetries(ctx, request)

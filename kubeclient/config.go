@@ -55,7 +55,7 @@ type Config struct {
 	Namespace string `json:"namespace,omitempty"`
 	// UserAgent also names the field manager of creates, updates and patches.
 	UserAgent string `json:"userAgent,omitempty"`
-	// Timeout bounds one call with its retries, but not a watch or [Client.Do]. The default is 30 s.
+	// Timeout bounds one call with its retries, but not a watch, [Client.Do] or a credential plugin. The default is 30 s.
 	Timeout time.Duration `json:"timeout,omitempty"`
 
 	// DiscoveryCache, if set, shares what [Client.Resolve] learns between processes.
