@@ -2,6 +2,7 @@
 imagePullPolicy: IfNotPresent
 admission:
   replicas: 2
+  port: 8443
   resources: &resources
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}

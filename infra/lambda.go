@@ -16,6 +16,7 @@ import (
 	"postern.dev/postern/infra/internal/bundled"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/policies/bundle"
 )
 
 const (
@@ -45,6 +46,8 @@ type stack struct {
 	Name, UpkeepRules string
 	Functions         []function
 	Admits, Ticks     bool
+	// Repositories are those in ECR that hold policies, as the ends of their ARNs.
+	Repositories []string
 }
 
 // A function is a component as the SAM template needs it.
@@ -91,6 +94,14 @@ func stackOf(s *Spec) stack {
 		result.Functions = append(result.Functions, f)
 		result.Ticks = result.Ticks || f.Ticks
 	}
+	repositories := sets.New[string]()
+	for _, source := range s.module.Config.Policies {
+		if repository, inECR := bundle.ECRRepository(source); inECR {
+			repositories.Insert(repository)
+		}
+	}
+	result.Repositories = sets.List(repositories)
+
 	// Checking the webhooks' rules costs a cold start two calls to the cluster, so it is done only where the policies can change.
 	switch {
 	case s.derived.Reloads && s.module.Config.Installation.Webhooks.UpdateRules:

@@ -1,15 +1,23 @@
 package infra
 
 import (
+	"errors"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 )
 
-const manifestsFolder, chartFolder = "manifests", "chart"
+const manifestsFolder, chartFolder, confinementFolder = "manifests", "chart", "confinement"
+
+// ZarfNamespace holds Zarf's agent, whose webhook fails closed on Postern's pods. If Postern's did the same
+// on Zarf's, neither could come back after both were down.
+const ZarfNamespace = "zarf"
 
 type zarfPackage struct {
 	APIVersion string            `json:"apiVersion"`
@@ -62,7 +70,41 @@ func (s *Spec) ZarfOfChart() (Files, error) {
 	chart := zarfRelease{
 		Name: string(s.derived.Name), Namespace: s.derived.Namespace, LocalPath: chartFolder, Version: semanticVersion(s.module.Version),
 	}
-	return s.zarf(zarfComponent{Charts: []zarfRelease{chart}}, files.under(chartFolder))
+	content := files.under(chartFolder)
+	if s.derived.Confinement == nil {
+		return s.zarf(zarfComponent{Charts: []zarfRelease{chart}}, content)
+	}
+
+	first := chart
+	first.Name, first.LocalPath = chart.Name+"-confinement", confinementFolder
+	confinement, err := s.confinementChart(first)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(content, confinement.under(confinementFolder))
+	return s.zarf(zarfComponent{Charts: []zarfRelease{first, chart}}, content)
+}
+
+// confinementChart holds a copy of the policy that confines the provisioner, to be installed first. Zarf runs
+// Helm with a post-renderer, under which the main chart's bindings are written before its own policy.
+func (s *Spec) confinementChart(release zarfRelease) (Files, error) {
+	metadata := metav1.ObjectMeta{Name: release.Name, Labels: s.derived.Labels}
+	api := admissionv1.SchemeGroupVersion.String()
+	policy, policyErr := yaml.Marshal(admissionv1.ValidatingAdmissionPolicy{
+		TypeMeta: metav1.TypeMeta{APIVersion: api, Kind: "ValidatingAdmissionPolicy"}, ObjectMeta: metadata, Spec: *s.derived.Confinement,
+	})
+	binding, bindingErr := yaml.Marshal(admissionv1.ValidatingAdmissionPolicyBinding{
+		TypeMeta: metav1.TypeMeta{APIVersion: api, Kind: "ValidatingAdmissionPolicyBinding"}, ObjectMeta: metadata,
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: release.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
+	})
+	definition, err := yaml.Marshal(map[string]string{"apiVersion": "v2", "name": release.Name, "version": release.Version})
+	return Files{
+		"Chart.yaml":                 definition,
+		"derived/confinement.yaml":   slices.Concat(policy, []byte("---\n"), binding),
+		"templates/confinement.yaml": []byte(`{{ .Files.Get "derived/confinement.yaml" }}` + "\n"),
+	}, errors.Join(policyErr, bindingErr, err)
 }
 
 func (s *Spec) zarf(c zarfComponent, content Files) (Files, error) {

@@ -40,6 +40,7 @@ var removalOrder = []apply.Type{
 	{APIVersion: admissionAPI, Kind: "MutatingWebhookConfiguration"},
 	deploymentType,
 	{APIVersion: "policy/v1", Kind: "PodDisruptionBudget"},
+	{APIVersion: "v1", Kind: "ResourceQuota"},
 	{APIVersion: "v1", Kind: "Service"},
 	{APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy"},
 	{APIVersion: "cert-manager.io/v1", Kind: "Certificate"},

@@ -1,5 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Transform: AWS::Serverless-2016-10-31
+# The first fills in the parameters. SAM would not see their values, and would publish no version for a new one.
+Transform: [AWS::LanguageExtensions, AWS::Serverless-2016-10-31]
 Description: "Postern ({{.Name}}): admission policies and preview environments for an EKS cluster"
 
 Parameters:
@@ -114,6 +115,15 @@ Resources:
                   {{- range .Credentials}}
                   - {{.}}
                   {{- end}}
+              {{- with $.Repositories}}
+              - {Effect: Allow, Action: "ecr:GetAuthorizationToken", Resource: "*"}
+              - Effect: Allow
+                Action: ["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
+                Resource:
+                  {{- range .}}
+                  - !Sub "arn:${AWS::Partition}:ecr:{{.}}"
+                  {{- end}}
+              {{- end}}
 
   # What this group may do is in cluster/.
   {{.ID}}Access:
@@ -136,15 +146,6 @@ Resources:
       # Each deploy is a version, and the alias is what is called, so a rollback only moves the alias.
       AutoPublishAlias: live
       AutoPublishAliasAllProperties: true
-      # SAM does not see a parameter's value, so without this a new one would publish no version.
-      VersionDescription: !Join
-        - " "
-        - - !Ref Architecture
-          - !Ref MemorySize
-          - !Ref ClusterName
-          - !Select [0, !Split [".", !Ref ClusterEndpoint]]
-          - !If [HasCache, cached, uncached]
-          - !If [InVpc, !Join [",", !Ref SubnetIds], no-vpc]
       {{- if eq .ID "Admission"}}
       ProvisionedConcurrencyConfig: !If [KeepsWarm, {ProvisionedConcurrentExecutions: !Ref WarmInstances}, !Ref AWS::NoValue]
       {{- end}}

@@ -31,7 +31,7 @@ type Installation struct {
 	ImagePullSecrets []string     `json:"imagePullSecrets,omitempty" doc:"Names of pull secrets in the system namespace"`
 	Webhooks         Webhooks     `json:"webhooks" doc:"The two webhooks, whose rules are derived from the policies and capabilities"`
 	Certificate      Certificate  `json:"certificate" doc:"The certificate that admission shows to the apiserver"`
-	Admission        Component    `json:"admission,omitzero" doc:"The pods that answer the webhooks"`
+	Admission        Admission    `json:"admission,omitzero" doc:"The pods that answer the webhooks"`
 	Provisioner      Provisioner  `json:"provisioner,omitzero" doc:"The pods that serve environments, runs, events and the console"`
 	Watcher          Component    `json:"watcher,omitzero" doc:"The pods that run the capabilities' watches and schedules, if they have any"`
 	Redis            BundledRedis `json:"redis,omitzero" doc:"A Redis beside Postern, as its cache"`
@@ -87,6 +87,13 @@ type Component struct {
 	Rules                     []rbacv1.PolicyRule `json:"rules,omitempty" doc:"RBAC rules for the whole cluster, on top of the derived ones"`
 }
 
+// Admission is the component that answers the webhooks.
+type Admission struct {
+	Component
+	HostNetwork bool   `json:"hostNetwork,omitempty" doc:"Run on the nodes' network, for a control plane that cannot reach pods, as on EKS with an overlay network"`
+	Port        *int32 `json:"port,omitempty" doc:"The port that the pods listen on; unless set, 8443"`
+}
+
 // Provisioner is the component that makes environments.
 type Provisioner struct {
 	Component
@@ -116,6 +123,9 @@ func (c *Config) validateInstall(p *fault.Problems) {
 	replicas := ptr.Deref(install.Admission.Replicas, 1)
 	p.Require(replicas >= 1, "install.admission.replicas: with %d, nothing would answer the webhooks; "+
 		"to do without them, leave mutate and validate out of functions", replicas)
+	if port := install.Admission.Port; port != nil {
+		p.Require(*port >= 1024 && *port <= 65535, "install.admission.port: %d is not from 1024 to 65535", *port)
+	}
 	_, err := metav1.LabelSelectorAsSelector(install.Webhooks.NamespaceSelector)
 	p.Add("install.webhooks.namespaceSelector", err)
 

@@ -205,7 +205,10 @@ func TestZarfListsEveryImageAndFile(t *testing.T) {
 			listed = append(listed, chart.LocalPath+"/Chart.yaml")
 		}
 		written, err := fs.Glob(os.DirFS(filepath.Join(p.Dir, folder)),
-			map[string]string{"manifests": "manifests/*", "chart": "chart/Chart.yaml"}[folder])
+			map[string]string{"manifests": "manifests/*", "chart": "*/Chart.yaml"}[folder])
+		if folder == "chart" {
+			slices.Reverse(written) // the confinement is installed first
+		}
 		if err != nil || len(written) == 0 || !slices.Equal(written, listed) {
 			t.Errorf("wrote %q, and lists %q (%v)", written, listed, err)
 		}

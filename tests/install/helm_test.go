@@ -31,6 +31,8 @@ install:
   redis: {enabled: true, labels: {tier: cache}, annotations: {note: "yes"}}
   admission:
     replicas: 3
+    hostNetwork: true
+    port: 9443
     resources: {limits: {memory: 2Gi, cpu: 2}}
     labels: {tier: "1", postern.dev/module: stolen}
     annotations: {note: "{{ not a template }} <é>"}
@@ -169,6 +171,7 @@ func TestHelmInstallsAndUpgradesTheChart(t *testing.T) {
 	s.startAdmission(t, 1)
 	namespace, token, bundle := s.judgedNamespace(t), s.secret(t, "apiToken"), s.bundle(t)
 
+	s.widenRules(t) // as admission does when a bundle comes to cover more, which must not make Helm conflict
 	helm.Run(t, "upgrade", s.name, "chart", "--set", "redis.enabled=true").Expect(t, 0)
 	_, err := s.tryPod(t.Context(), namespace, false)
 	if err != nil || s.secret(t, "apiToken") != token || !slices.Equal(s.bundle(t), bundle) {

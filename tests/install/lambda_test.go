@@ -205,6 +205,10 @@ func TestTheSAMTemplatePassesCfnLint(t *testing.T) {
 	p.Binary = harness.Build(t, "examples/operator")
 	p.Run(t, "manifests", "--format", "lambda", "--out", "watcher").Expect(t, 0)
 
+	// In any other order SAM hashes the parameters' names, and not their values, so a new ClusterCA is never deployed.
+	if !strings.Contains(readFile(t, p.Dir, "both", "template.yaml"), "Transform: [AWS::LanguageExtensions, AWS::Serverless-") {
+		t.Error("the parameters are not filled in before SAM runs")
+	}
 	linter := tool(t, p, programs.CfnLint).With("HOME", os.Getenv("HOME")) // a Python version manager lives there
 	linter.Run(t, "both/template.yaml", "admission/template.yaml", "provisioning/template.yaml", "watcher/template.yaml").Expect(t, 0)
 

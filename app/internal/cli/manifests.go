@@ -79,6 +79,9 @@ func (o *manifestsOptions) write(ctx context.Context, runtime *wire.Runtime) (ma
 		lambda = new(infra.UndeployedTarget())
 	}
 	runtime.Admission.IgnoreObjects()
+	if settings := runtime.Process.Config; o.format == "zarf" {
+		settings.IgnoredNamespaces = append(settings.IgnoredNamespaces, infra.ZarfNamespace)
+	}
 	spec, err := runtime.InstallSpec(ctx, lambda)
 	if err != nil {
 		return manifestsReport{}, err

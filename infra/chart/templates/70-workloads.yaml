@@ -8,7 +8,7 @@
 {{- $labels := merge (dict) $selector $m.labels $values.labels }}
 {{- $port := dict "name" "http" "service" 80 "container" 8080 "scheme" "HTTP" }}
 {{- if $admits }}
-{{- $port = dict "name" "https" "service" 443 "container" 8443 "scheme" "HTTPS" }}
+{{- $port = dict "name" "https" "service" 443 "container" (int $values.port) "scheme" "HTTPS" }}
 {{- end }}
 
 {{- /* Each variable that names a secret, with the secret's key. A pod mounts no other. */}}
@@ -49,7 +49,12 @@ metadata:
 spec:
   replicas: {{ int $values.replicas }}
   strategy:
+    {{- if and $values.hostNetwork (gt (int $values.replicas) 1) }}
+    {{- /* A node has the port for only one pod, and there may be no spare node. */}}
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {{ toJson $selector }}
   template:
@@ -60,6 +65,10 @@ spec:
       serviceAccountName: {{ quote $component.name }}
       {{- /* Five seconds unready, then up to 32 for the calls in flight. */}}
       terminationGracePeriodSeconds: 45
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- include "postern.pod" (list $ $name) | nindent 6 }}
       containers:
         - name: postern

@@ -6,8 +6,10 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ .kind }}
 {{ include "postern.metadata" (list $ $m.name "") }}
-  {{- if and (not $m.lambda) (eq $.Values.certificate.source "cert-manager") }}
   annotations:
+    {{- /* AKS would otherwise take over namespaceSelector, and exempt any namespace labelled control-plane=true. */}}
+    admissions.enforcer/disabled: "true"
+  {{- if and (not $m.lambda) (eq $.Values.certificate.source "cert-manager") }}
     cert-manager.io/inject-ca-from: {{ print $m.namespace "/" $m.name | quote }}
   {{- end }}
 webhooks:

@@ -62,6 +62,10 @@ func New(local *config.Config, options Options) (*Config, error) {
 		c.userMounts = slices.Concat(install.Admission.VolumeMounts, install.Provisioner.VolumeMounts, install.Watcher.VolumeMounts)
 	}
 
+	if err := c.checkPlugins(local); err != nil {
+		return nil, err
+	}
+
 	installed := &config.Config{}
 	if err := convert(local, installed); err != nil {
 		return nil, err
@@ -95,7 +99,7 @@ func (c *Config) dropLocalSettings(installed *config.Config) {
 	case withRedis && c.onLambda:
 		c.note("On Lambda no Redis is installed. For a cache, set the stack's parameter CacheNodeType.")
 	case withRedis:
-		installed.Redis, installed.RedisPassword = "", secret.Ref{}
+		installed.Redis, installed.RedisCA, installed.RedisPassword = "", "", secret.Ref{}
 	}
 
 	defaults := config.Default()

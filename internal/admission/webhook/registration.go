@@ -28,6 +28,9 @@ var (
 	bothKinds = []kubeclient.Resource{Mutating, Validating}
 )
 
+// patchManager is the field manager that the apiserver makes of Postern's user agent.
+const patchManager = "postern"
+
 // A Registration is an install's two configurations, which are both named after its module.
 // It never creates one, because deleting them is how an administrator turns admission off.
 type Registration struct {
@@ -115,8 +118,32 @@ func (r Registration) editOnce(ctx context.Context, kind kubeclient.Resource, ch
 		return nil
 	}
 	body, err := json.Marshal(append(patch, patchOperation{"replace", "/metadata/resourceVersion", live.ResourceVersion}))
-	if err == nil {
-		_, err = collection.Patch(ctx, live.Name, types.JSONPatchType, body)
+	if err != nil {
+		return err
+	}
+	patched, err := collection.Patch(ctx, live.Name, types.JSONPatchType, body)
+	if err != nil {
+		return err
+	}
+	return disown(ctx, collection, patched)
+}
+
+// disown gives up the fields that a patch has made Postern's. Helm 4 applies server-side, and would conflict on them at its next upgrade.
+func disown(ctx context.Context, collection kubeclient.Collection[*configuration], live *configuration) error {
+	i := slices.IndexFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == patchManager && entry.Operation == metav1.ManagedFieldsOperationUpdate
+	})
+	if i < 0 {
+		return nil
+	}
+	entry := fmt.Sprintf("/metadata/managedFields/%d", i)
+	body, err := json.Marshal([]patchOperation{{"test", entry + "/manager", patchManager}, {"remove", entry, nil}})
+	if err != nil {
+		return err
+	}
+	_, err = collection.Patch(ctx, live.Name, types.JSONPatchType, body)
+	if apierrors.IsInvalid(err) {
+		return nil // the test failed, since another replica has removed the entry
 	}
 	return err
 }
