@@ -1,7 +1,7 @@
 {{- /* GKE admits a pod of a system priority class only where a quota covers that class. This one is too large to limit anything. */}}
 {{- include "postern.prepare" . }}
 {{- $critical := false }}
-{{- range $name := list "admission" "provisioner" "watcher" "redis" }}
+{{- range $name := append (keys .module.components) "redis" }}
 {{- if hasPrefix "system-" (get $.Values $name).priorityClassName }}{{ $critical = true }}{{ end }}
 {{- end }}
 {{- if and $critical (not .module.lambda) }}
