@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"postern.dev/postern/internal/admission/webhook"
 	"postern.dev/postern/internal/sandbox/programs"
@@ -39,7 +40,10 @@ func (s site) widenRules(t *testing.T) {
 
 func TestAnInstallHasWhatAKSAndEKSAndGKENeed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "install:\n  admission: {hostNetwork: true, port: 9443, priorityClassName: system-cluster-critical}")
+	s := newSite(t, `
+install:
+  redis: {enabled: true}
+  admission: {hostNetwork: true, port: 9443, priorityClassName: system-cluster-critical}`)
 	s.applyManifests(t)
 	written := readFolder(t, s.Postern, "deploy")
 
@@ -53,6 +57,11 @@ func TestAnInstallHasWhatAKSAndEKSAndGKENeed(t *testing.T) {
 	if !pod.HostNetwork || pod.DNSPolicy != corev1.DNSClusterFirstWithHostNet || admission.Strategy.RollingUpdate.MaxSurge.IntValue() != 0 ||
 		pod.Containers[0].Ports[0].ContainerPort != 9443 || !slices.Contains(pod.Containers[0].Env, listen) {
 		t.Errorf("admission is not on the nodes' port 9443: %+v", admission)
+	}
+
+	toRedis := find[networkingv1.NetworkPolicy](t, written, "NetworkPolicy/"+s.name+"-redis").Spec.Ingress[0]
+	if len(toRedis.From) > 0 {
+		t.Errorf("a node's address is not among %+v", toRedis.From)
 	}
 
 	quota := find[corev1.ResourceQuota](t, written, "ResourceQuota/"+s.name+"-critical-pods")

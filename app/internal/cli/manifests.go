@@ -79,7 +79,8 @@ func (o *manifestsOptions) write(ctx context.Context, runtime *wire.Runtime) (ma
 		lambda = new(infra.UndeployedTarget())
 	}
 	runtime.Admission.IgnoreObjects()
-	if settings := runtime.Process.Config; o.format == "zarf" {
+	settings := runtime.Process.Config
+	if o.format == "zarf" && !slices.Contains(settings.IgnoredNamespaces, infra.ZarfNamespace) {
 		settings.IgnoredNamespaces = append(settings.IgnoredNamespaces, infra.ZarfNamespace)
 	}
 	spec, err := runtime.InstallSpec(ctx, lambda)

@@ -2,7 +2,7 @@
 {{- include "postern.prepare" . }}
 {{- $critical := false }}
 {{- range $name := append (keys .module.components) "redis" }}
-{{- if hasPrefix "system-" (get $.Values $name).priorityClassName }}{{ $critical = true }}{{ end }}
+{{- if hasPrefix "system-" (default "" (get $.Values $name).priorityClassName) }}{{ $critical = true }}{{ end }}
 {{- end }}
 {{- if and $critical (not .module.lambda) }}
 apiVersion: v1

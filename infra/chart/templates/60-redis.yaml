@@ -13,11 +13,14 @@ spec:
     matchLabels: {{ toJson $selector }}
   policyTypes: [Ingress]
   ingress:
-    - from:
+    - ports: [{port: 6379, protocol: TCP}]
+      {{- /* A pod on the nodes' network calls from its node's address, which no selector matches. */}}
+      {{- if not (and $m.components.admission .Values.admission.hostNetwork) }}
+      from:
         - podSelector:
             matchLabels:
               postern.dev/module: {{ quote $m.name }}
-      ports: [{port: 6379, protocol: TCP}]
+      {{- end }}
 ---
 apiVersion: v1
 kind: Service
