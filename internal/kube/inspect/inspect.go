@@ -69,8 +69,9 @@ func (i Inspector) Judge(ctx context.Context, subjects ...Subject) ([]ready.Verd
 	for _, index := range unreadyAt {
 		judge.AppliedAt = subjects[index].AppliedAt
 		since := judge.AppliedAt
-		if unready := judge.UnreadySince(subjects[index].Live); !since.IsZero() && unready.After(since) {
-			since = unready
+		lostReadiness := judge.UnreadySince(subjects[index].Live)
+		if !since.IsZero() && lostReadiness.After(since) {
+			since = lostReadiness
 		}
 		verdicts[index] = i.Overdue(judge.Object(subjects[index].Live), since)
 	}

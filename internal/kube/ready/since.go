@@ -16,20 +16,43 @@ const backoffReset = 10 * time.Minute
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // UnreadySince is when an object stopped being ready, as when its pod was evicted. It is zero if nothing tells.
-func (j Judge) UnreadySince(live *unstructured.Unstructured) (since time.Time) {
-	if c := named(conditionsOf(live), "Available", "Ready"); c.isFalse() {
+func (j Judge) UnreadySince(live *unstructured.Unstructured) time.Time {
+	conditions := conditionsOf(live)
+	if c := named(conditions, "Available", "Ready"); c.isFalse() {
 		return c.since
 	}
-	if kind := live.GetKind(); kind != "StatefulSet" && kind != "DaemonSet" {
-		return since
-	}
-	for _, pod := range j.podsOf(live) {
-		c := podCondition(pod, corev1.PodReady)
-		if began := latest(c.LastTransitionTime.Time, pod.CreationTimestamp.Time); c.Status != corev1.ConditionTrue {
-			since = latest(since, began)
+	switch live.GetKind() {
+	case "StatefulSet", "DaemonSet", "ReplicaSet":
+		return podsUnreadySince(j.podsOf(live))
+	case "Deployment":
+		// One with several replicas stays Available while it replaces a pod. A rollout that never ended was never ready.
+		newest := j.newestReplicaSet(live)
+		if newest != nil && named(conditions, "Progressing").reason == "NewReplicaSetAvailable" {
+			return podsUnreadySince(j.podsOf(newest))
 		}
 	}
-	return since
+	return time.Time{}
+}
+
+// podsUnreadySince goes by the pod that has been unready for longest. If all are ready, their owner is waiting on the last that became so.
+func podsUnreadySince(pods []*corev1.Pod) time.Time {
+	var lastReady time.Time
+	var unready []time.Time
+	for _, pod := range pods {
+		c := podCondition(pod, corev1.PodReady)
+		changed := latest(c.LastTransitionTime.Time, pod.CreationTimestamp.Time)
+		switch {
+		case pod.Status.Phase == corev1.PodFailed: // an evicted pod stays long after it was replaced
+		case c.Status == corev1.ConditionTrue:
+			lastReady = latest(lastReady, changed)
+		default:
+			unready = append(unready, changed)
+		}
+	}
+	if len(unready) == 0 {
+		return lastReady
+	}
+	return slices.MinFunc(unready, time.Time.Compare)
 }
 
 // LastProgress is when a pod last took a step towards starting its containers. No trouble of the next step is older.

@@ -105,6 +105,11 @@ func TestAWorkloadIsUnreadySinceItLostItsPod(t *testing.T) {
 	for _, text := range []string{
 		"@Deployment.apps web\nstatus: {conditions: [{type: Available, status: 'False', lastTransitionTime: T15:00}]}",
 		"@StatefulSet.apps db\n@Pod p, of: db, creationTimestamp: T15:00",
+		"@StatefulSet.apps db\n@Pod stuck, of: db, creationTimestamp: T15:00\n@Pod other, of: db, creationTimestamp: T16:00",
+		"@ReplicaSet.apps web\n@Pod p, of: web\nstatus: {conditions: [{type: Ready, status: 'True', lastTransitionTime: T15:00}]}",
+		"@Deployment.apps web\nstatus: {conditions: [{type: Available, status: 'True'}, {type: Progressing, reason: NewReplicaSetAvailable}]}" +
+			"\n@ReplicaSet.apps new, of: web\n@Pod evicted, of: new, creationTimestamp: T12:00\nstatus: {phase: Failed}" +
+			"\n@Pod p, of: new, creationTimestamp: T15:00",
 	} {
 		all := objects(t, dated(text))
 		if got := judgeAfter(t, 4*time.Hour, all[1:]).UnreadySince(all[0]); got.UTC().Hour() != 15 {

@@ -95,9 +95,9 @@ func (j Judge) excusesDeadline(d *appsv1.Deployment, pods []*corev1.Pod) bool {
 	})
 }
 
-func (j Judge) newestReplicaSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
+func (j Judge) newestReplicaSet(d metav1.Object) *appsv1.ReplicaSet {
 	for _, set := range j.Evidence.ReplicaSets {
-		if metav1.IsControlledBy(set, d) && set.Annotations[revisionAnnotation] == d.Annotations[revisionAnnotation] {
+		if metav1.IsControlledBy(set, d) && set.Annotations[revisionAnnotation] == d.GetAnnotations()[revisionAnnotation] {
 			return set
 		}
 	}
