@@ -29,19 +29,19 @@ func (g *gitLab) setStatus(ctx context.Context, pull PullRequest, status Status)
 		return err
 	}
 	pipeline := request.HeadPipeline
-	var passed, unfinished bool
+	var jobs jobSurvey
 	if pipeline.SHA == pull.Commit && pipeline.ProjectID == request.TargetProjectID {
-		passed, unfinished, err = g.surveyJobs(ctx, pull.Repo, pipeline, status.Name)
+		if jobs, err = g.surveyJobs(ctx, pull.Repo, pipeline, status.Name); err != nil {
+			return err
+		}
 	}
 
 	states := map[State]string{Waiting: "pending", Running: "running", Passed: "success", Failed: "failed", Withdrawn: "success"}
 	switch {
-	case err != nil:
-		return err
-	case passed:
+	case jobs.passed, jobs.holding && jobs.started: // the latter when the job that had passed is retried
 		return g.postStatus(ctx, pull.Repo, pipeline, status, states[status.State])
-	case unfinished && status.State != Waiting && status.State != Running:
-		// It joined before the jobs were retried, or under the first release. Left alone, it would hold the pipeline for ever.
+	case jobs.holding && status.State != Waiting && status.State != Running:
+		// The first release joined any pipeline. Left alone, its status would hold this one for ever.
 		return g.postStatus(ctx, pull.Repo, pipeline, status, "canceled")
 	case status.State == Withdrawn:
 		return nil
@@ -49,8 +49,16 @@ func (g *gitLab) setStatus(ctx context.Context, pull PullRequest, status Status)
 	return ErrNoPipeline
 }
 
-// surveyJobs reports whether a job other than Postern's has passed in a pipeline, and whether the named status is unfinished there.
-func (g *gitLab) surveyJobs(ctx context.Context, repo string, in gitLabPipeline, name string) (passed, unfinished bool, err error) {
+// A jobSurvey is what a pipeline's jobs mean for one status.
+type jobSurvey struct {
+	// passed and started are true if a job other than Postern's has. Such a job decides the pipeline's outcome.
+	passed, started bool
+	// holding is true if the status is in the pipeline, and unfinished.
+	holding bool
+}
+
+// surveyJobs stops at the first job that has passed.
+func (g *gitLab) surveyJobs(ctx context.Context, repo string, in gitLabPipeline, name string) (survey jobSurvey, err error) {
 	type job struct {
 		Name, Status string
 		PipelineID   int64 `json:"pipeline_id"`
@@ -58,14 +66,19 @@ func (g *gitLab) surveyJobs(ctx context.Context, repo string, in gitLabPipeline,
 	module, _, _ := strings.Cut(name, "/")
 	c := gitLabCall(http.MethodGet, repo, "/repository/commits/%s/statuses", in.SHA)
 	c.query = url.Values{"pipeline_id": {strconv.FormatInt(in.ID, 10)}}
-	passed, err = walkItems(ctx, g.api, c, func(j job) (bool, error) {
-		if j.PipelineID != in.ID { // older versions ignore the filter
-			return false, nil
+	_, err = walkItems(ctx, g.api, c, func(j job) (bool, error) {
+		unfinished := j.Status == "pending" || j.Status == "running"
+		switch {
+		case j.PipelineID != in.ID: // older versions ignore the filter
+		case j.Name == name:
+			survey.holding = survey.holding || unfinished
+		case !strings.HasPrefix(j.Name, module+"/"):
+			survey.passed = j.Status == "success"
+			survey.started = survey.started || unfinished || j.Status == "failed" || j.Status == "canceled"
 		}
-		unfinished = unfinished || j.Name == name && (j.Status == "pending" || j.Status == "running")
-		return j.Status == "success" && !strings.HasPrefix(j.Name, module+"/"), nil
+		return survey.passed, nil
 	})
-	return passed, unfinished, err
+	return survey, err
 }
 
 func (g *gitLab) postStatus(ctx context.Context, repo string, in gitLabPipeline, status Status, state string) error {

@@ -65,6 +65,21 @@ func TestAStatusThatIsAloneInItsPipelineIsCanceled(t *testing.T) {
 	}
 }
 
+func TestAPreviewThatEndsWhileTheOnlyJobIsRetriedLeavesThePipelineToThatJob(t *testing.T) {
+	t.Parallel()
+	for _, retried := range []forge.State{forge.Running, forge.Failed} {
+		s := setUp(t, forgetest.New(t, forge.GitLab), forgetest.PullState{})
+		must.Succeed(t, s.set(t, forge.Running))
+		s.repo.Check(s.pull.Head(), "job 0", retried)
+		must.Succeed(t, s.set(t, forge.Passed))
+		meanwhile := s.repo.PipelineStatus(s.pull.Head())
+		s.repo.Check(s.pull.Head(), "job 0", forge.Passed)
+		if got := s.repo.PipelineStatus(s.pull.Head()); meanwhile == "success" || got != "success" {
+			t.Errorf("%s: the pipeline was %s, and then %s", retried, meanwhile, got)
+		}
+	}
+}
+
 func TestAProtectedBranchIsNamed(t *testing.T) {
 	t.Parallel()
 	s := setUp(t, forgetest.New(t, forge.GitLab), forgetest.PullState{})
