@@ -90,6 +90,10 @@ var scenes = map[string]scene{
 		manifest: pod(sleeps+", volumeMounts: [{name: v, mountPath: /v}]", "volumes: [{name: v, secret: {secretName: absent}}]"),
 		want:     "FailedMount",
 	},
+	"no-network": {
+		play: simulated.NoNetwork, want: "FailedCreatePodSandBox",
+		manifest: pod(sleeps, "securityContext: {sysctls: [{name: net.ipv4.ip_local_port_range, value: nonsense}]}"),
+	},
 	"unused-volume": {manifest: pod(sleeps, "volumes: [{name: v, secret: {secretName: absent}}]"), want: "Ready=True"},
 	"no-claim":      {manifest: pod(sleeps, "volumes: [{name: v, persistentVolumeClaim: {claimName: absent}}]"), want: "Unschedulable"},
 	"job":           {manifest: job(exits0, "Never"), want: "verdict ready"},
@@ -196,7 +200,7 @@ func TestASimulatedClaimIsBoundAndLostAsARealOneIs(t *testing.T) {
 }
 
 // ownWording matches the parts of a message that are up to the container runtime or the scheduler's plugins.
-var ownWording = regexp.MustCompile(`(pulling image "[^"]+"|Insufficient cpu\.|"absent" not found).*`)
+var ownWording = regexp.MustCompile(`(pulling image "[^"]+"|Insufficient cpu\.|"absent" not found|create pod sandbox).*`)
 
 // describe gives the object's status without times and ids, and what Postern makes of it.
 func (s subject) describe(t *testing.T) []string {
@@ -220,7 +224,9 @@ func (s subject) describe(t *testing.T) []string {
 }
 
 func describePod(status corev1.PodStatus) (lines []string) {
-	compared := []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady}
+	compared := []corev1.PodConditionType{
+		corev1.PodScheduled, corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady,
+	}
 	for _, c := range status.Conditions {
 		if slices.Contains(compared, c.Type) {
 			lines = append(lines, fmt.Sprintf("condition %s=%s %s", c.Type, c.Status, c.Reason))

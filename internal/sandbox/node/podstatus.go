@@ -32,10 +32,12 @@ func podStatus(pod *corev1.Pod, a annotations, missing missingReferences, now me
 		b.held = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 		b.warnings = append(b.warnings, warning{reason: "FailedCreatePodSandBox", message: noNetworkMessage})
 	}
-	setCondition(&b.status, corev1.PodReadyToStartContainers, b.held == nil, "", "", now)
+	hasSandbox := b.held == nil
 	initialised := b.addInitContainers()
 	b.addContainers()
 	b.status.Phase = phase(b.status, initialised)
+	ended := b.status.Phase == corev1.PodSucceeded || b.status.Phase == corev1.PodFailed
+	setCondition(&b.status, corev1.PodReadyToStartContainers, hasSandbox && !ended, "", "", now)
 	b.setConditions(initialised)
 	return b.status, b.warnings
 }
@@ -142,6 +144,7 @@ func stop(status *corev1.PodStatus, now metav1.Time) {
 			c.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "Error", FinishedAt: now}}
 		}
 	}
+	setCondition(status, corev1.PodReadyToStartContainers, false, "", "", now)
 	setCondition(status, corev1.ContainersReady, false, "PodFailed", "", now)
 	setCondition(status, corev1.PodReady, false, "PodFailed", "", now)
 }
