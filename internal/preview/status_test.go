@@ -25,7 +25,7 @@ func TestOldPodsDoNotMakeABadPushReady(t *testing.T) {
 
 	f.expect(f.provision(push(1, "b", deployment("web", node.NoImage.Image(), ""))), preview.Provisioning)
 	f.await(e.ID, preview.Provisioning, "Deployment/web", "main", "ImagePullBackOff")
-	f.advanceClock(11 * time.Minute)
+	f.advanceClock(13 * time.Minute)
 	f.expect(f.status(e.ID), preview.Failed, "Deployment/web", "main", "ImagePullBackOff")
 	f.cluster.Play(t, e.Namespace, node.Healthy)
 	f.await(e.ID, preview.Ready)

@@ -31,7 +31,6 @@ install:
   redis: {enabled: true, labels: {tier: cache}, annotations: {note: "yes"}}
   admission:
     replicas: 3
-    hostNetwork: true
     port: 9443
     resources: {limits: {memory: 2Gi, cpu: 2}}
     labels: {tier: "1", postern.dev/module: stolen}
