@@ -7,6 +7,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
+	"postern.dev/postern/functions/wake"
 	"postern.dev/postern/internal/preview"
 )
 
@@ -20,18 +21,18 @@ func sleepRoutes(environments *preview.Manager) []functions.Route {
 	sleep := func(ctx context.Context, call functions.Request) (functions.Response, error) {
 		return functions.Answer(environments.Sleep(ctx, call.Params["id"]))
 	}
-	wake := func(ctx context.Context, call functions.Request) (functions.Response, error) {
+	wakeUp := func(ctx context.Context, call functions.Request) (functions.Response, error) {
 		return status.Progress(environments.Wake(ctx, call.Params["id"]))
 	}
 
 	answer := reflect.TypeFor[preview.Environment]()
-	return []functions.Route{{
+	return append([]functions.Route{{
 		Method: http.MethodPost, Path: SleepPath, Handle: sleep,
 		Doc: functions.Doc{Summary: "Stop an environment's workloads, and keep its data", Response: answer},
 	}, {
-		Method: http.MethodPost, Path: WakePath, Handle: wake,
+		Method: http.MethodPost, Path: WakePath, Handle: wakeUp,
 		Doc: functions.Doc{
 			Summary: "Wake an environment, or put off its sleep", Response: answer, Statuses: []int{http.StatusOK, http.StatusAccepted},
 		},
-	}}
+	}}, wake.Routes(environments)...)
 }

@@ -21,6 +21,7 @@ type Server struct {
 	MaxReviews     int             `json:"maxReviews" default:"128" help:"how many admission reviews may run at once"`
 	MaxCalls       int             `json:"maxCalls" default:"32" help:"how many other calls may run at once"`
 	MemoryMiB      int             `json:"memoryMiB,omitempty" flag:"memory-mib" help:"the memory to keep within, in MiB; unless set, the container's limit"`
+	Wake           Wake            `json:"wake,omitzero" doc:"The page that a visitor of a sleeping environment sees"`
 	Upkeep         Upkeep          `json:"upkeep" doc:"What an installed gateway does for its own webhooks"`
 }
 
@@ -35,6 +36,7 @@ type TLS struct {
 func (c *Config) validateServer(p *fault.Problems) {
 	_, _, err := net.SplitHostPort(c.Listen)
 	p.Require(err == nil, "listen: %q is not HOST:PORT", c.Listen)
+	c.Wake.validate(p)
 	p.Require((c.TLS.Cert == "") == (c.TLS.Key == ""), "tls.cert and tls.key go together")
 	p.Require(len(c.TLS.ClientNames) == 0 || c.TLS.ClientCA != "", "tls.clientNames needs tls.clientCA")
 	p.Require(c.MemoryMiB == 0 || c.MemoryMiB >= 128, "memoryMiB must be at least 128")

@@ -41,6 +41,7 @@ type Environment struct {
 	CreatedAt time.Time `json:"createdAt,omitzero"`
 	PushedAt  time.Time `json:"pushedAt,omitzero" doc:"When its plan last changed"`
 	Expired   bool      `json:"expired,omitempty" doc:"True if its time ran out, rather than someone tearing it down"`
+	WakePath  string    `json:"wakePath,omitempty" doc:"While it is asleep: a path of the gateway that wakes it in a browser, with no token"`
 
 	Pin       string            `json:"pin,omitempty" doc:"The commit that it stays at, whatever is pushed"`
 	Overrides map[string]string `json:"overrides,omitempty" doc:"The variables that last across pushes"`
@@ -88,6 +89,9 @@ func describe(rec envRecord, observation Observation) Environment {
 	}
 	if !env.ExpiresAt.IsZero() && !env.deleted() {
 		described.ExpiresAt = &env.ExpiresAt
+	}
+	if env.asleep() {
+		described.WakePath = "/wake/" + rec.Key + "/" + env.Sleep.Key
 	}
 	if described.Objects == nil {
 		described.Objects = []Object{}

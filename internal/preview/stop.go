@@ -152,6 +152,8 @@ func (a assessor) assessAsleep(env storedEnv, live liveState) Observation {
 		observation.Reason = env.Problem.Message
 	case len(custom) > 0:
 		observation.Reason = "left as they are: " + strings.Join(custom, ", ")
+	case env.Sleep.Page.IsValid():
+		observation.Reason = "a visit to its URL wakes it"
 	}
 
 	if url, _ := (ready.Judge{Now: observation.ObservedAt}).URL(env.URL, present); url != "" {

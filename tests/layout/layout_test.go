@@ -22,7 +22,7 @@ var order = strings.Fields(`
 	infra/release infra/installer infra infra/internal/... infra/artifact
 	gateway/lambda gateway/lambda/emf gateway
 	functions/console functions/doctor functions/events functions/monitor functions/mutate functions/validate functions/runs
-	functions/provision functions/teardown functions/status functions/tick functions
+	functions/provision functions/wake functions/teardown functions/status functions/tick functions
 	capability/capabilitytest
 
 	internal/sandbox/...

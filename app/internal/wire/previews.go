@@ -53,6 +53,7 @@ func (p *Previews) newManager(_ context.Context, home cluster) (*preview.Manager
 		Module: module, Home: home.client, Cluster: p.connections.cluster, Clusters: slices.Sorted(maps.Keys(settings.Clusters)),
 		Grant: grant, Stacks: stacks, Blueprints: settings.AllBlueprints(), Fetcher: manifests.Fetcher(p.forge), Policies: p.policiesFor,
 		Charts:       &chartrepo.Fetcher{Secrets: p.process.Secrets},
+		WaitingPage:  p.findWaitingPage,
 		ReadyTimeout: settings.ReadyTimeout.Duration, Cache: home.cache, StatusMaxAge: settings.StatusMaxAge.Duration, Now: p.process.Now,
 	}), nil
 }

@@ -71,6 +71,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"watches", Server, watches && module.NeedsWatcher(), with(connections.home, operators.leaderWorker)},
 			{"pull-requests", Server, hasForges, from(previews.driver, pullRequestWorker)},
 			{"blueprints", Server, writes && home.found && process.LoadConfig != nil, previews.blueprintWorker(hasForges)},
+			{"waiting page", Server, settings.Wake.Listen != "" && writes, from(previews.environments, previews.waitingPageWorker)},
 			{"certificate", Server | Lambda, settings.Upkeep.Certificate, admission.certificateWorker},
 			{"webhook rules", Server | Lambda, admits && settings.Upkeep.Rules != "off", admission.rulesWorker},
 			{"policy status", Server | Lambda, admits && settings.ReadsCluster() && !settings.Shadow, admission.statusWorker},

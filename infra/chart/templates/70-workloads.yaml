@@ -6,6 +6,7 @@
 {{- $admits := eq $name "admission" }}
 {{- $selector := include "postern.selector" (list $ $name) | fromYaml }}
 {{- $labels := merge (dict) $selector $m.labels $values.labels }}
+{{- $wakes := eq $name "provisioner" }}
 {{- $port := dict "name" "http" "service" 80 "container" 8080 "scheme" "HTTP" }}
 {{- if $admits }}
 {{- $port = dict "name" "https" "service" 443 "container" (int $values.port) "scheme" "HTTPS" }}
@@ -27,6 +28,19 @@ metadata:
 spec:
   selector: {{ toJson $selector }}
   ports: [{name: {{ $port.name }}, port: {{ $port.service }}, targetPort: {{ $port.name }}}]
+{{- if $wakes }}
+---
+{{- /* The waiting page has a Service of its own, so that exposing the API does not expose it. */}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ print $m.name "-wake" | quote }}
+  namespace: {{ quote $m.namespace }}
+  labels: {{ toJson $m.labels }}
+spec:
+  selector: {{ toJson $selector }}
+  ports: [{name: wake, port: 8081, targetPort: wake}]
+{{- end }}
 {{- if gt (int $values.replicas) 1 }}
 ---
 apiVersion: policy/v1
@@ -84,6 +98,9 @@ spec:
             {{- if $.Values.redis.enabled }}
             {{- $_ := set $env "POSTERN_REDIS" (print "redis://" $m.name "-redis." $m.namespace ".svc:6379") }}
             {{- end }}
+            {{- if $wakes }}
+            {{- $env = merge $env (dict "POSTERN_WAKE_LISTEN" ":8081" "POSTERN_WAKE_ADDRESS" (print $m.name "-wake." $m.namespace ".svc:8081")) }}
+            {{- end }}
             {{- if $admits }}
             {{- $_ := set $env "POSTERN_WEBHOOK_SECRET_FROM" (print "cluster:" $m.storeNamespace "/" $m.name "-webhook#webhookSecret") }}
             {{- $_ := set $env "POSTERN_UPKEEP_RULES" (or (and (include "postern.updatesRules" $) "update") "report") }}
@@ -101,7 +118,7 @@ spec:
             {{- range $values.env }}
             - {{ toJson . }}
             {{- end }}
-          ports: [{name: {{ $port.name }}, containerPort: {{ $port.container }}}]
+          ports: [{name: {{ $port.name }}, containerPort: {{ $port.container }}}{{ if $wakes }}, {name: wake, containerPort: 8081}{{ end }}]
           startupProbe:
             httpGet: {path: /healthz, port: {{ $port.name }}, scheme: {{ $port.scheme }}}
             periodSeconds: 1

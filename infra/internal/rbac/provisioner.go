@@ -45,6 +45,7 @@ func NewProvisioner(c *config.Config, shared Shared, runnerNamespaces []string) 
 	p := &Provisioner{module: c.Name, shared: shared, runnerNamespaces: runnerNamespaces}
 	p.allowInEnvironments(reading, resources("events pods replicasets.apps")...)
 	p.allowInEnvironments("get", resources("pods/log")...)
+	p.allowInEnvironments(managing, resources("endpointslices.discovery.k8s.io")...) // one leads to the waiting page
 	p.allowInEnvironments(managing, shared.defined...)
 	for _, kind := range plan.DefaultKinds() {
 		p.allowInEnvironments(managing, resourceOf(kind))

@@ -1,0 +1,25 @@
+const shown = document.body.dataset.state;
+const pause = 2000;
+
+async function poll() {
+  try {
+    const answer = await fetch(location.href, {method: "HEAD", cache: "no-store", redirect: "manual"});
+    const state = answer.headers.get("Postern-Wake");
+    const betweenBackends = state === null && [502, 503, 504].includes(answer.status);
+    if (state !== shown && !betweenBackends) {
+      // The ingress controller may need a moment more to bring every route back.
+      setTimeout(() => location.reload(), pause / 2);
+      return;
+    }
+  } catch {
+    // The next try may get through.
+  }
+  setTimeout(poll, pause);
+}
+
+const form = document.forms[0];
+if (form) {
+  setTimeout(() => form.submit(), shown === "sleeping" ? 0 : pause);
+} else {
+  setTimeout(poll, pause);
+}
