@@ -69,7 +69,11 @@ func describePhase(p previewStatus) (icon, headline, advice string) {
 	case failed:
 		return "❌", "has failed", ""
 	case asleep:
-		return "💤", "is asleep", "Its data is kept. A push wakes it."
+		advice = "Its data is kept. A push or `/postern wake` wakes it."
+		if p.Live.Wake != "" {
+			advice = "**[Wake it and open it](<" + p.Live.Wake + ">)**\n\n" + advice
+		}
+		return "💤", "is asleep", advice
 	case ended:
 		if p.Expired {
 			return "💤", "has expired", "A push brings it back."
@@ -102,6 +106,9 @@ func describeEnvironment(p previewStatus) string {
 	}
 	if len(p.Live.Overrides) > 0 {
 		text.WriteString("\n\nSet for this preview: " + code(strings.Join(p.Live.Overrides, ", ")))
+	}
+	if p.Live.Links != "" {
+		text.WriteString("\n\nLinked to " + code(p.Live.Links))
 	}
 	return text.String()
 }

@@ -88,6 +88,9 @@ func (r *reconciler) syncPreview(ctx context.Context, b namedBlueprint, p previe
 		p = previewStatus{Commit: r.record.Pull.Commit, Phase: queued, Owned: p.Owned, Live: p.Live}
 	}
 	p, err = r.observe(ctx, b, p)
+	if err == nil && p.Live.ID != "" && len(b.Links) > 0 { // an edit of the description is no push
+		err = r.options.Environments.SetDependsOn(ctx, p.Live.ID, r.record.Pull.DependsOn)
+	}
 	if err != nil || p.deployed() || p.is(refused, ended) {
 		return p, err
 	}
@@ -159,6 +162,7 @@ func (r *reconciler) deploy(ctx context.Context, b namedBlueprint, p previewStat
 
 	pull := r.record.Pull
 	request := preview.Request{Blueprint: b.Name, PR: r.record.Number, SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork}
+	request.DependsOn = pull.DependsOn
 	e, err := r.options.Environments.Provision(ctx, request)
 	if err == nil {
 		r.addAction("provisioned "+e.ID, nil)
@@ -221,5 +225,10 @@ func (r *reconciler) observe(ctx context.Context, b namedBlueprint, p previewSta
 	} else if err != nil {
 		return p, err
 	}
-	return p.withEnvironment(e), nil
+
+	p = p.withEnvironment(e)
+	if e.WakePath != "" && r.options.ConsoleURL != "" {
+		p.Live.Wake = safeURL(strings.TrimRight(r.options.ConsoleURL, "/") + e.WakePath)
+	}
+	return p, nil
 }

@@ -59,6 +59,9 @@ type liveEnvironment struct {
 	Commit    string    `json:"commit"`
 	URL       string    `json:"url,omitempty"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	Links     string    `json:"links,omitempty"`
+	// Wake is the link that wakes it, while it is asleep.
+	Wake string `json:"wake,omitempty"`
 	// Logs is the address of the console's page.
 	Logs   string `json:"logs,omitempty"`
 	Pinned bool   `json:"pinned,omitempty"`
@@ -126,6 +129,7 @@ func (p previewStatus) withEnvironment(e preview.Environment) previewStatus {
 
 	p.Live = liveEnvironment{ID: e.ID, Commit: e.Vars["sha"], ExpiresAt: ptr.Deref(e.ExpiresAt, time.Time{})}
 	p.Live.URL = safeURL(ptr.Deref(e.URL, ""))
+	p.Live.Links = e.LinkSummary()
 	p.Live.Pinned, p.Live.Overrides = e.Pin != "", slices.Sorted(maps.Keys(e.Overrides))
 	switch {
 	case p.Live.Pinned, p.Live.Commit != "" && strings.HasPrefix(p.Commit, p.Live.Commit): // provision accepts an abbreviated commit

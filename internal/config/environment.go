@@ -69,6 +69,9 @@ func (c *Config) validateEnvironment(p *fault.Problems) {
 	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
 		p.Require(len(validation.IsQualifiedName(name)) == 0, "blueprints: %q is not a name of letters, digits, '-', '_' and '.'", name)
 		p.Add("blueprints."+name, c.validateBlueprint(c.Blueprints[name]))
+		for _, link := range c.Blueprints[name].Links {
+			p.Require(link.Blueprint != name, "blueprints.%s.links: a link must name another blueprint", name)
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Clusters)) {
 		p.Require(name != "" && c.Clusters[name].hasOneConnection(),
@@ -85,6 +88,11 @@ func (n NamedCluster) hasOneConnection() bool {
 
 func (c *Config) validateBlueprint(b blueprint.Blueprint) error {
 	err := b.Validate()
+	for _, name := range slices.Sorted(maps.Keys(b.Links)) {
+		if _, known := c.Blueprints[b.Links[name].Blueprint]; !known {
+			err = errors.Join(err, fmt.Errorf("links.%s.blueprint: %q is not an entry of blueprints", name, b.Links[name].Blueprint))
+		}
+	}
 	_, known := c.Clusters[b.Cluster]
 	if b.Cluster != "" && !known {
 		return errors.Join(err, fmt.Errorf("cluster: %q is not an entry of clusters", b.Cluster))

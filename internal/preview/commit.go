@@ -68,6 +68,7 @@ func (s *store) save(ctx context.Context, pending *pendingPlan) (envRecord, erro
 		if pending.request.sent.TTL == "" && isLive(pending.base) { // only an explicit ttl may bring the expiry forward
 			rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, previousExpiry)
 		}
+		pending.recordLinking(&rec.Value, previousExpiry)
 		if rec.Value.Plan.Holds(pending.encoded) {
 			pending.recordRequest(ctx, &rec.Value, s.now(), false)
 			return nil

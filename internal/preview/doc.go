@@ -16,6 +16,7 @@
 //
 // A developer's commands (command.go) take the same steps, with a pin and variables that last across pushes (overrides.go).
 // Each change adds to the record's history (history.go).
+// link.go finds the environments that one links to, and relink.go follows them as they come and go.
 //
 // [Manager.Tick] reconciles whatever is unfinished or has drifted (tick.go), and removes what no record accounts for (sweep.go).
 package preview

@@ -33,15 +33,16 @@ type Environment struct {
 	ExpiresAt *time.Time        `json:"expiresAt" doc:"When tick tears it down, unless a push renews it"`
 	Vars      map[string]string `json:"vars" doc:"The variables of the newest push"`
 
-	Blueprint string    `json:"blueprint,omitempty"`
-	Repo      string    `json:"repo,omitempty"`
-	PR        int       `json:"pr,omitempty"`
-	Key       string    `json:"key,omitempty"`
-	Cluster   string    `json:"cluster,omitempty" doc:"The named cluster that it runs in, if not the default one"`
-	CreatedAt time.Time `json:"createdAt,omitzero"`
-	PushedAt  time.Time `json:"pushedAt,omitzero" doc:"When its plan last changed"`
-	Expired   bool      `json:"expired,omitempty" doc:"True if its time ran out, rather than someone tearing it down"`
-	WakePath  string    `json:"wakePath,omitempty" doc:"While it is asleep: a path of the gateway that wakes it in a browser, with no token"`
+	Blueprint string          `json:"blueprint,omitempty"`
+	Repo      string          `json:"repo,omitempty"`
+	PR        int             `json:"pr,omitempty"`
+	Key       string          `json:"key,omitempty"`
+	Cluster   string          `json:"cluster,omitempty" doc:"The named cluster that it runs in, if not the default one"`
+	CreatedAt time.Time       `json:"createdAt,omitzero"`
+	PushedAt  time.Time       `json:"pushedAt,omitzero" doc:"When its plan last changed"`
+	Expired   bool            `json:"expired,omitempty" doc:"True if its time ran out, rather than someone tearing it down"`
+	Links     map[string]Link `json:"links,omitempty" doc:"Where each of its blueprint's links leads"`
+	WakePath  string          `json:"wakePath,omitempty" doc:"While it is asleep: a path of the gateway that wakes it in a browser, with no token"`
 
 	Pin       string            `json:"pin,omitempty" doc:"The commit that it stays at, whatever is pushed"`
 	Overrides map[string]string `json:"overrides,omitempty" doc:"The variables that last across pushes"`
@@ -84,7 +85,7 @@ func describe(rec envRecord, observation Observation) Environment {
 	described := Environment{
 		ID: rec.Key, Namespace: env.Namespace, Observation: observation, Vars: env.Vars,
 		Blueprint: env.Blueprint, Repo: env.Repo, PR: env.PR, Key: env.Key, Cluster: env.Cluster,
-		CreatedAt: env.CreatedAt, PushedAt: env.PushedAt, Expired: env.Expired,
+		CreatedAt: env.CreatedAt, PushedAt: env.PushedAt, Expired: env.Expired, Links: env.Links,
 		Pin: env.Overrides.Pin, Overrides: env.Overrides.Vars,
 	}
 	if !env.ExpiresAt.IsZero() && !env.deleted() {

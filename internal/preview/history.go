@@ -32,6 +32,7 @@ const (
 	ActionExtend   Action = "extend"
 	ActionSleep    Action = "sleep"
 	ActionWake     Action = "wake"
+	ActionLink     Action = "link"
 	ActionTeardown Action = "teardown"
 	ActionExpire   Action = "expire"
 )
@@ -58,7 +59,7 @@ const (
 type HistoryEntry struct {
 	At      time.Time `json:"at"`
 	By      string    `json:"by"`
-	Action  Action    `json:"action" doc:"create, push, expire, or the name of a command"`
+	Action  Action    `json:"action" doc:"create, push, link, expire, or the name of a command"`
 	Detail  string    `json:"detail,omitempty"`
 	Commit  string    `json:"commit,omitempty"`
 	Outcome Outcome   `json:"outcome" doc:"done, pending, ready, failed, refused or superseded"`

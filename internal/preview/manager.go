@@ -108,6 +108,8 @@ func NewManager(o Options) *Manager {
 	assessor := assessor{readyTimeout: o.ReadyTimeout, now: now}
 	blueprints := new(atomic.Pointer[map[string]blueprint.Blueprint])
 	blueprints.Store(&o.Blueprints)
+	currentBlueprints := func() map[string]blueprint.Blueprint { return *blueprints.Load() }
+	reporter := &reporter{store: store, clusters: clusters, stacks: o.Stacks, assessor: assessor, cache: o.Cache, maxAge: o.StatusMaxAge}
 
 	return &Manager{
 		blueprints: blueprints,
@@ -115,13 +117,13 @@ func NewManager(o Options) *Manager {
 		stacks:     o.Stacks,
 		planner: &planner{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets,
-			blueprints: func() map[string]blueprint.Blueprint { return *blueprints.Load() },
-			fetcher:    o.Fetcher, charts: cmp.Or(o.Charts, &chartrepo.Fetcher{}), policies: o.Policies, now: now,
+			blueprints: currentBlueprints, linker: linker{reporter: reporter, blueprints: currentBlueprints},
+			fetcher: o.Fetcher, charts: cmp.Or(o.Charts, &chartrepo.Fetcher{}), policies: o.Policies, now: now,
 		},
 		reconciler: &reconciler{
 			store: store, clusters: clusters, stacks: o.Stacks, secrets: secrets, assessor: assessor, grant: o.Grant, now: now,
 		},
-		reporter: &reporter{store: store, clusters: clusters, stacks: o.Stacks, assessor: assessor, cache: o.Cache, maxAge: o.StatusMaxAge},
+		reporter: reporter,
 
 		waitingPage: o.WaitingPage,
 	}

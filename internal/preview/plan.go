@@ -22,6 +22,8 @@ type storedPlan struct {
 	// Manifests has one for each item, at the same index, and null for a copied Secret.
 	Manifests []map[string]any   `json:"manifests"`
 	Shared    []plan.Declaration `json:"shared,omitempty"`
+	// Upload is kept only where the environment has links, which may have it planned again.
+	Upload source.Upload `json:"upload,omitzero"`
 	// Releases are by the chart's folder.
 	Releases  map[string]source.Release `json:"releases,omitempty"`
 	Redeploys int                       `json:"redeploys,omitempty"`
@@ -79,6 +81,7 @@ type pendingPlan struct {
 	plan    *storedPlan
 	encoded []byte
 	copies  secretCopies
+	links   map[string]Link
 	// secrets starts as the environment's generated values, and gains those that planning makes.
 	secrets blueprint.Secrets
 	// secretsErr is why they could not be read, which the plan would report as a fault of the manifests.

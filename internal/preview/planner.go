@@ -28,6 +28,7 @@ type planner struct {
 	stacks     *stack.Registry
 	secrets    secretCopier
 	blueprints func() map[string]blueprint.Blueprint
+	linker     linker
 	fetcher    Fetcher
 	charts     *chartrepo.Fetcher
 	policies   func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error)
@@ -61,6 +62,9 @@ func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pending
 	}
 	defer func() { request.fetched.Close() }()
 	if err := request.fetch(ctx, p.fetcher); err != nil {
+		return nil, err
+	}
+	if err := p.link(ctx, pending); err != nil {
 		return nil, err
 	}
 	planned, err := p.render(ctx, pending)
@@ -114,6 +118,7 @@ func (p *planner) render(ctx context.Context, pending *pendingPlan) (*plan.Plan,
 	pending.rewrites = planned.Changes
 	pending.plan = newStoredPlan(request, pending.target.owner, planned, variables.Values)
 	pending.plan.Inventory.Secrets = pending.secrets
+	pending.storeLinks()
 	pending.plan.setRedeploys(pending.target.owner, pending.overrides.Redeploys)
 	return planned, pending.encode(charts.releases)
 }

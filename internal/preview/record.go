@@ -36,7 +36,8 @@ type storedEnv struct {
 	DeletedAt time.Time `json:"deletedAt,omitzero"`
 	Expired   bool      `json:"expired,omitempty"`
 
-	Sleep sleepState `json:"sleep,omitzero"`
+	Sleep   sleepState `json:"sleep,omitzero"`
+	Linking linking    `json:"linking,omitzero"`
 
 	Plan record.ChunkRef `json:"plan,omitzero"`
 	inventory
@@ -57,6 +58,7 @@ type inventory struct {
 	Labels      map[string]string `json:"namespaceLabels,omitempty"`
 	Annotations map[string]string `json:"namespaceAnnotations,omitempty"`
 	Vars        map[string]string `json:"vars,omitempty"`
+	Links       map[string]Link   `json:"links,omitempty"`
 	// Secrets holds every value of {{ postern.secret.NAME }} that any push has used.
 	Secrets blueprint.Secrets `json:"secrets,omitempty"`
 	URL     ready.URLRule     `json:"url,omitzero"`

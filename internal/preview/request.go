@@ -27,6 +27,8 @@ type Request struct {
 	Vars   map[string]string `json:"vars,omitempty" doc:"More variables for the manifests"`
 	TTL    string            `json:"ttl,omitempty" doc:"How long it lives from now, such as 36h; unless set, the blueprint's ttl"`
 
+	DependsOn []string `json:"dependsOn,omitempty" doc:"Pull requests for the blueprint's links to lead to, each as OWNER/NAME#NUMBER"`
+
 	Fork             bool `json:"fork,omitempty" doc:"The commit comes from a fork, so it gets no copied Secrets"`
 	UpdateSingletons bool `json:"updateSingletons,omitempty" doc:"Change a shared singleton whose spec differs, instead of refusing"`
 	DryRun           bool `json:"dryRun,omitempty" doc:"Say what would be written, and write nothing"`
@@ -45,6 +47,7 @@ func (r Request) Match(blueprints map[string]blueprint.Blueprint) (blueprint.Blu
 	}
 	identity := blueprint.Request{
 		Blueprint: r.Blueprint, Repo: cmp.Or(bp.Repo, r.Repo), PR: r.PR, Key: r.Key, SHA: r.SHA, Branch: r.Branch, Vars: r.Vars,
+		DependsOn: r.DependsOn,
 	}
 	return bp, identity, identity.Validate()
 }
@@ -75,6 +78,8 @@ type checkedRequest struct {
 	lifetime  time.Duration
 	// command is what asked for this plan, if a provision did not.
 	command Command
+	// relinks is the record whose push an [ActionLink] repeats.
+	relinks envRecord
 	// fetched is the blueprint's repository, for a request that carries no files.
 	fetched *source.Tree
 }

@@ -133,12 +133,13 @@ func (m *Manager) sleepIdle(ctx context.Context, records []envRecord) (actions [
 		return page
 	})
 	ctx = caller.With(ctx, caller.Postern) // whoever called the tick did not choose this
-	due := func(env storedEnv) bool {
-		now := m.store.now()
-		return !env.dueToExpire(now) && m.planner.blueprints()[env.Blueprint].Sleep.Due(env.lastActive(), now)
-	}
+	needed := lastNeeded(records)
 
 	for index, rec := range records {
+		due := func(env storedEnv) bool {
+			now, lastActive := m.store.now(), later(env.lastActive(), needed[rec.Key])
+			return !env.dueToExpire(now) && m.planner.blueprints()[env.Blueprint].Sleep.Due(lastActive, now)
+		}
 		var err error
 		switch env := rec.Value; {
 		case env.asleep() && env.canUsePage():

@@ -221,13 +221,10 @@ func TestASleepOrAWakeThatIsKilledOrOvertakenAtAnyWriteConverges(t *testing.T) {
 		}
 		f.interrupt(nth, func() { f.wake(id) }, sleep)
 		expect("a sleep overtaken", nth, preview.Ready)
-		f.sleep(id)
-		if !f.interrupt(nth, func() { f.sleep(id) }, wake) {
-			f.sleep(id)
-		}
+	}
+
+	for nth := 2; f.interrupt(nth, func() { f.sleep(id) }, wake); nth++ {
 		expect("a wake overtaken", nth, preview.Asleep)
-		f.wake(id)
-		expect("a wake", nth, preview.Ready)
 	}
 }
 

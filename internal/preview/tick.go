@@ -39,7 +39,8 @@ func (m *Manager) Tick(ctx context.Context) (actions []state.Action, err error) 
 	idle := m.sleepIdle(ctx, page.Records)
 	synced := m.reconciler.syncAll(ctx, page.Records, namespaces)
 	m.saveOutcomes(ctx, page.Records)
-	return slices.Concat(actions, swept, removed, idle, synced), errors.Join(listErr, sweepErr, stackErr, forgetErr)
+	followed := m.followLinks(ctx, page.Records)
+	return slices.Concat(actions, swept, removed, idle, synced, followed), errors.Join(listErr, sweepErr, stackErr, forgetErr)
 }
 
 // syncAll takes the environments with known work first, and leaves those that it has no time for to the next tick.

@@ -64,6 +64,7 @@ func (m *Manager) wake(ctx context.Context, known envRecord, due func(storedEnv)
 	if !isLive(rec) {
 		return Environment{}, errTornDown(known.Key)
 	}
+	_ = m.wakeLinked(ctx, rec.Value) // a tick tries again, and reports the failure
 	return m.reconcile(ctx, rec, nil)
 }
 

@@ -28,6 +28,7 @@ func environmentText(e preview.Environment) string {
 	for _, name := range slices.Sorted(maps.Keys(e.Overrides)) {
 		fields = append(fields, [2]string{"Set", name + "=" + e.Overrides[name]})
 	}
+	fields = append(fields, [2]string{"Links", e.LinkSummary()})
 	for _, name := range slices.Sorted(maps.Keys(e.Outputs)) {
 		switch value := e.Outputs[name].(type) {
 		case map[string]any, []any: // too much for a line; -o json has them

@@ -63,7 +63,8 @@ type Blueprint struct {
 	MaxTTL          metav1.Duration `json:"maxTTL,omitzero" doc:"the longest life that a request may ask for; unless set, 720h, or ttl if that is longer"`
 	MaxEnvironments int             `json:"maxEnvironments,omitempty" doc:"the most environments that may be live at once; unless set, any number"`
 
-	Sleep Sleep `json:"sleep,omitzero" doc:"when an environment's workloads are stopped; unless set, only on request"`
+	Links map[string]Link `json:"links,omitempty" doc:"environments of other blueprints whose address this one gets as variables, by name"`
+	Sleep Sleep           `json:"sleep,omitzero" doc:"when an environment's workloads are stopped; unless set, only on request"`
 
 	Grace ready.Grace `json:"grace,omitzero" doc:"how long each kind of trouble may last before an environment has failed"`
 	URL   URL         `json:"url,omitzero" doc:"where an environment's URL comes from"`

@@ -44,7 +44,10 @@ type Request struct {
 	Key         string
 	SHA, Branch string
 	Vars        map[string]string
-	Commits     CommitRule
+	// DependsOn names pull requests, as OWNER/NAME#NUMBER. Links has the addresses that were found, by the link's name.
+	DependsOn []string
+	Links     map[string]Address
+	Commits   CommitRule
 }
 
 // A CommitRule says which commits a request for a pull request may name. A fork's always needs approval too.
@@ -73,6 +76,7 @@ func (r Request) Validate() error {
 	p.Require(isOneLine(r.Key), "key: must be one line of at most %d bytes", maxNameBytes)
 	p.Require(isOneLine(r.Branch), "branch: must be one line of at most %d bytes", maxNameBytes)
 	checkVars(&p, r.Vars)
+	checkDependsOn(&p, r.DependsOn)
 	return fault.Invalid.Wrap(errors.Join(p...))
 }
 
@@ -115,6 +119,7 @@ func (r Request) ID() string {
 func (b Blueprint) variables(r Request) plan.Variables {
 	values := map[string]string{"id": r.ID()}
 	maps.Copy(values, b.Vars)
+	maps.Copy(values, b.linkVariables(r))
 	maps.Copy(values, r.Vars)
 	for name, value := range map[string]string{"repo": cmp.Or(r.Repo, b.Repo), "key": r.Key, "sha": r.SHA, "branch": r.Branch} {
 		if value != "" {

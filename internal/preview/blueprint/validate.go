@@ -32,6 +32,7 @@ func (b Blueprint) Validate() error {
 	b.checkTemplates(&p)
 	b.checkObjects(&p)
 	b.checkURL(&p)
+	b.checkLinks(&p)
 	b.Sleep.check(&p)
 	p.Require(b.TTL.Duration >= 0 && b.MaxTTL.Duration >= 0, "ttl and maxTTL: must not be negative")
 	p.Require(b.MaxTTL.Duration == 0 || b.TTL.Duration <= b.MaxTTL.Duration, "ttl: %s is longer than maxTTL", b.TTL.Duration)

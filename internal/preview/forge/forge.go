@@ -103,6 +103,8 @@ type PullRequest struct {
 	BaseBranch string    `json:"baseBranch"`
 	Labels     []string  `json:"labels,omitempty"`
 	UpdatedAt  time.Time `json:"updatedAt"`
+	// DependsOn holds the pull requests that the description names, each as OWNER/NAME#NUMBER.
+	DependsOn []string `json:"dependsOn,omitempty"`
 	// Fork is true unless the branch is known to be in Repo itself.
 	Fork bool `json:"fork,omitempty"`
 	// HeadRepoID is the repo that holds the branch, or 0 if it was deleted.

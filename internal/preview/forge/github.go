@@ -48,6 +48,7 @@ type gitHubPull struct {
 	Number    int
 	State     string
 	Draft     bool
+	Body      string
 	UpdatedAt time.Time `json:"updated_at"`
 	Labels    []struct{ Name string }
 	Head      gitHubBranch
@@ -63,7 +64,7 @@ type gitHubBranch struct {
 func (p gitHubPull) in(repo string) PullRequest {
 	pull := PullRequest{
 		Repo: repo, Number: p.Number, Closed: p.State == "closed", Draft: p.Draft,
-		Commit: p.Head.SHA, Branch: p.Head.Ref, BaseBranch: p.Base.Ref, UpdatedAt: p.UpdatedAt,
+		Commit: p.Head.SHA, Branch: p.Head.Ref, BaseBranch: p.Base.Ref, UpdatedAt: p.UpdatedAt, DependsOn: dependsOn(repo, p.Body),
 		Fork: p.Head.Repo.ID == 0 || p.Head.Repo.ID != p.Base.Repo.ID, HeadRepoID: p.Head.Repo.ID,
 	}
 	for _, label := range p.Labels {

@@ -32,6 +32,7 @@ type gitLabMergeRequest struct {
 	IID             int
 	State           string
 	Draft           bool
+	Description     string
 	SHA             string
 	SourceBranch    string `json:"source_branch"`
 	TargetBranch    string `json:"target_branch"`
@@ -54,6 +55,7 @@ func (m gitLabMergeRequest) in(repo string) PullRequest {
 		Repo: repo, Number: m.IID, Closed: m.State == "closed" || m.State == "merged", Draft: m.Draft,
 		Commit: m.SHA, Branch: m.SourceBranch, BaseBranch: m.TargetBranch, Labels: m.Labels, UpdatedAt: m.UpdatedAt,
 		Fork: m.SourceProjectID == 0 || m.SourceProjectID != m.TargetProjectID, HeadRepoID: m.SourceProjectID,
+		DependsOn: dependsOn(repo, m.Description),
 	}
 }
 

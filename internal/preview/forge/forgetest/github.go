@@ -93,6 +93,7 @@ func (p *Pull) gitHubObject() object {
 	}
 	return object{
 		"id": p.Number + 5000, "number": p.Number, "state": state, "merged": p.state.State == Merged, "draft": p.state.Draft,
+		"body":   p.state.Description,
 		"labels": labels, "updated_at": p.state.UpdatedAt.UTC().Format(time.RFC3339),
 		"head": object{"ref": p.state.Branch, "sha": p.state.Commit, "repo": headRepo},
 		"base": object{"ref": p.state.Base, "repo": object{"id": p.repo.id}},

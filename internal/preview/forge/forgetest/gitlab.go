@@ -46,6 +46,7 @@ func (p *Pull) gitLabObject() object {
 	}
 	return object{
 		"id": p.Number + 5000, "iid": p.Number, "state": state, "draft": p.state.Draft, "sha": p.state.Commit,
+		"description":   p.state.Description,
 		"source_branch": p.state.Branch, "target_branch": p.state.Base, "source_project_id": p.forkID(), "target_project_id": p.repo.id,
 		"labels": append([]string{}, p.state.Labels...), "updated_at": p.state.UpdatedAt.Format("2006-01-02T15:04:05.000Z07:00"),
 	}

@@ -126,6 +126,7 @@ const (
 // filled in as an open one, from feature into main, updated just now.
 type PullState struct {
 	State, Commit, Branch, Base string
+	Description                 string
 	Draft                       bool
 	Labels                      []string
 	// Changed holds file names, or "old => new" for one that moved.
