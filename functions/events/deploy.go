@@ -88,7 +88,8 @@ func (r *reconciler) syncPreview(ctx context.Context, b namedBlueprint, p previe
 		p = previewStatus{Commit: r.record.Pull.Commit, Phase: queued, Owned: p.Owned, Live: p.Live}
 	}
 	p, err = r.observe(ctx, b, p)
-	if err == nil && p.Live.ID != "" && len(b.Links) > 0 { // an edit of the description is no push
+	if err == nil && p.Live.ID != "" && len(b.Links) > 0 {
+		// An edit of the description brings no commit, so no provision would pass it on.
 		err = r.options.Environments.SetDependsOn(ctx, p.Live.ID, r.record.Pull.DependsOn)
 	}
 	if err != nil || p.deployed() || p.is(refused, ended) {
@@ -162,7 +163,6 @@ func (r *reconciler) deploy(ctx context.Context, b namedBlueprint, p previewStat
 
 	pull := r.record.Pull
 	request := preview.Request{Blueprint: b.Name, PR: r.record.Number, SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork}
-	request.DependsOn = pull.DependsOn
 	e, err := r.options.Environments.Provision(ctx, request)
 	if err == nil {
 		r.addAction("provisioned "+e.ID, nil)

@@ -66,12 +66,11 @@ func (c *Config) validateEnvironment(p *fault.Problems) {
 	_, err := c.Environment.Grant()
 	p.Add("", err)
 	p.Add("defaultBlueprint", c.validateBlueprint(c.DefaultBlueprint))
+	c.validateLinks(p, "defaultBlueprint", "", c.DefaultBlueprint)
 	for _, name := range slices.Sorted(maps.Keys(c.Blueprints)) {
 		p.Require(len(validation.IsQualifiedName(name)) == 0, "blueprints: %q is not a name of letters, digits, '-', '_' and '.'", name)
 		p.Add("blueprints."+name, c.validateBlueprint(c.Blueprints[name]))
-		for _, link := range c.Blueprints[name].Links {
-			p.Require(link.Blueprint != name, "blueprints.%s.links: a link must name another blueprint", name)
-		}
+		c.validateLinks(p, "blueprints."+name, name, c.Blueprints[name])
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Clusters)) {
 		p.Require(name != "" && c.Clusters[name].hasOneConnection(),
@@ -86,13 +85,16 @@ func (n NamedCluster) hasOneConnection() bool {
 	return n.Server == "" && n.CAFile == "" && n.Token.IsZero()
 }
 
+func (c *Config) validateLinks(p *fault.Problems, key, own string, b blueprint.Blueprint) {
+	for _, name := range slices.Sorted(maps.Keys(b.Links)) {
+		other := b.Links[name].Blueprint
+		_, known := c.Blueprints[other]
+		p.Require(known && other != own, "%s: links.%s.blueprint: %q is not another entry of blueprints", key, name, other)
+	}
+}
+
 func (c *Config) validateBlueprint(b blueprint.Blueprint) error {
 	err := b.Validate()
-	for _, name := range slices.Sorted(maps.Keys(b.Links)) {
-		if _, known := c.Blueprints[b.Links[name].Blueprint]; !known {
-			err = errors.Join(err, fmt.Errorf("links.%s.blueprint: %q is not an entry of blueprints", name, b.Links[name].Blueprint))
-		}
-	}
 	_, known := c.Clusters[b.Cluster]
 	if b.Cluster != "" && !known {
 		return errors.Join(err, fmt.Errorf("cluster: %q is not an entry of clusters", b.Cluster))

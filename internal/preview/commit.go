@@ -62,13 +62,13 @@ func (s *store) save(ctx context.Context, pending *pendingPlan) (envRecord, erro
 		if err := pending.checkStillApplies(*rec); err != nil {
 			return err
 		}
-		previousExpiry := rec.Value.ExpiresAt
+		previous := *rec
 		pending.renew(rec, s.now())
 		rec.Value.wakeFor(ctx, pending, s.now())
 		if pending.request.sent.TTL == "" && isLive(pending.base) { // only an explicit ttl may bring the expiry forward
-			rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, previousExpiry)
+			rec.Value.ExpiresAt = later(rec.Value.ExpiresAt, previous.Value.ExpiresAt)
 		}
-		pending.recordLinking(&rec.Value, previousExpiry)
+		pending.recordLinking(&rec.Value, previous)
 		if rec.Value.Plan.Holds(pending.encoded) {
 			pending.recordRequest(ctx, &rec.Value, s.now(), false)
 			return nil

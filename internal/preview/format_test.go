@@ -57,12 +57,14 @@ func TestARecordOfFormat1IsStillServed(t *testing.T) {
 	if entries, found := f.history(id), f.logs(id, logs.Query{}); len(entries)+len(found.Containers) > 0 {
 		t.Errorf("want no history and no containers, got %+v and %+v", entries, found)
 	}
+	f.sleep(id)
+	f.expect(f.wake(id), preview.Ready)
 	for _, action := range []preview.Action{preview.ActionRedeploy, preview.ActionReset} {
 		must.Get(f.Run(t.Context(), id, preview.Command{Action: action}))(t)
 		f.await(id, preview.Ready)
 		f.expectField(e.Namespace, configMaps, "settings", "data.commit", "8202758")
 	}
-	f.awaitHistory(id, "postern redeploy 8202758 ready; postern reset 8202758 ready")
+	f.awaitHistory(id, "postern sleep 8202758 done; postern wake 8202758 ready; postern redeploy 8202758 ready; postern reset 8202758 ready")
 	if pushed := f.provision(push(12, "b", configMap("other", "1"))); pushed.ID != id || f.get(e.Namespace, configMaps, "gated") != nil {
 		t.Errorf("a push went to %s, or did not prune", pushed.ID)
 	}

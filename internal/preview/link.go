@@ -30,14 +30,14 @@ type linking struct {
 // A linkSource is what decides where an environment's links lead.
 type linkSource struct {
 	dependsOn []string
-	// branch is "" for a fork, whose branch names have nothing to do with the team's.
+	// branch is "" for a fork, whose branch names have nothing to do with the team's, and where the record does not say if it is one.
 	branch  string
 	current map[string]Link
 }
 
 func (e storedEnv) linkSource() linkSource {
 	source := linkSource{dependsOn: e.Linking.DependsOn, current: e.Links}
-	if e.Sent == nil || !e.Sent.Fork {
+	if e.Sent != nil && !e.Sent.Fork {
 		source.branch = e.Vars["branch"]
 	}
 	return source
@@ -115,7 +115,7 @@ func (p *planner) link(ctx context.Context, pending *pendingPlan) error {
 		return nil
 	}
 
-	from := linkSource{dependsOn: pending.dependsOn()}
+	from := linkSource{dependsOn: pending.dependsOn(pending.base)}
 	if !request.sent.Fork {
 		from.branch = request.identity.Branch
 	}
@@ -137,10 +137,10 @@ func (p *planner) link(ctx context.Context, pending *pendingPlan) error {
 	return nil
 }
 
-// dependsOn gives the pull requests that a provision names. A command leaves them as they are.
-func (p *pendingPlan) dependsOn() []string {
-	if p.request.command.Action != "" && isLive(p.base) {
-		return p.base.Value.Linking.DependsOn
+// dependsOn gives the pull requests that a provision names. A command keeps those of the record.
+func (p *pendingPlan) dependsOn(rec envRecord) []string {
+	if p.request.command.Action != "" && isLive(rec) {
+		return rec.Value.Linking.DependsOn
 	}
 	return p.request.identity.DependsOn
 }
@@ -152,11 +152,10 @@ func (p *pendingPlan) storeLinks() {
 	}
 }
 
-// recordLinking comes after [pendingPlan.renew]. Nobody asked for a change of links, so that does not put off the expiry.
-func (p *pendingPlan) recordLinking(env *storedEnv, previousExpiry time.Time) {
+// recordLinking comes after [pendingPlan.renew], and previous is the record from before that.
+func (p *pendingPlan) recordLinking(env *storedEnv, previous envRecord) {
+	env.Linking = linking{DependsOn: p.dependsOn(previous)}
 	if p.request.command.Action == ActionLink {
-		env.ExpiresAt, env.Linking.RetryAt = previousExpiry, time.Time{}
-		return
+		env.ExpiresAt = previous.Value.ExpiresAt // nobody has pushed, so the expiry is not put off
 	}
-	env.Linking = linking{DependsOn: p.dependsOn()}
 }

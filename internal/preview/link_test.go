@@ -110,6 +110,40 @@ func TestALinkedEnvironmentIsAwakeWhileItIsNeeded(t *testing.T) {
 	f.expect(f.status(back.ID), preview.Ready)
 }
 
+func TestAChainOfLinksStaysAwakeAndWakesTogetherEvenInACycle(t *testing.T) {
+	names := []string{"a", "b", "c"}
+	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
+		for index, name := range names {
+			bp := o.Blueprints[""]
+			bp.Sleep.After = metav1.Duration{Duration: 4 * time.Hour}
+			bp.Links = map[string]blueprint.Link{"next": {Blueprint: names[(index+1)%len(names)]}}
+			o.Blueprints[name] = bp
+		}
+	})
+	var ids []string
+	for _, name := range names {
+		request := push(1, "a", configMap("next", "at {{ postern.links.next.namespace }}"))
+		request.Blueprint, request.Branch = name, "cart"
+		ids = append(ids, f.provision(request).ID)
+	}
+	expectAllAfter := func(wait time.Duration, want preview.Status) {
+		t.Helper()
+		f.advanceClock(wait)
+		f.tick()
+		for _, id := range ids {
+			f.expect(f.status(id), want)
+		}
+	}
+
+	expectAllAfter(0, preview.Ready)
+	expectAllAfter(3*time.Hour, preview.Ready)
+	f.wake(ids[0])
+	expectAllAfter(3*time.Hour, preview.Ready)
+	expectAllAfter(time.Hour, preview.Asleep)
+	f.wake(ids[0])
+	expectAllAfter(0, preview.Ready)
+}
+
 func TestFollowingALinkSurvivesAKillARaceAndANewerPush(t *testing.T) {
 	f := newLinkedFixture(t)
 	front := f.provision(frontPush("a", "cart"))
@@ -151,7 +185,7 @@ func TestALinkThatCannotBeFollowedIsReportedAndTriedLater(t *testing.T) {
 	request := frontPush("a", "cart")
 	request.Files["more.yaml"] = configMap(`"{{ postern.links.api.namespace }}"`, "x")
 	back := f.provision(backPush(1, "other"))
-	request.Files["taken.yaml"] = configMap(back.Namespace, "x")
+	request.Files["taken.yaml"] = configMap(back.Namespace, "y")
 	front := f.provision(request)
 
 	must.Succeed(t, f.SetDependsOn(t.Context(), front.ID, []string{"acme/api#1"}))

@@ -48,6 +48,8 @@ type Checkout struct {
 	SHA, Branch string
 	// Fork is true if the pull request comes from another repository.
 	Fork bool
+	// DependsOn holds the pull requests that its description names. It fills in a request that names none.
+	DependsOn []string
 }
 
 // Options are what a [Manager] works with.

@@ -38,7 +38,7 @@ func (m *Manager) followLinks(ctx context.Context, records []envRecord) (actions
 
 	for _, rec := range records {
 		env := rec.Value
-		if mayStart.Err() != nil || !isLive(rec) || env.asleep() || len(env.Links) == 0 {
+		if mayStart.Err() != nil || !isLive(rec) || env.asleep() || env.dueToExpire(m.store.now()) || len(env.Links) == 0 {
 			continue
 		}
 		moved, err := m.follow(ctx, rec, records)
@@ -64,13 +64,14 @@ func (m *Manager) follow(ctx context.Context, rec envRecord, records []envRecord
 	}
 
 	err = m.relink(ctx, rec)
-	switch {
-	case errors.Is(err, errSuperseded):
-		return false, nil
-	case err != nil && ctx.Err() == nil:
-		return false, errors.Join(err, m.store.noteRelinkFailure(ctx, rec, err))
+	if err == nil || ctx.Err() != nil {
+		return err == nil, err
 	}
-	return err == nil, err
+	noteErr := m.store.noteRelinkFailure(ctx, rec, err)
+	if errors.Is(noteErr, errSuperseded) {
+		return false, nil // the push, sleep or teardown that came between is why it failed
+	}
+	return false, errors.Join(err, noteErr)
 }
 
 // relink repeats the environment's last push, with the same commit and variables, and so with the same checks.
@@ -98,10 +99,11 @@ func (m *Manager) relink(ctx context.Context, rec envRecord) error {
 func (s *store) noteRelinkFailure(ctx context.Context, known envRecord, cause error) error {
 	_, err := s.update(ctx, known, func(rec *envRecord) error {
 		if !sameDesiredState(*rec, known) {
-			return record.ErrUnchanged
+			return errSuperseded
 		}
 		env := &rec.Value
-		if env.Linking.RetryAt.IsZero() {
+		told := func(entry HistoryEntry) bool { return entry.Action == ActionLink && entry.Outcome == OutcomeRefused }
+		if !slices.ContainsFunc(lastOf(env.History, 1), told) {
 			env.History = lastOf(append(slices.Clone(env.History), HistoryEntry{
 				At: s.now(), By: caller.Name(ctx), Action: ActionLink, Commit: env.Vars["sha"],
 				Outcome: OutcomeRefused, Reason: clip(cause.Error(), maxDetailRunes),
@@ -131,15 +133,28 @@ func (m *Manager) wakeLinked(ctx context.Context, env storedEnv) error {
 	return nil
 }
 
-// lastNeeded gives, by id, the last push or wake of any environment that links to it.
+// lastNeeded gives, by id, the last push or wake of the environment itself or of any whose links lead to it, directly or not.
 func lastNeeded(records []envRecord) map[string]time.Time {
-	needed := map[string]time.Time{}
+	live := map[string]storedEnv{}
 	for _, rec := range records {
-		for _, link := range rec.Value.Links {
-			if isLive(rec) {
-				needed[link.Environment] = later(needed[link.Environment], rec.Value.lastActive())
-			}
+		if isLive(rec) {
+			live[rec.Key] = rec.Value
 		}
+	}
+
+	needed := map[string]time.Time{}
+	var need func(id string, at time.Time)
+	need = func(id string, at time.Time) {
+		if !at.After(needed[id]) { // this also ends a cycle
+			return
+		}
+		needed[id] = at
+		for _, link := range live[id].Links {
+			need(link.Environment, at)
+		}
+	}
+	for id, env := range live {
+		need(id, env.lastActive())
 	}
 	return needed
 }

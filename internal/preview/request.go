@@ -125,6 +125,9 @@ func (r *checkedRequest) fetch(ctx context.Context, fetcher Fetcher) error {
 	r.sent.Fork = r.sent.Fork || checkout.Fork
 	r.identity.SHA = cmp.Or(r.sent.SHA, checkout.SHA)
 	r.identity.Branch = cmp.Or(r.sent.Branch, checkout.Branch)
+	if len(r.sent.DependsOn) == 0 {
+		r.identity.DependsOn = checkout.DependsOn
+	}
 	return r.identity.Validate()
 }
 

@@ -173,7 +173,9 @@ func TestAnIdleEnvironmentSleepsUntilAPushAndEachWakeRestartsTheClock(t *testing
 
 func TestAVisitWakesAndTheRouteComesBackOnlyWithTheApplication(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
-	e := f.readyShop()
+	catchAll := f.provision(push(1, "a", strings.Replace(shopIngress, "shop.example.com", `"*.example.com"`, 1)))
+	f.sleep(catchAll.ID)
+	e := f.await(f.provision(push(2, "a", deployment("web", "web", ""), shopIngress)).ID, preview.Ready)
 	if url := f.sleep(e.ID).URL; url == nil || *url != "http://shop.example.com" {
 		t.Errorf("asleep, the URL is %v", url)
 	}
@@ -187,7 +189,7 @@ func TestAVisitWakesAndTheRouteComesBackOnlyWithTheApplication(t *testing.T) {
 		t.Errorf("the login's annotation is %q", annotation)
 	}
 
-	_, err := gateway.WakeByHost(t.Context(), "other.example.com")
+	_, err := gateway.WakeByHost(t.Context(), "shop.example.org")
 	expectFault(t, err, fault.NotFound)
 	_, err = gateway.WakeByKey(t.Context(), e.ID, "wrong")
 	expectFault(t, err, fault.NotFound)
@@ -197,6 +199,11 @@ func TestAVisitWakesAndTheRouteComesBackOnlyWithTheApplication(t *testing.T) {
 	f.expectBackend(e, "postern-asleep")
 	if got := f.expectSettled(e.ID); got != preview.Ready {
 		t.Errorf("after the visit it is %s", got)
+	}
+
+	f.expect(f.status(catchAll.ID), preview.Asleep)
+	if woken := must.Get(gateway.WakeByHost(t.Context(), "other.example.com"))(t); woken.ID != catchAll.ID {
+		t.Errorf("a host that only the wildcard covers woke %s", woken.ID)
 	}
 }
 

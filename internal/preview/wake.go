@@ -34,6 +34,11 @@ func (m *Manager) WakeByHost(ctx context.Context, host string) (Environment, err
 	if len(visited) == 0 {
 		return Environment{}, fault.NotFound.Errorf("no environment sleeps at this host")
 	}
+	// As in an ingress controller, a wildcard counts only if no route has the host itself.
+	byWildcard := func(rec envRecord) bool { return !slices.Contains(rec.Value.Sleep.Hosts, host) }
+	if exact := slices.DeleteFunc(slices.Clone(visited), byWildcard); len(exact) > 0 {
+		visited = exact
+	}
 	// Where several claim a host, it is one that sleeps whose route has led here.
 	sleeper := slices.IndexFunc(visited, func(rec envRecord) bool { return rec.Value.asleep() })
 	return m.wakeForVisitor(ctx, visited[max(sleeper, 0)])

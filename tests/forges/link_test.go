@@ -32,6 +32,9 @@ func TestALinkFollowsTheDescriptionAndTheCommentOffersToWake(t *testing.T) {
 		s.deliver(front.Event("edited"))
 		s.until(says(front, "`web` is ready", "api: "+s.id("api", back)))
 
+		byHand := map[string]any{"blueprint": "web", "pr": 2}
+		s.api.Call(t, http.MethodPost, "/v1/environments", byHand).Expect(t, http.StatusOK, s.id("api", back))
+
 		back.Change(func(p *forgetest.PullState) { p.State = forgetest.Merged })
 		s.deliver(back.Event("closed"))
 		s.until(says(front, "`web` is ready", "api: the fallback"))

@@ -69,7 +69,7 @@ func checkPullRequest(
 	if request.Commits == blueprint.CheckedCommits {
 		err = requireCheck(ctx, client, pull, b.PullRequests.WaitForCheck)
 	}
-	return preview.Checkout{SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork}, err
+	return preview.Checkout{SHA: pull.Commit, Branch: pull.Branch, Fork: pull.Fork, DependsOn: pull.DependsOn}, err
 }
 
 func download(ctx context.Context, client *forge.Client, repo, ref string) (*source.Tree, error) {
