@@ -77,7 +77,7 @@ func TestDevInASandboxPrintsAllThatItTakesToUseIt(t *testing.T) {
 	repo.Open(1, forgetest.PullState{Commit: commit}).Say(forgetest.Maintainer, "/postern help")
 	p.WriteFile(t, "postern.yaml", fmt.Sprintf("clusters: {real: {server: 'https://%s'}}\nforges: {hub: %s}\n"+
 		"blueprints: {shop: {cluster: real, forge: hub, repo: acme/shop}}\n", nobody, must.Get(json.Marshal(hub.Config))(t)))
-	dev, exports := startDev(t, p, append(examplePolicies(t), "--sandbox", "--listen", "127.0.0.1:0")...)
+	dev, exports := startDev(t, p, append(examplePolicies(t), "--policies", "cluster://", "--sandbox", "--listen", "127.0.0.1:0")...)
 
 	cluster, err := kubeclient.FromKubeconfig("", exports["KUBECONFIG"])
 	must.Succeed(t, err)

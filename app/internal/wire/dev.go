@@ -48,8 +48,11 @@ func (r *Runtime) Dev(ctx context.Context, options DevOptions, ready func(DevSes
 		confineToSandbox(ctx, r.Process, options.WriteToForges)
 	}
 	// What can fail at once comes before the sandbox, which may take minutes.
-	if _, err := r.Admission.policies(ctx); err != nil {
-		return err
+	// But reading the cluster's policies now would connect the process to the user's own cluster.
+	if !r.Process.Config.ReadsCluster() {
+		if _, err := r.Admission.policies(ctx); err != nil {
+			return err
+		}
 	}
 	listener, err := r.Process.Listen(ctx)
 	if err != nil {
