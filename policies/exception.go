@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -147,6 +148,8 @@ func decodeException(name string, value any) (e Exception, err error) {
 		return e, errors.New("it needs a match; {} covers everything")
 	case e.Containers != nil && len(e.Containers) == 0, e.Images != nil && len(e.Images) == 0:
 		return e, errors.New("containers and images must not be empty; leave them out to excuse the whole object")
+	case slices.ContainsFunc(e.Rules, namesNobody):
+		return e, errors.New("match: users, userGroups and serviceAccounts must not be empty; leave them out to excuse everyone")
 	case e.Reason == "":
 		return e, errors.New("it needs a reason")
 	}
@@ -157,6 +160,12 @@ func decodeException(name string, value any) (e Exception, err error) {
 		return e, fmt.Errorf("match: %w", err)
 	}
 	return e, nil
+}
+
+// namesNobody is true of a rule with an empty list of who may ask, which everyone would pass.
+func namesNobody(rule match.Rule) bool {
+	isEmpty := func(list []string) bool { return list != nil && len(list) == 0 }
+	return isEmpty(rule.Users) || isEmpty(rule.UserGroups) || isEmpty(rule.ServiceAccounts)
 }
 
 // parseExpiry takes a bare date as the start of that day in UTC.

@@ -75,6 +75,9 @@ func TestBadBundlesAreRefusedWithFileAndLine(t *testing.T) {
 		"no expiry": {
 			"e.yaml", exceptionYAML(`{policy: p, match: {}, reason: r}`), `e.yaml:1: Exception e: expires: "" is not a date`,
 		},
+		"an empty list of users": {
+			"e.yaml", exceptionYAML(`{policy: p, match: {users: []}, reason: r, expires: 2027-01-01}`), "leave them out to excuse everyone",
+		},
 		"no reason":         {"e.yaml", exceptionYAML(`{policy: p, match: {}, expires: 2027-01-01}`), "it needs a reason"},
 		"no match":          {"e.yaml", exceptionYAML(`{policy: p, reason: r, expires: 2027-01-01}`), "it needs a match"},
 		"a newer exception": {"e.yaml", "apiVersion: postern.dev/v2\nkind: Exception", "Exception has format v2"},
