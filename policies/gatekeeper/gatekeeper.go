@@ -47,12 +47,25 @@ func compile(content policies.Content, options policies.Settings) (policies.Set,
 	}
 	mutators, mutatorsErr := compileMutators(docs.mutators, settings)
 	constraints, constraintsErr := compileConstraints(docs, settings, options)
+	if len(content.Stored) > 0 {
+		keepToOwnOperations(constraints.Policies)
+	}
 	expansions, expansionsErr := compileExpansions(docs.expansions, settings)
 	own := notices(content.Documents, constraints.Policies, options)
 	return policies.Set{
 		Policies: slices.Concat(mutators.Policies, constraints.Policies, expansions.Policies),
 		Notices:  slices.Concat(mutators.Notices, constraints.Notices, expansions.Notices, own),
 	}, errors.Join(mutatorsErr, constraintsErr, expansionsErr)
+}
+
+// keepToOwnOperations spares constraints the deletes that other policies ask for. Else whoever may write
+// a policy in one namespace could have the constraints deny deletes in all the others.
+func keepToOwnOperations(constraints []*policies.Policy) {
+	for _, constraint := range constraints {
+		for i, rule := range constraint.Rules {
+			constraint.Rules[i].Operations = rule.WithDefaults().Operations
+		}
+	}
 }
 
 // classify also reads the documents that are settings.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/kubeclient"
@@ -166,6 +167,22 @@ func TestAMutatorThatWouldStopAnotherIsRefused(t *testing.T) {
   resource: {group: mutations.gatekeeper.sh, version: v1, resource: assign}, object: `+fmt.Sprintf(mutator, c.name, c.location)+"}")
 		if result := must.Get(l.guard(t.Context(), request))(t); (len(result.Findings) > 0) != c.wantRefused {
 			t.Errorf("%s at %s: got %v", c.name, c.location, result.Findings)
+		}
+	}
+}
+
+func TestANamespacedPolicyBringsNoDeletesToTheConstraints(t *testing.T) {
+	t.Parallel()
+	set := storing(t, nil)(storedTemplate("A", `"a"`), storedConstraint("A", "one", ""),
+		`{apiVersion: kyverno.io/v1, kind: Policy, metadata: {name: p, namespace: blog}, spec: {rules: [{name: r,
+  match: {any: [{resources: {kinds: [Pod], operations: [DELETE]}}]}, validate: {cel: {expressions: [{expression: "true"}]}}}]}}`).Set
+
+	matcher := must.Get(match.Compile(set.Policies[0].Rules...))(t)
+	for operation, want := range map[string]bool{match.Create: true, match.Update: true, match.Delete: false} {
+		request := requestOf(t, nil, podIn("shop"))
+		request.Operation = operation
+		if got := matcher.CoversRoute(&request.Attributes); got != want {
+			t.Errorf("the constraint covers %s: %t, want %t", operation, got, want)
 		}
 	}
 }
