@@ -23,6 +23,7 @@ type Collection[T metav1.Object] struct {
 	namespace   string
 	subresource string
 	strict      bool
+	manager     string
 }
 
 // For gives the collection of a resource, across all namespaces.
@@ -48,6 +49,12 @@ func (c Collection[T]) Sub(subresource string) Collection[T] {
 // Strict makes the apiserver refuse a write with an unknown or repeated field.
 func (c Collection[T]) Strict() Collection[T] {
 	c.strict = true
+	return c
+}
+
+// ManagedBy names the field manager of creates, updates and patches.
+func (c Collection[T]) ManagedBy(manager string) Collection[T] {
+	c.manager = manager
 	return c
 }
 
@@ -169,6 +176,9 @@ func (c Collection[T]) write(ctx context.Context, request Request, contentType s
 	request.Header = http.Header{"Content-Type": {contentType}}
 	if c.client.dryRun {
 		request.Query.Set("dryRun", metav1.DryRunAll)
+	}
+	if c.manager != "" && !request.Query.Has("fieldManager") {
+		request.Query.Set("fieldManager", c.manager)
 	}
 	if c.strict {
 		request.Query.Set("fieldValidation", metav1.FieldValidationStrict)

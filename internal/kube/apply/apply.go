@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/fault"
+	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -48,6 +49,7 @@ func New(client *kubeclient.Client, owner Owner) *Applier {
 // Options tune one write.
 type Options struct {
 	// RetryFailed runs a Job that has failed again, though its spec is the same.
+	// It also scales up a workload that someone has scaled to zero, if the manifest states no replicas.
 	RetryFailed bool
 }
 
@@ -83,10 +85,13 @@ func (a *Applier) attempt(
 		return Applied{}, fault.Conflict.Errorf("it already exists and belongs to someone else; Postern does not adopt objects")
 	case live.GetDeletionTimestamp() != nil:
 		return Applied{}, ErrTerminating
-	case mustRunAgain(object, live, options):
+	case mustRunAgain(object, live, options), a.ignoresChange(ctx, object, live):
 		return Applied{Action: Replaced}, a.checkAsNew(ctx, object)
 	}
 	written, err := a.write(ctx, client, object, live)
+	if err == nil && options.RetryFailed && IsScaledToZero(written) && kubeobject.Value(object.body.Object, "spec", "replicas") == nil {
+		written, err = scaleUp(ctx, client, written)
+	}
 	switch {
 	case apierrors.IsInvalid(err):
 		return Applied{Action: Replaced}, a.checkReplaceable(ctx, object, err)
@@ -114,7 +119,14 @@ func (a *Applier) write(
 	options := kubeclient.ApplyOptions{FieldManager: a.owner.Manager, Force: live != nil}
 	var written *unstructured.Unstructured
 	err = untilSettled(ctx, 100*time.Millisecond, isUnsettled, func() (err error) {
-		written, err = objects.Strict().Apply(ctx, body, options)
+		// An apply would not remove the fields that an update has set.
+		whole := live != nil && a.owner.updatedFields(live) != nil
+		if !whole {
+			written, err = objects.Strict().Apply(ctx, body, options)
+		}
+		if whole || hasUnmergeableList(err) {
+			written, err = a.writeWhole(ctx, objects.Strict(), body, live)
+		}
 		return err
 	})
 	return written, err

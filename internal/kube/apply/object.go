@@ -23,6 +23,7 @@ const (
 
 var (
 	secretKind = schema.GroupKind{Kind: "Secret"}
+	podKind    = schema.GroupKind{Kind: "Pod"}
 	jobKind    = schema.GroupKind{Group: "batch", Kind: "Job"}
 )
 
@@ -56,6 +57,7 @@ func (o Owner) Prepare(manifest map[string]any) Object {
 	}
 	hash := digest(body.Object)
 	annotations[hashAnnotation] = hash
+	body.Object = withoutNulls(body.Object) // after the hash, which stored records hold
 	return Object{Ref: ref, Hash: hash, body: body}
 }
 

@@ -29,7 +29,11 @@ func (o Owner) Wrote(live *unstructured.Unstructured) bool { return o.fields(liv
 // or removes one of the owner's fields takes it out of the owner's managed
 // fields, and so changes the hash; status, defaults and others' additions do not.
 func (o Owner) AppliedHash(live *unstructured.Unstructured) string {
-	return digest([]any{live.GetUID(), HashOf(live), o.fields(live)})
+	parts := []any{live.GetUID(), HashOf(live), o.fields(live)}
+	if updated := o.updatedFields(live); updated != nil {
+		parts = append(parts, updated)
+	}
+	return digest(parts)
 }
 
 // Intact reports whether live, of which metadata is enough, is the object with
@@ -38,10 +42,28 @@ func (o Owner) Intact(live *unstructured.Unstructured, hash, appliedHash string)
 	return live != nil && live.GetDeletionTimestamp() == nil && HashOf(live) == hash && o.AppliedHash(live) == appliedHash
 }
 
-// fields gives the set of fields that the owner has applied, or nil.
+// updater is the field manager of what the owner cannot apply: see [Applier.writeWhole].
+func (o Owner) updater() string { return o.Manager + "-update" }
+
+// fields gives the set of fields that the owner has written, or nil.
 func (o Owner) fields(live *unstructured.Unstructured) map[string]any {
+	if applied := o.appliedFields(live); applied != nil {
+		return applied
+	}
+	return o.updatedFields(live)
+}
+
+func (o Owner) appliedFields(live *unstructured.Unstructured) map[string]any {
+	return managedBy(live, o.Manager, "Apply")
+}
+
+func (o Owner) updatedFields(live *unstructured.Unstructured) map[string]any {
+	return managedBy(live, o.updater(), "Update")
+}
+
+func managedBy(live *unstructured.Unstructured, manager, operation string) map[string]any {
 	for _, entry := range kubeobject.Maps(live.Object, "metadata", "managedFields") {
-		if entry["manager"] == o.Manager && entry["operation"] == "Apply" {
+		if entry["manager"] == manager && entry["operation"] == operation {
 			return kubeobject.Map(entry, "fieldsV1")
 		}
 	}

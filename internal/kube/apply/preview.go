@@ -74,7 +74,7 @@ func shown(object *unstructured.Unstructured) map[string]any {
 	copied, metadata := withoutServerFields(object.Object)
 	annotations := ownMap(metadata, "annotations")
 	// kubectl's annotation holds a Secret's values in the clear.
-	for _, key := range []string{hashAnnotation, specHashAnnotation, corev1.LastAppliedConfigAnnotation} {
+	for _, key := range []string{hashAnnotation, specHashAnnotation, runAnnotation, corev1.LastAppliedConfigAnnotation} {
 		delete(annotations, key)
 	}
 	if len(annotations) == 0 {

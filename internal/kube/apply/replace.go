@@ -11,26 +11,46 @@ import (
 	kubeobject "postern.dev/postern/internal/kube/object"
 )
 
-// mustRunAgain reports whether a Job has to be replaced to do its work anew.
+// mustRunAgain reports whether a Job or a Pod has to be replaced to do its work anew.
 func mustRunAgain(object Object, live *unstructured.Unstructured, options Options) bool {
+	run := RunOf(object.body)
+	otherRun := run != "" && run != RunOf(live)
 	if object.GroupKind() != jobKind {
-		return false
+		return object.GroupKind() == podKind && otherRun
 	}
 	changed := annotation(live, specHashAnnotation) != annotation(object.body, specHashAnnotation)
-	return changed || (options.RetryFailed && IsFailedJob(live))
+	return otherRun || changed || (options.RetryFailed && IsFailedJob(live))
 }
 
 // IsFailedJob reports whether a live object is a Job that has given up.
 func IsFailedJob(live *unstructured.Unstructured) bool {
+	return jobHas(live, "Failed") || jobHas(live, "FailureTarget")
+}
+
+// HasFailed reports whether a live object is a Job or a Pod that has ended in failure.
+func HasFailed(live *unstructured.Unstructured) bool {
+	return IsFailedJob(live) || podIs(live, "Failed")
+}
+
+// HasSucceeded reports whether a live object is a Job or a Pod that has ended well.
+func HasSucceeded(live *unstructured.Unstructured) bool {
+	return jobHas(live, "Complete") || podIs(live, "Succeeded")
+}
+
+func jobHas(live *unstructured.Unstructured, conditionType string) bool {
 	if live == nil || RefOf(live).GroupKind() != jobKind {
 		return false
 	}
 	for _, condition := range kubeobject.Maps(live.Object, "status", "conditions") {
-		if (condition["type"] == "Failed" || condition["type"] == "FailureTarget") && condition["status"] == "True" {
+		if condition["type"] == conditionType && condition["status"] == "True" {
 			return true
 		}
 	}
 	return false
+}
+
+func podIs(live *unstructured.Unstructured, phase string) bool {
+	return live != nil && RefOf(live).GroupKind() == podKind && kubeobject.String(live.Object, "status", "phase") == phase
 }
 
 // checkReplaceable decides what a refused update means. If the same object
