@@ -54,9 +54,7 @@ func (j Judge) URL(rule URLRule, objects []*unstructured.Unstructured) (string, 
 	case rule.Service != "":
 		kind = serviceKind
 	case rule.Host != "":
-		coversHost := func(ingress *unstructured.Unstructured) bool { return hasTLS(ingress, rule.Host) }
-		secure := slices.ContainsFunc(ofKind(objects, ingressKind), coversHost)
-		return rule.format(endpoint{host: rule.Host, secure: secure}), Done()
+		return rule.AtHost(CoversHost(objects, rule.Host)), Done()
 	default:
 		return j.discoverURL(rule, objects)
 	}
@@ -185,6 +183,11 @@ func balancerAddress(live *unstructured.Unstructured) string {
 	return ""
 }
 
+// CoversHost reports whether any of the objects is an Ingress with TLS for a host.
+func CoversHost(objects []*unstructured.Unstructured, host string) bool {
+	return slices.ContainsFunc(ofKind(objects, ingressKind), func(ingress *unstructured.Unstructured) bool { return hasTLS(ingress, host) })
+}
+
 func hasTLS(ingress *unstructured.Unstructured, host string) bool {
 	_, domain, _ := strings.Cut(host, ".")
 	for _, tls := range object.Maps(ingress.Object, "spec", "tls") {
@@ -199,6 +202,9 @@ func hasTLS(ingress *unstructured.Unstructured, host string) bool {
 func isHost(text string) bool {
 	return net.ParseIP(text) != nil || len(validation.IsDNS1123Subdomain(strings.ToLower(text))) == 0
 }
+
+// AtHost is the URL at the rule's own host.
+func (r URLRule) AtHost(secure bool) string { return r.format(endpoint{host: r.Host, secure: secure}) }
 
 // format gives "" for an endpoint that has no host yet.
 func (r URLRule) format(at endpoint) string {

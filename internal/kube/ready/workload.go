@@ -181,7 +181,7 @@ func (j Judge) job(job *batchv1.Job) Verdict {
 	}
 	summary := progress(job.Status.Succeeded, ptr.Deref(job.Spec.Completions, 1), "completed")
 	if ptr.Deref(job.Spec.Suspend, false) {
-		return Waiting(summary + ": the Job is suspended")
+		return Verdict{State: Ready, Reason: summary + ": the Job is suspended"}
 	}
 	verdict, explained := j.worstPod(pods)
 	switch {
