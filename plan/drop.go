@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// dropUnwanted removes the objects that the options drop, and the NetworkPolicies that they do not allow. It returns them.
+// dropUnwanted removes the objects that the options drop, and the NetworkPolicies and routes that they do not allow. It returns them.
 func (p *planner) dropUnwanted() (removed []*item) {
+	protection := p.options.protection()
 	used := make([]bool, len(p.options.Drop))
 	p.env.items = slices.DeleteFunc(p.env.items, func(it *item) bool {
 		if it.trusted {
@@ -23,10 +24,12 @@ func (p *planner) dropUnwanted() (removed []*item) {
 
 		switch {
 		case listed:
-			it.changed("", "dropped: the blueprint's drop names it")
+			it.lost("", "dropped: the blueprint's drop names it")
 		// Policies add up, so a pull request's own could open what the blueprint's has closed.
 		case it.is(networkingGroup, "NetworkPolicy") && !p.catalog.allows(it.gvk):
-			it.changed("", "dropped: NetworkPolicy is not in the blueprint's allowedKinds")
+			it.lost("", "dropped: NetworkPolicy is not in the blueprint's allowedKinds")
+		case protection.whyUnprotected(it) != "":
+			it.lost("", "dropped: %s", protection.whyUnprotected(it))
 		default:
 			return false
 		}

@@ -53,7 +53,8 @@ func (p *Plan) JSON() ([]byte, error) {
 		Declarations  []Declaration `json:"declarations"`
 		CopiedSecrets []string      `json:"copiedSecrets,omitempty"`
 		Changes       []Change      `json:"changes"`
-	}{formatVersion, p.Namespace.Object().GetName(), p.Host, p.All(), p.CopiedSecrets, append([]Change{}, p.Changes...)})
+		Warnings      []Change      `json:"warnings,omitempty"`
+	}{formatVersion, p.Namespace.Object().GetName(), p.Host, p.All(), p.CopiedSecrets, append([]Change{}, p.Changes...), p.Warnings})
 	return out.Bytes(), err
 }
 
@@ -99,7 +100,7 @@ func (p *Plan) sharedNamespace() []Declaration {
 	return nil
 }
 
-// Mermaid is the plan as a flowchart. An arrow points at what waits.
+// Mermaid is the plan as a flowchart. An arrow points at what waits, and a dotted one at what only follows.
 func (p *Plan) Mermaid() []byte {
 	var out bytes.Buffer
 	out.WriteString("flowchart LR\n")
@@ -120,6 +121,9 @@ func (p *Plan) Mermaid() []byte {
 	for _, d := range p.All() {
 		for _, dependency := range d.DependsOn {
 			fmt.Fprintf(&out, "  n%d --> n%d\n", nodes[dependency], nodes[d.ID])
+		}
+		for _, earlier := range d.Follows {
+			fmt.Fprintf(&out, "  n%d -.-> n%d\n", nodes[earlier], nodes[d.ID])
 		}
 	}
 	return out.Bytes()

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -88,11 +89,15 @@ func field(t testing.TB, planned *plan.Plan, address string) string {
 	return ""
 }
 
-// listDependencies lists each declaration as "ID" or "ID < dependency dependency".
+// listDependencies lists each declaration as "ID" or "ID < dependency dependency", with a ~ before those that it only follows.
 func listDependencies(declarations []plan.Declaration) []string {
 	var lines []string
 	for _, d := range declarations {
-		lines = append(lines, strings.TrimSuffix(d.ID+" < "+strings.Join(d.DependsOn, " "), " < "))
+		earlier := slices.Clone(d.DependsOn)
+		for _, id := range d.Follows {
+			earlier = append(earlier, "~"+id)
+		}
+		lines = append(lines, strings.TrimSuffix(d.ID+" < "+strings.Join(earlier, " "), " < "))
 	}
 	return lines
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"postern.dev/postern/internal/kube/object"
 )
 
@@ -21,18 +19,6 @@ type environment struct {
 	items     []*item
 	// sources holds the namespaces that the items were written for.
 	sources map[string]bool
-}
-
-// dropClusterState removes what belongs to the cluster that an object was exported from.
-func dropClusterState(it *item) {
-	metadata := it.metadata()
-	delete(it.Content, "status")
-	for _, key := range append(object.ServerSetMetadata(), "deletionGracePeriodSeconds", "deletionTimestamp") {
-		delete(metadata, key)
-	}
-	delete(object.Map(metadata, "annotations"), corev1.LastAppliedConfigAnnotation)
-	it.remove(metadata, "metadata", "ownerReferences", "the owner is not in this environment")
-	dropFinalizers(it, it.Content, "")
 }
 
 // dropFinalizers cleans the item itself, whose path is "", or a template in it, whose path ends in a dot.

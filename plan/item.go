@@ -27,7 +27,11 @@ type item struct {
 	defines    *definition
 	singleton  *Singleton
 	dependsOn  []*item
-	report     *report
+	follows    []*item
+	timing     timing
+	// replaced is true of a hook whose name a later item takes over.
+	replaced bool
+	report   *report
 }
 
 func (it *item) is(group string, kinds ...string) bool {
@@ -59,13 +63,18 @@ func declarations(items []*item) []Declaration {
 			kind := it.defines.kind
 			declared[i].Defines = &Kind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}
 		}
-		for _, dependency := range it.dependsOn {
-			declared[i].DependsOn = append(declared[i].DependsOn, dependency.id)
-		}
-		slices.Sort(declared[i].DependsOn)
-		declared[i].DependsOn = slices.Compact(declared[i].DependsOn)
+		declared[i].DependsOn = append(declared[i].DependsOn, sortedIDs(it.dependsOn)...)
+		declared[i].Follows, declared[i].Hook = sortedIDs(it.follows), it.declaredHook()
 	}
 	return declared
+}
+
+func sortedIDs(items []*item) (ids []string) {
+	for _, it := range items {
+		ids = append(ids, it.id)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // ensureMap returns the map under a key. Unlike [object.EnsureMap], it replaces a value of another type, so the result is never nil.

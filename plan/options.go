@@ -11,7 +11,7 @@ import (
 // Options say what environment to plan. They are the operator's, and trusted;
 // the objects are not. Only Namespace is required.
 //
-// Labels, Annotations, Images, Patches, Host, Expose and Extra take variables.
+// Labels, Annotations, Images, Patches, Host, Expose, Protect and Extra take variables.
 type Options struct {
 	Namespace string
 	Variables Variables
@@ -43,6 +43,11 @@ type Options struct {
 	// Host replaces the host names of Ingresses and routes.
 	Host   string
 	Expose *Expose
+	// Protect needs Host. Whatever it leaves out is taken from Expose.
+	Protect *Protect
+
+	// Upgrades reports whether a chart's upgrade hooks run, in place of its install hooks. If it is nil, none do.
+	Upgrades func(chart string) bool
 
 	// Extra objects, such as a ResourceQuota, are added whatever their kind.
 	Extra []Object

@@ -39,6 +39,10 @@ func linkAnnotated(items, fallback []*item) {
 			} else if len(found) == 0 {
 				it.invalid(field, "there is no %s", reference)
 			}
+			// Of an object that is applied twice, only the first time can come before this one.
+			if slices.ContainsFunc(found, func(other *item) bool { return other.replaced }) {
+				found = slices.DeleteFunc(found, func(other *item) bool { return other.timing.phase > it.timing.phase })
+			}
 			it.dependsOn = append(it.dependsOn, found...)
 		}
 	}
@@ -72,7 +76,7 @@ func sorted(items []*item) []*item {
 				reportCycle(append(path[start:], it))
 				return false
 			}
-			if !visit(append(path, it), it.dependsOn) {
+			if !visit(append(path, it), slices.Concat(it.dependsOn, it.follows)) {
 				return false
 			}
 			pending[it] = false

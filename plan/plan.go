@@ -65,15 +65,22 @@ type Plan struct {
 	// Changes is how the declarations differ from what was written, apart from
 	// variables, added labels, and the namespace of objects that named none.
 	Changes []Change
+	// Warnings is what deserves a second look: the changes that take something
+	// away, and signs that the environment will not run what was meant.
+	Warnings []Change
 }
 
 // A Declaration is one object to apply.
 type Declaration struct {
 	// ID is Kind/name, or Kind.group/name where two groups' kinds would clash.
-	// The ID of a shared declaration starts with "shared:".
+	// The ID of a shared declaration starts with "shared:". That of a hook
+	// whose name another declaration has too ends in @ and its event.
 	ID string `json:"id"`
 	// DependsOn lists the IDs that must be ready before this is applied.
 	DependsOn []string `json:"dependsOn"`
+	// Follows lists the IDs that must be applied before this is, but need not be ready.
+	Follows []string `json:"follows,omitempty"`
+	Hook    *Hook    `json:"hook,omitempty"`
 	// Props is the object.
 	Props map[string]any `json:"props"`
 	// Defines is the kind that a CRD or a kro definition adds to the cluster.

@@ -92,15 +92,6 @@ func TestOrder(t *testing.T) {
 			"@Widget w\n---\n{apiVersion: example.org/v1, kind: Widget, metadata: {name: w}}",
 			[]string{"Widget.example.com/w", "Widget.example.org/w"},
 		},
-		"Helm's hooks are dependencies, or dropped": {`
-@Deployment web
-@Job seed, annotations: {helm.sh/hook: "post-install,pre-upgrade"}
-@Job migrate, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}
-@Secret early, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: "-1"}
-@Pod test, annotations: {helm.sh/hook: test}
-@Job clean, annotations: {helm.sh/hook: pre-delete}`,
-			[]string{"Secret/early", "Job/migrate < Secret/early", "Deployment/web < Job/migrate", "Job/seed < Deployment/web"},
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			planned := mustPlan(t, test.objects, plan.Options{AllowedKinds: []string{"Widget", "ClusterRole", "CustomResourceDefinition"}})

@@ -16,8 +16,12 @@ type planner struct {
 	catalog  *catalog
 	env      environment
 	shared   []*item
-	// unwanted holds the objects that the options removed.
+	// unwanted holds the objects that the options removed, and the hooks that do not run.
 	unwanted []*item
+	// idle holds those of them that an earlier push has made: Helm's install hooks, in an upgrade.
+	idle []*item
+	// images holds the names of the images as they were written.
+	images map[string]bool
 }
 
 // New plans an environment. Its error lists every problem of the first step
@@ -46,6 +50,7 @@ func New(objects []Object, options Options) (*Plan, error) {
 		p.selectObjects,
 		p.rewrite,
 		p.checkSizes,
+		p.checkImages,
 		p.order,
 	} {
 		step()
@@ -61,6 +66,7 @@ func New(objects []Object, options Options) (*Plan, error) {
 		CopiedSecrets: slices.Clone(options.CopiedSecrets),
 		Host:          p.options.Host,
 		Changes:       p.report.changes,
+		Warnings:      p.report.warnings,
 	}, nil
 }
 
@@ -81,9 +87,11 @@ func (p *planner) selectObjects() {
 			p.env.sources[it.name] = true
 		}
 	}
-	p.env.items = slices.DeleteFunc(p.env.items, dropped)
-	p.unwanted = p.dropUnwanted()
-	p.env.items = distinct(p.env.items)
+	p.env.items = slices.DeleteFunc(p.env.items, isNamespace)
+	removed := p.dropUnwanted()
+	scheduled, left := schedule(p.env.items, p.options.Upgrades)
+	p.env.items, p.unwanted = distinct(scheduled), append(removed, left...)
+	p.idle = slices.DeleteFunc(left, func(it *item) bool { return !isHookOf(it, "install") })
 
 	p.catalog.addDefinitions(p.env.items)
 	for _, it := range p.env.items {
@@ -103,8 +111,12 @@ func (p *planner) rewrite() {
 	if options.Expose != nil {
 		p.env.items = expose(p.env.items, *options.Expose, options.Host, p.expander, p.report)
 	}
+	if protection := options.protection(); protection != nil {
+		protect(p.env.items, *protection, p.expander, p.report)
+	}
 
-	moved := p.env.movedServices()
+	moved := p.env.movedServices(p.idle)
+	p.images = imageNames(slices.Concat(p.env.items, p.unwanted))
 	pods := podRewriter{images: options.Images, pullSecrets: options.ImagePullSecrets, moved: moved, expander: p.expander}
 	for _, it := range p.env.items {
 		dropClusterState(it)

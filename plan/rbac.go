@@ -69,11 +69,11 @@ func narrowRole(it *item, grantable []rbacv1.PolicyRule) {
 		narrowed := narrow(rule, grantable)
 		switch {
 		case len(narrowed) == 0:
-			it.changed(field, "removed: the blueprint lets Postern grant none of it")
+			it.lost(field, "removed: the blueprint lets Postern grant none of it")
 		case len(rule.NonResourceURLs) == 0 && covers(narrowed, rule):
 			kept = append(kept, written)
 		default:
-			it.changed(field, "narrowed to what the blueprint lets Postern grant")
+			it.lost(field, "narrowed to what the blueprint lets Postern grant")
 			for _, part := range narrowed {
 				written, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&part) // Lists of strings always convert.
 				kept = append(kept, written)

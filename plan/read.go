@@ -1,6 +1,9 @@
 package plan
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,6 +17,7 @@ import (
 // readItems copies objects, filling in their variables. It reports the bad ones and leaves them out.
 func readItems(objects []Object, trusted bool, variables *expander, report *report) []*item {
 	var items []*item
+	generated := map[string]int{}
 	for _, written := range objects {
 		it := &item{Object: written, trusted: trusted, report: report}
 		expanded, problem := variables.object(written.Content)
@@ -23,6 +27,7 @@ func readItems(objects []Object, trusted bool, variables *expander, report *repo
 		}
 
 		it.Content = expanded
+		generateName(it, generated)
 		if identify(it) {
 			items = append(items, it)
 		}
@@ -48,8 +53,6 @@ func identify(it *item) bool {
 		it.invalid("apiVersion", "%q is not a version or group/version", apiVersion)
 	case it.name == "" && it.metadata()["name"] != nil && it.metadata()["name"] != "":
 		it.invalid("metadata.name", "must be a string; quote it")
-	case it.name == "" && object.String(it.metadata(), "generateName") != "":
-		it.invalid("", "the %s has no name; generateName will not do, since each push must find it again", kind)
 	case it.name == "":
 		it.invalid("", "the %s has no name", kind)
 	case len(content.IsPathSegmentName(it.name)) > 0 || strings.ContainsFunc(it.name, func(r rune) bool { return r <= ' ' }):
@@ -78,43 +81,70 @@ func checkTextMap(it *item, name string) {
 	}
 }
 
-// dropped reports whether an environment has no use for an item, and records that as a change.
-func dropped(it *item) bool {
-	switch {
-	case it.is("", "Namespace"):
+// isNamespace reports whether an item is one, and records that it is dropped.
+func isNamespace(it *item) bool {
+	if it.is("", "Namespace") {
 		it.changed("", "dropped: the environment has a namespace of its own")
-	case phaseOf(it) == neverRuns:
-		it.changed("", "dropped: it is a Helm %s hook", it.annotation(hookAnnotation))
-	default:
-		return false
 	}
-	return true
+	return it.is("", "Namespace")
 }
 
-// distinct keeps one of each set of equal objects, and refuses unequal ones of the same name.
-// Where the kinds of two groups would share an ID, it adds the group to each.
+// generateName names an object that has only a generateName. Each push must find it again, so the name is not random.
+func generateName(it *item, uses map[string]int) {
+	prefix := object.String(it.metadata(), "generateName")
+	if name := it.metadata()["name"]; prefix == "" || name != nil && name != "" {
+		return
+	}
+	const longestPrefix = 58 // as in the apiserver
+	kind := object.String(it.Content, "kind")
+	uses[kind+"/"+prefix]++
+	sum := sha256.Sum256(fmt.Append(nil, prefix, uses[kind+"/"+prefix]))
+	name := prefix[:min(len(prefix), longestPrefix)] + hex.EncodeToString(sum[:])[:5]
+
+	it.metadata()["name"], it.id = name, kind+"/"+name
+	it.changed("metadata.name", "made from generateName")
+}
+
+// distinct keeps one of each set of equal objects, and refuses unequal ones of the same name, unless they take turns as hooks.
+// Where two items would share an ID, it adds the group or the hook's event.
 func distinct(items []*item) []*item {
 	type key struct {
 		schema.GroupKind
 		name string
 	}
-	seen := map[key]*item{}
-	uses := map[string]int{}
+	seen := map[key][]*item{}
+	groups := map[string]int{}
 	items = slices.DeleteFunc(items, func(it *item) bool {
 		delete(it.metadata(), "namespace") // All go to one namespace, so it tells none apart.
-		first, repeated := seen[key{it.gvk.GroupKind(), it.name}]
-		if !repeated {
-			seen[key{it.gvk.GroupKind(), it.name}] = it
-			uses[it.id]++
-		} else if !reflect.DeepEqual(first.Content, it.Content) {
-			it.invalid("", "also defined, differently, at %s", first.Origin)
+		namesakes := seen[key{it.gvk.GroupKind(), it.name}]
+		for _, other := range namesakes {
+			if it.takesTurnsWith(other) {
+				continue
+			}
+			if !reflect.DeepEqual(other.Content, it.Content) {
+				it.invalid("", "also defined, differently, at %s", other.Origin)
+			}
+			return true
 		}
-		return repeated
+		if len(namesakes) == 0 {
+			groups[it.id]++
+		}
+		seen[key{it.gvk.GroupKind(), it.name}] = append(namesakes, it)
+		return false
 	})
 
 	for _, it := range items {
-		if uses[it.id] > 1 {
+		if groups[it.id] > 1 {
 			it.id = it.gvk.GroupKind().String() + "/" + it.name
+		}
+		namesakes := seen[key{it.gvk.GroupKind(), it.name}]
+		if len(namesakes) > 1 && it.timing.hook != nil {
+			it.id += "@" + it.timing.hook.Event
+		}
+		for _, other := range namesakes {
+			if other.timing.phase > it.timing.phase {
+				it.handOver(other)
+			}
 		}
 	}
 	return items

@@ -15,6 +15,7 @@ const maxProblems = 50
 // A report gathers what planning changed, and the problems that stop it.
 type report struct {
 	changes  []Change
+	warnings []Change
 	problems []error
 }
 
@@ -50,6 +51,16 @@ func (it *item) fail(kind fault.Kind, field, format string, args ...any) {
 
 func (it *item) changed(field, format string, args ...any) {
 	it.report.changes = append(it.report.changes, Change{Object: it.id, Field: field, Message: fmt.Sprintf(format, args...)})
+}
+
+// lost reports a change that takes away something that the application may need.
+func (it *item) lost(field, format string, args ...any) {
+	it.changed(field, format, args...)
+	it.report.warn(it.id, field, format, args...)
+}
+
+func (r *report) warn(subject, field, format string, args ...any) {
+	r.warnings = append(r.warnings, Change{Object: subject, Field: field, Message: fmt.Sprintf(format, args...)})
 }
 
 // remove deletes a field of parent, which is at path, and reports it if it was set.

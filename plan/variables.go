@@ -24,6 +24,8 @@ var placeholder = regexp.MustCompile(`\{\{([^{}]*)\}\}`)
 // An unknown name is an error. Any other {{ ... }} stays as it is.
 type Variables struct {
 	Values map[string]string
+	// Defaults fill in the names that Values lacks, and never without the prefix.
+	Defaults map[string]string `json:"-"`
 	// Bare also fills in {{ NAME }}, for the names in Values.
 	Bare bool
 	// Secret, if set, gives the value of {{ postern.secret.NAME }}, unless Values has that name.
@@ -33,6 +35,11 @@ type Variables struct {
 // Text fills in the variables of one string.
 func (v Variables) Text(template string) (string, error) {
 	return (&expander{variables: v}).text(template)
+}
+
+// Host fills in the variables of a host name, as for [Options.Host].
+func (v Variables) Host(template string) (string, error) {
+	return expandHost(template, &expander{variables: v})
 }
 
 // Expand returns a copy of a JSON object with the variables of its keys and
@@ -185,13 +192,17 @@ func (e *expander) parse(match string) (name, filter string, ours bool) {
 	return name, filter, ours
 }
 
-// madeFrom gives, for each variable, the field of an environment's request that it comes from.
+// madeFrom gives, for each variable, the field of an environment's request or blueprint that it comes from.
 var madeFrom = map[string]string{
 	"repo": "repo", "repoName": "repo", "pr": "pr", "key": "key", "sha": "sha", "shortSha": "sha", "branch": "branch", "branchSlug": "branch",
+	"blueprint": "blueprint", "host": "url.host", "url": "url.host",
 }
 
 func (e *expander) lookUp(name string) (string, error) {
 	value, known := e.variables.Values[name]
+	if !known {
+		value, known = e.variables.Defaults[name]
+	}
 	secretName, isSecret := strings.CutPrefix(name, secretPrefix)
 	switch {
 	case !known && isSecret && e.variables.Secret != nil:

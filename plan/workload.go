@@ -40,9 +40,7 @@ func (r podRewriter) rewrite(it *item) {
 		for i, container := range object.Maps(pod, list) {
 			field := fmt.Sprintf("%s.%s[%d]", podField, list, i)
 			r.replaceImage(it, container, field)
-			if r.moved.rewriteContainer(container) {
-				it.changed(field, addressesMoved)
-			}
+			r.moved.rewriteContainer(it, container, field)
 		}
 	}
 	for _, secret := range r.pullSecrets {

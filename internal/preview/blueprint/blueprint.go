@@ -80,15 +80,16 @@ type Grant struct {
 
 // URL says how an environment is reached.
 type URL struct {
-	Host    string       `json:"host,omitempty" doc:"a template for the environment's host name, which replaces those of its Ingresses and routes"`
-	Ingress string       `json:"ingress,omitempty" doc:"the Ingress whose host or address is the URL's"`
-	Route   string       `json:"route,omitempty" doc:"the HTTPRoute whose host is the URL's"`
-	Service string       `json:"service,omitempty" doc:"the LoadBalancer Service whose address is the URL's"`
-	Output  string       `json:"output,omitempty" doc:"the status field of a kro instance that holds the URL or its host, as FIELD or Kind/name:FIELD"`
-	Scheme  string       `json:"scheme,omitempty" enum:"http,https" doc:"the URL's scheme; unless set, https where the Ingress has TLS or the port is 443"`
-	Port    int32        `json:"port,omitempty" doc:"the URL's port"`
-	Path    string       `json:"path,omitempty" doc:"the URL's path"`
-	Expose  *plan.Expose `json:"expose,omitempty" doc:"turn LoadBalancers into ClusterIP, and put one Service behind a generated Ingress at host"`
+	Host    string        `json:"host,omitempty" doc:"a template for the environment's host name, which replaces those of its Ingresses and routes"`
+	Ingress string        `json:"ingress,omitempty" doc:"the Ingress whose host or address is the URL's"`
+	Route   string        `json:"route,omitempty" doc:"the HTTPRoute whose host is the URL's"`
+	Service string        `json:"service,omitempty" doc:"the LoadBalancer Service whose address is the URL's"`
+	Output  string        `json:"output,omitempty" doc:"the status field of a kro instance that holds the URL or its host, as FIELD or Kind/name:FIELD"`
+	Scheme  string        `json:"scheme,omitempty" enum:"http,https" doc:"the URL's scheme; unless set, https where the Ingress has TLS or the port is 443"`
+	Port    int32         `json:"port,omitempty" doc:"the URL's port"`
+	Path    string        `json:"path,omitempty" doc:"the URL's path"`
+	Expose  *plan.Expose  `json:"expose,omitempty" doc:"turn LoadBalancers into ClusterIP, and put one Service behind a generated Ingress at host"`
+	Protect *plan.Protect `json:"protect,omitempty" doc:"the TLS and login of every host, which a pull request cannot change"`
 }
 
 // Lifetime is how long an environment lives after a push. Zero asks for the default.

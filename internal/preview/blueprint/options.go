@@ -41,6 +41,7 @@ func (b Blueprint) PlanOptions(variables plan.Variables) plan.Options {
 		Patches:          b.Patches,
 		Host:             b.URL.Host,
 		Expose:           b.URL.Expose,
+		Protect:          b.URL.Protect,
 		CopiedSecrets:    b.CopySecrets,
 	}
 	maps.Copy(options.Labels, b.Labels)
@@ -75,4 +76,14 @@ func (b Blueprint) URLRule(planned *plan.Plan) ready.URLRule {
 		Host: planned.Host, Ingress: u.Ingress, Route: u.Route, Service: u.Service, Output: u.Output,
 		Scheme: u.Scheme, Port: u.Port, Path: u.Path,
 	}
+}
+
+// HasTLS reports whether the blueprint itself puts TLS on the environment's host.
+func (u URL) HasTLS() bool {
+	return u.Protect != nil && (u.Protect.TLSSecret != "" || len(u.Protect.ParentRefs) > 0) || u.Expose != nil && u.Expose.TLSSecret != ""
+}
+
+// at is the URL of a host, as far as it is known before the manifests are read.
+func (u URL) at(host string) string {
+	return ready.URLRule{Host: host, Scheme: u.Scheme, Port: u.Port, Path: u.Path}.AtHost(u.HasTLS())
 }

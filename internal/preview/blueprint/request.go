@@ -130,7 +130,11 @@ func (b Blueprint) variables(r Request) plan.Variables {
 		values["pr"] = strconv.Itoa(r.PR)
 	}
 	Derive(values)
-	return plan.Variables{Values: values, Bare: b.BareVariables}
+	defaults := map[string]string{}
+	if r.Blueprint != "" {
+		defaults["blueprint"] = r.Blueprint
+	}
+	return plan.Variables{Values: values, Defaults: defaults, Bare: b.BareVariables}
 }
 
 // Derive adds the variables that follow from repo, sha and branch, where they are not set.
@@ -164,6 +168,9 @@ func (b Blueprint) NamespaceFor(r Request) (string, error) {
 func (b Blueprint) Variables(r Request, namespace string) (plan.Variables, error) {
 	variables := b.variables(r)
 	variables.Values["namespace"] = namespace
+	if host, err := variables.Host(b.URL.Host); err == nil && host != "" { // the plan reports a bad template
+		variables.Defaults["host"], variables.Defaults["url"] = host, b.URL.at(host)
+	}
 	if _, given := r.Vars["image"]; b.Image != "" && !given {
 		image, err := variables.Text(b.Image)
 		if err != nil {

@@ -125,6 +125,8 @@ func (b Blueprint) checkURL(p *fault.Problems) {
 	unique := uniqueVariable.FindStringSubmatch(u.Host)
 	p.Require(u.Host == "" || unique != nil && (unique[1] != "" || b.BareVariables),
 		"url.host: must hold {{ postern.namespace }}, {{ postern.id }} or {{ postern.pr }}, or environments could share a host")
+	p.Require(u.Protect == nil || u.Host != "", "url.host: protect needs one")
+	p.Require(u.Protect == nil || u.Service == "", "url.service: with protect, no Service is a LoadBalancer")
 	if u.Expose != nil {
 		p.Require(u.Host != "", "url.host: expose needs one")
 		p.Require(u.Expose.Service != "", "url.expose.service: name the Service to expose")
