@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/kube/apply"
-	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/plan"
 )
 
@@ -28,19 +27,27 @@ func (p *pass) applyAll(ctx context.Context) error {
 	p.sawAll = true
 
 	err = p.applyItems(ctx)
-	if errors.Is(err, errStageFailed) {
-		return nil
+	if err == nil || errors.Is(err, errStageFailed) {
+		err = p.finishRollouts(ctx)
 	}
-	if err != nil || slices.ContainsFunc(p.items, p.needsApply) {
+	if err != nil || slices.ContainsFunc(p.items, p.holdsUpPruning) {
 		return err
 	}
-	return p.deleteObjects(ctx, prunable(p.live.objects, p.target.owner, p.items))
+	return p.deleteObjects(ctx, outdatedObjects(p.live.objects, p.target.owner, p.items))
+}
+
+// holdsUpPruning is true of what is not in place yet, apart from the hooks that come after the rest.
+func (p *pass) holdsUpPruning(it item) bool {
+	return !it.Hook.IsPost() && (p.needsApply(it) || it.Hook.Event != "" && !it.Succeeded)
 }
 
 // ensureNamespace creates or updates the namespace and lists what is in it. It reports whether objects can be applied there.
 func (p *pass) ensureNamespace(ctx context.Context) (usable bool, err error) {
 	env := p.record.Value
 	if p.live.namespace == nil {
+		if err := p.forgetHooks(ctx); err != nil {
+			return false, err
+		}
 		err := p.guarded(ctx, func() (err error) {
 			if p.live.namespace, err = p.target.createNamespace(ctx, env); err != nil {
 				return err
@@ -105,6 +112,9 @@ func (p *pass) applyItems(ctx context.Context) error {
 
 	tried := map[int]bool{}
 	for {
+		if err := p.finishHooks(ctx); err != nil {
+			return err
+		}
 		round, err := p.nextRound(ctx, tried)
 		if err == nil {
 			round, err = p.holdRoutes(ctx, round, tried)
@@ -115,6 +125,16 @@ func (p *pass) applyItems(ctx context.Context) error {
 		if err := p.loadPlan(ctx); err != nil {
 			return err
 		}
+		restarted, err := p.restartReaders(ctx, round, copies)
+		if err != nil {
+			return err
+		}
+		for _, index := range restarted {
+			delete(tried, index)
+		}
+		for _, index := range round {
+			tried[index] = true
+		}
 		for _, stage := range apply.Stages(round, func(index int) apply.Type { return p.items[index].Type }) {
 			if err := p.guarded(ctx, func() error { return p.applyStage(ctx, stage, copies) }); err != nil {
 				return err
@@ -123,10 +143,13 @@ func (p *pass) applyItems(ctx context.Context) error {
 	}
 }
 
-// needsApply is true of an object that is missing, outdated or has drifted, and once for each push of a Job that failed.
+// needsApply is true of an object that is missing, outdated or has drifted, and once for each push of one that [needsRetry].
 func (p *pass) needsApply(it item) bool {
 	live := p.live.objects[it.Key()]
-	return !p.target.owner.Intact(live, it.Hash, it.AppliedHash) || (it.pending() && apply.IsFailedJob(live))
+	if it.isHook() {
+		return it.needsRun(live, p.record.Value.Generation)
+	}
+	return !p.target.owner.Intact(live, it.Hash, it.AppliedHash) || (it.pending() && needsRetry(live))
 }
 
 // markUpToDate counts the items that need no write as applied.
@@ -140,31 +163,6 @@ func (p *pass) markUpToDate() {
 			p.items[index].AppliedAt = p.reconciler.now()
 		}
 	}
-}
-
-// nextRound gives the indexes of the untried items that need applying and wait for nothing, and adds them to tried.
-func (p *pass) nextRound(ctx context.Context, tried map[int]bool) (round []int, err error) {
-	ready := map[int]bool{}
-	for index, it := range p.items {
-		if tried[index] || !p.needsApply(it) || (it.NeedsStack && !stack.AllReady(p.live.shared)) {
-			continue
-		}
-		for _, dependency := range it.DependsOn {
-			_, checked := ready[dependency]
-			if checked || p.needsApply(p.items[dependency]) {
-				continue
-			}
-			inspector := p.reconciler.assessor.inspector(p.target, p.record.Value, p.live.shared)
-			if ready[dependency], err = inspector.IsReady(ctx, p.live.objects[p.items[dependency].Key()]); err != nil {
-				return nil, err
-			}
-		}
-		if !slices.ContainsFunc(it.DependsOn, func(dependency int) bool { return !ready[dependency] }) {
-			round = append(round, index)
-			tried[index] = true
-		}
-	}
-	return round, nil
 }
 
 // applyStage applies the items at the given indexes, in parallel.
@@ -200,10 +198,12 @@ func (p *pass) applyItem(ctx context.Context, it *item, object apply.Object) (li
 			return nil, err
 		}
 	}
+	object = it.marked(object, p.record.Value.Generation)
 	result, err := p.target.applier.Apply(ctx, object, live, apply.Options{RetryFailed: it.pending()})
 	if err != nil {
 		return nil, err
 	}
-	it.itemStatus = itemStatus{Hash: object.Hash, AppliedHash: p.target.owner.AppliedHash(result.Live), AppliedAt: p.reconciler.now()}
+	it.Hash, it.AppliedHash, it.AppliedAt = object.Hash, p.target.owner.AppliedHash(result.Live), p.reconciler.now()
+	it.Problem, it.RollingOut = apply.Problem{}, live != nil && mayStall(it.Type)
 	return result.Live, nil
 }

@@ -31,7 +31,11 @@ type liveState struct {
 // applied gives an item's live object if that has the manifest of this generation, and otherwise nil.
 func (l liveState) applied(it item) *unstructured.Unstructured {
 	object := l.objects[it.Key()]
-	if object == nil || it.pending() || it.Problem.Message != "" || apply.HashOf(object) != it.Hash {
+	current := object != nil && apply.HashOf(object) == it.Hash
+	if it.isHook() {
+		current = it.ownsRun(object) && !it.finished()
+	}
+	if !current || it.pending() || it.Problem.Message != "" {
 		return nil
 	}
 	return object
@@ -88,19 +92,23 @@ func (a assessor) assessObjects(ctx context.Context, at target, env storedEnv, l
 		causes = append(causes, ready.Verdict{State: member.State, Reason: member.Name + ": " + member.Reason})
 	}
 
-	var applied []*unstructured.Unstructured
+	// The URL stays where it is while a push is on its way, so it comes from what exists.
+	var applied, existing []*unstructured.Unstructured
 	lastApply := env.PushedAt
 	for index, it := range env.Items {
 		verdict := verdicts[index]
 		observation.Objects = append(observation.Objects, objectOf(it.Ref, Status(verdict.State), verdict.Reason))
 		verdict.Reason = it.String() + ": " + verdict.Reason
 
+		if found := live.objects[it.Key()]; found != nil && !it.isHook() {
+			existing = append(existing, found)
+		}
 		object := live.applied(it)
 		if object != nil {
 			applied = append(applied, object)
 			lastApply = later(lastApply, it.AppliedAt)
 		}
-		if object != nil || it.Problem.Message != "" {
+		if object != nil || it.finished() || it.Problem.Message != "" {
 			causes = append(causes, verdict)
 		} else {
 			notApplied = append(notApplied, verdict)
@@ -108,7 +116,7 @@ func (a assessor) assessObjects(ctx context.Context, at target, env storedEnv, l
 	}
 
 	judge := ready.Judge{AppliedAt: lastApply, Now: observation.ObservedAt, Grace: env.Grace, KroKinds: stack.KroKinds(live.shared)}
-	url, urlVerdict := judge.URL(env.URL, applied)
+	url, urlVerdict := judge.URL(env.urlRule(), existing)
 	if url != "" {
 		observation.URL = &url
 	}
@@ -143,14 +151,19 @@ func (a assessor) itemVerdicts(ctx context.Context, at target, env storedEnv, li
 
 	verdicts := make([]ready.Verdict, len(env.Items))
 	for index, it := range env.Items {
-		blocker := slices.IndexFunc(it.DependsOn, func(dependency int) bool { return verdicts[dependency].State != ready.Ready })
+		blocker := it.blocker(verdicts, func(other int) bool { return live.applied(env.Items[other]) != nil })
 		switch {
+		case it.finished():
+			verdicts[index] = it.verdict()
 		case live.applied(it) != nil:
 			verdicts[index], readiness = readiness[0], readiness[1:]
+			if reason := it.stillToCome(live.applied(it)); reason != "" && verdicts[index].State == ready.Ready {
+				verdicts[index] = a.inspector(at, env, nil).Overdue(ready.Waiting(reason), it.AppliedAt)
+			}
 		case it.Problem.Message != "":
 			verdicts[index] = a.problemVerdict(it.Problem, env)
 		case blocker >= 0:
-			verdicts[index] = ready.Waiting("waiting for " + env.Items[it.DependsOn[blocker]].String())
+			verdicts[index] = ready.Waiting("waiting for " + env.Items[blocker].String())
 		case it.NeedsStack && !stack.AllReady(live.shared):
 			verdicts[index] = ready.Waiting("waiting for the shared definitions and singletons")
 		case it.pending():

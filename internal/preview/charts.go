@@ -158,12 +158,12 @@ func (e *chartEnvironment) visibleSecrets(ctx context.Context, live []map[string
 	// Of those that Postern wrote, only the record knows which are copies. One that it no longer lists may be one.
 	visible := maps.Clone(byName)
 	maps.DeleteFunc(visible, func(_ string, secret map[string]any) bool {
-		return object.String(secret, "metadata", "labels", Label) != ""
+		return object.String(secret, "metadata", "labels", Label) != "" && !isHelmHook(secret)
 	})
 
 	for index, it := range e.pending.base.Value.Items {
 		switch {
-		case it.APIVersion != "v1" || it.Kind != "Secret":
+		case it.APIVersion != "v1" || it.Kind != "Secret", it.finished():
 		case it.Copied:
 			delete(visible, it.Name)
 		case byName[it.Name] != nil && !it.pending():

@@ -12,6 +12,8 @@
 //	reconcile.go  move the cluster towards the record (apply.go, delete.go)
 //	status.go     report what the cluster holds (assess.go)
 //
+// A reconcile writes in rounds (round.go). Between them it saves the outcome of hooks (hooks.go) and which pods must restart (restart.go).
+//
 // [Manager.Sleep] and [Manager.Wake] change the record too (sleep.go, wake.go); stop.go is the reconcile in between.
 //
 // A developer's commands (command.go) take the same steps, with a pin and variables that last across pushes (overrides.go).

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/kubeclient"
@@ -46,6 +48,21 @@ func dryRunItems(ctx context.Context, pending *pendingPlan, env storedEnv) ([]ap
 	hasNamespace := at.ownership(namespace, env) == current
 	options := apply.Options{RetryFailed: pending.isPush()}
 
+	seen := apply.Snapshot{}
+	if hasNamespace {
+		if seen, err = at.applier.Observe(ctx, env.everyKind(env.Namespace)); err != nil {
+			return nil, err
+		}
+	}
+	indexes := make([]int, len(env.Items))
+	for index := range indexes {
+		indexes[index] = index
+	}
+	readers := restarter{target: at, plan: pending.plan, copies: pending.copies, live: seen}
+	if _, err := readers.mark(ctx, env.Items, indexes, env.Generation); err != nil {
+		return nil, err
+	}
+
 	changes := make([]apply.Change, len(env.Items))
 	err = apply.Each(env.Items, func(index int, it item) error {
 		object := pending.plan.object(index, at.owner, pending.copies)
@@ -57,7 +74,11 @@ func dryRunItems(ctx context.Context, pending *pendingPlan, env storedEnv) ([]ap
 		if err != nil {
 			return err
 		}
-		change, err := at.applier.Preview(ctx, object, live, options)
+		if it.isHook() && (!pending.isPush() || !it.needsRun(live, env.Generation)) {
+			changes[index] = apply.Change{Ref: it.Ref, Action: apply.Unchanged}
+			return nil
+		}
+		change, err := at.applier.Preview(ctx, it.marked(object, env.Generation), live, options)
 		if kubeclient.IsUnknownKind(err) || errors.Is(err, apply.ErrTerminating) {
 			return nil // it will be created once its definition has come, or its predecessor has gone
 		}
@@ -68,16 +89,12 @@ func dryRunItems(ctx context.Context, pending *pendingPlan, env storedEnv) ([]ap
 		return changes, err
 	}
 
-	prunes, err := dryRunPrunes(ctx, at, env)
+	prunes, err := dryRunPrunes(ctx, at, outdatedObjects(seen, at.owner, env.Items))
 	return slices.Concat(changes, prunes), err
 }
 
-func dryRunPrunes(ctx context.Context, at target, env storedEnv) (changes []apply.Change, err error) {
-	live, err := at.applier.Observe(ctx, env.everyKind(env.Namespace))
-	if err != nil {
-		return nil, err
-	}
-	for _, metadata := range prunable(live, at.owner, env.Items) {
+func dryRunPrunes(ctx context.Context, at target, outdated []*unstructured.Unstructured) (changes []apply.Change, err error) {
+	for _, metadata := range outdated {
 		object, err := at.applier.Get(ctx, apply.RefOf(metadata))
 		if err != nil {
 			return nil, err

@@ -1,7 +1,11 @@
 package preview
 
 import (
+	"net/url"
+	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/plan"
@@ -32,6 +36,8 @@ type Environment struct {
 	Observation
 	ExpiresAt *time.Time        `json:"expiresAt" doc:"When tick tears it down, unless a push renews it"`
 	Vars      map[string]string `json:"vars" doc:"The variables of the newest push"`
+	Hosts     []string          `json:"hosts,omitempty" doc:"Every host of its Ingresses and routes"`
+	Warnings  []string          `json:"warnings,omitempty" doc:"What deserves a second look, even if it is ready"`
 
 	Blueprint string          `json:"blueprint,omitempty"`
 	Repo      string          `json:"repo,omitempty"`
@@ -51,6 +57,12 @@ type Environment struct {
 	Findings []Finding      `json:"findings,omitempty" doc:"From provision only: the policies' warnings"`
 	DryRun   bool           `json:"dryRun,omitempty" doc:"True if nothing was written"`
 	Changes  []apply.Change `json:"changes,omitempty" doc:"From a dry run only: what would be written"`
+}
+
+// OtherHosts are those that the URL does not show.
+func (e Environment) OtherHosts() []string {
+	address, err := url.Parse(ptr.Deref(e.URL, ""))
+	return slices.DeleteFunc(slices.Clone(e.Hosts), func(host string) bool { return err == nil && host == address.Hostname() })
 }
 
 // An Observation is what the cluster said of an environment at one time.
@@ -87,6 +99,9 @@ func describe(rec envRecord, observation Observation) Environment {
 		Blueprint: env.Blueprint, Repo: env.Repo, PR: env.PR, Key: env.Key, Cluster: env.Cluster,
 		CreatedAt: env.CreatedAt, PushedAt: env.PushedAt, Expired: env.Expired, Links: env.Links,
 		Pin: env.Overrides.Pin, Overrides: env.Overrides.Vars,
+	}
+	if !env.deleted() {
+		described.Hosts, described.Warnings = env.Hosts, env.Warnings
 	}
 	if !env.ExpiresAt.IsZero() && !env.deleted() {
 		described.ExpiresAt = &env.ExpiresAt

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -19,32 +20,40 @@ import (
 	"postern.dev/postern/internal/preview/blueprint"
 )
 
-// The files in testdata are as the first release wrote them, but for the
+const format1ID = "shop-12-0323fb"
+
+func beforeFormat1Expires(o *preview.Options) {
+	o.Now = func() time.Time { return time.Date(2026, 12, 26, 0, 0, 0, 0, time.UTC) }
+}
+
+// restore stores a record and its plan. The files in testdata are as the first release wrote them, but for the
 // module's name. They must never change: every later Postern has to read them.
-func TestARecordOfFormat1IsStillServed(t *testing.T) {
-	const id = "shop-12-0323fb"
-	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
-		o.Now = func() time.Time { return time.Date(2026, 12, 26, 0, 0, 0, 0, time.UTC) }
-	})
+func (f *fixture) restore(prefix string) {
 	read := func(name string) string {
-		return strings.ReplaceAll(string(must.Get(os.ReadFile("testdata/"+name))(t)), "MODULE", string(f.module))
+		return strings.ReplaceAll(string(must.Get(os.ReadFile("testdata/"+prefix+name))(f.t)), "MODULE", string(f.module))
 	}
-	plan := read("format1-plan.json")
-	record := strings.Replace(read("format1-record.json"), "DIGEST", fmt.Sprintf("%x", sha256.Sum256([]byte(plan))), 1)
+	plan := read("-plan.json")
+	record := strings.Replace(read("-record.json"), "DIGEST", fmt.Sprintf("%x", sha256.Sum256([]byte(plan))), 1)
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	_, err := packer.Write([]byte(plan))
-	must.Get(0, errors.Join(err, packer.Close()))(t)
+	must.Get(0, errors.Join(err, packer.Close()))(f.t)
 
 	store := func(name, kind, label, key string, data []byte) {
 		f.create(f.module.SystemNamespace(), fmt.Sprintf(`{apiVersion: v1, kind: Secret, type: postern.dev/%s, data: {%s: %q},
 		  metadata: {name: %s,
 		  labels: {postern.dev/module: %s, postern.dev/%[1]s: %[6]s}, annotations: {postern.dev/format: "1", postern.dev/key: %s}}}`,
-			kind, key, base64.StdEncoding.EncodeToString(data), name, f.module, label, id))
+			kind, key, base64.StdEncoding.EncodeToString(data), name, f.module, label, format1ID))
 	}
 	f.create("", fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s}}`, f.module.SystemNamespace()))
-	store("plan.ibdbqpp3vhvunqtslvtneuig3g.0", "chunk", "plan", "chunk.gz", packed.Bytes())
-	store("environment."+id, "record", "environment", "record.json", []byte(record))
+	store(regexp.MustCompile(`plan\.\w+`).FindString(record)+".0", "chunk", "plan", "chunk.gz", packed.Bytes())
+	store("environment."+format1ID, "record", "environment", "record.json", []byte(record))
+}
+
+func TestARecordOfFormat1IsStillServed(t *testing.T) {
+	const id = format1ID
+	f := newFixture(t, blueprint.Blueprint{}, beforeFormat1Expires)
+	f.restore("format1")
 
 	if actions := f.tick(); actions != id+": repaired" {
 		t.Errorf("tick did %q", actions)
@@ -67,6 +76,25 @@ func TestARecordOfFormat1IsStillServed(t *testing.T) {
 	f.awaitHistory(id, "postern sleep 8202758 done; postern wake 8202758 ready; postern redeploy 8202758 ready; postern reset 8202758 ready")
 	if pushed := f.provision(push(12, "b", configMap("other", "1"))); pushed.ID != id || f.get(e.Namespace, configMaps, "gated") != nil {
 		t.Errorf("a push went to %s, or did not prune", pushed.ID)
+	}
+}
+
+func TestAChartOfFormat1KeepsItsPodsItsPasswordAndItsSeed(t *testing.T) {
+	f := newChartFixture(t, blueprint.Blueprint{}, beforeFormat1Expires)
+	f.restore("format1-chart")
+	namespace := f.await(format1ID, preview.Ready).Namespace
+	f.tap.Take()
+
+	template := string(must.Get(os.ReadFile("testdata/format1-chart-template.yaml"))(t))
+	for _, step := range []struct{ sha, jobs string }{{"a", ""}, {"b", "migrate"}} {
+		request := pushChart(step.sha, template)
+		request.PR = 12
+		f.await(f.provision(request).ID, preview.Ready)
+		f.expectJobsMade(step.jobs)
+		f.expectField(namespace, deployments, "web", "metadata.generation", "1")
+		if password := f.secretValue(namespace, "login", "password"); password != "DNor0FtaCtSN" {
+			t.Fatalf("after push %s the password is %q", step.sha, password)
+		}
 	}
 }
 

@@ -43,6 +43,10 @@ func (e Environment) hiding(secrets blueprint.Secrets) Environment {
 	e.Reason = hide(e.Reason)
 	e.Objects, e.Rewrites = slices.Clone(e.Objects), slices.Clone(e.Rewrites)
 	e.Findings, e.Changes = slices.Clone(e.Findings), slices.Clone(e.Changes)
+	e.Hosts = slices.Clone(e.Hosts) // Warnings are masked before they are stored.
+	for i := range e.Hosts {
+		e.Hosts[i] = hide(e.Hosts[i])
+	}
 	for i := range e.Objects {
 		e.Objects[i].Reason = hide(e.Objects[i].Reason)
 	}

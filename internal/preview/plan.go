@@ -29,7 +29,9 @@ type storedPlan struct {
 	Redeploys int                       `json:"redeploys,omitempty"`
 }
 
-func newStoredPlan(request *checkedRequest, owner apply.Owner, planned *plan.Plan, vars map[string]string) *storedPlan {
+func newStoredPlan(
+	request *checkedRequest, owner apply.Owner, planned *plan.Plan, vars map[string]string, releases map[string]source.Release,
+) *storedPlan {
 	bp, namespace := request.blueprint, planned.Namespace.Object()
 	stored := &storedPlan{Shared: planned.Shared, Inventory: inventory{
 		Namespace: namespace.GetName(), Labels: namespace.GetLabels(), Annotations: namespace.GetAnnotations(),
@@ -52,6 +54,15 @@ func newStoredPlan(request *checkedRequest, owner apply.Owner, planned *plan.Pla
 				it.DependsOn = append(it.DependsOn, index)
 			}
 			it.NeedsStack = it.NeedsStack || slices.ContainsFunc(planned.Shared, func(shared plan.Declaration) bool { return shared.ID == id })
+		}
+		for _, id := range declaration.Follows {
+			it.Follows = append(it.Follows, indexes[id])
+		}
+		if declared := declaration.Hook; declared != nil {
+			it.Hook = hook{Hook: *declared}
+			if declared.IsHelm() {
+				it.Hook.Revision = releases[declared.Chart].Revision
+			}
 		}
 		indexes[declaration.ID] = len(stored.Manifests)
 		stored.add(it, declaration.Props)
@@ -88,9 +99,10 @@ type pendingPlan struct {
 	secretsErr error
 	// lastTeardown is the version of the environment's [teardown] before planning, if it was not live.
 	lastTeardown string
-	// overrides and sent go into the record with the plan.
+	// overrides, sent and summary go into the record with the plan.
 	overrides overrides
 	sent      sentRequest
+	summary   summary
 
 	// These are for the reply alone.
 	rewrites []plan.Change
@@ -140,7 +152,7 @@ func (p *pendingPlan) encode(releases map[string]source.Release) (err error) {
 	return nil
 }
 
-// renew sets a record's expiry. If the environment is new, torn down or reset, it first starts the record afresh with a new UID.
+// renew sets a record's summary and expiry. If the environment is new, torn down or reset, it first starts the record afresh.
 func (p *pendingPlan) renew(rec *envRecord, now time.Time) {
 	if !isLive(*rec) || p.request.command.Action == ActionReset {
 		id := p.request.identity
@@ -149,5 +161,6 @@ func (p *pendingPlan) renew(rec *envRecord, now time.Time) {
 			UID: strings.ToLower(rand.Text()[:10]), CreatedAt: now, Types: rec.Value.Types, History: rec.Value.History,
 		}
 	}
+	rec.Value.summary = p.summary
 	rec.Value.ExpiresAt = expiry(now, p.request.lifetime)
 }

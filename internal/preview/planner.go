@@ -81,6 +81,9 @@ func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pending
 	if err := checkNamespaceIsFree(ctx, pending); err != nil {
 		return nil, err
 	}
+	if pending.summary, err = p.summarize(ctx, pending, planned); err != nil {
+		return nil, err
+	}
 	if pending.copies, err = p.secrets.copies(ctx, pending.target.owner, pending.plan.Inventory.Items); err != nil {
 		return nil, err
 	}
@@ -110,13 +113,13 @@ func (p *planner) render(ctx context.Context, pending *pendingPlan) (*plan.Plan,
 
 	reading := request.blueprint.SourceOptions(options.Variables)
 	reading.Charts, reading.Environment = p.charts, charts
-	planned, err := planManifests(ctx, request, reading, options)
+	planned, err := planManifests(ctx, request, reading, options, charts)
 	if err != nil {
 		return nil, cmp.Or(pending.secretsErr, err)
 	}
 
 	pending.rewrites = planned.Changes
-	pending.plan = newStoredPlan(request, pending.target.owner, planned, variables.Values)
+	pending.plan = newStoredPlan(request, pending.target.owner, planned, variables.Values, charts.releases)
 	pending.plan.Inventory.Secrets = pending.secrets
 	pending.storeLinks()
 	pending.plan.setRedeploys(pending.target.owner, pending.overrides.Redeploys)
@@ -143,11 +146,17 @@ func planOptions(ctx context.Context, request *checkedRequest, at target, variab
 	return options, request.configError(err)
 }
 
-func planManifests(ctx context.Context, request *checkedRequest, reading source.Options, options plan.Options) (*plan.Plan, error) {
+func planManifests(
+	ctx context.Context, request *checkedRequest, reading source.Options, options plan.Options, charts *chartEnvironment,
+) (*plan.Plan, error) {
 	objects, err := request.manifests(ctx, reading)
 	if err != nil {
 		return nil, err
 	}
+	if err := charts.chooseHooks(ctx, objects); err != nil {
+		return nil, err
+	}
+	options.Upgrades = charts.upgrades
 	planned, err := plan.New(objects, options)
 	if err != nil && len(options.Shared) > 0 && isSharedAtFault(options) {
 		return nil, request.configError(err)

@@ -105,7 +105,7 @@ func (p *pass) sync(ctx context.Context) error {
 func (p *pass) save(ctx context.Context, stopped error) error {
 	problem := apply.ProblemOf(stopped)
 	saved, err := p.reconciler.store.update(ctx, p.record, func(latest *envRecord) error {
-		if !sameDesiredState(*latest, p.record) {
+		if p.isOutdatedBy(*latest) {
 			return errSuperseded
 		}
 		env := &latest.Value
@@ -134,6 +134,22 @@ func (p *pass) save(ctx context.Context, stopped error) error {
 	return err
 }
 
+// checkpoint saves progress in the middle of a pass, ahead of a write that must not happen unless that is kept.
+func (p *pass) checkpoint(ctx context.Context) error {
+	if err := p.save(ctx, nil); err != nil {
+		return err
+	}
+	p.items = slices.Clone(p.record.Value.Items)
+	return nil
+}
+
+// isOutdatedBy reports whether the record has a new desired state, or another pass has since finished a hook or asked for a restart.
+func (p *pass) isOutdatedBy(latest envRecord) bool {
+	return !sameDesiredState(latest, p.record) || !slices.EqualFunc(latest.Value.Items, p.record.Value.Items, func(a, b item) bool {
+		return a.hookStatus == b.hookStatus && a.RestartedFor == b.RestartedFor
+	})
+}
+
 // guarded makes a stage of writes between two checks of the desired state. The first keeps an outdated pass from writing.
 // The second catches one that became outdated as it wrote, so that it goes on to repair what it may have undone.
 func (p *pass) guarded(ctx context.Context, write func() error) error {
@@ -156,7 +172,7 @@ func (p *pass) confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !sameDesiredState(latest, p.record) {
+	if p.isOutdatedBy(latest) {
 		return errSuperseded
 	}
 	p.confirmed = true

@@ -41,6 +41,7 @@ type storedEnv struct {
 
 	Plan record.ChunkRef `json:"plan,omitzero"`
 	inventory
+	summary
 	// Types holds every kind that any plan has had, under any UID: a process that was frozen may still write one of them.
 	Types []apply.Type `json:"types,omitempty"`
 	// Problem is what stopped the last reconcile, unless it was about one item.
@@ -73,6 +74,9 @@ type item struct {
 	apply.Ref
 	// DependsOn holds the indexes of the items that must be ready first. They all come earlier.
 	DependsOn []int `json:"after,omitempty"`
+	// Follows holds those that must be written first, but need not be ready.
+	Follows []int `json:"follows,omitempty"`
+	Hook    hook  `json:"hook,omitzero"`
 	// NeedsStack marks an instance of a shared definition.
 	NeedsStack bool `json:"needsStack,omitempty"`
 	// Copied marks a Secret that comes from Postern's namespace and not from the plan.
@@ -88,6 +92,11 @@ type itemStatus struct {
 	// AppliedAt is zero until a reconcile of this generation has applied the item, or found it up to date.
 	AppliedAt time.Time     `json:"appliedAt,omitzero"`
 	Problem   apply.Problem `json:"problem,omitzero"`
+	// RestartedFor names the last change of a ConfigMap or a Secret that the item's pods read.
+	RestartedFor string `json:"restartedFor,omitempty"`
+	// RollingOut is true of a [rollout] from a write until its old pods have gone.
+	RollingOut bool `json:"rollingOut,omitempty"`
+	hookStatus
 }
 
 func (s itemStatus) pending() bool { return s.AppliedAt.IsZero() }
@@ -114,14 +123,16 @@ func (e storedEnv) anyApplied() bool {
 
 // fullyApplied reports whether the last reconcile left nothing undone.
 func (e storedEnv) fullyApplied() bool {
-	undone := func(it item) bool { return it.pending() || it.Problem != apply.Problem{} }
+	undone := func(it item) bool {
+		return it.pending() || it.Problem != apply.Problem{} || it.unfinished() || it.RollingOut
+	}
 	return e.Problem == apply.Problem{} && !slices.ContainsFunc(e.Items, undone)
 }
 
 // valid rejects a record that was damaged by hand. An emptied one would otherwise have every object pruned.
 func (e storedEnv) valid() bool {
 	for index, it := range e.Items {
-		if slices.ContainsFunc(it.DependsOn, func(other int) bool { return other < 0 || other >= index }) {
+		if slices.ContainsFunc(slices.Concat(it.DependsOn, it.Follows), func(other int) bool { return other < 0 || other >= index }) {
 			return false
 		}
 	}
@@ -130,13 +141,21 @@ func (e storedEnv) valid() bool {
 
 // setPlan starts a new generation. Applied hashes carry over, so that an object that has not changed is not applied again.
 func (e *storedEnv) setPlan(next inventory, chunks record.ChunkRef, now time.Time) {
-	appliedHashes := make(map[apply.Key]string, len(e.Items))
+	statuses := make(map[apply.Key]itemStatus, len(e.Items))
 	for _, it := range e.Items {
-		appliedHashes[it.Key()] = it.AppliedHash
+		if !it.isHook() {
+			statuses[it.Key()] = it.itemStatus
+		}
 	}
 	next.Items = slices.Clone(next.Items)
-	for index, it := range next.Items {
-		next.Items[index].AppliedHash = appliedHashes[it.Key()]
+	for index := range next.Items {
+		it := &next.Items[index]
+		if it.isHook() {
+			it.hookStatus = e.nextHookStatus(*it, next.Vars)
+			continue
+		}
+		last := statuses[it.Key()]
+		it.AppliedHash, it.RestartedFor, it.RollingOut = last.AppliedHash, last.RestartedFor, last.RollingOut
 	}
 
 	e.inventory, e.Plan = next, chunks

@@ -77,7 +77,7 @@ func (p *planner) reuse(ctx context.Context, rec envRecord, bp blueprint.Bluepri
 
 	lifetime, _ := bp.Lifetime(0) // the default is always allowed
 	request := &checkedRequest{identity: rec.Value.identity(), blueprint: bp, lifetime: lifetime, command: command}
-	pending := &pendingPlan{request: request, base: rec}
+	pending := &pendingPlan{request: request, base: rec, summary: rec.Value.summary}
 	if err := pending.applyOverrides(); err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func (p *planner) reuse(ctx context.Context, rec envRecord, bp blueprint.Bluepri
 
 func (s *storedPlan) upgradesChart() bool {
 	for _, release := range s.Releases {
-		if release.Revision > 1 {
+		if release.Upgrade {
 			return true
 		}
 	}

@@ -76,7 +76,7 @@ func (p *pass) applyAsleep(ctx context.Context, picked func(schema.GroupKind) bo
 		if err := p.loadPlan(ctx); err != nil {
 			return err
 		}
-		stopped := p.target.owner.Prepare(asleep.Manifest(p.plan.Manifests[index]))
+		stopped := it.marked(p.target.owner.Prepare(asleep.Manifest(p.plan.Manifests[index])), p.record.Value.Generation)
 		stopped.OverridesAutoscaler = true
 		objects = append(objects, stopped)
 	}
@@ -156,7 +156,7 @@ func (a assessor) assessAsleep(env storedEnv, live liveState) Observation {
 		observation.Reason = "a visit to its URL wakes it"
 	}
 
-	if url, _ := (ready.Judge{Now: observation.ObservedAt}).URL(env.URL, present); url != "" {
+	if url, _ := (ready.Judge{Now: observation.ObservedAt}).URL(env.urlRule(), present); url != "" {
 		observation.URL = &url
 	}
 	observation.Outputs = outputsOf(present)

@@ -152,7 +152,10 @@ func (r *reconciler) isInSync(ctx context.Context, rec envRecord, namespaces nam
 	copies, copyErr := r.secrets.copies(ctx, at.owner, wanted)
 	inSync := listErr == nil && copyErr == nil // a reconcile will meet the same error, and record it
 	for index, it := range wanted {
-		inSync = inSync && at.owner.Intact(live[it.Key()], cmp.Or(copies[index].Hash, it.Hash), it.AppliedHash)
+		inSync = inSync && (it.isHook() || at.owner.Intact(live[it.Key()], cmp.Or(copies[index].Hash, it.Hash), it.AppliedHash))
 	}
-	return inSync && len(prunable(live, at.owner, wanted)) == 0, nil
+	if env.deleted() {
+		return inSync && len(prunable(live, at.owner, nil)) == 0, nil
+	}
+	return inSync && len(outdatedObjects(live, at.owner, wanted))+len(spentHooks(wanted, live)) == 0, nil
 }

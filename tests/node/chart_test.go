@@ -36,9 +36,9 @@ func TestAChartKeepsItsDataAndItsLoginAcrossThreePushes(t *testing.T) {
 		exit           int
 		history        string
 	}{
-		{"a", "RPUSH history first", 0, "first seed"},
-		{"b", "NO SUCH COMMAND", 1, "first seed"},
-		{"c", "RPUSH history third", 0, "first seed third"},
+		{"a", "RPUSH history first", 0, "first seed1"},
+		{"b", "NO SUCH COMMAND", 1, "first seed1"},
+		{"c", "RPUSH history third", 0, "first seed1 third"},
 	} {
 		var store environment
 		postern.Run(t, "provision", "--blueprint", "store", "-f", "store", "--key", string(s.Module), "--sha", push.sha,

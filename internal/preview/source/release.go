@@ -45,6 +45,8 @@ type Release struct {
 	Inputs   string          `json:"inputs"`
 	Revision int             `json:"revision"`
 	Objects  []releaseObject `json:"objects"`
+	// Upgrade says that the upgrade hooks run, and not the install hooks. It is the environment's to set.
+	Upgrade bool `json:"upgrade,omitempty"`
 }
 
 type releaseObject struct {
@@ -152,7 +154,7 @@ func contents(objects []plan.Object) []map[string]any {
 // digest covers all that Helm is given. It covers every variable too, so that each commit is an upgrade.
 func (r *renderer) digest() (string, error) {
 	sum := sha256.New()
-	_, _ = fmt.Fprintf(sum, "%q %q\n", r.arguments, r.options.Variables.Values) // a hash takes every write
+	_, _ = fmt.Fprintf(sum, "%q %q %q\n", r.arguments, r.options.Variables.Values, r.options.Variables.Defaults) // a hash takes every write
 	files := os.DirFS(r.dir)
 	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {

@@ -21,5 +21,5 @@ spec:
               until printf 'QUIT\r\n' | nc redis 6379 | grep OK; do sleep 1; done
               printf 'AUTH %s\r\n{{ .command }}\r\nQUIT\r\n' "$PASSWORD" | nc redis 6379 | grep '^:'
 {{- end }}
-{{ include "job" (dict "name" "migrate" "hook" "post-install,post-upgrade" "weight" 0 "command" .Values.migration) }}
-{{ include "job" (dict "name" "seed" "hook" "post-install" "weight" 1 "command" "RPUSH history seed") }}
+{{ include "job" (dict "name" "migrate" "hook" "post-install,pre-upgrade" "weight" 0 "command" .Values.migration) }}
+{{ include "job" (dict "name" "seed" "hook" "post-install" "weight" 1 "command" (printf "RPUSH history seed%d" .Release.Revision)) }}

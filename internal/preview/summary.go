@@ -1,0 +1,148 @@
+package preview
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/object"
+	"postern.dev/postern/internal/kube/ready"
+	"postern.dev/postern/kubeclient"
+	"postern.dev/postern/plan"
+)
+
+// These keep a summary small enough for a record.
+const (
+	maxWarnings     = 50
+	maxWarningRunes = 500
+	maxHosts        = 200
+)
+
+// A summary is what people are told of a plan. It is in the record and not in the stored plan, so a change in it is not a push.
+type summary struct {
+	Hosts []string `json:"hosts,omitempty"`
+	// HTTPS is true if the plan puts TLS on the blueprint's host, which the URL must show before any Ingress is written.
+	HTTPS    bool     `json:"https,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+func (p *planner) summarize(ctx context.Context, pending *pendingPlan, planned *plan.Plan) (summary, error) {
+	var told summary
+	var routers []*unstructured.Unstructured
+	for _, declaration := range planned.Objects {
+		if hosts := object.Hosts(declaration.Props); len(hosts) > 0 {
+			told.Hosts, routers = append(told.Hosts, hosts...), append(routers, declaration.Object())
+		}
+	}
+	slices.Sort(told.Hosts)
+	told.Hosts = slices.Compact(told.Hosts)
+	told.Hosts = told.Hosts[:min(len(told.Hosts), maxHosts)]
+	told.HTTPS = planned.Host != "" && (pending.request.blueprint.URL.HasTLS() || ready.CoversHost(routers, planned.Host))
+
+	warnings, err := p.takenHosts(ctx, pending, told.Hosts, routers)
+	if err != nil {
+		return summary{}, err
+	}
+	// What the plan took away goes last, since a chart can have dozens.
+	for _, lost := range []bool{false, true} {
+		for _, warning := range planned.Warnings {
+			if slices.Contains(planned.Changes, warning) == lost {
+				warnings = append(warnings, warning.String())
+			}
+		}
+	}
+
+	hide := pending.secrets.Redactor()
+	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
+		told.Warnings = append(told.Warnings, fmt.Sprintf("%.*s", maxWarningRunes, hide(warning)))
+	}
+	if more := len(warnings) - maxWarnings; more > 0 {
+		told.Warnings = append(told.Warnings, fmt.Sprintf("and %d more, which postern plan shows", more))
+	}
+	return told, nil
+}
+
+// takenHosts warns of each host that something else in the cluster answers for.
+func (p *planner) takenHosts(
+	ctx context.Context, pending *pendingPlan, hosts []string, routers []*unstructured.Unstructured,
+) (warnings []string, err error) {
+	kinds := map[schema.GroupVersionKind]bool{}
+	for _, router := range routers {
+		kinds[router.GroupVersionKind()] = true
+	}
+	holders := map[string]string{}
+	for kind := range kinds {
+		if err = findHolders(ctx, pending, kind, holders); err != nil {
+			break
+		}
+	}
+	if apierrors.IsForbidden(err) { // Postern may have rights only inside its environments
+		err = p.findRecordedHolders(ctx, pending, holders)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("look for others that use its hosts: %w", err)
+	}
+
+	for _, host := range slices.Sorted(maps.Keys(holders)) {
+		if slices.Contains(hosts, host) {
+			warnings = append(warnings, fmt.Sprintf(
+				"the host %s is already taken by %s; give each environment its own with the blueprint's url.host", host, holders[host]))
+		}
+	}
+	return warnings, nil
+}
+
+func findHolders(ctx context.Context, pending *pendingPlan, kind schema.GroupVersionKind, holders map[string]string) error {
+	at := pending.target
+	resource, err := at.client.Resolve(ctx, kind)
+	if kubeclient.IsUnknownKind(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for other, err := range kubeclient.For[*unstructured.Unstructured](at.client, resource).All(ctx, kubeclient.ListOptions{}) {
+		if err != nil {
+			return err
+		}
+		if other.GetNamespace() == pending.plan.Inventory.Namespace || isTerminating(other) {
+			continue
+		}
+		holder := "another " + kind.Kind + " in the cluster"
+		if id := other.GetLabels()[Label]; id != "" {
+			holder = "environment " + id
+		}
+		other.SetGroupVersionKind(kind)
+		for _, host := range object.Hosts(other.Object) {
+			holders[strings.ToLower(host)] = holder
+		}
+	}
+	return nil
+}
+
+func (p *planner) findRecordedHolders(ctx context.Context, pending *pendingPlan, holders map[string]string) error {
+	page, err := p.store.list(ctx, Query{Live: true})
+	for _, other := range page.Records {
+		if other.Key == pending.base.Key || other.Value.Cluster != pending.target.cluster {
+			continue
+		}
+		for _, host := range other.Value.Hosts {
+			holders[host] = "environment " + other.Key
+		}
+	}
+	return err
+}
+
+func (e storedEnv) urlRule() ready.URLRule {
+	rule := e.URL
+	if e.HTTPS && rule.Scheme == "" && rule.Ingress+rule.Service+rule.Output == "" {
+		rule.Scheme = "https"
+	}
+	return rule
+}
