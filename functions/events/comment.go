@@ -36,6 +36,12 @@ func renderSections(previews map[string]previewStatus, messagesEach int) string 
 		if log := p.Log.list(messagesEach); log != "" {
 			paragraphs = append(paragraphs, "Its log ends:", log)
 		}
+		if hosts := p.Live.OtherHosts.list(messagesEach); hosts != "" {
+			paragraphs = append(paragraphs, "Its other hosts:", hosts)
+		}
+		if warnings := p.Live.Warnings.list(messagesEach); warnings != "" {
+			paragraphs = append(paragraphs, "⚠️ Worth a second look:", warnings)
+		}
 		if warnings := p.Warnings.list(messagesEach); warnings != "" {
 			paragraphs = append(paragraphs, "The policies warn:", warnings)
 		}

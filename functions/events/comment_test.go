@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
+
+	"postern.dev/postern/internal/preview"
 )
 
 const (
@@ -52,6 +54,18 @@ The policies warn:
 `, "'", "`")
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestTheCommentShowsAnEnvironmentsHostsAndWarnings(t *testing.T) {
+	status := previewStatus{Commit: newest}.withEnvironment(preview.Environment{
+		ID: "shop-12-5f3a9c", Vars: map[string]string{"sha": newest},
+		Observation: preview.Observation{Status: preview.Ready, URL: new("https://a.example.com")},
+		Hosts:       []string{"a.example.com", "b.example.com"}, Warnings: []string{"Role/@all: narrowed"},
+	})
+	const want = "Its other hosts:\n\n- `b.example.com`\n\n⚠️ Worth a second look:\n\n- `Role/@all: narrowed`\n"
+	if got := renderComment(map[string]previewStatus{"shop": status}); !strings.HasSuffix(got, want) {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -67,6 +67,9 @@ type liveEnvironment struct {
 	Pinned bool   `json:"pinned,omitempty"`
 	// Overrides has only the variables' names, since a caller of the API may not want their values on the forge.
 	Overrides []string `json:"overrides,omitempty"`
+	// OtherHosts and Warnings hold untrusted text.
+	OtherHosts messages `json:"otherHosts,omitzero"`
+	Warnings   messages `json:"warnings,omitzero"`
 }
 
 // messages keeps the first few of a list, each cut to fit a record and a comment, and counts the rest.
@@ -131,6 +134,7 @@ func (p previewStatus) withEnvironment(e preview.Environment) previewStatus {
 	p.Live.URL = safeURL(ptr.Deref(e.URL, ""))
 	p.Live.Links = e.LinkSummary()
 	p.Live.Pinned, p.Live.Overrides = e.Pin != "", slices.Sorted(maps.Keys(e.Overrides))
+	p.Live.OtherHosts, p.Live.Warnings = messagesOf(e.OtherHosts()...), messagesOf(e.Warnings...)
 	switch {
 	case p.Live.Pinned, p.Live.Commit != "" && strings.HasPrefix(p.Commit, p.Live.Commit): // provision accepts an abbreviated commit
 		p = p.withPhase(phase(e.Status), reasonsOf(e)...) // provisioning, ready, failed and asleep are phases too

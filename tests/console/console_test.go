@@ -164,6 +164,7 @@ func TestOtherPeoplesTextStaysText(t *testing.T) {
 	t.Parallel()
 	const markup = `</textarea><b/id="injected">bold</b>`
 	gateway := harness.OnCluster(t).Serve(t)
+	provision(t, gateway, "other/shop", 1, "main", "example.com/shop:1")
 	made := provision(t, gateway, "acme/shop", 1, markup, "example.com/shop:1")
 	b := newBrowser(t)
 	b.do(chromedp.EmulateViewport(400, 700))
@@ -178,9 +179,9 @@ func TestOtherPeoplesTextStaysText(t *testing.T) {
 
 	b.do(chromedp.Navigate(gateway.URL + "/console/environments/" + made.ID))
 	b.fill("token", harness.APIToken+kb.Enter)
-	unharmed("environment", markup, "Objects")
+	unharmed("environment", markup, "Objects", "Warning: the host pr-1.shop.example.com is already taken")
 	b.press("Environments")
-	unharmed("environments", markup, "1 ready")
+	unharmed("environments", markup, "2 ready", "warning")
 	b.press("Check")
 	b.sees("Verdicts appear here.")
 	b.fill("text", "a: ["+markup)

@@ -40,8 +40,10 @@ func TestTheCommandsWorkAloneAndThroughAGateway(t *testing.T) {
 			provision(configMap("settings", "1")+"---\n"+pod(node.Pending.Image(), "  restartPolicy: Never\n"), "--wait", "--timeout", "1s").
 				Expect(t, 1, "1/2 ready", "still provisioning after 1s")
 			var e preview.Environment
-			provision(configMap("settings", "1"), "--wait", "-o", "json").Expect(t, 0).Decode(t, &e)
-			p.Run(t, "status", e.ID).Expect(t, 0, "ready", e.Namespace, "ConfigMap/settings")
+			closed := configMap("settings", "1") + "---\n{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}}"
+			provision(closed).Expect(t, 0, "Warning:     NetworkPolicy/closed: dropped")
+			provision(closed, "--wait", "-o", "json").Expect(t, 0).Decode(t, &e)
+			p.Run(t, "status", e.ID).Expect(t, 0, "ready", e.Namespace, "ConfigMap/settings", "Warning:     NetworkPolicy/closed")
 			p.Run(t, "status", "unknown").Expect(t, 1, "there is no environment unknown")
 			if extended := run(t, p, 0, "extend", e.ID, "--ttl", "100h"); !extended.ExpiresAt.After(*e.ExpiresAt) {
 				t.Errorf("it still expires at %s", extended.ExpiresAt)

@@ -29,6 +29,12 @@ func environmentText(e preview.Environment) string {
 		fields = append(fields, [2]string{"Set", name + "=" + e.Overrides[name]})
 	}
 	fields = append(fields, [2]string{"Links", e.LinkSummary()})
+	for _, host := range e.OtherHosts() {
+		fields = append(fields, [2]string{"Host", host})
+	}
+	for _, warning := range e.Warnings {
+		fields = append(fields, [2]string{"Warning", warning})
+	}
 	for _, name := range slices.Sorted(maps.Keys(e.Outputs)) {
 		switch value := e.Outputs[name].(type) {
 		case map[string]any, []any: // too much for a line; -o json has them
@@ -58,7 +64,11 @@ func environmentsText(environments []preview.Environment) string {
 	var rows [][]string
 	for _, e := range environments {
 		origin := cmp.Or(e.Key, fmt.Sprintf("%s#%d", e.Repo, e.PR))
-		rows = append(rows, []string{e.ID, e.Blueprint, origin, string(e.Status), expiryOf(e), ptr.Deref(e.URL, ""), e.Reason})
+		reason := e.Reason
+		if reason == "" && len(e.Warnings) > 0 {
+			reason = "warning: " + e.Warnings[0]
+		}
+		rows = append(rows, []string{e.ID, e.Blueprint, origin, string(e.Status), expiryOf(e), ptr.Deref(e.URL, ""), reason})
 	}
 	return cmp.Or(table(rows, "ID", "BLUEPRINT", "FOR", "STATUS", "EXPIRES", "URL", "REASON"), "No environments.\n")
 }

@@ -87,6 +87,11 @@ func (c *cli) plan(ctx context.Context, process *wire.Process, o manifestOptions
 	if err != nil {
 		return nil, err
 	}
+	for _, warning := range planned.Warnings {
+		if !slices.Contains(planned.Changes, warning) {
+			c.note("warning: %s", warning)
+		}
+	}
 	return planned, c.checkTypes(planned.All())
 }
 
@@ -136,7 +141,11 @@ func (c *cli) showPlan(planned *plan.Plan) (err error) {
 func planText(planned *plan.Plan) string {
 	var rows [][]string
 	for _, declaration := range planned.All() {
-		rows = append(rows, []string{declaration.ID, declaration.Origin.String(), strings.Join(declaration.DependsOn, ", ")})
+		earlier := slices.Clone(declaration.DependsOn)
+		for _, id := range declaration.Follows {
+			earlier = append(earlier, id+" (written)")
+		}
+		rows = append(rows, []string{declaration.ID, declaration.Origin.String(), strings.Join(earlier, ", ")})
 	}
 	for _, name := range planned.CopiedSecrets {
 		rows = append(rows, []string{"Secret/" + name, "copied from Postern's namespace", ""})

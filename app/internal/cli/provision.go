@@ -147,6 +147,9 @@ func changesText(e preview.Environment) string {
 			fmt.Fprintf(&text, "# %s %s\n%s\n", change.Action, change.Ref, change.Diff)
 		}
 	}
+	for _, warning := range e.Warnings {
+		fmt.Fprintf(&text, "Warning: %s\n", oneLine(warning))
+	}
 	fmt.Fprintf(&text, "Dry run of %s in namespace %s: %d to create, %d to change, %d to replace, %d to prune, %d unchanged.\n",
 		e.ID, e.Namespace, counts[apply.Created], counts[apply.Changed], counts[apply.Replaced], counts[apply.Pruned], counts[apply.Unchanged])
 	return text.String()
