@@ -118,7 +118,7 @@ func (d *daemons) startNode(ctx context.Context) error {
 		d.start(d.parts.Programs[programs.CoreDNS.Name], "-conf=Corefile"),
 		d.start(d.parts.Programs[programs.Traefik.Name], "--entrypoints.web.address="+ingressAddress,
 			"--providers.kubernetesingress.ingressendpoint.ip="+Address, "--providers.providersthrottleduration=100ms",
-			"--global.checknewversion=false", "--global.sendanonymoususage=false"),
+			"--providers.file.filename=traefik-login.yaml", "--global.checknewversion=false", "--global.sendanonymoususage=false"),
 	)
 	if err != nil {
 		return err
