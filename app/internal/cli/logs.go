@@ -49,7 +49,7 @@ or every container if nothing is.`,
 			if err != nil {
 				return err
 			}
-			if err := show(c, found, cmp.Or(logsText(found), "No container has started, and there are no Events.\n")); err != nil || !follow {
+			if err := show(c, found, cmp.Or(logsText(found), noLogsText(query))); err != nil || !follow {
 				return err
 			}
 			query.Cursor = found.Cursor
@@ -110,6 +110,13 @@ func (c *cli) noteFailingLogs(ctx context.Context, caller functions.Caller, id s
 			c.note("\n%s", strings.TrimSuffix(containerText(container), "\n"))
 		}
 	}
+}
+
+func noLogsText(query logs.Query) string {
+	if query.Object != "" {
+		return "It has no Events, and no pod of its own has started. For logs, name a workload or a pod.\n"
+	}
+	return "No container has started, and there are no Events.\n"
 }
 
 func logsText(found logs.Logs) string {
