@@ -23,6 +23,14 @@ func renderComment(previews map[string]previewStatus) string {
 	return "There are too many previews for one comment. Each has a commit status.\n"
 }
 
+// withHint is applied as the comment is posted, after its text is hashed, so that no comment is edited for the hint alone.
+func withHint(text string, previews map[string]previewStatus) string {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(previews)), previewStatus.takesCommands) {
+		return text
+	}
+	return text + "\n<sub>Comment `/postern help` to see what you can do from here.</sub>\n"
+}
+
 func renderSections(previews map[string]previewStatus, messagesEach int) string {
 	var sections []string
 	for _, name := range slices.Sorted(maps.Keys(previews)) {
@@ -47,9 +55,6 @@ func renderSections(previews map[string]previewStatus, messagesEach int) string 
 		}
 		paragraphs = slices.DeleteFunc(paragraphs, func(text string) bool { return text == "" })
 		sections = append(sections, strings.Join(paragraphs, "\n\n")+"\n")
-	}
-	if slices.ContainsFunc(slices.Collect(maps.Values(previews)), previewStatus.takesCommands) {
-		sections = append(sections, "<sub>Comment `/postern help` to see what you can do from here.</sub>\n")
 	}
 	return strings.Join(sections, "\n")
 }

@@ -49,8 +49,6 @@ Commit '2222222' · environment 'shop-12-5f3a9c' · expires 2 Jan 2027, 12:04 UT
 The policies warn:
 
 - 'Deployment/web: [team] name a team'
-
-<sub>Comment '/postern help' to see what you can do from here.</sub>
 `, "'", "`")
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

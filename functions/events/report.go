@@ -108,7 +108,8 @@ func (r *reconciler) postComment(ctx context.Context) (err error) {
 		return nil
 	}
 	next.ID, err = r.repo.forge.PutComment(ctx, r.record.Pull, forge.StickyComment{
-		ID: next.ID, Marker: fmt.Sprintf("<!-- postern:%s -->", r.options.Module), Text: text, EditOnly: !r.repo.mayDeploy(r.record.Pull),
+		ID: next.ID, Marker: fmt.Sprintf("<!-- postern:%s -->", r.options.Module),
+		Text: withHint(text, r.record.Previews), EditOnly: !r.repo.mayDeploy(r.record.Pull),
 	})
 	if err != nil {
 		r.addAction("comment", err)

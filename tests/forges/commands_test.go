@@ -113,7 +113,7 @@ func TestBadCommandsAreToldWhatIsAccepted(t *testing.T) {
 	s := newFixture(t, onGitHub(t), echo, sweeping, blueprintSet{"shop": withColour()})
 	pull := s.open(1, coloured("one"), forgetest.PullState{})
 	another := s.open(2, coloured("another"), forgetest.PullState{Draft: true})
-	s.until(says(pull, "is ready"))
+	s.until(says(pull, "is ready", "Comment `/postern help`"))
 
 	cases := [][2]string{
 		{"", "/postern pin SHA"}, {"HELP\r\nplease", "has these variables: `colour`"}, {"dance @everyone", "The commands are `redeploy`"},
