@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"postern.dev/postern/internal/fault"
@@ -87,6 +88,30 @@ func TestLogsShowWhatIsFailingWithSecretsMasked(t *testing.T) {
 	f.teardown(e.ID)
 	_, err := f.Logs(t.Context(), e.ID, logs.Query{})
 	expectFault(t, err, fault.Conflict, "torn down")
+}
+
+func TestTheNewestCrashIsShownIfTheKubeletHasRemovedTheOneBefore(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{})
+	e := f.provision(push(1, "a", deployment("web", node.Crash.Image(), "")))
+	var removed atomic.Bool
+	f.tap.Inject(func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
+		switch {
+		case !strings.HasSuffix(r.URL.Path, "/log"):
+			apiserver.ServeHTTP(w, r)
+		case r.URL.Query().Get("previous") == "true":
+			removed.Store(true)
+			fmt.Fprint(w, "unable to retrieve container logs for containerd://07051e9b")
+		default:
+			fmt.Fprintln(w, "2026-03-02T09:00:00Z the newest crash")
+		}
+	})
+	sandboxtest.Eventually(t, func() error {
+		removed.Store(false)
+		if got := textsOf(f.logs(e.ID, logs.Query{})); !removed.Load() || len(got) != 1 || got[0] != "the newest crash" {
+			return fmt.Errorf("got %q", got)
+		}
+		return nil
+	})
 }
 
 func TestNoLineIsShownIfTheSecretsCannotBeRead(t *testing.T) {

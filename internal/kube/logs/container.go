@@ -24,6 +24,22 @@ const (
 	readTimeout = 8 * time.Second
 )
 
+// readLatest allows for a container that has crashed again since its pod's status was written. The kubelet keeps only one run
+// that has ended, so the one before is gone, and the present one is the crash to show.
+func (r Reader) readLatest(ctx context.Context, chosen run, query Query, after time.Time, show func(string) string) Container {
+	container := r.readRun(ctx, chosen, query.Tail, after, show)
+	if !chosen.Previous || query.Previous || !isRemoved(container.Lines) {
+		return container
+	}
+	chosen.Previous = false
+	return r.readRun(ctx, chosen, query.Tail, after, show)
+}
+
+// isRemoved recognises what the kubelet answers, with status 200, for a run that it has removed.
+func isRemoved(lines []Line) bool {
+	return len(lines) == 1 && lines[0].Time.IsZero() && strings.HasPrefix(lines[0].Text, "unable to retrieve container logs")
+}
+
 // readRun reads a run's last lines, or those after a time.
 func (r Reader) readRun(ctx context.Context, chosen run, tail int, after time.Time, show func(string) string) Container {
 	container := chosen.Container

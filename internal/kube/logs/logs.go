@@ -124,7 +124,7 @@ func (r Reader) Read(ctx context.Context, query Query) (Logs, error) {
 	group.SetLimit(parallelReads)
 	for index, run := range runs {
 		group.Go(func() error {
-			found.Containers[index] = r.readRun(ctx, run, query.Tail, position.Lines[run.String()], show)
+			found.Containers[index] = r.readLatest(ctx, run, query, position.Lines[run.String()], show)
 			return ctx.Err()
 		})
 	}
