@@ -26,7 +26,7 @@ var order = strings.Fields(`
 	capability/capabilitytest
 
 	internal/sandbox/...
-	internal/config internal/identity internal/runner
+	internal/config internal/identity internal/identity/credential internal/runner
 	internal/operator internal/operator/lease internal/operator/reconcile internal/operator/schedule
 	internal/preview/forge/manifests internal/preview internal/preview/stack internal/preview/asleep internal/preview/blueprint
 	internal/preview/forge/forgetest internal/preview/forge internal/preview/forge/trigger

@@ -1,4 +1,5 @@
-// Package caller carries who is asking, from whatever authenticated a call to whatever records it. Start at [With].
+// Package caller carries who is asking, and what they may do, from whatever authenticated a call to whatever checks or
+// records it. Start at [Admit].
 package caller
 
 import "context"
