@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"reflect"
 	"time"
+
+	"postern.dev/postern/internal/identity/caller"
 )
 
 // A Handler answers one call, and does no work after it returns. Its errors
@@ -43,7 +45,7 @@ type Function struct {
 type Auth int
 
 const (
-	// APIToken wants the bearer token, and refuses everyone when none is configured.
+	// APIToken wants a bearer token: the API token or an issuer's. It refuses everyone when neither is configured.
 	APIToken Auth = iota
 	// Webhook wants a client certificate or the webhook secret as one more path
 	// segment; with neither configured, a listener on loopback. These routes have
@@ -57,9 +59,14 @@ const (
 type Route struct {
 	Method string
 	// Path names its parameters in braces, as in /v1/environments/{id}.
-	Path   string
-	Auth   Auth
-	Handle Handler
+	Path string
+	Auth Auth
+	// Role is the least that a caller needs, in the repository of whatever the call touches. Unless set, it is admin.
+	// The gateway checks it for [APIToken]; the handler of an [Open] route does so itself.
+	Role caller.Role
+	// Audited gives a GET an audit line, as every other method has.
+	Audited bool
+	Handle  Handler
 
 	// MaxBody is in bytes. The default is 1 MiB.
 	MaxBody int64

@@ -1,9 +1,11 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"net"
 	"net/http"
 	"slices"
@@ -11,34 +13,57 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity"
+	"postern.dev/postern/internal/identity/caller"
 )
 
 const secretParameter = "webhookSecret"
 
-func (g *Gateway) authorize(request *http.Request, auth functions.Auth, pathSecret string) error {
+// authorize gives a context that holds the caller of the API.
+func (g *Gateway) authorize(ctx context.Context, request *http.Request, route functions.Route, pathSecret string) (context.Context, error) {
 	var err error
 	switch {
-	case auth == functions.Open, isSelf(request):
-	case auth == functions.Webhook:
+	case route.Auth == functions.Open, isSelf(request):
+	case route.Auth == functions.Webhook:
 		err = g.authorizeWebhook(request, pathSecret)
 	default:
-		err = g.authorizeToken(request)
+		var who caller.Caller
+		if who, err = g.authenticate(request); err == nil {
+			ctx, err = caller.Admit(ctx, who, route.Role)
+		}
 	}
 	if fault.KindOf(err) == fault.Unauthorized {
 		g.metrics.rejected.Inc()
 	}
-	return err
+	return ctx, err
 }
 
-func (g *Gateway) authorizeToken(request *http.Request) error {
-	if g.options.APIToken == nil {
-		return fault.Unauthorized.Errorf("this gateway has no API token, so it refuses every API call; start it with POSTERN_API_TOKEN")
-	}
+func (g *Gateway) authenticate(request *http.Request) (nobody caller.Caller, err error) {
+	apiToken, authority := g.options.APIToken, g.options.Authority
 	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return fault.Unauthorized.Errorf("the API token is missing; send it as Authorization: Bearer")
+	token = strings.TrimSpace(token)
+	switch hasToken := strings.EqualFold(scheme, "Bearer"); {
+	case apiToken == nil && authority == nil:
+		return nobody, fault.Unauthorized.Errorf("this gateway has no API token, so it refuses every API call; start it with POSTERN_API_TOKEN")
+	case !hasToken && authority == nil:
+		return nobody, fault.Unauthorized.Errorf("the API token is missing; send it as Authorization: Bearer")
+	case !hasToken:
+		return nobody, fault.Unauthorized.Errorf("the token is missing; run postern login, or send one as Authorization: Bearer")
 	}
-	return g.compare(request.Context(), g.options.APIToken, strings.TrimSpace(token), "API token")
+
+	if apiToken != nil {
+		if err = g.compare(request.Context(), apiToken, token, "API token"); err == nil {
+			return caller.Administrator("API token"), nil
+		}
+	}
+	if authority == nil {
+		return nobody, err
+	}
+	who, issuerErr := authority.Authenticate(request.Context(), token)
+	if errors.Is(issuerErr, identity.ErrNotAToken) {
+		return nobody, cmp.Or(err, issuerErr)
+	}
+	return who, issuerErr
 }
 
 func (g *Gateway) authorizeWebhook(request *http.Request, pathSecret string) error {

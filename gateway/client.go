@@ -24,10 +24,16 @@ const (
 	callTimeout = 5 * time.Minute
 )
 
+// A TokenSource gives a bearer token, or "" for none.
+type TokenSource func(context.Context) (string, error)
+
 // A Client calls the routes of a gateway elsewhere. It is a [functions.Caller].
 type Client struct {
-	address, token string
-	transport      *http.Transport
+	// Token gives the bearer token for each call.
+	Token TokenSource
+
+	address   string
+	transport *http.Transport
 }
 
 // NewClient makes a client. The token and the authority's file may be empty.
@@ -44,7 +50,8 @@ func NewClient(address, token, caFile string) (*Client, error) {
 	if caFile != "" {
 		transport.TLSClientConfig.RootCAs, err = readRoots(caFile)
 	}
-	return &Client{address: strings.TrimRight(address, "/"), token: token, transport: transport}, err
+	fixed := func(context.Context) (string, error) { return token, nil }
+	return &Client{Token: fixed, address: strings.TrimRight(address, "/"), transport: transport}, err
 }
 
 // Call sends one call, and again while the gateway answers 429. It follows no redirect, so the token goes nowhere else.
@@ -58,8 +65,12 @@ func (c *Client) Call(ctx context.Context, method, path string, request function
 		address += "?" + request.Query.Encode()
 	}
 
+	token, err := c.Token(ctx)
+	if err != nil {
+		return functions.Response{}, err
+	}
 	for retries := 0; ; retries++ {
-		response, err := c.send(ctx, method, address, request)
+		response, err := c.send(ctx, method, address, token, request)
 		if err != nil {
 			return functions.Response{}, fault.Unavailable.Errorf("no answer from the gateway at %s: %w", c.address, err)
 		}
@@ -73,15 +84,15 @@ func (c *Client) Call(ctx context.Context, method, path string, request function
 	}
 }
 
-func (c *Client) send(ctx context.Context, method, address string, request functions.Request) (functions.Response, error) {
+func (c *Client) send(ctx context.Context, method, address, token string, request functions.Request) (functions.Response, error) {
 	outgoing, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(request.Body))
 	if err != nil {
 		return functions.Response{}, err
 	}
 	outgoing.Header.Set("Content-Type", "application/json")
 	maps.Copy(outgoing.Header, request.Header)
-	if c.token != "" {
-		outgoing.Header.Set("Authorization", "Bearer "+c.token)
+	if token != "" {
+		outgoing.Header.Set("Authorization", "Bearer "+token)
 	}
 	if len(request.Body) > maxPreallocation {
 		outgoing.Header.Set("Expect", "100-continue")

@@ -31,14 +31,17 @@ type endpoint struct {
 
 func (e *endpoint) serve(c echo.Context) error {
 	started := time.Now()
-	response, err := e.call(c)
+	ctx, trail := caller.Trace(c.Request().Context())
+	response, err := e.call(ctx, c)
 	if err != nil {
+		caller.Because(ctx, err)
 		response = functions.ProblemResponse(err)
 		if response.Status == http.StatusUnauthorized && e.route.Auth == functions.APIToken {
 			response.Header.Set("WWW-Authenticate", "Bearer")
 		}
 	}
 	response.Status = cmp.Or(response.Status, http.StatusOK)
+	e.audit(ctx, trail.Line(), response.Status)
 	write(c.Response(), response)
 
 	took := time.Since(started)
@@ -47,14 +50,15 @@ func (e *endpoint) serve(c echo.Context) error {
 	return nil
 }
 
-func (e *endpoint) call(c echo.Context) (response functions.Response, err error) {
+func (e *endpoint) call(ctx context.Context, c echo.Context) (response functions.Response, err error) {
 	defer fault.Recover(e.gateway.failOnPanic(c, &err))
 
 	request := functions.Request{Header: c.Request().Header}
 	if request.Params, err = pathParameters(c); err != nil {
 		return response, err
 	}
-	if err := e.gateway.authorize(c.Request(), e.route.Auth, request.Params[secretParameter]); err != nil {
+	caller.Concerning(ctx, environmentOf(e.route, request.Params))
+	if ctx, err = e.gateway.authorize(ctx, c.Request(), e.route, request.Params[secretParameter]); err != nil {
 		return response, err
 	}
 	delete(request.Params, secretParameter)
@@ -63,11 +67,8 @@ func (e *endpoint) call(c echo.Context) (response functions.Response, err error)
 	}
 
 	timeout := e.timeout(request.Query)
-	ctx, cancel := context.WithTimeout(c.Request().Context(), timeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if e.route.Auth == functions.APIToken {
-		ctx = caller.With(ctx, "API token")
-	}
 	return e.callWithinLimits(ctx, c, request, timeout)
 }
 

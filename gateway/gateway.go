@@ -22,6 +22,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity"
 )
 
 // Secrets gives the values that a caller may present now: several, during a rotation.
@@ -33,6 +34,8 @@ type Options struct {
 
 	// APIToken and WebhookSecret are nil when none is configured.
 	APIToken, WebhookSecret Secrets
+	// Authority checks the bearer tokens that are not the API token. It is nil when there are no issuers.
+	Authority *identity.Authority
 	// ClientCertificates says that the listener verifies them, so that loopback
 	// alone no longer opens the webhooks. ClientNames, if set, lists the common names that are accepted.
 	ClientCertificates bool

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/config/schema"
+	"postern.dev/postern/internal/identity/caller"
 )
 
 // These types are the part of OpenAPI 3.1 that the table needs.
@@ -31,6 +33,7 @@ type (
 		RequestBody *apiBody              `json:"requestBody,omitempty"`
 		Responses   map[string]*apiBody   `json:"responses"`
 		Security    []map[string][]string `json:"security"`
+		Role        caller.Role           `json:"x-role,omitempty"`
 	}
 	apiParameter struct {
 		Name        string         `json:"name"`
@@ -95,6 +98,7 @@ func (g *Gateway) ownRoutes() functions.Function {
 func (d apiDocument) add(function string, route functions.Route) {
 	operation := apiOperation{
 		Summary:    route.Doc.Summary,
+		Role:       route.Role,
 		Tags:       []string{function},
 		Parameters: parametersOf(route),
 		Responses:  map[string]*apiBody{"default": bodyOf("A failure", functions.ProblemContentType, reflect.TypeFor[functions.Problem]())},
@@ -102,6 +106,9 @@ func (d apiDocument) add(function string, route functions.Route) {
 	}
 	if scheme, guarded := securitySchemes[route.Auth]; guarded {
 		operation.Security = []map[string][]string{{scheme: {}}}
+	}
+	if route.Auth == functions.APIToken {
+		operation.Role = cmp.Or(route.Role, caller.Admin)
 	}
 	if route.Doc.Request != nil {
 		operation.RequestBody = bodyOf("The request", "application/json", route.Doc.Request)

@@ -11,11 +11,15 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"reflect"
 	"time"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/identity"
+	"postern.dev/postern/internal/identity/caller"
+	"postern.dev/postern/internal/identity/credential"
 	"postern.dev/postern/internal/kube/logs"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview"
@@ -40,6 +44,9 @@ type Options struct {
 	Version string
 	// Tokens gives the API tokens that sign in. It is nil when none is configured.
 	Tokens func(context.Context) ([]string, error)
+	// Authority offers single sign-on, and is nil when there are no issuers. URL is where people open the console, if that is known.
+	Authority *identity.Authority
+	URL       string
 
 	Environments func(context.Context) (Environments, error)
 	// MayExtend and MayTearDown are false where provision or teardown is turned off.
@@ -65,21 +72,41 @@ func New(options Options) functions.Function {
 			Method: method, Path: path, Auth: functions.Open, Handle: c.handler(method, path, handle), Memory: memoryForForm, Doc: doc,
 		}
 	}
+	page := func(method, path string, role caller.Role, summary string, handle pageHandler) functions.Route {
+		guarded := route(method, path, summary, c.signedIn(role, handle))
+		guarded.Role = role
+		return guarded
+	}
+	callback := route(http.MethodGet, callbackPath, "Where an issuer sends the browser back to", c.finishSignIn)
+	callback.Audited = true
+
+	const one = "/console/environments/{id}"
 	return functions.Function{Name: "console", Routes: []functions.Route{
-		route(http.MethodGet, "/", "The console's list of environments", c.signedIn(c.listEnvironments)),
-		route(http.MethodGet, "/console/environments/{id}", "One environment and its objects", c.signedIn(c.showEnvironment)),
-		route(http.MethodGet, "/console/environments/{id}/logs", "One environment's logs and history", c.signedIn(c.showLogs)),
-		route(http.MethodPost, "/console/environments/{id}/extend", "Extend an environment's life", c.signedIn(c.extend)),
-		route(http.MethodPost, "/console/environments/{id}/sleep", "Put an environment to sleep", c.signedIn(c.sleep)),
-		route(http.MethodPost, "/console/environments/{id}/wake", "Wake an environment", c.signedIn(c.wake)),
-		route(http.MethodPost, "/console/environments/{id}/teardown", "Tear an environment down", c.signedIn(c.tearDown)),
-		route(http.MethodGet, "/console/policies", "The loaded policies and their revision", c.signedIn(c.listPolicies)),
-		route(http.MethodGet, "/console/decisions", "This process's recent decisions", c.signedIn(c.listDecisions)),
-		route(http.MethodGet, "/console/check", "The box that judges pasted YAML", c.signedIn(c.showCheck)),
-		route(http.MethodPost, "/console/check", "Judge pasted YAML", c.signedIn(c.check)),
+		page(http.MethodGet, "/", caller.Viewer, "The console's list of environments", c.listEnvironments),
+		page(http.MethodGet, one, caller.Viewer, "One environment and its objects", c.showEnvironment),
+		page(http.MethodGet, one+"/logs", caller.Viewer, "One environment's logs and history", c.showLogs),
+		page(http.MethodPost, one+"/extend", caller.Developer, "Extend an environment's life", c.extend),
+		page(http.MethodPost, one+"/sleep", caller.Developer, "Put an environment to sleep", c.sleep),
+		page(http.MethodPost, one+"/wake", caller.Developer, "Wake an environment", c.wake),
+		page(http.MethodPost, one+"/teardown", caller.Developer, "Tear an environment down", c.tearDown),
+		page(http.MethodGet, "/console/policies", caller.Admin, "The loaded policies and their revision", c.listPolicies),
+		page(http.MethodGet, "/console/decisions", caller.Admin, "This process's recent decisions", c.listDecisions),
+		page(http.MethodGet, "/console/check", caller.Admin, "The box that judges pasted YAML", c.showCheck),
+		page(http.MethodPost, "/console/check", caller.Admin, "Judge pasted YAML", c.check),
+		page(http.MethodGet, "/console/login", caller.Viewer, "Give postern login a code", c.offerLogin),
+		page(http.MethodPost, "/console/sign-out", caller.Viewer, "Drop the cookie", c.signOut),
+
 		route(http.MethodPost, "/console/sign-in", "Trade the API token for a cookie", c.signIn),
-		route(http.MethodPost, "/console/sign-out", "Drop the cookie", c.signedIn(c.signOut)),
+		route(http.MethodGet, "/console/sign-in/{issuer}", "Send the browser to an issuer", c.beginSignIn),
+		callback,
 		route(http.MethodGet, "/console/assets/{name}", "The console's style sheet, script and icon", serveAsset),
+		{
+			Method: http.MethodPost, Path: LoginPath, Auth: functions.Open, Handle: c.redeemLogin,
+			Doc: functions.Doc{
+				Summary: "Trade postern login's code for a token",
+				Request: reflect.TypeFor[credential.Redemption](), Response: reflect.TypeFor[credential.Issued](),
+			},
+		},
 	}}
 }
 

@@ -4,13 +4,13 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 )
 
@@ -69,9 +69,10 @@ func (c *console) showEnvironment(ctx context.Context, r *pageRequest) (function
 		return slices.Index(statusOrder, a.Status) - slices.Index(statusOrder, b.Status)
 	})
 	live := found.Status != preview.Deleting && found.Status != preview.TornDown
-	mayExtend := live && c.options.MayExtend && found.ExpiresAt != nil
-	page := environmentPage{Environment: found, MayExtend: mayExtend, MayTearDown: live && c.options.MayTearDown}
-	page.MaySleep = live && c.options.MayExtend
+	mayChange := live && r.caller.May(caller.Developer, found.Repo)
+	mayExtend := mayChange && c.options.MayExtend && found.ExpiresAt != nil
+	page := environmentPage{Environment: found, MayExtend: mayExtend, MayTearDown: mayChange && c.options.MayTearDown}
+	page.MaySleep = mayChange && c.options.MayExtend
 	return c.render(r, http.StatusOK, "environment", found.ID, page)
 }
 
@@ -130,6 +131,5 @@ func (c *console) change(ctx context.Context, r *pageRequest, function string, s
 	if err := act(environments, id); err != nil {
 		return functions.Response{}, err
 	}
-	c.options.Log.InfoContext(ctx, "changed from the console", "environment", id, "action", path.Base(r.path))
 	return r.redirect("console/environments/" + url.PathEscape(id)), nil
 }

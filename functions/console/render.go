@@ -16,6 +16,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/naming"
 )
 
@@ -37,6 +38,7 @@ type view struct {
 	Title, Name, Root, CSRF, Version string
 	Module                           naming.Module
 	Now                              time.Time
+	Caller                           caller.Caller
 	Page                             any // whatever the named template reads
 }
 
@@ -54,7 +56,7 @@ func (v view) When(t time.Time) timestamp {
 
 func (c *console) render(r *pageRequest, status int, name, title string, page any) (functions.Response, error) {
 	data := view{
-		Title: title, Name: name, Page: page, Root: r.root, CSRF: r.csrf,
+		Title: title, Name: name, Page: page, Root: r.root, CSRF: r.csrf, Caller: r.caller,
 		Version: c.options.Version, Module: c.options.Module, Now: c.options.Now(),
 	}
 	var body bytes.Buffer

@@ -8,6 +8,8 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity"
+	"postern.dev/postern/internal/identity/caller"
 )
 
 // The policy allows nothing inline and nothing from other origins, so text from a pull request could not run even if it became markup.
@@ -25,6 +27,11 @@ type pageRequest struct {
 	path string
 	// csrf is empty until the user is known to be signed in.
 	csrf string
+	// caller is who has signed in, and session is nil unless that was through an issuer.
+	caller  caller.Caller
+	session *identity.Session
+	// cookie is the one that holds the session.
+	cookie cookie
 }
 
 type pageHandler = func(context.Context, *pageRequest) (functions.Response, error)
@@ -42,6 +49,7 @@ func (c *console) handler(method, path string, handle pageHandler) functions.Han
 			response, err = handle(ctx, r)
 		}
 		if err != nil {
+			caller.Because(ctx, err)
 			status := functions.StatusOf(fault.KindOf(err))
 			if response, err = c.render(r, status, "error", http.StatusText(status), err.Error()); err != nil {
 				return response, err

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -19,17 +18,22 @@ import (
 	"postern.dev/postern/internal/identity/caller"
 )
 
-// A session is "expiry.nonce.signature", signed with the API token that opened
+// A session of the API token is "expiry.nonce.signature", signed with the API token that opened
 // it. So any replica can check it, and retiring a token ends its sessions.
 const sessionLifetime = 12 * time.Hour
 
 // returnPath is where signing in may lead: one of the console's own pages.
-var returnPath = regexp.MustCompile(`^console/[a-z]+(/[a-z0-9-]+)?$`)
+var returnPath = regexp.MustCompile(`^console/([a-z]+(/[a-z0-9-]+(/logs)?)?|login\?[\w=&-]{1,200})$`)
+
+var tokenHolder = caller.Administrator("console")
 
 type signInPage struct {
 	Configured bool
-	Next       string
-	Problem    string
+	// Issuers are reached under URL, so that the sign-in's cookie is set on the host to which they return.
+	Issuers []string
+	URL     string
+	Next    string
+	Problem string
 }
 
 func (c *console) sign(token, purpose, text string) string {
@@ -39,8 +43,6 @@ func (c *console) sign(token, purpose, text string) string {
 }
 
 func constantTimeEqual(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
-
-func (c *console) cookieName() string { return string(c.options.Module) + "-console" }
 
 func (c *console) tokens(ctx context.Context) ([]string, error) {
 	if c.options.Tokens == nil {
@@ -54,24 +56,60 @@ func (c *console) tokens(ctx context.Context) ([]string, error) {
 	return tokens, nil
 }
 
-// signedIn guards a page with the cookie, and a form also with the session's own CSRF token.
-func (c *console) signedIn(page pageHandler) pageHandler {
+// signedIn guards a page with the cookie and a role, and a form also with the session's own CSRF token.
+func (c *console) signedIn(role caller.Role, page pageHandler) pageHandler {
 	return func(ctx context.Context, r *pageRequest) (functions.Response, error) {
-		tokens, err := c.tokens(ctx)
-		if err != nil {
+		if err := c.readSession(ctx, r); err != nil {
 			return functions.Response{}, err
 		}
-		for _, cookie := range (&http.Request{Header: r.call.Header}).CookiesNamed(c.cookieName()) {
-			r.csrf = cmp.Or(r.csrf, c.csrfOf(cookie.Value, tokens))
+		if r.csrf == "" {
+			return c.showSignIn(r, r.returnPath(), "")
 		}
+
+		ctx, err := caller.Admit(ctx, r.caller, role)
 		switch {
-		case r.csrf == "":
-			return c.showSignIn(r, r.path, "")
+		case err != nil:
+			return functions.Response{}, err
 		case r.posted && !constantTimeEqual(r.form.Get("csrf"), r.csrf):
 			return functions.Response{}, fault.Denied.Errorf("The form is from another session. Reload the page and try again.")
 		}
-		return page(caller.With(ctx, "console"), r)
+		return page(ctx, r)
 	}
+}
+
+// returnPath keeps the query of the one page that is nothing without it.
+func (r *pageRequest) returnPath() string {
+	if r.path == "console/login" {
+		return r.path + "?" + r.call.Query.Encode()
+	}
+	return r.path
+}
+
+// readSession fills in who has signed in, if anyone has. A session counts only while a grant gives it a role.
+func (c *console) readSession(ctx context.Context, r *pageRequest) error {
+	if authority := c.options.Authority; authority != nil {
+		held := c.cookie(sessionCookie, c.usesTLS())
+		session, err := authority.Session(ctx, held.read(r))
+		if fault.KindOf(err) == fault.Unavailable {
+			return err
+		}
+		if who := authority.Caller(session.Identity); err == nil && who.Has(caller.Viewer) {
+			r.caller, r.session, r.cookie, r.csrf = who, &session, held, session.ID
+			return nil
+		}
+	}
+
+	tokens, err := c.tokens(ctx)
+	for _, secure := range []bool{true, c.usesTLS()} {
+		held := c.cookie(sessionCookie, secure)
+		for _, value := range held.values(r) {
+			if csrf := c.csrfOf(value, tokens); csrf != "" {
+				r.caller, r.cookie, r.csrf = tokenHolder, held, csrf
+				return nil
+			}
+		}
+	}
+	return err
 }
 
 // csrfOf gives a live session's CSRF token, and "" for any other text.
@@ -92,7 +130,10 @@ func (c *console) csrfOf(session string, tokens []string) string {
 }
 
 func (c *console) showSignIn(r *pageRequest, next, problem string) (functions.Response, error) {
-	page := signInPage{Configured: c.options.Tokens != nil, Next: next, Problem: problem}
+	page := signInPage{Configured: c.options.Tokens != nil, Next: next, Problem: problem, URL: strings.TrimRight(c.options.URL, "/")}
+	if c.options.Authority != nil {
+		page.Issuers = c.options.Authority.SignInIssuers()
+	}
 	return c.render(r, http.StatusUnauthorized, "sign-in", "Sign in", page)
 }
 
@@ -106,22 +147,17 @@ func (c *console) signIn(ctx context.Context, r *pageRequest) (functions.Respons
 	claim := strconv.FormatInt(c.options.Now().Add(sessionLifetime).Unix(), 10) + "." + rand.Text()
 	signature := c.sign(strings.TrimSpace(r.form.Get("token")), "session", claim)
 	if !slices.ContainsFunc(tokens, func(token string) bool { return constantTimeEqual(signature, c.sign(token, "session", claim)) }) {
-		c.options.Log.WarnContext(ctx, "console sign-in refused")
 		return c.showSignIn(r, next, "That is not this gateway's API token.")
 	}
-	return c.withCookie(r, r.redirect(next), claim+"."+signature, int(sessionLifetime/time.Second)), nil
+	_, err = caller.Admit(ctx, tokenHolder, caller.Admin)
+	return c.tokenCookie(r).set(r.redirect(next), claim+"."+signature, sessionLifetime), err
 }
 
 func (c *console) signOut(_ context.Context, r *pageRequest) (functions.Response, error) {
-	return c.withCookie(r, r.redirect(""), "", -1), nil
+	return r.cookie.set(r.redirect(""), "", -time.Second), nil
 }
 
-func (c *console) withCookie(r *pageRequest, response functions.Response, value string, maxAge int) functions.Response {
-	cookie := http.Cookie{
-		Name: c.cookieName(), Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		// Behind a proxy only the browser knows whether it used TLS.
-		Secure: !strings.HasPrefix(r.call.Header.Get("Origin"), "http://"),
-	}
-	response.Header.Set("Set-Cookie", cookie.String())
-	return response
+// tokenCookie goes by the form's origin, since behind a proxy only the browser knows whether it used TLS.
+func (c *console) tokenCookie(r *pageRequest) cookie {
+	return c.cookie(sessionCookie, c.usesTLS() || !strings.HasPrefix(r.call.Header.Get("Origin"), "http://"))
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,11 +55,15 @@ func (fx *fixture) csrf(cookie string) string {
 	return ""
 }
 
-func TestEveryPageButTheAssetsNeedsASession(t *testing.T) {
+func TestEveryPageButTheAssetsAndSingleSignOnNeedsASession(t *testing.T) {
+	open := []string{"/console/assets/{name}", "/console/sign-in/{issuer}", "/console/callback"}
 	fx := newFixture(t)
 	for _, route := range fx.table[0].Routes {
+		if route.Path == console.LoginPath { // it is no page
+			continue
+		}
 		response := fx.call(route.Method, route.Path, nil, nil)
-		if response.Status != http.StatusUnauthorized && route.Path != "/console/assets/{name}" {
+		if response.Status != http.StatusUnauthorized && !slices.Contains(open, route.Path) {
 			t.Errorf("%s %s gave %d", route.Method, route.Path, response.Status)
 		}
 		policy := response.Header.Get("Content-Security-Policy")

@@ -77,7 +77,9 @@ func (r *reconciler) runCommands(ctx context.Context) (ran bool, err error) {
 
 // answer runs a command on each preview that it is for. It fails only if another attempt may do better.
 func (r *reconciler) answer(ctx context.Context, comment forge.Command) (string, error) {
+	ctx = caller.With(ctx, comment.Author+" on "+r.repo.key.Forge)
 	if !comment.Allowed {
+		r.auditRefusal(ctx, "command", "", fmt.Sprintf("may not push to %s", r.repo.name))
 		return "Only those who may push to this repository can give commands.", nil
 	}
 	text, targets, err := r.targetsOf(comment.Text)
@@ -96,7 +98,6 @@ func (r *reconciler) answer(ctx context.Context, comment forge.Command) (string,
 	}
 
 	command.Key = fmt.Sprintf("comment %d", comment.ID)
-	ctx = caller.With(ctx, comment.Author+" on "+r.repo.key.Forge)
 	var lines []string
 	for _, b := range targets {
 		outcome, err := r.runOn(ctx, b, command)
@@ -119,12 +120,18 @@ func (r *reconciler) runOn(ctx context.Context, b namedBlueprint, command previe
 	case ctx.Err() != nil:
 		return "", err
 	case slices.Contains(lasting, fault.KindOf(err)):
+		r.auditRefusal(ctx, string(command.Action), b.environmentID(r.record.Number), err.Error())
 		return ": " + code(err.Error()), nil
 	case r.record.Retry.Attempts < maxCommandAttempts:
 		return "", err
 	}
 	r.addAction(string(command.Action)+" "+b.Name, err) // the cause may name internal addresses, so it is for the log alone
 	return ": Postern could not do that, and its log says why.", nil
+}
+
+func (r *reconciler) auditRefusal(ctx context.Context, action, id, reason string) {
+	who := caller.Caller{Name: caller.Name(ctx)}
+	caller.AuditLine{Caller: who, Action: action, Environment: id, Outcome: caller.Refused, Reason: reason}.Write(ctx, r.options.Log)
 }
 
 // after is what a command means for a commit that has not been deployed, of which the environment says nothing.

@@ -8,6 +8,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 )
 
@@ -20,7 +21,7 @@ func CommandPath(action preview.Action) string { return status.Path + "/" + stri
 func commandRoutes(environments *preview.Manager) []functions.Route {
 	route := func(action preview.Action, summary string) functions.Route {
 		return functions.Route{
-			Method: http.MethodPost, Path: CommandPath(action), Handle: commandHandler(environments, action),
+			Method: http.MethodPost, Path: CommandPath(action), Role: caller.Developer, Handle: commandHandler(environments, action),
 			Doc: functions.Doc{
 				Summary: summary, Request: reflect.TypeFor[preview.Command](), Response: reflect.TypeFor[preview.Environment](),
 				Statuses: []int{http.StatusOK, http.StatusAccepted},

@@ -11,6 +11,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/source"
 )
@@ -57,13 +58,13 @@ func New(environments *preview.Manager) functions.Function {
 	request, answer := reflect.TypeFor[preview.Request](), reflect.TypeFor[preview.Environment]()
 	progress := []int{http.StatusOK, http.StatusAccepted}
 	return functions.Function{Name: "provision", Routes: slices.Concat([]functions.Route{{
-		Method: http.MethodPost, Path: Path, Handle: provision, MaxBody: maxBody,
+		Method: http.MethodPost, Path: Path, Role: caller.Developer, Handle: provision, MaxBody: maxBody,
 		Doc: functions.Doc{Summary: "Make an environment, or push to it", Request: request, Response: answer, Statuses: progress},
 	}, {
-		Method: http.MethodPost, Path: ResumePath, Handle: resume,
+		Method: http.MethodPost, Path: ResumePath, Role: caller.Developer, Handle: resume,
 		Doc: functions.Doc{Summary: "Go on with an environment's unfinished work, and report", Response: answer, Statuses: progress},
 	}, {
-		Method: http.MethodPost, Path: ExtendPath, Handle: extend,
+		Method: http.MethodPost, Path: ExtendPath, Role: caller.Developer, Handle: extend,
 		Doc: functions.Doc{Summary: "Put off an environment's expiry", Request: reflect.TypeFor[Extension](), Response: answer},
 	}}, sleepRoutes(environments), commandRoutes(environments))}
 }

@@ -8,6 +8,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
 	"postern.dev/postern/functions/wake"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 )
 
@@ -27,10 +28,10 @@ func sleepRoutes(environments *preview.Manager) []functions.Route {
 
 	answer := reflect.TypeFor[preview.Environment]()
 	return append([]functions.Route{{
-		Method: http.MethodPost, Path: SleepPath, Handle: sleep,
+		Method: http.MethodPost, Path: SleepPath, Role: caller.Developer, Handle: sleep,
 		Doc: functions.Doc{Summary: "Stop an environment's workloads, and keep its data", Response: answer},
 	}, {
-		Method: http.MethodPost, Path: WakePath, Handle: wakeUp,
+		Method: http.MethodPost, Path: WakePath, Role: caller.Developer, Handle: wakeUp,
 		Doc: functions.Doc{
 			Summary: "Wake an environment, or put off its sleep", Response: answer, Statuses: []int{http.StatusOK, http.StatusAccepted},
 		},

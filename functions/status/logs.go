@@ -14,6 +14,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/retry"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/kube/logs"
 	"postern.dev/postern/internal/preview"
 )
@@ -49,7 +50,7 @@ func logRoutes(environments *preview.Manager, mayHold bool) []functions.Route {
 	}
 
 	return []functions.Route{{
-		Method: http.MethodGet, Path: LogsPath, Handle: reader.handle,
+		Method: http.MethodGet, Path: LogsPath, Role: caller.Viewer, Handle: reader.handle,
 		Doc: functions.Doc{Summary: "Read an environment's logs and Events", Response: reflect.TypeFor[logs.Logs](), Query: map[string]string{
 			"object":    "KIND/NAME or NAME; unless set, what is failing, from the run that crashed",
 			"container": "Only the containers of this name",
@@ -58,7 +59,7 @@ func logRoutes(environments *preview.Manager, mayHold bool) []functions.Route {
 			"cursor":    "An earlier answer's, for what has come since. A server waits up to ten seconds for it; Lambda answers at once",
 		}},
 	}, {
-		Method: http.MethodGet, Path: HistoryPath, Handle: history,
+		Method: http.MethodGet, Path: HistoryPath, Role: caller.Viewer, Handle: history,
 		Doc: functions.Doc{Summary: "List who did what to an environment", Response: reflect.TypeFor[preview.History]()},
 	}}
 }

@@ -14,6 +14,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/stack"
 )
@@ -49,7 +50,7 @@ func New(environments *preview.Manager, mayHold bool) functions.Function {
 
 	page := reflect.TypeFor[preview.Page]()
 	return functions.Function{Name: "status", Routes: append([]functions.Route{{
-		Method: http.MethodGet, Path: ListPath, Handle: list,
+		Method: http.MethodGet, Path: ListPath, Role: caller.Viewer, Handle: list,
 		Doc: functions.Doc{Summary: "List environments, each with its status", Response: page, Query: map[string]string{
 			"repo":      "Only this repository's, as OWNER/NAME",
 			"blueprint": "Only this blueprint's",
@@ -59,7 +60,7 @@ func New(environments *preview.Manager, mayHold bool) functions.Function {
 			"continue":  "The previous page's token",
 		}},
 	}, {
-		Method: http.MethodGet, Path: Path, Handle: get,
+		Method: http.MethodGet, Path: Path, Role: caller.Viewer, Handle: get,
 		Doc: functions.Doc{Summary: "Report on an environment", Response: reflect.TypeFor[preview.Environment]()},
 	}, {
 		Method: http.MethodGet, Path: StacksPath, Handle: stacks,

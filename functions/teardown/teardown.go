@@ -11,6 +11,7 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/status"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 )
 
@@ -44,7 +45,7 @@ func New(environments *preview.Manager) functions.Function {
 	}
 	progress := []int{http.StatusOK, http.StatusAccepted}
 	return functions.Function{Name: "teardown", Routes: []functions.Route{{
-		Method: http.MethodDelete, Path: Path, Handle: teardown,
+		Method: http.MethodDelete, Path: Path, Role: caller.Developer, Handle: teardown,
 		Doc: functions.Doc{Summary: "Tear an environment down", Response: reflect.TypeFor[preview.Environment](), Statuses: progress},
 	}, {
 		Method: http.MethodDelete, Path: StacksPath, Handle: removeShared,

@@ -19,6 +19,7 @@ import (
 	"errors"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity"
 )
 
 // FormatVersion is the newest version of postern.yaml that this build reads.
@@ -32,6 +33,7 @@ type Config struct {
 	Cluster
 	Client
 	Server
+	Access
 	Policy
 	Capability
 	Environment
@@ -45,6 +47,7 @@ func (c *Config) Validate() error {
 	var p fault.Problems
 	c.validateCore(&p)
 	c.validateServer(&p)
+	p.Add("", identity.Config(c.Access).Validate(c.ConsoleURL))
 	c.validatePolicy(&p)
 	c.validateCapability(&p)
 	c.validateEnvironment(&p)

@@ -35,6 +35,8 @@ type Client struct {
 	Gateway   string     `json:"gateway,omitempty" help:"call the gateway at this URL instead of running the function here"`
 	GatewayCA string     `json:"gatewayCA,omitempty" path:"true" help:"a PEM FILE with the authority behind the gateway's certificate"`
 	APIToken  secret.Ref `json:"apiToken,omitzero" help:"the bearer token of the gateway's API"`
+
+	GatewayAudience string `json:"gatewayAudience" default:"postern" help:"the NAME of the audience that a GitHub Actions job asks a token for"`
 }
 
 func (c *Config) validateCore(p *fault.Problems) {

@@ -20,7 +20,7 @@ import (
 type Forge struct {
 	Forges        map[string]forge.Config `json:"forges,omitempty" doc:"GitHub and GitLab servers, by the name that blueprints and /v1/events/{forge} use"`
 	SweepInterval metav1.Duration         `json:"sweepInterval" default:"2m" help:"how often tick asks the forges what a lost webhook would have said; 0 is every tick"`
-	ConsoleURL    string                  `json:"consoleURL,omitempty" flag:"console-url" help:"the URL at which people open the console, for links in comments and commit statuses"`
+	ConsoleURL    string                  `json:"consoleURL,omitempty" flag:"console-url" help:"the URL at which people open the console, for sign-in and for links in comments and commit statuses"`
 }
 
 func (c *Config) validateForge(p *fault.Problems) {

@@ -91,6 +91,7 @@ func (m *Manager) History(ctx context.Context, id string) (History, error) {
 // NoteRefusal adds a commit that was not deployed to the history, since a refused provision itself writes nothing.
 func (m *Manager) NoteRefusal(ctx context.Context, id, commit, reason string) error {
 	entry := HistoryEntry{At: m.store.now(), By: caller.Name(ctx), Action: ActionPush, Commit: commit, Outcome: OutcomeRefused}
+	m.store.auditRefusal(ctx, id, entry)
 	_, err := m.store.records.Update(ctx, id, func(rec *envRecord) error {
 		env := &rec.Value
 		noted := func(earlier HistoryEntry) bool { return earlier.Outcome == OutcomeRefused && earlier.Commit == commit }

@@ -5,16 +5,21 @@ import (
 	"errors"
 	"time"
 
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/state/record"
 )
 
 // Provision records a plan and applies all of it that needs no waiting. Nothing is written unless the whole plan is valid
 // and allowed. Repeating a request puts off the environment's expiry, and goes on from the record.
 func (m *Manager) Provision(ctx context.Context, request Request) (Environment, error) {
+	if err := m.planner.authorize(ctx, request); err != nil {
+		return Environment{}, err
+	}
 	checked, err := m.planner.checkRequest(request)
 	if err != nil {
 		return Environment{}, err
 	}
+	caller.Concerning(ctx, checked.identity.ID())
 	ctx, release := withMemory(ctx)
 	defer release()
 	return m.provision(ctx, checked)
@@ -95,7 +100,8 @@ func (m *Manager) Teardown(ctx context.Context, id string) (Environment, error) 
 	if err != nil {
 		return Environment{}, err
 	}
-	if !isLive(rec) {
+	// An id does not show its repository, so only an admin may stop a first provision that has no record yet.
+	if !isLive(rec) && (rec.Exists() || caller.IsAdmin(ctx)) {
 		if rec, err = m.store.noteTeardown(ctx, id); err != nil {
 			return Environment{}, err
 		}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview/stack"
 )
 
@@ -36,7 +37,8 @@ type Page struct {
 	Unreadable []string      `json:"unreadable,omitempty" doc:"Records that this Postern cannot read, such as a newer one's"`
 }
 
-// List gives a page of environments in the order of their ids, each with its status.
+// List gives a page of environments in the order of their ids, each with its status. It leaves out those that the
+// caller does not reach.
 func (m *Manager) List(ctx context.Context, query Query) (Page, error) {
 	if query.Limit < 0 || query.Limit > maxPageSize {
 		return Page{}, fault.Invalid.Errorf("limit: it must be from 1 to %d", maxPageSize)
@@ -59,6 +61,11 @@ func (m *Manager) listPage(ctx context.Context, query Query) (Page, error) {
 	listed, err := m.store.list(ctx, query)
 	if err != nil {
 		return Page{}, err
+	}
+
+	listed.Records = slices.DeleteFunc(listed.Records, func(rec envRecord) bool { return !caller.Reaches(ctx, rec.Value.Repo) })
+	if !caller.IsAdmin(ctx) {
+		listed.Unreadable = nil
 	}
 
 	page := Page{Items: make([]Environment, len(listed.Records)), Continue: listed.Continue}

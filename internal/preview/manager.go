@@ -3,6 +3,7 @@ package preview
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -82,6 +83,8 @@ type Options struct {
 	Cache        *cache.Cache
 	StatusMaxAge time.Duration
 	Now          func() time.Time
+	// AuditLog gets a line for each change that no caller of the API asked for. It may be nil.
+	AuditLog *slog.Logger
 }
 
 // A Manager is the way in to environments. It holds no state, so any number of them may share a cluster.
@@ -105,6 +108,7 @@ func (m *Manager) SetBlueprints(blueprints map[string]blueprint.Blueprint) {
 func NewManager(o Options) *Manager {
 	now := func() time.Time { return o.Now().UTC().Truncate(time.Millisecond) }
 	store := newStore(o.Home, o.Module, now)
+	store.auditLog = o.AuditLog
 	clusters := clusters{module: o.Module, names: o.Clusters, client: o.Cluster}
 	secrets := secretCopier{client: o.Home, namespace: o.Module.SystemNamespace()}
 	assessor := assessor{readyTimeout: o.ReadyTimeout, now: now}

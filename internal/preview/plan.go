@@ -125,6 +125,8 @@ func (p *pendingPlan) stackRequest() stack.Request {
 func (p *pendingPlan) checkStillApplies(latest envRecord) error {
 	createdMeanwhile := latest.Exists() && latest.Value.UID != p.base.Value.UID
 	switch {
+	case createdMeanwhile && !p.request.identifies(latest.Value): // two ids collide, and the other may be another repository's
+		return errOutdated
 	case !isLive(latest) && (isLive(p.base) || createdMeanwhile):
 		return fault.Conflict.Errorf("environment %s was torn down while this push was being planned", latest.Key)
 	case isLive(latest) && (latest.Value.Namespace != p.plan.Inventory.Namespace || latest.Value.Cluster != p.target.cluster):

@@ -37,7 +37,7 @@ type planner struct {
 
 func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pendingPlan, err error) {
 	// The record is read first, so that the commit notices a teardown that comes during any later step.
-	base, err := p.store.records.Get(ctx, request.identity.ID())
+	base, err := p.store.get(ctx, request.identity.ID())
 	if err != nil {
 		return nil, err
 	}

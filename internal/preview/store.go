@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"strconv"
 	"strings"
@@ -28,6 +29,7 @@ type store struct {
 	locks     *record.Locks
 	teardowns *record.Store[teardown]
 	now       func() time.Time
+	auditLog  *slog.Logger
 }
 
 func newStore(home *kubeclient.Client, module naming.Module, now func() time.Time) *store {
@@ -55,12 +57,19 @@ func (s *store) list(ctx context.Context, query Query) (record.Page[storedEnv], 
 	return s.records.List(ctx, record.Query{Where: where, Limit: query.Limit, Continue: query.Continue})
 }
 
-// get reads the record of an id that a caller gave. It need not exist.
+// get reads the record of an id that a caller gave. It need not exist, but if it does, the caller must reach its repository.
 func (s *store) get(ctx context.Context, id string) (envRecord, error) {
 	if len(validation.IsDNS1123Label(id)) > 0 {
 		return envRecord{}, fault.Invalid.Errorf("%.80q is not an environment's id, which looks like shop-12-5f3a9c", id)
 	}
-	return s.records.Get(ctx, id)
+	rec, err := s.records.Get(ctx, id)
+	if err == nil {
+		err = checkReach(ctx, rec)
+	}
+	if err != nil {
+		return envRecord{}, err
+	}
+	return rec, nil
 }
 
 // find reads a record that must exist.
@@ -75,6 +84,18 @@ func (s *store) find(ctx context.Context, id string) (envRecord, error) {
 // update is [record.Store.Update] without the first read, for a caller that has just read the record.
 // change must not edit the record's maps and slices in place.
 func (s *store) update(ctx context.Context, known envRecord, change func(*envRecord) error) (envRecord, error) {
+	var before HistoryEntry
+	stored, err := s.write(ctx, known, func(rec *envRecord) error {
+		before = rec.Value.lastEntry()
+		return change(rec)
+	})
+	if err == nil {
+		s.audit(ctx, stored, before)
+	}
+	return stored, err
+}
+
+func (s *store) write(ctx context.Context, known envRecord, change func(*envRecord) error) (envRecord, error) {
 	edited := known
 	err := change(&edited)
 	if errors.Is(err, record.ErrUnchanged) {

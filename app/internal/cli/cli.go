@@ -93,7 +93,7 @@ Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
 		c.stacksCommand(), c.planCommand(), c.runCommand(), c.tickCommand())
 	addGroup(root, "Looking after an environment:", append(c.redeployCommands(), c.logsCommand(), c.historyCommand())...)
 	addGroup(root, "The gateway:", c.serveCommand(), c.devCommand(), c.manifestsCommand(), c.installCommand(),
-		c.uninstallCommand(), c.doctorCommand(), c.configCommand())
+		c.uninstallCommand(), c.doctorCommand(), c.configCommand(), c.loginCommand(), c.logoutCommand())
 	addGroup(root, "Capabilities:", c.initCommand(), c.monitorCommand(), c.storeCommand())
 	root.AddCommand(c.versionCommand())
 	refuseUnknownTopics(root)

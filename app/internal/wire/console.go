@@ -6,13 +6,14 @@ import (
 	"postern.dev/postern/functions"
 	"postern.dev/postern/functions/console"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/identity"
 	"postern.dev/postern/policies/load"
 )
 
 // consoleOf gives the console builders and not parts, so that each is built when a page first shows it.
-func consoleOf(p *Process, admission *Admission, previews *Previews) builder[functions.Function] {
+func consoleOf(p *Process, admission *Admission, previews *Previews, authority builder[*identity.Authority]) builder[functions.Function] {
 	options := console.Options{
-		Module: p.Config.Name, Version: p.Version, Log: p.Log, Now: p.Now,
+		Module: p.Config.Name, Version: p.Version, URL: p.Config.ConsoleURL, Log: p.Log, Now: p.Now,
 		MayExtend: p.serves("provision"), MayTearDown: p.serves("teardown"),
 		Evaluator: admission.Evaluator,
 		Sources:   from(admission.policies, func(loader *load.Loader) []load.SourceStatus { return loader.Status().Sources }),
@@ -26,5 +27,8 @@ func consoleOf(p *Process, admission *Admission, previews *Previews) builder[fun
 	if !p.Config.APIToken.IsZero() {
 		options.Tokens = func(ctx context.Context) ([]string, error) { return p.Secrets.Values(ctx, p.Config.APIToken) }
 	}
-	return from(given(options), console.New)
+	return from(authority, func(built *identity.Authority) functions.Function {
+		options.Authority = built
+		return console.New(options)
+	})
 }

@@ -27,11 +27,12 @@ func (r *Runtime) Caller(ctx context.Context, names ...string) (functions.Caller
 		return service.functions, nil
 	}
 
-	token, err := r.Process.firstSecret(ctx, settings.APIToken)
+	client, err := gateway.NewClient(settings.Gateway, "", settings.GatewayCA)
 	if err != nil {
-		return nil, fmt.Errorf("apiToken: %w", err)
+		return nil, err
 	}
-	return gateway.NewClient(settings.Gateway, token, settings.GatewayCA)
+	client.Token, err = r.Process.gatewayToken(ctx)
+	return client, err
 }
 
 // newGateway puts the service behind HTTP. It reads the secrets once, so that a missing one stops the start.
@@ -39,7 +40,8 @@ func (s *Service) newGateway(ctx context.Context) (*gateway.Gateway, error) {
 	settings := s.process.Config
 	apiToken, tokenErr := s.secretsFor(ctx, functions.APIToken, "apiToken", settings.APIToken)
 	webhookSecret, secretErr := s.secretsFor(ctx, functions.Webhook, "webhookSecret", settings.WebhookSecret)
-	if err := errors.Join(tokenErr, secretErr); err != nil {
+	authority, issuerErr := s.gatewayAuthority(ctx)
+	if err := errors.Join(tokenErr, secretErr, issuerErr); err != nil {
 		return nil, err
 	}
 
@@ -50,6 +52,7 @@ func (s *Service) newGateway(ctx context.Context) (*gateway.Gateway, error) {
 	return gateway.New(gateway.Options{
 		Table:              s.functions,
 		APIToken:           apiToken,
+		Authority:          authority,
 		WebhookSecret:      webhookSecret,
 		ClientCertificates: settings.TLS.ClientCA != "",
 		ClientNames:        settings.TLS.ClientNames,

@@ -21,7 +21,7 @@ func (s *Service) Invoker(ctx context.Context) (*Invoker, error) {
 	switch {
 	case s.uses(functions.Webhook) && s.process.Config.WebhookSecret.IsZero():
 		return nil, fault.Invalid.Errorf("on Lambda the webhooks need POSTERN_WEBHOOK_SECRET; set it, or leave them out of POSTERN_FUNCTIONS")
-	case s.uses(functions.APIToken) && s.process.Config.APIToken.IsZero():
+	case s.uses(functions.APIToken) && s.process.Config.APIToken.IsZero() && len(s.process.Config.Issuers) == 0:
 		return nil, fault.Invalid.Errorf("on Lambda the API needs POSTERN_API_TOKEN; set it, or leave its functions out of POSTERN_FUNCTIONS")
 	}
 	handler, err := s.newGateway(ctx)

@@ -54,6 +54,7 @@ func (p *Previews) newManager(_ context.Context, home cluster) (*preview.Manager
 		Grant: grant, Stacks: stacks, Blueprints: settings.AllBlueprints(), Fetcher: manifests.Fetcher(p.forge), Policies: p.policiesFor,
 		Charts:       &chartrepo.Fetcher{Secrets: p.process.Secrets},
 		WaitingPage:  p.findWaitingPage,
+		AuditLog:     p.process.auditLog(),
 		ReadyTimeout: settings.ReadyTimeout.Duration, Cache: home.cache, StatusMaxAge: settings.StatusMaxAge.Duration, Now: p.process.Now,
 	}), nil
 }

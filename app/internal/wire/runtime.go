@@ -18,6 +18,7 @@ import (
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/identity"
 	"postern.dev/postern/policies"
 )
 
@@ -40,6 +41,8 @@ type Runtime struct {
 	Operators   *Operators
 	Admission   *Admission
 	Previews    *Previews
+
+	authority builder[*identity.Authority]
 }
 
 // NewRuntime makes a runtime that has built nothing yet.
@@ -54,7 +57,10 @@ func NewRuntime(settings *config.Config, module Module, mode Mode, version strin
 	operators := newOperators(process, connections, module)
 	admission := newAdmission(process, connections, operators)
 	previews := newPreviews(process, connections, admission)
-	return &Runtime{Process: process, Connections: connections, Operators: operators, Admission: admission, Previews: previews}
+	return &Runtime{
+		Process: process, Connections: connections, Operators: operators, Admission: admission, Previews: previews,
+		authority: authorityOf(process, connections),
+	}
 }
 
 // A Process is the settings and facilities that every part is built with.

@@ -8,6 +8,7 @@ import (
 	"postern.dev/postern/functions/doctor"
 	"postern.dev/postern/functions/tick"
 	"postern.dev/postern/gateway"
+	"postern.dev/postern/internal/identity"
 	"postern.dev/postern/internal/runner"
 	"postern.dev/postern/internal/state"
 )
@@ -15,6 +16,7 @@ import (
 // A Service is the rows of the table that one process serves, built.
 type Service struct {
 	process    *Process
+	authority  builder[*identity.Authority]
 	hasCluster bool
 	functions  functions.Table
 	workers    []worker
@@ -69,7 +71,7 @@ func (r *Runtime) Service(ctx context.Context, only ...string) (*Service, error)
 		return !r.Process.serves(function.name)
 	})
 
-	service := &Service{process: r.Process, hasCluster: home.found}
+	service := &Service{process: r.Process, authority: r.authority, hasCluster: home.found}
 	if service.workers, err = buildRows(ctx, r.Process.Mode, table.workers); err != nil {
 		return nil, err
 	}

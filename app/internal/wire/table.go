@@ -87,7 +87,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"teardown", anyMode, always, from(previews.environments, teardown.New)},
 			{"runs", anyMode, always, given(runs.New(pool))},
 			{"events", anyMode, always, from(previews.driver, events.New)},
-			{"console", anyMode, always, consoleOf(process, admission, previews)},
+			{"console", anyMode, always, consoleOf(process, admission, previews, r.authority)},
 		},
 		tasks: []row[task]{
 			// A server does the capabilities' work in its workers.
@@ -105,6 +105,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"environments", anyMode, writes, with(previews.environments, previews.environmentChecks)},
 			{"runs", anyMode, hasRunners, given(runnerChecks(pool))},
 			{"forges", anyMode, hasForges, from(previews.forges, previews.forgeChecks)},
+			{"issuers", anyMode, len(settings.Issuers) > 0, issuerChecks(process, r.authority)},
 		},
 	}
 }

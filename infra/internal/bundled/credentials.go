@@ -44,10 +44,11 @@ func (c *Config) addCredential(at setting, name string, local secret.Ref) (insta
 		installed.File = path.Join("credentials", key)
 	}
 
+	provisionerOnly := at.isProvisionerCredential()
 	i := slices.IndexFunc(c.credentials, func(other Credential) bool { return other.Installed == installed })
 	if i < 0 {
-		c.credentials = append(c.credentials, Credential{Key: key, Local: local, Installed: installed, provisionerOnly: at.isProvisionerOnly()})
-	} else if !at.isProvisionerOnly() {
+		c.credentials = append(c.credentials, Credential{Key: key, Local: local, Installed: installed, provisionerOnly: provisionerOnly})
+	} else if !provisionerOnly {
 		c.credentials[i].provisionerOnly = false
 	}
 	return installed

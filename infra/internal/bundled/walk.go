@@ -30,6 +30,11 @@ func (s setting) child(key string) setting {
 
 func (s setting) isProvisionerOnly() bool { return slices.Contains(provisionerSections, s.section) }
 
+// isProvisionerCredential includes an issuer's client secret. It signs the sessions, so whoever reads it can be an admin.
+func (s setting) isProvisionerCredential() bool {
+	return s.isProvisionerOnly() || s.section == reflect.TypeFor[config.Access]()
+}
+
 // walk visits, in a stable order, every path and every secret reference that is set. The visitor may change them.
 func walk(value reflect.Value, at setting, visit func(setting, reflect.Value) error) error {
 	var problems []error
