@@ -1,13 +1,16 @@
-# Previews with no gateway. Include this in .gitlab-ci.yml; README.md beside it lists the settings.
+# Previews through a gateway, with no secret. Include this in .gitlab-ci.yml; README.md beside it lists the settings.
 .postern:
   image: alpine:3
   stage: deploy
+  id_tokens:
+    POSTERN_ID_TOKEN: # the job's own token
+      aud: postern
   before_script:
     - apk add --no-cache jq
     - wget -q -O /usr/local/bin/postern "$PREVIEW_BINARY_URL"
     - echo "$PREVIEW_BINARY_SHA256  /usr/local/bin/postern" | sha256sum -c
     - chmod +x /usr/local/bin/postern
-    - export KUBECONFIG="$PREVIEW_KUBECONFIG"
+    - export POSTERN_GATEWAY="$PREVIEW_GATEWAY"
 
 preview:
   extends: .postern
@@ -44,11 +47,3 @@ stop-preview:
   environment:
     name: preview/$CI_MERGE_REQUEST_IID
     action: stop
-
-# Expires what is forgotten. Run it from a pipeline schedule.
-tick-previews:
-  extends: .postern
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "schedule"
-  script:
-    - postern tick

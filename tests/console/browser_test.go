@@ -32,7 +32,8 @@ func newBrowser(t *testing.T) browser {
 		chromedp.IgnoreCertErrors, chromedp.DisableGPU, chromedp.WSURLReadTimeout(sandboxtest.Patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium will not start as root without it
 		// Together these keep the browser's own traffic on loopback.
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP *.postern.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("disable-quic", true),
 	)

@@ -25,7 +25,7 @@ func ciScripts(t *testing.T) map[string]string {
 		pipeline map[string]struct{ Script []string }
 	)
 	for name, into := range map[string]any{"github-actions.yml": &workflow, "gitlab-ci.yml": &pipeline} {
-		if err := yaml.Unmarshal(readFile(t, sandboxtest.Repository(t, "examples", "ci", name)), into); err != nil {
+		if err := yaml.Unmarshal(readFile(t, sandboxtest.Repository(t, "examples", "ci", "no-gateway", name)), into); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
 	}

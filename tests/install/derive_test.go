@@ -143,7 +143,8 @@ func TestPoliciesArriveByteForByteAndCredentialsNotAtAll(t *testing.T) {
 	p.WriteFile(t, "policies/.env", "hunter2")
 	p.WriteFile(t, "other.kubeconfig", "hunter2")
 	rendered := render(t, p,
-		"policies: [policies]\nforges: {hub: {kind: github, token: {env: HUB_TOKEN}}}\nclusters: {other: {kubeconfig: other.kubeconfig}}")
+		"policies: [policies]\nforges: {hub: {kind: github, token: {env: HUB_TOKEN}}}\nclusters: {other: {kubeconfig: other.kubeconfig}}\n"+
+			"consoleURL: https://example.com\nissuers: {staff: {url: 'https://example.com', audience: a, clientSecret: {env: OIDC_SECRET}}}")
 
 	mounted := func(deployment string) map[string]string {
 		found := map[string]string{}
@@ -167,7 +168,7 @@ func TestPoliciesArriveByteForByteAndCredentialsNotAtAll(t *testing.T) {
 			t.Errorf("%s has changed on its way", name)
 		}
 	}
-	for _, credential := range []string{"credentials/HUB_TOKEN", "credentials/clusters.other.kubeconfig"} {
+	for _, credential := range []string{"credentials/HUB_TOKEN", "credentials/OIDC_SECRET", "credentials/clusters.other.kubeconfig"} {
 		if admission[credential] != "" || provisioner[credential] == "" || !strings.Contains(provisioner["postern.yaml"], ": "+credential) {
 			t.Errorf("want %s to be read by the provisioner alone:\n%s", credential, provisioner["postern.yaml"])
 		}

@@ -65,13 +65,14 @@ func attach(t testing.TB, kubeconfig string) *Cluster {
 	return &Cluster{Client: client, Config: config, Kubeconfig: kubeconfig}
 }
 
-// Token returns a token, good for an hour, of a service account that exists.
-func (c *Cluster) Token(t testing.TB, namespace, serviceAccount string) string {
+// Token returns a token, good for an hour, of a service account that exists. With no audience, it is for the apiserver.
+func (c *Cluster) Token(t testing.TB, namespace, serviceAccount string, audiences ...string) string {
 	t.Helper()
 	tokens := kubeclient.For[*authenticationv1.TokenRequest](c.Client, kubeclient.ServiceAccounts).In(namespace).Sub("token")
 	granted, err := tokens.Create(t.Context(), &authenticationv1.TokenRequest{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "authentication.k8s.io/v1", Kind: "TokenRequest"},
 		ObjectMeta: metav1.ObjectMeta{Name: serviceAccount},
+		Spec:       authenticationv1.TokenRequestSpec{Audiences: audiences},
 	})
 	must.Succeed(t, err)
 	return granted.Status.Token
