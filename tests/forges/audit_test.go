@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/forge/forgetest"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
@@ -29,9 +28,9 @@ func TestWhatAForgeAsksForIsAudited(t *testing.T) {
 	id := s.id("shop", pull)
 	for _, want := range []string{
 		fmt.Sprintf(`"pull request on hub","action":"create","environment":%q,"outcome":"done"`, id),
-		fmt.Sprintf(`"%s on hub","action":"command","outcome":"refused"`, forgetest.Reader),
-		fmt.Sprintf(`"%s on hub","action":"unpin","environment":%q,"outcome":"refused"`, forgetest.Maintainer, id),
-		fmt.Sprintf(`"%s on hub","action":"teardown","environment":%q,"outcome":"done"`, forgetest.Maintainer, id),
+		`"reader on hub","action":"command","outcome":"refused"`,
+		fmt.Sprintf(`"maintainer on hub","action":"unpin","environment":%q,"outcome":"refused"`, id),
+		fmt.Sprintf(`"maintainer on hub","action":"teardown","environment":%q,"outcome":"done"`, id),
 	} {
 		sandboxtest.Eventually(t, func() error {
 			if log := gateway.Process.Output(); strings.Count(log, `"msg":"audit","caller":`+want) != 1 {

@@ -26,6 +26,10 @@ var rules = map[string]string{
 	"GET /metrics":      anyone,
 	"GET /openapi.json": anyone,
 
+	// Only the link's key makes these wake anything, and a wrong one looks like an environment that does not exist.
+	"GET /wake/{id}/{key}":  anyone,
+	"POST /wake/{id}/{key}": anyone,
+
 	"POST /v1/mutate":                   ownSecret,
 	"POST /v1/mutate/{webhookSecret}":   ownSecret,
 	"POST /v1/validate":                 ownSecret,
