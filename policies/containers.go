@@ -111,6 +111,9 @@ func (c excusedContainers) judgeRest(ctx context.Context, policy *Policy, phase 
 		return nil, err
 	}
 	reduced.DryRun = true // the first run has had any side effects
+	if trace := TraceOf(ctx); trace != nil {
+		trace.Expressions, trace.Omitted = nil, 0 // this run is the one that decides
+	}
 	if request.Written != nil {
 		// A mutator may have added or moved containers, so those of the file are found anew.
 		reduced.Written, _ = findExcused(request.Written, c.exceptions).without(request.Written)

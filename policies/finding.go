@@ -36,6 +36,8 @@ type Finding struct {
 	// Error is set when the message is the policy's own failure. The chain drops it if the policy ignores errors.
 	Error bool `json:"error,omitempty"`
 
+	// Constraint is the policy's, and tells apart constraints of different kinds that share a name. The chain fills it in.
+	Constraint string `json:"-"`
 	// Code is the HTTP status of a denial. The default is 400.
 	Code int32 `json:"-"`
 	// Quiet keeps an audited finding out of the apiserver's audit log.

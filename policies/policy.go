@@ -99,6 +99,8 @@ type Policy struct {
 
 	// A policy has one program, or both.
 	Mutator, Validator Program `json:"-"`
+	// Places, if set, lists what tests should reach of the programs' source.
+	Places func() []Place `json:"-"`
 	// Series, if set, is shared with the mutators that this one repeats with. Finish, if set, runs once when they have settled.
 	Series *Series `json:"-"`
 	Finish Program `json:"-"`
@@ -175,7 +177,7 @@ func (p *Policy) Run(ctx context.Context, phase Phase, request *Request) (Result
 	}
 
 	// If the old object cannot be judged, it excuses nothing.
-	if old, err := p.Validator.Run(ctx, request.unchanged()); err == nil {
+	if old, err := p.Validator.Run(WithTrace(ctx, nil), request.unchanged()); err == nil {
 		result.Findings = withoutOldDenials(result.Findings, old.Findings)
 	}
 	return result, nil

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -39,6 +38,11 @@ type CheckOptions struct {
 	Groups []string
 	// MaxFindingBytes, if set, is about how much of the findings is kept. Each later object keeps only one, which decides its verdict.
 	MaxFindingBytes int
+	// Operation, if set, replaces CREATE. In an UPDATE each object replaces Old, and in a DELETE it is the old object itself.
+	Operation string
+	Old       map[string]any
+	// Explain, if set, asks what each policy did.
+	Explain *ExplainOptions
 }
 
 // Checked is the verdict on one object. Its objects are not masked: see object.MaskSecret.
@@ -56,6 +60,8 @@ type Checked struct {
 	Patch []Operation
 	// Pod is the verdict on a workload's Pod, if mutators change that. It is nil for a stored workload.
 	Pod *Checked
+	// Explanations are in the order in which the policies ran. They hold nothing of a Secret's values.
+	Explanations []Explanation
 
 	expandedPod bool
 }
@@ -109,9 +115,12 @@ type checker struct {
 	written map[string]any
 	// only, if set, picks the validators that take part.
 	only func(*policies.Policy) bool
+	// explainer may be nil.
+	explainer *explainer
 }
 
 func (c checker) check(ctx context.Context, object map[string]any) (Checked, error) {
+	c.explainer = newExplainer(c.options.Explain)
 	result, err := c.admit(ctx, object, false)
 	if err != nil {
 		return result, err
@@ -134,6 +143,7 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 	}
 	slices.Sort(result.Matched)
 	result.Matched = slices.Compact(result.Matched)
+	result.Explanations = c.explainer.finish()
 	result.Allowed = !denied(result.Findings)
 	return result, nil
 }
@@ -141,7 +151,7 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 // admit takes an object through both phases. Generated is set for a workload's Pod.
 func (c checker) admit(ctx context.Context, object map[string]any, generated bool) (Checked, error) {
 	result := Checked{Defaulted: object, Object: object}
-	request, err := c.creation(object)
+	request, err := c.request(object, generated)
 	if err != nil {
 		return result, err
 	}
@@ -183,7 +193,7 @@ func (c checker) mutate(ctx context.Context, request *policies.Request, result *
 
 func (c checker) run(ctx context.Context, phase policies.Phase, request *policies.Request) *pass {
 	p := c.evaluator.newPass(c.chain, phase, request)
-	p.offline = true
+	p.offline, p.explainer = true, c.explainer
 	if phase == policies.Validate {
 		p.only = c.only
 	}
@@ -200,8 +210,8 @@ func appendNew[T comparable](list, more []T) []T {
 	return list
 }
 
-// creation gives the request that a dry run of creating the object would be.
-func (c checker) creation(object map[string]any) (*policies.Request, error) {
+// request gives the request that a dry run of writing the object would be. A workload's Pod is always created.
+func (c checker) request(object map[string]any, generated bool) (*policies.Request, error) {
 	u := unstructured.Unstructured{Object: object}
 	gvk := u.GroupVersionKind()
 	kind := map[string]string{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind}
@@ -213,6 +223,13 @@ func (c checker) creation(object map[string]any) (*policies.Request, error) {
 		"userInfo": map[string]any{"username": cmp.Or(c.options.User, "postern:check"), "groups": groups},
 		"object":   object, "oldObject": nil,
 	}
+	switch operation := c.options.Operation; {
+	case generated:
+	case operation == match.Update:
+		request["operation"], request["oldObject"] = operation, c.kinds.AsCreated(c.options.Old, cmp.Or(u.GetNamespace(), "default"))
+	case operation == match.Delete:
+		request["operation"], request["oldObject"], request["object"] = operation, object, nil
+	}
 	if namespace := u.GetNamespace(); namespace != "" {
 		request["namespace"] = namespace
 	}
@@ -221,23 +238,4 @@ func (c checker) creation(object map[string]any) (*policies.Request, error) {
 		return nil, err
 	}
 	return policies.ParseReview(body)
-}
-
-// addPod adds what was found in a workload's Pod, unless the same policy has said the same of the workload.
-func (c *Checked) addPod(pod Checked, path string) {
-	podName := (&unstructured.Unstructured{Object: pod.Defaulted}).GetName()
-	own := c.Findings
-	for _, finding := range pod.Findings {
-		asWorkload := strings.ReplaceAll(finding.Message, podName, strings.TrimSuffix(podName, offline.PodSuffix))
-		same := func(f policies.Finding) bool {
-			return f.Policy == finding.Policy && f.Action == finding.Action && (f.Message == finding.Message || f.Message == asWorkload)
-		}
-		if slices.ContainsFunc(own, same) {
-			continue
-		}
-		finding.Field = fieldUnder(path, finding.Field)
-		c.Findings = append(c.Findings, finding)
-	}
-	c.Excused = appendNew(c.Excused, pod.Excused)
-	c.Matched = append(c.Matched, pod.Matched...)
 }

@@ -27,7 +27,7 @@ func (e *Evaluator) CheckCombined(ctx context.Context, objects []map[string]any,
 	}
 
 	list := map[string]any{"apiVersion": "v1", "kind": "List", "metadata": map[string]any{"name": "combined"}}
-	request, err := c.creation(list)
+	request, err := c.request(list, false)
 	if err != nil {
 		return Checked{}, err
 	}
@@ -39,11 +39,15 @@ func (e *Evaluator) CheckCombined(ctx context.Context, objects []map[string]any,
 	}
 	slices.SortStableFunc(request.Combined, func(a, b policies.FileObject) int { return cmp.Compare(a.Path, b.Path) })
 
+	c.explainer = newExplainer(options.Explain)
 	p := c.run(ctx, policies.Validate, request)
 	d := p.decision
 	redact := kubeobject.Redactor(slices.DeleteFunc(slices.Clone(objects), func(o map[string]any) bool { return !kubeobject.IsSecret(o) })...)
 	for i, finding := range d.Findings {
 		d.Findings[i].Message, d.Findings[i].Field = redact(finding.Message), "" // a field would not say of which object
 	}
-	return Checked{Allowed: d.Allowed, Findings: d.Findings, Excused: d.Excused, Matched: p.matched, Defaulted: list, Object: list}, ctx.Err()
+	return Checked{
+		Allowed: d.Allowed, Findings: d.Findings, Excused: d.Excused, Matched: p.matched, Defaulted: list, Object: list,
+		Explanations: c.explainer.finish(),
+	}, ctx.Err()
 }

@@ -10,6 +10,9 @@ import (
 
 // judgeExpansion takes a generated object through both phases. What the validators find goes into this pass's decision.
 func (p *pass) judgeExpansion(ctx context.Context, expansion policies.Expansion) error {
+	if trace := policies.TraceOf(ctx); trace != nil {
+		ctx = policies.WithTrace(ctx, &policies.Trace{Coverage: trace.Coverage}) // what other policies do is not this one's explanation
+	}
 	object, err := p.mutateGenerated(ctx, expansion.Object)
 	if err != nil {
 		return err
@@ -52,7 +55,7 @@ func (p *pass) mutateGenerated(ctx context.Context, object map[string]any) (map[
 // below starts a pass for a generated object.
 func (p *pass) below(phase policies.Phase, request *policies.Request) *pass {
 	return &pass{
-		options: p.options, metrics: p.metrics, chain: p.chain, phase: phase, offline: p.offline,
+		options: p.options, metrics: p.metrics, chain: p.chain, phase: phase, offline: p.offline, explainer: p.explainer,
 		original: request, request: request, decision: new(Decision),
 		only: func(policy *policies.Policy) bool { return policy.SeesExpansions },
 	}

@@ -146,11 +146,13 @@ func boundFindings(findings []policies.Finding) []policies.Finding {
 	return kept
 }
 
-func shorten(text string) string {
-	if len(text) <= maxMessageBytes {
+func shorten(text string) string { return cut(text, maxMessageBytes) }
+
+func cut(text string, bytes int) string {
+	if len(text) <= bytes {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxMessageBytes], "") + "…"
+	return strings.ToValidUTF8(text[:bytes], "") + "…"
 }
 
 // keepOneFinding keeps the first denial, or else the first finding.

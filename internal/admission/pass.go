@@ -19,6 +19,9 @@ var (
 	finalPatch = &policies.Policy{Name: "patch"}
 )
 
+// byException is why a step that an exception covers does not run.
+const byException = "an exception"
+
 // A pass takes one request down the chain, in one phase.
 type pass struct {
 	options *Options
@@ -34,6 +37,8 @@ type pass struct {
 	// matched names the policies that judged the object. It is kept only offline.
 	matched []string
 
+	// explainer is nil unless somebody asks why.
+	explainer *explainer
 	// only, if set, picks the policies that take part.
 	only func(*policies.Policy) bool
 	// expansion is set while a generated object is judged, and expandedPod once a Pod has been.
@@ -86,6 +91,9 @@ func (p *pass) runSteps(ctx context.Context) {
 	if p.options.Log.Enabled(ctx, slog.LevelDebug) {
 		p.logUnrouted(ctx, steps)
 	}
+	if p.explainer != nil {
+		p.explainUnrouted(steps)
+	}
 	for len(steps) > 0 {
 		series := leadingSeries(steps)
 		if len(series) > 0 {
@@ -99,15 +107,25 @@ func (p *pass) runSteps(ctx context.Context) {
 }
 
 func (p *pass) runStep(ctx context.Context, s *step) {
-	if p.only != nil && !p.only(s.policy) {
-		return
+	switch {
+	case !p.includes(s.policy):
+	case p.explainer.wants(s.policy):
+		p.explainStep(ctx, s)
+	default:
+		_, _ = p.tryStep(ctx, s) // the decision has all that came of it
 	}
+}
+
+func (p *pass) includes(policy *policies.Policy) bool { return p.only == nil || p.only(policy) }
+
+// tryStep says why the step did not run, or how it failed.
+func (p *pass) tryStep(ctx context.Context, s *step) (string, error) {
 	reason, err := p.skipReason(s)
 	if reason != "" {
 		if p.options.Log.Enabled(ctx, slog.LevelDebug) {
 			p.logSkip(ctx, s, reason)
 		}
-		return
+		return reason, nil
 	}
 	if err == nil {
 		err = p.recoverPanic(s.policy.Name, func() error { return p.runPolicy(ctx, s) })
@@ -115,6 +133,7 @@ func (p *pass) runStep(ctx context.Context, s *step) {
 	if err != nil {
 		p.fail(s.policy, err)
 	}
+	return "", err
 }
 
 // skipReason says why a step does not run, or returns "". It fails if it cannot tell whether the step matches.
@@ -131,7 +150,7 @@ func (p *pass) skipReason(s *step) (string, error) {
 	for _, exception := range s.exceptions {
 		if !exception.ForContainers() && exception.Covers(&p.request.Attributes, p.request.Now) {
 			p.excuse(s.policy, exception.Name, exception.Reason)
-			return "an exception", nil
+			return byException, nil
 		}
 	}
 	return "", err
@@ -234,7 +253,7 @@ func (p *pass) recordFailure(policy *policies.Policy, err error) {
 }
 
 func (p *pass) report(policy *policies.Policy, finding policies.Finding) {
-	finding.Policy, finding.Quiet = policy.Name, policy.QuietAudit
+	finding.Policy, finding.Constraint, finding.Quiet = policy.Name, policy.Constraint, policy.QuietAudit
 	if p.expansion != nil {
 		finding = p.asImplied(finding)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
@@ -25,6 +26,12 @@ type Expression struct {
 
 	program   celgo.Program
 	variables *variables
+
+	// These are for explanations and coverage.
+	doc     *document.Document
+	field   string
+	role    role
+	tracked func() (trackedProgram, error)
 
 	// These are set where a shortcut applies.
 	readsOnlyObject bool
@@ -77,6 +84,11 @@ func (c *Compiler) Describe(policy *policies.Policy) {
 			read.Insert(reference.Name)
 		}
 	}
+	if earlier := policy.Places; earlier != nil {
+		policy.Places = func() []policies.Place { return append(earlier(), c.places()...) }
+	} else {
+		policy.Places = c.places
+	}
 	policy.ReadsNamespace = policy.ReadsNamespace || read.Has(admissioncel.NamespaceVarName)
 	policy.Authorizes = policy.Authorizes || read.HasAny(admissioncel.AuthorizerVarName, admissioncel.RequestResourceAuthorizerVarName)
 }
@@ -108,12 +120,24 @@ func (c *Compiler) compile(environment *Environment, field, text string, results
 		c.errorInExpression(field, 0, err.Error())
 		return nil
 	}
-	expression := &Expression{Text: text, AST: ast, program: program, variables: c.variables}
+	expression := &Expression{Text: text, AST: ast, program: program, variables: c.variables, doc: &c.doc, field: field}
+	expression.tracked = sync.OnceValues(func() (trackedProgram, error) { return track(env, text) })
+	if slices.Equal(results, []*celgo.Type{celgo.BoolType}) {
+		expression.role = asValidation
+	}
 	expression.readsOnlyObject = c.standard && readsOnlyObject(expression)
 	if c.standard && mayTestKind(expression) {
 		expression.kindOutcomes = new(kindOutcomes)
 	}
 	c.compiled = append(c.compiled, expression)
+	return expression
+}
+
+// as sets the role of an expression, which is nil after an error.
+func (expression *Expression) as(r role) *Expression {
+	if expression != nil {
+		expression.role = r
+	}
 	return expression
 }
 

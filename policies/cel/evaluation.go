@@ -27,6 +27,7 @@ type Evaluation struct {
 	ctx      context.Context
 	request  *policies.Request
 	bindings Bindings
+	trace    *policies.Trace
 
 	// current are the variables of the expression that is running, and values are those of each policy met so far.
 	current *variables
@@ -38,7 +39,7 @@ type Evaluation struct {
 
 // NewEvaluation is cheap: the request is converted when an expression first reads it, and once for all policies.
 func NewEvaluation(ctx context.Context, request *policies.Request, bindings Bindings) *Evaluation {
-	return &Evaluation{ctx: ctx, request: request, bindings: bindings}
+	return &Evaluation{ctx: ctx, request: request, bindings: bindings, trace: policies.TraceOf(ctx)}
 }
 
 // Eval runs one expression, with a budget of its own. Errors are worded as the apiserver's.
@@ -51,6 +52,9 @@ func (e *Evaluation) Eval(expression *Expression) (ref.Val, error) {
 func (e *Evaluation) evalWithin(budget uint64, expression *Expression) (ref.Val, error) {
 	e.current, e.failure = expression.variables, nil
 	value, err := e.run(expression)
+	if e.trace != nil {
+		e.record(e.trace, expression, value, err)
+	}
 	switch {
 	case e.spent > budget:
 		return nil, ErrOutOfBudget

@@ -35,11 +35,11 @@ func (c *Compiler) Mutations(field string, list []admissionv1.Mutation) []Mutati
 		case spec.PatchType == admissionv1.PatchTypeJSONPatch && spec.JSONPatch != nil:
 			result := celgo.ListType(types.NewObjectType(mutation.JSONPatchTypeName))
 			expression := c.compile(environment, member(field, i, "jsonPatch.expression"), spec.JSONPatch.Expression, result)
-			mutations[i] = Mutation{expression, applyJSONPatch}
+			mutations[i] = Mutation{expression.as(asMutation), applyJSONPatch}
 		case spec.PatchType == admissionv1.PatchTypeApplyConfiguration && spec.ApplyConfiguration != nil:
 			result := types.NewObjectType(mutation.ObjectTypeName)
 			expression := c.compile(environment, member(field, i, "applyConfiguration.expression"), spec.ApplyConfiguration.Expression, result)
-			mutations[i] = Mutation{expression, applyConfiguration}
+			mutations[i] = Mutation{expression.as(asMutation), applyConfiguration}
 		default:
 			c.Errorf(member(field, i, "patchType"), "it must be JSONPatch, with jsonPatch, or ApplyConfiguration, with applyConfiguration")
 		}

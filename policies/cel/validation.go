@@ -20,7 +20,7 @@ import (
 func (c *Compiler) Conditions(field string, list []admissionv1.MatchCondition) []*Expression {
 	conditions := make([]*Expression, len(list))
 	for i, condition := range list {
-		conditions[i] = c.Expression(member(field, i, "expression"), condition.Expression, celgo.BoolType)
+		conditions[i] = c.Expression(member(field, i, "expression"), condition.Expression, celgo.BoolType).as(asCondition)
 	}
 	return conditions
 }

@@ -129,6 +129,7 @@ func (t *template) bind(policy *policies.Policy, parameters any, synced []polici
 		return err
 	}
 	policy.Validator, policy.Inventory, policy.ReadsNamespace = program, program.Needs(), program.Reads("namespaceObject")
+	policy.Places = program.Places
 	return nil
 }
 

@@ -84,6 +84,7 @@ func (m *mutator) compile(settings *config) (err error) {
 		return err
 	}
 	m.policy.Mutator = m
+	m.policy.Places = func() []policies.Place { return []policies.Place{m.place()} }
 	return m.route(spec, settings)
 }
 
@@ -140,16 +141,39 @@ func mutatorMiss(matcher match.Matcher, request *policies.Request) string {
 }
 
 // Run makes the change once. The chain repeats it for as long as other mutators make theirs.
-func (m *mutator) Run(_ context.Context, request *policies.Request) (policies.Result, error) {
+func (m *mutator) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
 	object := request.Member("object")
 	if object == nil {
 		return policies.Result{}, nil
 	}
 	edited, err := m.claim.Location.Edit(object, m.tests, m.change(request))
-	if err != nil || reflect.DeepEqual(edited, object) {
+	changed := err == nil && !reflect.DeepEqual(edited, object)
+	if trace := policies.TraceOf(ctx); trace != nil && err == nil {
+		m.record(trace, changed)
+	}
+	if !changed {
 		return policies.Result{}, err
 	}
 	return policies.Result{Object: edited}, nil
+}
+
+func (m *mutator) place() policies.Place {
+	return policies.Place{File: m.doc.File, Line: m.doc.LineOf("spec", "location")}
+}
+
+// record shows the location, which is all the expression that a mutator has.
+func (m *mutator) record(trace *policies.Trace, changed bool) {
+	result := "nothing to change"
+	switch {
+	case changed:
+		result = "changed"
+		trace.Coverage.Reach(m.place())
+	case len(m.tests) > 0:
+		result = "nothing to change, or a path test failed"
+	}
+	if trace.Explain {
+		trace.Add(policies.Expression{File: m.doc.File, Line: m.place().Line, Text: m.claim.Location.String(), Result: result})
+	}
 }
 
 type pathTest struct {

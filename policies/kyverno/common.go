@@ -41,11 +41,8 @@ func (l *loader) addCommon(doc document.Document, spec *commonSpec, program *Pro
 }
 
 func (p *Program) addRule(constraints *cel.Match, logic func() (logic, error)) {
-	selects := func(_ context.Context, request *policies.Request) (bool, error) {
-		miss, err := constraints.Miss(request)
-		return miss == "", err
-	}
-	p.rules = append(p.rules, rule{selects: selects, logic: logic})
+	miss := func(_ context.Context, request *policies.Request) (string, error) { return constraints.Miss(request) }
+	p.rules = append(p.rules, rule{miss: miss, logic: logic})
 	p.policy.Rules = append(p.policy.Rules, constraints.Rules()...)
 	p.policy.ReadsNamespace = p.policy.ReadsNamespace || constraints.ReadsNamespace()
 }

@@ -58,9 +58,10 @@ type Program struct {
 
 // A rule is one that was written, or one that was generated for a template.
 type rule struct {
-	name    string
-	selects func(context.Context, *policies.Request) (bool, error)
-	logic   func() (logic, error)
+	name string
+	// miss names the field that leaves a request out, or returns "".
+	miss  func(context.Context, *policies.Request) (string, error)
+	logic func() (logic, error)
 }
 
 // logic judges a request that its rule has selected.
@@ -99,11 +100,14 @@ func (p *Program) Judge(ctx context.Context, request *policies.Request) []Outcom
 }
 
 func (r rule) judge(ctx context.Context, request *policies.Request) (outcome Outcome, matched bool) {
-	selected, err := r.selects(ctx, request)
+	miss, err := r.miss(ctx, request)
 	if err != nil {
 		return errored(err), true
 	}
-	if !selected {
+	if miss != "" {
+		if trace := policies.TraceOf(ctx); trace != nil && trace.Explain {
+			trace.Miss = closer(trace.Miss, miss)
+		}
 		return outcome, false
 	}
 	logic, err := r.logic()
@@ -142,15 +146,27 @@ func (p *Program) skip(_ policies.Phase, request *policies.Request) string {
 	if action, known := p.policy.Actions[request.Point]; known && action == "" {
 		return "evaluation"
 	}
+	if p.namespace != "" && request.Namespace != p.namespace {
+		return "metadata.namespace"
+	}
 	if slices.ContainsFunc(p.policy.Inventory, isRoleBinding) {
 		return "" // the match may read the cluster, which takes the request's context
 	}
-	mayMatch := func(r rule) bool {
-		selected, err := r.selects(context.Background(), request)
-		return selected || err != nil
+	var closest string
+	for _, r := range p.rules {
+		miss, err := r.miss(context.Background(), request)
+		if miss == "" || err != nil {
+			return ""
+		}
+		closest = closer(closest, miss)
 	}
-	if !slices.ContainsFunc(p.rules, mayMatch) {
-		return "match"
+	return cmp.Or(closest, "rules")
+}
+
+// closer prefers the miss of a rule that is for the object's kind.
+func closer(earlier, later string) string {
+	if later == "kinds" || later == "resourceRules" {
+		return cmp.Or(earlier, later)
 	}
-	return ""
+	return later
 }

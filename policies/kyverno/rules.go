@@ -149,15 +149,17 @@ func (r ruleLoader) parameters(c *cel.Compiler, field string, spec *celSpec) *ce
 }
 
 func (r ruleLoader) route(name string, included, excluded selection, logic func() (logic, error)) {
-	selects := func(ctx context.Context, request *policies.Request) (bool, error) {
-		if selected, err := included.selects(ctx, request); !selected {
-			return false, err
+	miss := func(ctx context.Context, request *policies.Request) (string, error) {
+		if miss, err := included.miss(ctx, request); miss != "" || err != nil {
+			return miss, err
 		}
-		isExcluded, err := excluded.selects(ctx, request)
-		return !isExcluded, err
+		if isExcluded, err := excluded.selects(ctx, request); isExcluded || err != nil {
+			return "exclude", err
+		}
+		return "", nil
 	}
 	policy := r.program.policy
-	r.program.rules = append(r.program.rules, rule{name, selects, logic})
+	r.program.rules = append(r.program.rules, rule{name, miss, logic})
 	policy.Rules = append(policy.Rules, included.routes()...)
 	included.declare(policy)
 	excluded.declare(policy)

@@ -29,15 +29,24 @@ func (s selection) filters() []filter {
 }
 
 // selects is false if there are no filters.
-func (s selection) selects(ctx context.Context, request *policies.Request) (selected bool, err error) {
-	needsAll := len(s.Any) == 0
+func (s selection) selects(ctx context.Context, request *policies.Request) (bool, error) {
+	miss, err := s.miss(ctx, request)
+	return miss == "" && err == nil, err
+}
+
+// miss names the field that leaves a request out, or returns "".
+func (s selection) miss(ctx context.Context, request *policies.Request) (string, error) {
+	closest, needsAll := "kinds", len(s.Any) == 0
 	for _, f := range s.filters() {
-		selected, err = f.selects(ctx, request)
-		if err != nil || selected != needsAll {
-			break
+		miss, err := f.miss(ctx, request)
+		if err != nil || (miss == "") != needsAll {
+			return miss, err
+		}
+		if miss != "kinds" {
+			closest = miss
 		}
 	}
-	return selected, err
+	return closest, nil
 }
 
 // routes cover at least the requests that a match selects.
@@ -95,36 +104,45 @@ func (f filter) kinds() []kindPattern {
 	return patterns
 }
 
-func (f filter) selects(ctx context.Context, request *policies.Request) (bool, error) {
+func (f filter) miss(ctx context.Context, request *policies.Request) (string, error) {
 	object := cmp.Or(request.Object, request.OldObject, &match.Object{})
-	if f.isEmpty() || !f.selectsRoute(request) || !f.selectsMetadata(request, object) {
-		return false, nil
+	if miss := cmp.Or(f.routeMiss(request), f.metadataMiss(request, object)); miss != "" {
+		return miss, nil
 	}
 	if selected, err := selectsLabels(f.Resources.Selector, object.Labels); !selected {
-		return false, err
+		return "selector", err
 	}
 	if selected, err := selectsNamespace(f.Resources.NamespaceSelector, request); !selected {
-		return false, err
+		return "namespaceSelector", err
 	}
-	return f.selectsUser(ctx, request)
+	if selected, err := f.selectsUser(ctx, request); !selected {
+		return "subjects, roles or clusterRoles", err
+	}
+	return "", nil
 }
 
-func (f filter) selectsRoute(request *policies.Request) bool {
-	operations := f.Resources.Operations
-	if len(operations) > 0 && !anyWildcard(operations, request.Operation) {
-		return false
-	}
+func (f filter) routeMiss(request *policies.Request) string {
 	covers := func(kind kindPattern) bool { return kind.covers(&request.Attributes) }
-	return len(f.Resources.Kinds) == 0 || slices.ContainsFunc(f.kinds(), covers)
+	switch wanted := f.Resources; {
+	case f.isEmpty(), len(wanted.Kinds) > 0 && !slices.ContainsFunc(f.kinds(), covers):
+		return "kinds"
+	case len(wanted.Operations) > 0 && !anyWildcard(wanted.Operations, request.Operation):
+		return "operations"
+	}
+	return ""
 }
 
-func (f filter) selectsMetadata(request *policies.Request, object *match.Object) bool {
-	wanted := f.Resources
+func (f filter) metadataMiss(request *policies.Request, object *match.Object) string {
 	name := cmp.Or(object.Name, object.GenerateName, request.Name)
-	return (wanted.Name == "" || wildcard(wanted.Name, name)) &&
-		(len(wanted.Names) == 0 || anyWildcard(wanted.Names, name)) &&
-		(len(wanted.Namespaces) == 0 || anyWildcard(wanted.Namespaces, request.EffectiveNamespace())) &&
-		hasEntries(object.Annotations, wanted.Annotations)
+	switch wanted := f.Resources; {
+	case wanted.Name != "" && !wildcard(wanted.Name, name), len(wanted.Names) > 0 && !anyWildcard(wanted.Names, name):
+		return "names"
+	case len(wanted.Namespaces) > 0 && !anyWildcard(wanted.Namespaces, request.EffectiveNamespace()):
+		return "namespaces"
+	case !hasEntries(object.Annotations, wanted.Annotations):
+		return "annotations"
+	}
+	return ""
 }
 
 // selectsNamespace passes everything if there is no selector. Kyverno's never selects a Namespace itself.

@@ -86,7 +86,7 @@ func TestATemplateThatReadsWhatNoReviewHasGetsAWarning(t *testing.T) {
 func TestATemplatesSourceMayLieBesideItAndBeTestedAlone(t *testing.T) {
 	files := map[string]string{"src.rego": "package keep\n" + `violation[{"msg": "no"}] { input.review.object.spec }`}
 	wantError(t, mustCompile(t, files).Notices.Err(), "src.rego:2: not enforced")
-	must.Succeed(t, Inspect(map[string]bundle.Files{".": asFiles(files)}, policies.Settings{}).Err())
+	must.Succeed(t, Inspect(map[string]bundle.Files{".": asFiles(files)}, policies.Settings{}).Notices.Err())
 
 	files["t.yaml"] = protectingTemplate
 	must.Succeed(t, mustCompile(t, files).Notices.Err())
@@ -94,7 +94,7 @@ func TestATemplatesSourceMayLieBesideItAndBeTestedAlone(t *testing.T) {
 
 func TestUnitTestsDoNotHideARuleThatIsNotEnforced(t *testing.T) {
 	files := asFiles(map[string]string{"p.rego": "package p\nallow if input.request.name"})
-	wantError(t, Inspect(map[string]bundle.Files{".": files}, policies.Settings{}).Err(), "p.rego:2: not enforced: rule allow")
+	wantError(t, Inspect(map[string]bundle.Files{".": files}, policies.Settings{}).Notices.Err(), "p.rego:2: not enforced: rule allow")
 }
 
 func TestSelfChecksAreCountedAndAMismatchIsLogged(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"postern.dev/postern/policies/rego"
 )
 
-// Inspect gives the notices of the policies in folders of tests. It passes over what does not load,
+// Inspect compiles the policies in folders of tests, for their notices and their places. It passes over what does not load,
 // since tests keep broken and repeated examples beside their policies.
-func Inspect(sources map[string]bundle.Files, settings policies.Settings) policies.Notices {
+func Inspect(sources map[string]bundle.Files, settings policies.Settings) *policies.Set {
 	var all policies.Content
 	for _, source := range slices.Sorted(maps.Keys(sources)) {
 		content := bundle.Documents(source, sources[source], isRead)
@@ -25,8 +25,10 @@ func Inspect(sources map[string]bundle.Files, settings policies.Settings) polici
 	if content, _, err := readRego(sources); err == nil {
 		inRego, _ := compileDialects(content, settings)
 		set.Notices = append(set.Notices, inRego.Notices...)
+		set.Policies = append(set.Policies, inRego.Policies...)
 	}
-	return set.Notices.Sorted()
+	set.Notices = set.Notices.Sorted()
+	return set
 }
 
 // RunUnitTests compiles the Rego and data of some sources together, as serving would, and runs each test rule whose name matches.

@@ -56,23 +56,30 @@ func (e *Engine) compilePackages(content policies.Content) (policies.Set, error)
 
 // compileContent gives the packages in the order of their first files.
 func (e *Engine) compileContent(content policies.Content) ([]*regoPackage, error) {
-	modules, err := parseModules(content.Modules)
-	if err != nil || len(modules) == 0 {
-		return nil, err
+	sources := content.Modules
+	if len(sources) == 0 {
+		return nil, nil
 	}
 	data, err := dataObject(content.Data)
 	if err != nil {
 		return nil, err
 	}
-	compiler := newCompiler().WithPathConflictsCheck(func(path []string) (bool, error) { return occupies(data, path), nil })
-	if err := compileModules(compiler, modules); err != nil {
+	base, err := e.newProgram(func(withPrint bool) (*ast.Compiler, error) {
+		modules, err := parseModules(sources)
+		if err != nil {
+			return nil, err
+		}
+		compiler := newCompiler().WithPathConflictsCheck(func(path []string) (bool, error) { return occupies(data, path), nil })
+		return compiler, compileModules(compiler.WithEnablePrintStatements(withPrint), modules)
+	}, data)
+	if err != nil {
 		return nil, err
 	}
 
 	var packages []*regoPackage
 	var errs []error
 	byPath := map[string]*regoPackage{}
-	base := e.newProgram(compiler, data)
+	compiler := base.compiler
 	for _, key := range slices.Sorted(maps.Keys(compiler.Modules)) {
 		module := compiler.Modules[key]
 		errs = append(errs, checkRuleMetadata(module))
@@ -105,7 +112,7 @@ func (pkg *regoPackage) policy() (*policies.Policy, []*Program, error) {
 	if len(programs) == 0 {
 		return nil, nil, checkLibraryMetadata(annotations.GetPackageScope(pkg.Package))
 	}
-	policy := &policies.Policy{Name: pkg.name(), File: pkg.Location.File, Line: pkg.Location.Row}
+	policy := &policies.Policy{Name: pkg.name(), File: pkg.Location.File, Line: pkg.Location.Row, Places: pkg.base.Places}
 	if err := readMetadata(policy, annotations, pkg.Package); err != nil {
 		return nil, nil, err
 	}

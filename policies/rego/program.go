@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/metrics"
@@ -28,9 +29,11 @@ const resultVar = ast.Var("result")
 type Program struct {
 	engine   *Engine
 	compiler *ast.Compiler
-	data     ast.Object
-	queries  []query
-	input    InputFunc
+	// withPrint compiles the same source again, keeping the calls to print that compiler has dropped.
+	withPrint func() (*ast.Compiler, error)
+	data      ast.Object
+	queries   []query
+	input     InputFunc
 	// parameters are a template's, and nil for a package.
 	parameters *ast.Term
 	// conftest is set if the input is the object alone, and the rules are conftest's.
@@ -56,8 +59,10 @@ type query struct {
 }
 
 // newProgram gives a program with no rules yet.
-func (e *Engine) newProgram(compiler *ast.Compiler, data ast.Object) *Program {
-	return &Program{engine: e, compiler: compiler, data: data, input: wholeReview}
+func (e *Engine) newProgram(compile func(withPrint bool) (*ast.Compiler, error), data ast.Object) (*Program, error) {
+	compiler, err := compile(false)
+	withPrint := sync.OnceValues(func() (*ast.Compiler, error) { return compile(true) })
+	return &Program{engine: e, compiler: compiler, withPrint: withPrint, data: data, input: wholeReview}, err
 }
 
 // Needs lists the kinds that the program reads from the cluster.
@@ -113,6 +118,9 @@ func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.
 	if p.mutates() && !request.CanPatch() {
 		return policies.Result{}, nil
 	}
+	if trace := policies.TraceOf(ctx); trace != nil {
+		p.observe(ctx, request, trace)
+	}
 	found, err := p.outcome(ctx, request)
 	if err != nil || len(found.patch) == 0 {
 		return policies.Result{Findings: found.findings}, err
@@ -125,24 +133,15 @@ func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.
 // evaluator directly, since the rego package would start a goroutine for each query.
 // Each query starts with an empty cache: what OPA leaves in one holds only for the query that left it.
 func (p *Program) evaluate(ctx context.Context, request *policies.Request, input *ast.Term) ([]ast.Value, error) {
-	if p.isTemplate() {
-		input = ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), input), ast.Item(ast.InternedTerm("parameters"), p.parameters))
-	}
+	input = p.withParameters(input)
 	guard := newGuard(ctx, p.engine.settings.Limits)
 	store := &store{program: p, request: request, guard: guard}
 
 	values := make([]ast.Value, len(p.queries))
 	for i, q := range p.queries {
-		err := topdown.NewQuery(q.body).
-			WithCompiler(p.compiler).
-			WithStore(store).
-			WithBuiltins(p.builtins(guard)).
+		err := p.newQuery(q.body, store).
 			WithInput(input).
-			WithTime(request.Now).
-			WithCancel(guard).
-			WithMetrics(metrics.NoOp()).
 			WithEarlyExit(!p.exhaustive).
-			WithStrictBuiltinErrors(p.isStrict()).
 			Iter(ctx, func(bindings topdown.QueryResult) error {
 				values[i] = bindings[resultVar].Value
 				return nil
@@ -155,6 +154,25 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 		}
 	}
 	return values, nil
+}
+
+func (p *Program) newQuery(body ast.Body, store *store) *topdown.Query {
+	return topdown.NewQuery(body).
+		WithCompiler(p.compiler).
+		WithStore(store).
+		WithBuiltins(p.builtins(store.guard)).
+		WithTime(store.request.Now).
+		WithCancel(store.guard).
+		WithMetrics(metrics.NoOp()).
+		WithStrictBuiltinErrors(p.isStrict())
+}
+
+// withParameters gives a template's input for a review. Any other program's is the review itself.
+func (p *Program) withParameters(review *ast.Term) *ast.Term {
+	if !p.isTemplate() {
+		return review
+	}
+	return ast.ObjectTerm(ast.Item(ast.InternedTerm("review"), review), ast.Item(ast.InternedTerm("parameters"), p.parameters))
 }
 
 func (p *Program) decode(values []ast.Value) (result outcome, err error) {

@@ -38,25 +38,28 @@ type Embedded struct {
 
 // CompileTemplate compiles a document's modules: first the one that defines violation, then its libraries.
 func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 bool) (*Template, error) {
-	options := ast.ParserOptions{RegoVersion: ast.RegoV0}
+	options, file := ast.ParserOptions{RegoVersion: ast.RegoV0}, doc.File
 	if v1 {
 		options.RegoVersion = ast.RegoV1
 	}
-	modules := map[string]*ast.Module{}
-	for i, source := range embedded {
-		// Padding makes Rego's rows the file's lines, for the usual block scalar.
-		module, err := ast.ParseModuleWithOpts(doc.File, strings.Repeat("\n", source.After)+source.Text, options)
+	var providers []string
+	base, err := e.newProgram(func(withPrint bool) (*ast.Compiler, error) {
+		modules, err := parseEmbedded(file, embedded, options)
 		if err != nil {
-			return nil, regoError(err)
+			return nil, err
 		}
-		modules[strconv.Itoa(i)] = module
-	}
-	compiler := ast.NewCompiler().WithCapabilities(templateCapabilities())
-	if err := compileModules(compiler, modules); err != nil {
+		if !withPrint {
+			providers = namedProviders(modules)
+		}
+		compiler := ast.NewCompiler().WithCapabilities(templateCapabilities())
+		return compiler, compileModules(compiler.WithEnablePrintStatements(withPrint), modules)
+	}, ast.NewObject())
+	if err != nil {
 		return nil, err
 	}
 
-	program := e.newProgram(compiler, ast.NewObject()).withRules(modules["0"].Package, violationRule)
+	compiler := base.compiler
+	program := base.withRules(compiler.Modules["0"].Package, violationRule)
 	if program == nil {
 		return nil, doc.Errorf("its Rego defines no violation")
 	}
@@ -66,7 +69,21 @@ func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 
 			return nil, doc.Errorf("its Rego reads %s, and a template may read only data.inventory and its libs", ref.ConstantPrefix())
 		}
 	}
-	return &Template{program, namedProviders(modules)}, nil
+	return &Template{program, providers}, nil
+}
+
+// parseEmbedded gives the modules by their index.
+func parseEmbedded(file string, embedded []Embedded, options ast.ParserOptions) (map[string]*ast.Module, error) {
+	modules := map[string]*ast.Module{}
+	for i, source := range embedded {
+		// Padding makes Rego's rows the file's lines, for the usual block scalar.
+		module, err := ast.ParseModuleWithOpts(file, strings.Repeat("\n", source.After)+source.Text, options)
+		if err != nil {
+			return nil, regoError(err)
+		}
+		modules[strconv.Itoa(i)] = module
+	}
+	return modules, nil
 }
 
 // Bind makes the program for one set of parameters. Declared is the cluster data that the template says it reads.

@@ -40,8 +40,13 @@ func RunTests(ctx context.Context, content policies.Content, strict bool, only *
 	if err != nil {
 		return nil, err
 	}
-	outcomes, err := tester.NewRunner().
-		SetCompiler(newCompiler().WithEnablePrintStatements(true)).
+	runner, compiler := tester.NewRunner(), newCompiler().WithEnablePrintStatements(true)
+	trace := policies.TraceOf(ctx)
+	if trace != nil {
+		runner.SetCoverageQueryTracer(coverageTracer{trace.Coverage})
+	}
+	outcomes, err := runner.
+		SetCompiler(compiler).
 		SetModules(modules).
 		SetStore(inmem.NewFromASTObject(data)).
 		StrictBuiltinErrors(strict).
@@ -55,6 +60,9 @@ func RunTests(ctx context.Context, content policies.Content, strict bool, only *
 		if result := testResult(outcome); only.MatchString(result.Name) {
 			results = append(results, result)
 		}
+	}
+	if trace != nil {
+		trace.Coverage.Declare(placesIn(compiler)...)
 	}
 	slices.SortFunc(results, func(a, b TestResult) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	return results, ctx.Err()

@@ -21,7 +21,8 @@ type checkFlags struct {
 	files, exclude, inventory, variables []string
 	groups                               []string
 	user, namespace                      string
-	failOnWarn, combine                  bool
+	failOnWarn, combine, explains        bool
+	explain                              admission.ExplainOptions
 }
 
 func (c *cli) checkCommand() *cobra.Command {
@@ -37,6 +38,7 @@ The exit code is 1 if any object is denied.`,
 		Example: `  postern check -f deploy/
   postern check -f deploy/ --policies builtin:restricted --policies builtin:harden
   helm template shop ./chart | postern check -f - --policies policies/
+  postern check -f deploy/web.yaml --explain
   postern check -f deploy/ -o sarif > postern.sarif`,
 		RunE: func(command *cobra.Command, more []string) error {
 			// A shell turns -f *.yaml into one flag and several arguments.
@@ -46,6 +48,10 @@ The exit code is 1 if any object is denied.`,
 			}
 			if len(validation.IsDNS1123Label(flags.namespace)) > 0 {
 				return fault.Invalid.Errorf("--namespace: %q is not a namespace's name", flags.namespace)
+			}
+			flags.explains = flags.explains || asksToExplain(flags.explain)
+			if flags.explains && c.output == "sarif" {
+				return usageError(command, errors.New("SARIF has no place for an explanation: use -o text, json or junit"))
 			}
 			return c.check(command, flags)
 		},
@@ -61,6 +67,8 @@ The exit code is 1 if any object is denied.`,
 	command.Flags().StringArrayVar(&flags.groups, "as-group", nil, "each `GROUP` of that user")
 	command.Flags().BoolVar(&flags.failOnWarn, "fail-on-warn", false, "exit with 1 on a warning too")
 	command.Flags().BoolVar(&flags.combine, "combine", false, "give all objects at once to Rego that was written for conftest --combine")
+	command.Flags().BoolVar(&flags.explains, "explain", false, "say why each policy did or did not act")
+	addExplainFlags(command, &flags.explain)
 	return withPolicies(formats(command, "text", "json", "sarif", "junit"))
 }
 
@@ -86,6 +94,10 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 			"to keep the default, add --policies %s", bundle.DefaultSource)
 	}
 
+	if err := checkExplained(ctx, evaluator, flags.explain); err != nil {
+		return err
+	}
+
 	validate := typecheck.Manifests
 	if evaluator.JudgesOnlyAsWritten(ctx) {
 		validate = typecheck.Warnings
@@ -100,6 +112,9 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	}
 	options := admission.CheckOptions{
 		Namespace: flags.namespace, Templates: true, Inventory: contents(inventory), User: flags.user, Groups: flags.groups,
+	}
+	if flags.explains {
+		options.Explain = &flags.explain
 	}
 	verdicts, err := evaluator.Check(ctx, contents(objects), options)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
@@ -14,10 +15,17 @@ import (
 	"postern.dev/postern/app/internal/wire"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/replay"
+	"postern.dev/postern/internal/fault"
 )
 
+type replayFlags struct {
+	uid     string
+	explain admission.ExplainOptions
+}
+
 func (c *cli) replayCommand() *cobra.Command {
-	return withPolicies(settings(&cobra.Command{
+	var flags replayFlags
+	command := &cobra.Command{
 		Use:   "replay LOG... --policies NEW",
 		Short: "List the logged verdicts that other policies would flip",
 		Long: `Judge the reviews in a decision log again, and list those whose verdict would differ. A LOG of - is standard input.
@@ -26,13 +34,22 @@ The gateway must have run with --decision-log-inputs, and with --decision-log-al
 Policies that read namespaces or inventory read the cluster as it is now. The exit code is 1 if any verdict flips.`,
 		Example: `  postern serve --decision-log decisions.jsonl --decision-log-inputs --decision-log-all
   postern replay decisions.jsonl --policies builtin:restricted
+  postern replay decisions.jsonl --policies policies/ --explain 7b1e4c0a-52f1-4a8e-9d0e-3f6b1c2d4e5f
   kubectl logs -n postern-system deploy/postern | postern replay - --policies policies/`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: c.withRuntime(wire.Command, c.replay),
-	}, "kubeconfig", "context"))
+		RunE: c.withRuntime(wire.Command, func(ctx context.Context, runtime *wire.Runtime, logs []string) error {
+			return c.replay(ctx, runtime, logs, flags)
+		}),
+	}
+	command.Flags().StringVar(&flags.uid, "explain", "", "say why each policy did or did not act in the decision with this `UID`")
+	addExplainFlags(command, &flags.explain)
+	return withPolicies(settings(command, "kubeconfig", "context"))
 }
 
-func (c *cli) replay(ctx context.Context, runtime *wire.Runtime, logs []string) error {
+func (c *cli) replay(ctx context.Context, runtime *wire.Runtime, logs []string, flags replayFlags) error {
+	if flags.uid == "" && asksToExplain(flags.explain) {
+		return fault.Invalid.Errorf("name the decision to explain with --explain UID")
+	}
 	loaded := runtime.Process.Config
 	loaded.Shadow = true // so that no capability has side effects
 	loaded.InventoryMaxAge.Duration = cmp.Or(loaded.InventoryMaxAge.Duration, time.Minute)
@@ -40,12 +57,14 @@ func (c *cli) replay(ctx context.Context, runtime *wire.Runtime, logs []string) 
 	if err != nil {
 		return err
 	}
+	if flags.uid != "" {
+		return c.explainLogged(ctx, evaluator, logs, flags)
+	}
 
 	report := replay.Report{Flips: []replay.Flip{}}
-	for _, name := range logs {
-		if err := c.replayLog(ctx, &report, evaluator, name); err != nil {
-			return err
-		}
+	err = c.eachLog(logs, func(name string, log io.Reader) error { return report.Add(ctx, evaluator, name, log) })
+	if err != nil {
+		return err
 	}
 
 	for _, position := range report.Damaged {
@@ -63,17 +82,21 @@ func (c *cli) replay(ctx context.Context, runtime *wire.Runtime, logs []string) 
 	return cmp.Or(show(c, report, flipsText(report)), failedIf(len(report.Flips) > 0))
 }
 
-func (c *cli) replayLog(ctx context.Context, report *replay.Report, evaluator *admission.Evaluator, name string) error {
-	log, err := c.open(name)
-	if err != nil {
-		return err
+// eachLog has one log open at a time.
+func (c *cli) eachLog(names []string, read func(name string, log io.Reader) error) error {
+	for _, name := range names {
+		log, err := c.open(name)
+		if err != nil {
+			return err
+		}
+		if name == "-" {
+			name = "(standard input)"
+		}
+		if err := cmp.Or(read(name, log), log.Close()); err != nil {
+			return err
+		}
 	}
-	defer log.Close()
-
-	if name == "-" {
-		name = "(standard input)"
-	}
-	return report.Add(ctx, evaluator, name, log)
+	return nil
 }
 
 func flipsText(report replay.Report) string {

@@ -15,44 +15,88 @@ import (
 	"postern.dev/postern/policies"
 )
 
+type testFlags struct {
+	pattern           string
+	verbose, coverage bool
+	minCoverage       float64
+}
+
 func (c *cli) testCommand() *cobra.Command {
-	var pattern string
-	var verbose bool
+	var flags testFlags
 	command := &cobra.Command{
 		Use:   "test PATH...",
-		Short: "Run Rego unit tests, gator Suites and Kyverno tests",
-		Long: `Run the Rego unit tests, the gator Suites and the kyverno-test.yaml files under each PATH.
+		Short: "Run the tests of policies, in any dialect",
+		Long: `Run Postern's Tests, the Rego unit tests, the gator Suites and the kyverno-test.yaml files under each PATH.
 
 All the Rego is compiled together, with its data files. Add builtin:baseline as a PATH if yours imports from it.
 The last line is "N passed, N failed", and the exit code is 1 if any test failed.
 It is 2 if a PATH holds a policy that Postern does not enforce.`,
 		Example: `  postern test policies/
+  postern test policies/ --min-coverage 90 -o junit > tests.xml
   postern test gatekeeper-library/library --run 'required-?labels' -v`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, paths []string) error {
-			only, err := regexp.Compile(pattern)
-			if err != nil {
-				return fault.Invalid.Errorf("--run: %w", err)
+			flags.coverage = flags.coverage || command.Flags().Changed("min-coverage")
+			switch {
+			case flags.coverage && flags.pattern != "":
+				return usageError(command, errors.New("coverage is that of all the tests, so it does not go with --run"))
+			case flags.minCoverage < 0 || flags.minCoverage > 100:
+				return usageError(command, errors.New("--min-coverage must be from 0 to 100"))
 			}
-			runtime, err := c.runtime(command.Flags(), wire.Command)
-			if err != nil {
-				return err
-			}
-			loading := runtime.Process.Config.PolicyLoading
-			chosen := policies.Settings{
-				PreferCEL: loading.PreferCEL, InputShape: policies.InputShape(loading.InputShape), ConstraintOperations: loading.ConstraintOperations,
-			}
-			report, err := policytest.Run(command.Context(), paths, only, chosen)
-			c.noteWarnings(report.Notices)
-			if err != nil {
-				return errors.Join(report.Notices.Err(), err)
-			}
-			return cmp.Or(show(c, report, testsText(report, verbose)), report.Notices.Err(), failedIf(report.Failed > 0))
+			return c.test(command, paths, flags)
 		},
 	}
-	command.Flags().StringVar(&pattern, "run", "", "only the tests whose name matches this `REGEXP`")
-	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "also list the tests that pass, with their output")
-	return settings(command, "prefer-cel", "policy-input-shape", "constraint-operations")
+	command.Flags().StringVar(&flags.pattern, "run", "", "only the tests whose name matches this `REGEXP`")
+	command.Flags().BoolVarP(&flags.verbose, "verbose", "v", false, "also list the tests that pass, with their output")
+	command.Flags().BoolVar(&flags.coverage, "coverage", false, "list the lines of the policies that no test reaches")
+	command.Flags().Float64Var(&flags.minCoverage, "min-coverage", 0, "exit with 1 if the coverage is below this `PERCENT`")
+	return settings(formats(command, "text", "json", "junit"), "prefer-cel", "policy-input-shape", "constraint-operations")
+}
+
+func (c *cli) test(command *cobra.Command, paths []string, flags testFlags) error {
+	only, err := regexp.Compile(flags.pattern)
+	if err != nil {
+		return fault.Invalid.Errorf("--run: %w", err)
+	}
+	runtime, err := c.runtime(command.Flags(), wire.Command)
+	if err != nil {
+		return err
+	}
+	loading := runtime.Process.Config.PolicyLoading
+	chosen := policies.Settings{
+		PreferCEL: loading.PreferCEL, InputShape: policies.InputShape(loading.InputShape), ConstraintOperations: loading.ConstraintOperations,
+	}
+	report, err := policytest.Run(command.Context(), paths, policytest.Options{Only: only, Settings: chosen, Coverage: flags.coverage})
+	c.noteWarnings(report.Notices)
+	if err != nil {
+		return errors.Join(report.Notices.Err(), err)
+	}
+
+	if c.output == "junit" {
+		_, _ = fmt.Fprint(c.Stderr, coverageText(report.Coverage)) // the XML has no place for it
+		err = report.WriteJUnit(c.Stdout)
+	} else {
+		err = show(c, report, testsText(report, flags.verbose))
+	}
+	tooLow := flags.coverage && report.Coverage.Percent < flags.minCoverage
+	if tooLow {
+		c.note("The coverage of %g%% is below %g%%.", report.Coverage.Percent, flags.minCoverage)
+	}
+	return cmp.Or(err, report.Notices.Err(), failedIf(report.Failed > 0 || tooLow))
+}
+
+func coverageText(coverage *policytest.Coverage) string {
+	if coverage == nil {
+		return ""
+	}
+	row := func(name string, count policytest.Count, uncovered string) []string {
+		return []string{name, fmt.Sprintf("%d/%d", count.Covered, count.Lines), fmt.Sprintf("%g%%", count.Percent), uncovered}
+	}
+	var rows [][]string
+	for _, file := range coverage.Files {
+		rows = append(rows, row(file.File, file.Count, file.UncoveredText()))
+	}
+	return table(append(rows, row("total", coverage.Count, "")), "FILE", "LINES", "COVERAGE", "NOT COVERED")
 }
 
 func testsText(report policytest.Report, verbose bool) string {
@@ -69,5 +113,5 @@ func testsText(report policytest.Report, verbose bool) string {
 	if report.Skipped > 0 {
 		summary = fmt.Sprintf("%d skipped\n%s", report.Skipped, summary)
 	}
-	return paragraphs(text.String(), summary)
+	return paragraphs(text.String(), coverageText(report.Coverage), summary)
 }

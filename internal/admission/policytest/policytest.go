@@ -1,5 +1,5 @@
-// Package policytest runs the tests that users write for their policies: Rego unit tests, gator's Suites and Kyverno's Tests.
-// Start at [Run]. suite.go reads a Suite, and runner.go runs its cases.
+// Package policytest runs the tests that users write for their policies: Postern's Tests, Rego unit tests, gator's
+// Suites and Kyverno's Tests. Start at [Run]. cases.go reads a Test and suite.go a Suite; cases_run.go and runner.go run them.
 package policytest
 
 import (
@@ -38,11 +38,11 @@ type TestResult struct {
 	Outcome Outcome `json:"outcome"`
 	// Reason says why the test failed, or why one of Kyverno's was skipped.
 	Reason string `json:"reason,omitempty"`
-	// Output is what a Rego test printed, or the violations that a case found.
+	// Output is what a Rego test printed, the violations that a Suite's case found, or the explanation of a Test's.
 	Output []string `json:"output,omitempty"`
 }
 
-// A Report is every result: the Rego tests', then the suites'.
+// A Report is every result: the Rego tests', then those of the files of cases.
 type Report struct {
 	Results []TestResult `json:"results"`
 	Passed  int          `json:"passed"`
@@ -50,6 +50,16 @@ type Report struct {
 	Skipped int          `json:"skipped"`
 	// Notices are what loading the policies found.
 	Notices policies.Notices `json:"notices,omitempty"`
+	// Coverage is there if it was asked for.
+	Coverage *Coverage `json:"coverage,omitempty"`
+}
+
+// Options shape a run.
+type Options struct {
+	// Only picks tests by name. It is required.
+	Only     *regexp.Regexp
+	Settings policies.Settings
+	Coverage bool
 }
 
 // add records a test, which failed if there is an error.
@@ -76,8 +86,8 @@ func (r *Report) dropNoticesOf(fixtures []string) {
 	})
 }
 
-// Run runs those tests under paths whose names match only. Finding none is an error, so that a wrong path cannot pass.
-func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings policies.Settings) (Report, error) {
+// Run runs the tests under paths. Finding none is an error, so that a wrong path cannot pass.
+func Run(ctx context.Context, paths []string, options Options) (Report, error) {
 	sources := map[string]bundle.Files{}
 	for _, name := range paths {
 		name = strings.TrimSuffix(name, "/...") // gator's way to ask for subfolders, which are always searched here
@@ -86,34 +96,59 @@ func Run(ctx context.Context, paths []string, only *regexp.Regexp, settings poli
 			return Report{}, err
 		}
 	}
-	suites, err := findSuites(sources)
-	if err != nil {
+
+	reached := policies.NewCoverage()
+	if options.Coverage {
+		ctx = policies.WithTrace(ctx, &policies.Trace{Coverage: reached})
+	}
+	var report Report
+	if err := report.addAll(ctx, sources, options); err != nil {
 		return Report{}, err
+	}
+	if options.Coverage {
+		report.Coverage = summarize(reached, paths)
 	}
 
-	report := Report{Notices: load.Inspect(sources, settings)}
-	if err := report.addUnitTests(ctx, sources, only, settings); err != nil {
-		return Report{}, err
-	}
-	for _, suite := range suites {
-		report.dropNoticesOf(suite.fixtures())
-		report.addSuite(ctx, suite, only, settings)
-		if ctx.Err() != nil {
-			return Report{}, ctx.Err()
-		}
-	}
-	if err := report.addKyvernoSuites(ctx, slices.Sorted(maps.Keys(sources)), only); err != nil {
-		return Report{}, err
-	}
-
-	switch {
+	switch only := options.Only; {
 	case len(report.Results) > 0:
 		return report, nil
 	case only.String() != "":
 		return report, fault.Invalid.Errorf("no test in %s matches %q", strings.Join(paths, ", "), only)
 	}
-	return report, fault.Invalid.Errorf("no tests in %s: a test is a Rego rule named test_*, a kyverno-test.yaml, or a Suite of %s",
-		strings.Join(paths, ", "), suiteAPIVersion)
+	return report, fault.Invalid.Errorf(
+		"no tests in %s: a test is a Rego rule named test_*, a kyverno-test.yaml, a Suite of %s, or a Test of %s",
+		strings.Join(paths, ", "), suiteAPIVersion, testAPIVersion)
+}
+
+func (r *Report) addAll(ctx context.Context, sources map[string]bundle.Files, options Options) error {
+	tests, testsErr := find(sources, testGroupName, parseChainTests)
+	suites, suitesErr := find(sources, suiteGroupName, parseSuites)
+	if err := errors.Join(testsErr, suitesErr); err != nil {
+		return err
+	}
+	found := load.Inspect(sources, options.Settings)
+	r.Notices = found.Notices
+	declare(ctx, found) // a policy that no test names is not covered
+
+	if err := r.addUnitTests(ctx, sources, options.Only, options.Settings); err != nil {
+		return err
+	}
+	for _, test := range tests {
+		r.dropNoticesOf(test.fixtures())
+		if ctx.Err() == nil {
+			r.addChainTest(ctx, test, options)
+		}
+	}
+	for _, suite := range suites {
+		r.dropNoticesOf(suite.fixtures())
+		if ctx.Err() == nil {
+			r.addSuite(ctx, suite, options.Only, options.Settings)
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return r.addKyvernoSuites(ctx, slices.Sorted(maps.Keys(sources)), options.Only)
 }
 
 func (r *Report) addUnitTests(ctx context.Context, sources map[string]bundle.Files, only *regexp.Regexp, settings policies.Settings) error {
@@ -148,6 +183,7 @@ func isRego(name string) bool { return strings.EqualFold(path.Ext(name), ".rego"
 var (
 	regoTestName   = regexp.MustCompile(`\b(todo_)?test_`)
 	suiteGroupName = regexp.MustCompile(regexp.QuoteMeta(suiteGroup))
+	testGroupName  = regexp.MustCompile(regexp.QuoteMeta(testGroup))
 )
 
 func mentions(name string, content []byte, word *regexp.Regexp) bool {
@@ -157,14 +193,14 @@ func mentions(name string, content []byte, word *regexp.Regexp) bool {
 	return word.Match(content)
 }
 
-// findSuites parses only the files that could hold one, since a fixture may be broken on purpose.
-func findSuites(sources map[string]bundle.Files) ([]*suite, error) {
+// find parses only the files that mention an API group, since a fixture may be broken on purpose.
+func find[T any](sources map[string]bundle.Files, group *regexp.Regexp, parse func(file string, content []byte) ([]T, error)) ([]T, error) {
 	candidates := map[string][]byte{}
 	for source, files := range sources {
 		info, err := os.Stat(source)
 		for name, content := range files {
 			switch {
-			case isRego(name), bundle.IsOutside(name), !mentions(name, content, suiteGroupName):
+			case isRego(name), bundle.IsOutside(name), !mentions(name, content, group):
 			case err == nil && info.IsDir():
 				candidates[filepath.Join(source, name)] = content
 			case name == filepath.Base(source):
@@ -175,10 +211,10 @@ func findSuites(sources map[string]bundle.Files) ([]*suite, error) {
 		}
 	}
 
-	var suites []*suite
+	var suites []T
 	var errs []error
 	for _, file := range slices.Sorted(maps.Keys(candidates)) {
-		found, err := parseSuites(file, candidates[file])
+		found, err := parse(file, candidates[file])
 		suites = append(suites, found...)
 		errs = append(errs, err)
 	}

@@ -42,6 +42,7 @@ func (r *Report) addSuite(ctx context.Context, s *suite, only *regexp.Regexp, se
 			default:
 				set, err := compile()
 				if err == nil {
+					declare(ctx, set)
 					result.Output, err = s.runCase(ctx, set, testCase)
 				}
 				r.add(result, false, err)
@@ -196,10 +197,15 @@ func (s *suite) fixtures() (files []string) {
 }
 
 func (s *suite) read(key, name string) ([]document.Document, error) {
+	return readBeside(s.source, key, name)
+}
+
+// readBeside reads the file that a test names under a key.
+func readBeside(test document.Document, key, name string) ([]document.Document, error) {
 	if name == "" {
 		return nil, fmt.Errorf("%s: no file is named", key)
 	}
-	file := s.path(name)
+	file := filepath.Join(filepath.Dir(test.File), name)
 	content, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)

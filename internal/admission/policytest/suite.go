@@ -76,21 +76,25 @@ func parseSuites(file string, content []byte) ([]*suite, error) {
 	return suites, nil
 }
 
-// parseSuite refuses unknown keys: a misspelt "message" would make an assertion that is too easy to meet.
 func parseSuite(doc document.Document) (*suite, error) {
+	parsed := &suite{source: doc}
+	return parsed, decodeStrictly(doc, "Suite", suiteAPIVersion, parsed)
+}
+
+// decodeStrictly refuses unknown keys: a misspelt "message" would make an assertion that is too easy to meet.
+func decodeStrictly[T suite | chainTest](doc document.Document, kind, apiVersion string, into *T) error {
 	object := doc.Object()
-	if object.GetKind() != "Suite" || object.GetAPIVersion() != suiteAPIVersion {
-		return nil, doc.Errorf("%q of %s is not supported, only Suite of %s", object.GetKind(), object.GetAPIVersion(), suiteAPIVersion)
+	if object.GetKind() != kind || object.GetAPIVersion() != apiVersion {
+		return doc.Errorf("%q of %s is not supported, only %s of %s", object.GetKind(), object.GetAPIVersion(), kind, apiVersion)
 	}
 	text, err := json.Marshal(doc.Value)
 	if err != nil {
-		return nil, doc.Errorf("%w", err)
+		return doc.Errorf("%w", err)
 	}
 
-	parsed := &suite{source: doc}
-	unknown, err := strictjson.UnmarshalStrict(text, parsed)
+	unknown, err := strictjson.UnmarshalStrict(text, into)
 	if err != nil {
-		return nil, doc.Errorf("not a valid Suite: %w", err)
+		return doc.Errorf("not a valid %s: %w", kind, err)
 	}
 	for i, problem := range unknown {
 		line := doc.Line
@@ -99,7 +103,7 @@ func parseSuite(doc document.Document) (*suite, error) {
 		}
 		unknown[i] = fault.Invalid.Errorf("%s:%d: %w", doc.File, line, problem)
 	}
-	return parsed, errors.Join(unknown...)
+	return errors.Join(unknown...)
 }
 
 // check returns an error unless the messages meet the assertion.

@@ -28,7 +28,7 @@ func Describe(checked admission.Checked, origin plan.Origin, ignoredNamespaces [
 		File: origin.File, Line: origin.Line,
 		Allowed: checked.Allowed, Excused: checked.Excused, Patch: checked.Patch, Mutators: checked.Mutators,
 		Ignored: namespace != "" && match.AnyGlob(ignoredNamespaces, namespace),
-		Passed:  slices.Clone(checked.Matched),
+		Passed:  slices.Clone(checked.Matched), Explanations: checked.Explanations,
 	}
 
 	for _, finding := range checked.Findings {
@@ -68,13 +68,8 @@ func diff(name string, checked admission.Checked) (string, error) {
 		return "", nil
 	}
 
-	before, beforeErr := maskedYAML(checked.Defaulted)
-	after, afterErr := maskedYAML(checked.Object)
-	if err := cmp.Or(beforeErr, afterErr); err != nil {
-		return "", err
-	}
-	if text := udiff.Unified(name, name+" (mutated)", string(before), string(after)); text != "" {
-		return text, nil
+	if text, err := Diff(name, checked.Defaulted, name+" (mutated)", checked.Object); text != "" || err != nil {
+		return text, err
 	}
 
 	// Only masked values changed.
@@ -83,6 +78,16 @@ func diff(name string, checked admission.Checked) (string, error) {
 		fmt.Fprintf(&text, "%s %s (the value is masked)\n", operation.Op, oneLine(operation.Path))
 	}
 	return text.String(), nil
+}
+
+// Diff is a unified diff of two objects as YAML, with a Secret's values masked.
+func Diff(beforeName string, before map[string]any, afterName string, after map[string]any) (string, error) {
+	beforeText, beforeErr := maskedYAML(before)
+	afterText, afterErr := maskedYAML(after)
+	if err := cmp.Or(beforeErr, afterErr); err != nil {
+		return "", err
+	}
+	return udiff.Unified(beforeName, afterName, string(beforeText), string(afterText)), nil
 }
 
 func maskedYAML(fields map[string]any) ([]byte, error) {

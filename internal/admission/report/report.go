@@ -40,6 +40,8 @@ type Object struct {
 	Mutators []string              `json:"mutators,omitempty"`
 	// PodPatch is what they changed in a workload's Pod. Diff and Mutators cover that too.
 	PodPatch []admission.Operation `json:"podPatch,omitempty"`
+	// Explanations are there only if they were asked for.
+	Explanations []admission.Explanation `json:"explanations,omitempty"`
 	// Passed names the policies that judged the object and found nothing.
 	Passed []string `json:"-"`
 }

@@ -26,6 +26,7 @@ func (t *textWriter) Add(object Object) error {
 		heading := fmt.Sprintf("mutate: %s: [%s]", object, strings.Join(object.Mutators, ", "))
 		fmt.Fprintf(&text, "%s\n%s", located(object.File, object.Line, heading), object.Diff)
 	}
+	text.WriteString(explanationText(object))
 	if text.Len() == 0 {
 		return nil
 	}
