@@ -20,6 +20,7 @@ const (
 	admitter    role = "admission"
 	provisioner role = "provisioner"
 	watcher     role = "watcher"
+	auditor     role = "auditor"
 )
 
 // A component is a Deployment or a Lambda function, with all that it may do and read.
@@ -48,7 +49,7 @@ func componentsOf(m Module, hasWebhooks, onLambda bool) map[role]*component {
 		}
 	}
 
-	// On Lambda, admission holds no token to guard monitor and doctor with, and the watcher has no URL.
+	// On Lambda, admission holds no token to guard monitor and doctor with, and the watcher and the auditor have no URL.
 	admitterExtras, watcherExtras := "monitor doctor", "doctor tick"
 	if onLambda {
 		admitterExtras, watcherExtras = "", "tick"
@@ -59,6 +60,9 @@ func componentsOf(m Module, hasWebhooks, onLambda bool) map[role]*component {
 	add(provisioner, "provision status teardown runs events", "tick doctor console")
 	if m.Capabilities.NeedsWatcher() {
 		add(watcher, "watch", watcherExtras)
+	}
+	if m.Config.Audit.Interval.Duration > 0 {
+		add(auditor, "audit", watcherExtras)
 	}
 	return components
 }

@@ -25,6 +25,11 @@ watcher:
   resources: *resources
   podSecurityContext: *pod
   securityContext: *container
+auditor:
+  replicas: 1
+  resources: *resources
+  podSecurityContext: *pod
+  securityContext: *container
 redis:
   image: redis:8.2-alpine
   maxMemory: 192mb

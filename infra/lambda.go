@@ -119,7 +119,7 @@ func functionOf(r role, c *component, settings *config.Config, credentials []bun
 	}
 	f := function{
 		Functions: c.Functions, Group: c.Subject.Name, Variable: "POSTERN_API_TOKEN_FROM", Credentials: sets.List(arns),
-		Public: r != watcher, Ticks: c.serves("tick"),
+		Public: r != watcher && r != auditor, Ticks: c.serves("tick"),
 		TimeoutSeconds: min(int(settings.RequestTimeout.Seconds())+timeoutMarginSeconds, maxTimeoutSeconds),
 	}
 	switch r {
@@ -131,6 +131,8 @@ func functionOf(r role, c *component, settings *config.Config, credentials []bun
 		f.ID, f.Secret = "Provisioning", "ApiToken"
 	case watcher:
 		f.ID, f.Secret = "Watcher", "WatcherToken"
+	case auditor:
+		f.ID, f.Secret = "Auditor", "AuditorToken"
 	}
 	return f
 }

@@ -39,6 +39,8 @@ type Module struct {
 	Bindings          []admission.Binding
 	IgnoredNamespaces []string
 	Capabilities      *operator.Module
+	// ScanBindings are those that act in a scan, and so in the audit.
+	ScanBindings []admission.Binding
 }
 
 func (m Module) serves(function string) bool {
@@ -167,6 +169,9 @@ func (d *derived) addRoles(m Module, shared rbac.Shared) error {
 	}
 	if c := d.Components[watcher]; c != nil {
 		c.Roles = rbac.Roles(c.Name, m.Capabilities.WatcherRights())
+	}
+	if c := d.Components[auditor]; c != nil {
+		c.Roles = rbac.Roles(c.Name, rbac.Auditor(m.Config, m.ScanBindings, m.Capabilities, d.Reloads))
 	}
 	c := d.Components[provisioner]
 	if c == nil {

@@ -86,9 +86,14 @@ func (e *Evaluator) IgnoredNamespaces() []string { return e.options.IgnoredNames
 
 // Bindings lists what is enforced at admission, in the order in which it runs.
 func (e *Evaluator) Bindings(ctx context.Context) []Binding {
+	return e.BindingsAt(ctx, e.options.Point)
+}
+
+// BindingsAt is Bindings for any enforcement point.
+func (e *Evaluator) BindingsAt(ctx context.Context, point policies.Point) []Binding {
 	var bindings []Binding
 	for _, s := range e.currentChain(ctx).steps {
-		if s.policy.ActionAt(e.options.Point) != "" {
+		if s.policy.ActionAt(point) != "" {
 			bindings = append(bindings, s.binding())
 		}
 	}

@@ -49,6 +49,7 @@ func (c *Config) Validate() error {
 	c.validateServer(&p)
 	p.Add("", identity.Config(c.Access).Validate(c.ConsoleURL))
 	c.validatePolicy(&p)
+	c.validateAudit(&p)
 	c.validateCapability(&p)
 	c.validateEnvironment(&p)
 	p.Add("", c.Runners.Validate())

@@ -34,6 +34,7 @@ type Installation struct {
 	Admission        Admission    `json:"admission,omitzero" doc:"The pods that answer the webhooks"`
 	Provisioner      Provisioner  `json:"provisioner,omitzero" doc:"The pods that serve environments, runs, events and the console"`
 	Watcher          Component    `json:"watcher,omitzero" doc:"The pods that run the capabilities' watches and schedules, if they have any"`
+	Auditor          Component    `json:"auditor,omitzero" doc:"The pods that audit the cluster, if audit.interval is set"`
 	Redis            BundledRedis `json:"redis,omitzero" doc:"A Redis beside Postern, as its cache"`
 }
 

@@ -20,6 +20,7 @@ type Policy struct {
 	CoverKubeSystem bool            `json:"coverKubeSystem,omitempty" help:"have the webhooks judge kube-system too; while they are down and fail closed, its pods cannot be created"`
 	InventoryMaxAge metav1.Duration `json:"inventoryMaxAge,omitzero" help:"how old cluster data that policies read may be where no watch keeps it fresh, as on Lambda; unless set, it is read live"`
 	DecisionLog     DecisionLog     `json:"decisionLog,omitzero"`
+	Audit           Audit           `json:"audit,omitzero"`
 }
 
 // ReadsCluster reports whether the cluster's own objects are among the sources.

@@ -41,7 +41,7 @@ The exit code is 1 if any object would be denied, 2 if part of the policies is n
 	flags.StringVarP(&job.Selector, "selector", "l", "", "only the objects whose labels match this `SELECTOR`")
 	flags.BoolVar(&job.SkipOwned, "skip-owned", false, "leave out what a controller made, such as a Deployment's Pods")
 	flags.IntVar(&job.PageSize, "page-size", audit.DefaultPageSize, "hold `N` objects in memory at once")
-	return withPolicies(settings(formats(command, "text", "json", "policyreport"), "kubeconfig", "context"))
+	return withPolicies(settings(formats(command, "text", "json", "sarif", "policyreport"), "kubeconfig", "context"))
 }
 
 func (c *cli) scan(command *cobra.Command, job audit.Scan) error {

@@ -7,6 +7,7 @@ import (
 
 	"postern.dev/postern/infra"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/policies"
 )
 
 // InstallSpec works out this module's install, on Lambda unless lambda is nil. It needs no cluster.
@@ -22,6 +23,7 @@ func (r *Runtime) InstallSpec(ctx context.Context, lambda *infra.LambdaTarget) (
 	return infra.NewSpec(ctx, infra.Module{
 		Config: r.Process.Config, Version: r.Process.Version, Bindings: evaluator.Bindings(ctx),
 		IgnoredNamespaces: r.Operators.ignoredNamespaces(), Capabilities: capabilities,
+		ScanBindings: evaluator.BindingsAt(ctx, policies.AtScan),
 	}, lambda)
 }
 

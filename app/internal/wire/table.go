@@ -47,7 +47,8 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 
 	var (
 		admits = process.serves("mutate", "validate")
-		judges = admits || process.serves("provision", "events") // a preview is judged before it is written
+		audits = process.serves("audit") && settings.Audit.Interval.Duration > 0
+		judges = admits || audits || process.serves("provision", "events") // a preview is judged before it is written
 		writes = process.serves("provision", "teardown", "events")
 
 		watches  = !module.Empty() && process.serves("watch")
@@ -95,6 +96,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"schedules", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).FireSchedules)},
 			{"store", Command | Lambda, watches, taskOf(operators.online, (*operator.Operator).SweepStore)},
 			{"environments", anyMode, writes && usesCluster, taskOf(previews.environments, (*preview.Manager).Tick)},
+			{"audit", anyMode, audits, with(admission.Evaluator, admission.auditTask)},
 			{"runs", anyMode, hasRunners, given(reapRuns(pool))},
 			{"pull-requests", anyMode, hasForges, taskOf(previews.driver, (*events.Driver).Tick)},
 		},

@@ -58,8 +58,9 @@ type Config struct {
 func New(local *config.Config, options Options) (*Config, error) {
 	c := &Config{Common: map[string][]byte{}, Provisioner: map[string][]byte{}, module: local.Name, onLambda: options.OnLambda}
 	if install := local.Installation; !options.OnLambda {
-		c.userEnv = slices.Concat(install.Admission.Env, install.Provisioner.Env, install.Watcher.Env)
-		c.userMounts = slices.Concat(install.Admission.VolumeMounts, install.Provisioner.VolumeMounts, install.Watcher.VolumeMounts)
+		c.userEnv = slices.Concat(install.Admission.Env, install.Provisioner.Env, install.Watcher.Env, install.Auditor.Env)
+		c.userMounts = slices.Concat(
+			install.Admission.VolumeMounts, install.Provisioner.VolumeMounts, install.Watcher.VolumeMounts, install.Auditor.VolumeMounts)
 	}
 
 	if err := c.checkPlugins(local); err != nil {

@@ -1,5 +1,5 @@
 // Package audit judges what is already in a cluster, one page at a time.
-// Start at [Scan.Run]; resources.go chooses what to list.
+// Start at [Scan.Run] for one pass, or at [Auditor.Tick] for the continuous audit. resources.go chooses what both list.
 package audit
 
 import (
@@ -24,6 +24,7 @@ import (
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
+	"postern.dev/postern/policies"
 )
 
 // DefaultPageSize is how many objects are in memory at once.
@@ -119,27 +120,38 @@ func (r *scanner) list(ctx context.Context, resource kubeclient.Resource, namesp
 	collection := kubeclient.For[*unstructured.Unstructured](r.scan.Kube, resource).In(namespace)
 	options := kubeclient.ListOptions{LabelSelector: r.scan.Selector, Limit: cmp.Or(r.scan.PageSize, DefaultPageSize)}
 	for {
-		page, err := collection.List(ctx, options)
-		if token := renewedToken(err); token != "" && token != options.Continue {
-			options.Continue = token
-			continue
-		}
+		page, err := listPage(ctx, collection, options)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case apierrors.IsNotFound(err): // its definition has just been deleted
-			return nil
 		case err != nil:
 			r.progress.Summary.Unread = append(r.progress.Summary.Unread, fmt.Sprintf("%s: %v", groupResource(resource), err))
 			return nil
 		}
-		if err := r.judge(ctx, page.Items); err != nil {
+		if err := r.report(ctx, page.Items); err != nil {
 			return err
 		}
 		if page.Continue == "" {
 			return nil
 		}
 		options.Continue = page.Continue
+	}
+}
+
+// listPage goes on with a list that has expired. A kind whose definition has just been deleted has no objects.
+func listPage(
+	ctx context.Context, collection kubeclient.Collection[*unstructured.Unstructured], options kubeclient.ListOptions,
+) (kubeclient.Page[*unstructured.Unstructured], error) {
+	for {
+		page, err := collection.List(ctx, options)
+		if apierrors.IsNotFound(err) {
+			return page, nil
+		}
+		token := renewedToken(err)
+		if token == "" || token == options.Continue {
+			return page, err
+		}
+		options.Continue = token
 	}
 }
 
@@ -160,26 +172,12 @@ func skipsAsOwned(item *unstructured.Unstructured) bool {
 	return metav1.GetControllerOf(item) != nil
 }
 
-func (r *scanner) judge(ctx context.Context, items []*unstructured.Unstructured) error {
-	var objects []map[string]any
-	for _, item := range items {
-		if !r.scan.SkipOwned || !skipsAsOwned(item) {
-			objects = append(objects, item.Object)
-		}
-	}
-	if len(objects) == 0 {
-		return nil
-	}
-
-	results, err := r.scan.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Templates: true, Cluster: r.cluster})
-	if err != nil {
+func (r *scanner) report(ctx context.Context, items []*unstructured.Unstructured) error {
+	judged, err := r.scan.judge(ctx, items, r.cluster)
+	if err != nil || len(judged) == 0 {
 		return err
 	}
-	for _, checked := range results {
-		described, err := report.Describe(checked, plan.Origin{}, r.scan.Evaluator.IgnoredNamespaces())
-		if err != nil {
-			return err
-		}
+	for _, described := range judged {
 		r.progress.Summary.Count(described)
 		if err := r.emit(described); err != nil {
 			return err
@@ -189,4 +187,25 @@ func (r *scanner) judge(ctx context.Context, items []*unstructured.Unstructured)
 		r.scan.Progress(r.progress)
 	}
 	return nil
+}
+
+// judge gives the verdicts on a page, without the objects that SkipOwned leaves out.
+func (s Scan) judge(ctx context.Context, items []*unstructured.Unstructured, cluster policies.Cluster) ([]report.Object, error) {
+	var objects []map[string]any
+	for _, item := range items {
+		if !s.SkipOwned || !skipsAsOwned(item) {
+			objects = append(objects, item.Object)
+		}
+	}
+	results, err := s.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Templates: true, Cluster: cluster})
+	if err != nil {
+		return nil, err
+	}
+	judged := make([]report.Object, len(results))
+	for i, checked := range results {
+		if judged[i], err = report.Describe(checked, plan.Origin{}, s.Evaluator.IgnoredNamespaces()); err != nil {
+			return nil, err
+		}
+	}
+	return judged, nil
 }

@@ -18,23 +18,24 @@ import (
 // PolicyReports writes a stream of wgpolicyk8s.io reports, for kubectl to apply. Each object that a policy judged gets its
 // own, which keeps a report far below the apiserver's size limit and lets the cluster delete it along with the object.
 func PolicyReports(w io.Writer, install naming.Module, all []*policies.Policy, now time.Time) Writer {
-	return &policyReportWriter{out: w, install: install, policies: all, at: metav1.Timestamp{Seconds: now.Unix()}}
+	return &policyReportWriter{out: w, install: install, policies: all, now: now}
 }
 
 type policyReportWriter struct {
 	out      io.Writer
 	install  naming.Module
 	policies []*policies.Policy
-	at       metav1.Timestamp
+	now      time.Time
 }
 
 type (
-	policyReport struct {
+	// A PolicyReport, or ClusterPolicyReport, holds the results for one object.
+	PolicyReport struct {
 		metav1.TypeMeta
-		Metadata metav1.ObjectMeta      `json:"metadata"`
-		Scope    corev1.ObjectReference `json:"scope"`
-		Summary  map[string]int         `json:"summary"`
-		Results  []policyResult         `json:"results"`
+		metav1.ObjectMeta `json:"metadata"`
+		Scope             corev1.ObjectReference `json:"scope"`
+		Summary           map[string]int         `json:"summary"`
+		Results           []policyResult         `json:"results"`
 	}
 	policyResult struct {
 		Source     string            `json:"source"`
@@ -53,6 +54,20 @@ func (p *policyReportWriter) Add(object Object) error {
 		return nil
 	}
 
+	text, err := yaml.Marshal(p.report(object))
+	if err != nil {
+		return fmt.Errorf("%s: %w", object, err)
+	}
+	_, err = fmt.Fprintf(p.out, "---\n%s", text)
+	return err
+}
+
+// NewPolicyReport gives the report that [PolicyReports] would write for an object.
+func NewPolicyReport(object Object, install naming.Module, all []*policies.Policy, now time.Time) *PolicyReport {
+	return (&policyReportWriter{install: install, policies: all, now: now}).report(object)
+}
+
+func (p *policyReportWriter) report(object Object) *PolicyReport {
 	report := p.emptyReport(object)
 	for _, finding := range object.Findings {
 		result := p.result(finding.Policy, resultOf(finding))
@@ -75,18 +90,12 @@ func (p *policyReportWriter) Add(object Object) error {
 	for _, result := range report.Results {
 		report.Summary[result.Result]++
 	}
-
-	text, err := yaml.Marshal(report)
-	if err != nil {
-		return fmt.Errorf("%s: %w", object, err)
-	}
-	_, err = fmt.Fprintf(p.out, "---\n%s", text)
-	return err
+	return &report
 }
 
 func (p *policyReportWriter) Finish(Summary) error { return nil }
 
-func (p *policyReportWriter) emptyReport(object Object) policyReport {
+func (p *policyReportWriter) emptyReport(object Object) PolicyReport {
 	kind := "PolicyReport"
 	if object.Namespace == "" {
 		kind = "ClusterPolicyReport"
@@ -95,9 +104,9 @@ func (p *policyReportWriter) emptyReport(object Object) policyReport {
 	scope := corev1.ObjectReference{
 		APIVersion: object.APIVersion, Kind: object.Kind, Namespace: object.Namespace, Name: object.Name, UID: types.UID(object.UID),
 	}
-	return policyReport{
+	return PolicyReport{
 		TypeMeta: metav1.TypeMeta{APIVersion: "wgpolicyk8s.io/v1alpha2", Kind: kind},
-		Metadata: metav1.ObjectMeta{
+		ObjectMeta: metav1.ObjectMeta{
 			Name:            string(p.install) + "-" + object.UID,
 			Namespace:       object.Namespace,
 			Labels:          map[string]string{"app.kubernetes.io/managed-by": "postern"},
@@ -110,7 +119,8 @@ func (p *policyReportWriter) emptyReport(object Object) policyReport {
 
 func (p *policyReportWriter) result(policy, outcome string) policyResult {
 	about := findPolicy(p.policies, policy)
-	result := policyResult{Source: "postern", Policy: policy, Result: outcome, Category: about.Category, Timestamp: p.at}
+	result := policyResult{Source: "postern", Policy: policy, Result: outcome, Category: about.Category}
+	result.Timestamp.Seconds = p.now.Unix()
 	// A policy's severity is free text, and the report's schema allows only these.
 	if slices.Contains([]string{"critical", "high", "medium", "low", "info"}, about.Severity) {
 		result.Severity = about.Severity

@@ -41,7 +41,8 @@ type (
 		Tool struct {
 			Driver sarifDriver `json:"driver"`
 		} `json:"tool"`
-		Results []sarifResult `json:"results"`
+		Results     []sarifResult     `json:"results"`
+		Invocations []sarifInvocation `json:"invocations,omitempty"`
 	}
 	sarifDriver struct {
 		Name    string      `json:"name"`
@@ -79,20 +80,31 @@ type (
 				StartLine int `json:"startLine"`
 			} `json:"region"`
 		} `json:"physicalLocation"`
+		Logical []sarifLogicalLocation `json:"logicalLocations,omitempty"`
+	}
+	sarifLogicalLocation struct {
+		Name          string `json:"name"`
+		QualifiedName string `json:"fullyQualifiedName"`
+		Kind          string `json:"kind"`
+	}
+	sarifInvocation struct {
+		Successful    bool                `json:"executionSuccessful"`
+		Notifications []sarifNotification `json:"toolExecutionNotifications"`
+	}
+	sarifNotification struct {
+		Level   string    `json:"level"`
+		Message sarifText `json:"message"`
 	}
 )
 
 func (s *sarifWriter) Add(object Object) error {
 	for _, finding := range object.Findings {
-		var location sarifLocation
-		location.Physical.Artifact.URI = fileURI(finding.File)
-		location.Physical.Region.StartLine = max(finding.Line, 1)
 		s.run.Results = append(s.run.Results, sarifResult{
 			RuleID:       finding.Policy,
 			RuleIndex:    s.ruleIndex(finding.Policy),
 			Level:        cmp.Or(sarifLevels[finding.Action], "note"),
 			Message:      sarifMessage(object.String() + ": " + finding.Message),
-			Locations:    []sarifLocation{location},
+			Locations:    []sarifLocation{sarifLocationOf(object, finding)},
 			Fingerprints: map[string]string{"primaryLocationLineHash": s.fingerprint(object, finding)}, // the only key that GitHub reads
 		})
 	}
@@ -106,7 +118,24 @@ func (s *sarifWriter) fingerprint(object Object, finding Finding) string {
 	return fmt.Sprintf("%.8x:%d", sha256.Sum256([]byte(identity)), s.seen[identity])
 }
 
-func (s *sarifWriter) Finish(Summary) error {
+// sarifLocationOf gives an object of a cluster its name for a path, since forges refuse a result that has none.
+func sarifLocationOf(object Object, finding Finding) (location sarifLocation) {
+	location.Physical.Artifact.URI = fileURI(cmp.Or(finding.File, object.String()))
+	location.Physical.Region.StartLine = max(finding.Line, 1)
+	if finding.File == "" {
+		location.Logical = []sarifLogicalLocation{{Name: object.Name, QualifiedName: object.String(), Kind: "resource"}}
+	}
+	return location
+}
+
+func (s *sarifWriter) Finish(summary Summary) error {
+	if len(summary.Unread) > 0 {
+		var incomplete sarifInvocation
+		for _, unread := range summary.Unread {
+			incomplete.Notifications = append(incomplete.Notifications, sarifNotification{Level: "error", Message: sarifMessage(unread)})
+		}
+		s.run.Invocations = []sarifInvocation{incomplete}
+	}
 	log := sarifLog{Schema: "https://json.schemastore.org/sarif-2.1.0.json", Version: "2.1.0", Runs: []sarifRun{s.run}}
 	return encodeJSON(s.out, log, "")
 }
