@@ -171,7 +171,8 @@ func (d *derived) addRoles(m Module, shared rbac.Shared) error {
 		c.Roles = rbac.Roles(c.Name, m.Capabilities.WatcherRights())
 	}
 	if c := d.Components[auditor]; c != nil {
-		c.Roles = rbac.Roles(c.Name, rbac.Auditor(m.Config, m.ScanBindings, m.Capabilities, d.Reloads))
+		rights := rbac.Auditor(m.Config, m.ScanBindings, m.Capabilities, d.Reloads)
+		c.Roles = rbac.Roles(c.Name, rbac.ReadingPolicies(rights, m.Config))
 	}
 	c := d.Components[provisioner]
 	if c == nil {

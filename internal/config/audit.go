@@ -19,5 +19,6 @@ type Audit struct {
 func (c *Config) validateAudit(p *fault.Problems) {
 	p.Require(c.Audit.Interval.Duration >= 0, "audit.interval must not be negative")
 	p.Require(c.Audit.PageSize > 0, "audit.pageSize must be above zero")
-	p.Require(!slices.Contains(c.Functions, "audit") || slices.Contains(c.Functions, "tick"), "functions: audit is a task of tick, so it needs that too")
+	p.Require(!slices.Contains(c.Functions, "audit") || slices.Contains(c.Functions, "tick"),
+		"functions: audit is a task of tick, so it needs that too")
 }

@@ -34,6 +34,12 @@ func (l *Loader) Guard() *policies.Policy {
 		Name: "valid-policy", Title: "Policies can be enforced as they are written", File: stored.Address, Rules: rules,
 		Validator: policies.ProgramFunc(l.guard), OnError: policies.Reject,
 		Action: policies.Deny, Actions: map[policies.Point]policies.Action{policies.AtAdmission: policies.Deny},
+		Skip: func(_ policies.Phase, request *policies.Request) string {
+			if request.Point == policies.AtScan {
+				return "a scan, since a stored policy's errors are in its status"
+			}
+			return ""
+		},
 	}
 }
 

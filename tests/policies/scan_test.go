@@ -35,6 +35,9 @@ func TestScan(t *testing.T) {
 		sameText(t, "deny: Pod/"+namespace+`/web: [baseline/privileged] container "app": securityContext.privileged must not be true`+
 			"\n\n2 objects: 1 denied, 0 with warnings\n", result.Stdout)
 	})
+	t.Run("SARIF", func(t *testing.T) {
+		p.Run(t, "scan", "-n", namespace, "-o", "sarif").Expect(t, 1, `"ruleId": "baseline/privileged"`, `"uri": "Pod/`+namespace+`/web"`)
+	})
 	t.Run("pages, and a constraint that only audits", func(t *testing.T) {
 		p.WriteFile(t, "audit.yaml", ownerTemplate+"---"+ownerConstraint("ConfigMap", "enforcementAction: scoped",
 			"scopedEnforcementActions: [{action: dryrun, enforcementPoints: [{name: audit.gatekeeper.sh}]}]"))

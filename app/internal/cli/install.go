@@ -16,7 +16,8 @@ import (
 // installSettings are those that an install is derived from. The others reach it from the file or the variables.
 func installSettings(command *cobra.Command) *cobra.Command {
 	return settings(command, "install", "policies", "shadow", "ignored-namespaces", "on-error", "functions", "shared", "redis",
-		"redis-ca", "cover-kube-system", "constraint-operations", "prefer-cel", "policy-namespaces", "policy-definitions")
+		"redis-ca", "cover-kube-system", "constraint-operations", "prefer-cel", "policy-namespaces", "policy-definitions",
+		"audit-interval")
 }
 
 type installOptions struct {

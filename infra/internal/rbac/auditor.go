@@ -38,7 +38,8 @@ func Auditor(settings *config.Config, bindings []admission.Binding, capabilities
 	system := settings.Name.SystemNamespace()
 	rights.Add(system, allow("create", resources("configmaps")...)...)
 	rights.Add(system, rbacv1.PolicyRule{
-		APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{audit.ConfigMapName}, Verbs: []string{"get", "update"},
+		APIGroups: []string{""}, Resources: []string{"configmaps"},
+		ResourceNames: []string{audit.ConfigMapName}, Verbs: []string{"get", "update"},
 	})
 	if settings.Shadow {
 		return rights
@@ -49,9 +50,9 @@ func Auditor(settings *config.Config, bindings []admission.Binding, capabilities
 		verbs = "list create patch delete"
 	}
 	rights.Add(clusterWide, allow(verbs, resources("policyreports.wgpolicyk8s.io clusterpolicyreports.wgpolicyk8s.io")...)...)
-	if policiesChange {
-		rights.Add(clusterWide, allow("get", schema.GroupResource{Group: audit.ConstraintsGroup, Resource: rbacv1.ResourceAll})...)
-		rights.Add(clusterWide, allow("patch", schema.GroupResource{Group: audit.ConstraintsGroup, Resource: "*/status"})...)
+	if settings.ReadsCluster() {
+		rights.Add(clusterWide, allow("get", constraints)...)
+		rights.Add(clusterWide, allow("patch", schema.GroupResource{Group: constraints.Group, Resource: "*/status"})...)
 	}
 	return rights
 }

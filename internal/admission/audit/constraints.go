@@ -16,10 +16,8 @@ import (
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/stored"
 )
-
-// ConstraintsGroup is the API group of Gatekeeper's constraints.
-const ConstraintsGroup = "constraints.gatekeeper.sh"
 
 const (
 	// These two are Gatekeeper's.
@@ -59,7 +57,7 @@ type constraint struct {
 }
 
 func isStoredConstraint(policy *policies.Policy) bool {
-	return policy.Object != nil && strings.HasPrefix(policy.Object.APIVersion, ConstraintsGroup+"/")
+	return policy.Object != nil && strings.HasPrefix(policy.Object.APIVersion, stored.ConstraintsGroup+"/")
 }
 
 // addViolation lists the first violations in the order of the scan, which is the same in every audit.

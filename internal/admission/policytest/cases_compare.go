@@ -139,5 +139,8 @@ func comparePatched(want map[string]any, got admission.Checked, inventory []map[
 		return err
 	}
 	diff, err := report.Diff("want", want, "got", have)
-	return cmp.Or(err, fmt.Errorf("patched: the objects differ\n%s", cmp.Or(strings.TrimSpace(diff), "in a Secret's values, which are masked")))
+	if err != nil {
+		return err
+	}
+	return errors.New("patched: the objects differ\n" + cmp.Or(strings.TrimSpace(diff), "in a Secret's values, which are masked"))
 }

@@ -25,7 +25,8 @@ func runCases(t *testing.T, cases string, more ...string) (Report, error) {
 	t.Helper()
 	dir := t.TempDir()
 	must.Succeed(t, os.CopyFS(dir, os.DirFS("testdata/chain")))
-	must.Succeed(t, os.WriteFile(filepath.Join(dir, "test.yaml"), []byte("apiVersion: test.postern.dev/v1\nkind: Test\ncases:\n- "+cases), 0o600))
+	test := "apiVersion: test.postern.dev/v1\nkind: Test\ncases:\n- " + cases
+	must.Succeed(t, os.WriteFile(filepath.Join(dir, "test.yaml"), []byte(test), 0o600))
 	for i, rego := range more {
 		must.Succeed(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(i, "_test.rego")), []byte(rego), 0o600))
 	}
