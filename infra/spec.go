@@ -110,7 +110,8 @@ func NewSpec(ctx context.Context, m Module, lambda *LambdaTarget) (*Spec, error)
 	d := derive(m, lambda)
 	if len(d.Components) == 0 {
 		return nil, fault.Invalid.Errorf(
-			"there is nothing to install: the functions %s leave no work for admission, the provisioner or a watcher", m.Config.Functions)
+			"there is nothing to install: the functions %s leave no work for admission, the provisioner, a watcher or an auditor",
+			m.Config.Functions)
 	}
 
 	shared, err := rbac.ReadShared(ctx, m.Config)
@@ -127,6 +128,9 @@ func NewSpec(ctx context.Context, m Module, lambda *LambdaTarget) (*Spec, error)
 		return nil, err
 	}
 	d.Notes = slices.Clone(s.Bundled.Notes)
+	if m.Config.Audit.Interval.Duration > 0 && d.Components[auditor] == nil {
+		d.Notes = append(d.Notes, "audit.interval is set, but nothing will audit: add audit and tick to functions")
+	}
 	if lambda == nil {
 		s.configObjects, err = d.mount(s.Bundled)
 	}

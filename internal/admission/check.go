@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,8 @@ type CheckOptions struct {
 	Cluster policies.Cluster
 	// Inventory holds further objects for policies to read. They are not judged.
 	Inventory []map[string]any
+	// Kinds has custom kinds whose definitions are not among the objects. The plural of any other is a guess.
+	Kinds offline.Kinds
 	// User and Groups are in the requests' userInfo.
 	User   string
 	Groups []string
@@ -71,6 +74,7 @@ type Checked struct {
 func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options CheckOptions) ([]Checked, error) {
 	written, others := objects, options.Inventory
 	kinds := offline.DefinedKinds(slices.Concat(objects, others))
+	maps.Copy(kinds, options.Kinds)
 	if options.Stored {
 		options.Point = cmp.Or(options.Point, policies.AtScan)
 	} else {
@@ -88,8 +92,13 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 	keptBytes := 0
 	for i, object := range objects {
 		c.written = written[i]
-		var err error
-		if results[i], err = c.check(ctx, object); err != nil {
+		result, err := c.check(ctx, object)
+		switch {
+		case err == nil:
+			results[i] = result
+		case options.Stored:
+			results[i] = unjudged(object, err)
+		default:
 			u := unstructured.Unstructured{Object: object}
 			return nil, fault.Invalid.Errorf("%s %s: %w", u.GetKind(), u.GetName(), err)
 		}

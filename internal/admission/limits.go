@@ -28,6 +28,9 @@ const (
 	maxMessageBytes = 16 << 10
 )
 
+// limitsPolicy is the name on a finding that says why no policy was asked.
+const limitsPolicy = "limits"
+
 // MemoryFor estimates the bytes that judging a review takes. Its values count for far more than its length.
 func MemoryFor(review []byte) int64 {
 	values := countValues(review)
@@ -84,7 +87,7 @@ func parseWithinLimits(body []byte) (_ *policies.Request, refusal *policies.Find
 			return nil, nil, err
 		}
 		refusal = &policies.Finding{
-			Policy: "limits", Action: policies.Deny, Code: http.StatusRequestEntityTooLarge,
+			Policy: limitsPolicy, Action: policies.Deny, Code: http.StatusRequestEntityTooLarge,
 			Message: fmt.Sprintf("the review has more than %d values, which is too many to judge", maxReviewValues),
 		}
 	}
@@ -107,6 +110,13 @@ func (e *Evaluator) refuse(
 	}
 	e.record(decision, request, started)
 	return decision
+}
+
+// unjudged is the verdict on a stored object that no policy could be given, such as one that is nested too deep.
+// An error would let whoever wrote it hide the objects after it from a scan.
+func unjudged(object map[string]any, cause error) Checked {
+	finding := policies.Finding{Policy: limitsPolicy, Action: policies.Deny, Error: true, Message: cause.Error()}
+	return Checked{Defaulted: object, Object: object, Findings: []policies.Finding{finding}}
 }
 
 // boundFindings keeps the first findings of each policy and action, and counts the rest in one more. So the verdict stands.

@@ -60,7 +60,10 @@ func TestTheAudit(t *testing.T) {
 		fmt.Sprintf(auditedDefinition, "wgpolicyk8s.io", "policyreports", "PolicyReport", "v1alpha2", "Namespaced"),
 		fmt.Sprintf(auditedDefinition, stored.ConstraintsGroup, "owned", "Owned", "v1beta1", "Cluster"),
 		fmt.Sprintf(auditedDefinition, stored.Templates.Group, "constrainttemplates", "ConstraintTemplate", "v1", "Cluster"),
+		fmt.Sprintf(auditedDefinition, "example.com", "octopi", "Octopus", "v1", "Cluster"),
 		ownedConstraint,
+		"{apiVersion: example.com/v1, kind: Octopus, metadata: {name: deep}}",
+		"{apiVersion: example.com/v1, kind: Octopus, metadata: {name: plain}}",
 	}
 	for i := range auditedMaps {
 		manifests = append(manifests, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: map-%02d, namespace: default}}", i))
@@ -70,6 +73,7 @@ func TestTheAudit(t *testing.T) {
 	}
 
 	t.Run("in turns", func(t *testing.T) { testAuditInTurns(t, cluster) })
+	t.Run("past what goes wrong", func(t *testing.T) { testAuditPastFaults(t, cluster) })
 
 	s := siteOf(harness.New(t).On(cluster, "audited"))
 	s.WriteFile(t, "owned.yaml", ownedTemplate+"\n---\n"+ownedConstraint)

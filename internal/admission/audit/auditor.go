@@ -61,7 +61,7 @@ func (a *Auditor) Tick(ctx context.Context) ([]state.Action, error) {
 	// The turn ends even if the caller has gone, so that the next need not wait.
 	saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTime)
 	defer cancel()
-	stored.BusyUntil = time.Time{}
+	stored.BusyUntil, stored.Deaths = time.Time{}, 0
 	a.Metrics.show(stored.Last)
 	return actions, errors.Join(err, store.put(saving, &stored))
 }
@@ -79,6 +79,9 @@ func (a *Auditor) claim(ctx context.Context, store progressStore, turn time.Dura
 	if !due || now.Before(stored.BusyUntil) {
 		return stored, false, nil
 	}
+	if !stored.BusyUntil.IsZero() {
+		stored.Deaths++
+	}
 	stored.BusyUntil = now.Add(turn + saveTime)
 	err = store.put(ctx, &stored)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
@@ -93,6 +96,9 @@ func (a *Auditor) work(ctx context.Context, p *progress) (actions []state.Action
 		if p.Round, err = a.begin(ctx); err != nil {
 			return nil, fmt.Errorf("begin an audit: %w", err)
 		}
+	}
+	for range p.Deaths {
+		p.Round.shrinkPages() // a page of large objects may have used up the memory
 	}
 
 	t, err := a.newTurn(ctx, p.Round)
@@ -128,12 +134,19 @@ func (a *Auditor) begin(ctx context.Context) (*round, error) {
 		}
 	}
 
+	if unenforced := set.Notices.Unenforced(); len(unenforced) > 0 {
+		r.note(fmt.Sprintf("%s (1 of %d; postern doctor has all)", unenforced[0], len(unenforced)))
+	}
+
 	scan := Scan{Kube: a.Kube, Evaluator: a.Evaluator}
 	if len(scan.rules(ctx)) == 0 {
 		return r, nil // what earlier audits wrote must still go
 	}
-	var err error
-	r.Resources, r.Problems, err = scan.resources(ctx)
-	r.KeepReports = len(r.Problems) > 0
-	return r, err
+	resources, unread, err := scan.resources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.note(unread...)
+	r.Resources, r.KeepReports = resources, len(unread) > 0
+	return r, nil
 }

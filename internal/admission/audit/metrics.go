@@ -12,7 +12,7 @@ var (
 		[]string{"policy", "action"}, nil)
 	objectsMetric = prometheus.NewDesc("postern_audit_objects",
 		"Objects that the last audit judged, by result: clean or violating.", []string{"result"}, nil)
-	problemsMetric = prometheus.NewDesc("postern_audit_problems", "What the last audit could not read or write, up to 20.", nil, nil)
+	problemsMetric = prometheus.NewDesc("postern_audit_problems", "What the last audit had to leave out, up to 20.", nil, nil)
 	finishedMetric = prometheus.NewDesc("postern_audit_finished_timestamp_seconds", "When the last audit finished.", nil, nil)
 	durationMetric = prometheus.NewDesc("postern_audit_duration_seconds", "How long the last audit took, over all its ticks.", nil, nil)
 )

@@ -30,8 +30,10 @@ const (
 type progress struct {
 	// BusyUntil is when the turn of the process at work runs out.
 	BusyUntil time.Time `json:"busyUntil,omitzero"`
-	Round     *round    `json:"round,omitempty"`
-	Last      *Summary  `json:"last,omitempty"`
+	// Deaths counts the turns in a row that no process lived to end.
+	Deaths int      `json:"deaths,omitempty"`
+	Round  *round   `json:"round,omitempty"`
+	Last   *Summary `json:"last,omitempty"`
 }
 
 // A round is an audit that is under way.
@@ -51,6 +53,8 @@ type round struct {
 	// KeepReports is set if some API group did not answer, so that its kinds are missing from Resources.
 	KeepReports bool `json:"keepReports,omitempty"`
 }
+
+func (r *round) shrinkPages() { r.PageSize = max(r.PageSize/4, 1) }
 
 type storedProgress struct {
 	progress

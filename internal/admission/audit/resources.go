@@ -32,7 +32,7 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 		return nil, nil, err
 	}
 	if len(rules) == 0 {
-		return nil, nil, fault.Invalid.Errorf("the policies hold no validator, and a scan does not mutate")
+		return nil, nil, fault.Invalid.Errorf("the policies hold no validator that acts in a scan, and a scan does not mutate")
 	}
 
 	judgesPods := matcher.CoversRoute(&match.Attributes{
@@ -81,23 +81,16 @@ func (s Scan) checkKinds(discovery kubeclient.Discovery, chosen []kubeclient.Res
 	return nil
 }
 
-// rules are those of every validator, including constraints that act in a scan and not at admission.
+// rules are those of the validators that act in a scan. The auditor's rights come from the same bindings.
 func (s Scan) rules(ctx context.Context) match.Rules {
 	var rules match.Rules
-	add := func(more match.Rules) {
-		if len(more) == 0 {
-			more = match.Rules{{}}
-		}
-		rules = append(rules, more...)
-	}
-	for _, binding := range s.Evaluator.Bindings(ctx) {
-		if binding.Phase == policies.Validate {
-			add(binding.Rules)
-		}
-	}
-	for _, policy := range s.Evaluator.Policies(ctx).Policies {
-		if policy.Validates() && policy.ActionAt(policies.AtScan) != "" {
-			add(policy.Rules)
+	for _, binding := range s.Evaluator.BindingsAt(ctx, policies.AtScan) {
+		switch {
+		case binding.Phase != policies.Validate:
+		case len(binding.Rules) == 0:
+			rules = append(rules, match.Rule{})
+		default:
+			rules = append(rules, binding.Rules...)
 		}
 	}
 	return rules

@@ -21,6 +21,7 @@ import (
 	"postern.dev/postern/internal/admission/offline"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
@@ -128,7 +129,7 @@ func (r *scanner) list(ctx context.Context, resource kubeclient.Resource, namesp
 			r.progress.Summary.Unread = append(r.progress.Summary.Unread, fmt.Sprintf("%s: %v", groupResource(resource), err))
 			return nil
 		}
-		if err := r.report(ctx, page.Items); err != nil {
+		if err := r.report(ctx, resource, page.Items); err != nil {
 			return err
 		}
 		if page.Continue == "" {
@@ -172,8 +173,8 @@ func skipsAsOwned(item *unstructured.Unstructured) bool {
 	return metav1.GetControllerOf(item) != nil
 }
 
-func (r *scanner) report(ctx context.Context, items []*unstructured.Unstructured) error {
-	judged, err := r.scan.judge(ctx, items, r.cluster)
+func (r *scanner) report(ctx context.Context, resource kubeclient.Resource, items []*unstructured.Unstructured) error {
+	judged, err := r.scan.judge(ctx, resource, items, r.cluster)
 	if err != nil || len(judged) == 0 {
 		return err
 	}
@@ -190,14 +191,20 @@ func (r *scanner) report(ctx context.Context, items []*unstructured.Unstructured
 }
 
 // judge gives the verdicts on a page, without the objects that SkipOwned leaves out.
-func (s Scan) judge(ctx context.Context, items []*unstructured.Unstructured, cluster policies.Cluster) ([]report.Object, error) {
+func (s Scan) judge(
+	ctx context.Context, resource kubeclient.Resource, items []*unstructured.Unstructured, cluster policies.Cluster,
+) ([]report.Object, error) {
 	var objects []map[string]any
 	for _, item := range items {
 		if !s.SkipOwned || !skipsAsOwned(item) {
 			objects = append(objects, item.Object)
 		}
 	}
-	results, err := s.Evaluator.Check(ctx, objects, admission.CheckOptions{Stored: true, Templates: true, Cluster: cluster})
+	kind := kinds.Kind{
+		Group: resource.Group, Version: resource.Version, Kind: resource.Kind, Plural: resource.Plural, Namespaced: resource.Namespaced,
+	}
+	options := admission.CheckOptions{Stored: true, Templates: true, Cluster: cluster, Kinds: offline.Kinds{kind.GroupKind(): kind}}
+	results, err := s.Evaluator.Check(ctx, objects, options)
 	if err != nil {
 		return nil, err
 	}

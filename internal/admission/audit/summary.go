@@ -27,7 +27,7 @@ type Summary struct {
 	Violating int `json:"violating"`
 	// Policies has those with no findings too.
 	Policies []*Counts `json:"policies"`
-	// Problems name what could not be read or written, each with the cause. With any, the counts may be too low.
+	// Problems name what could not be enforced, read or written, each with the cause. With any, the counts may be too low.
 	Problems []string `json:"problems,omitempty"`
 }
 

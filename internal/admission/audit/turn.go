@@ -41,7 +41,7 @@ func (t *turn) judgePages(ctx context.Context) error {
 		case err == nil:
 			t.Failures = 0
 		case ctx.Err() != nil && pages == 0 && t.PageSize > 1:
-			t.PageSize = max(t.PageSize/4, 1) // or a page that outlasts a tick would be begun for ever
+			t.shrinkPages() // or a page that outlasts a tick would be begun for ever
 			return err
 		case ctx.Err() != nil && pages > 0, !t.givesUp(err):
 			return fmt.Errorf("%s: %w", groupResource(resource), err)
@@ -70,7 +70,7 @@ func (t *turn) judgePage(ctx context.Context, resource kubeclient.Resource) erro
 	if err != nil {
 		return err
 	}
-	judged, err := t.scan.judge(ctx, page.Items, t.cluster)
+	judged, err := t.scan.judge(ctx, resource, page.Items, t.cluster)
 	if err != nil {
 		return err
 	}
