@@ -33,10 +33,17 @@ type ruleRun struct {
 	current int
 	helpers map[int][]*ruleRun
 
-	held [][]sighting
+	held []proof
 	// failed is the first failure of the last expression that was reached.
 	failed   *sighting
 	failedAt int
+}
+
+// A proof is one way in which a rule held.
+type proof struct {
+	// member is what it added, if the rule defines a set.
+	member *ast.Term
+	body   []sighting
 }
 
 // A sighting is an expression as its author wrote it, at one moment.
@@ -44,6 +51,8 @@ type sighting struct {
 	expr     *ast.Expr
 	readings []reading
 	helpers  []*ruleRun
+	// member is what the expression looks up in the set that its helpers define, or nil.
+	member *ast.Term
 	// undefined is set if the expression failed because a part of it has no value.
 	undefined bool
 }
@@ -67,7 +76,7 @@ func (t *ruleTracer) TraceEvent(event topdown.Event) {
 	index := slices.Index(run.rule.Body, expr)
 	switch {
 	case event.Op == topdown.ExitOp && len(run.held) < maxHeld:
-		run.held = append(run.held, t.sightBody(run, &event))
+		run.held = append(run.held, t.prove(run, &event))
 	case index < 0:
 	case event.Op == topdown.EvalOp:
 		run.current = index
@@ -88,22 +97,35 @@ func (t *ruleTracer) enter(event topdown.Event) {
 	}
 	run := &ruleRun{rule: rule, helpers: map[int][]*ruleRun{}}
 	t.byQuery[event.QueryID], t.callers[event.QueryID] = run, run
-	switch {
-	case caller == nil:
+	if caller == nil {
 		t.top = append(t.top, run)
-	case len(caller.helpers[caller.current]) < maxHelpers:
-		caller.helpers[caller.current] = append(caller.helpers[caller.current], run)
+		return
+	}
+	caller.addHelper(run)
+}
+
+// addHelper makes room by dropping a run that failed, since the new one may be the one that holds.
+func (r *ruleRun) addHelper(run *ruleRun) {
+	helpers := r.helpers[r.current]
+	if len(helpers) < maxHelpers {
+		r.helpers[r.current] = append(helpers, run)
+		return
+	}
+	if i := slices.IndexFunc(helpers, func(helper *ruleRun) bool { return len(helper.held) == 0 }); i >= 0 {
+		r.helpers[r.current] = append(slices.Delete(helpers, i, i+1), run)
 	}
 }
 
-func (t *ruleTracer) sightBody(run *ruleRun, event *topdown.Event) []sighting {
-	var body []sighting
+func (t *ruleTracer) prove(run *ruleRun, event *topdown.Event) (held proof) {
+	if key := run.rule.Head.Key; key != nil {
+		held.member = event.Plug(key)
+	}
 	for i, expr := range run.rule.Body {
 		if !expr.Generated && !isPrint(expr) && textOf(expr.Location) != textOf(run.rule.Location) {
-			body = append(body, t.sight(run, i, event))
+			held.body = append(held.body, t.sight(run, i, event))
 		}
 	}
-	return body
+	return held
 }
 
 // sight takes an expression together with those that the compiler made of its parts, which stand just before it.
@@ -121,10 +143,30 @@ func (t *ruleTracer) sight(run *ruleRun, index int, event *topdown.Event) sighti
 	for _, expr := range body[first : index+1] {
 		seen.readings = append(seen.readings, readingsOf(expr, event, t.compiler.RewrittenVars)...)
 	}
-	if isTest(body[index], t.compiler) {
+	if member := memberIn(body[index], t.compiler); member != nil {
+		seen.member = event.Plug(member)
+	}
+	if seen.member != nil || isTest(body[index], t.compiler) {
 		seen.helpers = slices.Clone(run.helpers[index])
 	}
 	return seen
+}
+
+// memberIn gives x of an expression set[x], where rules define the set. Otherwise it gives nil.
+func memberIn(expr *ast.Expr, compiler *ast.Compiler) *ast.Term {
+	term, isTerm := expr.Terms.(*ast.Term)
+	if !isTerm {
+		return nil
+	}
+	ref, _ := term.Value.(ast.Ref)
+	if len(ref) < 2 {
+		return nil
+	}
+	rules := compiler.GetRulesExact(ref[:len(ref)-1])
+	if len(rules) == 0 || rules[0].Head.RuleKind() != ast.MultiValue {
+		return nil
+	}
+	return ref[len(ref)-1]
 }
 
 func isPrint(expr *ast.Expr) bool {
@@ -148,9 +190,9 @@ func (t *ruleTracer) explain(read func(reading) string) []policies.Expression {
 func explainRuns(runs []*ruleRun, read func(reading) string, depth int) []policies.Expression {
 	var explained []policies.Expression
 	for _, run := range runs {
-		for _, body := range run.held {
+		for _, held := range run.held {
 			head := expressionAt(run.rule.Head.Location, "true")
-			for _, seen := range body {
+			for _, seen := range held.body {
 				head.Because = append(head.Because, seen.explain("true", read, depth))
 			}
 			explained = append(explained, head)
@@ -175,16 +217,25 @@ func (s sighting) explain(result string, read func(reading) string, depth int) p
 			explained.See(r.name, value)
 		}
 	}
-
-	// One rule that held decides by itself.
-	helpers := s.helpers
-	if i := slices.IndexFunc(helpers, func(run *ruleRun) bool { return len(run.held) > 0 }); i >= 0 {
-		helpers = helpers[i : i+1]
-	}
 	if depth > 1 {
-		explained.Because = explainRuns(helpers, read, depth-1)
+		explained.Because = explainRuns(s.deciders(), read, depth-1)
 	}
 	return explained
+}
+
+// deciders gives the one helper that held, or else all that failed. Of a set, only the member that was looked up counts.
+func (s sighting) deciders() (failed []*ruleRun) {
+	for _, run := range s.helpers {
+		for _, held := range run.held {
+			if s.member == nil || s.member.Equal(held.member) {
+				return []*ruleRun{{rule: run.rule, held: []proof{held}}}
+			}
+		}
+		if len(run.held) == 0 {
+			failed = append(failed, run)
+		}
+	}
+	return failed
 }
 
 func expressionAt(at *ast.Location, result string) policies.Expression {

@@ -29,6 +29,14 @@ deny contains "it is on the host" if input.request.object.spec.hostNetwork == tr
 
 trusted(image) if startswith(image, "ours/")`
 
+	setRego = `package sets
+
+deny contains msg if problems[{"msg": msg}]
+
+problems contains {"msg": "on the host"} if input.request.object.spec.hostNetwork
+
+problems contains {"msg": name} if name := input.request.object.spec.containers[_].name`
+
 	labelsTemplate = `apiVersion: templates.gatekeeper.sh/v1
 kind: ConstraintTemplate
 metadata: {name: labels}
@@ -193,5 +201,18 @@ func TestAMessageThatNamesTheKindIsReportedOnce(t *testing.T) {
 	checked := explain(t, "p.yaml", latestPolicy, deployment, admission.ExplainOptions{})
 	if got, want := fmt.Sprint(checked.Findings), "[[latest] Deployment/web uses latest]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestALookupInASetIsFollowedToTheRuleThatAddedTheMember(t *testing.T) {
+	expressions := explain(t, "p.rego", setRego, webPod, admission.ExplainOptions{}).Explanations[0].Expressions
+	var got []string
+	for _, denial := range expressions {
+		for _, rule := range denial.Because[0].Because {
+			got = append(got, fmt.Sprint(rule.Line, " ", rule.Because[0].Values[0]))
+		}
+	}
+	if want := `[7 {name "other"} 7 {name "own"}]`; fmt.Sprint(got) != want {
+		t.Errorf("want %s, got %s of %+v", want, got, expressions)
 	}
 }
