@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -99,4 +100,21 @@ func TestDoctorWantsAClusterOnlyWhereOneIsNeeded(t *testing.T) {
 	p := harness.New(t)
 	expectResult(t, diagnose(t, p, 1), "apiserver", false, "no cluster is configured")
 	expectResult(t, diagnose(t, p, 0, "--functions", "mutate,validate"), "apiserver", true, "admission alone needs none")
+}
+
+func TestDoctorTriesEachIssuer(t *testing.T) {
+	t.Parallel()
+	p, issuer := harness.OnCluster(t), harness.StartIssuer(t)
+	p.WriteFile(t, "postern.yaml", fmt.Sprintf(`issuers:
+  good: {url: %[1]q, audience: postern}
+  cluster: {url: "https://sandbox.invalid", audience: postern, cluster: true}
+  mistyped: {url: "%[1]s/", audience: postern}
+  down: {url: "http://%[2]s", audience: postern}
+`, issuer.URL, loopback.Address(sandboxtest.FreePort(t))))
+
+	results := diagnose(t, p, 1)
+	expectResult(t, results, "issuer good", true, "signing keys: 1")
+	expectResult(t, results, "issuer cluster", true, "signing keys: 1")
+	expectResult(t, results, "issuer mistyped", false, "did not match")
+	expectResult(t, results, "issuer down", false, "connection refused")
 }
