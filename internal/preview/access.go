@@ -2,10 +2,16 @@ package preview
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
+	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/source/chartrepo"
 )
+
+const foreignEnvironment = "an environment that is not this repository's"
 
 // checkReach refuses a caller whose role does not hold in an environment's repository. It does not say which that is.
 func checkReach(ctx context.Context, rec envRecord) error {
@@ -16,8 +22,11 @@ func checkReach(ctx context.Context, rec envRecord) error {
 }
 
 // authorize refuses a request that would use or change what is not of the caller's repositories.
-// It comes before the request is checked, since those errors describe the blueprint.
+// It comes before the request is checked, since those errors describe the blueprint. It also names the environment for the audit line.
 func (p *planner) authorize(ctx context.Context, request Request) error {
+	if _, identity, err := request.Match(p.blueprints()); err == nil {
+		caller.Concerning(ctx, identity.ID())
+	}
 	if caller.IsAdmin(ctx) {
 		return nil
 	}
@@ -30,8 +39,51 @@ func (p *planner) authorize(ctx context.Context, request Request) error {
 		return fault.Denied.Errorf("only an admin may give a key with a blueprint that has no repo")
 	case bp.Repo == "" && !caller.Reaches(ctx, request.Repo):
 		return fault.Denied.Errorf("%s is not a developer in the repository %.80q", name, request.Repo)
+	case bp.Repo == "" && givesAccess(bp):
+		return fault.Denied.Errorf("the default blueprint has copySecrets, links or a chart repository's password, "+
+			"so only an admin may use it; name a blueprint whose repo is %.80s", request.Repo)
 	case request.UpdateSingletons:
 		return fault.Denied.Errorf("only an admin may update singletons, which other repositories share")
 	}
 	return nil
+}
+
+// givesAccess reports whether whoever writes a blueprint's manifests gets something that is not theirs.
+func givesAccess(bp blueprint.Blueprint) bool {
+	hasPassword := func(repository chartrepo.Repository) bool { return !repository.Password.IsZero() }
+	return len(bp.CopySecrets) > 0 || len(bp.Links) > 0 || slices.ContainsFunc(bp.Helm.Repositories, hasPassword)
+}
+
+// authorizeHosts refuses a new host that is another repository's environment's, for the plan could take its visitors.
+func (p *planner) authorizeHosts(ctx context.Context, pending *pendingPlan, hosts []string) error {
+	if isLive(pending.base) {
+		hosts = slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return slices.Contains(pending.base.Value.Hosts, host) })
+	}
+	if caller.IsAdmin(ctx) || len(hosts) == 0 {
+		return nil
+	}
+	live, err := p.store.list(ctx, Query{Live: true})
+	if err != nil {
+		return err
+	}
+	for _, other := range live.Records {
+		if other.Value.Cluster != pending.target.cluster || caller.Reaches(ctx, other.Value.Repo) {
+			continue
+		}
+		for _, host := range other.Value.Hosts {
+			if slices.Contains(hosts, host) {
+				return fault.Denied.Errorf("the host %s is taken by %s; give each its own with the blueprint's url.host", host, foreignEnvironment)
+			}
+		}
+	}
+	return nil
+}
+
+// nameFor names an environment to the viewers of a repository, who may not learn the ids of another's.
+func (s *store) nameFor(ctx context.Context, id, repo string) string {
+	rec, err := s.records.Get(ctx, id)
+	if err != nil || !rec.Exists() || !strings.EqualFold(rec.Value.Repo, repo) {
+		return foreignEnvironment
+	}
+	return "environment " + id
 }

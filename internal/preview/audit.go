@@ -7,14 +7,22 @@ import (
 )
 
 // audit writes a line for the entry that an update has added to the history. That covers what no caller of the API asked for:
-// a forge's pushes and commands, an expiry, a visit. The gateway writes the line of a call that it admitted.
+// a forge's pushes and commands, an expiry, a visit. The gateway writes the line of a call that it admitted,
+// but that names one environment, and not those that its links have woken.
 func (s *store) audit(ctx context.Context, rec envRecord, before HistoryEntry) {
 	entry := rec.Value.lastEntry()
 	isNew := !entry.At.Equal(before.At) || entry.Action != before.Action
-	if s.auditLog == nil || !isNew || entry.By == caller.Admitted(ctx).Name {
+	if s.auditLog == nil || !isNew {
 		return
 	}
-	entry.auditLine(rec.Key, caller.Done).Write(ctx, s.auditLog)
+	line := entry.auditLine(rec.Key, caller.Done)
+	if admitted := caller.Admitted(ctx); entry.By == admitted.Name {
+		if caller.Concerns(ctx, rec.Key) {
+			return
+		}
+		line.Caller = admitted
+	}
+	line.Write(ctx, s.auditLog)
 }
 
 // auditRefusal gives no reason, since only a live record knows which values in one to mask.

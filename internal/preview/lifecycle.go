@@ -19,7 +19,6 @@ func (m *Manager) Provision(ctx context.Context, request Request) (Environment, 
 	if err != nil {
 		return Environment{}, err
 	}
-	caller.Concerning(ctx, checked.identity.ID())
 	ctx, release := withMemory(ctx)
 	defer release()
 	return m.provision(ctx, checked)

@@ -10,6 +10,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview/stack"
+	"postern.dev/postern/internal/state/record"
 )
 
 const (
@@ -58,14 +59,9 @@ func (m *Manager) List(ctx context.Context, query Query) (Page, error) {
 }
 
 func (m *Manager) listPage(ctx context.Context, query Query) (Page, error) {
-	listed, err := m.store.list(ctx, query)
+	listed, err := m.store.listReached(ctx, query)
 	if err != nil {
 		return Page{}, err
-	}
-
-	listed.Records = slices.DeleteFunc(listed.Records, func(rec envRecord) bool { return !caller.Reaches(ctx, rec.Value.Repo) })
-	if !caller.IsAdmin(ctx) {
-		listed.Unreadable = nil
 	}
 
 	page := Page{Items: make([]Environment, len(listed.Records)), Continue: listed.Continue}
@@ -84,6 +80,22 @@ func (m *Manager) listPage(ctx context.Context, query Query) (Page, error) {
 		})
 	}
 	return page, group.Wait()
+}
+
+// listReached pages by id for all but an admin, since the apiserver's token spells out the id of a record that may be another's.
+func (s *store) listReached(ctx context.Context, query Query) (record.Page[storedEnv], error) {
+	if caller.IsAdmin(ctx) {
+		return s.list(ctx, query)
+	}
+	limit, after := query.Limit, query.Continue
+	query.Limit, query.Continue = 0, ""
+	all, err := s.list(ctx, query)
+
+	reached := slices.DeleteFunc(all.Records, func(rec envRecord) bool { return rec.Key <= after || !caller.Reaches(ctx, rec.Value.Repo) })
+	if len(reached) <= limit {
+		return record.Page[storedEnv]{Records: reached}, err
+	}
+	return record.Page[storedEnv]{Records: reached[:limit], Continue: reached[limit-1].Key}, err
 }
 
 // Recorded gives every environment that matches, from the records alone and so at the cost of one list.

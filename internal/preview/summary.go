@@ -42,6 +42,9 @@ func (p *planner) summarize(ctx context.Context, pending *pendingPlan, planned *
 	}
 	slices.Sort(told.Hosts)
 	told.Hosts = slices.Compact(told.Hosts)
+	if err := p.authorizeHosts(ctx, pending, told.Hosts); err != nil {
+		return summary{}, err
+	}
 	told.Hosts = told.Hosts[:min(len(told.Hosts), maxHosts)]
 	told.HTTPS = planned.Host != "" && (pending.request.blueprint.URL.HasTLS() || ready.CoversHost(routers, planned.Host))
 
@@ -68,6 +71,9 @@ func (p *planner) summarize(ctx context.Context, pending *pendingPlan, planned *
 	return told, nil
 }
 
+// A holder answers for a host. It has an id if it is an environment, and else only a kind.
+type holder struct{ id, kind string }
+
 // takenHosts warns of each host that something else in the cluster answers for.
 func (p *planner) takenHosts(
 	ctx context.Context, pending *pendingPlan, hosts []string, routers []*unstructured.Unstructured,
@@ -76,7 +82,7 @@ func (p *planner) takenHosts(
 	for _, router := range routers {
 		kinds[router.GroupVersionKind()] = true
 	}
-	holders := map[string]string{}
+	holders := map[string]holder{}
 	for kind := range kinds {
 		if err = findHolders(ctx, pending, kind, holders); err != nil {
 			break
@@ -90,15 +96,20 @@ func (p *planner) takenHosts(
 	}
 
 	for _, host := range slices.Sorted(maps.Keys(holders)) {
-		if slices.Contains(hosts, host) {
-			warnings = append(warnings, fmt.Sprintf(
-				"the host %s is already taken by %s; give each environment its own with the blueprint's url.host", host, holders[host]))
+		if !slices.Contains(hosts, host) {
+			continue
 		}
+		name := "another " + holders[host].kind + " in the cluster"
+		if id := holders[host].id; id != "" {
+			name = p.store.nameFor(ctx, id, pending.request.identity.Repo)
+		}
+		warnings = append(warnings, fmt.Sprintf(
+			"the host %s is already taken by %s; give each environment its own with the blueprint's url.host", host, name))
 	}
 	return warnings, nil
 }
 
-func findHolders(ctx context.Context, pending *pendingPlan, kind schema.GroupVersionKind, holders map[string]string) error {
+func findHolders(ctx context.Context, pending *pendingPlan, kind schema.GroupVersionKind, holders map[string]holder) error {
 	at := pending.target
 	resource, err := at.client.Resolve(ctx, kind)
 	if kubeclient.IsUnknownKind(err) {
@@ -114,26 +125,22 @@ func findHolders(ctx context.Context, pending *pendingPlan, kind schema.GroupVer
 		if other.GetNamespace() == pending.plan.Inventory.Namespace || isTerminating(other) {
 			continue
 		}
-		holder := "another " + kind.Kind + " in the cluster"
-		if id := other.GetLabels()[Label]; id != "" {
-			holder = "environment " + id
-		}
 		other.SetGroupVersionKind(kind)
 		for _, host := range object.Hosts(other.Object) {
-			holders[strings.ToLower(host)] = holder
+			holders[strings.ToLower(host)] = holder{id: other.GetLabels()[Label], kind: kind.Kind}
 		}
 	}
 	return nil
 }
 
-func (p *planner) findRecordedHolders(ctx context.Context, pending *pendingPlan, holders map[string]string) error {
+func (p *planner) findRecordedHolders(ctx context.Context, pending *pendingPlan, holders map[string]holder) error {
 	page, err := p.store.list(ctx, Query{Live: true})
 	for _, other := range page.Records {
 		if other.Key == pending.base.Key || other.Value.Cluster != pending.target.cluster {
 			continue
 		}
 		for _, host := range other.Value.Hosts {
-			holders[host] = "environment " + other.Key
+			holders[host] = holder{id: other.Key}
 		}
 	}
 	return err

@@ -31,6 +31,12 @@ func Concerning(ctx context.Context, id string) {
 	note(ctx, func(line *AuditLine) { line.Environment = id })
 }
 
+// Concerns reports whether the call's audit line will name an environment.
+func Concerns(ctx context.Context, id string) bool {
+	trail, traced := ctx.Value(trailKey{}).(*Trail)
+	return traced && trail.Line().Environment == id
+}
+
 // Because notes why the call failed.
 func Because(ctx context.Context, err error) {
 	note(ctx, func(line *AuditLine) { line.Reason = err.Error() })

@@ -75,6 +75,8 @@ func (r Request) Validate() error {
 	p.Require(r.SHA == "" || shaPattern.MatchString(r.SHA), "sha: %.80q is not a commit", r.SHA)
 	p.Require(isOneLine(r.Key), "key: must be one line of at most %d bytes", maxNameBytes)
 	p.Require(isOneLine(r.Branch), "branch: must be one line of at most %d bytes", maxNameBytes)
+	// A branch is part of the path of GitHub's archive, where .. would lead to another repository's.
+	p.Require(!slices.Contains(strings.Split(r.Branch, "/"), ".."), "branch: %.80q is not a branch's name", r.Branch)
 	checkVars(&p, r.Vars)
 	checkDependsOn(&p, r.DependsOn)
 	return fault.Invalid.Wrap(errors.Join(p...))
