@@ -2,11 +2,13 @@ package preview
 
 import (
 	"context"
+	"encoding/base64"
 	"maps"
 	"slices"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/logs"
+	"postern.dev/postern/internal/kube/object"
 )
 
 // Logs reads an environment's logs and Events, with the values of its Secrets masked.
@@ -32,9 +34,41 @@ func (m *Manager) Logs(ctx context.Context, id string, query logs.Query) (logs.L
 		return logs.Logs{Containers: []logs.Container{}, Events: []logs.Event{}, Cursor: query.Cursor}, nil
 	}
 
-	reader := logs.Reader{Client: at.client, Namespace: env.Namespace, Hidden: slices.Collect(maps.Values(env.Secrets)), Now: m.store.now()}
+	hidden, err := m.store.hookSecrets(ctx, env)
+	if err != nil {
+		return logs.Logs{}, err
+	}
+	hidden = slices.AppendSeq(hidden, maps.Values(env.Secrets))
+
+	reader := logs.Reader{Client: at.client, Namespace: env.Namespace, Hidden: hidden, Now: m.store.now()}
 	for _, it := range env.Items {
 		reader.Objects = append(reader.Objects, it.String())
 	}
 	return reader.Read(ctx, query)
+}
+
+// hookSecrets gives the values of the Secrets that are deleted once the hooks have ended, while a failed hook's log stays.
+func (s *store) hookSecrets(ctx context.Context, env storedEnv) (values []string, err error) {
+	isDeleted := func(it item) bool { return it.APIVersion == "v1" && it.Kind == "Secret" && it.Hook.DeleteOnSuccess }
+	if !slices.ContainsFunc(env.Items, isDeleted) {
+		return nil, nil
+	}
+	ctx, release := withMemory(ctx)
+	defer release()
+	stored, err := s.loadPlan(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+
+	for index, it := range env.Items {
+		if !isDeleted(it) {
+			continue
+		}
+		data := object.Map(asStored(stored.Manifests[index]), "data")
+		for key := range data {
+			value, _ := base64.StdEncoding.DecodeString(object.String(data, key)) // the apiserver refuses what is not base64
+			values = append(values, string(value))
+		}
+	}
+	return values, nil
 }

@@ -2,6 +2,7 @@ package preview_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,6 +13,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/logs"
+	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
@@ -112,6 +114,23 @@ func TestTheNewestCrashIsShownIfTheKubeletHasRemovedTheOneBefore(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAFailedHooksLogIsMaskedAfterItsSecretHasBeenDeleted(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{})
+	login := helmHook(secret("login", "hunter2"), "pre-install", "-1", "hook-succeeded")
+	e := f.provision(push(1, "a", configMap("a", "a"), login, helmHook(job("migrate", node.Crash.Image()), "pre-install")))
+	sandboxtest.Eventually(t, func() error {
+		f.await(e.ID, preview.Failed, "Job/migrate")
+		if f.get(e.Namespace, secrets, "login") != nil {
+			return errors.New("the hook's Secret is still there")
+		}
+		return nil
+	})
+	f.printing("cannot log in with hunter2")
+	if got := textsOf(f.logs(e.ID, logs.Query{})); len(got) != 1 || got[0] != "cannot log in with [masked]" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestNoLineIsShownIfTheSecretsCannotBeRead(t *testing.T) {
