@@ -15,6 +15,7 @@ import (
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/sandbox/node"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
@@ -101,6 +102,27 @@ func TestUploadedFilesAreRedeployedAndResetOnceFromTheStoredPlan(t *testing.T) {
 
 	_, err := f.Run(t.Context(), e.ID, preview.Command{Action: preview.ActionSet, Vars: map[string]string{"a": "b"}})
 	expectFault(t, err, fault.Conflict, "came as files")
+}
+
+func TestARedeployBringsBackTheCommitThatProvisionChose(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
+		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace}
+		o.Fetcher = fetcher(func(blueprint.Request) (preview.Checkout, error) {
+			tree, err := source.FromArchive(t.Context(), archiveOf(t, "app.yaml", configMap("settings", "{{ postern.sha }} {{ postern.size }}")))
+			return preview.Checkout{Tree: tree, SHA: "newest"}, err
+		})
+	})
+	redeploy := preview.Command{Action: preview.ActionRedeploy}
+	e := f.provision(preview.Request{Blueprint: "shop", Key: "demo", SHA: "chosen", Vars: map[string]string{"size": "large"}})
+	f.teardown(e.ID)
+	if vars := must.Get(f.Run(t.Context(), e.ID, redeploy))(t).Vars; vars["sha"] != "chosen" || vars["size"] != "large" {
+		t.Errorf("it came back with %v", vars)
+	}
+
+	sent := push(0, "a", configMap("settings", "sent"))
+	sent.Blueprint, sent.Key = "shop", "sent"
+	_, err := f.Run(t.Context(), f.teardown(f.provision(sent).ID).ID, redeploy)
+	expectFault(t, err, fault.Conflict, "provision it again")
 }
 
 // A replica that was frozen reads the record before the command has run, and writes after someone has undone it.

@@ -85,7 +85,7 @@ func (p *pendingPlan) applyProvision() error {
 	if pin != "" && (request.sent.hasFiles() || !strings.HasPrefix(pin, request.sent.SHA)) {
 		return fault.Conflict.Errorf("environment %s is pinned to %.7s; unpin it first", p.base.Key, pin)
 	}
-	if request.blueprint.Forge == "" || request.blueprint.PullRequests.Manual || request.identity.PR == 0 {
+	if !followsForge(request.blueprint, request.identity.PR) {
 		return nil
 	}
 
@@ -98,9 +98,19 @@ func (p *pendingPlan) applyProvision() error {
 	return nil
 }
 
+// repeatsLastPush reports whether a command starts from the record's commit and variables. It does so even after a teardown,
+// unless the forge's events say what to deploy.
+func repeatsLastPush(rec envRecord, bp blueprint.Blueprint) bool {
+	return isLive(rec) || rec.Exists() && !followsForge(bp, rec.Value.PR)
+}
+
+func followsForge(bp blueprint.Blueprint, pr int) bool {
+	return bp.Forge != "" && !bp.PullRequests.Manual && pr != 0
+}
+
 func (p *pendingPlan) applyCommand() error {
 	request, env := p.request, p.base.Value
-	if isLive(p.base) {
+	if repeatsLastPush(p.base, request.blueprint) {
 		p.sent = env.lastRequest(request.blueprint)
 		request.sent.Fork = p.sent.Fork
 		request.sent.SHA, request.identity.Branch = env.Vars["sha"], env.Vars["branch"]

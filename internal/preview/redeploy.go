@@ -25,7 +25,7 @@ func (m *Manager) redeploy(ctx context.Context, rec envRecord, identity blueprin
 	}
 
 	var result Environment
-	uploaded := isLive(rec) && rec.Value.Sent != nil && rec.Value.Sent.Files
+	uploaded := repeatsLastPush(rec, bp) && rec.Value.Sent != nil && rec.Value.Sent.Files
 	if uploaded || identity.Blueprint == "" || bp.Forge == "" && bp.NeedsFiles() {
 		result, err = m.redeployStored(ctx, rec, bp, command)
 	} else {
