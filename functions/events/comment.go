@@ -81,6 +81,9 @@ func describePhase(p previewStatus) (icon, headline, advice string) {
 		return "❌", "has failed", ""
 	case asleep:
 		advice = "Its data is kept. A push or `/postern wake` wakes it."
+		if p.Live.Pinned {
+			advice = "Its data is kept. `/postern wake` wakes it."
+		}
 		if p.Live.Wake != "" {
 			advice = "**[Wake it and open it](<" + p.Live.Wake + ">)**\n\n" + advice
 		}

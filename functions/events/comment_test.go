@@ -55,6 +55,15 @@ The policies warn:
 	}
 }
 
+func TestTheCommentDoesNotOfferAPushToWakeAPinnedPreview(t *testing.T) {
+	for _, pinned := range []bool{false, true} {
+		got := renderComment(map[string]previewStatus{"shop": {Phase: asleep, Live: liveEnvironment{ID: "shop-12-5f3a9c", Pinned: pinned}}})
+		if strings.Contains(got, "A push or") == pinned || !strings.Contains(got, "`/postern wake`") {
+			t.Errorf("pinned is %t, and the comment:\n%s", pinned, got)
+		}
+	}
+}
+
 func TestTheCommentShowsAnEnvironmentsHostsAndWarnings(t *testing.T) {
 	status := previewStatus{Commit: newest}.withEnvironment(preview.Environment{
 		ID: "shop-12-5f3a9c", Vars: map[string]string{"sha": newest},
