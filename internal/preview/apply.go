@@ -109,6 +109,9 @@ func (p *pass) applyItems(ctx context.Context) error {
 		p.items[index].Hash = object.Hash // a copy should match its original as that is now
 	}
 	p.markUpToDate()
+	if waits, err := p.wakeForHooks(ctx); err != nil || waits {
+		return err
+	}
 
 	tried := map[int]bool{}
 	for {

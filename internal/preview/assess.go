@@ -166,6 +166,8 @@ func (a assessor) itemVerdicts(ctx context.Context, at target, env storedEnv, li
 			verdicts[index] = ready.Waiting("waiting for " + env.Items[blocker].String())
 		case it.NeedsStack && !stack.AllReady(live.shared):
 			verdicts[index] = ready.Waiting("waiting for the shared definitions and singletons")
+		case it.pending() && it.holdsUpPush() && len(live.waking(env.Items)) > 0:
+			verdicts[index] = ready.Waiting("waiting for the workloads to wake")
 		case it.pending():
 			verdicts[index] = ready.Waiting("not written yet; provision --wait or tick goes on")
 		case live.objects[it.Key()] == nil:
@@ -197,7 +199,7 @@ func (a assessor) problemVerdict(problem apply.Problem, env storedEnv) ready.Ver
 	if problem.Refused {
 		return ready.Failure(problem.Message)
 	}
-	return a.inspector(target{}, env, nil).Overdue(ready.Waiting(problem.Message), env.PushedAt)
+	return a.inspector(target{}, env, nil).Overdue(ready.Waiting(problem.Message), env.lastActive())
 }
 
 // unreadable gives the status of an environment whose objects could not be read.

@@ -114,7 +114,7 @@ func (s *store) routedHosts(ctx context.Context, env storedEnv) (hosts []string,
 		return nil, err
 	}
 	for index, it := range env.Items {
-		if asleep.Diverts(it.GroupKind()) {
+		if asleep.Diverts(it.GroupKind()) && !it.staysAwake(stored.Manifests[index]) {
 			hosts = append(hosts, asleep.Hosts(stored.Manifests[index])...)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,7 +67,7 @@ func (p *pass) applyAsleep(ctx context.Context, picked func(schema.GroupKind) bo
 	var objects []apply.Object
 	for index, it := range p.items {
 		live := p.live.objects[it.Key()]
-		if live == nil || !picked(it.GroupKind()) {
+		if live == nil || !picked(it.GroupKind()) || it.staysAwake(live.Object) {
 			continue
 		}
 		p.items[index].AppliedAt = time.Time{} // the wake has it to apply
@@ -77,6 +78,9 @@ func (p *pass) applyAsleep(ctx context.Context, picked func(schema.GroupKind) bo
 			return err
 		}
 		stopped := it.marked(p.target.owner.Prepare(asleep.Manifest(p.plan.Manifests[index])), p.record.Value.Generation)
+		if asleep.Stops(it.GroupKind()) && slices.ContainsFunc(p.items, item.holdsUpPush) {
+			stopped = p.target.owner.Prepare(asleep.Manifest(live.Object)) // the plan's version must not get past the hook
+		}
 		stopped.OverridesAutoscaler = true
 		objects = append(objects, stopped)
 	}
@@ -108,7 +112,7 @@ func (p *pass) deleteRunningPods(ctx context.Context) error {
 	var running []*unstructured.Unstructured
 	for index, it := range p.items {
 		live := p.live.objects[it.Key()]
-		if live == nil || it.GroupKind() != podKind || isTerminating(live) {
+		if live == nil || it.GroupKind() != podKind || it.staysAwake(live.Object) || isTerminating(live) {
 			continue
 		}
 		if phase := object.String(live.Object, "status", "phase"); phase != "Succeeded" && phase != "Failed" {
@@ -123,19 +127,22 @@ func (p *pass) deleteRunningPods(ctx context.Context) error {
 func (a assessor) assessAsleep(env storedEnv, live liveState) Observation {
 	observation := Observation{Status: Asleep, ObservedAt: a.now()}
 	var present []*unstructured.Unstructured
-	var running, custom []string
+	var running, left []string
 	for _, it := range env.Items {
 		described := objectOf(it.Ref, Asleep, "")
 		found, kind := live.objects[it.Key()], it.GroupKind()
 		_, builtin := kinds.Find(kind.Group, kind.Kind)
 		switch {
 		case found == nil:
+		case asleep.Stops(kind) && it.staysAwake(found.Object):
+			described.Reason = "Postern does not stop a hook that it would not start again"
+			left = append(left, it.String())
 		case asleep.Stops(kind) && !asleep.Marked(found):
 			described.Reason = "not stopped yet"
 			running = append(running, it.String())
 		case !builtin && !asleep.Stops(kind) && !asleep.Diverts(kind):
 			described.Reason = "Postern cannot stop what its controller runs"
-			custom = append(custom, it.String())
+			left = append(left, it.String())
 		}
 		if found != nil {
 			present = append(present, found)
@@ -150,8 +157,8 @@ func (a assessor) assessAsleep(env storedEnv, live liveState) Observation {
 		observation.Reason = running[0] + " is not stopped yet; tick goes on"
 	case env.Problem.Message != "":
 		observation.Reason = env.Problem.Message
-	case len(custom) > 0:
-		observation.Reason = "left as they are: " + strings.Join(custom, ", ")
+	case len(left) > 0:
+		observation.Reason = "left as they are: " + strings.Join(left, ", ")
 	case env.Sleep.Page.IsValid():
 		observation.Reason = "a visit to its URL wakes it"
 	}

@@ -48,7 +48,7 @@ func (r *reconciler) syncAll(ctx context.Context, records []envRecord, namespace
 	hasWork := func(rec envRecord) bool {
 		env := rec.Value
 		if env.asleep() { // the items that it has stopped are pending, and the others are not
-			stops := func(it item) bool { return asleep.Stops(it.GroupKind()) && !it.pending() }
+			stops := func(it item) bool { return asleep.Stops(it.GroupKind()) && !it.isHook() && !it.pending() }
 			return env.dueToExpire(r.now()) || slices.ContainsFunc(env.Items, stops)
 		}
 		return env.dueToExpire(r.now()) || env.deleted() || !env.fullyApplied()

@@ -135,6 +135,10 @@ func (p *pass) isStarting(ctx context.Context) (bool, error) {
 			subjects = append(subjects, inspect.Subject{Live: object, AppliedAt: it.AppliedAt, JustWritten: justApplied})
 		}
 	}
-	verdicts, err := p.reconciler.assessor.inspector(p.target, p.record.Value, p.live.shared).Judge(ctx, subjects...)
+	return p.anyStarting(ctx, subjects)
+}
+
+func (p *pass) anyStarting(ctx context.Context, subjects []inspect.Subject) (bool, error) {
+	verdicts, err := p.inspector().Judge(ctx, subjects...)
 	return slices.ContainsFunc(verdicts, func(verdict ready.Verdict) bool { return verdict.State == ready.Provisioning }), err
 }

@@ -12,8 +12,11 @@ import (
 	"postern.dev/postern/internal/kube/object"
 )
 
-// marker is an annotation on each object in its sleeping form, and a node label that no node has.
-const marker = "postern.dev/asleep"
+const (
+	// marker is an annotation on each object in its sleeping or waking form, and a node label that no node has.
+	marker         = "postern.dev/asleep"
+	pausedReplicas = "autoscaling.keda.sh/paused-replicas"
+)
 
 type fields = map[string]any
 
@@ -32,7 +35,7 @@ var stops = map[string]func(manifest fields){
 	"DaemonSet.apps": func(manifest fields) { ensure(manifest, "spec", "template", "spec", "nodeSelector")[marker] = "true" },
 	"CronJob.batch":  func(manifest fields) { ensure(manifest, "spec")["suspend"] = true },
 	"ScaledObject.keda.sh": func(manifest fields) {
-		ensure(manifest, "metadata", "annotations")["autoscaling.keda.sh/paused-replicas"] = "0"
+		ensure(manifest, "metadata", "annotations")[pausedReplicas] = "0"
 	},
 	"ScaledJob.keda.sh": func(manifest fields) {
 		ensure(manifest, "metadata", "annotations")["autoscaling.keda.sh/paused"] = "true"
@@ -58,9 +61,32 @@ func Manifest(awake map[string]any) map[string]any {
 	return copied.Object
 }
 
+// Waking gives a whole live workload its pods back, as many as a manifest asks for, and takes nothing else from that manifest.
+func Waking(live *unstructured.Unstructured, awake map[string]any) map[string]any {
+	copied := live.DeepCopy().Object
+	for _, path := range [][]string{
+		{"spec", "replicas"}, {"spec", "template", "spec", "nodeSelector", marker}, {"metadata", "annotations", pausedReplicas},
+	} {
+		unstructured.RemoveNestedField(copied, path...)
+		if value := object.Value(awake, path...); value != nil {
+			ensure(copied, path[:len(path)-1]...)[path[len(path)-1]] = value
+		}
+	}
+	ensure(copied, "metadata", "annotations")[marker] = "waking"
+	return copied
+}
+
 // Marked reports whether a live object, of which metadata is enough, was last written in its sleeping form.
-func Marked(live *unstructured.Unstructured) bool {
-	return live != nil && object.String(live.Object, "metadata", "annotations", marker) != ""
+func Marked(live *unstructured.Unstructured) bool { return markOf(live) == "true" }
+
+// IsWaking reports whether a live object was last written in the form that [Waking] gives.
+func IsWaking(live *unstructured.Unstructured) bool { return markOf(live) == "waking" }
+
+func markOf(live *unstructured.Unstructured) string {
+	if live == nil {
+		return ""
+	}
+	return object.String(live.Object, "metadata", "annotations", marker)
 }
 
 // Holds reports whether a whole live object is in its sleeping form now, which someone may have undone since it was marked.
