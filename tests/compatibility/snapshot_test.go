@@ -3,6 +3,7 @@ package compatibility_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"testing"
@@ -81,6 +82,22 @@ func releasedSnapshot(t *testing.T) (s snapshot) {
 	t.Helper()
 	must.Succeed(t, yaml.Unmarshal([]byte(readReleased(t, "cluster.yaml")), &s))
 	return s
+}
+
+// migrated gives a released snapshot as an upgrade should leave it: the authority and the webhook secret are in the store's namespace.
+func (s snapshot) migrated() snapshot {
+	const authority, secrets = "Secret installed-system/installed-ca", "Secret installed-system/installed-secrets"
+	tokens, webhook := s[secrets].DeepCopy(), s[secrets].DeepCopy()
+	data := tokens.Object["data"].(map[string]any)
+	webhook.Object["data"] = map[string]any{"webhookSecret": data["webhookSecret"]}
+	delete(data, "webhookSecret")
+
+	moved := maps.Clone(s)
+	delete(moved, authority)
+	moved[secrets] = tokens
+	moved["Secret installed-store/installed-ca"] = s[authority]
+	moved["Secret installed-store/installed-webhook"] = webhook
+	return moved
 }
 
 // restore creates each object and then gives its fields back to their manager, as a backup tool does.

@@ -31,7 +31,7 @@ func TestFormat1(t *testing.T) {
 		if recording() {
 			w.record(t, written)
 		}
-		written.format().expectAll(t, releasedSnapshot(t).format().sorted())
+		written.format().expectAll(t, releasedSnapshot(t).migrated().format().sorted())
 	})
 
 	t.Run("is opened after an upgrade", func(t *testing.T) {
@@ -232,12 +232,18 @@ func (u upgrade) releaseRun(t *testing.T) {
 
 func (u upgrade) reinstall(t *testing.T) {
 	u.install(t, "example.com/postern:2")
-	after := u.snapshot(t)
-	for name, was := range u.released {
-		if strings.HasPrefix(name, "Secret installed-system/") && (after[name] == nil || !cmp.Equal(values(was), values(after[name]))) {
-			t.Errorf("%s was not kept", name)
+	sandboxtest.Eventually(t, func() error {
+		after := u.snapshot(t)
+		for name, was := range u.released.migrated() {
+			if !strings.HasPrefix(name, "Secret installed-") {
+				continue
+			}
+			if after[name] == nil || !cmp.Equal(values(was), values(after[name])) {
+				return fmt.Errorf("%s was not kept", name)
+			}
 		}
-	}
+		return nil
+	})
 }
 
 func (u upgrade) replay(t *testing.T) {
