@@ -56,6 +56,7 @@ tasks:
         fi
       - "{{.TESTENV}} install redis-server conftest kubectl helm cfn-lint chromium aws-lambda-rie kro-controller gatekeeper-server kyverno"
       - "{{.TESTENV}} node"
+      - "{{.NO_CGO}} go run {{.GO_FLAGS}} ./infra/release helm -platforms {{OS}}/{{ARCH}}"
       # Most tests wait for the cluster, so more of them run at once than there are cores.
       - '{{.TESTENV}} sandbox go test {{.GO_FLAGS}} {{.RACE}} -count=1 -p=4 -parallel=8 -timeout=20m {{.CLI_ARGS | default "./..."}}'
 

@@ -36,6 +36,19 @@ func helmFor(p platform) (artifact.Helm, error) {
 	return readHelm(folder)
 }
 
+// cacheHelm compiles Helm ahead of a release, so that tests which build one need not wait for it. Only Linux's artifacts hold Helm.
+func cacheHelm(platforms []platform) error {
+	for _, p := range platforms {
+		if p.os != "linux" {
+			continue
+		}
+		if _, err := helmFor(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // lock makes the folder, and waits for any other release that is working in it.
 func lock(folder string) (unlock func(), err error) {
 	if err := os.MkdirAll(folder, 0o755); err != nil {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"postern.dev/postern/infra/artifact"
@@ -34,8 +35,8 @@ func main() {
 }
 
 func run(arguments []string) error {
-	if len(arguments) == 0 || arguments[0] != "build" && arguments[0] != "image" {
-		return errors.New("say build or image, and then perhaps -h")
+	if len(arguments) == 0 || !slices.Contains([]string{"build", "image", "helm"}, arguments[0]) {
+		return errors.New("say build, image or helm, and then perhaps -h")
 	}
 	var r release
 	flags := flag.NewFlagSet(arguments[0], flag.ExitOnError)
@@ -60,10 +61,14 @@ func run(arguments []string) error {
 	if r.out, err = filepath.Abs(r.out); err != nil {
 		return err
 	}
-	if arguments[0] == "image" {
+	switch arguments[0] {
+	case "image":
 		return r.image(platforms, *name, *authorities)
+	case "helm":
+		return cacheHelm(platforms)
+	default:
+		return r.build(platforms)
 	}
-	return r.build(platforms)
 }
 
 func parsePlatforms(list string) ([]platform, error) {
