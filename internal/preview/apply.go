@@ -171,9 +171,14 @@ func (p *pass) markUpToDate() {
 // applyStage applies the items at the given indexes, in parallel.
 func (p *pass) applyStage(ctx context.Context, indexes []int, copies secretCopies) error {
 	applied := make([]*unstructured.Unstructured, len(indexes))
+	coming := p.comingWrites()
 	err := apply.Each(indexes, func(slot, index int) (err error) {
 		it := &p.items[index]
-		applied[slot], err = p.applyItem(ctx, it, p.plan.object(index, p.target.owner, copies))
+		object := it.marked(p.plan.object(index, p.target.owner, copies), p.record.Value.Generation)
+		if coming[it.RestartedFor] {
+			object = object.RestartedFor(it.RestartedFor + ", still to come")
+		}
+		applied[slot], err = p.applyItem(ctx, it, object)
 		if err != nil && ctx.Err() == nil {
 			it.Problem = apply.ProblemOf(err)
 		}
@@ -201,7 +206,6 @@ func (p *pass) applyItem(ctx context.Context, it *item, object apply.Object) (li
 			return nil, err
 		}
 	}
-	object = it.marked(object, p.record.Value.Generation)
 	result, err := p.target.applier.Apply(ctx, object, live, apply.Options{RetryFailed: it.pending()})
 	if err != nil {
 		return nil, err

@@ -39,16 +39,22 @@ func (r restarter) mark(ctx context.Context, items []item, indexes []int, genera
 			continue
 		}
 
-		cause := fmt.Sprintf("%s, push %d", config, generation)
-		if live := r.live[config.Key()]; live != nil {
-			cause += ", after version " + live.GetResourceVersion()
-		}
+		cause := restartCause(config, r.live, generation)
 		for _, reader := range readers[config.String()] {
 			items[reader].RestartedFor, items[reader].AppliedHash, items[reader].AppliedAt = cause, "", time.Time{}
 			marked = append(marked, reader)
 		}
 	}
 	return marked, nil
+}
+
+// restartCause names the next write of a ConfigMap or a Secret.
+func restartCause(config item, live apply.Snapshot, generation int) string {
+	cause := fmt.Sprintf("%s, push %d", config, generation)
+	if found := live[config.Key()]; found != nil {
+		cause += ", after version " + found.GetResourceVersion()
+	}
+	return cause
 }
 
 // readers gives, by Kind/name, the indexes of the live workloads that read each ConfigMap and Secret.
@@ -89,6 +95,20 @@ func (p *pass) restartReaders(ctx context.Context, round []int, copies secretCop
 		return nil, err
 	}
 	return marked, p.checkpoint(ctx)
+}
+
+// comingWrites gives the causes that the ConfigMaps and Secrets which are still to be written would give.
+//
+// A reader in an earlier wave can be written with such a cause, if a pass died or failed between saving it and that write.
+// The cause must not be spent then, or the write would restart nothing.
+func (p *pass) comingWrites() map[string]bool {
+	causes := map[string]bool{}
+	for _, it := range p.items {
+		if it.APIVersion == "v1" && p.needsApply(it) {
+			causes[restartCause(it, p.live.objects, p.record.Value.Generation)] = true
+		}
+	}
+	return causes
 }
 
 // marked adds what the record knows of an item's runs and restarts to its object.
