@@ -24,6 +24,8 @@ type Object struct {
 	// Chart names the Helm chart that rendered the object, if one did. Hooks
 	// are ordered against the objects of the same chart.
 	Chart string
+	// Warning is what deserves a second look in how it was written, if anything does.
+	Warning string
 }
 
 // An Origin is where an object was written.

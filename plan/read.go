@@ -31,6 +31,9 @@ func readItems(objects []Object, trusted bool, variables *expander, report *repo
 		if identify(it) {
 			items = append(items, it)
 		}
+		if it.Warning != "" {
+			report.warn(it.id, "", "%s", it.Warning)
+		}
 	}
 	return items
 }

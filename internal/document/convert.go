@@ -14,9 +14,10 @@ import (
 // so editing one value never changes another.
 type converter struct {
 	Parser
-	file         string
-	wordBooleans bool       // whether yes, no, on and off are booleans, as they are to kubectl
-	alias        *yaml.Node // the outermost alias being expanded
+	file string
+	// asKubectl follows kubectl where it departs from YAML 1.2: yes, no, on and off are booleans, and "<<" overrides the keys above it.
+	asKubectl bool
+	alias     *yaml.Node // the outermost alias being expanded
 }
 
 func (c *converter) value(node *yaml.Node, depth int) (any, error) {
@@ -60,11 +61,15 @@ func (c *converter) sequence(node *yaml.Node, depth int) ([]any, error) {
 
 func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) {
 	fields := make(map[string]any, len(node.Content)/2)
-	var merges []*yaml.Node
+	merged := map[string]any{}
+	kindTwice := false
+	var conflict error
 	for i := 0; i+1 < len(node.Content); i += 2 {
 		keyNode, valueNode := node.Content[i], node.Content[i+1]
 		if isMergeKey(keyNode) {
-			merges = append(merges, valueNode)
+			if err := c.merge(merged, fields, valueNode, depth); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		key, err := c.key(keyNode, depth)
@@ -75,17 +80,22 @@ func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) 
 		if err != nil {
 			return nil, err
 		}
-		// kubectl would keep the second, and so lose a whole object to a forgotten "---".
 		earlier, repeated := fields[key]
-		if repeated && !c.LastKeyWins && !reflect.DeepEqual(earlier, value) {
-			return nil, invalid(c.file, keyNode.Line, "the key %q appears twice, with different values", key)
+		if repeated && conflict == nil && !reflect.DeepEqual(earlier, value) {
+			conflict = invalid(c.file, keyNode.Line, "the key %q appears twice, with different values", key)
 		}
+		kindTwice = kindTwice || repeated && key == "kind"
 		fields[key] = value
 	}
-	for _, merge := range merges {
-		if err := c.merge(fields, merge, depth); err != nil {
-			return nil, err
-		}
+	addMissing(fields, merged)
+
+	switch {
+	case conflict == nil, c.LastKeyWins:
+		return fields, nil
+	case !c.manifests:
+		return nil, conflict
+	case kindTwice && fields["apiVersion"] != nil: // kubectl would lose a whole object
+		return nil, fmt.Errorf(`%w; is a "---" missing between two objects?`, conflict)
 	}
 	return fields, nil
 }
@@ -113,8 +123,8 @@ func (c *converter) key(node *yaml.Node, depth int) (string, error) {
 	}
 }
 
-// merge adds the fields that a "<<" key brings, where none is set already.
-func (c *converter) merge(fields map[string]any, node *yaml.Node, depth int) error {
+// merge adds the fields that a "<<" key brings to merged. Where they override those written above it, it removes those.
+func (c *converter) merge(merged, written map[string]any, node *yaml.Node, depth int) error {
 	value, err := c.value(node, depth)
 	if err != nil {
 		return err
@@ -123,16 +133,29 @@ func (c *converter) merge(fields map[string]any, node *yaml.Node, depth int) err
 	if !isList {
 		sources = []any{value}
 	}
+	brought := map[string]any{}
 	for _, source := range sources {
-		merged, isMap := source.(map[string]any)
+		fields, isMap := source.(map[string]any)
 		if !isMap {
 			return invalid(c.file, node.Line, `"<<" takes a map or a list of maps`)
 		}
-		for key, value := range merged {
-			if _, set := fields[key]; !set {
-				fields[key] = value
-			}
+		addMissing(brought, fields)
+	}
+
+	if c.asKubectl {
+		for key := range brought {
+			delete(written, key)
+			delete(merged, key)
 		}
 	}
+	addMissing(merged, brought)
 	return nil
+}
+
+func addMissing(to, from map[string]any) {
+	for key, value := range from {
+		if _, set := to[key]; !set {
+			to[key] = value
+		}
+	}
 }

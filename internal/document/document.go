@@ -47,8 +47,11 @@ type Parser struct {
 	// Budget, if set, is shared with other files, so that many small ones
 	// cannot expand to what one may not.
 	Budget *Budget
-	// LastKeyWins reads a repeated key as Helm does, instead of refusing it.
+	// LastKeyWins reads every repeated key as Helm does, instead of refusing it.
 	LastKeyWins bool
+
+	// manifests does the same, as kubectl does, unless two objects have run together.
+	manifests bool
 }
 
 // A Budget counts what files have expanded to. The zero value limits only their aliases.
@@ -65,7 +68,7 @@ type Budget struct {
 
 // Parse is the package's Parse, with the parser's options.
 func (p Parser) Parse(file string, data []byte) ([]Document, error) {
-	return parse(&converter{Parser: p, file: file, wordBooleans: true}, data)
+	return parse(&converter{Parser: p, file: file, asKubectl: true}, data)
 }
 
 // ParseYAML12 is Parse for files that kubectl never sees, such as a bundle's

@@ -14,6 +14,7 @@ import (
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/must"
 )
 
 const clean = `apiVersion: v1
@@ -94,7 +95,9 @@ func TestValues(t *testing.T) {
 		`a: {{ postern.sha }}`:                              `{"a":"{{ postern.sha }}"}`,
 		`a: [{{postern.pr | int}}, x-{{ postern.pr }}]`:     `{"a":["{{postern.pr | int}}","x-{{ postern.pr }}"]}`,
 		`{{ postern.pr }}: "{{pod}} {{ $labels.x }} ${X}"`:  `{"{{ postern.pr }}":"{{pod}} {{ $labels.x }} ${X}"}`,
-		"a: &a {x: 1, z: 2}\nb: {z: 3, <<: *a}":             `{"a":{"x":1,"z":2},"b":{"x":1,"z":3}}`,
+		"a: &a {x: 1, z: 2}\nb: {z: 3, <<: *a}":             `{"a":{"x":1,"z":2},"b":{"x":1,"z":2}}`,
+		"a: &a {x: 1, z: 2}\nb: {<<: *a, z: 3}":             `{"a":{"x":1,"z":2},"b":{"x":1,"z":3}}`,
+		"{<<: [{a: 1}, {a: 2, b: 2}], <<: {b: 3}}":          `{"a":1,"b":3}`,
 		"{a: !!str 1, b: !!int '2', c: !!binary aGk=, d: }": `{"a":"1","b":2,"c":"hi","d":null}`,
 		"a: 1\na: 1": `{"a":1}`,
 	} {
@@ -201,7 +204,8 @@ func TestBadInputNamesFileAndLine(t *testing.T) {
 		{"a: 1\nb: \x01\n", "a.yaml:2: invalid YAML: control characters are not allowed", fault.Invalid},
 		{"a: 1\nb: caf\xe9\n", "a.yaml:2: not UTF-8 or UTF-16 text; save the file as UTF-8", fault.Invalid},
 		{"a\x00:\x00", "a.yaml: not UTF-8, or UTF-16 with a byte order mark; save the file as UTF-8", fault.Invalid},
-		{"kind: A\nkind: B\n", `a.yaml:2: the key "kind" appears twice, with different values`, fault.Invalid},
+		{"apiVersion: v1\nkind: A\nmetadata: {name: a}\napiVersion: v1\nkind: A\nmetadata: {name: b}\n",
+			`a.yaml:6: the key "metadata" appears twice, with different values; is a "---" missing between two objects?`, fault.Invalid},
 		{"a: {{ .Values.x }}\n", `a.yaml:1: a key must be text; quote a value that starts with "{{"`, fault.Invalid},
 		{"\n---\napiVersion: v1\n", "a.yaml:3: the object has no kind", fault.Invalid},
 		{"hello\n", "a.yaml:1: not a Kubernetes object: expected a map with apiVersion and kind", fault.Invalid},
@@ -221,6 +225,29 @@ func TestBadInputNamesFileAndLine(t *testing.T) {
 		if err == nil || err.Error() != test.want || fault.KindOf(err) != test.kind {
 			t.Errorf("got %v, want %s", err, test.want)
 		}
+	}
+}
+
+func TestOnlyAManifestMayRepeatAKey(t *testing.T) {
+	text := []byte("apiVersion: v1\nkind: A\nkind: A\n---\napiVersion: v1\nkind: B\nlist:\n- a.b: 1\n  a.b: 2\n")
+	docs := must.Get(document.Objects("a.yaml", text))(t)
+	if key, line := docs[0].RepeatedKey(); line != 0 {
+		t.Errorf("%q is reported, though its values are the same", key)
+	}
+	key, line := docs[1].RepeatedKey()
+	got := fmt.Sprintf("%s %d %d %v", key, line, docs[1].LineOfField("list[0][a.b]"), docs[1].Object().Object["list"])
+	if want := "a.b 9 9 [map[a.b:2]]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	if _, err := document.Parse("a.yaml", text); fmt.Sprint(err) != `a.yaml:9: the key "a.b" appears twice, with different values` {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAMergeYieldsToTheKeysAboveItInYAML12(t *testing.T) {
+	docs := must.Get(document.ParseYAML12("a.yaml", []byte("a: 1\n<<: {a: 2, b: 2}")))(t)
+	if got := fmt.Sprint(docs[0].Value); got != "map[a:1 b:2]" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -67,7 +67,7 @@ func styleOf(text string) yaml.Style {
 	case strings.Contains(text, "\n"):
 		return yaml.LiteralStyle
 	}
-	kubectl := converter{wordBooleans: true}
+	kubectl := converter{asKubectl: true}
 	read, _ := kubectl.plain(&yaml.Node{Value: text})
 	if read != any(text) || !word.MatchString(text) {
 		return yaml.DoubleQuotedStyle

@@ -1,6 +1,7 @@
 package document
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,6 +30,38 @@ func (d Document) LineOf(path ...string) int {
 // Pointer.
 func (d Document) LineOfField(field string) int {
 	return d.LineOf(splitField(field)...)
+}
+
+// RepeatedKey finds the first key that appears again with other text. The line is 0 if there is none.
+func (d Document) RepeatedKey() (key string, line int) {
+	if node := repeatedKey(d.node); node != nil {
+		return node.Value, node.Line
+	}
+	return "", 0
+}
+
+func repeatedKey(node *yaml.Node) *yaml.Node {
+	if node == nil {
+		return nil
+	}
+	values := map[string]*yaml.Node{}
+	for i := 0; node.Kind == yaml.MappingNode && i+1 < len(node.Content); i += 2 {
+		key, value := node.Content[i], node.Content[i+1]
+		if earlier := values[key.Value]; earlier != nil && !isMergeKey(key) && !sameText(earlier, value) {
+			return key
+		}
+		values[key.Value] = value
+	}
+	for _, child := range node.Content {
+		if key := repeatedKey(child); key != nil {
+			return key
+		}
+	}
+	return nil
+}
+
+func sameText(a, b *yaml.Node) bool {
+	return a.Kind == b.Kind && a.Value == b.Value && slices.EqualFunc(a.Content, b.Content, sameText)
 }
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
@@ -73,7 +106,7 @@ func step(node *yaml.Node, segment string, merges int) (int, *yaml.Node) {
 		}
 	case yaml.MappingNode:
 		var merged *yaml.Node
-		for i := 0; i+1 < len(node.Content); i += 2 {
+		for i := len(node.Content) - 2; i >= 0; i -= 2 { // the last of a repeated key counts
 			if key := node.Content[i]; isMergeKey(key) {
 				merged = node.Content[i+1]
 			} else if key.Value == segment {

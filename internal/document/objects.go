@@ -9,13 +9,14 @@ import (
 
 // Objects reads the Kubernetes objects of a file, with lists replaced by their
 // items. Each has an apiVersion and a kind; whether it needs a name is for the
-// caller to say.
+// caller to say. Of a key that appears twice, the last counts.
 func Objects(file string, data []byte) ([]Document, error) {
 	return Parser{}.Objects(file, data)
 }
 
 // Objects is the package's Objects, with the parser's options.
 func (p Parser) Objects(file string, data []byte) ([]Document, error) {
+	p.manifests = true
 	docs, err := p.Parse(file, data)
 	if err != nil {
 		return nil, err

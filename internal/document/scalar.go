@@ -57,11 +57,11 @@ func (c *converter) plain(node *yaml.Node) (any, error) {
 	case "false", "False", "FALSE":
 		return false, nil
 	case "y", "Y", "yes", "Yes", "YES", "on", "On", "ON":
-		if c.wordBooleans {
+		if c.asKubectl {
 			return true, nil
 		}
 	case "n", "N", "no", "No", "NO", "off", "Off", "OFF":
-		if c.wordBooleans {
+		if c.asKubectl {
 			return false, nil
 		}
 	case ".nan", ".NaN", ".NAN", ".inf", ".Inf", ".INF", "+.inf", "+.Inf", "+.INF", "-.inf", "-.Inf", "-.INF":

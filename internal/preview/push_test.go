@@ -2,13 +2,16 @@ package preview_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/preview"
 	"postern.dev/postern/internal/preview/blueprint"
+	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/plan"
 )
 
@@ -64,6 +67,36 @@ func TestPodsRestartWhenWhatTheyReadChangesAndNotOtherwise(t *testing.T) {
 	f.expectField(e.Namespace, deployments, "web", "spec.replicas", "1")
 }
 
+func TestARestartIsNotLostWhenALaterWaveIsWrittenByAnotherPass(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{})
+	request := func(sha string) preview.Request {
+		return push(1, sha, annotated(configMap("settings", sha), `argocd.argoproj.io/sync-wave: "1"`),
+			workload("Deployment", "web", "shop", "", "envFrom: [{configMapRef: {name: settings, optional: true}}]"))
+	}
+	e := f.await(f.provision(request("a")).ID, preview.Ready)
+
+	var cut atomic.Bool
+	cut.Store(true)
+	f.tap.SetHook(func(call apiproxy.Call, deliver func() int) bool {
+		if cut.Load() && call.Method == http.MethodPatch && strings.Contains(call.Path, "/configmaps/") {
+			return false
+		}
+		deliver()
+		return true
+	})
+	f.provision(request("b"))
+	f.tick()
+	f.expectField(e.Namespace, configMaps, "settings", "data.value", "a")
+	before := f.field(e.Namespace, deployments, "web", "spec.template.metadata")
+
+	cut.Store(false)
+	f.await(e.ID, preview.Ready)
+	f.expectField(e.Namespace, configMaps, "settings", "data.value", "b")
+	if f.field(e.Namespace, deployments, "web", "spec.template.metadata") == before {
+		t.Error("the pods that started before the ConfigMap changed were not restarted")
+	}
+}
+
 func TestAPushReachesPodsThatTheirControllerWouldKeep(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	request := func(sha, image string) preview.Request {
@@ -89,7 +122,7 @@ func TestWhatKubectlAcceptsIsAccepted(t *testing.T) {
 		return push(1, sha, workload("Deployment", "web", "shop", "", container),
 			workload("Deployment", "limited", "shop", "", "resources: {requests: {cpu: 50m}, limits: {cpu: null, memory: 64Mi}}"),
 			`{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {ports: [{port: 1}], `+service+`}}`,
-			`{apiVersion: v1, kind: ConfigMap, metadata: {name: empty}, data: {a: null}}`,
+			`{apiVersion: v1, kind: ConfigMap, metadata: {name: empty}, data: {a: first, a: null}}`,
 			claim("data", "null", "commit: "+sha),
 			strings.Replace(job("later", "shop"), "backoffLimit: 0", "suspend: true", 1),
 			`{apiVersion: batch/v1, kind: Job, metadata: {name: exported, uid: "1"}, spec: {selector: {matchLabels: {controller-uid: "1"}},
@@ -106,6 +139,9 @@ func TestWhatKubectlAcceptsIsAccepted(t *testing.T) {
 	}
 	expectContainer("env:[map[name:A value:x] map[name:A value:$(A)1]]", true)
 	f.expectField(e.Namespace, configMaps, "empty", "data", "map[a:]")
+	if !strings.Contains(strings.Join(e.Warnings, "\n"), `ConfigMap/empty: the key "a" appears again at app.yaml:`) {
+		t.Errorf("the warnings are %q", e.Warnings)
+	}
 	f.tap.Take()
 	f.tick()
 	f.expectNoWrites()

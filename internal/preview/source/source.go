@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -139,6 +140,9 @@ func load(ctx context.Context, from *loader, entry entry, options Options) ([]pl
 	objects := make([]plan.Object, len(docs))
 	for i, doc := range docs {
 		objects[i] = plan.Object{Content: doc.Object().Object, Origin: originOf(doc)}
+		if key, line := doc.RepeatedKey(); line > 0 {
+			objects[i].Warning = fmt.Sprintf("the key %.60q appears again at %s:%d, and only the last counts", key, doc.File, line)
+		}
 	}
 	return objects, nil
 }
