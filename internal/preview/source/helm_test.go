@@ -62,7 +62,7 @@ func TestHelmRendersAChart(t *testing.T) {
 	planned, err := plan.New(objects, plan.Options{Namespace: "pr-7", Variables: variables})
 	must.Succeed(t, err)
 	settings := planned.Objects[len(planned.Objects)-1]
-	wantJSON(t, []any{len(planned.Objects), settings.DependsOn, settings.Props["data"]},
+	wantJSON(t, []any{len(planned.Objects), settings.Follows, settings.Props["data"]},
 		`[3,["ConfigMap/first"],{"all":"8202758 large pr-7 pr-7","direct":"8202758"}]`)
 }
 
