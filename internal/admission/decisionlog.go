@@ -24,7 +24,7 @@ type DecisionLog struct {
 
 // write never fails a request: it reports the first error of a run of them.
 func (l *DecisionLog) write(d *Decision, r *policies.Request, log *slog.Logger) {
-	if l == nil || !l.All && len(d.Findings)+len(d.Patch)+len(d.Excused) == 0 {
+	if l == nil || !l.All && !d.isNotable() {
 		return
 	}
 	line, err := l.encode(*d, r)

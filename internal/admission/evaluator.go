@@ -33,6 +33,8 @@ type Options struct {
 	Point policies.Point
 	// Shadow makes every response a plain yes. Decisions still hold the real verdict.
 	Shadow bool
+	// KeepNotable keeps decisions for [Evaluator.Notable].
+	KeepNotable bool
 
 	DecisionLog *DecisionLog
 	Log         *slog.Logger
@@ -50,6 +52,7 @@ type Evaluator struct {
 	options Options
 	metrics *metrics
 	recent  recent
+	notable notable
 	chain   atomic.Pointer[chain]
 }
 
@@ -160,6 +163,9 @@ func (e *Evaluator) record(decision *Decision, request *policies.Request, starte
 	e.metrics.observe(decision, took)
 	shown := decision.masked()
 	e.recent.add(shown)
+	if e.options.KeepNotable && shown.isNotable() {
+		e.notable.add(Notable{shown, keptReview(shown, request)})
+	}
 	e.options.DecisionLog.write(shown, request, e.options.Log)
 }
 
