@@ -109,6 +109,18 @@ func TestTheAudit(t *testing.T) {
 		}
 	})
 	t.Run("of the cluster's own policies", func(t *testing.T) { testAuditOfObjects(t, cluster) })
+	t.Run("as the console reads it", func(t *testing.T) {
+		s.WriteFile(t, "postern.yaml", "policies: [owned.yaml]\nfunctions: [audit, tick, status, console]\naudit: {interval: 1h}")
+		s.applyManifests(t)
+		account := cluster.As(t, cluster.Token(t, s.system, "audited-provisioner"))
+		sandboxtest.Eventually(t, func() error {
+			last, err := audit.Last(t.Context(), account.Client, "audited")
+			if last == nil || !maps.Equal(last.Namespaces["owned"], map[string]int{"default": auditedMaps - 1}) {
+				return errors.Join(err, fmt.Errorf("got the summary %+v", last))
+			}
+			return nil
+		})
+	})
 }
 
 func testAuditOfObjects(t *testing.T, cluster *sandboxtest.Cluster) {

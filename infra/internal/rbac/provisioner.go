@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/audit"
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/kinds"
@@ -30,6 +31,8 @@ type Provisioner struct {
 	clusterScoped    []schema.GroupResource
 	runnerNamespaces []string
 	shared           Shared
+	// showsAudit is set if the console reads the audit's summary.
+	showsAudit bool
 }
 
 // NewProvisioner reads the blueprints that deploy to the cluster that Postern is installed in.
@@ -42,7 +45,7 @@ func NewProvisioner(c *config.Config, shared Shared, runnerNamespaces []string) 
 		}
 	}
 
-	p := &Provisioner{module: c.Name, shared: shared, runnerNamespaces: runnerNamespaces}
+	p := &Provisioner{module: c.Name, shared: shared, runnerNamespaces: runnerNamespaces, showsAudit: c.Audit.Interval.Duration > 0}
 	p.allowInEnvironments(reading, resources("events pods replicasets.apps")...)
 	p.allowInEnvironments("get", resources("pods/log")...)
 	p.allowInEnvironments(managing, resources("endpointslices.discovery.k8s.io")...) // one leads to the waiting page
@@ -119,6 +122,11 @@ func (p *Provisioner) Rights(bindings []admission.Binding, capabilities *operato
 		ResourceNames: []string{p.EnvironmentRole().Name}, Verbs: []string{"bind"},
 	})
 	rights.Add(p.module.SystemNamespace(), allow("get list create update delete", resources("secrets")...)...)
+	if p.showsAudit {
+		rights.Add(p.module.SystemNamespace(), rbacv1.PolicyRule{
+			APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{audit.ConfigMapName}, Verbs: []string{"get"},
+		})
+	}
 	for _, namespace := range p.runnerNamespaces {
 		rights.Add(namespace, runner.Rules()...)
 	}

@@ -13,8 +13,12 @@ import (
 	"postern.dev/postern/policies"
 )
 
-// maxProblems keeps a summary small when every write of a report is refused.
-const maxProblems = 20
+const (
+	// maxProblems keeps a summary small when every write of a report is refused.
+	maxProblems = 20
+	// maxNamespaceCounts does so in a cluster of many namespaces.
+	maxNamespaceCounts = 1000
+)
 
 // A Summary is the counts of one audit.
 type Summary struct {
@@ -27,6 +31,9 @@ type Summary struct {
 	Violating int `json:"violating"`
 	// Policies has those with no findings too.
 	Policies []*Counts `json:"policies"`
+	// Namespaces counts findings by policy and then by namespace, which is "" for the cluster's own objects.
+	// It holds the first 1,000 such pairs.
+	Namespaces map[string]map[string]int `json:"namespaces,omitempty"`
 	// Problems name what could not be enforced, read or written, each with the cause. With any, the counts may be too low.
 	Problems []string `json:"problems,omitempty"`
 }
@@ -68,6 +75,28 @@ func (s *Summary) countsOf(policy, constraint string) *Counts {
 		i, s.Policies = len(s.Policies), append(s.Policies, &Counts{Policy: policy, Constraint: constraint})
 	}
 	return s.Policies[i]
+}
+
+func (s *Summary) countIn(namespace, policy string) {
+	if s.Namespaces[policy][namespace] > 0 {
+		s.Namespaces[policy][namespace]++
+		return
+	}
+	pairs := 0
+	for _, namespaces := range s.Namespaces {
+		pairs += len(namespaces)
+	}
+	if pairs >= maxNamespaceCounts {
+		return
+	}
+
+	if s.Namespaces == nil {
+		s.Namespaces = map[string]map[string]int{}
+	}
+	if s.Namespaces[policy] == nil {
+		s.Namespaces[policy] = map[string]int{}
+	}
+	s.Namespaces[policy][namespace] = 1
 }
 
 // countsNamed is for exceptions, which know a policy by its name alone.

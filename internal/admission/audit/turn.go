@@ -96,6 +96,7 @@ func (t *turn) count(object report.Object) {
 	}
 	for _, finding := range object.Findings {
 		t.countsOf(finding.Policy, finding.Constraint).add(finding.Finding)
+		t.countIn(object.Namespace, finding.Policy)
 		t.addViolation(object, finding.Finding)
 	}
 	for _, excuse := range object.Excused {
