@@ -117,6 +117,8 @@ type Policy struct {
 	Action Action `json:"action,omitempty"`
 	// Actions, if set, replace Action at each enforcement point.
 	Actions map[Point]Action `json:"-"`
+	// OnlyWarns is set if the validator has no rule that could deny. It is only shown.
+	OnlyWarns bool `json:"-"`
 	// QuietAudit keeps audited findings out of the apiserver's audit log, as Gatekeeper's dryrun does.
 	QuietAudit bool `json:"-"`
 

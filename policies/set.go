@@ -15,7 +15,9 @@ type Set struct {
 	// Policies are in the order in which they run: by dialect, then by name.
 	Policies   []*Policy
 	Exceptions []Exception
-	Notices    Notices
+	// DialectExceptions are only shown. They are in a dialect's own form, which its programs apply, and they never expire.
+	DialectExceptions []Exception
+	Notices           Notices
 	// Used are those of [Content.Others] that a policy depends on. A bundle is built with them, and without the rest.
 	Used []document.Document
 	// ReadOnly is set if the status of the policies' objects is another tool's to write.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -125,6 +126,20 @@ func (e *exception) covers(ctx context.Context, request *policies.Request) bool 
 // excuse points to the exception for a reason, since Kyverno's have none.
 func (e *exception) excuse() policies.Excuse {
 	return policies.Excuse{Exception: nameOf(e.doc), Reason: "the " + exceptionKind + " at " + e.doc.Position()}
+}
+
+// shown describes the exception for a list of them.
+func (e *exception) shown() policies.Exception {
+	shown := policies.Exception{
+		Name: nameOf(e.doc), Reason: "Kyverno's " + exceptionKind, Images: e.spec.Images, Namespace: e.reach, File: e.doc.File, Line: e.doc.Line,
+	}
+	for _, policy := range e.spec.PolicyRefs {
+		shown.Policies = append(shown.Policies, policy.Name)
+	}
+	for _, policy := range e.rules.Exceptions {
+		shown.Policies = append(shown.Policies, policy.PolicyName+" ("+strings.Join(policy.RuleNames, ", ")+")")
+	}
+	return shown
 }
 
 // reportedStatus is Skip, unless the exception with the highest priority asks for Pass.

@@ -61,6 +61,9 @@ func compile(content policies.Content, settings policies.Settings) (policies.Set
 		}
 	}
 	l.warnOfUnusedExceptions()
+	for _, e := range l.exceptions {
+		l.set.DialectExceptions = append(l.set.DialectExceptions, e.shown())
+	}
 	slices.SortStableFunc(l.set.Policies, func(a, b *policies.Policy) int { return cmp.Compare(a.Name, b.Name) })
 	return l.set, errors.Join(errs...)
 }

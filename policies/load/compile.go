@@ -109,6 +109,7 @@ func compileDialects(content policies.Content, settings policies.Settings) (*pol
 		compiled, err := dialect.Compile(own, settings)
 		set.Policies = append(set.Policies, compiled.Policies...)
 		set.Exceptions = append(set.Exceptions, compiled.Exceptions...)
+		set.DialectExceptions = append(set.DialectExceptions, compiled.DialectExceptions...)
 		set.Notices = append(set.Notices, compiled.Notices...)
 		set.Used = append(set.Used, compiled.Used...)
 		errs = append(errs, err)

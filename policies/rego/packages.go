@@ -130,7 +130,7 @@ func (pkg *regoPackage) policy() (*policies.Policy, []*Program, error) {
 		if p.mutates() {
 			policy.Mutator = p
 		} else {
-			policy.Validator = p
+			policy.Validator, policy.OnlyWarns = p, p.onlyWarns()
 		}
 		if p.conftest {
 			p.judgeAsConftest(policy)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -90,6 +91,11 @@ func (p *Program) withRules(pkg *ast.Package, rules ...string) *Program {
 func (p *Program) isTemplate() bool { return p.parameters != nil }
 
 func (p *Program) mutates() bool { return p.queries[0].rule == patchRule }
+
+// onlyWarns also knows conftest's names, such as warn_latest.
+func (p *Program) onlyWarns() bool {
+	return !slices.ContainsFunc(p.queries, func(q query) bool { return !strings.HasPrefix(q.rule, warnRule) })
+}
 
 // isStrict reports whether a built-in's error is the policy's. Gatekeeper and conftest let it pass as undefined, which fails open.
 func (p *Program) isStrict() bool { return !p.isTemplate() && !p.conftest }
