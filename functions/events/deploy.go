@@ -25,7 +25,7 @@ func (r *reconciler) syncPreviews(ctx context.Context) bool {
 	r.record.Pull = pull
 	r.requeueRefused(ctx)
 
-	ctx = caller.With(ctx, "pull request on "+r.repo.key.Forge)
+	ctx = caller.With(ctx, callerOf(pull, r.repo.key.Forge))
 	failures := r.syncEach(ctx)
 	ran, err := r.runCommands(ctx)
 	if err != nil {
@@ -231,4 +231,12 @@ func (r *reconciler) observe(ctx context.Context, b namedBlueprint, p previewSta
 		p.Live.Wake = safeURL(strings.TrimRight(r.options.ConsoleURL, "/") + e.WakePath)
 	}
 	return p, nil
+}
+
+// callerOf names a pull request's events in the history. The console tells from that whose preview it is.
+func callerOf(pull forge.PullRequest, forgeName string) string {
+	if pull.Author == "" {
+		return "pull request on " + forgeName
+	}
+	return pull.Author + "'s pull request on " + forgeName
 }

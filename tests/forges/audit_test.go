@@ -17,7 +17,7 @@ func TestWhatAForgeAsksForIsAudited(t *testing.T) {
 		return gateway.Endpoint
 	}
 	s := newFixture(t, onGitHub(t), start, notSweeping, blueprintSet{"shop": {}})
-	pull := s.open(1, settings("one"), forgetest.PullState{})
+	pull := s.open(1, settings("one"), forgetest.PullState{Author: forgetest.Maintainer})
 	s.deliver(pull.Event("opened"))
 	s.until(says(pull, "is ready"), s.reconciled)
 	s.deliver(pull.Say(forgetest.Reader, "/postern teardown"))
@@ -27,7 +27,7 @@ func TestWhatAForgeAsksForIsAudited(t *testing.T) {
 
 	id := s.id("shop", pull)
 	for _, want := range []string{
-		fmt.Sprintf(`"pull request on hub","action":"create","environment":%q,"outcome":"done"`, id),
+		fmt.Sprintf(`"maintainer's pull request on hub","action":"create","environment":%q,"outcome":"done"`, id),
 		`"reader on hub","action":"command","outcome":"refused"`,
 		fmt.Sprintf(`"maintainer on hub","action":"unpin","environment":%q,"outcome":"refused"`, id),
 		fmt.Sprintf(`"maintainer on hub","action":"teardown","environment":%q,"outcome":"done"`, id),

@@ -95,6 +95,8 @@ func (c *Client) SetStatus(ctx context.Context, pull PullRequest, status Status)
 type PullRequest struct {
 	Repo   string `json:"repo"`
 	Number int    `json:"number"`
+	// Author is a login.
+	Author string `json:"author,omitempty"`
 	// Closed is true only if the forge said closed or merged.
 	Closed     bool      `json:"closed,omitempty"`
 	Draft      bool      `json:"draft,omitempty"`

@@ -51,6 +51,7 @@ type gitHubPull struct {
 	Body      string
 	UpdatedAt time.Time `json:"updated_at"`
 	Labels    []struct{ Name string }
+	User      user
 	Head      gitHubBranch
 	Base      gitHubBranch
 }
@@ -63,7 +64,7 @@ type gitHubBranch struct {
 
 func (p gitHubPull) in(repo string) PullRequest {
 	pull := PullRequest{
-		Repo: repo, Number: p.Number, Closed: p.State == "closed", Draft: p.Draft,
+		Repo: repo, Number: p.Number, Author: p.User.Login, Closed: p.State == "closed", Draft: p.Draft,
 		Commit: p.Head.SHA, Branch: p.Head.Ref, BaseBranch: p.Base.Ref, UpdatedAt: p.UpdatedAt, DependsOn: dependsOn(repo, p.Body),
 		Fork: p.Head.Repo.ID == 0 || p.Head.Repo.ID != p.Base.Repo.ID, HeadRepoID: p.Head.Repo.ID,
 	}

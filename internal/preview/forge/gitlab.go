@@ -32,6 +32,7 @@ type gitLabMergeRequest struct {
 	IID             int
 	State           string
 	Draft           bool
+	Author          gitLabUser
 	Description     string
 	SHA             string
 	SourceBranch    string `json:"source_branch"`
@@ -52,7 +53,7 @@ type gitLabMergeRequest struct {
 
 func (m gitLabMergeRequest) in(repo string) PullRequest {
 	return PullRequest{
-		Repo: repo, Number: m.IID, Closed: m.State == "closed" || m.State == "merged", Draft: m.Draft,
+		Repo: repo, Number: m.IID, Author: m.Author.Login, Closed: m.State == "closed" || m.State == "merged", Draft: m.Draft,
 		Commit: m.SHA, Branch: m.SourceBranch, BaseBranch: m.TargetBranch, Labels: m.Labels, UpdatedAt: m.UpdatedAt,
 		Fork: m.SourceProjectID == 0 || m.SourceProjectID != m.TargetProjectID, HeadRepoID: m.SourceProjectID,
 		DependsOn: dependsOn(repo, m.Description),

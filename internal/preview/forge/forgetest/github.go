@@ -97,6 +97,7 @@ func (p *Pull) gitHubObject() object {
 		"labels": labels, "updated_at": p.state.UpdatedAt.UTC().Format(time.RFC3339),
 		"head": object{"ref": p.state.Branch, "sha": p.state.Commit, "repo": headRepo},
 		"base": object{"ref": p.state.Base, "repo": object{"id": p.repo.id}},
+		"user": gitHubUser(p.state.Author),
 	}
 }
 

@@ -49,6 +49,7 @@ func (p *Pull) gitLabObject() object {
 		"description":   p.state.Description,
 		"source_branch": p.state.Branch, "target_branch": p.state.Base, "source_project_id": p.forkID(), "target_project_id": p.repo.id,
 		"labels": append([]string{}, p.state.Labels...), "updated_at": p.state.UpdatedAt.Format("2006-01-02T15:04:05.000Z07:00"),
+		"author": gitLabUser(p.state.Author),
 	}
 }
 

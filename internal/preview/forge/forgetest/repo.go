@@ -125,6 +125,7 @@ const (
 // PullState is what can be changed of a pull request. Its zero values are
 // filled in as an open one, from feature into main, updated just now.
 type PullState struct {
+	Author                      User
 	State, Commit, Branch, Base string
 	Description                 string
 	Draft                       bool
