@@ -92,6 +92,12 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 	return m.reporter.status(ctx, rec)
 }
 
+// MaxTTL is the longest ttl that [Manager.Extend] takes for an environment.
+func (m *Manager) MaxTTL(environment Environment) (time.Duration, error) {
+	bp, err := findBlueprint(m.planner.blueprints(), environment.Blueprint)
+	return bp.LongestLifetime(), err
+}
+
 // Teardown marks an environment as deleted, and removes what it can without waiting. One that never existed is already torn down.
 // A provision of it that is still being planned fails.
 func (m *Manager) Teardown(ctx context.Context, id string) (Environment, error) {

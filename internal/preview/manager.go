@@ -94,6 +94,7 @@ type Manager struct {
 	planner    *planner
 	reconciler *reconciler
 	reporter   *reporter
+	sightings  sightings
 
 	waitingPage func(context.Context) (netip.AddrPort, error)
 	blueprints  *atomic.Pointer[map[string]blueprint.Blueprint]

@@ -94,10 +94,7 @@ type URL struct {
 
 // Lifetime is how long an environment lives after a push. Zero asks for the default.
 func (b Blueprint) Lifetime(requested time.Duration) (time.Duration, error) {
-	longest := b.MaxTTL.Duration
-	if longest == 0 {
-		longest = max(DefaultMaxTTL, b.TTL.Duration)
-	}
+	longest := b.LongestLifetime()
 	switch {
 	case requested < 0:
 		return 0, fault.Invalid.Errorf("ttl: %s is negative", requested)
@@ -109,4 +106,12 @@ func (b Blueprint) Lifetime(requested time.Duration) (time.Duration, error) {
 		return b.TTL.Duration, nil
 	}
 	return min(DefaultTTL, longest), nil
+}
+
+// LongestLifetime is MaxTTL, or its default.
+func (b Blueprint) LongestLifetime() time.Duration {
+	if b.MaxTTL.Duration == 0 {
+		return max(DefaultMaxTTL, b.TTL.Duration)
+	}
+	return b.MaxTTL.Duration
 }
