@@ -67,6 +67,8 @@ type Route struct {
 	// Audited gives a GET an audit line, as every other method has.
 	Audited bool
 	Handle  Handler
+	// ErrorPage, if set, replaces the problem document of a call that fails or is refused, for a route that people open.
+	ErrorPage func(error) Response
 
 	// MaxBody is in bytes. The default is 1 MiB.
 	MaxBody int64

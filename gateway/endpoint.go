@@ -35,7 +35,7 @@ func (e *endpoint) serve(c echo.Context) error {
 	response, err := e.call(ctx, c)
 	if err != nil {
 		caller.Because(ctx, err)
-		response = functions.ProblemResponse(err)
+		response = e.failure(err)
 		if response.Status == http.StatusUnauthorized && e.route.Auth == functions.APIToken {
 			response.Header.Set("WWW-Authenticate", "Bearer")
 		}
@@ -48,6 +48,17 @@ func (e *endpoint) serve(c echo.Context) error {
 	e.metrics.observe(response.Status, took)
 	e.log(c.Request(), response.Status, took, err)
 	return nil
+}
+
+func (e *endpoint) failure(err error) functions.Response {
+	problem := functions.ProblemResponse(err)
+	if e.route.ErrorPage == nil {
+		return problem
+	}
+	page := e.route.ErrorPage(err)
+	maps.Copy(problem.Header, page.Header) // Retry-After stays
+	problem.Body = page.Body
+	return problem
 }
 
 func (e *endpoint) call(ctx context.Context, c echo.Context) (response functions.Response, err error) {
