@@ -17,6 +17,8 @@ import (
 const (
 	pastedFile       = "pasted"
 	maxPastedObjects = 200
+	// maxExplained keeps a long paste quick, and its page small.
+	maxExplained = 10
 )
 
 type checkPage struct {
@@ -60,7 +62,11 @@ func (c *console) judge(ctx context.Context, page *checkPage) error {
 	for i, object := range objects {
 		contents[i] = object.Content
 	}
-	results, err := evaluator.Check(ctx, contents, admission.CheckOptions{Templates: true})
+	options := admission.CheckOptions{Templates: true}
+	if len(objects) <= maxExplained {
+		options.Explain = &admission.ExplainOptions{}
+	}
+	results, err := evaluator.Check(ctx, contents, options)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/admission"
+	"postern.dev/postern/internal/admission/audit"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/identity"
 	"postern.dev/postern/internal/identity/caller"
@@ -28,13 +29,12 @@ import (
 
 // Environments is the part of package preview that the console uses.
 type Environments interface {
-	List(context.Context, preview.Query) (preview.Page, error)
+	Survey(context.Context) (preview.Survey, error)
 	Status(ctx context.Context, id string) (preview.Environment, error)
 	Logs(ctx context.Context, id string, query logs.Query) (logs.Logs, error)
 	History(ctx context.Context, id string) (preview.History, error)
-	Extend(ctx context.Context, id string, ttl time.Duration) (preview.Environment, error)
-	Sleep(ctx context.Context, id string) (preview.Environment, error)
-	Wake(ctx context.Context, id string) (preview.Environment, error)
+	MaxTTL(preview.Environment) (time.Duration, error)
+	Run(ctx context.Context, id string, command preview.Command) (preview.Environment, error)
 	Teardown(ctx context.Context, id string) (preview.Environment, error)
 }
 
@@ -49,10 +49,13 @@ type Options struct {
 	URL       string
 
 	Environments func(context.Context) (Environments, error)
-	// MayExtend and MayTearDown are false where provision or teardown is turned off.
-	MayExtend, MayTearDown bool
-	Evaluator              func(context.Context) (*admission.Evaluator, error)
-	Sources                func(context.Context) ([]load.SourceStatus, error)
+	// MayProvision and MayTearDown are false where those functions are turned off, and Admits where both webhooks are.
+	MayProvision, MayTearDown, Admits bool
+
+	Evaluator func(context.Context) (*admission.Evaluator, error)
+	Sources   func(context.Context) ([]load.SourceStatus, error)
+	// Audit gives the last whole audit, if there has been one. It is nil when the audit is off.
+	Audit func(context.Context) (*audit.Summary, error)
 
 	Log *slog.Logger
 	Now func() time.Time
@@ -70,6 +73,7 @@ func New(options Options) functions.Function {
 		}
 		return functions.Route{
 			Method: method, Path: path, Auth: functions.Open, Handle: c.handler(method, path, handle), Memory: memoryForForm, Doc: doc,
+			ErrorPage: c.errorPage(path),
 		}
 	}
 	page := func(method, path string, role caller.Role, summary string, handle pageHandler) functions.Route {
@@ -85,17 +89,28 @@ func New(options Options) functions.Function {
 		page(http.MethodGet, "/", caller.Viewer, "The console's list of environments", c.listEnvironments),
 		page(http.MethodGet, one, caller.Viewer, "One environment and its objects", c.showEnvironment),
 		page(http.MethodGet, one+"/logs", caller.Viewer, "One environment's logs and history", c.showLogs),
-		page(http.MethodPost, one+"/extend", caller.Developer, "Extend an environment's life", c.extend),
-		page(http.MethodPost, one+"/sleep", caller.Developer, "Put an environment to sleep", c.sleep),
-		page(http.MethodPost, one+"/wake", caller.Developer, "Wake an environment", c.wake),
-		page(http.MethodPost, one+"/teardown", caller.Developer, "Tear an environment down", c.tearDown),
+		page(http.MethodGet, one+"/extend", caller.Developer, "Ask how long to extend an environment", c.ask(preview.ActionExtend)),
+		page(http.MethodGet, one+"/redeploy", caller.Developer, "Ask before a redeploy", c.ask(preview.ActionRedeploy)),
+		page(http.MethodGet, one+"/reset", caller.Developer, "Ask before a reset", c.ask(preview.ActionReset)),
+		page(http.MethodGet, one+"/teardown", caller.Developer, "Ask before a teardown", c.ask(preview.ActionTeardown)),
+		page(http.MethodPost, one+"/extend", caller.Developer, "Extend an environment's life", c.act(preview.ActionExtend)),
+		page(http.MethodPost, one+"/sleep", caller.Developer, "Put an environment to sleep", c.act(preview.ActionSleep)),
+		page(http.MethodPost, one+"/wake", caller.Developer, "Wake an environment", c.act(preview.ActionWake)),
+		page(http.MethodPost, one+"/redeploy", caller.Developer, "Deploy an environment again", c.act(preview.ActionRedeploy)),
+		page(http.MethodPost, one+"/reset", caller.Developer, "Deploy an environment afresh, without its data", c.act(preview.ActionReset)),
+		page(http.MethodPost, one+"/teardown", caller.Developer, "Tear an environment down", c.act(preview.ActionTeardown)),
 		page(http.MethodGet, "/console/policies", caller.Admin, "The loaded policies and their revision", c.listPolicies),
+		page(http.MethodGet, "/console/audit", caller.Admin, "The last audit's findings by policy and namespace", c.showAudit),
 		page(http.MethodGet, "/console/decisions", caller.Admin, "This process's recent decisions", c.listDecisions),
+		page(http.MethodGet, "/console/decisions/{decision}", caller.Admin, "One decision and its explanation", c.showDecision),
 		page(http.MethodGet, "/console/check", caller.Admin, "The box that judges pasted YAML", c.showCheck),
 		page(http.MethodPost, "/console/check", caller.Admin, "Judge pasted YAML", c.check),
 		page(http.MethodGet, "/console/login", caller.Viewer, "Give postern login a code", c.offerLogin),
 		page(http.MethodPost, "/console/sign-out", caller.Viewer, "Drop the cookie", c.signOut),
 
+		route(http.MethodGet, "/console", "Lead to the first page", leadToFirstPage),
+		route(http.MethodGet, "/console/", "Lead to the first page", leadToFirstPage),
+		route(http.MethodGet, "/console/sign-in", "Lead to the first page", leadToFirstPage),
 		route(http.MethodPost, "/console/sign-in", "Trade the API token for a cookie", c.signIn),
 		route(http.MethodGet, "/console/sign-in/{issuer}", "Send the browser to an issuer", c.beginSignIn),
 		callback,
@@ -108,6 +123,11 @@ func New(options Options) functions.Function {
 			},
 		},
 	}}
+}
+
+// leadToFirstPage answers at the addresses that people guess, or are left at by a wrong token.
+func leadToFirstPage(_ context.Context, r *pageRequest) (functions.Response, error) {
+	return r.redirect(""), nil
 }
 
 // memoryForForm allows for a form that holds YAML to judge.

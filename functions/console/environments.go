@@ -1,135 +1,132 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/preview"
 )
 
-// Each row costs a few reads of the cluster, at every refresh.
-const environmentsPerPage = 25
-
-type environmentsPage struct {
-	Query    preview.Query
-	Listed   preview.Page
-	Statuses []preview.Status
-	Counts   map[preview.Status]int
-}
-
-type environmentPage struct {
-	preview.Environment
-	MayExtend, MaySleep, MayTearDown bool
-}
+const environmentsPerPage = 50
 
 // statusOrder puts first what most needs someone's attention.
 var statusOrder = []preview.Status{preview.Failed, preview.Provisioning, preview.Ready, preview.Asleep, preview.Deleting, preview.TornDown}
+
+type environmentsPage struct {
+	Search string
+	Status preview.Status
+	// Total and Counts are of all that match Search, on every page and in every state.
+	Total      int
+	Counts     []statusCount
+	Rows       []environmentRow
+	Unreadable []string
+	// Previous and Next are the numbers of the pages beside this one, or 0.
+	Previous, Next int
+}
+
+type statusCount struct {
+	Status preview.Status
+	Count  int
+}
+
+type environmentRow struct {
+	preview.Environment
+	Mine bool
+}
+
+// Query gives the query of a page of this search.
+func (p environmentsPage) Query(status preview.Status, number int) string {
+	return "?" + url.Values{"q": {p.Search}, "status": {string(status)}, "page": {strconv.Itoa(number)}}.Encode()
+}
 
 func (c *console) listEnvironments(ctx context.Context, r *pageRequest) (functions.Response, error) {
 	environments, err := c.options.Environments(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	repo := strings.TrimSpace(r.call.Query.Get("repo"))
-	query := preview.Query{Repo: repo, Continue: r.call.Query.Get("continue"), Limit: environmentsPerPage}
-	query.Status = preview.Status(r.call.Query.Get("status"))
-	listed, err := environments.List(ctx, query)
+	survey, err := environments.Survey(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	// The order is by id and not by status, so that no row moves under the pointer.
-	slices.SortFunc(listed.Items, func(a, b preview.Environment) int { return strings.Compare(a.ID, b.ID) })
-
-	page := environmentsPage{Query: query, Listed: listed, Statuses: statusOrder, Counts: map[preview.Status]int{}}
-	for _, item := range listed.Items {
-		page.Counts[item.Status]++
-	}
-	return c.render(r, http.StatusOK, "environments", "Environments", page)
+	return c.render(r, http.StatusOK, "environments", "Environments", newEnvironmentsPage(survey, r.call.Query, r.caller))
 }
 
-func (c *console) showEnvironment(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	environments, err := c.options.Environments(ctx)
-	if err != nil {
-		return functions.Response{}, err
-	}
-	found, err := environments.Status(ctx, r.call.Params["id"])
-	if err != nil {
-		return functions.Response{}, err
-	}
-
-	found.Objects = slices.Concat(found.Shared, found.Objects)
-	slices.SortStableFunc(found.Objects, func(a, b preview.Object) int {
-		return slices.Index(statusOrder, a.Status) - slices.Index(statusOrder, b.Status)
-	})
-	live := found.Status != preview.Deleting && found.Status != preview.TornDown
-	mayChange := live && r.caller.May(caller.Developer, found.Repo)
-	mayExtend := mayChange && c.options.MayExtend && found.ExpiresAt != nil
-	page := environmentPage{Environment: found, MayExtend: mayExtend, MayTearDown: mayChange && c.options.MayTearDown}
-	page.MaySleep = mayChange && c.options.MayExtend
-	return c.render(r, http.StatusOK, "environment", found.ID, page)
-}
-
-// extend adds the chosen time to what is left.
-func (c *console) extend(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	return c.change(ctx, r, "provision", c.options.MayExtend, func(environments Environments, id string) error {
-		more, err := time.ParseDuration(r.form.Get("by"))
-		if err != nil || more <= 0 {
-			return fault.Invalid.Errorf("%q is not a duration such as 24h.", r.form.Get("by"))
+func newEnvironmentsPage(survey preview.Survey, query url.Values, who caller.Caller) environmentsPage {
+	page := environmentsPage{Unreadable: survey.Unreadable, Status: preview.Status(query.Get("status"))}
+	page.Search = strings.TrimSpace(cmp.Or(query.Get("q"), query.Get("repo")))
+	counts := map[preview.Status]int{}
+	for _, item := range survey.Items {
+		if !matches(page.Search, item.ID, fmt.Sprintf("%s#%d", item.Repo, item.PR), item.Key, item.Blueprint, item.Vars["branch"]) {
+			continue
 		}
-		current, err := environments.Status(ctx, id)
-		if err != nil {
-			return err
+		page.Total++
+		counts[item.Status]++
+		if page.Status == "" || page.Status == item.Status {
+			page.Rows = append(page.Rows, environmentRow{item.Environment, isMine(item, who)})
 		}
-		if current.ExpiresAt != nil {
-			more += max(0, current.ExpiresAt.Sub(c.options.Now()).Round(time.Second))
+	}
+	for _, status := range statusOrder {
+		if counts[status] > 0 || status == page.Status {
+			page.Counts = append(page.Counts, statusCount{status, counts[status]})
 		}
-		_, err = environments.Extend(ctx, id, more)
-		return err
-	})
-}
-
-func (c *console) sleep(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	return c.change(ctx, r, "provision", c.options.MayExtend, func(environments Environments, id string) error {
-		_, err := environments.Sleep(ctx, id)
-		return err
-	})
-}
-
-func (c *console) wake(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	return c.change(ctx, r, "provision", c.options.MayExtend, func(environments Environments, id string) error {
-		_, err := environments.Wake(ctx, id)
-		return err
-	})
-}
-
-func (c *console) tearDown(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	return c.change(ctx, r, "teardown", c.options.MayTearDown, func(environments Environments, id string) error {
-		_, err := environments.Teardown(ctx, id)
-		return err
-	})
-}
-
-type edit = func(environments Environments, id string) error
-
-// change edits an environment, if the gateway serves the named function, and leads back to its page.
-func (c *console) change(ctx context.Context, r *pageRequest, function string, served bool, act edit) (functions.Response, error) {
-	if !served {
-		return functions.Response{}, fault.Denied.Errorf("This gateway does not serve %s.", function)
 	}
-	environments, err := c.options.Environments(ctx)
-	if err != nil {
-		return functions.Response{}, err
+
+	slices.SortFunc(page.Rows, func(a, b environmentRow) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.ID, b.ID)) })
+	number, _ := strconv.Atoi(query.Get("page")) // anything else is the first
+	page.turnTo(number)
+	return page
+}
+
+// rank ignores every status but the last, so that no row moves under the pointer.
+func (row environmentRow) rank() int {
+	switch {
+	case row.Status == preview.TornDown:
+		return 2
+	case row.Mine:
+		return 0
 	}
-	id := r.call.Params["id"]
-	if err := act(environments, id); err != nil {
-		return functions.Response{}, err
+	return 1
+}
+
+// turnTo keeps the rows of one page, or of the nearest that has any.
+func (p *environmentsPage) turnTo(number int) {
+	last := max(1, (len(p.Rows)+environmentsPerPage-1)/environmentsPerPage)
+	number = min(max(number, 1), last)
+	p.Rows = p.Rows[(number-1)*environmentsPerPage : min(number*environmentsPerPage, len(p.Rows))]
+	p.Previous = number - 1
+	if number < last {
+		p.Next = number + 1
 	}
-	return r.redirect("console/environments/" + url.PathEscape(id)), nil
+}
+
+// matches reports whether each word of a search is a part of some text, whatever its case.
+func matches(search string, texts ...string) bool {
+	all := strings.ToLower(strings.Join(texts, " "))
+	return !slices.ContainsFunc(strings.Fields(strings.ToLower(search)), func(word string) bool { return !strings.Contains(all, word) })
+}
+
+// isMine guesses from names, which is good enough to order a list. It must never decide what someone may do.
+func isMine(item preview.Surveyed, who caller.Caller) bool {
+	return who.Subject != "" && slices.ContainsFunc(item.Callers, func(name string) bool {
+		return strings.EqualFold(loginOf(name), loginOf(who.Name))
+	})
+}
+
+// loginOf finds ana in "staff:ana@example.com", "ci:ana", "ana on github" and "ana's pull request on github".
+func loginOf(name string) string {
+	if _, afterIssuer, found := strings.Cut(name, ":"); found {
+		name = afterIssuer
+	}
+	for _, end := range []string{"@", "'s pull request on ", " on "} {
+		name, _, _ = strings.Cut(name, end)
+	}
+	return name
 }

@@ -6,12 +6,9 @@ import (
 	"slices"
 
 	"postern.dev/postern/functions"
-	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/load"
 )
-
-const decisionsShown = 100
 
 type policiesPage struct {
 	*policies.Set
@@ -19,9 +16,20 @@ type policiesPage struct {
 	Shadow  bool
 }
 
-type decisionsPage struct {
-	All       bool
-	Decisions []*admission.Decision
+// ActionOf is the most that a policy's validator can do at admission.
+func (policiesPage) ActionOf(policy *policies.Policy) policies.Action {
+	switch {
+	case policy.Action == "":
+		return policies.Audit
+	case policy.OnlyWarns:
+		return policies.Milder(policies.Warn, policy.Action)
+	}
+	return policy.Action
+}
+
+// AllExceptions are Postern's own, and then those of other dialects.
+func (p policiesPage) AllExceptions() []policies.Exception {
+	return slices.Concat(p.Exceptions, p.DialectExceptions)
 }
 
 func (c *console) listPolicies(ctx context.Context, r *pageRequest) (functions.Response, error) {
@@ -34,18 +42,4 @@ func (c *console) listPolicies(ctx context.Context, r *pageRequest) (functions.R
 		return functions.Response{}, err
 	}
 	return c.render(r, http.StatusOK, "policies", "Policies", page)
-}
-
-func (c *console) listDecisions(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	evaluator, err := c.options.Evaluator(ctx)
-	if err != nil {
-		return functions.Response{}, err
-	}
-	page := decisionsPage{All: r.call.Query.Has("all")}
-	for _, decision := range slices.Backward(evaluator.Recent(0).Decisions) {
-		if len(page.Decisions) < decisionsShown && (page.All || decision.Verdict() != "allowed") {
-			page.Decisions = append(page.Decisions, decision)
-		}
-	}
-	return c.render(r, http.StatusOK, "decisions", "Decisions", page)
 }

@@ -26,10 +26,11 @@ var files embed.FS
 // The templates are parsed on the first request, to keep them out of a cold start.
 var pages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"spaced": strings.NewReplacer("_", " ").Replace,
-		"join":   strings.Join,
-		"split":  strings.Split,
-		"odd":    func(i int) bool { return i%2 == 1 },
+		"spaced":  strings.NewReplacer("_", " ").Replace,
+		"join":    strings.Join,
+		"split":   strings.Split,
+		"explain": explain,
+		"odd":     func(i int) bool { return i%2 == 1 },
 	}).ParseFS(files, "pages/*.html"))
 })
 
@@ -39,11 +40,13 @@ type view struct {
 	Module                           naming.Module
 	Now                              time.Time
 	Caller                           caller.Caller
-	Page                             any // whatever the named template reads
+	// Unsent is the text of a form that was not taken.
+	Unsent string
+	Page   any // whatever the named template reads
 }
 
-// A timestamp is a time as a page shows it: relative in the text, exact in the tooltip.
-type timestamp struct{ Exact, Relative string }
+// A timestamp is a time in the forms that pages show. Exact is for programs, and Clock for people.
+type timestamp struct{ Exact, Clock, Relative string }
 
 // When formats a time for a template.
 func (v view) When(t time.Time) timestamp {
@@ -51,12 +54,15 @@ func (v view) When(t time.Time) timestamp {
 	if t.After(v.Now) {
 		relative = "in " + duration.HumanDuration(t.Sub(v.Now))
 	}
-	return timestamp{Exact: t.UTC().Format(time.RFC3339), Relative: relative}
+	if years := t.Year() - v.Now.Year(); years > 100 { // a Duration ends at 292 years
+		relative = fmt.Sprintf("in %dy", years)
+	}
+	return timestamp{Exact: t.UTC().Format(time.RFC3339), Clock: t.UTC().Format("Mon 2 Jan 2006, 15:04 MST"), Relative: relative}
 }
 
 func (c *console) render(r *pageRequest, status int, name, title string, page any) (functions.Response, error) {
 	data := view{
-		Title: title, Name: name, Page: page, Root: r.root, CSRF: r.csrf, Caller: r.caller,
+		Title: title, Name: name, Page: page, Root: r.root, CSRF: r.csrf, Caller: r.caller, Unsent: r.form.Get("text"),
 		Version: c.options.Version, Module: c.options.Module, Now: c.options.Now(),
 	}
 	var body bytes.Buffer

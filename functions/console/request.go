@@ -38,10 +38,11 @@ type pageHandler = func(context.Context, *pageRequest) (functions.Response, erro
 
 // handler adapts a page to a route: it reads the form, refuses other sites' posts, and shows errors as pages.
 func (c *console) handler(method, path string, handle pageHandler) functions.Handler {
-	root := "./" + strings.Repeat("../", strings.Count(path, "/")-1)
 	return func(ctx context.Context, request functions.Request) (functions.Response, error) {
-		r := &pageRequest{call: request, posted: method == http.MethodPost, root: root}
-		r.path = strings.ReplaceAll(path[1:], "{id}", url.PathEscape(request.Params["id"]))
+		r := &pageRequest{call: request, posted: method == http.MethodPost, root: rootOf(path), path: path[1:]}
+		for name, value := range request.Params {
+			r.path = strings.ReplaceAll(r.path, "{"+name+"}", url.PathEscape(value))
+		}
 
 		var response functions.Response
 		err := r.readForm()
@@ -50,17 +51,51 @@ func (c *console) handler(method, path string, handle pageHandler) functions.Han
 		}
 		if err != nil {
 			caller.Because(ctx, err)
-			status := functions.StatusOf(fault.KindOf(err))
-			if response, err = c.render(r, status, "error", http.StatusText(status), err.Error()); err != nil {
+			if response, err = c.showError(r, err); err != nil {
 				return response, err
 			}
 		}
-
-		response.Header.Set("Content-Security-Policy", contentSecurityPolicy)
-		response.Header.Set("Referrer-Policy", "same-origin")
-		response.Header.Set("Cross-Origin-Opener-Policy", "same-origin")
-		return response, nil
+		return protected(response), nil
 	}
+}
+
+func rootOf(path string) string { return "./" + strings.Repeat("../", strings.Count(path, "/")-1) }
+
+func protected(response functions.Response) functions.Response {
+	response.Header.Set("Content-Security-Policy", contentSecurityPolicy)
+	response.Header.Set("Referrer-Policy", "same-origin")
+	response.Header.Set("Cross-Origin-Opener-Policy", "same-origin")
+	return response
+}
+
+type errorPage struct {
+	Cause string
+	// Environment is the path of the page to go back to, if that is not the first.
+	Environment string
+}
+
+func (c *console) showError(r *pageRequest, err error) (functions.Response, error) {
+	status, page := functions.StatusOf(fault.KindOf(err)), errorPage{Cause: err.Error()}
+	if r.call.Params["id"] != "" && r.path != r.environmentPath() {
+		page.Environment = r.environmentPath()
+	}
+	return c.render(r, status, "error", http.StatusText(status), page)
+}
+
+// errorPage is for what the gateway refuses before a page's handler sees it, such as a form that is too large.
+func (c *console) errorPage(path string) func(error) functions.Response {
+	return func(cause error) functions.Response {
+		response, err := c.showError(&pageRequest{root: rootOf(path)}, cause)
+		if err != nil {
+			return functions.ProblemResponse(cause)
+		}
+		return protected(response)
+	}
+}
+
+// environmentPath is that of the page of the environment that this request is about.
+func (r *pageRequest) environmentPath() string {
+	return "console/environments/" + url.PathEscape(r.call.Params["id"])
 }
 
 func (r *pageRequest) readForm() (err error) {

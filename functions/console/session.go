@@ -77,10 +77,13 @@ func (c *console) signedIn(role caller.Role, page pageHandler) pageHandler {
 	}
 }
 
-// returnPath keeps the query of the one page that is nothing without it.
+// returnPath keeps the query of the one page that is nothing without it. An action leads back to its environment.
 func (r *pageRequest) returnPath() string {
-	if r.path == "console/login" {
+	switch {
+	case r.path == "console/login":
 		return r.path + "?" + r.call.Query.Encode()
+	case r.call.Params["id"] != "" && !returnPath.MatchString(r.path):
+		return r.environmentPath()
 	}
 	return r.path
 }

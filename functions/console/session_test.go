@@ -57,13 +57,15 @@ func (fx *fixture) csrf(cookie string) string {
 
 func TestEveryPageButTheAssetsAndSingleSignOnNeedsASession(t *testing.T) {
 	open := []string{"/console/assets/{name}", "/console/sign-in/{issuer}", "/console/callback"}
+	leadToFirstPage := []string{"GET /console", "GET /console/", "GET /console/sign-in"}
 	fx := newFixture(t)
 	for _, route := range fx.table[0].Routes {
 		if route.Path == console.LoginPath { // it is no page
 			continue
 		}
 		response := fx.call(route.Method, route.Path, nil, nil)
-		if response.Status != http.StatusUnauthorized && !slices.Contains(open, route.Path) {
+		isOpen := slices.Contains(open, route.Path) || slices.Contains(leadToFirstPage, route.Method+" "+route.Path)
+		if response.Status != http.StatusUnauthorized && !isOpen {
 			t.Errorf("%s %s gave %d", route.Method, route.Path, response.Status)
 		}
 		policy := response.Header.Get("Content-Security-Policy")

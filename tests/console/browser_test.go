@@ -18,7 +18,9 @@ import (
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 )
 
-var screenshots = flag.String("screenshots", "", "a folder to save each page in, light and dark")
+var screenshots = flag.String("screenshots", "", "a folder to save each page in: narrow and wide, light and dark")
+
+const phoneWidth, phoneHeight = 390, 844
 
 // A browser is a tab of a real Chromium, worked by keyboard alone.
 type browser struct {
@@ -121,8 +123,16 @@ func (b browser) fill(id, keys string) {
 	b.do(chromedp.KeyEvent(keys))
 }
 
-// looks checks that the page follows the colour scheme and fits the window, and saves it if asked.
+// looks checks that the page follows the colour scheme and fits a phone as well as a desk, and saves it if asked.
 func (b browser) looks(name string) {
+	b.Helper()
+	b.do(chromedp.EmulateViewport(phoneWidth, phoneHeight))
+	b.looksAsItIs(name + "-narrow")
+	b.do(chromedp.EmulateViewport(1200, 640))
+	b.looksAsItIs(name)
+}
+
+func (b browser) looksAsItIs(name string) {
 	b.Helper()
 	backgrounds := map[string]bool{}
 	for _, scheme := range []string{"dark", "light"} {
@@ -138,7 +148,8 @@ func (b browser) looks(name string) {
 			b.check(os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o644))
 		}
 	}
-	if len(backgrounds) != 2 || b.value("document.documentElement.scrollWidth <= innerWidth") != "true" {
-		b.Errorf("%s: the backgrounds are %v, or the page is wider than the window", name, backgrounds)
+	const fits = `[document.documentElement, ...document.querySelectorAll(".scroll")].every((box) => box.scrollWidth <= box.clientWidth)`
+	if len(backgrounds) != 2 || b.value(fits) != "true" {
+		b.Errorf("%s: the backgrounds are %v, or something is wider than the window", name, backgrounds)
 	}
 }

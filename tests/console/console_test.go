@@ -89,7 +89,7 @@ func TestADayInTheConsole(t *testing.T) {
 	b.press(late.ID)
 	b.sees("Objects", "Deployment", "Pull")
 	b.looks("environment")
-	b.tabTo("Extend")
+	b.tabTo("Extend…")
 	b.value("window.notReloaded = true")
 	postern.Cluster.Play(t, late.Namespace, node.Healthy)
 	sandboxtest.Eventually(t, func() error {
@@ -100,8 +100,12 @@ func TestADayInTheConsole(t *testing.T) {
 		return nil
 	})
 
+	b.press("Extend…")
+	b.sees("1 more day")
+	b.looks("extend")
+	b.do(chromedp.KeyEvent(kb.ArrowDown))
 	b.press("Extend")
-	b.sees("in 47h")
+	b.sees("Extended until", "in 47h")
 	var extended preview.Environment
 	gateway.Call(t, http.MethodGet, "/v1/environments/"+late.ID, nil).Decode(t, &extended)
 	if gained := extended.ExpiresAt.Sub(*late.ExpiresAt).Round(time.Hour); gained != 24*time.Hour {
@@ -109,9 +113,11 @@ func TestADayInTheConsole(t *testing.T) {
 	}
 
 	b.press("Logs and history")
-	b.sees("Logs of "+late.ID, "History", "API token", "create", "console", "extend", "8202758")
+	b.sees("History", "API token", "create", "console", "extend", "8202758")
 	b.looks("logs")
-	b.press(late.ID)
+	b.value(`document.getElementById("history").scrollIntoView()`)
+	b.looks("history")
+	b.press("Overview")
 	b.sees("Objects")
 
 	b.press("Tear down…")
@@ -167,14 +173,13 @@ func TestOtherPeoplesTextStaysText(t *testing.T) {
 	provision(t, gateway, "other/shop", 1, "main", "example.com/shop:1")
 	made := provision(t, gateway, "acme/shop", 1, markup, "example.com/shop:1")
 	b := newBrowser(t)
-	b.do(chromedp.EmulateViewport(400, 700))
 	unharmed := func(page string, texts ...string) {
 		t.Helper()
 		b.sees(texts...)
 		if b.value(`document.getElementById("injected")`) != "null" {
 			t.Errorf("%s turned text into markup", page)
 		}
-		b.looks("narrow-" + page)
+		b.looks("markup-" + page)
 	}
 
 	b.do(chromedp.Navigate(gateway.URL + "/console/environments/" + made.ID))
@@ -218,7 +223,8 @@ func TestOpenAPIDescribesEveryRouteThatAnswers(t *testing.T) {
 	}
 	for _, setting := range config.Settings() {
 		for _, function := range setting.Enum {
-			if setting.Key == "functions" && function != "watch" && !described[function] { // watch has no route
+			hasRoutes := function != "watch" && function != "audit"
+			if setting.Key == "functions" && hasRoutes && !described[function] {
 				t.Errorf("no route of %s is described", function)
 			}
 		}

@@ -103,7 +103,7 @@ func TestSingleSignOnSpansReplicasAndKeepsPreviewsOut(t *testing.T) {
 	shop := provision(t, first, "acme/shop", 12, "feat/checkout", "example.com/shop:12")
 	provision(t, first, "acme/docs", 7, "fix/search", "example.com/docs:7")
 	provision(t, first, "acme/api", 231, "feat/rate-limits", node.InvalidImage.Image())
-	provision(t, first, "acme/shop", 15, "feat/wish-list", node.NoImage.Image())
+	wishList := provision(t, first, "acme/shop", 15, "feat/wish-list", node.NoImage.Image())
 	other := provision(t, first, "other/blog", 3, "main", "example.com/blog:3")
 	b := newBrowser(t)
 
@@ -117,7 +117,7 @@ func TestSingleSignOnSpansReplicasAndKeepsPreviewsOut(t *testing.T) {
 	b.do(chromedp.Navigate(console + "/console/environments/" + shop.ID))
 	b.signInAs(issuer, "support")
 	b.sees("staff:support@example.com", shop.ID, "Objects")
-	b.lacks("Extend", "Tear down", "Policies")
+	b.lacks("Extend", "Sleep", "Redeploy", "Reset", "Tear down", "Policies", "Audit")
 	b.press("Environments")
 	b.sees("acme/shop #12", "2 ready", "1 failed")
 	b.lacks(other.ID)
@@ -131,6 +131,17 @@ func TestSingleSignOnSpansReplicasAndKeepsPreviewsOut(t *testing.T) {
 
 	b.signInAs(issuer, "shop")
 	b.sees("staff:shop@example.com")
+	b.lacks("mine")
+	b.press(wishList.ID)
+	b.sees("Objects")
+	b.press("Sleep")
+	b.sees("Wake")
+	b.press("Environments")
+	b.sees("mine")
+	if top := b.value(`document.querySelector("tbody a").textContent`); top != wishList.ID {
+		t.Errorf("the first row is %s, and not the one that this user has worked on", top)
+	}
+	b.looks("mine")
 	b.press(shop.ID)
 	b.sees("Objects")
 	b.press("Tear down…")

@@ -21,3 +21,12 @@ func (a *Admission) auditTask(ctx context.Context, evaluator *admission.Evaluato
 	}
 	return auditor.Tick, p.Metrics.Register(auditor.Metrics)
 }
+
+// lastAudit reads what the last audit stored, whichever process made it.
+func (a *Admission) lastAudit(ctx context.Context) (*audit.Summary, error) {
+	client, err := a.connections.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return audit.Last(ctx, client, a.process.Config.Name)
+}

@@ -14,7 +14,7 @@ import (
 func consoleOf(p *Process, admission *Admission, previews *Previews, authority builder[*identity.Authority]) builder[functions.Function] {
 	options := console.Options{
 		Module: p.Config.Name, Version: p.Version, URL: p.Config.ConsoleURL, Log: p.Log, Now: p.Now,
-		MayExtend: p.serves("provision"), MayTearDown: p.serves("teardown"),
+		MayProvision: p.serves("provision"), MayTearDown: p.serves("teardown"), Admits: p.serves("mutate", "validate"),
 		Evaluator: admission.Evaluator,
 		Sources:   from(admission.policies, func(loader *load.Loader) []load.SourceStatus { return loader.Status().Sources }),
 		Environments: func(ctx context.Context) (console.Environments, error) {
@@ -26,6 +26,9 @@ func consoleOf(p *Process, admission *Admission, previews *Previews, authority b
 	}
 	if !p.Config.APIToken.IsZero() {
 		options.Tokens = func(ctx context.Context) ([]string, error) { return p.Secrets.Values(ctx, p.Config.APIToken) }
+	}
+	if p.Config.Audit.Interval.Duration > 0 {
+		options.Audit = admission.lastAudit
 	}
 	return from(authority, func(built *identity.Authority) functions.Function {
 		options.Authority = built
