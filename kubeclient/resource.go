@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"postern.dev/postern/internal/kube/kinds"
 )
 
 // A Resource is a kind together with what its URL needs.
@@ -18,18 +20,47 @@ type Resource struct {
 	Namespaced bool   `json:"namespaced"`
 }
 
-// Resources that every cluster has. [Client.Resolve] finds the others.
+// The common resources that every cluster has. [Client.Resolve] finds the others.
 var (
-	Namespaces      = Resource{"", "v1", "Namespace", "namespaces", false}
-	Pods            = Resource{"", "v1", "Pod", "pods", true}
-	Services        = Resource{"", "v1", "Service", "services", true}
-	ConfigMaps      = Resource{"", "v1", "ConfigMap", "configmaps", true}
-	Secrets         = Resource{"", "v1", "Secret", "secrets", true}
-	ServiceAccounts = Resource{"", "v1", "ServiceAccount", "serviceaccounts", true}
-	Events          = Resource{"", "v1", "Event", "events", true}
-	Deployments     = Resource{"apps", "v1", "Deployment", "deployments", true}
-	Leases          = Resource{"coordination.k8s.io", "v1", "Lease", "leases", true}
+	Namespaces             = builtin("", "Namespace")
+	Nodes                  = builtin("", "Node")
+	Pods                   = builtin("", "Pod")
+	Services               = builtin("", "Service")
+	ConfigMaps             = builtin("", "ConfigMap")
+	Secrets                = builtin("", "Secret")
+	ServiceAccounts        = builtin("", "ServiceAccount")
+	Events                 = builtin("", "Event")
+	PersistentVolumes      = builtin("", "PersistentVolume")
+	PersistentVolumeClaims = builtin("", "PersistentVolumeClaim")
+	ResourceQuotas         = builtin("", "ResourceQuota")
+	LimitRanges            = builtin("", "LimitRange")
+
+	Deployments              = builtin("apps", "Deployment")
+	StatefulSets             = builtin("apps", "StatefulSet")
+	DaemonSets               = builtin("apps", "DaemonSet")
+	ReplicaSets              = builtin("apps", "ReplicaSet")
+	Jobs                     = builtin("batch", "Job")
+	CronJobs                 = builtin("batch", "CronJob")
+	HorizontalPodAutoscalers = builtin("autoscaling", "HorizontalPodAutoscaler")
+	PodDisruptionBudgets     = builtin("policy", "PodDisruptionBudget")
+
+	Ingresses       = builtin("networking.k8s.io", "Ingress")
+	IngressClasses  = builtin("networking.k8s.io", "IngressClass")
+	NetworkPolicies = builtin("networking.k8s.io", "NetworkPolicy")
+	EndpointSlices  = builtin("discovery.k8s.io", "EndpointSlice")
+
+	Roles               = builtin("rbac.authorization.k8s.io", "Role")
+	RoleBindings        = builtin("rbac.authorization.k8s.io", "RoleBinding")
+	ClusterRoles        = builtin("rbac.authorization.k8s.io", "ClusterRole")
+	ClusterRoleBindings = builtin("rbac.authorization.k8s.io", "ClusterRoleBinding")
+
+	CustomResourceDefinitions = builtin("apiextensions.k8s.io", "CustomResourceDefinition")
+	Leases                    = builtin("coordination.k8s.io", "Lease")
+	PriorityClasses           = builtin("scheduling.k8s.io", "PriorityClass")
+	StorageClasses            = builtin("storage.k8s.io", "StorageClass")
 )
+
+func builtin(group, kind string) Resource { return Resource(kinds.Must(group, kind)) }
 
 // GroupVersionKind is the kind that the resource holds.
 func (r Resource) GroupVersionKind() schema.GroupVersionKind {
