@@ -14,7 +14,7 @@ import (
 
 // Policy is what admission judges by.
 type Policy struct {
-	Policies        []string        `json:"policies" default:"builtin:baseline" path:"true" help:"each SOURCE of policies: builtin:baseline, builtin:restricted, builtin:harden, a folder, a .tar.gz, https://, oci://, or cluster:// for the cluster's own objects"`
+	Policies        []string        `json:"policies" default:"builtin:baseline" path:"true" help:"each SOURCE of policies: builtin:baseline, builtin:restricted, builtin:harden, builtin:none, a folder, a .tar.gz, https://, oci://, or cluster:// for the cluster's own objects"`
 	PolicyLoading   PolicyLoading   `json:"policy,omitzero"`
 	Shadow          bool            `json:"shadow,omitempty" help:"allow everything and patch nothing, but log and count the verdicts"`
 	CoverKubeSystem bool            `json:"coverKubeSystem,omitempty" help:"have the webhooks judge kube-system too; while they are down and fail closed, its pods cannot be created"`

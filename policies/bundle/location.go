@@ -15,6 +15,9 @@ const builtinScheme = "builtin:"
 // DefaultSource is what is loaded when no source is named.
 const DefaultSource = builtinScheme + "baseline"
 
+// NoSource takes the place of the default, and adds nothing.
+const NoSource = builtinScheme + "none"
+
 // A location is where one bundle comes from. Exactly one of local and remote is set.
 type location struct {
 	// name is safe to show: it has no user name, password or query.
@@ -39,10 +42,12 @@ func parseLocation(text string, token Token) (location, error) {
 	switch {
 	case text == "":
 		return s, fault.Invalid.Errorf("a policy source is empty")
+	case text == NoSource:
+		return s, fault.Invalid.Errorf("%s holds nothing: it only turns off the default policies", text)
 	case s.isBuiltin():
 		folder, ok := builtin.Set(strings.TrimPrefix(text, builtinScheme))
 		if !ok {
-			return s, fault.Invalid.Errorf("%s is not a built-in set: there are %s", text, strings.Join(builtin.Names(), ", "))
+			return s, fault.Invalid.Errorf("%s is not a built-in set: there are %s, and none", text, strings.Join(builtin.Names(), ", "))
 		}
 		s.local = func() (Files, error) { return ReadFolder(folder) }
 		return s, nil

@@ -78,6 +78,7 @@ func New(ctx context.Context, options Options) (*Loader, error) {
 	if len(options.Sources) == 0 {
 		options.Sources = []string{bundle.DefaultSource}
 	}
+	options.Sources = slices.DeleteFunc(slices.Clone(options.Sources), func(text string) bool { return text == bundle.NoSource })
 	l := &Loader{options: options}
 	for i, text := range options.Sources {
 		if text == stored.Address && options.Cluster != nil {
@@ -156,7 +157,7 @@ func (l *Loader) refresh(ctx context.Context, all bool) error {
 		}
 	}
 	polls.Wait()
-	if !polled {
+	if !polled && !all {
 		return nil
 	}
 	compileErr := l.compile(ctx)
@@ -225,7 +226,7 @@ func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
 	if before != nil {
 		l.options.Log.Info("policies reloaded", "revision", set.Revision, "policies", len(set.Policies))
 	}
-	if len(set.Policies) == 0 {
+	if len(set.Policies) == 0 && len(l.sources) > 0 {
 		l.options.Log.Warn("the policy sources hold no policy that is in force", "revision", set.Revision)
 	}
 	return nil
