@@ -94,6 +94,13 @@ func (c *Capability) Needs(rules ...rbacv1.PolicyRule) {
 	c.declared().Rules = append(c.declared().Rules, rules...)
 }
 
+// ReplacesFinalizer takes over from a controller that is gone, such as Pepr with
+// "pepr.dev/finalizer". On the objects that a [Binding.Finalize] passes, that
+// finalizer is replaced by the capability's own, or released by the callback.
+func (c *Capability) ReplacesFinalizer(name string) {
+	c.declared().FormerFinalizers = append(c.declared().FormerFinalizers, name)
+}
+
 // Exports adds your own metrics to Postern's.
 func (c *Capability) Exports(metrics ...prometheus.Collector) {
 	c.declared().Metrics = append(c.declared().Metrics, metrics...)

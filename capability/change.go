@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -38,7 +39,8 @@ type Change[T metav1.Object] struct {
 func RetryAfter(delay time.Duration) error { return binding.RetryAfter(delay) }
 
 // UpdateStatus stores the edits that you made to the status of Object. Without
-// any it writes nothing, so that a reconcile does not cause another.
+// any it writes nothing, so that a reconcile does not cause another. In a type
+// of your own, a false, 0 or "" is stored too, unless its JSON tag omits it.
 func (c *Change[T]) UpdateStatus(ctx context.Context) error {
 	unedited, err := decode[T](c.stored)
 	if err != nil {
@@ -52,10 +54,15 @@ func (c *Change[T]) UpdateStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	set, err := encodeSet(c.Object)
+	if err != nil {
+		return err
+	}
 
 	// Unlike a mutation, this keeps the zeros of what is new: a schema may require a condition's empty message.
+	status := merge(c.stored["status"], before["status"], after["status"], after["status"])
 	edited := maps.Clone(c.stored)
-	edited["status"] = merge(c.stored["status"], before["status"], after["status"], after["status"])
+	edited["status"] = withMissing(status, set["status"])
 	if reflect.DeepEqual(edited["status"], c.stored["status"]) {
 		return nil
 	}
@@ -71,6 +78,34 @@ func (c *Change[T]) UpdateStatus(ctx context.Context) error {
 	}
 	c.stored = edited
 	return nil
+}
+
+// withMissing adds the fields that only set has. Those are zeros, which no comparison with the decoded object can find.
+func withMissing(value, set any) any {
+	switch value := value.(type) {
+	case nil:
+		if fields, isMap := set.(map[string]any); isMap && len(fields) == 0 {
+			return nil
+		}
+		return set
+	case map[string]any:
+		filled := maps.Clone(value)
+		for key, field := range as[map[string]any](set) {
+			if field = withMissing(value[key], field); field != nil {
+				filled[key] = field
+			}
+		}
+		return filled
+	case []any:
+		filled := slices.Clone(value)
+		if elements := as[[]any](set); len(elements) == len(value) {
+			for i := range filled {
+				filled[i] = withMissing(value[i], elements[i])
+			}
+		}
+		return filled
+	}
+	return value
 }
 
 // statusPatch names the uid, so that it fails on a later object of the same name.

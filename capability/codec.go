@@ -47,14 +47,33 @@ func encode(object metav1.Object) (map[string]any, error) {
 // that every container gets from a deliberate "emptyDir": {}; the Go value can.
 func encodeSet(object metav1.Object) (map[string]any, error) {
 	fields, err := encode(object)
-	if err == nil {
-		dropUnset(reflect.ValueOf(object), fields)
+	if err != nil {
+		return nil, err
 	}
-	return fields, err
+	isUnset := unsetRule(unsetInOwnKind)
+	if isKubernetesType(reflect.TypeOf(object).Elem()) {
+		isUnset = unsetInBuiltinKind
+	}
+	isUnset.drop(reflect.ValueOf(object), fields)
+	return fields, nil
 }
 
-// dropUnset removes the struct fields that are zero in value from its encoding.
-func dropUnset(value reflect.Value, encoded any) {
+func isKubernetesType(t reflect.Type) bool { return strings.HasPrefix(t.PkgPath(), "k8s.io/") }
+
+// An unsetRule reports whether a struct field that holds its zero value counts as not set.
+type unsetRule func(field reflect.StructField, encoded any) bool
+
+// unsetInBuiltinKind takes every zero as not set, since these types use a pointer wherever the difference matters.
+func unsetInBuiltinKind(reflect.StructField, any) bool { return true }
+
+// unsetInOwnKind follows the JSON tags, since a schema may require a zero or have another default. It departs
+// from encoding/json only for a null, and for Kubernetes' own structs, on which omitempty has no effect.
+func unsetInOwnKind(field reflect.StructField, encoded any) bool {
+	return encoded == nil || isKubernetesType(field.Type) && strings.Contains(field.Tag.Get("json"), ",omitempty")
+}
+
+// drop removes the unset fields of value from its encoding.
+func (isUnset unsetRule) drop(value reflect.Value, encoded any) {
 	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
 		value = value.Elem()
 	}
@@ -64,31 +83,31 @@ func dropUnset(value reflect.Value, encoded any) {
 	switch encoded := encoded.(type) {
 	case []any:
 		for i, element := range encoded {
-			dropUnset(value.Index(i), element)
+			isUnset.drop(value.Index(i), element)
 		}
 	case map[string]any:
 		if value.Kind() == reflect.Struct {
-			dropUnsetFields(value, encoded)
+			isUnset.dropFields(value, encoded)
 			return
 		}
 		for key, element := range value.Seq2() {
-			dropUnset(element, encoded[fmt.Sprint(key)])
+			isUnset.drop(element, encoded[fmt.Sprint(key)])
 		}
 	}
 }
 
-func dropUnsetFields(value reflect.Value, encoded map[string]any) {
+func (isUnset unsetRule) dropFields(value reflect.Value, encoded map[string]any) {
 	for field, fieldValue := range value.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		key := cmp.Or(name, field.Name)
 		switch {
 		case name == "" && field.Anonymous:
-			dropUnset(fieldValue, encoded)
+			isUnset.drop(fieldValue, encoded)
 		case !field.IsExported():
-		case fieldValue.IsZero():
+		case fieldValue.IsZero() && isUnset(field, encoded[key]):
 			delete(encoded, key)
 		default:
-			dropUnset(fieldValue, encoded[key])
+			isUnset.drop(fieldValue, encoded[key])
 		}
 	}
 }

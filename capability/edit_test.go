@@ -99,7 +99,7 @@ func TestATypedEditChangesOnlyWhatTheCallbackChanged(t *testing.T) {
 	}
 }
 
-func TestAnOwnStructAddsNoneOfItsZeroValues(t *testing.T) {
+func TestAnOwnStructAddsZeroValuesOnlyToWhatIsNew(t *testing.T) {
 	type part struct {
 		Name   string `json:"name"`
 		Weight int    `json:"weight"`
@@ -115,7 +115,7 @@ func TestAnOwnStructAddsNoneOfItsZeroValues(t *testing.T) {
 	}
 	expectEdit(t, `{"kind":"Widget","spec":{"size":3,"other":[null]}}`, func(w *widget) {
 		w.Spec.Size, w.Spec.Parts = 0, map[string]part{"p": {Name: "n"}}
-	}, `{"kind":"Widget","spec":{"size":0,"other":[null],"parts":{"p":{"name":"n"}}}}`)
+	}, `{"kind":"Widget","spec":{"size":0,"other":[null],"parts":{"p":{"name":"n","weight":0}}}}`)
 }
 
 func TestAnUnstructuredEditKeepsDigits(t *testing.T) {

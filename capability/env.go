@@ -37,7 +37,9 @@ type Env struct {
 func envOf(ctx context.Context) Env { return ctx.Value(binding.EnvKey{}).(Env) }
 
 // Apply creates or updates an object by forced server-side apply, and fills it
-// in with what the cluster then holds. It claims only the fields that you set.
+// in with what the cluster then holds. Of a built-in kind it claims only the
+// fields that you set. A type of your own is sent as its JSON tags say, so a
+// false, 0 or "" is claimed unless its field has omitempty or omitzero.
 func (e Env) Apply(ctx context.Context, object metav1.Object) error {
 	resource, known := binding.ResourceOf(object)
 	if !known {
@@ -68,6 +70,9 @@ const (
 // Event records what kubectl describe shows about an object. The type is
 // corev1.EventTypeNormal or corev1.EventTypeWarning, and the reason one
 // UpperCamelCase word.
+//
+// Events are best effort: one that is refused, as all are in a namespace that is
+// being deleted, is logged. The error is always nil.
 func (e Env) Event(ctx context.Context, object metav1.Object, eventType, reason, note string) error {
 	namespace := cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
 	hostname, _ := os.Hostname() // empty after an error
@@ -87,7 +92,7 @@ func (e Env) Event(ctx context.Context, object metav1.Object, eventType, reason,
 	}
 	events, _ := binding.ResourceOf(event)
 	if _, err := kubeclient.For[*eventsv1.Event](e.Client, events).Create(ctx, event); err != nil {
-		return fmt.Errorf("record the event %s on %s %s: %w", reason, kind, object.GetName(), err)
+		e.Log.WarnContext(ctx, "event not recorded", "reason", reason, "regarding", kind+"/"+object.GetName(), "error", err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package capability
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,4 +82,15 @@ func SanitizeName(text string) string {
 	suffix := fmt.Sprintf("-%x", sum[:4])
 	slug := strings.TrimRight(clip(naming.Slug(text), validation.DNS1123LabelMaxLength-len(suffix)), "-")
 	return strings.TrimLeft(slug+suffix, "-")
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9-]+`)
+
+// PeprName gives the name that sanitizeResourceName gives in Pepr 1, so that a
+// ported capability finds the objects that it made before. Unlike with
+// [SanitizeName], two texts can get one name, and a text can get none.
+func PeprName(text string) string {
+	// JavaScript keeps the dot of İ as a character of its own, where Go drops it.
+	lower := strings.ToLower(strings.ReplaceAll(text, "İ", "i\u0307"))
+	return strings.Trim(clip(notInLabel.ReplaceAllString(lower, "-"), validation.DNS1123LabelMaxLength), "-")
 }

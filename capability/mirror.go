@@ -12,7 +12,8 @@ import (
 
 // A Mirror is a cache of one kind, for callbacks that cannot afford to ask the
 // cluster. Every replica fills it before it is ready and keeps it fresh by a
-// watch. On Lambda, and while its watch is failing, it reads through.
+// watch. On Lambda, and while its watch is failing, it reads through. In a check
+// it also holds the inventory, and the other objects that are being checked.
 //
 // Its methods need the context of a callback, and return your own copies.
 type Mirror[T metav1.Object] struct{ source *binding.Source }

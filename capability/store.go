@@ -51,6 +51,18 @@ type Store interface {
 	CompareAndDelete(ctx context.Context, read Item) error
 	// Clear removes every item, one by one.
 	Clear(ctx context.Context) error
+
+	// Watch gives, in order, each later change to the items whose keys have the
+	// prefix, whichever replica makes it. To stop it, end ctx, which closes the
+	// channel. On a dry run it sees only that run's own writes.
+	Watch(ctx context.Context, prefix string) (<-chan ItemEvent, error)
+}
+
+// An ItemEvent is one change that a watch on the [Store] saw.
+type ItemEvent struct {
+	// Item is the last known state when Deleted is set.
+	Item    Item
+	Deleted bool
 }
 
 // An Item is one version of a key's value. Printing or logging it leaves the value out.

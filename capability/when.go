@@ -128,7 +128,7 @@ func (b Binding[T]) Owns(resources ...kubeclient.Resource) Binding[T] {
 
 // Mutate lets the callback edit [Request.Object] before it is stored. Only what
 // it changes is patched: fields that T does not know stay, and no zero values
-// are added.
+// are added to what was there. What it adds is encoded as for [Env.Apply].
 func (b Binding[T]) Mutate(callback func(context.Context, *Request[T]) error) Binding[T] {
 	return b.add(binding.Binding{Action: binding.Mutate, Admit: admitter(callback, true)})
 }
@@ -156,8 +156,12 @@ func (b Binding[T]) Reconcile(callback func(context.Context, *Change[T]) error) 
 	return b.add(binding.Binding{Action: binding.Reconcile, Notify: notifier(callback, b.source.Resource), Owns: b.owns})
 }
 
-// Finalize puts a finalizer on the objects, before any is reconciled, and keeps
-// a deleted one in the cluster until the callback succeeds. It needs no event.
+// Finalize puts a finalizer on the objects as they are admitted, and keeps a
+// deleted one in the cluster until the callback succeeds. It needs no event.
+//
+// A capability's Finalize bindings on one kind share the finalizer. Those that
+// pass the deleted object are called in order, and after a failure all again.
+// If none does, their labels and annotations are disregarded.
 func (b Binding[T]) Finalize(callback func(context.Context, *Change[T]) error) Binding[T] {
 	return b.add(binding.Binding{Action: binding.Finalize, Notify: notifier(callback, b.source.Resource)})
 }

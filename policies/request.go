@@ -35,6 +35,8 @@ type Request struct {
 	Written map[string]any
 	// Combined holds all the objects of a check, in the one request for the policies of [CombinedInput].
 	Combined []FileObject
+	// Others are the objects of a check and of its inventory, which must not be edited. It is nil at admission.
+	Others []map[string]any
 	// Conversions hold the request in the engines' own forms.
 	Conversions *Conversions
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"postern.dev/postern/internal/kube/watch"
 	"postern.dev/postern/internal/operator/binding"
 )
 
@@ -34,6 +36,13 @@ type apiserver struct {
 	objects map[objectKey]*unstructured.Unstructured
 	version int
 	changes []binding.Event
+	// history has the write that made each version, for watches.
+	history watch.History[keyedChange]
+}
+
+type keyedChange struct {
+	key objectKey
+	binding.Event
 }
 
 func (a *apiserver) generateName(prefix string) string {
@@ -42,6 +51,9 @@ func (a *apiserver) generateName(prefix string) string {
 
 func (a *apiserver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
+	if r.URL.Query().Has("watch") && a.serveWatch(w, r) {
+		return
+	}
 	answer, err := a.answer(r)
 	if err != nil {
 		refusal, known := errors.AsType[*apierrors.StatusError](err)
@@ -53,6 +65,27 @@ func (a *apiserver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer = refusal.ErrStatus
 	}
 	_ = json.NewEncoder(w).Encode(answer) // the client reports a broken answer
+}
+
+// serveWatch streams a collection's changes after a version, until the client leaves. It declines any other watch.
+func (a *apiserver) serveWatch(w http.ResponseWriter, r *http.Request) (served bool) {
+	parts, query := objectPath.FindStringSubmatch(r.URL.Path), r.URL.Query()
+	version, versionErr := strconv.Atoi(query.Get("resourceVersion"))
+	selector, selectorErr := labels.Parse(query.Get("labelSelector"))
+	if parts == nil || query.Has("fieldSelector") || versionErr != nil || version < 0 || selectorErr != nil {
+		return false
+	}
+
+	collection := objectKey{root: parts[1], namespace: parts[2], plural: parts[3]}
+	response := http.NewResponseController(w)
+	_ = response.Flush() // here and below, the client reports a broken stream
+	a.history.Follow(r.Context(), version, func(change keyedChange) {
+		if collection.holds(change.key) && selector.Matches(labels.Set(change.Object.GetLabels())) {
+			_ = json.NewEncoder(w).Encode(map[string]any{"type": change.Type, "object": change.Object})
+			_ = response.Flush()
+		}
+	})
+	return true
 }
 
 func (a *apiserver) answer(r *http.Request) (any, error) {
@@ -77,7 +110,8 @@ func (a *apiserver) answer(r *http.Request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		return map[string]any{"kind": "List", "items": a.list(w.key, selector)}, nil
+		version := metav1.ListMeta{ResourceVersion: strconv.Itoa(a.version)}
+		return map[string]any{"kind": "List", "metadata": version, "items": a.list(w.key, selector)}, nil
 	case r.Method == http.MethodPost, old == nil && patchType == types.ApplyYAMLPatchType:
 		return a.create(w, body)
 	case old == nil:

@@ -85,6 +85,7 @@ func (c *Cluster) start(capabilities []*capability.Capability) (err error) {
 // Close stops the cluster.
 func (c *Cluster) Close() {
 	c.client.Close()
+	c.server.CloseClientConnections() // or a watch that was left open would hold up Close
 	c.server.Close()
 }
 

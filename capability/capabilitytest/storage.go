@@ -26,6 +26,11 @@ type objectKey struct{ root, plural, namespace, name string }
 
 func (k objectKey) resource() schema.GroupResource { return schema.GroupResource{Resource: k.plural} }
 
+// holds takes k as a collection, in which no namespace stands for all.
+func (k objectKey) holds(object objectKey) bool {
+	return object.root == k.root && object.plural == k.plural && object.namespace == cmp.Or(k.namespace, object.namespace)
+}
+
 // A write says which object a call changes, and how. Stored objects are never edited, only replaced.
 type write struct {
 	key            objectKey
@@ -35,8 +40,7 @@ type write struct {
 func (a *apiserver) list(in objectKey, selector labels.Selector) []*unstructured.Unstructured {
 	var found []*unstructured.Unstructured
 	for key, object := range a.objects {
-		inCollection := key.root == in.root && key.plural == in.plural && key.namespace == cmp.Or(in.namespace, key.namespace)
-		if inCollection && selector.Matches(labels.Set(object.GetLabels())) {
+		if in.holds(key) && selector.Matches(labels.Set(object.GetLabels())) {
 			found = append(found, object)
 		}
 	}
@@ -149,7 +153,9 @@ func (a *apiserver) commit(w write, change watch.ChangeType, object, old *unstru
 	if change == watch.Deleted {
 		delete(a.objects, w.key)
 	}
-	a.changes = append(a.changes, binding.Event{Type: change, Object: object, Old: old})
+	event := binding.Event{Type: change, Object: object, Old: old}
+	a.changes = append(a.changes, event)
+	a.history.Add(keyedChange{w.key, event})
 }
 
 func (a *apiserver) nextChange() (change binding.Event, pending bool) {

@@ -87,7 +87,7 @@ func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options
 	}
 	options.Cluster = inventory.Overlay(others, options.Cluster)
 
-	c := checker{evaluator: e, chain: e.currentChain(ctx), options: options, kinds: kinds, now: e.options.Now()}
+	c := checker{evaluator: e, chain: e.currentChain(ctx), options: options, kinds: kinds, others: others, now: e.options.Now()}
 	results := make([]Checked, len(objects))
 	keptBytes := 0
 	for i, object := range objects {
@@ -119,6 +119,7 @@ type checker struct {
 	chain     *chain
 	options   CheckOptions
 	kinds     offline.Kinds
+	others    []map[string]any
 	now       time.Time
 	// written is the object at hand, as it was given.
 	written map[string]any
@@ -166,6 +167,7 @@ func (c checker) admit(ctx context.Context, object map[string]any, generated boo
 	}
 	defer request.Release()
 	request.Point, request.Now, request.Generated = c.options.Point, c.now, generated
+	request.Others = c.others
 	request.SetCluster(ctx, c.options.Cluster)
 	if !request.Generated && request.Point == policies.AtCheck {
 		request.Written = c.written

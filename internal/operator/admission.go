@@ -22,7 +22,7 @@ import (
 const mutatedStatus = "succeeded"
 
 // Policies gives the Mutate and Validate bindings as policies for the admission chain.
-// Findings and exceptions know them by their capability's name.
+// Findings and exceptions know them by their capability's name. The finalizers are added last, to the object as it will be stored.
 func (o *Operator) Policies() []*policies.Policy {
 	var all []*policies.Policy
 	for _, r := range o.runtimes {
@@ -32,7 +32,7 @@ func (o *Operator) Policies() []*policies.Policy {
 			}
 		}
 	}
-	return all
+	return append(all, o.finalizerPolicies()...)
 }
 
 func (r *capabilityRuntime) policyOf(b binding.Binding) *policies.Policy {
@@ -73,6 +73,9 @@ func (r *capabilityRuntime) admit(
 	ctx context.Context, b binding.Binding, request *policies.Request, env capability.Env,
 ) (policies.Result, error) {
 	env.Log = env.Log.With("uid", request.UID)
+	if request.Others != nil {
+		ctx = context.WithValue(ctx, binding.ReadersKey{}, r.readersInCheck(request))
+	}
 	result, err := r.ask(ctx, b, request.Detach(), env)
 
 	// A denial stands even beside a failure, which the error mode might ignore.

@@ -30,7 +30,7 @@ func (m *Module) CRDs() []*unstructured.Unstructured {
 
 // InstallCRDs applies the definitions and waits until the cluster serves them.
 func (m *Module) InstallCRDs(ctx context.Context, client *kubeclient.Client) error {
-	crds := kubeclient.For[*unstructured.Unstructured](client, kubeclient.Resource(kinds.Must(kinds.CRD.Group, kinds.CRD.Kind)))
+	crds := kubeclient.For[*unstructured.Unstructured](client, kubeclient.CustomResourceDefinitions)
 	for _, crd := range m.CRDs() {
 		_, err := crds.Apply(ctx, crd, kubeclient.ApplyOptions{FieldManager: string(m.name)})
 		if err == nil {

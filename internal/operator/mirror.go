@@ -60,14 +60,17 @@ func (m *mirror) covers(namespace, name string) bool {
 }
 
 func (m *mirror) Get(ctx context.Context, namespace, name string) (*unstructured.Unstructured, error) {
-	resource := m.source.Resource
-	if !resource.Namespaced {
+	if !m.source.Resource.Namespaced {
 		namespace = ""
 	}
 	if name == "" || !m.covers(namespace, name) {
-		return nil, apierrors.NewNotFound(schema.GroupResource{Group: resource.Group, Resource: resource.Plural}, name)
+		return nil, m.notFound(name)
 	}
 	return m.cacheOf(namespace).Get(ctx, namespace, name)
+}
+
+func (m *mirror) notFound(name string) error {
+	return apierrors.NewNotFound(schema.GroupResource{Group: m.source.Resource.Group, Resource: m.source.Resource.Plural}, name)
 }
 
 func (m *mirror) List(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {

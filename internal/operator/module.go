@@ -26,11 +26,23 @@ const maxNameLength = 50
 // Settings apply to all of a module's capabilities.
 type Settings struct {
 	Name naming.Module
-	// IgnoredNamespaces are globs. The module's own are always added.
-	IgnoredNamespaces []string
+	// IgnoredNamespaces are globs, for every binding. AdmissionIgnored adds to them for Mutate and Validate, and WatchIgnored for the rest.
+	IgnoredNamespaces, AdmissionIgnored, WatchIgnored []string
 	// OnError and Order are what a capability gets unless it chooses.
 	OnError capability.ErrorMode
 	Order   capability.Order
+}
+
+// scope is where a capability that is limited to some namespaces may take an action.
+//
+// The store's namespace is always ignored, or a capability's write to its store could call that capability again.
+// So is the system namespace at admission, since Postern's pods must be able to start while it is down.
+func (s Settings) scope(namespaces []string, action binding.Action) binding.Scope {
+	ignored := append(slices.Clip(s.IgnoredNamespaces), s.Name.StoreNamespace())
+	if action.Admits() {
+		return binding.Scope{Namespaces: namespaces, Ignored: slices.Concat(ignored, s.AdmissionIgnored, []string{s.Name.SystemNamespace()})}
+	}
+	return binding.Scope{Namespaces: namespaces, Ignored: slices.Concat(ignored, s.WatchIgnored), OnlyIfNamed: s.Name.SystemNamespace()}
 }
 
 // A Module is a set of capabilities that has been checked. It touches no cluster.
@@ -55,10 +67,6 @@ type spec struct {
 
 // Load reports every declaration that could never run, all at once.
 func Load(settings Settings, capabilities []*capability.Capability) (*Module, error) {
-	// The module's own namespaces are ignored, or a capability's write to its store could call that capability again.
-	own := []string{settings.Name.SystemNamespace(), settings.Name.StoreNamespace()}
-	settings.IgnoredNamespaces = slices.Concat(settings.IgnoredNamespaces, own)
-
 	m := &Module{name: settings.Name}
 	var problems []error
 	for i, handle := range capabilities {
@@ -89,8 +97,8 @@ func check(settings Settings, declared *binding.Capability) (*spec, []error) {
 		onError:  cmp.Or(capability.ErrorMode(declared.OnError), settings.OnError, capability.Reject),
 		order:    cmp.Or(capability.Order(declared.Order), settings.Order, capability.ByObject),
 	}
-	scope := binding.Scope{Namespaces: declared.Namespaces, Ignored: settings.IgnoredNamespaces}
-	return c, slices.Concat(c.checkSettings(), c.checkCRDs(), c.checkBindings(scope), c.checkMirrors(), c.checkSchedules())
+	return c, slices.Concat(
+		c.checkSettings(), c.checkCRDs(), c.checkBindings(settings), c.checkFormerFinalizers(), c.checkMirrors(), c.checkSchedules())
 }
 
 func (c *spec) checkSettings() (problems []error) {
@@ -114,22 +122,19 @@ func (c *spec) checkSettings() (problems []error) {
 	return problems
 }
 
-func (c *spec) checkBindings(scope binding.Scope) (problems []error) {
+func (c *spec) checkBindings(settings Settings) (problems []error) {
 	for _, step := range c.declared.Steps {
 		if err := step.Check(); err != nil {
 			problems = append(problems, err)
 		}
 	}
 	for _, declared := range c.declared.Bindings {
-		b, err := declared.Resolve(scope)
+		b, err := declared.Resolve(settings.scope(c.declared.Namespaces, declared.Action))
 		if err == nil {
 			err = c.agreesWithCRDs(b.Source.Resource)
 		}
-		finalizesToo := func(other binding.Binding) bool {
-			return other.Action == binding.Finalize && other.Source.Resource == b.Source.Resource
-		}
-		if err == nil && b.Action == binding.Finalize && slices.ContainsFunc(c.bindings, finalizesToo) {
-			err = fmt.Errorf("a capability has one finalizer, and %s already has a Finalize", b.Source.Resource.Kind)
+		if err == nil && b.Action == binding.Finalize {
+			err = c.checkFinalizedVersion(b.Source.Resource)
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %s: %w", b.Source.Position, b.Action, err))

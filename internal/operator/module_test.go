@@ -64,7 +64,6 @@ func TestAnImpossibleDeclarationIsAnErrorAtStart(t *testing.T) {
 		"too late to add":           func(c *c) { pods(c).WithDeletionTimestamp().Finalize(notice) },
 		"needs a Subresource":       func(c *c) { pods(c).IsConnectedTo().Validate(allow) },
 		"cannot be watched":         func(c *c) { pods(c).Subresource("status").IsUpdated().Watch(notice) },
-		"already has a Finalize":    func(c *c) { pods(c).Finalize(notice).Finalize(notice) },
 		"missing closing )":         func(c *c) { pods(c).IsCreated().WithNameRegex("(").Validate(allow) },
 		"either WithName or":        func(c *c) { pods(c).IsCreated().WithName("a").WithNameRegex("b").Validate(allow) },
 		`cannot be both "1" and "2"`: func(c *c) {
@@ -80,7 +79,15 @@ func TestAnImpossibleDeclarationIsAnErrorAtStart(t *testing.T) {
 		"Node is cluster-scoped": func(c *c) {
 			capability.When[*corev1.Node](c).IsCreated().InNamespace("a").Validate(allow)
 		},
-		"does not say which kind": func(c *c) { capability.When[*unstructured.Unstructured](c).IsCreated().Validate(allow) },
+		"must use one version": func(c *c) {
+			pods(c).Finalize(notice).Of(kubeclient.Resource{Version: "v2", Kind: "Pod", Plural: "pods", Namespaced: true}).Finalize(notice)
+		},
+		"needs a binding with Finalize":    func(c *c) { c.ReplacesFinalizer("pepr.dev/finalizer") },
+		"not the name of another":          func(c *c) { c.ReplacesFinalizer("a b"); pods(c).Finalize(notice) },
+		"ignores namespace m-system":       func(c *c) { pods(c).IsCreated().InNamespace("m-system").Validate(allow) },
+		"watch: the module always ignores": func(c *c) { pods(c).IsCreated().InNamespace("m-store").Watch(notice) },
+		"namespace b* is outside":          func(c *c) { c.LimitTo("a"); pods(c).IsCreated().InNamespace("b*").Validate(allow) },
+		"does not say which kind":          func(c *c) { capability.When[*unstructured.Unstructured](c).IsCreated().Validate(allow) },
 		"never sends": func(c *c) {
 			capability.When[*admissionregistrationv1.MutatingWebhookConfiguration](c).IsCreated().Validate(allow)
 		},

@@ -32,6 +32,7 @@ type capabilityRuntime struct {
 	store   *item.Store
 	readers binding.Readers
 	metrics *metrics
+	offline bool
 	// dryRunBase is what dry runs read: the capability's items, or none if there is no cluster.
 	dryRunBase *item.Items
 
@@ -48,7 +49,8 @@ func newRuntime(c *spec, env capability.Env, store *item.Store, readers binding.
 		items = item.InMemory(env.Now)
 	}
 	r := &capabilityRuntime{
-		spec: c, env: env, store: store, readers: readers, metrics: m, dryRunBase: items, starting: semaphore.NewWeighted(1),
+		spec: c, env: env, store: store, readers: readers, metrics: m, offline: offline,
+		dryRunBase: items, starting: semaphore.NewWeighted(1),
 	}
 	r.ready.Store(len(c.declared.ReadyHooks) == 0)
 	return r
@@ -171,7 +173,9 @@ func (r *capabilityRuntime) call(ctx context.Context, action binding.Action, env
 // invoke runs a user's code, with its Env and the mirrors in its context.
 func (r *capabilityRuntime) invoke(ctx context.Context, env capability.Env, callback binding.Func) (err error) {
 	defer fault.Recover(failOnPanic(ctx, env.Log, &err))
-	ctx = context.WithValue(ctx, binding.ReadersKey{}, r.readers)
+	if ctx.Value(binding.ReadersKey{}) == nil { // a check brings its own
+		ctx = context.WithValue(ctx, binding.ReadersKey{}, r.readers)
+	}
 	return callback(context.WithValue(ctx, binding.EnvKey{}, env))
 }
 

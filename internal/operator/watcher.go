@@ -43,15 +43,15 @@ func (o *Operator) lead(ctx context.Context) {
 
 // Reconciler gives the Watch, Reconcile and Finalize bindings, ready to run.
 func (o *Operator) Reconciler() *reconcile.Reconciler {
-	reconciler := &reconcile.Reconciler{Client: o.options.Client}
+	var handlers []*reconcile.Handler
 	for _, r := range o.runtimes {
 		for _, b := range r.spec.bindings {
 			if !b.Action.Admits() {
-				reconciler.Handlers = append(reconciler.Handlers, r.handler(b))
+				handlers = append(handlers, r.handler(b))
 			}
 		}
 	}
-	return reconciler
+	return reconcile.New(o.options.Client, handlers)
 }
 
 func (r *capabilityRuntime) handler(b binding.Binding) *reconcile.Handler {
@@ -69,7 +69,7 @@ func (r *capabilityRuntime) handler(b binding.Binding) *reconcile.Handler {
 	}
 	return &reconcile.Handler{
 		Resource: b.Source.Resource, Namespaces: b.Source.ListIn(), Action: b.Action, Rule: b.Rule, Matcher: b.Matcher, Owns: b.Owns,
-		Owner: r.spec.owner, Order: r.spec.order, Call: call, Log: env.Log,
+		Owner: r.spec.owner, FormerFinalizers: r.spec.declared.FormerFinalizers, Order: r.spec.order, Call: call, Log: env.Log,
 	}
 }
 

@@ -51,16 +51,18 @@ func newOperators(process *Process, connections *Connections, module Module) *Op
 	return o
 }
 
-// ignoredNamespaces are the globs of the module and of the configuration.
+// ignoredNamespaces are the globs that admission leaves alone.
 func (o *Operators) ignoredNamespaces() []string {
-	return slices.Concat(o.module.IgnoredNamespaces, o.process.Config.IgnoredNamespaces)
+	return slices.Concat(o.module.IgnoredNamespaces, o.process.Config.IgnoredNamespaces, o.process.Config.Admission.IgnoredNamespaces)
 }
 
 func (o *Operators) load(context.Context) (*operator.Module, error) {
 	settings := o.process.Config
 	return operator.Load(operator.Settings{
 		Name:              settings.Name,
-		IgnoredNamespaces: o.ignoredNamespaces(),
+		IgnoredNamespaces: slices.Concat(o.module.IgnoredNamespaces, settings.IgnoredNamespaces),
+		AdmissionIgnored:  settings.Admission.IgnoredNamespaces,
+		WatchIgnored:      settings.Watch.IgnoredNamespaces,
 		OnError:           cmp.Or(capability.ErrorMode(settings.Capability.OnError), o.module.OnError),
 		Order:             capability.Order(settings.ReconcileOrder),
 	}, o.module.Capabilities)

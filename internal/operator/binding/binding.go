@@ -36,6 +36,8 @@ type Capability struct {
 	// OnError and Order are empty where the module's settings apply.
 	OnError string
 	Order   string
+	// FormerFinalizers are those that the capability takes over.
+	FormerFinalizers []string
 
 	Steps         []*Step
 	Bindings      []Binding

@@ -17,6 +17,8 @@ import (
 type Scope struct {
 	// Namespaces and Ignored are globs.
 	Namespaces, Ignored []string
+	// OnlyIfNamed, if set, is ignored too, except by a source that names it in full.
+	OnlyIfNamed string
 }
 
 // Resolve narrows a binding to a scope and compiles its rule. It refuses one
@@ -29,7 +31,11 @@ func (b Binding) Resolve(scope Scope) (Binding, error) {
 	if err := b.checkAction(); err != nil {
 		return b, err
 	}
-	if b.Rule, err = b.rule(scope.Ignored); err != nil {
+	ignored := scope.Ignored
+	if scope.OnlyIfNamed != "" && !slices.Contains(b.Source.Namespaces, scope.OnlyIfNamed) {
+		ignored = append(slices.Clip(ignored), scope.OnlyIfNamed)
+	}
+	if b.Rule, err = b.rule(ignored); err != nil {
 		return b, err
 	}
 	b.Matcher, err = match.Compile(b.Rule)
@@ -53,20 +59,36 @@ func (s Source) Resolve(scope Scope) (Source, error) {
 		}
 		return s, nil
 	}
-	if len(s.Namespaces) == 0 {
-		s.Namespaces = scope.Namespaces
-	}
-	for _, namespace := range s.Namespaces {
-		switch {
-		case len(validation.IsDNS1123Label(strings.ReplaceAll(namespace, "*", "x"))) > 0:
-			return s, fmt.Errorf("%q is neither a namespace's name nor a pattern with *", namespace)
-		case len(scope.Namespaces) > 0 && !match.AnyGlob(scope.Namespaces, namespace):
-			return s, fmt.Errorf("namespace %s is outside the capability's own: %s", namespace, strings.Join(scope.Namespaces, ", "))
-		case match.AnyGlob(scope.Ignored, namespace):
-			return s, fmt.Errorf("the module always ignores namespace %s", namespace)
+	var err error
+	s.Namespaces, err = scope.narrow(s.Namespaces)
+	return s, err
+}
+
+// narrow gives the part of the wanted namespaces that is in the scope. None stands for all, in both.
+func (scope Scope) narrow(wanted []string) (narrowed []string, err error) {
+	for _, namespace := range slices.Concat(wanted, scope.Namespaces) {
+		if len(validation.IsDNS1123Label(strings.ReplaceAll(namespace, "*", "x"))) > 0 {
+			return nil, fmt.Errorf("%q is neither a namespace's name nor a pattern with *", namespace)
 		}
 	}
-	return s, nil
+	if len(wanted) == 0 && len(scope.Namespaces) > 0 {
+		wanted = []string{match.Any}
+	}
+	for _, pattern := range wanted {
+		within := []string{pattern}
+		if len(scope.Namespaces) > 0 && !match.AnyGlob(scope.Namespaces, pattern) {
+			within = slices.DeleteFunc(slices.Clone(scope.Namespaces), func(own string) bool { return !match.Glob(pattern, own) })
+		}
+		if len(within) == 0 {
+			return nil, fmt.Errorf("namespace %s is outside the capability's own: %s", pattern, strings.Join(scope.Namespaces, ", "))
+		}
+		served := slices.DeleteFunc(slices.Clone(within), func(namespace string) bool { return match.AnyGlob(scope.Ignored, namespace) })
+		if len(served) == 0 {
+			return nil, fmt.Errorf("the module always ignores namespace %s", strings.Join(within, ", "))
+		}
+		narrowed = append(narrowed, served...)
+	}
+	return narrowed, nil
 }
 
 // ListIn gives the namespaces to list and watch. A single "" stands for the

@@ -33,7 +33,7 @@ func (r *Reconciler) Deliver(ctx context.Context, change binding.Event) error {
 		}
 		switch h.react(ctx, change) {
 		case callWithEvent:
-			failures = append(failures, h.Call(ctx, change))
+			failures = append(failures, r.notify(ctx, h, change))
 		case callWithLatest:
 			failures = append(failures, r.reconcileLive(ctx, h, change.Type, change.Object))
 		}

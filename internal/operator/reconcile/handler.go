@@ -25,7 +25,10 @@ type Handler struct {
 	// Namespaces are those to list and watch. A single "" stands for all.
 	Namespaces []string
 	// Owner names the capability, and is its finalizer.
-	Owner   string
+	Owner string
+	// FormerFinalizers are replaced by that one.
+	FormerFinalizers []string
+
 	Action  binding.Action
 	Order   capability.Order
 	Rule    match.Rule
@@ -34,12 +37,25 @@ type Handler struct {
 	// Call runs the callback, and reports its failure.
 	Call func(context.Context, binding.Event) error
 	Log  *slog.Logger
+
+	// finalizers are the capability's Finalize handlers for this resource, in their order.
+	finalizers []*Handler
 }
 
 // A Reconciler holds a module's handlers.
 type Reconciler struct {
 	Client   *kubeclient.Client
 	Handlers []*Handler
+}
+
+// New tells each handler of the Finalize handlers that go with it.
+func New(client *kubeclient.Client, handlers []*Handler) *Reconciler {
+	for _, h := range handlers {
+		h.finalizers = slices.DeleteFunc(slices.Clone(handlers), func(other *Handler) bool {
+			return other.Action != binding.Finalize || other.Owner != h.Owner || other.Resource != h.Resource
+		})
+	}
+	return &Reconciler{Client: client, Handlers: handlers}
 }
 
 func (h *Handler) on(operation string) bool { return slices.Contains(h.Rule.Operations, operation) }
@@ -81,9 +97,9 @@ func (h *Handler) hasWork(ctx context.Context, object metav1.Object) bool {
 	deleting := object.GetDeletionTimestamp() != nil
 	switch {
 	case h.Action == binding.Finalize && deleting:
-		return h.hasFinalizer(object)
+		return h.releases(ctx, object)
 	case h.Action == binding.Finalize:
-		return !h.hasFinalizer(object) && h.covers(ctx, object)
+		return h.covers(ctx, object) && !slices.Equal(h.WantedFinalizers(ctx, object), object.GetFinalizers())
 	}
 	// Reconciling an object that is being deleted would bring back what Finalize removes.
 	return (!deleting || h.Rule.Deleting != nil) && h.covers(ctx, object)
@@ -91,6 +107,19 @@ func (h *Handler) hasWork(ctx context.Context, object metav1.Object) bool {
 
 // covers tests the filters on an object's present state.
 func (h *Handler) covers(ctx context.Context, object metav1.Object) bool {
+	miss := h.explain(object, object.GetLabels(), object.GetAnnotations())
+	if miss != match.Matched {
+		h.Log.DebugContext(ctx, "binding skipped", "namespace", object.GetNamespace(), "name", object.GetName(), "filter", miss)
+	}
+	return miss == match.Matched
+}
+
+// couldCover tests only what an object cannot change: its namespace and its name.
+func (h *Handler) couldCover(object metav1.Object) bool {
+	return h.explain(object, h.Rule.Labels, h.Rule.Annotations) == match.Matched // a glob matches its own text
+}
+
+func (h *Handler) explain(object metav1.Object, labels, annotations map[string]string) match.Miss {
 	kind := h.Resource.GroupVersionKind()
 	// Only a namespace selector can fail, and bindings have none.
 	miss, _ := h.Matcher.Explain(&match.Attributes{
@@ -98,17 +127,15 @@ func (h *Handler) covers(ctx context.Context, object metav1.Object) bool {
 		Namespace: object.GetNamespace(),
 		Name:      object.GetName(),
 		Object: &match.Object{
-			Kind:        kind,
-			Name:        object.GetName(),
-			Labels:      object.GetLabels(),
-			Annotations: object.GetAnnotations(),
-			Deleting:    object.GetDeletionTimestamp() != nil,
+			Kind:         kind,
+			Name:         object.GetName(),
+			GenerateName: object.GetGenerateName(),
+			Labels:       labels,
+			Annotations:  annotations,
+			Deleting:     object.GetDeletionTimestamp() != nil,
 		},
 	})
-	if miss != match.Matched {
-		h.Log.DebugContext(ctx, "binding skipped", "namespace", object.GetNamespace(), "name", object.GetName(), "filter", miss)
-	}
-	return miss == match.Matched
+	return miss
 }
 
 // lane names the queue in which an object waits: objects with the same lane are reconciled one at a time.
@@ -134,23 +161,27 @@ func (r *Reconciler) reconcile(ctx context.Context, h *Handler, change watch.Cha
 	if h.Action == binding.Finalize {
 		return r.finalize(ctx, h, object)
 	}
-	if finalizer := r.finalizerFor(h); finalizer != nil {
-		var err error
-		object, err = r.addFinalizer(ctx, finalizer, object)
-		if err != nil || object == nil || !h.hasWork(ctx, object) {
-			return err
-		}
+	object, err := r.addFinalizer(ctx, h, object)
+	if err != nil || object == nil || h.escapes(ctx, object) || !h.hasWork(ctx, object) {
+		return err
 	}
 	return h.Call(ctx, binding.Event{Type: change, Object: object})
 }
 
-func (r *Reconciler) finalizerFor(h *Handler) *Handler {
-	for _, other := range r.Handlers {
-		if other.Action == binding.Finalize && other.Owner == h.Owner && other.Resource == h.Resource {
-			return other
+// notify calls a handler with an event, once the capability's finalizer is on its object. If it is too late for that, it does not.
+func (r *Reconciler) notify(ctx context.Context, h *Handler, change binding.Event) error {
+	if !isEnding(change) && h.escapes(ctx, change.Object) {
+		object, err := r.addFinalizer(ctx, h, change.Object)
+		if err != nil || object == nil || h.escapes(ctx, object) {
+			return err
 		}
 	}
-	return nil
+	return h.Call(ctx, change)
+}
+
+// isEnding is true of a change to an object that can get no more finalizers.
+func isEnding(change binding.Event) bool {
+	return change.Type == watch.Deleted || change.Object.GetDeletionTimestamp() != nil
 }
 
 func (r *Reconciler) objects(resource kubeclient.Resource, namespace string) kubeclient.Collection[*unstructured.Unstructured] {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,10 +44,13 @@ func (r *Reconciler) Watch(ctx context.Context, options func(context.Context, ku
 	var watches sync.WaitGroup
 	for s, handlers := range own {
 		watches.Go(func() {
+			held := everHeld{}
 			_ = watch.Follow(ctx, r.objects(s.resource, s.namespace), options(ctx, s.resource), func(change binding.Event) {
 				w.record(objectID{s, change.Object.GetUID()}, change)
 				for _, h := range handlers {
-					w.dispatch(ctx, s, h, change)
+					if !held.escaped(ctx, h, change) {
+						w.dispatch(ctx, s, h, change)
+					}
 				}
 			})
 		})
@@ -80,6 +84,8 @@ type watcher struct {
 
 	mu     sync.Mutex
 	latest map[objectID]*unstructured.Unstructured
+
+	calls pendingCalls
 }
 
 func (w *watcher) record(id objectID, change binding.Event) {
@@ -99,17 +105,41 @@ func (w *watcher) lookup(id objectID) *unstructured.Unstructured {
 }
 
 func (w *watcher) dispatch(ctx context.Context, s stream, h *Handler, change binding.Event) {
+	// The apiserver overlooks a finalizer that is added while it handles a deletion. Such an object never gets a deletion timestamp.
+	overlooked := change.Type == watch.Deleted && change.Object.GetDeletionTimestamp() == nil
+	if overlooked && h.Action == binding.Finalize && h.releases(ctx, change.Object) {
+		w.finalizeGone(ctx, h, change.Object)
+	}
+
 	switch h.react(ctx, change) {
 	case callWithLatest:
 		w.enqueue(ctx, s, h, change.Type, change.Object)
 	case callWithEvent:
-		t := task{lane: fmt.Sprintf("%p", h), run: func(ctx context.Context) error { return h.Call(ctx, change) }}
+		notify := func(ctx context.Context) error { return w.reconciler.notify(ctx, h, change) }
 		if h.Action == binding.Reconcile { // a deletion keeps its place among the reconciles, and is retried
-			t.lane = h.lane(change.Object)
-			t.id = fmt.Sprintf("%p/%s/deleted", h, change.Object.GetUID())
+			w.queue.add(ctx, task{lane: h.lane(change.Object), id: fmt.Sprintf("%p/%s/deleted", h, change.Object.GetUID()), run: notify})
+			return
 		}
-		w.queue.add(ctx, t)
+		w.calls.add(h, change.Object, 1)
+		w.queue.add(ctx, task{lane: fmt.Sprintf("%p", h), run: func(ctx context.Context) error {
+			defer w.calls.add(h, change.Object, -1)
+			return notify(ctx)
+		}})
 	}
+}
+
+// finalizeGone queues the Finalize callbacks with the last state of an object that no longer exists.
+func (w *watcher) finalizeGone(ctx context.Context, h *Handler, object *unstructured.Unstructured) {
+	w.queue.add(ctx, task{lane: h.lane(object), id: fmt.Sprintf("%p/%s/deleted", h, object.GetUID()), run: func(ctx context.Context) error {
+		if w.calls.exist(h, object) {
+			return binding.RetryAfter(firstBackoff)
+		}
+		err := h.callDue(ctx, object)
+		if apierrors.IsNotFound(err) { // a callback that writes to the object would be retried for ever
+			return nil
+		}
+		return err
+	}})
 }
 
 func (w *watcher) enqueueOwners(ctx context.Context, owners stream, h *Handler, child metav1.Object) {
@@ -124,9 +154,13 @@ func (w *watcher) enqueueOwners(ctx context.Context, owners stream, h *Handler, 
 func (w *watcher) enqueue(ctx context.Context, s stream, h *Handler, change watch.ChangeType, object metav1.Object) {
 	id := objectID{s, object.GetUID()}
 	w.queue.add(ctx, task{lane: h.lane(object), id: fmt.Sprintf("%p/%s", h, id.uid), run: func(ctx context.Context) error {
-		if latest := w.lookup(id); latest != nil {
-			return w.reconciler.reconcile(ctx, h, change, latest)
+		latest := w.lookup(id)
+		if latest == nil {
+			return nil
 		}
-		return nil
+		if h.Action == binding.Finalize && latest.GetDeletionTimestamp() != nil && w.calls.exist(h, latest) {
+			return binding.RetryAfter(firstBackoff)
+		}
+		return w.reconciler.reconcile(ctx, h, change, latest)
 	}})
 }

@@ -41,6 +41,8 @@ type backend interface {
 	list(ctx context.Context) ([]capability.Item, error)
 	save(ctx context.Context, item capability.Item) (version string, err error)
 	remove(ctx context.Context, item capability.Item) error
+	// follow delivers each change until ctx ends. It calls started once: with nil when no later change can be missed, or with why not.
+	follow(ctx context.Context, started func(error), deliver func(capability.ItemEvent))
 }
 
 // Items is one owner's [capability.Store].

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"postern.dev/postern/capability"
+	"postern.dev/postern/internal/kube/watch"
 )
 
 // An overlay keeps writes in memory, over a backend that it only reads.
@@ -17,6 +18,7 @@ type overlay struct {
 	mu      sync.Mutex
 	written map[string]capability.Item // an item without a Version was deleted
 	writes  int
+	history watch.History[capability.ItemEvent]
 }
 
 func (o *overlay) load(ctx context.Context, key string, fresh bool) (capability.Item, error) {
@@ -72,5 +74,10 @@ func (o *overlay) swap(expected, next capability.Item) error {
 		return errConflict
 	}
 	o.written[expected.Key] = next
+	if next.Version == "" {
+		o.history.Add(capability.ItemEvent{Item: expected, Deleted: true})
+	} else {
+		o.history.Add(capability.ItemEvent{Item: next})
+	}
 	return nil
 }
