@@ -14,6 +14,7 @@ import (
 
 const (
 	valuesFile = "values.yaml"
+	moduleFile = "derived/module.yaml"
 	generated  = "# Written by postern manifests. Change postern.yaml and run it again, instead of editing this.\n"
 )
 
@@ -55,7 +56,7 @@ func (s *Spec) chartFiles() (Files, error) {
 	}
 	var failures [4]error
 	files[valuesFile], failures[0] = chosen.document()
-	files["derived/module.yaml"], failures[1] = yaml.Marshal(s.derived)
+	files[moduleFile], failures[1] = yaml.Marshal(s.derived)
 	files["derived/crds.yaml"], failures[2] = encodeObjects(crdsOf(s.module))
 	files["derived/configuration.yaml"], failures[3] = encodeObjects(s.configObjects)
 	return files, errors.Join(failures[:]...)

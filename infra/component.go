@@ -84,14 +84,8 @@ func newComponent(module naming.Module, r role, functions []string, onLambda boo
 
 func (r role) nameIn(module naming.Module) string { return string(module) + "-" + string(r) }
 
-// A namespace is one that the install needs. One with no labels is the user's, and is made only if it is missing.
-type namespace struct {
-	Name   string            `json:"name"`
-	Labels map[string]string `json:"labels,omitempty"`
-}
-
-// namespacesOf lists the namespaces that the components' roles need, but for those that every cluster has.
-func namespacesOf(module naming.Module, components map[role]*component) []namespace {
+// namespacesOf lists the namespaces that the components' roles need: the module's own, and the user's but for those that every cluster has.
+func namespacesOf(module naming.Module, components map[role]*component) (own, users []string) {
 	names := sets.New(module.SystemNamespace())
 	if c := components[admitter]; c != nil && c.Subject.Kind == rbacv1.ServiceAccountKind { // On Lambda it has no Secrets here.
 		names.Insert(module.StoreNamespace())
@@ -102,14 +96,13 @@ func namespacesOf(module naming.Module, components map[role]*component) []namesp
 		}
 	}
 
-	var namespaces []namespace
 	for _, name := range sets.List(names.Delete("", metav1.NamespaceDefault)) {
 		switch {
 		case slices.Contains(module.OwnNamespaces(), name):
-			namespaces = append(namespaces, namespace{Name: name, Labels: module.Labels()})
+			own = append(own, name)
 		case !strings.HasPrefix(name, rbac.SystemPrefix):
-			namespaces = append(namespaces, namespace{Name: name})
+			users = append(users, name)
 		}
 	}
-	return namespaces
+	return own, users
 }

@@ -3,6 +3,7 @@ imagePullPolicy: IfNotPresent
 admission:
   replicas: 2
   port: 8443
+  terminationGracePeriodSeconds: &grace 45 # five seconds unready, then up to 32 for the calls in flight
   resources: &resources
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
@@ -15,6 +16,7 @@ admission:
     capabilities: {drop: [ALL]}
 provisioner:
   replicas: 1
+  terminationGracePeriodSeconds: *grace
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
@@ -22,11 +24,13 @@ provisioner:
   securityContext: *container
 watcher:
   replicas: 1
+  terminationGracePeriodSeconds: *grace
   resources: *resources
   podSecurityContext: *pod
   securityContext: *container
 auditor:
   replicas: 1
+  terminationGracePeriodSeconds: *grace
   resources: *resources
   podSecurityContext: *pod
   securityContext: *container

@@ -10,9 +10,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
@@ -22,8 +25,9 @@ const (
 	indexFile   = ".postern-manifests"
 	indexFormat = 1
 
-	secretsFile  = "40-secrets.yaml"
-	webhooksFile = "90-webhooks.yaml"
+	namespacesFile = "00-namespaces.yaml"
+	secretsFile    = "40-secrets.yaml"
+	webhooksFile   = "90-webhooks.yaml"
 )
 
 // index records which files of a folder are generated, and so may be replaced or removed.
@@ -80,6 +84,44 @@ func (f *Folder) Lookup(ref apply.Ref) (*unstructured.Unstructured, error) {
 		}
 	}
 	return nil, err
+}
+
+// PruningNotes warn of the user's namespaces that the earlier run's manifests hold, as those of the first release did.
+// Call it before [Folder.Write].
+func (f *Folder) PruningNotes() []string {
+	var claimed []string
+	for _, file := range f.earlier.Files {
+		claimed = append(claimed, usersNamespacesIn(f.join(file))...)
+	}
+	if len(claimed) == 0 {
+		return nil
+	}
+	return []string{"The earlier files held namespaces that are not Postern's, and these do not: " + strings.Join(claimed, ", ") +
+		`. A tool that prunes would now delete them. Before it sees these files, follow "Namespaces in earlier manifests" in docs/upgrading.md.`}
+}
+
+// usersNamespacesIn finds the namespaces without labels in a generated file. One that cannot be read has none.
+func usersNamespacesIn(file string) (names []string) {
+	switch filepath.Base(file) {
+	case namespacesFile:
+		text, _ := os.ReadFile(file)
+		objects, _ := decodeObjects(file, text)
+		for _, object := range objects {
+			if object.GetKind() == "Namespace" && len(object.GetLabels()) == 0 {
+				names = append(names, object.GetName())
+			}
+		}
+	case path.Base(moduleFile):
+		text, _ := os.ReadFile(file)
+		var module struct{ Namespaces []metav1.ObjectMeta }
+		_ = yaml.Unmarshal(text, &module) // today's file lists plain names, which do not fit
+		for _, namespace := range module.Namespaces {
+			if namespace.Name != "" && len(namespace.Labels) == 0 {
+				names = append(names, namespace.Name)
+			}
+		}
+	}
+	return names
 }
 
 func holdsSecrets(file string) bool {

@@ -15,6 +15,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -81,7 +82,10 @@ type derived struct {
 	ReadsCluster bool     `json:"readsCluster,omitempty"`
 	Notes        []string `json:"notes,omitempty"`
 
-	Namespaces        []namespace                                `json:"namespaces"`
+	// Namespaces are only the module's own, since whatever removes an install's objects would delete another with all that it holds.
+	Namespaces      []string          `json:"namespaces"`
+	NamespaceLabels map[string]string `json:"namespaceLabels"`
+
 	Components        map[role]*component                        `json:"components"`
 	EnvironmentRole   *rbac.Role                                 `json:"environmentRole,omitempty"`
 	Confinement       *admissionv1.ValidatingAdmissionPolicySpec `json:"confinement,omitempty"`
@@ -93,6 +97,8 @@ type derived struct {
 type Spec struct {
 	// Bundled is the configuration that the install runs with.
 	Bundled *bundled.Config
+	// UsersNamespaces must exist for the install's roles, and are no part of it.
+	UsersNamespaces []string
 
 	module  Module
 	derived derived
@@ -121,13 +127,17 @@ func NewSpec(ctx context.Context, m Module, lambda *LambdaTarget) (*Spec, error)
 	if err := d.addRoles(m, shared); err != nil {
 		return nil, err
 	}
-	d.Namespaces = namespacesOf(d.Name, d.Components)
 
 	s := &Spec{module: m}
+	d.Namespaces, s.UsersNamespaces = namespacesOf(d.Name, d.Components)
 	if s.Bundled, err = d.bundle(m.Config, shared); err != nil {
 		return nil, err
 	}
-	d.Notes = slices.Clone(s.Bundled.Notes)
+	d.Notes = slices.Concat(s.Bundled.Notes, s.FinalizerNotes())
+	if len(s.UsersNamespaces) > 0 {
+		d.Notes = append(d.Notes, "The install has roles in namespaces that are not its own. Create any that is missing first: "+
+			strings.Join(s.UsersNamespaces, ", "))
+	}
 	if m.Config.Audit.Interval.Duration > 0 && d.Components[auditor] == nil {
 		d.Notes = append(d.Notes, "audit.interval is set, but nothing will audit: add audit and tick to functions")
 	}
@@ -140,6 +150,16 @@ func NewSpec(ctx context.Context, m Module, lambda *LambdaTarget) (*Spec, error)
 
 // Notes tell the user what the install needs and does not hold.
 func (s *Spec) Notes() []string { return s.derived.Notes }
+
+// FinalizerNotes warn of an install that adds finalizers, and runs nothing that would release them.
+func (s *Spec) FinalizerNotes() []string {
+	m := s.module
+	if !m.Capabilities.Finalizes() || !m.serves("mutate") || m.serves("watch") || m.Config.Shadow {
+		return nil
+	}
+	return []string{"Admission adds the capabilities' finalizers, and watch is not among the functions: " +
+		"deletions will wait until another process serves it, or calls tick."}
+}
 
 // HasWebhooks reports whether the install answers the apiserver.
 func (s *Spec) HasWebhooks() bool { return len(s.derived.Webhooks) > 0 }
@@ -156,7 +176,7 @@ func derive(m Module, lambda *LambdaTarget) derived {
 	webhooks := webhooksOf(m, conditions)
 	return derived{
 		Name: name, Namespace: name.SystemNamespace(), StoreNamespace: name.StoreNamespace(),
-		Host: ServiceHost(name), Labels: Labels(name), Lambda: lambda,
+		Host: ServiceHost(name), Labels: Labels(name), NamespaceLabels: name.Labels(), Lambda: lambda,
 		AuthorityDays: int(math.Ceil(m.Config.Upkeep.AuthorityLifetime.Hours() / 24)),
 		Reloads:       slices.ContainsFunc(m.Config.Policies, bundled.IsRemote),
 		ReadsCluster:  m.Config.ReadsCluster(),

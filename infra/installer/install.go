@@ -73,7 +73,7 @@ func (in Installer) converge(ctx context.Context, installed, wanted []*unstructu
 }
 
 func (in Installer) render(ctx context.Context, spec *infra.Spec, options Options, report *Report) ([]*unstructured.Unstructured, error) {
-	report.Notes = slices.Clone(spec.Bundled.Notes)
+	report.Notes = slices.Concat(spec.Bundled.Notes, spec.FinalizerNotes())
 	rotates := options.RotateSecrets
 	if rotates {
 		var err error
@@ -92,6 +92,9 @@ func (in Installer) render(ctx context.Context, spec *infra.Spec, options Option
 		return nil, err
 	}
 	var objects []*unstructured.Unstructured
+	for _, name := range spec.UsersNamespaces { // made if missing, with no label, and so never changed or removed
+		objects = append(objects, objectAt(apply.Ref{Type: namespaceType, Name: name}))
+	}
 	for _, manifest := range manifests {
 		objects = append(objects, manifest.Objects...)
 	}

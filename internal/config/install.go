@@ -3,10 +3,15 @@ package config
 import (
 	"errors"
 	"regexp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"postern.dev/postern/internal/fault"
@@ -26,25 +31,29 @@ type Install struct {
 
 // An Installation is all that can differ between two installs of one module.
 type Installation struct {
-	Image            string       `json:"image,omitempty" flag:"image" help:"the image's REF; unless set, postern:<version>, as ./task image names it"`
-	ImagePullPolicy  string       `json:"imagePullPolicy,omitempty" enum:"Always,IfNotPresent,Never" doc:"When nodes pull the images"`
-	ImagePullSecrets []string     `json:"imagePullSecrets,omitempty" doc:"Names of pull secrets in the system namespace"`
-	Webhooks         Webhooks     `json:"webhooks" doc:"The two webhooks, whose rules are derived from the policies and capabilities"`
-	Certificate      Certificate  `json:"certificate" doc:"The certificate that admission shows to the apiserver"`
-	Admission        Admission    `json:"admission,omitzero" doc:"The pods that answer the webhooks"`
-	Provisioner      Provisioner  `json:"provisioner,omitzero" doc:"The pods that serve environments, runs, events and the console"`
-	Watcher          Component    `json:"watcher,omitzero" doc:"The pods that run the capabilities' watches and schedules, if they have any"`
-	Auditor          Component    `json:"auditor,omitzero" doc:"The pods that audit the cluster, if audit.interval is set"`
-	Redis            BundledRedis `json:"redis,omitzero" doc:"A Redis beside Postern, as its cache"`
+	Image                string            `json:"image,omitempty" flag:"image" help:"the image's REF; unless set, postern:<version>, as ./task image names it"`
+	ImagePullPolicy      string            `json:"imagePullPolicy,omitempty" enum:"Always,IfNotPresent,Never" doc:"When nodes pull the images"`
+	ImagePullSecrets     []string          `json:"imagePullSecrets,omitempty" doc:"Names of pull secrets in the system namespace"`
+	NamespaceLabels      map[string]string `json:"namespaceLabels,omitempty" doc:"Further labels of the module's own namespaces"`
+	NamespaceAnnotations map[string]string `json:"namespaceAnnotations,omitempty" doc:"Annotations of the module's own namespaces"`
+	Webhooks             Webhooks          `json:"webhooks" doc:"The two webhooks, whose rules are derived from the policies and capabilities"`
+	Certificate          Certificate       `json:"certificate" doc:"The certificate that admission shows to the apiserver"`
+	Admission            Admission         `json:"admission,omitzero" doc:"The pods that answer the webhooks"`
+	Provisioner          Provisioner       `json:"provisioner,omitzero" doc:"The pods that serve environments, runs, events and the console"`
+	Watcher              Component         `json:"watcher,omitzero" doc:"The pods that run the capabilities' watches and schedules, if they have any"`
+	Auditor              Component         `json:"auditor,omitzero" doc:"The pods that audit the cluster, if audit.interval is set"`
+	Redis                BundledRedis      `json:"redis,omitzero" doc:"A Redis beside Postern, as its cache"`
 }
 
 // Webhooks are the settings of the two webhook configurations, but for their rules, which follow from the policies.
 type Webhooks struct {
-	TimeoutSeconds     int                   `json:"timeoutSeconds" default:"10" flag:"webhook-timeout-seconds" help:"how long the apiserver waits for a webhook, from 1 to 30"`
-	FailurePolicy      string                `json:"failurePolicy" default:"auto" enum:"auto,Fail,Ignore" flag:"webhook-failure-policy" help:"the POLICY for a webhook that does not answer; auto is Fail if some onError is reject, but Ignore in shadow mode"`
-	ReinvocationPolicy string                `json:"reinvocationPolicy" default:"IfNeeded" enum:"IfNeeded,Never" flag:"webhook-reinvocation-policy" help:"the POLICY for mutating again after another webhook has changed the object"`
-	UpdateRules        bool                  `json:"updateRules" default:"true" flag:"webhook-update-rules" help:"let admission add the rules that a reloaded remote bundle needs; otherwise it reports them"`
-	NamespaceSelector  *metav1.LabelSelector `json:"namespaceSelector,omitempty" doc:"Narrows the webhooks to namespaces with these labels"`
+	TimeoutSeconds       int                   `json:"timeoutSeconds" default:"10" flag:"webhook-timeout-seconds" help:"how long the apiserver waits for a webhook, from 1 to 30"`
+	FailurePolicy        string                `json:"failurePolicy" default:"auto" enum:"auto,Fail,Ignore" flag:"webhook-failure-policy" help:"the POLICY for a webhook that does not answer; auto is Fail if some onError is reject, but Ignore in shadow mode"`
+	FailOpenNamespaces   []string              `json:"failOpenNamespaces,omitempty" flag:"webhook-fail-open-namespaces" help:"NAMES of namespaces whose failure policy is Ignore, whatever that of the others"`
+	FailClosedNamespaces []string              `json:"failClosedNamespaces,omitempty" flag:"webhook-fail-closed-namespaces" help:"NAMES of namespaces whose failure policy is Fail, whatever that of the others"`
+	ReinvocationPolicy   string                `json:"reinvocationPolicy" default:"IfNeeded" enum:"IfNeeded,Never" flag:"webhook-reinvocation-policy" help:"the POLICY for mutating again after another webhook has changed the object"`
+	UpdateRules          bool                  `json:"updateRules" default:"true" flag:"webhook-update-rules" help:"let admission add the rules that a reloaded remote bundle needs; otherwise it reports them"`
+	NamespaceSelector    *metav1.LabelSelector `json:"namespaceSelector,omitempty" doc:"Narrows the webhooks to namespaces with these labels"`
 }
 
 // Certificate says who issues the certificate that admission shows to the apiserver.
@@ -82,7 +91,8 @@ type Pods struct {
 
 // A Component is one Deployment of Postern, with its own service account.
 type Component struct {
-	Replicas *int32 `json:"replicas,omitempty" doc:"How many pods run"`
+	Replicas                      *int32 `json:"replicas,omitempty" doc:"How many pods run"`
+	TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds,omitempty" doc:"How long a pod has to stop; under 40 can cut off the calls in flight"`
 	Pods
 	ServiceAccountAnnotations map[string]string   `json:"serviceAccountAnnotations,omitempty" doc:"Annotations of the service account, as for a cloud role"`
 	Rules                     []rbacv1.PolicyRule `json:"rules,omitempty" doc:"RBAC rules for the whole cluster, on top of the derived ones"`
@@ -130,9 +140,27 @@ func (c *Config) validateInstall(p *fault.Problems) {
 	_, err := metav1.LabelSelectorAsSelector(install.Webhooks.NamespaceSelector)
 	p.Add("install.webhooks.namespaceSelector", err)
 
+	install.Webhooks.validateFailurePolicies(p)
+	p.Add("", metav1validation.ValidateLabels(install.NamespaceLabels, field.NewPath("install.namespaceLabels")).ToAggregate())
+	p.Add("", apivalidation.ValidateAnnotations(install.NamespaceAnnotations, field.NewPath("install.namespaceAnnotations")).ToAggregate())
+	for _, component := range []Component{install.Admission.Component, install.Provisioner.Component, install.Watcher, install.Auditor} {
+		grace := ptr.Deref(component.TerminationGracePeriodSeconds, 0)
+		p.Require(grace >= 0, "install: terminationGracePeriodSeconds cannot be %d", grace)
+	}
+
 	p.Add("", install.Certificate.validate())
 	p.Add("", c.EKS.validate())
 	c.Upkeep.validate(p)
+}
+
+func (w Webhooks) validateFailurePolicies(p *fault.Problems) {
+	for _, name := range slices.Concat(w.FailOpenNamespaces, w.FailClosedNamespaces) {
+		p.Require(len(validation.IsDNS1123Label(name)) == 0,
+			"install.webhooks: a failure policy takes namespaces by their full names, and %q is not one", name)
+	}
+	for _, name := range w.FailOpenNamespaces {
+		p.Require(!slices.Contains(w.FailClosedNamespaces, name), "install.webhooks: the namespace %s cannot fail both open and closed", name)
+	}
 }
 
 func (c Certificate) validate() error {

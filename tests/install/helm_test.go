@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/kube/apply"
@@ -23,8 +24,12 @@ const tuned = `
 install:
   image: example.com/postern:1
   imagePullSecrets: [pull]
+  namespaceLabels: {istio-injection: disabled, postern.dev/module: stolen}
+  namespaceAnnotations: {owner: platform}
   webhooks:
     timeoutSeconds: 3
+    failOpenNamespaces: [mesh]
+    failClosedNamespaces: [shop, "123"]
     failurePolicy: Ignore
     reinvocationPolicy: Never
     namespaceSelector: {matchExpressions: [{key: team, operator: Exists}]}
@@ -32,6 +37,7 @@ install:
   admission:
     replicas: 3
     port: 9443
+    terminationGracePeriodSeconds: 0
     resources: {limits: {memory: 2Gi, cpu: 2}}
     labels: {tier: "1", postern.dev/module: stolen}
     annotations: {note: "{{ not a template }} <é>"}
@@ -121,8 +127,11 @@ func (o objects) comparable() map[apply.Ref]map[string]any {
 	for _, object := range o {
 		copied := object.DeepCopy()
 		annotations := copied.GetAnnotations()
-		if copied.GetKind() == "Namespace" && len(annotations) == 1 && annotations["helm.sh/resource-policy"] == "keep" {
-			copied.SetAnnotations(nil)
+		if copied.GetKind() == "Namespace" && annotations["helm.sh/resource-policy"] == "keep" {
+			unstructured.RemoveNestedField(copied.Object, "metadata", "annotations", "helm.sh/resource-policy")
+			if len(annotations) == 1 {
+				copied.SetAnnotations(nil)
+			}
 		}
 		byRef[apply.RefOf(copied)] = copied.Object
 	}

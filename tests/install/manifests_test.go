@@ -82,6 +82,7 @@ func newFullSite(t *testing.T) site {
 		return kubeclient.For[*unstructured.Unstructured](s.Cluster.Client, definitions).
 			Delete(ctx, s.named("octopi.MODULE.example.com"), kubeclient.DeleteOptions{})
 	})
+	must.Succeed(t, create(t.Context(), s.Cluster.Client, s.named("{apiVersion: v1, kind: Namespace, metadata: {name: MODULE-runs}}")))
 	s.removeNamespace(t, s.name+"-runs")
 	s.applyManifests(t)
 	return s

@@ -95,8 +95,9 @@ func (o *manifestsOptions) write(ctx context.Context, runtime *wire.Runtime) (ma
 	if err != nil {
 		return manifestsReport{}, err
 	}
+	notes := slices.Concat(spec.Notes(), folder.PruningNotes())
 	written, err := folder.Write(files)
-	return manifestsReport{Format: o.format, Out: o.out, Files: written, Notes: spec.Notes()}, err
+	return manifestsReport{Format: o.format, Out: o.out, Files: written, Notes: notes}, err
 }
 
 func (o *manifestsOptions) render(spec *infra.Spec, earlier infra.Lookup) (infra.Files, error) {

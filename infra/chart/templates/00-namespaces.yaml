@@ -2,20 +2,19 @@
 {{- range .module.namespaces }}
 {{- /* Helm fails on a namespace that it did not make, so it leaves those alone. */}}
 {{- $helm := eq $.Release.Service "Helm" }}
-{{- $live := lookup "v1" "Namespace" "" .name }}
+{{- $live := lookup "v1" "Namespace" "" . }}
 {{- $foreign := and $live (ne (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) $.Release.Name) }}
-{{- if not (and $helm (or $foreign (eq .name $.Release.Namespace))) }}
+{{- if not (and $helm (or $foreign (eq . $.Release.Namespace))) }}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: {{ quote .name }}
-  {{- with .labels }}
-  labels: {{ toJson . }}
-  {{- end }}
-  {{- if $helm }}
-  annotations:
-    helm.sh/resource-policy: keep
+  name: {{ quote . }}
+  labels: {{ merge (dict) $.module.namespaceLabels $.Values.namespaceLabels | toJson }}
+  {{- $annotations := merge (dict) $.Values.namespaceAnnotations }}
+  {{- if $helm }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
+  {{- with $annotations }}
+  annotations: {{ toJson . }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -19,3 +19,8 @@
 {{- fail "each line of secrets.webhookSecret must be lower-case letters and digits" }}
 {{- end }}
 {{- end }}
+{{- range .Values.webhooks.failOpenNamespaces }}
+{{- if has . $.Values.webhooks.failClosedNamespaces }}
+{{- fail (print "the namespace " . " cannot fail both open and closed") }}
+{{- end }}
+{{- end }}

@@ -77,8 +77,8 @@ spec:
       annotations: {{ merge (dict "postern.dev/content-hash" (sha256sum $content)) $values.annotations | toJson }}
     spec:
       serviceAccountName: {{ quote $component.name }}
-      {{- /* Five seconds unready, then up to 32 for the calls in flight. */}}
-      terminationGracePeriodSeconds: 45
+      {{- /* helm upgrade --reuse-values may bring values from before this key. */}}
+      terminationGracePeriodSeconds: {{ dig "terminationGracePeriodSeconds" 45 $values | int }}
       {{- if $values.hostNetwork }}
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet

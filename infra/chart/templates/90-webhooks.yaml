@@ -1,6 +1,15 @@
 {{- include "postern.prepare" . }}
 {{- $m := .module }}
 {{- $values := .Values.webhooks }}
+{{- /* A failure policy is a whole webhook's, so the namespaces that have their own get a copy, and the first leaves them out. */}}
+{{- $apart := concat (default (list) $values.failOpenNamespaces) (default (list) $values.failClosedNamespaces) }}
+{{- $parts := list (dict "prefix" "" "policy" $values.failurePolicy "operator" "NotIn" "namespaces" $apart) }}
+{{- with $values.failOpenNamespaces }}
+{{- $parts = append $parts (dict "prefix" "open." "policy" "Ignore" "operator" "In" "namespaces" .) }}
+{{- end }}
+{{- with $values.failClosedNamespaces }}
+{{- $parts = append $parts (dict "prefix" "closed." "policy" "Fail" "operator" "In" "namespaces" .) }}
+{{- end }}
 {{- range $webhook := $m.webhooks }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -13,11 +22,13 @@ kind: {{ .kind }}
     cert-manager.io/inject-ca-from: {{ print $m.namespace "/" $m.name | quote }}
   {{- end }}
 webhooks:
-  - name: {{ .name }}
+  {{- range $part := $parts }}
+  {{- with $webhook }}
+  - name: {{ print $part.prefix .name }}
     admissionReviewVersions: [v1]
     sideEffects: {{ .sideEffects }}
     timeoutSeconds: {{ int $values.timeoutSeconds }}
-    failurePolicy: {{ if eq $values.failurePolicy "auto" }}{{ .failurePolicy }}{{ else }}{{ $values.failurePolicy }}{{ end }}
+    failurePolicy: {{ if eq $part.policy "auto" }}{{ .failurePolicy }}{{ else }}{{ $part.policy }}{{ end }}
     {{- if eq .function "mutate" }}
     reinvocationPolicy: {{ $values.reinvocationPolicy }}
     {{- end }}
@@ -51,6 +62,17 @@ webhooks:
         {{- range $values.namespaceSelector.matchExpressions }}
         - {{ toJson . }}
         {{- end }}
+        {{- with $part.namespaces }}
+        - {key: kubernetes.io/metadata.name, operator: {{ $part.operator }}, values: {{ toJson . }}}
+        {{- end }}
+    matchConditions:
+      {{- range .matchConditions }}
+      - {{ toJson . }}
+      {{- end }}
+      {{- if $part.prefix }}
+      {{- /* Every namespace selector passes a cluster-scoped object, which is for the first webhook alone. */}}
+      - {name: in-a-namespace, expression: "has(request.namespace) && request.namespace != ''"}
+      {{- end }}
     {{- /* Admission has added rules for the cluster's own policies, and an upgrade must not drop them even for a moment. */}}
     {{- $rules := .rules | default list }}
     {{- if $m.readsCluster }}
@@ -58,5 +80,7 @@ webhooks:
     {{- $rules = concat (.rules | default list) $rules | uniq }}
     {{- end }}
     {{- end }}
-    {{- include "postern.fields" (list (dict "matchConditions" .matchConditions "rules" $rules) "matchConditions" "rules") | nindent 4 }}
+    {{- include "postern.fields" (list (dict "rules" $rules) "rules") | nindent 4 }}
+  {{- end }}
+  {{- end }}
 {{- end }}

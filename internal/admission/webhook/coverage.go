@@ -57,17 +57,21 @@ func (r Registration) coverKind(ctx context.Context, kind kubeclient.Resource, w
 		return nil
 	}
 	missing := wanted
-	err := r.edit(ctx, kind, func(webhooks []admissionv1.ValidatingWebhook) []patchOperation {
-		if len(webhooks) == 0 {
-			return nil
+	err := r.edit(ctx, kind, func(webhooks []admissionv1.ValidatingWebhook) (patch []patchOperation) {
+		if len(webhooks) > 0 {
+			missing = nil
 		}
-		missing = uncovered(wanted, webhooks[0].Rules)
-		if len(missing) == 0 || !add {
-			return nil
+		for i, webhook := range webhooks { // namespaces with a failure policy of their own have a webhook of their own
+			lacking := uncovered(wanted, webhook.Rules)
+			switch {
+			case len(lacking) == 0:
+			case add:
+				patch = append(patch, patchOperation{"add", fmt.Sprintf("/webhooks/%d/rules", i), slices.Concat(webhook.Rules, lacking)})
+			default:
+				missing = lacking
+			}
 		}
-		widened := slices.Concat(webhooks[0].Rules, missing)
-		missing = nil
-		return []patchOperation{{"add", "/webhooks/0/rules", widened}}
+		return patch
 	})
 	switch {
 	case err != nil && !apierrors.IsNotFound(err):
