@@ -54,7 +54,7 @@ tasks:
         if [ -z "$GATEKEEPER_LIBRARY" ]; then
           echo "notice: tests on Gatekeeper's library will be skipped, because GATEKEEPER_LIBRARY names no checkout" >&2
         fi
-      - "{{.TESTENV}} install redis-server conftest kubectl helm cfn-lint chromium aws-lambda-rie kro-controller gatekeeper-server kyverno"
+      - "{{.TESTENV}} install redis-server conftest kubectl helm cfn-lint chromium aws-lambda-rie kro-controller gatekeeper-server kyverno pepr"
       - "{{.TESTENV}} node"
       - "{{.NO_CGO}} go run {{.GO_FLAGS}} ./infra/release helm -platforms {{OS}}/{{ARCH}}"
       # Most tests wait for the cluster, so more of them run at once than there are cores.

@@ -31,9 +31,11 @@ import (
 )
 
 // admitThrough has the apiserver call a replica, by the webhook rules derived from its bindings.
-func (i install) admitThrough(r *replica) {
+func (i install) admitThrough(r *replica) { i.admitWith(admission.Options{Capabilities: r.Policies()}) }
+
+func (i install) admitWith(options admission.Options) {
 	t := i.t
-	evaluator, err := admission.New(admission.Options{Capabilities: r.Policies()})
+	evaluator, err := admission.New(options)
 	must.Succeed(t, err)
 	routes := http.NewServeMux()
 	routes.HandleFunc("/v1/{phase}", func(w http.ResponseWriter, request *http.Request) {
@@ -51,14 +53,17 @@ func (i install) admitThrough(r *replica) {
 	server := httptest.NewTLSServer(routes)
 	t.Cleanup(server.Close)
 	validate := webhook.For(evaluator.Bindings(t.Context()), policies.Validate)
-	if validate.SideEffects != registrationv1.SideEffectClassNoneOnDryRun {
+	mutate := webhook.For(evaluator.Bindings(t.Context()), policies.Mutate)
+	if len(validate.Rules) > 0 && validate.SideEffects != registrationv1.SideEffectClassNoneOnDryRun {
 		t.Errorf("the webhook declares the side effects %s", validate.SideEffects)
 	}
-	for i := range validate.Rules { // the cluster is shared, and a namespace selector does not narrow other scopes
-		validate.Rules[i].Scope = new(registrationv1.NamespacedScope)
+	for _, rules := range [][]registrationv1.RuleWithOperations{mutate.Rules, validate.Rules} {
+		for i := range rules { // the cluster is shared, and a namespace selector does not narrow other scopes
+			rules[i].Scope = new(registrationv1.NamespacedScope)
+		}
 	}
 	registration := webhook.External{
-		Name: string(i.name), Module: i.name, URL: server.URL, Validate: validate.Rules, FailurePolicy: registrationv1.Fail,
+		Name: string(i.name), Module: i.name, URL: server.URL, Mutate: mutate.Rules, Validate: validate.Rules, FailurePolicy: registrationv1.Fail,
 		CABundle:          pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: i.namespace}},
 	}

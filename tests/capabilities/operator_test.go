@@ -80,7 +80,7 @@ func TestTheOperatorExample(t *testing.T) {
 
 func (o webAppOperator) served() {
 	t, ctx := o.t, o.t.Context()
-	admission := o.Serve(t, "--functions", "mutate,validate,monitor")
+	admission := o.Serve(t, "--functions", "mutate,validate,monitor", "--policies", "builtin:none")
 	admission.Register(t, harness.Rule("example.com", "webapps"))
 	o.createShop()
 	_, err := o.apps.Patch(ctx, "shop", types.MergePatchType, []byte(`{"spec":{"image":"example.com/shop:latest"}}`))
@@ -137,6 +137,12 @@ func TestCheckRunsCapabilitiesWithNoClusterAndHonoursExceptions(t *testing.T) {
 	p.Binary = harness.Build(t, "examples/operator")
 	file := p.WriteFile(t, "shop.yaml", strings.Replace(string(readExample(t, "shop.yaml")), "shop:1", "shop:latest", 1))
 	p.Run(t, "check", "-f", file).Expect(t, 1, "shop.yaml:6", "name a version, not latest")
+
+	pod := p.WriteFile(t, "pod.yaml",
+		"{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {hostPID: true, containers: [{name: a, image: a}]}}")
+	p.Run(t, "check", "-f", pod).Expect(t, 1, "hostPID")
+	p.Run(t, "check", "-f", pod, "--policies", "builtin:none").Expect(t, 0)
+	p.Run(t, "check", "-f", file, "--policies", "builtin:none").Expect(t, 1, "name a version, not latest")
 
 	for expires, code := range map[string]int{"2999-01-01": 0, "2001-01-01": 1} {
 		p.WriteFile(t, "policies/exception.yaml", `{apiVersion: postern.dev/v1, kind: Exception, metadata: {name: shop},

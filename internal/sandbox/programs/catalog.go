@@ -7,6 +7,7 @@ type Program struct {
 	aliases []string // other names that it has on PATH
 	conda   []string // the conda-forge packages that provide it
 	python  string   // "module:function", to be called instead of conda-forge's launcher
+	npm     string   // the npm package that provides it, as name@version
 
 	goModule, goVersion string
 	goPackage           string // the main package, within goModule
@@ -63,6 +64,9 @@ var (
 // Conftest is the oracle for the Rego that was written for it.
 var Conftest = Program{Name: "conftest", conda: []string{"conftest"}}
 
+// Pepr is what the test of the cut-over moves away from. Its package holds the library that a module runs on.
+var Pepr = Program{Name: "pepr", npm: "pepr@1.1.4"}
+
 // GolangciLint is pinned, so that a new release cannot fail an old commit.
 var GolangciLint = Program{
 	Name: "golangci-lint", conda: []string{"golangci-lint=2.12.2"},
@@ -83,7 +87,7 @@ func Named(name string) (Program, bool) {
 	for _, p := range []Program{
 		Etcd, APIServer, ControllerManager, Kubelet, CoreDNS, Traefik,
 		Redis, Kubectl, Helm, CfnLint, Chromium, LambdaEmulator, Kro, Kyverno,
-		GolangciLint, OPA, Conftest, Gatekeeper, OPAServer,
+		GolangciLint, OPA, Conftest, Gatekeeper, OPAServer, Pepr,
 	} {
 		if p.Name == name {
 			return p, true

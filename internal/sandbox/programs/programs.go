@@ -1,6 +1,6 @@
 // Package programs finds the programs that the sandbox and the tests run, and installs those
 // that are missing into the user's cache: from conda-forge when micromamba is present, else by
-// compiling their Go modules. Start at [Program.Ensure]; catalog.go lists the programs.
+// compiling their Go modules, or with npm. Start at [Program.Ensure]; catalog.go lists the programs.
 package programs
 
 import (
@@ -28,7 +28,7 @@ func (p Program) Find() (string, bool) {
 		if prefix := p.condaPrefix(cache); condaComplete(prefix) {
 			candidates = append(candidates, filepath.Join(prefix, "bin", p.Name))
 		}
-		candidates = append(candidates, p.compiledPath(cache))
+		candidates = append(candidates, p.compiledPath(cache), p.npmPath(cache))
 	}
 	for _, candidate := range candidates {
 		if path, err := exec.LookPath(candidate); err == nil {
@@ -93,6 +93,9 @@ func (p Program) installers() []installer {
 	if _, err := exec.LookPath("go"); err == nil && p.goModule != "" {
 		ways = append(ways, p.compile)
 	}
+	if _, err := exec.LookPath("npm"); err == nil && p.npm != "" {
+		ways = append(ways, p.installFromNpm)
+	}
 	return ways
 }
 
@@ -103,6 +106,9 @@ func (p Program) advice() string {
 	}
 	if p.goModule != "" {
 		ways = append(ways, "install Go to have it compiled")
+	}
+	if p.npm != "" {
+		ways = append(ways, "install Node.js and npm to have it fetched")
 	}
 	return strings.Join(ways, ", or ")
 }
