@@ -51,14 +51,25 @@ type Store interface {
 	CompareAndDelete(ctx context.Context, read Item) error
 	// Clear removes every item, one by one.
 	Clear(ctx context.Context) error
+}
 
-	// Watch gives, in order, each later change to the items whose keys have the
-	// prefix, whichever replica makes it. To stop it, end ctx, which closes the
-	// channel. On a dry run it sees only that run's own writes.
+// WatchStore gives, in order, each later change to the items whose keys have the
+// prefix, whichever replica makes it. To stop it, end ctx, which closes the
+// channel. On a dry run it sees only that run's own writes.
+func (e Env) WatchStore(ctx context.Context, prefix string) (<-chan ItemEvent, error) {
+	store, canWatch := e.Store.(storeWatcher)
+	if !canWatch {
+		return nil, fmt.Errorf("a %T cannot be watched", e.Store)
+	}
+	return store.Watch(ctx, prefix)
+}
+
+// storeWatcher is no part of [Store], so that users' own stores for tests still implement that.
+type storeWatcher interface {
 	Watch(ctx context.Context, prefix string) (<-chan ItemEvent, error)
 }
 
-// An ItemEvent is one change that a watch on the [Store] saw.
+// An ItemEvent is one change that [Env.WatchStore] saw.
 type ItemEvent struct {
 	// Item is the last known state when Deleted is set.
 	Item    Item

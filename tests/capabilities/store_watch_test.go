@@ -22,7 +22,7 @@ func observe(ctx context.Context, watched, written capability.Store) (string, er
 	}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	events, err := watched.Watch(watching, "job/")
+	events, err := capability.Env{Store: watched}.WatchStore(watching, "job/")
 	if err != nil {
 		return "", err
 	}
@@ -75,8 +75,8 @@ func TestAWatchOnTheStoreWorksInMemoryAndOnADryRun(t *testing.T) {
 
 func TestAWatchOnTheStoreFailsAtOnceWithNoCluster(t *testing.T) {
 	t.Parallel()
-	store := offline(t, operator.Settings{Name: "m"}, capability.New("c")).Store("c")
-	if _, err := store.Watch(t.Context(), ""); !errors.Is(err, kubeclient.ErrNoCluster) {
+	env := capability.Env{Store: offline(t, operator.Settings{Name: "m"}, capability.New("c")).Store("c")}
+	if _, err := env.WatchStore(t.Context(), ""); !errors.Is(err, kubeclient.ErrNoCluster) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"postern.dev/postern/internal/kube/watch"
 )
 
-// Watch implements [capability.Store].
+// Watch serves [capability.Env.WatchStore].
 func (s *Items) Watch(ctx context.Context, prefix string) (<-chan capability.ItemEvent, error) {
 	events := make(chan capability.ItemEvent)
 	started := make(chan error, 1)
