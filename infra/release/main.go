@@ -1,4 +1,5 @@
-// Release builds what `./task build` and `./task image` leave in dist/. It needs only Go. Start at run.
+// Release builds what `./task build` and `./task image` leave in dist/. A module of capabilities runs it as `go tool release`.
+// It needs only Go. Start at run.
 package main
 
 import (
@@ -40,7 +41,7 @@ func run(arguments []string) error {
 	}
 	var r release
 	flags := flag.NewFlagSet(arguments[0], flag.ExitOnError)
-	flags.StringVar(&r.main, "main", "./cmd/postern", "the `folder` of the main package, which may be in another module")
+	flags.StringVar(&r.main, "main", defaultMain(), "the `folder` of the main package, which may be in another module")
 	flags.StringVar(&r.version, "version", "", "the version; unless set, what git describe says")
 	flags.StringVar(&r.out, "out", "dist", "the `folder` to write to")
 	listed := flags.String("platforms", allPlatforms, "what to build for; an image takes those of Linux")
@@ -69,6 +70,15 @@ func run(arguments []string) error {
 	default:
 		return r.build(platforms)
 	}
+}
+
+// defaultMain is Postern's own command, or the root of a module that `postern init` made.
+func defaultMain() string {
+	const postern = "./cmd/postern"
+	if _, err := os.Stat(postern); err != nil {
+		return "."
+	}
+	return postern
 }
 
 func parsePlatforms(list string) ([]platform, error) {

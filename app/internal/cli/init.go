@@ -11,19 +11,25 @@ import (
 
 func (c *cli) initCommand() *cobra.Command {
 	var options scaffold.Options
+	var update bool
 	command := &cobra.Command{
 		Use:   "init DIR",
 		Short: "Start a Go module that is a whole Postern, with a capability, a policy and their tests",
 		Long: `Start a Go module that is a whole Postern, with a capability, a policy and their tests.
 
-The module builds against a checkout of Postern. Name it with --checkout, or add it later as
-the output says. No existing file is replaced.`,
-		Example: `  postern init guardrails --checkout ~/src/postern
-  postern init . --module example.com/platform/guardrails`,
+The module gets a copy of Postern's source in third_party/postern, from --git or --checkout, so
+it builds wherever there is Go. No existing file is replaced, except that copy with --update.`,
+		Example: `  postern init guardrails --git https://git.example.com/platform/postern.git --ref v1.2.0
+  postern init . --module example.com/platform/guardrails --checkout ~/src/postern
+  postern init . --update --git https://git.example.com/platform/postern.git --ref v1.3.0`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			options.Dir = args[0]
-			written, err := scaffold.Write(options)
+			write := scaffold.Write
+			if update {
+				write = scaffold.Update
+			}
+			written, err := write(command.Context(), options)
 			if err != nil {
 				return err
 			}
@@ -33,5 +39,10 @@ the output says. No existing file is replaced.`,
 	}
 	command.Flags().StringVar(&options.ModulePath, "module", "", "the Go module's `PATH`; unless set, example.com/ and the folder's name")
 	command.Flags().StringVar(&options.Checkout, "checkout", "", "the `FOLDER` that holds Postern's source")
+	command.Flags().StringVar(&options.Git, "git", "", "the `URL` of a Git repository that holds Postern's source")
+	command.Flags().StringVar(&options.Ref, "ref", "", "the `COMMIT`, tag or branch to take from it; unless set, its default branch")
+	command.Flags().BoolVar(&update, "update", false, "replace an existing module's copy of Postern, and nothing else")
+	command.MarkFlagsMutuallyExclusive("git", "checkout")
+	command.MarkFlagsMutuallyExclusive("update", "module")
 	return command
 }

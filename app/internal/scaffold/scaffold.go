@@ -4,6 +4,7 @@ package scaffold
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"embed"
 	"errors"
 	"fmt"
@@ -28,9 +29,8 @@ const posternModule = "postern.dev/postern"
 var templates embed.FS
 
 var (
-	modulePath    = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(/[\w~-]([\w.~-]*[\w~-])?)*$`)
-	posternHeader = regexp.MustCompile(`(?m)^module postern\.dev/postern\s*$`)
-	notInName     = regexp.MustCompile(`[^a-z0-9]+`)
+	modulePath = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(/[\w~-]([\w.~-]*[\w~-])?)*$`)
+	notInName  = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
 // Options say what to write.
@@ -40,6 +40,8 @@ type Options struct {
 	ModulePath string
 	// Checkout, if set, is the folder that Postern's source is taken from.
 	Checkout string
+	// Git is a repository to take it from instead, at the commit, tag or branch Ref.
+	Git, Ref string
 }
 
 // Written is a new module.
@@ -52,14 +54,19 @@ type Written struct {
 }
 
 // values fill the templates.
-type values struct{ Name, ModulePath, Checkout string }
+type values struct{ Name, ModulePath, Source, Requirements string }
 
 // Write writes every file, or none if one of them is already there.
-func Write(options Options) (Written, error) {
+func Write(ctx context.Context, options Options) (Written, error) {
 	filled, err := options.resolve()
 	if err != nil {
 		return Written{}, fault.Invalid.Wrap(err)
 	}
+	source, err := options.readPostern(ctx)
+	if err != nil {
+		return Written{}, fault.Invalid.Wrap(err)
+	}
+	filled.Requirements = source.requirements()
 	files, err := render(filled)
 	if err != nil {
 		return Written{}, err
@@ -67,8 +74,11 @@ func Write(options Options) (Written, error) {
 
 	written := Written{Dir: options.Dir, Name: filled.Name, Files: slices.Sorted(maps.Keys(files))}
 	written.Next = []string{"go mod tidy", "go test ./...", "go run . test policies", "go run . dev --sandbox"}
-	if filled.Checkout == "" {
-		written.Next = slices.Insert(written.Next, 0, "go mod edit -replace "+posternModule+"=PATH/TO/YOUR/CHECKOUT")
+	if source == nil {
+		written.Next = slices.Insert(written.Next, 0, "postern init . --update --git URL --ref TAG")
+	} else {
+		files["go.sum"] = source["go.sum"]
+		written.Files = append(written.Files, "go.sum", sourceFolder)
 	}
 
 	for _, name := range written.Files {
@@ -79,16 +89,7 @@ func Write(options Options) (Written, error) {
 			return Written{}, fault.Invalid.Wrap(err)
 		}
 	}
-	for _, name := range written.Files {
-		path := filepath.Join(options.Dir, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-			return Written{}, err
-		}
-		if err := os.WriteFile(path, files[name], 0o666); err != nil {
-			return Written{}, err
-		}
-	}
-	return written, nil
+	return written, errors.Join(files.write(options.Dir), source.write(filepath.Join(options.Dir, sourceFolder)))
 }
 
 func (o Options) resolve() (values, error) {
@@ -96,7 +97,7 @@ func (o Options) resolve() (values, error) {
 	if err != nil {
 		return values{}, err
 	}
-	v := values{Name: strings.Trim(notInName.ReplaceAllString(strings.ToLower(filepath.Base(dir)), "-"), "-")}
+	v := values{Source: sourceFolder, Name: strings.Trim(notInName.ReplaceAllString(strings.ToLower(filepath.Base(dir)), "-"), "-")}
 	if naming.Module(v.Name).Validate() != nil {
 		v.Name = "my-module"
 	}
@@ -104,20 +105,11 @@ func (o Options) resolve() (values, error) {
 	if !modulePath.MatchString(v.ModulePath) || v.ModulePath == posternModule {
 		return values{}, fmt.Errorf("--module: %q is not a path for a new Go module, such as example.com/platform/guardrails", v.ModulePath)
 	}
-	if o.Checkout == "" {
-		return v, nil
-	}
-
-	goMod, err := os.ReadFile(filepath.Join(o.Checkout, "go.mod"))
-	if err != nil || !posternHeader.Match(goMod) {
-		return values{}, fmt.Errorf("--checkout: %s has no go.mod for %s", o.Checkout, posternModule)
-	}
-	v.Checkout, err = filepath.Abs(o.Checkout)
-	return v, err
+	return v, nil
 }
 
-func render(filled values) (map[string][]byte, error) {
-	files := map[string][]byte{}
+func render(filled values) (tree, error) {
+	files := tree{}
 	err := fs.WalkDir(templates, "template", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
