@@ -218,7 +218,7 @@ func (a assessor) unreadable(env storedEnv, cause error) Observation {
 
 func (a assessor) inspector(at target, env storedEnv, shared []stack.Member) inspect.Inspector {
 	return inspect.Inspector{
-		Client: at.client, Namespace: env.Namespace, Confined: true, KroKinds: stack.KroKinds(shared),
+		Client: at.client, Namespace: env.Namespace, Confined: true, Elsewhere: env.Children, KroKinds: stack.KroKinds(shared),
 		Grace: env.Grace, Timeout: a.readyTimeout, Now: a.now(),
 	}
 }

@@ -15,6 +15,11 @@ import (
 // away the stale namespace of an environment that has been provisioned again.
 func (p *pass) deleteAll(ctx context.Context) error {
 	env := p.record.Value
+	if p.target.ownership(p.live.namespace, env).owned() && isHeldByKro(p.live.namespace) {
+		if err := p.guarded(ctx, func() error { return p.target.releaseFromKro(ctx, p.live.namespace) }); err != nil {
+			return err
+		}
+	}
 	for {
 		if err := p.readObjects(ctx, nil); err != nil {
 			return err

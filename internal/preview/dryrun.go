@@ -18,7 +18,7 @@ func (p *planner) dryRun(ctx context.Context, pending *pendingPlan) (Environment
 	pending.renew(&rec, p.now())
 	rec.Value.setPlan(pending.plan.Inventory, rec.Value.Plan, p.now())
 
-	shared, err := p.stacks.DryRun(ctx, pending.stackRequest())
+	shared, err := p.stacks.DryRun(ctx, p.stackRequest(pending))
 	if err != nil {
 		return Environment{}, dryRunError(err)
 	}

@@ -34,7 +34,7 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 		return result.hiding(pending.secrets), hideInError(pending.secrets, err)
 	}
 
-	if err := m.stacks.Declare(ctx, pending.stackRequest()); err != nil {
+	if err := m.stacks.Declare(ctx, m.planner.stackRequest(pending)); err != nil {
 		return Environment{}, err
 	}
 	rec, err := m.store.commitUnlessTornDown(ctx, pending)

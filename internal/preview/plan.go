@@ -117,10 +117,6 @@ func (p *pendingPlan) countsTowardsLimit() bool {
 	return !isLive(p.base) && p.request.blueprint.MaxEnvironments != 0
 }
 
-func (p *pendingPlan) stackRequest() stack.Request {
-	return stack.Request{Cluster: p.target.cluster, Shared: p.plan.Shared, Update: p.request.sent.UpdateSingletons}
-}
-
 // checkStillApplies compares the record that planning started from with the one that is about to be replaced.
 func (p *pendingPlan) checkStillApplies(latest envRecord) error {
 	createdMeanwhile := latest.Exists() && latest.Value.UID != p.base.Value.UID

@@ -87,7 +87,7 @@ func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pending
 	if pending.copies, err = p.secrets.copies(ctx, pending.target.owner, pending.plan.Inventory.Items); err != nil {
 		return nil, err
 	}
-	return pending, p.stacks.Check(ctx, pending.stackRequest())
+	return pending, p.stacks.Check(ctx, p.stackRequest(pending))
 }
 
 // render decides where the environment goes, plans its manifests for that place, and puts both in pending.
@@ -121,6 +121,9 @@ func (p *planner) render(ctx context.Context, pending *pendingPlan) (*plan.Plan,
 	pending.rewrites = planned.Changes
 	pending.plan = newStoredPlan(request, pending.target.owner, planned, variables.Values, charts.releases)
 	pending.plan.Inventory.Secrets = pending.secrets
+	if pending.plan.Inventory.Children, err = request.blueprint.ChildScope(variables); err != nil {
+		return nil, err
+	}
 	pending.storeLinks()
 	pending.plan.setRedeploys(pending.target.owner, pending.overrides.Redeploys)
 	return planned, pending.encode(charts.releases)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/kube/inspect"
 	"postern.dev/postern/internal/kube/ready"
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/state/record"
@@ -64,6 +65,8 @@ type inventory struct {
 	Secrets blueprint.Secrets `json:"secrets,omitempty"`
 	URL     ready.URLRule     `json:"url,omitzero"`
 	Grace   ready.Grace       `json:"grace,omitzero"`
+	// Children says where kro may put things besides the namespace.
+	Children inspect.Scope `json:"children,omitzero"`
 	// Shared names the stack's definitions and singletons, each after those it depends on.
 	Shared []string `json:"shared,omitempty"`
 	Items  []item   `json:"items,omitempty"`

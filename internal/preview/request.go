@@ -30,7 +30,7 @@ type Request struct {
 	DependsOn []string `json:"dependsOn,omitempty" doc:"Pull requests for the blueprint's links to lead to, each as OWNER/NAME#NUMBER"`
 
 	Fork             bool `json:"fork,omitempty" doc:"The commit comes from a fork, so it gets no copied Secrets"`
-	UpdateSingletons bool `json:"updateSingletons,omitempty" doc:"Change a shared singleton whose spec differs, instead of refusing"`
+	UpdateSingletons bool `json:"updateSingletons,omitempty" doc:"Change a singleton, or another blueprint's definition, whose spec differs, instead of refusing"`
 	DryRun           bool `json:"dryRun,omitempty" doc:"Say what would be written, and write nothing"`
 }
 

@@ -135,3 +135,59 @@ func TestASingletonKeepsItsKeyAndItsSecrets(t *testing.T) {
 	f.refuses(request, fault.Conflict, `already the singleton with the key "admin"`)
 	f.expectNoWrites()
 }
+
+func TestOneBlueprintCannotOverwriteAnothersDefinition(t *testing.T) {
+	f := newStackFixture(t)
+	copied := filepath.Join(t.TempDir(), "copy.yaml")
+	for name, file := range map[string]string{"shop": f.file, "blog": f.file, "wiki": copied} {
+		bp := f.options.Blueprints[""]
+		bp.Shared = []string{file}
+		f.options.Blueprints[name] = bp
+	}
+	f.fixture = f.as(f.cluster)
+	version := func(category string) string {
+		return strings.Replace(widgetCRD(f.group), "plural: widgets", "plural: widgets, categories: ["+category+"]", 1)
+	}
+	request := func(name string) preview.Request {
+		r := push(1, "a", widget(f.group, "one"))
+		r.Blueprint, r.Repo = name, "acme/"+name
+		return r
+	}
+	deploy := func(r preview.Request, category string) {
+		t.Helper()
+		f.await(f.provision(r).ID, preview.Ready)
+		f.expectField("", crds, "widgets."+f.group, "spec.names.categories", "["+category+"]")
+	}
+	f.share(version("first"))
+	must.Succeed(t, os.WriteFile(copied, []byte(version("first")), 0o600))
+	deploy(request("shop"), "first")
+	deploy(request("wiki"), "first")
+	f.share(version("second"))
+	deploy(request("shop"), "second")
+	f.share(version("third"))
+	deploy(request("blog"), "third")
+
+	f.tap.Take()
+	f.refuses(request("wiki"), fault.Conflict, "drift", f.definition, "blueprint shop", "blueprint wiki", "- third")
+	f.expectNoWrites()
+
+	takeOver := request("wiki")
+	takeOver.UpdateSingletons = true
+	deploy(takeOver, "first")
+	f.refuses(request("shop"), fault.Conflict, "from blueprint wiki, than blueprint shop")
+
+	must.Succeed(t, os.WriteFile(copied, []byte(strings.ReplaceAll(version("first"), "widgets", "gadgets")), 0o600))
+	f.refuses(request("wiki"), fault.Conflict, "cannot define the kind Widget", "stacks remove "+f.definition)
+}
+
+func TestATickNamesTheSharedObjectThatItRepairs(t *testing.T) {
+	f := newStackFixture(t)
+	f.share(configMap("flags", "1"))
+	e := f.ready(1, configMap("settings", "1"))
+	f.remove(f.module.RegistryNamespace(), "v1/ConfigMap", "flags")
+	for _, want := range []string{e.ID + ": repaired the shared ConfigMap/flags", ""} {
+		if got := f.tick(); got != want {
+			t.Errorf("tick did %q, want %q", got, want)
+		}
+	}
+}

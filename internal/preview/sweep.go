@@ -51,7 +51,8 @@ func (r *reconciler) sweep(ctx context.Context, page record.Page[storedEnv], ind
 	for cluster, namespaces := range index {
 		for _, namespace := range namespaces {
 			id := namespace.Labels[Label]
-			if unreadable[id] || environments[id].accountsFor(cluster, namespace) || namespace.DeletionTimestamp != nil {
+			going := namespace.DeletionTimestamp != nil && !isHeldByKro(namespace)
+			if unreadable[id] || environments[id].accountsFor(cluster, namespace) || going {
 				continue
 			}
 			if removed, err := r.removeOrphan(ctx, cluster, namespace); removed || err != nil {
@@ -84,6 +85,9 @@ func (r *reconciler) removeOrphan(ctx context.Context, cluster string, namespace
 	at, err := r.clusters.target(ctx, cluster, id)
 	if err != nil {
 		return false, err
+	}
+	if isHeldByKro(namespace) {
+		return true, at.releaseFromKro(ctx, namespace)
 	}
 	return true, at.deleteNamespace(ctx, namespace)
 }

@@ -16,6 +16,7 @@ import (
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/kube/ready"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/kubeclient"
 )
@@ -27,6 +28,9 @@ const (
 	labelKeysAnnotation      = "postern.dev/labels"
 	annotationKeysAnnotation = "postern.dev/annotations"
 )
+
+// applySetLabel is how kro finds what to delete with an instance.
+const applySetLabel = "applyset.kubernetes.io/part-of"
 
 // clusters are where environments can run: the default cluster, named "", and those that the configuration names.
 type clusters struct {
@@ -141,6 +145,21 @@ func (t target) deleteNamespace(ctx context.Context, namespace *corev1.Namespace
 	err := t.namespaces.Delete(ctx, namespace.Name, kubeclient.DeleteOptions{UID: namespace.UID})
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete namespace %s: %w", namespace.Name, err)
+	}
+	return nil
+}
+
+// isHeldByKro reports whether a terminating namespace is a kro instance's child. If the instance is inside, each waits for the other.
+func isHeldByKro(namespace *corev1.Namespace) bool {
+	return namespace.DeletionTimestamp != nil && namespace.Labels[ready.KroInstanceLabel] != "" && namespace.Labels[applySetLabel] != ""
+}
+
+// releaseFromKro takes a namespace out of what kro waits for. Before the namespace terminates, kro would put the label back.
+func (t target) releaseFromKro(ctx context.Context, namespace *corev1.Namespace) error {
+	patch := fmt.Appendf(nil, `{"metadata": {"resourceVersion": %q, "labels": {%q: null}}}`, namespace.ResourceVersion, applySetLabel)
+	_, err := t.namespaces.Patch(ctx, namespace.Name, types.MergePatchType, patch)
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("release namespace %s from kro: %w", namespace.Name, err)
 	}
 	return nil
 }

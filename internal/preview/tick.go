@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,6 +14,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/preview/asleep"
+	"postern.dev/postern/internal/preview/stack"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
 )
@@ -106,9 +108,12 @@ func (r *reconciler) syncOne(ctx context.Context, rec envRecord, namespaces name
 		return "", nil
 	}
 
-	wrote, err := r.resume(ctx, rec)
+	last, err := r.resume(ctx, rec)
+	shared := stack.Written(last.live.shared)
 	switch {
-	case !wrote:
+	case len(shared) > 0 && rec.Value.fullyApplied():
+		return "repaired the shared " + strings.Join(shared, ", "), err
+	case !last.wrote && len(shared) == 0:
 		return "", err
 	case rec.Value.deleted():
 		return "torn down", err
@@ -121,13 +126,13 @@ func (r *reconciler) syncOne(ctx context.Context, rec envRecord, namespaces name
 }
 
 // resume reconciles, and also returns the problem that stopped the pass, unless it is a refusal: that is for the status to report.
-func (r *reconciler) resume(ctx context.Context, rec envRecord) (wrote bool, err error) {
+func (r *reconciler) resume(ctx context.Context, rec envRecord) (*pass, error) {
 	last, err := r.reconcile(ctx, rec, nil)
 	problem := last.record.Value.Problem
 	if err == nil && problem.Message != "" && !problem.Refused {
 		err = errors.New(problem.Message)
 	}
-	return last.wrote, err
+	return last, err
 }
 
 // isInSync reports whether a reconcile would find nothing to do. It is cheaper than one, as it lists only metadata.

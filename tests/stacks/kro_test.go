@@ -44,13 +44,15 @@ func TestStacks(t *testing.T) {
 			u.Postern = early.Postern
 			u.tickUntil(e.ID, preview.Ready)
 		},
-		"the public examples":     testPublicExamples,
-		"nested definitions":      testNestedDefinitions,
-		"singletons":              testSingletons,
-		"kro's messages":          testKroMessages,
-		"a child that escapes":    testEscapingChild,
-		"a child that cannot run": testFailingChild,
-		"a plan through kubectl":  testPlanThroughKubectl,
+		"the public examples":                  testPublicExamples,
+		"nested definitions":                   testNestedDefinitions,
+		"singletons":                           testSingletons,
+		"kro's messages":                       testKroMessages,
+		"a child that escapes":                 testEscapingChild,
+		"children that are allowed elsewhere":  testAllowedChildren,
+		"an instance that makes its namespace": testOwnNamespace,
+		"a child that cannot run":              testFailingChild,
+		"a plan through kubectl":               testPlanThroughKubectl,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

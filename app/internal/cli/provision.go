@@ -66,7 +66,8 @@ another provision, or tick, goes on from there.`,
 	flags.StringVar(&o.request.TTL, "ttl", "", "how long it lives, as a `DURATION` such as 36h; unless set, the blueprint's ttl")
 	flags.StringArrayVar(&o.request.DependsOn, "depends-on", nil, "a pull request for the blueprint's links to lead to, as `OWNER/NAME#N`")
 	flags.BoolVar(&o.request.Fork, "fork", false, "the commit is a stranger's, so copy no Secrets in")
-	flags.BoolVar(&o.request.UpdateSingletons, "update-singletons", false, "change a shared singleton whose spec differs, instead of refusing")
+	flags.BoolVar(&o.request.UpdateSingletons, "update-singletons", false,
+		"change a singleton, or another blueprint's definition, whose spec differs, instead of refusing")
 	flags.BoolVar(&o.request.DryRun, "dry-run", false, "show what would be written as a diff, and write nothing")
 	wait.addFlags(command, "wait until it is ready or has failed, and exit by the outcome")
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")

@@ -33,6 +33,8 @@ type Provisioner struct {
 	shared           Shared
 	// showsAudit is set if the console reads the audit's summary.
 	showsAudit bool
+	// children are the rights to read what kro makes outside environments.
+	children operator.Rights
 }
 
 // NewProvisioner reads the blueprints that deploy to the cluster that Postern is installed in.
@@ -46,6 +48,7 @@ func NewProvisioner(c *config.Config, shared Shared, runnerNamespaces []string) 
 	}
 
 	p := &Provisioner{module: c.Name, shared: shared, runnerNamespaces: runnerNamespaces, showsAudit: c.Audit.Interval.Duration > 0}
+	p.children = operator.Rights{}
 	p.allowInEnvironments(reading, resources("events pods replicasets.apps")...)
 	p.allowInEnvironments("get", resources("pods/log")...)
 	p.allowInEnvironments(managing, resources("endpointslices.discovery.k8s.io")...) // one leads to the waiting page
@@ -57,6 +60,7 @@ func NewProvisioner(c *config.Config, shared Shared, runnerNamespaces []string) 
 	for _, name := range slices.Sorted(maps.Keys(blueprints)) {
 		if blueprints[name].Cluster == "" {
 			p.allowBlueprint(blueprints[name])
+			allowChildren(p.children, blueprints[name], shared.ByBlueprint[name])
 		}
 	}
 	return p, nil
@@ -129,6 +133,9 @@ func (p *Provisioner) Rights(bindings []admission.Binding, capabilities *operato
 	}
 	for _, namespace := range p.runnerNamespaces {
 		rights.Add(namespace, runner.Rules()...)
+	}
+	for namespace, rules := range p.children {
+		rights.Add(namespace, rules...)
 	}
 	p.shared.addRights(rights, p.module.RegistryNamespace())
 	return rights

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,10 +24,11 @@ import (
 type Inspector struct {
 	Client    *kubeclient.Client
 	Namespace string
-	// Confined fails a kro instance that has a child anywhere else.
-	Confined bool
-	KroKinds []schema.GroupKind
-	Grace    ready.Grace
+	// Confined fails a kro instance that has a child anywhere but in Namespace and Elsewhere.
+	Confined  bool
+	Elsewhere Scope
+	KroKinds  []schema.GroupKind
+	Grace     ready.Grace
 	// Timeout fails whatever is still on its way that long after its write, or after it was last ready.
 	Timeout time.Duration
 	Now     time.Time
@@ -111,10 +113,13 @@ func (i Inspector) gather(ctx context.Context, needs ready.Lists, evidence *read
 }
 
 func collect[T metav1.Object](ctx context.Context, i Inspector, resource kubeclient.Resource, fields string, into *[]T) func() error {
-	return func() (err error) {
-		*into, err = kubeclient.For[T](i.Client, resource).In(i.Namespace).Collect(ctx, kubeclient.ListOptions{FieldSelector: fields})
-		if err != nil {
-			return fmt.Errorf("list %s: %w", resource.Plural, err)
+	return func() error {
+		for _, namespace := range i.namespaces() {
+			found, err := kubeclient.For[T](i.Client, resource).In(namespace).Collect(ctx, kubeclient.ListOptions{FieldSelector: fields})
+			if err != nil && (namespace == i.Namespace || !apierrors.IsForbidden(err)) {
+				return fmt.Errorf("list %s: %w", resource.Plural, err)
+			}
+			*into = append(*into, found...)
 		}
 		return nil
 	}

@@ -77,7 +77,7 @@ func (i Inspector) childKinds(ctx context.Context, name string) ([]schema.GroupV
 	return made, nil
 }
 
-// listChildren lists across all namespaces or, if that is forbidden, in the environment's.
+// listChildren lists across all namespaces or, if that is forbidden, in those that children may be in.
 func (i Inspector) listChildren(
 	ctx context.Context, kind schema.GroupVersionKind, instance *unstructured.Unstructured,
 ) ([]*unstructured.Unstructured, error) {
@@ -91,24 +91,19 @@ func (i Inspector) listChildren(
 	objects := kubeclient.For[*unstructured.Unstructured](i.Client, resource)
 	options := kubeclient.ListOptions{LabelSelector: ready.KroInstanceLabel + "=" + string(instance.GetUID())}
 	children, err := objects.Collect(ctx, options)
-	if apierrors.IsForbidden(err) && resource.Namespaced && i.Namespace != "" {
-		children, err = objects.In(i.Namespace).Collect(ctx, options)
+	if !apierrors.IsForbidden(err) {
+		return children, err
 	}
-	if apierrors.IsForbidden(err) { // the instance's own status must do for this kind
+	// For what may not be listed, the instance's own status must do.
+	if !resource.Namespaced || i.Namespace == "" {
 		return nil, nil
 	}
-	return children, err
-}
-
-// outsider describes the first child that has escaped the namespace, if that is not allowed.
-func (i Inspector) outsider(children []*unstructured.Unstructured) string {
-	index := slices.IndexFunc(children, func(child *unstructured.Unstructured) bool { return child.GetNamespace() != i.Namespace })
-	if index < 0 || !i.Confined {
-		return ""
+	for _, namespace := range i.namespaces() {
+		found, err := objects.In(namespace).Collect(ctx, options)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return nil, err
+		}
+		children = append(children, found...)
 	}
-	child, where := children[index], "at cluster scope"
-	if child.GetNamespace() != "" {
-		where = "in namespace " + child.GetNamespace()
-	}
-	return fmt.Sprintf("kro made %s/%s %s, outside the environment", child.GetKind(), child.GetName(), where)
+	return children, nil
 }

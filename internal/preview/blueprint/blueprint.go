@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/inspect"
 	"postern.dev/postern/internal/kube/ready"
 	"postern.dev/postern/internal/preview/forge/trigger"
 	"postern.dev/postern/internal/preview/source"
@@ -50,6 +51,8 @@ type Blueprint struct {
 	AllowedKinds []string `json:"allowedKinds,omitempty" doc:"kinds that a pull request may hold besides the ordinary ones, each as Kind or Kind.group"`
 	Drop         []string `json:"drop,omitempty" doc:"objects to leave out, each as Kind, Kind.group or Kind/name; a name may hold * and ?"`
 	Grantable    []Grant  `json:"grantable,omitempty" doc:"the most that a pull request's Roles may grant; unless set, reading workloads and Services, and writing ConfigMaps and Leases"`
+
+	Children inspect.Scope `json:"children,omitzero" doc:"where kro may put an instance's children, besides the environment's namespace"`
 
 	ResourceQuota map[string]any `json:"resourceQuota,omitempty" doc:"the spec of a ResourceQuota for each namespace"`
 	LimitRange    map[string]any `json:"limitRange,omitempty" doc:"the spec of a LimitRange for each namespace"`

@@ -31,6 +31,7 @@ func (b Blueprint) Validate() error {
 	b.checkSource(&p)
 	b.checkTemplates(&p)
 	b.checkObjects(&p)
+	b.checkChildren(&p)
 	b.checkURL(&p)
 	b.checkLinks(&p)
 	b.Sleep.check(&p)

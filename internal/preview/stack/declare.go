@@ -3,13 +3,9 @@ package stack
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/apply"
 	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/plan"
@@ -17,31 +13,16 @@ import (
 
 // A Request asks for the shared objects of one plan.
 type Request struct {
-	Cluster string
-	Shared  []plan.Declaration
-	// Update lets a singleton take another spec, which is otherwise drift.
+	Cluster   string
+	Blueprint string
+	Shared    []plan.Declaration
+	// Update lets a singleton, or another blueprint's definition, take another spec, which is otherwise drift.
 	Update bool
+	// Specs gives, by blueprint, the spec that its files now hold for a definition. It is called only for one that would change.
+	Specs func(ctx context.Context, definition apply.Ref) map[string]any
 }
 
-// Check refuses a request that contradicts a singleton. It writes nothing.
-func (r *Registry) Check(ctx context.Context, request Request) error {
-	return apply.Each(request.Shared, func(_ int, declaration plan.Declaration) error {
-		if declaration.Singleton == nil {
-			return nil
-		}
-		known, err := r.records.Get(ctx, recordKey(request.Cluster, nameOf(declaration)))
-		if err != nil {
-			return err
-		}
-		if !known.Exists() {
-			return r.checkUnclaimed(ctx, request.Cluster, declaration)
-		}
-		return r.checkDrift(ctx, known, declaration, request.Update)
-	})
-}
-
-// Declare records a request that has passed [Registry.Check]. A definition takes
-// the newest manifest; a singleton is checked again as it is written.
+// Declare records a request that has passed [Registry.Check]. Each change is checked again as it is written.
 func (r *Registry) Declare(ctx context.Context, request Request) error {
 	return apply.Each(request.Shared, func(_ int, declaration plan.Declaration) error {
 		_, err := r.declare(ctx, request, declaration, true)
@@ -59,13 +40,16 @@ func (r *Registry) declare(ctx context.Context, request Request, declaration pla
 
 	var obsolete record.ChunkRef
 	stored, err := r.records.Update(ctx, recordKey(request.Cluster, wanted.Name), func(rec *objectRecord) (err error) {
+		if overwrite { // otherwise the caller only restores a record, and may not be who brought the object
+			wanted.Blueprint = &request.Blueprint
+		}
 		if rec.Exists() {
 			same := rec.Value.Hash == wanted.Hash && slices.Equal(rec.Value.DependsOn, wanted.DependsOn)
 			// A removal that has been decided is finished first, by Ensure, which then declares the object again.
 			if same || !overwrite || rec.Value.Removal.Decided {
 				return record.ErrUnchanged
 			}
-			if err := r.checkDrift(ctx, *rec, declaration, request.Update); err != nil {
+			if wanted.Blueprint, err = r.checkChange(ctx, *rec, request, declaration); err != nil {
 				return err
 			}
 		}
@@ -103,41 +87,6 @@ func (r *Registry) recordOf(request Request, declaration plan.Declaration) store
 		}
 	}
 	return wanted
-}
-
-// checkDrift refuses to give a key to another object, or a singleton another spec without update.
-func (r *Registry) checkDrift(ctx context.Context, known objectRecord, declaration plan.Declaration, update bool) error {
-	name, ref := known.Value.Name, apply.RefOf(declaration.Object())
-	switch {
-	case known.Value.Removal.Decided:
-		return nil
-	case known.Value.Object.Key() != ref.Key():
-		return fault.Conflict.Errorf("%s: the key %q belongs to %s; to give it to %s, first run: postern stacks remove %s",
-			declaration.Origin, name, known.Value.Object, ref, name)
-	case update, declaration.Singleton == nil, known.Value.Fingerprint == declaration.Singleton.Fingerprint:
-		return nil
-	}
-
-	manifest, err := r.manifest(ctx, known)
-	if err != nil && !errors.Is(err, record.ErrChunksLost) {
-		return err
-	}
-	diff := apply.Diff(ref, &unstructured.Unstructured{Object: manifest}, declaration.Object())
-	drift := fault.Conflict.Errorf("%s: drift: singleton %q exists with another spec; "+
-		"to change it for every environment, provision with --update-singletons\n%s", declaration.Origin, name, diff)
-	return fault.WithDetails(drift, fault.Details{"singleton": name, "diff": diff})
-}
-
-// checkUnclaimed keeps two keys from fighting over one object.
-func (r *Registry) checkUnclaimed(ctx context.Context, cluster string, declaration plan.Declaration) error {
-	page, err := r.records.List(ctx, record.Query{})
-	ref := apply.RefOf(declaration.Object())
-	for _, other := range page.Records {
-		if other.Value.Cluster == cluster && other.Value.Object.Key() == ref.Key() && other.Value.Name != nameOf(declaration) {
-			return fault.Conflict.Errorf("%s: %s is already the singleton with the key %q", declaration.Origin, ref, other.Value.Name)
-		}
-	}
-	return err
 }
 
 func (r *Registry) manifest(ctx context.Context, rec objectRecord) (map[string]any, error) {

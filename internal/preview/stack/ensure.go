@@ -109,6 +109,7 @@ func (t target) apply(ctx context.Context, member *Member) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	member.Written = err == nil && result.Action != apply.Unchanged
 	member.live = cmp.Or(result.Live, member.live)
 	member.record, err = t.registry.saveResult(ctx, member.record, result, problemOf(member.Object, err))
 	return err

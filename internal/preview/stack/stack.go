@@ -71,6 +71,8 @@ type storedObject struct {
 	DependsOn   []string        `json:"after,omitempty"`
 	Manifest    record.ChunkRef `json:"manifest"`
 	Hash        string          `json:"hash"`
+	// Blueprint is the one that brought the object, where "" is the default blueprint. It is nil if that is not known.
+	Blueprint *string `json:"blueprint,omitempty"`
 
 	// AppliedHash is of the live object just after it was applied, so that drift shows.
 	AppliedHash string        `json:"seal,omitempty"`
@@ -96,6 +98,8 @@ type Member struct {
 	Name   string
 	Object apply.Ref
 	ready.Verdict
+	// Written is true if [Registry.Ensure] has just created or changed the object.
+	Written bool
 
 	record objectRecord
 	live   *unstructured.Unstructured
@@ -104,6 +108,16 @@ type Member struct {
 // AllReady reports whether instances can be made on top of the members.
 func AllReady(members []Member) bool {
 	return !slices.ContainsFunc(members, func(member Member) bool { return member.State != ready.Ready })
+}
+
+// Written names the members that have just been created or changed.
+func Written(members []Member) (names []string) {
+	for _, member := range members {
+		if member.Written {
+			names = append(names, member.Name)
+		}
+	}
+	return names
 }
 
 // Names gives what the registry calls the shared declarations of a plan, in their order.
