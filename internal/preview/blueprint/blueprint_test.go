@@ -112,7 +112,7 @@ func TestBadBlueprints(t *testing.T) {
 		"namespace: '{{ postern.image }}'":                    "namespace: cannot be made of postern.image",
 		"labels: {postern.dev/module: x}":                     `labels: "postern.dev/module" is Postern's own`,
 		"allowedKinds: [apps/v1/Deployment]":                  `allowedKinds: "apps/v1/Deployment" is not Kind or Kind.group`,
-		"children: {clusterKinds: [Namespace]}":               "children.clusterKinds: a Namespace is allowed by its name, in children.namespaces",
+		"children: {clusterKinds: [Namespace]}":               "children.clusterKinds: a Namespace is allowed by name, in children.namespaces",
 		"children: {namespaces: [Kube_System]}":               `children.namespaces: "Kube_System" is not a namespace's name`,
 		"patches: [{kind: Pod}]":                              "patches[0]: needs merge or ops",
 		"resourceQuota: {pods: 1}":                            `resourceQuota: unknown field "pods"`,

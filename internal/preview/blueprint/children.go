@@ -35,7 +35,7 @@ func IsTemplate(text string) bool { return strings.Contains(text, "{{") }
 func (b Blueprint) checkChildren(p *fault.Problems) {
 	for _, kind := range b.Children.ClusterKinds {
 		p.Require(kindPattern.MatchString(kind), "children.clusterKinds: %q is not Kind or Kind.group", kind)
-		p.Require(kind != "Namespace", "children.clusterKinds: a Namespace is allowed by its name, in children.namespaces")
+		p.Require(kind != "Namespace", "children.clusterKinds: a Namespace is allowed by name, in children.namespaces")
 	}
 	for _, name := range b.Children.Namespaces {
 		p.Require(IsTemplate(name) || len(validation.IsDNS1123Label(name)) == 0, "children.namespaces: %q is not a namespace's name", name)
