@@ -10,8 +10,9 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ quote . }}
-  labels: {{ merge (dict) $.module.namespaceLabels $.Values.namespaceLabels | toJson }}
-  {{- $annotations := merge (dict) $.Values.namespaceAnnotations }}
+  {{- /* helm upgrade --reuse-values may bring values from before these keys. */}}
+  labels: {{ merge (dict) $.module.namespaceLabels (default (dict) $.Values.namespaceLabels) | toJson }}
+  {{- $annotations := merge (dict) (default (dict) $.Values.namespaceAnnotations) }}
   {{- if $helm }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
   {{- with $annotations }}
   annotations: {{ toJson . }}

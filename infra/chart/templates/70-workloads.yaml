@@ -9,7 +9,8 @@
 {{- $wakes := eq $name "provisioner" }}
 {{- $port := dict "name" "http" "service" 80 "container" 8080 "scheme" "HTTP" }}
 {{- if $admits }}
-{{- $port = dict "name" "https" "service" 443 "container" (int $values.port) "scheme" "HTTPS" }}
+{{- /* helm upgrade --reuse-values may bring values from before the key port. */}}
+{{- $port = dict "name" "https" "service" 443 "container" (dig "port" 8443 $values | int) "scheme" "HTTPS" }}
 {{- end }}
 
 {{- /* Each variable that names a secret, with the secret's key. A pod mounts no other. */}}

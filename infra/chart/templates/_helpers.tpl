@@ -7,6 +7,11 @@ It runs once, so that every template sees the same.
 {{- if not .module }}
   {{- $m := .Files.Get "derived/module.yaml" | fromYaml }}
   {{- $_ := set . "module" $m }}
+  {{- range $name, $component := $m.components }}
+    {{- if not (get $.Values $name) }}
+      {{- fail (print "the values have no " $name ": upgrade with --reset-then-reuse-values, not --reuse-values") }}
+    {{- end }}
+  {{- end }}
   {{- $_ = set $m "secrets" (dict) }}
   {{- if not $m.lambda }}
     {{- $installed := lookup "v1" "Secret" $m.namespace (print $m.name "-secrets") }}
