@@ -9,7 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"postern.dev/postern/capability"
 	"postern.dev/postern/internal/fault/must"
@@ -157,4 +159,40 @@ func TestAFormerFinalizerIsLeftOnWhatNoBindingPasses(t *testing.T) {
 	if !slices.Equal(theirs.Finalizers, []string{peprFinalizer}) || len(seen.all()) > 0 {
 		t.Errorf("it has %q, after the calls %q", theirs.Finalizers, seen.all())
 	}
+}
+
+func TestNoWatchSeesAnObjectThatLostItsLabelBeforeItGotTheFinalizer(t *testing.T) {
+	t.Parallel()
+	seen, c := &journal{t: t}, capability.New("c")
+	whenSettings(c).IsCreated().Watch(recording(seen, "watch")).Finalize(recording(seen, "finalize"))
+	cluster := inMemory(t, c)
+
+	unadmitted := kubeclient.For[*corev1.ConfigMap](cluster.Client(), kubeclient.ConfigMaps).In("shop")
+	for _, name := range []string{"kept", "relabelled"} {
+		object := configMap("shop", name)
+		object.Labels = map[string]string{"test": ""}
+		must.Get(unadmitted.Create(t.Context(), object))(t)
+	}
+	must.Get(unadmitted.Patch(t.Context(), "relabelled", types.MergePatchType, []byte(`{"metadata": {"labels": null}}`)))(t)
+
+	must.Succeed(t, cluster.Advance(0))
+	seen.expect("watch kept")
+}
+
+func TestAReconcileOfAnotherVersionComesAfterTheFinalizerToo(t *testing.T) {
+	t.Parallel()
+	seen, c := &journal{t: t}, capability.New("c")
+	later := kubeclient.ConfigMaps
+	later.Version = "v2"
+	capability.When[*unstructured.Unstructured](c).Of(later).
+		Finalize(func(context.Context, *capability.Change[*unstructured.Unstructured]) error { return nil })
+	whenConfigMaps(c).IsCreated().Reconcile(func(_ context.Context, change *configMapChange) error {
+		seen.add("held:", held(change.Object))
+		return nil
+	})
+	cluster := inMemory(t, c)
+
+	create(t, cluster.Client(), configMap("shop", "unadmitted"))
+	must.Succeed(t, cluster.Create(configMap("shop", "admitted")))
+	seen.expect("held: true", "held: true")
 }

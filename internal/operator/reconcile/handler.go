@@ -38,7 +38,7 @@ type Handler struct {
 	Call func(context.Context, binding.Event) error
 	Log  *slog.Logger
 
-	// finalizers are the capability's Finalize handlers for this resource, in their order.
+	// finalizers are the capability's Finalize handlers for this kind, in any version, in their order.
 	finalizers []*Handler
 }
 
@@ -52,7 +52,8 @@ type Reconciler struct {
 func New(client *kubeclient.Client, handlers []*Handler) *Reconciler {
 	for _, h := range handlers {
 		h.finalizers = slices.DeleteFunc(slices.Clone(handlers), func(other *Handler) bool {
-			return other.Action != binding.Finalize || other.Owner != h.Owner || other.Resource != h.Resource
+			sameKind := other.Resource.Group == h.Resource.Group && other.Resource.Kind == h.Resource.Kind
+			return other.Action != binding.Finalize || other.Owner != h.Owner || !sameKind
 		})
 	}
 	return &Reconciler{Client: client, Handlers: handlers}
@@ -172,7 +173,7 @@ func (r *Reconciler) reconcile(ctx context.Context, h *Handler, change watch.Cha
 func (r *Reconciler) notify(ctx context.Context, h *Handler, change binding.Event) error {
 	if !isEnding(change) && h.escapes(ctx, change.Object) {
 		object, err := r.addFinalizer(ctx, h, change.Object)
-		if err != nil || object == nil || h.escapes(ctx, object) {
+		if err != nil || object == nil || !h.holds(ctx, object) {
 			return err
 		}
 	}
