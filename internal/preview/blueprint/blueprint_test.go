@@ -113,6 +113,8 @@ func TestBadBlueprints(t *testing.T) {
 		"labels: {postern.dev/module: x}":                     `labels: "postern.dev/module" is Postern's own`,
 		"allowedKinds: [apps/v1/Deployment]":                  `allowedKinds: "apps/v1/Deployment" is not Kind or Kind.group`,
 		"children: {clusterKinds: [Namespace]}":               "children.clusterKinds: a Namespace is allowed by name, in children.namespaces",
+		"children: {clusterKinds: [Secret]}":                  "children.clusterKinds: a Secret is in a namespace",
+		"children: {clusterKinds: [Job.batch]}":               "children.clusterKinds: a Job.batch is in a namespace",
 		"children: {namespaces: [Kube_System]}":               `children.namespaces: "Kube_System" is not a namespace's name`,
 		"patches: [{kind: Pod}]":                              "patches[0]: needs merge or ops",
 		"resourceQuota: {pods: 1}":                            `resourceQuota: unknown field "pods"`,

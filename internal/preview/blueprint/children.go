@@ -8,6 +8,7 @@ import (
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/inspect"
+	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/plan"
 )
 
@@ -36,8 +37,15 @@ func (b Blueprint) checkChildren(p *fault.Problems) {
 	for _, kind := range b.Children.ClusterKinds {
 		p.Require(kindPattern.MatchString(kind), "children.clusterKinds: %q is not Kind or Kind.group", kind)
 		p.Require(kind != "Namespace", "children.clusterKinds: a Namespace is allowed by name, in children.namespaces")
+		p.Require(!isNamespacedBuiltin(kind), "children.clusterKinds: a %s is in a namespace; name that in children.namespaces", kind)
 	}
 	for _, name := range b.Children.Namespaces {
 		p.Require(IsTemplate(name) || len(validation.IsDNS1123Label(name)) == 0, "children.namespaces: %q is not a namespace's name", name)
 	}
+}
+
+// isNamespacedBuiltin finds a mistake that would allow no child, and yet let the provisioner list the kind in every namespace.
+func isNamespacedBuiltin(pattern string) bool {
+	name, group, hasGroup := strings.Cut(pattern, ".")
+	return slices.ContainsFunc(kinds.Named(name), func(k kinds.Kind) bool { return k.Namespaced && (!hasGroup || k.Group == group) })
 }
