@@ -88,7 +88,7 @@ func (a addresses) rewrite(it *item, field string, value any) any {
 
 	change := Change{Object: it.id, Field: field, Message: "addresses of this environment's Services now name its namespace"}
 	if changes := it.report.changes; len(changes) == 0 || changes[len(changes)-1] != change {
-		it.report.changes = append(changes, change)
+		it.report.changes = append(it.report.changes, change)
 	}
 	return followed
 }

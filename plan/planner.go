@@ -90,7 +90,8 @@ func (p *planner) selectObjects() {
 	p.env.items = slices.DeleteFunc(p.env.items, isNamespace)
 	removed := p.dropUnwanted()
 	scheduled, left := schedule(p.env.items, p.options.Upgrades)
-	p.env.items, p.unwanted = distinct(scheduled), append(removed, left...)
+	p.env.items = distinct(scheduled)
+	p.unwanted = slices.Concat(removed, left)
 	p.idle = slices.DeleteFunc(left, func(it *item) bool { return !isHookOf(it, "install") })
 
 	p.catalog.addDefinitions(p.env.items)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,11 +59,11 @@ func TestMineComeFirstAndTheTornDownLast(t *testing.T) {
 		surveyed("e", preview.Ready, "ana's pull request on github"),
 		surveyed("f", preview.Asleep, "staff:ana@example.com"),
 	}}
-	order := ""
+	var order []string
 	for _, row := range newEnvironmentsPage(survey, nil, caller.Caller{Name: "staff:ana@example.com", Subject: "1"}).Rows {
-		order += row.ID
+		order = append(order, row.ID)
 	}
-	if order != "cdefba" {
+	if strings.Join(order, "") != "cdefba" {
 		t.Errorf("the order is %s", order)
 	}
 }

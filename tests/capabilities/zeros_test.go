@@ -27,7 +27,7 @@ type toggle struct {
 		Suffix    string                      `json:"suffix"`
 		Retries   int                         `json:"retries,omitempty"`
 		Hosts     []string                    `json:"hosts"`
-		Resources corev1.ResourceRequirements `json:"resources,omitempty"` //nolint:modernize // as generated types have it
+		Resources corev1.ResourceRequirements `json:"resources,omitempty"` // as generated types have it
 	} `json:"spec"`
 	Status struct {
 		Ready bool   `json:"ready"`

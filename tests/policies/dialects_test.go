@@ -179,7 +179,8 @@ func TestEveryDialectIsReloadedShadowedShownAndReplayed(t *testing.T) {
 	p.WriteFile(t, "policies/first.rego", "package first\n\ndeny contains \"no\" if input.request.name == \"other\"\n")
 	g := p.Serve(t, "--policies", "policies", "--shadow", "--decision-log", "log", "--decision-log-inputs")
 	g.Client.Jar = must.Get(cookiejar.New(nil))(t)
-	signIn := must.Get(g.Client.PostForm(g.URL+"/console/sign-in", url.Values{"token": {g.Token}}))(t)
+	signIn, err := g.Client.PostForm(g.URL+"/console/sign-in", url.Values{"token": {g.Token}})
+	must.Succeed(t, err)
 	must.Succeed(t, signIn.Body.Close())
 
 	withDialects(t, p)

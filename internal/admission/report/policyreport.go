@@ -29,7 +29,7 @@ type policyReportWriter struct {
 }
 
 type (
-	// A PolicyReport, or ClusterPolicyReport, holds the results for one object.
+	// PolicyReport holds the results for one object. A ClusterPolicyReport has the same fields.
 	PolicyReport struct {
 		metav1.TypeMeta
 		metav1.ObjectMeta `json:"metadata"`

@@ -33,7 +33,7 @@ func (s *Items) Watch(ctx context.Context, prefix string) (<-chan capability.Ite
 	return events, nil
 }
 
-func (b clusterBackend) follow(ctx context.Context, started func(error), deliver func(capability.ItemEvent)) {
+func (c clusterBackend) follow(ctx context.Context, started func(error), deliver func(capability.ItemEvent)) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
@@ -47,7 +47,7 @@ func (b clusterBackend) follow(ctx context.Context, started func(error), deliver
 			fail(err)
 		}
 	}
-	err := b.store.Follow(ctx, b.owner, watch.Options{Observe: observe}, func(item capability.Item, deleted bool) {
+	err := c.store.Follow(ctx, c.owner, watch.Options{Observe: observe}, func(item capability.Item, deleted bool) {
 		if listed {
 			deliver(capability.ItemEvent{Item: item, Deleted: deleted})
 		}
