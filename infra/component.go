@@ -35,8 +35,9 @@ type component struct {
 	ContentHash string                    `json:"contentHash,omitempty"`
 }
 
+// serves may be called on nil.
 func (c *component) serves(function string) bool {
-	return slices.Contains(strings.Split(c.Functions, ","), function)
+	return c != nil && slices.Contains(strings.Split(c.Functions, ","), function)
 }
 
 // componentsOf gives a component to each role that has work to do, for which one of its main functions must be turned on.

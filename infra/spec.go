@@ -79,8 +79,10 @@ type derived struct {
 	// Reloads is true if the policies can change with no new install.
 	Reloads bool `json:"reloads"`
 	// ReadsCluster is true if some are objects of the cluster, of which an upgrade may not know.
-	ReadsCluster bool     `json:"readsCluster,omitempty"`
-	Notes        []string `json:"notes,omitempty"`
+	ReadsCluster bool `json:"readsCluster,omitempty"`
+	// ShowsDecisions is set if the console asks admission for its decisions.
+	ShowsDecisions bool     `json:"showsDecisions"`
+	Notes          []string `json:"notes,omitempty"`
 
 	// Namespaces are only the module's own, since whatever removes an install's objects would delete another with all that it holds.
 	Namespaces      []string          `json:"namespaces"`
@@ -174,14 +176,15 @@ func derive(m Module, lambda *LambdaTarget) derived {
 	name := m.Config.Name
 	selector, conditions := webhook.Exemptions(name, m.IgnoredNamespaces, m.Config.CoverKubeSystem)
 	webhooks := webhooksOf(m, conditions)
+	components := componentsOf(m, len(webhooks) > 0, lambda != nil)
 	return derived{
 		Name: name, Namespace: name.SystemNamespace(), StoreNamespace: name.StoreNamespace(),
 		Host: ServiceHost(name), Labels: Labels(name), NamespaceLabels: name.Labels(), Lambda: lambda,
 		AuthorityDays: int(math.Ceil(m.Config.Upkeep.AuthorityLifetime.Hours() / 24)),
 		Reloads:       slices.ContainsFunc(m.Config.Policies, bundled.IsRemote),
 		ReadsCluster:  m.Config.ReadsCluster(),
-		Components:    componentsOf(m, len(webhooks) > 0, lambda != nil),
-		Webhooks:      webhooks, NamespaceSelector: selector,
+		Components:    components, ShowsDecisions: components[admitter].serves("monitor") && components[provisioner].serves("console"),
+		Webhooks: webhooks, NamespaceSelector: selector,
 	}
 }
 
@@ -189,6 +192,9 @@ func derive(m Module, lambda *LambdaTarget) derived {
 func (d *derived) addRoles(m Module, shared rbac.Shared) error {
 	if c := d.Components[admitter]; c != nil {
 		rights := rbac.Admission(m.Bindings, m.Capabilities)
+		if d.ShowsDecisions {
+			rights.Add(d.Namespace, rbac.OnReplicas(d.Name, "create", "patch"))
+		}
 		c.Roles = rbac.Roles(admitter.nameIn(d.Name), rbac.ReadingPolicies(rbac.ReportingOnPolicies(rights, m.Config), m.Config))
 	}
 	if c := d.Components[watcher]; c != nil {
@@ -211,7 +217,11 @@ func (d *derived) addRoles(m Module, shared rbac.Shared) error {
 	if err != nil {
 		return err
 	}
-	c.Roles = rbac.Roles(c.Name, rbac.ReadingPolicies(p.Rights(m.Bindings, m.Capabilities), m.Config))
+	rights := p.Rights(m.Bindings, m.Capabilities)
+	if d.ShowsDecisions {
+		rights.Add(d.Namespace, rbac.OnReplicas(d.Name, "get"))
+	}
+	c.Roles = rbac.Roles(c.Name, rbac.ReadingPolicies(rights, m.Config))
 	d.EnvironmentRole = new(p.EnvironmentRole())
 	d.Confinement = p.Confinement(c.Subject, m.IgnoredNamespaces)
 	return nil

@@ -34,7 +34,7 @@ type values struct {
 type secretValues struct {
 	WebhookSecret string `json:"webhookSecret" doc:"The path segment that the apiserver adds: lower-case letters and digits. Each line is accepted, and the first is sent"`
 	APIToken      string `json:"apiToken" doc:"The provisioner's bearer token. Each line is accepted"`
-	MonitorToken  string `json:"monitorToken" doc:"The bearer token of admission, the watcher and the auditor, for postern monitor and postern doctor"`
+	MonitorToken  string `json:"monitorToken" doc:"The bearer token of admission, the watcher and the auditor, for postern monitor, postern doctor and the console"`
 	RedisPassword string `json:"redisPassword" doc:"The password of the Redis beside Postern"`
 	CACert        string `json:"caCert" doc:"The certificate of Postern's own authority, as PEM"`
 	CAKey         string `json:"caKey" doc:"That authority's key, as PEM"`

@@ -54,6 +54,9 @@ type Options struct {
 
 	Evaluator func(context.Context) (*admission.Evaluator, error)
 	Sources   func(context.Context) ([]load.SourceStatus, error)
+	// AsksReplicas is set if Decisions gives those of other processes.
+	Decisions    func(context.Context) (Decisions, error)
+	AsksReplicas bool
 	// Audit gives the last whole audit, if there has been one. It is nil when the audit is off.
 	Audit func(context.Context) (*audit.Summary, error)
 
@@ -101,7 +104,7 @@ func New(options Options) functions.Function {
 		page(http.MethodPost, one+"/teardown", caller.Developer, "Tear an environment down", c.act(preview.ActionTeardown)),
 		page(http.MethodGet, "/console/policies", caller.Admin, "The loaded policies and their revision", c.listPolicies),
 		page(http.MethodGet, "/console/audit", caller.Admin, "The last audit's findings by policy and namespace", c.showAudit),
-		page(http.MethodGet, "/console/decisions", caller.Admin, "This process's recent decisions", c.listDecisions),
+		page(http.MethodGet, "/console/decisions", caller.Admin, "Recent decisions", c.listDecisions),
 		page(http.MethodGet, "/console/decisions/{decision}", caller.Admin, "One decision and its explanation", c.showDecision),
 		page(http.MethodGet, "/console/check", caller.Admin, "The box that judges pasted YAML", c.showCheck),
 		page(http.MethodPost, "/console/check", caller.Admin, "Judge pasted YAML", c.check),

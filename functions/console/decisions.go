@@ -2,42 +2,23 @@ package console
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"net/http"
-	"slices"
 
 	"postern.dev/postern/functions"
+	"postern.dev/postern/functions/monitor"
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/report"
-	"postern.dev/postern/internal/fault"
 )
 
 const decisionsShown = 100
 
-// verdictOrder puts the gravest first.
-var verdictOrder = []string{"denied", "warned", "audited", "excused", "mutated", "allowed"}
-
-// A decision is one that this process still has.
-type decision struct{ admission.Notable }
-
-// ID means nothing to another process, which therefore cannot show a different decision in its place.
-func (d decision) ID() string {
-	sum := sha256.Sum256(fmt.Append(nil, d.UID, " ", d.Phase, " ", d.Time.UnixNano()))
-	return hex.EncodeToString(sum[:8])
+// Decisions is where the console reads them: [monitor.Local] or [monitor.Replicas].
+type Decisions interface {
+	Kept(context.Context) (monitor.Kept, error)
+	Explain(ctx context.Context, id string) (monitor.Explained, error)
 }
 
-// Verdict tells an object that an exception let in from one that passed.
-func (d decision) Verdict() string {
-	verdict := d.Decision.Verdict()
-	if verdict == "allowed" && len(d.Excused) > 0 {
-		return "excused"
-	}
-	return verdict
-}
-
-func (d decision) matches(search string) bool {
+func decisionMatches(search string, d monitor.Decision) bool {
 	texts := []string{d.Kind + "/" + d.Name, d.Namespace, d.User, d.UID}
 	for _, finding := range d.Findings {
 		texts = append(texts, finding.Policy)
@@ -48,23 +29,12 @@ func (d decision) matches(search string) bool {
 	return matches(search, append(texts, d.Mutators...)...)
 }
 
-// keptDecisions gives the newest first.
-func keptDecisions(evaluator *admission.Evaluator) (kept []decision) {
-	notable := map[*admission.Decision]bool{}
-	for _, each := range evaluator.Notable() {
-		kept, notable[each.Decision] = append(kept, decision{each}), true
-	}
-	for _, each := range evaluator.Recent(0).Decisions {
-		if !notable[each] {
-			kept = append(kept, decision{admission.Notable{Decision: each}})
-		}
-	}
-	slices.SortStableFunc(kept, func(a, b decision) int { return b.Time.Compare(a.Time) })
-	return kept
-}
-
 type decisionsPage struct {
-	Admits bool
+	Admits, AsksReplicas bool
+	// Replicas counts those that answered.
+	Replicas int
+	Problems []string
+
 	Search string
 	// Verdict is "" for all but allowed, or "all".
 	Verdict string
@@ -72,24 +42,29 @@ type decisionsPage struct {
 	Kept, Omitted int
 	Verdicts      []string
 	Counts        map[string]int
-	Decisions     []decision
+	Decisions     []monitor.Decision
 }
 
 func (c *console) listDecisions(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	evaluator, err := c.options.Evaluator(ctx)
+	decisions, err := c.options.Decisions(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	kept, query := keptDecisions(evaluator), r.call.Query
+	kept, err := decisions.Kept(ctx)
+	if err != nil {
+		return functions.Response{}, err
+	}
+
+	query := r.call.Query
 	page := decisionsPage{
-		Admits: c.options.Admits, Search: query.Get("q"), Verdict: query.Get("verdict"),
-		Kept: len(kept), Verdicts: verdictOrder, Counts: map[string]int{},
+		Admits: c.options.Admits, AsksReplicas: c.options.AsksReplicas, Replicas: kept.Replicas, Problems: kept.Problems,
+		Search: query.Get("q"), Verdict: query.Get("verdict"), Kept: len(kept.Decisions), Verdicts: monitor.Verdicts, Counts: map[string]int{},
 	}
 	if query.Has("all") {
 		page.Verdict = "all"
 	}
-	for _, each := range kept {
-		if each.matches(page.Search) {
+	for _, each := range kept.Decisions {
+		if decisionMatches(page.Search, each) {
 			page.add(each)
 		}
 	}
@@ -97,7 +72,7 @@ func (c *console) listDecisions(ctx context.Context, r *pageRequest) (functions.
 }
 
 // add leaves room for each verdict, so that a denial shows however many pods were mutated after it.
-func (p *decisionsPage) add(d decision) {
+func (p *decisionsPage) add(d monitor.Decision) {
 	verdict := d.Verdict()
 	p.Counts[verdict]++
 	room := decisionsShown / 4
@@ -130,33 +105,19 @@ func explain(all []admission.Explanation) explanation {
 }
 
 type decisionPage struct {
-	decision
-	// Again is the decision that the explanation leads to, and Problem is why there is none.
-	Again       *decision
-	Explanation explanation
-	Problem     string
+	monitor.Decision
+	Explained monitor.Explained
 }
 
 func (c *console) showDecision(ctx context.Context, r *pageRequest) (functions.Response, error) {
-	evaluator, err := c.options.Evaluator(ctx)
+	decisions, err := c.options.Decisions(ctx)
 	if err != nil {
 		return functions.Response{}, err
 	}
-	kept := keptDecisions(evaluator)
-	index := slices.IndexFunc(kept, func(d decision) bool { return d.ID() == r.call.Params["decision"] })
-	if index < 0 {
-		return functions.Response{}, fault.NotFound.Errorf(
-			"This process does not have that decision: another replica made it, or newer ones have replaced it. The decision log keeps them.")
+	explained, err := decisions.Explain(ctx, r.call.Params["decision"])
+	if err != nil {
+		return functions.Response{}, err
 	}
-
-	page := decisionPage{decision: kept[index]}
-	if page.Review != nil {
-		again, explanations, err := evaluator.Explain(ctx, page.Phase, page.Review, page.Time, admission.ExplainOptions{})
-		if err != nil {
-			page.Problem = err.Error()
-		} else {
-			page.Again, page.Explanation = &decision{admission.Notable{Decision: again}}, explain(explanations)
-		}
-	}
+	page := decisionPage{explained.Decision, explained}
 	return c.render(r, http.StatusOK, "decision", page.Kind+"/"+page.Name, page)
 }

@@ -185,12 +185,15 @@ func sizeOf(findings []policies.Finding) (bytes int) {
 	return bytes
 }
 
-// size is about how many bytes a decision takes.
-func (d *Decision) size() int {
+// Size is about how many bytes a decision takes.
+func (d *Decision) Size() int {
 	size := len(d.UID) + len(d.Operation) + len(d.APIVersion) + len(d.Kind) + len(d.Subresource)
 	size += len(d.Namespace) + len(d.Name) + len(d.User) + perItem*len(d.Excused) + sizeOf(d.Findings)
 	for _, operation := range d.Patch {
 		size += perItem + len(operation.Path) + len(operation.Value)
+	}
+	for key, value := range d.Annotations {
+		size += perItem + len(key) + len(value)
 	}
 	return size
 }

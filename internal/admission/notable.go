@@ -21,7 +21,7 @@ type Notable struct {
 	Review []byte
 }
 
-func (n Notable) size() int { return n.Decision.size() + len(n.Review) }
+func (n Notable) keptSize() int { return n.Size() + len(n.Review) }
 
 // Notable gives the latest of each verdict, in no order. There are none without [Options.KeepNotable].
 func (e *Evaluator) Notable() (all []Notable) {
@@ -55,9 +55,9 @@ func (n *notable) add(next Notable) {
 	}
 
 	queue := n.byVerdict[verdict]
-	queue.decisions, queue.bytes = append(queue.decisions, next), queue.bytes+next.size()
+	queue.decisions, queue.bytes = append(queue.decisions, next), queue.bytes+next.keptSize()
 	for len(queue.decisions) > keptPerVerdict || len(queue.decisions) > 1 && queue.bytes > keptBytesPerVerdict {
-		queue.bytes -= queue.decisions[0].size()
+		queue.bytes -= queue.decisions[0].keptSize()
 		queue.decisions = slices.Delete(queue.decisions, 0, 1)
 	}
 	n.byVerdict[verdict] = queue

@@ -58,11 +58,11 @@ type recent struct {
 }
 
 func (r *recent) add(d *Decision) {
-	size := d.size()
+	size := d.Size()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for r.oldest < r.count && (r.count-r.oldest == keptDecisions || r.bytes+size > keptBytes) {
-		r.bytes -= r.ring[r.oldest%keptDecisions].size()
+		r.bytes -= r.ring[r.oldest%keptDecisions].Size()
 		r.ring[r.oldest%keptDecisions] = nil
 		r.oldest++
 	}

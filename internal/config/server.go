@@ -23,6 +23,9 @@ type Server struct {
 	MemoryMiB      int             `json:"memoryMiB,omitempty" flag:"memory-mib" help:"the memory to keep within, in MiB; unless set, the container's limit"`
 	Wake           Wake            `json:"wake,omitzero" doc:"The page that a visitor of a sleeping environment sees"`
 	Upkeep         Upkeep          `json:"upkeep" doc:"What an installed gateway does for its own webhooks"`
+
+	AdvertiseAddress string     `json:"advertiseAddress,omitempty" help:"the IP ADDRESS at which a console in another process can ask this one for its decisions"`
+	MonitorToken     secret.Ref `json:"monitorToken,omitzero" help:"the API token of the replicas that advertise an address; with it, the console shows their decisions"`
 }
 
 // TLS is the gateway's certificate, and the callers' that it accepts.
@@ -36,6 +39,8 @@ type TLS struct {
 func (c *Config) validateServer(p *fault.Problems) {
 	_, _, err := net.SplitHostPort(c.Listen)
 	p.Require(err == nil, "listen: %q is not HOST:PORT", c.Listen)
+	p.Require(c.AdvertiseAddress == "" || net.ParseIP(c.AdvertiseAddress) != nil,
+		"advertiseAddress: %q is not an IP address", c.AdvertiseAddress)
 	c.Wake.validate(p)
 	p.Require((c.TLS.Cert == "") == (c.TLS.Key == ""), "tls.cert and tls.key go together")
 	p.Require(len(c.TLS.ClientNames) == 0 || c.TLS.ClientCA != "", "tls.clientNames needs tls.clientCA")

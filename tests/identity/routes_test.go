@@ -61,7 +61,10 @@ var rules = map[string]string{
 	"DELETE /v1/runs/{run}":         admin,
 	"POST /v1/tick":                 admin,
 	"GET /v1/doctor":                admin,
-	"GET /v1/decisions":             admin,
+
+	"GET /v1/decisions":                 admin,
+	"GET /v1/decisions/kept":            admin,
+	"GET /v1/decisions/kept/{decision}": admin,
 
 	"GET /console":                             anyone,
 	"GET /console/":                            anyone,

@@ -44,6 +44,9 @@ func (s site) startPod(t *testing.T, deployment string) pod {
 	process.Binary = s.Binary
 	for _, variable := range container.Env {
 		value := strings.Replace(variable.Value, container.VolumeMounts[0].MountPath, started.volume, 1)
+		if from := variable.ValueFrom; from != nil && from.FieldRef != nil && from.FieldRef.FieldPath == "status.podIP" {
+			value = "127.0.0.1"
+		}
 		process = process.With(variable.Name, value)
 		if variable.Name == "POSTERN_API_TOKEN_FROM" {
 			started.Token, _, _ = strings.Cut(readFile(t, strings.TrimPrefix(value, "file:")), "\n")

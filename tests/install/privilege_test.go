@@ -134,6 +134,8 @@ func TestWhatEachAccountCannotDo(t *testing.T) {
 		{"read the webhook secret", getting(kubeclient.Secrets, s.Module.StoreNamespace(), s.name+"-webhook"), allowed, byRBAC},
 		{"list the Secrets beside them", listing(kubeclient.Secrets, s.Module.StoreNamespace()), byRBAC, byRBAC},
 		{"run a pod in the system namespace", creating(pod, s.system), byRBAC, byRBAC},
+		{"read the webhook secret in a webhook's path", getting(webhook.Validating, "", s.name), allowed, byRBAC},
+		{"make any ConfigMap", creating("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: %s}}", s.system), byRBAC, byRBAC},
 		{"change the configuration", patching(kubeclient.ConfigMaps, s.system, s.name+"-config", "{}"), byRBAC, byRBAC},
 
 		{"make the shared definition", creating("%s", definition), byRBAC, allowed},

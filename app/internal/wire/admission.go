@@ -106,7 +106,7 @@ func (a *Admission) newOnlineEvaluator(ctx context.Context) (*admission.Evaluato
 		return nil, err
 	}
 	options := admission.Options{Cluster: data, Shadow: a.process.Config.Shadow, DecisionLog: log, Metrics: a.process.Metrics}
-	options.KeepNotable = a.process.serves("console")
+	options.KeepNotable = a.process.serves("console", "monitor")
 	return a.newEvaluator(ctx, options, a.operators.online)
 }
 

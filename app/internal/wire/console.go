@@ -15,6 +15,7 @@ func consoleOf(p *Process, admission *Admission, previews *Previews, authority b
 	options := console.Options{
 		Module: p.Config.Name, Version: p.Version, URL: p.Config.ConsoleURL, Log: p.Log, Now: p.Now,
 		MayProvision: p.serves("provision"), MayTearDown: p.serves("teardown"), Admits: p.serves("mutate", "validate"),
+		Decisions: admission.decisions(), AsksReplicas: !p.Config.MonitorToken.IsZero(),
 		Evaluator: admission.Evaluator,
 		Sources:   from(admission.policies, func(loader *load.Loader) []load.SourceStatus { return loader.Status().Sources }),
 		Environments: func(ctx context.Context) (console.Environments, error) {

@@ -44,6 +44,12 @@ func (s *Service) Serve(ctx context.Context, listener net.Listener) error {
 	defer stopWorkers()
 	for _, worker := range s.workers {
 		group.Go(func() error { return worker.runUntilStopped(working) })
+		if worker.whileListening != nil {
+			group.Go(func() error {
+				worker.whileListening(ctx, listener.Addr(), tlsConfig)
+				return nil
+			})
+		}
 	}
 	group.Go(func() error {
 		s.tickOnTimer(ctx, handler)

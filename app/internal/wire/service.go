@@ -2,6 +2,8 @@ package wire
 
 import (
 	"context"
+	"crypto/tls"
+	"net"
 	"slices"
 
 	"postern.dev/postern/functions"
@@ -26,6 +28,8 @@ type Service struct {
 type worker struct {
 	// run is for a server, and lasts until the last call has been answered. If it fails, the process ends.
 	run func(context.Context) error
+	// whileListening is for a server too, and lasts until the server is told to stop. Its TLS configuration is nil for plain HTTP.
+	whileListening func(context.Context, net.Addr, *tls.Config)
 	// afterInvoke is for Lambda, and runs before each reply, the last moment before the process is frozen.
 	afterInvoke func(context.Context)
 	// health joins /healthz and /readyz.

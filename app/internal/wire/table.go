@@ -74,6 +74,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"blueprints", Server, writes && home.found && process.LoadConfig != nil, previews.blueprintWorker(hasForges)},
 			{"waiting page", Server, settings.Wake.Listen != "" && writes, from(previews.environments, previews.waitingPageWorker)},
 			{"certificate", Server | Lambda, settings.Upkeep.Certificate, admission.certificateWorker},
+			{"advertise", Server, admits && process.serves("monitor") && settings.AdvertiseAddress != "", admission.advertiseWorker},
 			{"webhook rules", Server | Lambda, admits && settings.Upkeep.Rules != "off", admission.rulesWorker},
 			{"policy status", Server | Lambda, admits && settings.ReadsCluster() && !settings.Shadow, admission.statusWorker},
 			{"metrics", Lambda, always, given(metricsWorker(process))},

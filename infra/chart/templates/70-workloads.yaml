@@ -16,6 +16,7 @@
 {{- /* Each variable that names a secret, with the secret's key. A pod mounts no other. */}}
 {{- $secrets := dict "POSTERN_API_TOKEN_FROM" $component.token }}
 {{- if $.Values.redis.enabled }}{{ $_ := set $secrets "POSTERN_REDIS_PASSWORD_FROM" "redisPassword" }}{{ end }}
+{{- if and $m.showsDecisions (eq $name "provisioner") }}{{ $_ := set $secrets "POSTERN_MONITOR_TOKEN_FROM" "monitorToken" }}{{ end }}
 {{- $content := $component.contentHash }}
 {{- range $secrets }}{{ $content = print $content (get $m.secrets .) }}{{ end }}
 {{- if $admits }}{{ $content = print $content $m.webhookSecret }}{{ end }}
@@ -105,6 +106,9 @@ spec:
             {{- if $admits }}
             {{- $_ := set $env "POSTERN_WEBHOOK_SECRET_FROM" (print "cluster:" $m.storeNamespace "/" $m.name "-webhook#webhookSecret") }}
             {{- $_ := set $env "POSTERN_UPKEEP_RULES" (or (and (include "postern.updatesRules" $) "update") "report") }}
+            {{- if $m.showsDecisions }}
+            {{- $_ := set $env "POSTERN_ADVERTISE_ADDRESS" "status.podIP" }}
+            {{- end }}
             {{- if $m.authority }}
             {{- $_ := set $env "POSTERN_UPKEEP_CERTIFICATE" "true" }}
             {{- else }}
@@ -114,7 +118,11 @@ spec:
             {{- /* A variable may be named only once, so the user's takes the place of ours. */}}
             {{- range $values.env }}{{ $_ := unset $env .name }}{{ end }}
             {{- range $variable, $value := $env }}
+            {{- if eq $variable "POSTERN_ADVERTISE_ADDRESS" }}
+            - {name: {{ $variable }}, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: {{ $value }}}}}
+            {{- else }}
             - {name: {{ $variable }}, value: {{ quote $value }}}
+            {{- end }}
             {{- end }}
             {{- range $values.env }}
             - {{ toJson . }}

@@ -108,6 +108,7 @@ func (c *Config) dropLocalSettings(installed *config.Config) {
 	installed.Kubeconfig, installed.Context, installed.EKS = "", "", config.EKS{}
 	installed.Listen, installed.TLS = defaults.Listen, defaults.TLS
 	installed.Functions, installed.WebhookSecret = nil, secret.Ref{}
+	installed.AdvertiseAddress, installed.MonitorToken = "", secret.Ref{}
 	installed.Upkeep.Rules, installed.Upkeep.Certificate = defaults.Upkeep.Rules, false
 }
 
