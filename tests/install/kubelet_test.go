@@ -47,6 +47,9 @@ func (s site) startPod(t *testing.T, deployment string) pod {
 		if from := variable.ValueFrom; from != nil && from.FieldRef != nil && from.FieldRef.FieldPath == "status.podIP" {
 			value = "127.0.0.1"
 		}
+		if variable.Name == "POSTERN_WAKE_LISTEN" {
+			value = loopback.Address(sandboxtest.FreePort(t))
+		}
 		process = process.With(variable.Name, value)
 		if variable.Name == "POSTERN_API_TOKEN_FROM" {
 			started.Token, _, _ = strings.Cut(readFile(t, strings.TrimPrefix(value, "file:")), "\n")
