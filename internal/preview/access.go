@@ -48,6 +48,15 @@ func (p *planner) authorize(ctx context.Context, request Request) error {
 	return nil
 }
 
+// recordedBlueprint finds the blueprint that an environment has. Its error lists no others, which may be other repositories'.
+func (p *planner) recordedBlueprint(name string) (blueprint.Blueprint, error) {
+	bp, err := findBlueprint(p.blueprints(), name)
+	if err != nil {
+		return bp, fault.Invalid.Errorf("there is no blueprint %.80q any more; tear the environment down, or have an admin put it back", name)
+	}
+	return bp, nil
+}
+
 // givesAccess reports whether whoever writes a blueprint's manifests gets something that is not theirs.
 func givesAccess(bp blueprint.Blueprint) bool {
 	hasPassword := func(repository chartrepo.Repository) bool { return !repository.Password.IsZero() }

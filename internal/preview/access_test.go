@@ -58,6 +58,27 @@ func TestADefaultBlueprintThatGivesAccessIsNotForEveryDeveloper(t *testing.T) {
 	}
 }
 
+func TestARemovedBlueprintsErrorNamesNoOther(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
+		o.Blueprints["shop"] = blueprint.Blueprint{Repo: "acme/shop", Namespace: o.Blueprints[""].Namespace}
+		o.Blueprints["merger"] = blueprint.Blueprint{Repo: "acme/merger"}
+	})
+	ctx, request := developerOf(t, "acme/shop"), pushTo("acme/shop", 1)
+	request.Blueprint = "shop"
+	made := must.Get(f.Provision(ctx, request))(t)
+	delete(f.options.Blueprints, "shop")
+
+	_, limitErr := f.MaxTTL(made)
+	_, extendErr := f.Extend(ctx, made.ID, 0)
+	_, redeployErr := f.Run(ctx, made.ID, preview.Command{Action: preview.ActionRedeploy})
+	for _, err := range []error{limitErr, extendErr, redeployErr} {
+		expectFault(t, err, fault.Invalid, `there is no blueprint "shop" any more`)
+		if strings.Contains(err.Error(), "merger") {
+			t.Errorf("the error names another repository's blueprint: %v", err)
+		}
+	}
+}
+
 func TestABranchCannotLeadToAnotherRepositorysArchive(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
 		o.Blueprints["shop"] = blueprint.Blueprint{Forge: "github", Repo: "acme/shop"}

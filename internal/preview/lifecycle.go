@@ -66,7 +66,7 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 	if err != nil {
 		return Environment{}, err
 	}
-	bp, err := findBlueprint(m.planner.blueprints(), rec.Value.Blueprint)
+	bp, err := m.planner.recordedBlueprint(rec.Value.Blueprint)
 	if err != nil {
 		return Environment{}, err
 	}
@@ -94,7 +94,7 @@ func (m *Manager) Extend(ctx context.Context, id string, ttl time.Duration) (Env
 
 // MaxTTL is the longest ttl that [Manager.Extend] takes for an environment.
 func (m *Manager) MaxTTL(environment Environment) (time.Duration, error) {
-	bp, err := findBlueprint(m.planner.blueprints(), environment.Blueprint)
+	bp, err := m.planner.recordedBlueprint(environment.Blueprint)
 	return bp.LongestLifetime(), err
 }
 

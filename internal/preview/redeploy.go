@@ -19,7 +19,7 @@ const redeploysAnnotation = "postern.dev/redeploys"
 func (m *Manager) redeploy(ctx context.Context, rec envRecord, identity blueprint.Request, command Command) (Environment, error) {
 	ctx, release := withMemory(ctx)
 	defer release()
-	bp, err := findBlueprint(m.planner.blueprints(), identity.Blueprint)
+	bp, err := m.planner.recordedBlueprint(identity.Blueprint)
 	if err != nil {
 		return Environment{}, err
 	}
