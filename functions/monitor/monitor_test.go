@@ -17,7 +17,6 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/fault/must"
-	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -54,11 +53,10 @@ func TestTheTokenGoesOnlyToTheAdvertisedCertificate(t *testing.T) {
 
 func TestTheDirectoryFollowsARotationAStopAndACrash(t *testing.T) {
 	t.Parallel()
-	d := Directory{Client: sandboxtest.Shared(t).Client, Module: naming.Module(sandboxtest.Unique("monitor")), Now: time.Now}
+	cluster := sandboxtest.Shared(t)
+	d := Directory{Client: cluster.Client, Module: cluster.Module(t), Now: time.Now}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.Module.SystemNamespace()}}
-	namespaces := kubeclient.For[*corev1.Namespace](d.Client, kubeclient.Namespaces)
-	must.Get(namespaces.Create(t.Context(), namespace))(t)
-	sandboxtest.Cleanup(t, func(ctx context.Context) error { return namespaces.Delete(ctx, namespace.Name, kubeclient.DeleteOptions{}) })
+	must.Get(kubeclient.For[*corev1.Namespace](d.Client, kubeclient.Namespaces).Create(t.Context(), namespace))(t)
 
 	must.Succeed(t, d.put(t.Context(), replica{Address: "127.0.0.1:1", RenewedAt: time.Now().Add(-expireAfter)}))
 	if listed := must.Get(d.list(t.Context()))(t); len(listed) > 0 {

@@ -73,6 +73,20 @@ func TestARoleHoldsOnlyInItsRepositories(t *testing.T) {
 			t.Errorf("the console lists another repository's environment: %s", page)
 		}
 	})
+
+	t.Run("a page offers only what the role allows in its repository", func(t *testing.T) {
+		for role, want := range map[string]string{
+			viewer: "", reader: "", developer: "/sleep /reset /teardown", admin: "/sleep /reset /teardown /policies /audit /decisions /check",
+		} {
+			browser, _ := s.signIn(t, role)
+			page := browser.Call(t, http.MethodGet, "/console/environments/"+shop, nil).Expect(t, http.StatusOK)
+			isAbsent := func(path string) bool { return !strings.Contains(page.Body, path+`"`) }
+			offered := slices.DeleteFunc(strings.Fields("/sleep /reset /teardown /policies /audit /decisions /check"), isAbsent)
+			if got := strings.Join(offered, " "); got != want {
+				t.Errorf("%s is offered %q, want %q", role, got, want)
+			}
+		}
+	})
 }
 
 func listOneByOne(t *testing.T, as harness.Endpoint) (ids []string) {
