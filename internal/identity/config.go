@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
 )
@@ -153,11 +153,10 @@ func isProtected(text string) bool {
 	if err != nil || address.Host == "" || address.User != nil {
 		return false
 	}
-	return address.Scheme == "https" || IsLoopback(address)
+	return address.Scheme == "https" || isLocalHTTP(address)
 }
 
-// IsLoopback reports whether an address is plain HTTP to this computer.
-func IsLoopback(address *url.URL) bool {
-	ip, err := netip.ParseAddr(address.Hostname())
-	return address.Scheme == "http" && (address.Hostname() == "localhost" || err == nil && ip.IsLoopback())
+// isLocalHTTP reports whether an address is plain HTTP to this computer.
+func isLocalHTTP(address *url.URL) bool {
+	return address.Scheme == "http" && tlsconfig.IsLoopback(address.Hostname())
 }

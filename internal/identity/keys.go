@@ -59,7 +59,7 @@ func newIssuer(name string, settings Issuer, options Options) (*issuer, error) {
 	}
 	address, err := url.Parse(settings.URL)
 	client := &http.Client{
-		Transport: guardedTransport{next: transport, onLoopback: err == nil && IsLoopback(address)}, Timeout: issuerTimeout,
+		Transport: guardedTransport{next: transport, onLoopback: err == nil && isLocalHTTP(address)}, Timeout: issuerTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	made := &issuer{Issuer: settings, name: name, options: options, client: client}
@@ -193,7 +193,7 @@ type guardedTransport struct {
 }
 
 func (t guardedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	allowed := request.URL.Scheme == "https" || t.onLoopback && IsLoopback(request.URL)
+	allowed := request.URL.Scheme == "https" || t.onLoopback && isLocalHTTP(request.URL)
 	if !allowed {
 		return nil, errors.New("an issuer is called over HTTPS only")
 	}

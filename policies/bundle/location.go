@@ -2,10 +2,10 @@ package bundle
 
 import (
 	"context"
-	"net"
 	"net/url"
 	"strings"
 
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies/builtin"
 )
@@ -68,16 +68,12 @@ func parseLocation(text string, token Token) (location, error) {
 		return s, fault.Invalid.Errorf("%s: credentials go in --policy-token, not in the URL", s.name)
 	case scheme == "oci":
 		s.remote, err = newRegistry(address, token)
-	case scheme == "https", scheme == "http" && isLoopback(address):
+	case scheme == "https", scheme == "http" && tlsconfig.IsLoopback(address.Hostname()):
 		s.remote = &service{url: text, token: token}
 	default:
 		return s, fault.Invalid.Errorf("%s: a remote source is https:// or oci://; http:// is for loopback only", s.name)
 	}
 	return s, err
-}
-
-func isLoopback(address *url.URL) bool {
-	return address.Hostname() == "localhost" || net.ParseIP(address.Hostname()).IsLoopback()
 }
 
 // ReadLocal reads a built-in set, a folder, a .tar.gz bundle or a single file.

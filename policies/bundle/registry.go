@@ -14,6 +14,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -32,7 +33,7 @@ func newRegistry(address *url.URL, token Token) (*registry, error) {
 	r := &registry{repository: repository, login: &login{token: token}}
 	r.client = &auth.Client{Client: bundleClient, Cache: auth.NewCache(), Credential: r.login.credential}
 	repository.Client = r.client
-	repository.PlainHTTP = isLoopback(address)
+	repository.PlainHTTP = tlsconfig.IsLoopback(address.Hostname())
 	return r, nil
 }
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+
+	"postern.dev/postern/internal/config/tlsconfig"
 )
 
 // A Token gives the credential for bundle services and registries. It may be nil.
@@ -18,7 +20,7 @@ type service struct {
 }
 
 var bundleClient = &http.Client{CheckRedirect: func(next *http.Request, via []*http.Request) error {
-	if next.URL.Scheme != "https" && !isLoopback(next.URL) {
+	if next.URL.Scheme != "https" && !tlsconfig.IsLoopback(next.URL.Hostname()) {
 		return errors.New("redirected away from https")
 	}
 	if len(via) >= 10 {

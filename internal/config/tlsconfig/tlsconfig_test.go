@@ -51,3 +51,15 @@ func TestAFileWithNoCertificateIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyThisComputerIsLoopback(t *testing.T) {
+	t.Parallel()
+	for host, want := range map[string]bool{
+		"localhost": true, "127.0.0.2": true, "::1": true,
+		"": false, "0.0.0.0": false, "localhost.example.com": false, "127.0.0.1.example": false,
+	} {
+		if got := tlsconfig.IsLoopback(host); got != want {
+			t.Errorf("%q gave %t", host, got)
+		}
+	}
+}

@@ -2,11 +2,11 @@ package forge
 
 import (
 	"errors"
-	"net/netip"
 	"net/url"
 	"strings"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -96,6 +96,5 @@ func (c Config) downloadHosts(root *url.URL) []string {
 
 // isSecure reports whether a token may be sent to an address.
 func isSecure(address *url.URL) bool {
-	ip, _ := netip.ParseAddr(address.Hostname())
-	return address.Scheme == "https" || address.Scheme == "http" && (ip.IsLoopback() || address.Hostname() == "localhost")
+	return address.Scheme == "https" || address.Scheme == "http" && tlsconfig.IsLoopback(address.Hostname())
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -24,6 +23,8 @@ import (
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"postern.dev/postern/internal/config/tlsconfig"
 )
 
 const (
@@ -131,8 +132,7 @@ func (r *Registries) open(wanted name.Repository) (*remote.Repository, error) {
 		return nil, err
 	}
 	host := (&url.URL{Host: reference.Registry}).Hostname()
-	isLoopback := host == "localhost" || net.ParseIP(host).IsLoopback()
-	return &remote.Repository{Reference: reference, Client: r.allowed[i].client, PlainHTTP: isLoopback}, nil
+	return &remote.Repository{Reference: reference, Client: r.allowed[i].client, PlainHTTP: tlsconfig.IsLoopback(host)}, nil
 }
 
 // withoutAddress drops the URL from an error, since a presigned one is a credential.

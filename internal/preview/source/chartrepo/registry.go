@@ -14,6 +14,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"postern.dev/postern/internal/config/memory"
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -72,7 +73,7 @@ func connect(calls *caller, address *url.URL, entry Repository) (*remote.Reposit
 	if err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
-	repository.PlainHTTP = isLoopback(address) && entry.CA == ""
+	repository.PlainHTTP = tlsconfig.IsLoopback(address.Hostname()) && entry.CA == ""
 	calls.registry, calls.registryCA = "https://"+repository.Reference.Host(), entry.CA
 	if repository.PlainHTTP {
 		calls.registry = "http://" + address.Host

@@ -3,13 +3,13 @@ package chartrepo
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"path"
 	"regexp"
 	"strings"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/config/tlsconfig"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -40,7 +40,7 @@ func (r Repository) Validate() error {
 		p.Add("mirror", err)
 	}
 	p.Require((r.Username == "") == r.Password.IsZero(), "give both username and password, or neither")
-	if err == nil && called.Scheme == "http" && !isLoopback(called) {
+	if err == nil && called.Scheme == "http" && !tlsconfig.IsLoopback(called.Hostname()) {
 		p.Require(r.Password.IsZero(), "a password needs https; http is for loopback only")
 	}
 	return errors.Join(p...)
@@ -90,11 +90,6 @@ func parseAddress(text string) (*url.URL, error) {
 func isPlainPath(name string) bool {
 	name = strings.TrimSuffix(name, "/")
 	return name == "" || path.Clean(name) == name && !strings.ContainsAny(name, `\;%`)
-}
-
-func isLoopback(address *url.URL) bool {
-	ip, _ := netip.ParseAddr(address.Hostname())
-	return ip.IsLoopback() || address.Hostname() == "localhost"
 }
 
 // under gives the part of an address's path that follows a prefix, which ends only between two segments.
