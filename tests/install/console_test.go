@@ -66,7 +66,8 @@ func TestTheInstalledConsoleExplainsTheDecisionsOfEveryReplica(t *testing.T) {
 		links[found[2]] = found[1]
 	}
 	for _, name := range []string{"Pod/web-0", "Pod/web-1"} {
-		browser.Call(t, http.MethodGet, links[name], nil).Expect(t, http.StatusOK, name, "[baseline/host-namespaces] denied", "pod.spec[field] = true")
+		browser.Call(t, http.MethodGet, links[name], nil).
+			Expect(t, http.StatusOK, name, "[baseline/host-namespaces] denied", "pod.spec[field] = true")
 	}
 	secret := browser.Call(t, http.MethodGet, links["Secret/login"], nil).Expect(t, http.StatusOK, "The request was not kept", "[masked]")
 	if strings.Contains(secret.Body, key) {
