@@ -111,7 +111,7 @@ func (s site) awaitAdmission(t *testing.T, kind, namespace, name string) {
 func privateSite(t *testing.T) site {
 	cluster, _ := sandboxtest.Private(t)
 	s := siteOf(harness.New(t).On(cluster, "postern"))
-	for _, name := range []string{"shop", "blog"} {
+	for _, name := range []string{"shop", "blog", "admins"} {
 		must.Succeed(t, create(t.Context(), cluster.Client, "{apiVersion: v1, kind: Namespace, metadata: {name: "+name+"}}"))
 	}
 	return s
