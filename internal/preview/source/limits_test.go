@@ -66,8 +66,10 @@ func TestFilesOfTinyValuesAreRefusedBeforeTheyAreParsed(t *testing.T) {
 
 func TestAnArchivesAssetsAreNotKeptInMemory(t *testing.T) {
 	contents := files{
+		// This takes all the room in memory, so that Kustomize reads the files after it from the disk.
+		"top/assets/icon":               strings.Repeat("x", 1<<20),
+		"top/base/a.yaml":               configMap("a"),
 		"top/deploy/kustomization.yaml": "resources: [../base/a.yaml]",
-		"top/base/a.yaml":               configMap("a") + "data: {large: " + strings.Repeat("x", 2<<20) + "}",
 	}
 	asset := strings.Repeat("pixels", 1<<19)
 	for i := range 8 {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -187,8 +189,8 @@ func TestBadUploads(t *testing.T) {
 func pack(t testing.TB, contents files) []byte {
 	t.Helper()
 	var entries []archive.File
-	for name, text := range contents {
-		content, isLink := strings.CutPrefix(text, "-> ")
+	for _, name := range slices.Sorted(maps.Keys(contents)) {
+		content, isLink := strings.CutPrefix(contents[name], "-> ")
 		entry := archive.File{Name: name, Content: []byte(content)}
 		if isLink {
 			entry.Mode = fs.ModeSymlink
