@@ -56,7 +56,8 @@ tasks:
         fi
       - "{{.TESTENV}} install redis-server conftest kubectl helm cfn-lint chromium aws-lambda-rie kro-controller gatekeeper-server kyverno pepr"
       - "{{.TESTENV}} node"
-      - "{{.NO_CGO}} go run {{.GO_FLAGS}} ./infra/release helm -platforms {{OS}}/{{ARCH}}"
+      # The tests of a release need Helm compiled, which in a busy run could outlast their timeout.
+      - "{{if not .CLI_ARGS}}{{.NO_CGO}} go run {{.GO_FLAGS}} ./infra/release helm -platforms {{OS}}/{{ARCH}}{{end}}"
       # Most tests wait for the cluster, so more of them run at once than there are cores.
       - '{{.TESTENV}} sandbox go test {{.GO_FLAGS}} {{.RACE}} -count=1 -p=4 -parallel=8 -timeout=20m {{.CLI_ARGS | default "./..."}}'
 

@@ -72,7 +72,8 @@ func TestInitWritesAModuleThatNeedsNothingOutsideItself(t *testing.T) {
 
 	// From the checkout, its packages are already compiled. As a dependency they would all be compiled again.
 	sources := must.Get(filepath.Glob(filepath.Join(dir, "*.go")))(t)
-	output := run(t, checkout, []string{"GOPROXY=off"}, "go", append([]string{"test", "-trimpath", "-v", "-vet=off"}, sources...)...)
+	arguments := append([]string{"test", "-trimpath", "-v", "-vet=off"}, sources...)
+	output := run(t, checkout, []string{"GOPROXY=off", "CGO_ENABLED=0"}, "go", arguments...)
 	if !strings.Contains(output, "--- PASS: TestTheCreator") {
 		t.Error(output)
 	}

@@ -85,7 +85,8 @@ func TestTheREADMEsCommandsFromACleanClone(t *testing.T) {
 		}
 		n := newNewcomer(t, clone)
 		n.give(t, "micromamba", micromamba)
-		n.spare(t, programs.Kro, programs.LambdaEmulator, programs.CfnLint, programs.Helm, programs.Kubectl)
+		n.spare(t, programs.Kro, programs.Gatekeeper, programs.LambdaEmulator)
+		n.spare(t, programs.CfnLint, programs.Helm, programs.Kubectl, programs.Conftest, programs.Kyverno)
 		// A test stays on this machine: micromamba installs from the packages that `./task test` downloaded.
 		n.env = append(n.env, "MAMBA_OFFLINE=true", "GOPROXY=off")
 
@@ -95,7 +96,7 @@ func TestTheREADMEsCommandsFromACleanClone(t *testing.T) {
 
 	t.Run("without micromamba", func(t *testing.T) {
 		n := newNewcomer(t, clone)
-		n.spare(t, programs.Kro, programs.LambdaEmulator, programs.Etcd, programs.APIServer, programs.ControllerManager)
+		n.spare(t, programs.Kro, programs.Gatekeeper, programs.LambdaEmulator, programs.Etcd, programs.APIServer, programs.ControllerManager)
 		task, err := exec.Command(sandboxtest.Repository(t, "task"), "which").Output()
 		must.Succeed(t, err)
 		n.give(t, "task", strings.TrimSpace(string(task)))
@@ -119,7 +120,7 @@ func TestTheREADMEsCommandsFromACleanClone(t *testing.T) {
 	})
 }
 
-// This one downloads and compiles Task, Kubernetes, etcd, kro and the Lambda emulator.
+// This one downloads and compiles Task, Kubernetes, etcd, kro, Gatekeeper and the Lambda emulator.
 func TestWithOnlyGo(t *testing.T) {
 	if os.Getenv("SANDBOX_COLD") == "" {
 		t.Skip("it takes many minutes; run ./task test:cold")
