@@ -24,11 +24,11 @@ import (
 func TestDenialsGetTheRoomFirst(t *testing.T) {
 	t.Parallel()
 	allowed, denied := Decision{admission.Decision{Name: "a", Allowed: true}}, Decision{admission.Decision{Name: "d"}}
-	got := ""
+	var got []string
 	for _, each := range gravestWithin(3*denied.Size(), []Decision{allowed, allowed, denied, allowed, denied}) {
-		got += each.Name
+		got = append(got, each.Name)
 	}
-	if got != "add" {
+	if strings.Join(got, "") != "add" {
 		t.Errorf("the list is %s", got)
 	}
 }
