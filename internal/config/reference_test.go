@@ -13,10 +13,10 @@ import (
 	"postern.dev/postern/internal/config/secret"
 )
 
-var update = flag.Bool("update", false, "rewrite the reference in docs/configuration.md")
+var update = flag.Bool("update", false, "rewrite the reference in docs/reference/configuration.md")
 
 func TestTheReferenceListsEveryKey(t *testing.T) {
-	const page, marker = "../../docs/configuration.md", "go test ./internal/config -update -->\n"
+	const page, marker = "../../docs/reference/configuration.md", "go test ./internal/config -update -->\n"
 	text, err := os.ReadFile(page)
 	if err != nil {
 		t.Fatal(err)
@@ -38,7 +38,7 @@ func TestTheReferenceListsEveryKey(t *testing.T) {
 			t.Fatal(err)
 		}
 	case string(text) != want:
-		t.Error("docs/configuration.md is out of date; run go test ./internal/config -update")
+		t.Error("docs/reference/configuration.md is out of date; run go test ./internal/config -update")
 	}
 }
 

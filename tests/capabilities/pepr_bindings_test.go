@@ -21,7 +21,7 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
-// The tests in the files pepr_*_test.go hold Postern to docs/pepr.md: what a Pepr module can do, a capability can.
+// The tests in the files pepr_*_test.go hold Postern to docs/capabilities/from-pepr.md: what a Pepr module can do, a capability can.
 
 type (
 	configMapRequest = capability.Request[*corev1.ConfigMap]

@@ -41,7 +41,7 @@ func (i install) portedOrders(seen *journal) *capability.Capability {
 	return c
 }
 
-// The numbers are those of the steps in docs/pepr.md. The capability runs in this process, in place of an install.
+// The numbers are those of the steps in docs/capabilities/from-pepr.md. The capability runs in this process, in place of an install.
 func TestTheCutOverFromPeprLosesNothing(t *testing.T) {
 	in := newInstall(t)
 	postern := harness.New(t).On(in.Cluster, in.name)

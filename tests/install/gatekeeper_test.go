@@ -28,7 +28,7 @@ metadata: {name: tier}
 spec: {match: {namespaces: [shop]}, location: metadata.labels.tier, parameters: {assign: {value: web}}}
 `
 
-// The commands are those of docs/gatekeeper.md. The test only plays the kubelet, which starts and stops processes.
+// The commands are those of docs/policies/from-gatekeeper.md. The test only plays the kubelet, which starts and stops processes.
 func TestTheMoveFromGatekeeperLeavesNoMomentUnguarded(t *testing.T) {
 	t.Parallel()
 	s := privateSite(t)
@@ -103,7 +103,7 @@ func TestTheMoveFromGatekeeperLeavesNoMomentUnguarded(t *testing.T) {
 
 // migrationSteps gives the shell code of each numbered step.
 func migrationSteps(t *testing.T) (steps []string) {
-	page := readFile(t, sandboxtest.Repository(t, "docs", "gatekeeper.md"))
+	page := readFile(t, sandboxtest.Repository(t, "docs", "policies", "from-gatekeeper.md"))
 	for _, block := range regexp.MustCompile("(?s)\n   ```sh(\n.*?)\n   ```").FindAllStringSubmatch(page, -1) {
 		steps = append(steps, strings.ReplaceAll(block[1], "\n   ", "\n"))
 	}

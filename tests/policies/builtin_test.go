@@ -32,7 +32,7 @@ func TestEveryBuiltinRuleHasTestsThatPass(t *testing.T) {
 
 func TestTheManualListsEveryBuiltinRule(t *testing.T) {
 	t.Parallel()
-	page := string(must.Get(os.ReadFile(sandboxtest.Repository(t, "docs", "builtin-rules.md")))(t))
+	page := string(must.Get(os.ReadFile(sandboxtest.Repository(t, "docs", "policies", "builtin-rules.md")))(t))
 	for _, set := range builtin.Names() {
 		var want, got strings.Builder
 		for _, policy := range evaluatorOf(t, "builtin:"+set).Policies(t.Context()).Policies {
@@ -46,7 +46,7 @@ func TestTheManualListsEveryBuiltinRule(t *testing.T) {
 			}
 		}
 		if want.Len() == 0 || want.String() != got.String() {
-			t.Errorf("in docs/builtin-rules.md, the rows of builtin:%s should be:\n%s", set, &want)
+			t.Errorf("in docs/policies/builtin-rules.md, the rows of builtin:%s should be:\n%s", set, &want)
 		}
 	}
 }
