@@ -41,6 +41,7 @@ require (
 	github.com/tidwall/gjson v1.20.6
 	github.com/valyala/fastjson v1.6.10
 	github.com/wI2L/jsondiff v0.7.2
+	github.com/yuin/goldmark v1.8.8
 	go.yaml.in/yaml/v3 v3.0.6
 	golang.org/x/oauth2 v0.38.0
 	golang.org/x/sync v0.25.0
