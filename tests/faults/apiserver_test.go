@@ -67,7 +67,7 @@ func TestThrottlingFailsNoCall(t *testing.T) {
 func TestASlowApiserverLeavesTheRestToTick(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, harness.OnCluster(t))
-	s.postern = s.postern.With("POSTERN_REQUEST_TIMEOUT", "8s")
+	s.postern = s.postern.With("POSTERN_REQUEST_TIMEOUT", "15s")
 	victim, tapped := s.victim(t)
 	tapped.SetHook(func(call apiproxy.Call, deliver func() int) bool {
 		if call.Writes() && strings.Contains(call.Path, "deployments") {

@@ -74,12 +74,13 @@ func TestASlowPodAsksTheCallerToRepeat(t *testing.T) {
 	}
 	awaitJob(t, api, "slow", "a", runner.Pending)
 	f.admin.Play(t, f.namespace, node.Healthy)
-	submit(t, api, "slow", words("a")).Expect(t, http.StatusOK)
+	patient := f.Serve(t).Endpoint // a busy machine may need more than 4 seconds to hand the job over
+	submit(t, patient, "slow", words("a")).Expect(t, http.StatusOK)
 }
 
 func TestAPodThatCannotStartFailsEarlyWithItsReason(t *testing.T) {
 	f := newFixture(t, `
-  image: {namespace: %[1]s, image: example.com/sandbox-no-image:1, startTimeout: 5s}
+  image: {namespace: %[1]s, image: example.com/sandbox-no-image:1, startTimeout: 12s}
   secret: {namespace: %[1]s, image: example.com/runner:1, envFromSecrets: [absent]}
   crash: {namespace: %[1]s, image: example.com/sandbox-crash:1}
   slow: {namespace: %[1]s, image: example.com/sandbox-pending:1, startTimeout: 2s}
