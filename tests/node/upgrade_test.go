@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,18 +22,28 @@ import (
 	"postern.dev/postern/tests/harness/realnode"
 )
 
-// reviewContinually sends good and bad pods through admission until the test ends. Any wrong or missing verdict fails it.
-func reviewContinually(t *testing.T, node *realnode.Node, namespace string) {
+const reviewers = 4
+
+var cutOff = regexp.MustCompile(`failed to call webhook: .*: (EOF|connection reset by peer|broken pipe)$`)
+
+// reviewContinually sends good and bad pods through admission until the test ends. Any wrong or missing verdict fails it,
+// except that as many calls may be cut off as mayBeCutOff holds.
+func reviewContinually(t *testing.T, node *realnode.Node, namespace string, mayBeCutOff *atomic.Int64) {
 	var (
 		group    sync.WaitGroup
 		stopped  atomic.Bool
 		answered atomic.Int64
 	)
-	for worker := range 4 {
+	for worker := range reviewers {
 		group.Go(func() {
 			for !stopped.Load() {
 				// The test's own context ends before the workers are stopped.
-				if err := review(context.WithoutCancel(t.Context()), node, namespace, worker%2 == 0); err != nil {
+				err := review(context.WithoutCancel(t.Context()), node, namespace, worker%2 == 0)
+				if err != nil && cutOff.MatchString(err.Error()) && mayBeCutOff.Add(-1) >= 0 {
+					t.Logf("after %d reviews: %v", answered.Load(), err)
+					continue
+				}
+				if err != nil {
 					t.Errorf("after %d reviews: %v", answered.Load(), err)
 					return
 				}
@@ -81,13 +92,24 @@ func TestNoReviewFailsInAnUpgradeARotationOrTheLossOfAReplica(t *testing.T) {
 	node := realnode.Shared(t)
 	s := node.Site(t, configuration).Using(t, node.Released(t), configuration)
 	s.Run(t, "install").Expect(t, 0)
-	reviewContinually(t, node, judgedNamespace(t, s))
+	var mayBeCutOff atomic.Int64
+	reviewContinually(t, node, judgedNamespace(t, s), &mayBeCutOff)
 	kubectl, inSystem := s.Tool(t, programs.Kubectl), "--namespace="+s.Module.SystemNamespace()
 
-	t.Log("the upgrade")
+	// A replica of the first release closes the apiserver's connections without warning as it stops,
+	// and so cuts off a call that is being sent in that instant. No later release can change that.
+	t.Log("the upgrade from the first release")
+	mayBeCutOff.Store(2 * reviewers)
 	s = s.Using(t, node.Current(), configuration)
 	s.Run(t, "install").Expect(t, 0)
-	pods := awaitReplicas(t, s, func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == realnode.PosternImage })
+	awaitReplicas(t, s, func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == realnode.PosternImage })
+	mayBeCutOff.Store(0)
+
+	t.Log("an upgrade of this release")
+	s = s.Using(t, node.Current(), configuration+"\nrequestTimeout: 40s")
+	before := node.Pods(t, s.Module.SystemNamespace(), "")
+	s.Run(t, "install").Expect(t, 0)
+	pods := awaitReplicas(t, s, func(pod *corev1.Pod) bool { return pod.Name != before[0].Name && pod.Name != before[1].Name })
 
 	t.Log("a new authority")
 	old := trustedAuthorities(t, s)
