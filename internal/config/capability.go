@@ -12,7 +12,7 @@ import (
 
 // Capability tunes the capabilities written in Go.
 type Capability struct {
-	IgnoredNamespaces []string       `json:"ignoredNamespaces,omitempty" help:"NAMES of namespaces that no policy or capability acts in; * matches any text"`
+	IgnoredNamespaces []string       `json:"ignoredNamespaces,omitempty" help:"the NAMESPACES that no policy or capability acts in; * matches any text"`
 	OnError           string         `json:"onError,omitempty" enum:"reject,audit,ignore" help:"what a capability's error or panic does to a request; unless set here or in the module, reject"`
 	ReconcileOrder    string         `json:"reconcileOrder" default:"kindNsName" enum:"kind,kindNs,kindNsName,global" help:"which reconciles run one at a time, unless a capability chooses"`
 	Admission         AdmissionScope `json:"admission"`
@@ -21,12 +21,12 @@ type Capability struct {
 
 // AdmissionScope narrows admission, and leaves the watches as they are.
 type AdmissionScope struct {
-	IgnoredNamespaces []string `json:"ignoredNamespaces,omitempty" help:"further NAMES of namespaces that nothing judges or mutates, but that capabilities still watch"`
+	IgnoredNamespaces []string `json:"ignoredNamespaces,omitempty" help:"further NAMESPACES that nothing judges or mutates, but that capabilities still watch"`
 }
 
 // Watch holds the scope and the timeouts of the capabilities' watches.
 type Watch struct {
-	IgnoredNamespaces []string `json:"ignoredNamespaces,omitempty" help:"further NAMES of namespaces that no capability watches, reconciles or finalizes, but that admission still covers"`
+	IgnoredNamespaces []string `json:"ignoredNamespaces,omitempty" help:"further NAMESPACES that no capability watches, reconciles or finalizes, but that admission still covers"`
 
 	Lease       metav1.Duration `json:"lease" default:"15s" help:"how long a silent replica keeps the watches before another takes over"`
 	IdleTimeout metav1.Duration `json:"idleTimeout" default:"150s" help:"the silence after which a watch reconnects"`

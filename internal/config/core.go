@@ -32,7 +32,7 @@ type Cluster struct {
 
 // Client says how a command reaches a gateway.
 type Client struct {
-	Gateway   string     `json:"gateway,omitempty" help:"call the gateway at this URL instead of running the function here"`
+	Gateway   string     `json:"gateway,omitempty" help:"call the gateway at this URL instead of doing the work in this process"`
 	GatewayCA string     `json:"gatewayCA,omitempty" path:"true" help:"a PEM FILE with the authority behind the gateway's certificate"`
 	APIToken  secret.Ref `json:"apiToken,omitzero" help:"the bearer token of the gateway's API"`
 

@@ -45,6 +45,12 @@ func (s Setting) addFlag(flags *pflag.FlagSet) {
 	}
 }
 
+// IsSetting reports whether [AddFlags] made the flag.
+func IsSetting(flag *pflag.Flag) bool {
+	_, is := flag.Value.(*flagValue)
+	return is
+}
+
 // A flagValue only collects text: Load applies it, once the file and the variables are in.
 type flagValue struct {
 	setting Setting
@@ -74,8 +80,8 @@ func (f *flagValue) Type() string {
 }
 
 // argumentWord is a word of a setting's help that stands for its flag's argument.
-var argumentWord = regexp.MustCompile(
-	`\b(ACTION|ADDRESS|ALGORITHM|DATA|FILE|FORMAT|LEVEL|NAMES?|NAMESPACE|PATH|POLICY|REF|REGION|SCOPE|SOURCE|SUBJECT|URL)\b`)
+var argumentWord = regexp.MustCompile(`\b(ACTION|ADDRESS|ALGORITHM|DATA|FILE|FORMAT|FUNCTIONS|IMAGE|LEVEL|NAMES?|NAMESPACES?|OPERATIONS|` +
+	`PATH|POLICY|PREFIX|REGION|SCOPE|SETS|SHAPE|SOURCE|SUBJECT|URL)\b`)
 
 // prose is a setting's help as a sentence for the JSON Schema, with the flag's argument in lower case.
 func (s Setting) prose() string {

@@ -31,7 +31,7 @@ type Install struct {
 
 // An Installation is all that can differ between two installs of one module.
 type Installation struct {
-	Image                string            `json:"image,omitempty" flag:"image" help:"the image's REF; unless set, postern:<version>, as ./task image names it"`
+	Image                string            `json:"image,omitempty" flag:"image" help:"the IMAGE of Postern that the pods run; unless set, postern:<version>, as ./task image names it"`
 	ImagePullPolicy      string            `json:"imagePullPolicy,omitempty" enum:"Always,IfNotPresent,Never" doc:"When nodes pull the images"`
 	ImagePullSecrets     []string          `json:"imagePullSecrets,omitempty" doc:"Names of pull secrets in the system namespace"`
 	NamespaceLabels      map[string]string `json:"namespaceLabels,omitempty" doc:"Further labels of the module's own namespaces"`
@@ -49,8 +49,8 @@ type Installation struct {
 type Webhooks struct {
 	TimeoutSeconds       int                   `json:"timeoutSeconds" default:"10" flag:"webhook-timeout-seconds" help:"how long the apiserver waits for a webhook, from 1 to 30"`
 	FailurePolicy        string                `json:"failurePolicy" default:"auto" enum:"auto,Fail,Ignore" flag:"webhook-failure-policy" help:"the POLICY for a webhook that does not answer; auto is Fail if some onError is reject, but Ignore in shadow mode"`
-	FailOpenNamespaces   []string              `json:"failOpenNamespaces,omitempty" flag:"webhook-fail-open-namespaces" help:"NAMES of namespaces whose failure policy is Ignore, whatever that of the others"`
-	FailClosedNamespaces []string              `json:"failClosedNamespaces,omitempty" flag:"webhook-fail-closed-namespaces" help:"NAMES of namespaces whose failure policy is Fail, whatever that of the others"`
+	FailOpenNamespaces   []string              `json:"failOpenNamespaces,omitempty" flag:"webhook-fail-open-namespaces" help:"the NAMESPACES whose failure policy is Ignore, whatever that of the others"`
+	FailClosedNamespaces []string              `json:"failClosedNamespaces,omitempty" flag:"webhook-fail-closed-namespaces" help:"the NAMESPACES whose failure policy is Fail, whatever that of the others"`
 	ReinvocationPolicy   string                `json:"reinvocationPolicy" default:"IfNeeded" enum:"IfNeeded,Never" flag:"webhook-reinvocation-policy" help:"the POLICY for mutating again after another webhook has changed the object"`
 	UpdateRules          bool                  `json:"updateRules" default:"true" flag:"webhook-update-rules" help:"let admission add the rules that a reloaded remote bundle needs; otherwise it reports them"`
 	NamespaceSelector    *metav1.LabelSelector `json:"namespaceSelector,omitempty" doc:"Narrows the webhooks to namespaces with these labels"`

@@ -13,7 +13,7 @@ import (
 type Server struct {
 	Listen         string          `json:"listen" default:"127.0.0.1:8080" help:"the ADDRESS to listen on"`
 	TLS            TLS             `json:"tls,omitzero"`
-	Functions      []string        `json:"functions,omitempty" enum:"mutate,validate,provision,status,teardown,runs,events,tick,watch,audit,monitor,doctor,console" help:"serve only these NAMES; unless set, all"`
+	Functions      []string        `json:"functions,omitempty" enum:"mutate,validate,provision,status,teardown,runs,events,tick,watch,audit,monitor,doctor,console" help:"serve only these FUNCTIONS; unless set, all"`
 	WebhookSecret  secret.Ref      `json:"webhookSecret,omitzero" help:"the path segment that the apiserver adds to /v1/mutate and /v1/validate"`
 	RequestTimeout metav1.Duration `json:"requestTimeout" default:"25s" help:"the deadline of a call that brings none"`
 	TickInterval   metav1.Duration `json:"tickInterval" default:"15s" help:"how often serve calls tick; 0 leaves that to a schedule of yours"`

@@ -10,7 +10,7 @@ import (
 // Wake is the page that a visitor of a sleeping environment sees. The generated manifests set both keys.
 type Wake struct {
 	Listen  string `json:"listen,omitempty" help:"the ADDRESS at which serve answers with the waiting page, and with nothing else"`
-	Address string `json:"address,omitempty" help:"the HOST:PORT at which the ingress controller reaches that page; unless set, a visit wakes nothing"`
+	Address string `json:"address,omitempty" help:"the ADDRESS, as host:port, at which the ingress controller reaches that page; unless set, a visit wakes nothing"`
 }
 
 func (w Wake) validate(p *fault.Problems) {

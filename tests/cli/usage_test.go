@@ -24,6 +24,14 @@ func TestVersion(t *testing.T) {
 	p.Run(t, "--version").Expect(t, 0, got.Version)
 }
 
+func TestHelpListsACommandsOwnFlagsBeforeItsSettings(t *testing.T) {
+	t.Parallel()
+	own, settings, _ := strings.Cut(harness.New(t).Run(t, "scan", "--help").Expect(t, 0).Stdout, "\nSettings (")
+	if !strings.Contains(own, "  --skip-owned  ") || strings.Contains(own, "--kubeconfig") || !strings.Contains(settings, "--kubeconfig") {
+		t.Errorf("its own flags:\n%s\nits settings:\n%s", own, settings)
+	}
+}
+
 var listedCommand = regexp.MustCompile(`(?m)^  ([a-z]+)  +[A-Z]`)
 
 func TestEveryCommandsHelpShowsAnExample(t *testing.T) {
@@ -58,6 +66,7 @@ func TestBadUsageExitsWith2AndPointsToHelp(t *testing.T) {
 		"completion powershel":          {`unknown command "powershel"`},
 		"run sumbit":                    {`unknown command "sumbit"`, "See 'postern run --help'."},
 		"status --wiat":                 {"unknown flag: --wiat", "See 'postern status --help'."},
+		"logs":                          {"received 0", "Usage: postern logs ID [OBJECT]"},
 		"tick now":                      {`"now"`, "See 'postern tick --help'."},
 		"version -o yaml":               {`"yaml" is not one of text, json`},
 		"dev --sandbox --kubeconfig k":  {"kubeconfig", "sandbox"},

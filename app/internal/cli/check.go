@@ -29,9 +29,9 @@ func (c *cli) checkCommand() *cobra.Command {
 	var flags checkFlags
 	command := &cobra.Command{
 		Use:   "check -f PATH...",
-		Short: "Mutate, then validate, manifests with no cluster",
-		Long: `Judge manifests as admission would, with no cluster: the API's common defaults, the mutators, then the validators.
-The Pod that each workload would create is judged too. No file is changed.
+		Short: "Check manifests against the policies, with no cluster",
+		Long: `Check manifests against the policies, with no cluster. As at admission, each object gets the API's common defaults,
+is mutated, and is then validated. The Pod that each workload would create is checked too. No file is changed.
 
 A PATH is a file, a folder, a kustomization, a Helm chart, or - for standard input.
 The exit code is 1 if any object is denied.`,
@@ -60,7 +60,7 @@ The exit code is 1 if any object is denied.`,
 	command.Flags().StringArrayVar(&flags.exclude, "exclude", nil, "a `PATTERN` of files and folders to pass over")
 	command.Flags().StringVarP(&flags.namespace, "namespace", "n", "default", "the `NAMESPACE` of objects that name none")
 	command.Flags().StringArrayVar(&flags.inventory, "inventory", nil,
-		"a `PATH` of Namespaces and other objects that policies may read, and do not judge")
+		"a `PATH` of Namespaces and other objects that policies may read, but that are not checked")
 	command.Flags().StringArrayVar(&flags.variables, "var", nil,
 		"fill in {{ postern.KEY }}, as `KEY=VALUE`; with no --var, variables stay as text")
 	command.Flags().StringVar(&flags.user, "as", "", "the `USER` who creates the objects; unless set, postern:check")

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -64,7 +63,10 @@ func (c *cli) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "postern",
 		Short: "Decide what gets into a Kubernetes cluster, and put short-lived environments there",
-		Long: `Postern decides what gets into a Kubernetes cluster, and puts short-lived environments there.
+		Long: `Postern decides what gets into a Kubernetes cluster, and gives each pull request a short-lived environment there.
+
+An environment is a namespace with the application running in it. A blueprint, in postern.yaml, says how one
+application's environments are made. The gateway is Postern as a server, and a capability is your own Go code in it.
 
 Every setting has a flag, a POSTERN_* variable and a key in postern.yaml, in that order of precedence.
 Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
@@ -76,9 +78,7 @@ Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
 		SilenceUsage:      true,
 		PersistentPreRunE: c.accept,
 	}
-	// Every switch would otherwise be listed as --wait[=true|false].
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), "FlagUsages |", "FlagUsages | plainSwitches |"))
-	cobra.AddTemplateFunc("plainSwitches", plainSwitches)
+	shapeHelp(root)
 	root.SetIn(c.Stdin)
 	root.SetOut(c.Stdout)
 	root.SetErr(c.Stderr)
@@ -87,14 +87,14 @@ Exit codes: 0 fine, 1 denied or failed, 2 bad usage or input, 3 could not run.`,
 	flags.StringVarP(&c.output, "output", "o", "text", "the result's `FORMAT`: text or json")
 	config.AddFlags(flags, "core")
 
-	addGroup(root, "Policies:", c.checkCommand(), c.testCommand(), c.scanCommand(), c.replayCommand(), c.importCommand(), c.bundleCommand())
+	addGroup(root, "Policies:", c.checkCommand(), c.testCommand(), c.scanCommand(), c.monitorCommand(), c.replayCommand(),
+		c.importCommand(), c.bundleCommand())
 	addGroup(root, "Environments:", c.provisionCommand(), c.statusCommand(), c.extendCommand(), c.sleepCommand(), c.wakeCommand(),
-		c.teardownCommand(),
-		c.stacksCommand(), c.planCommand(), c.runCommand(), c.tickCommand())
+		c.teardownCommand(), c.stacksCommand(), c.planCommand(), c.runCommand(), c.tickCommand())
 	addGroup(root, "Looking after an environment:", append(c.redeployCommands(), c.logsCommand(), c.historyCommand())...)
 	addGroup(root, "The gateway:", c.serveCommand(), c.devCommand(), c.manifestsCommand(), c.installCommand(),
 		c.uninstallCommand(), c.doctorCommand(), c.configCommand(), c.loginCommand(), c.logoutCommand())
-	addGroup(root, "Capabilities:", c.initCommand(), c.monitorCommand(), c.storeCommand())
+	addGroup(root, "Capabilities:", c.initCommand(), c.storeCommand())
 	root.AddCommand(c.versionCommand())
 	refuseUnknownTopics(root)
 	return root
@@ -114,26 +114,6 @@ func parent(command *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() } // without it, Args goes unchecked
 	command.AddCommand(children...)
 	return command
-}
-
-// refuseUnknownTopics makes "help NONSENSE" and "completion NONSENSE" bad usage, where cobra would exit with 0.
-func refuseUnknownTopics(root *cobra.Command) {
-	root.InitDefaultCompletionCmd()
-	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		parent(completion)
-	}
-	root.InitDefaultHelpCmd()
-	if help, _, err := root.Find([]string{"help"}); err == nil {
-		help.Args = func(_ *cobra.Command, topic []string) error {
-			_, _, err := root.Find(topic)
-			return err
-		}
-	}
-}
-
-func plainSwitches(usages string) string {
-	const values = "[=true|false]"
-	return strings.ReplaceAll(usages, values, strings.Repeat(" ", len(values)))
 }
 
 // accept finishes checking the command line, which cobra would otherwise do after this hook.

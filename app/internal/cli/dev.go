@@ -18,8 +18,8 @@ func (c *cli) devCommand() *cobra.Command {
 	var publicURL string
 	command := settings(&cobra.Command{
 		Use:   "dev",
-		Short: "Serve, with webhooks registered and removed on exit",
-		Long: `Serve, with webhooks registered and removed on exit. Policies are reloaded when you save them.
+		Short: "Try policies and previews on a cluster, or in a local sandbox",
+		Long: `Run a gateway, and register it as a cluster's admission webhook until you stop it. Policies are reloaded when you save them.
 
 With --sandbox it starts a real Kubernetes control plane on loopback, in which no container runs.
 Without it, it really judges what enters the cluster of your kubeconfig, which must be able to
@@ -37,8 +37,8 @@ reach this machine.`,
 	flags.BoolVar(&options.Sandbox, "sandbox", false, "start a cluster on this machine, and delete it on exit")
 	flags.BoolVar(&options.WriteToForges, "write-to-forges", false, "with --sandbox, still post comments and commit statuses")
 	flags.StringVar(&options.URL, "url", "", "the `URL` at which the apiserver reaches the gateway; unless set, the listening address")
-	flags.StringVar(&publicURL, "public-url", "", "the same, for a tunnel's `URL` that has a publicly trusted certificate")
-	flags.StringSliceVar(&options.Namespaces, "namespace", nil, "judge only objects in these `NAMES`")
+	flags.StringVar(&publicURL, "public-url", "", "in place of --url, the `URL` of a tunnel that has a publicly trusted certificate")
+	flags.StringSliceVar(&options.Namespaces, "namespace", nil, "judge only objects in the namespaces with these `NAMES`")
 	command.MarkFlagsMutuallyExclusive("sandbox", "url", "public-url")
 	for _, other := range []string{"kubeconfig", "context", "redis"} {
 		command.MarkFlagsMutuallyExclusive("sandbox", other)

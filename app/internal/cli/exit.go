@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,11 @@ func failedIf(failed bool) error {
 	return nil
 }
 
+// usageError names the command's arguments, if it has any, since cobra's errors only count them.
 func usageError(command *cobra.Command, err error) error {
+	if command.Use != command.Name() {
+		err = fmt.Errorf("%w\nUsage: %s", err, command.UseLine())
+	}
 	return fault.Invalid.Errorf("%w\nSee '%s --help'.", err, command.CommandPath())
 }
 

@@ -14,6 +14,7 @@ func (c *cli) extendCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "extend ID",
 		Short: "Put off an environment's expiry",
+		Long:  "Put off the time at which an environment expires and is torn down." + aboutID,
 		Example: `  postern extend shop-12-5f3a9c
   postern extend shop-12-5f3a9c --ttl 168h`,
 		Args: cobra.ExactArgs(1),

@@ -15,6 +15,7 @@ func (c *cli) historyCommand() *cobra.Command {
 	return settings(&cobra.Command{
 		Use:     "history ID",
 		Short:   "List who did what to an environment, and what came of it",
+		Long:    "List who did what to an environment, and what came of it: the last 50 entries." + aboutID,
 		Example: `  postern history shop-12-5f3a9c`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {

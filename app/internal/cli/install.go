@@ -30,9 +30,9 @@ func (c *cli) installCommand() *cobra.Command {
 	var o installOptions
 	command := &cobra.Command{
 		Use:   "install",
-		Short: "Install this module in a cluster, or upgrade it",
-		Long: `Apply what 'postern manifests' writes. A second install is an upgrade that keeps secrets and data.
-It reuses no setting, so keep them in postern.yaml.
+		Short: "Install Postern in a cluster, or upgrade it",
+		Long: `Install Postern in the cluster of your kubeconfig: apply what 'postern manifests' writes. A second install is an upgrade
+that keeps secrets and data. It does not remember the flags of the first, so keep your settings in postern.yaml.
 
 It first names the running workloads that the policies would deny, with the exceptions that would spare them.
 
@@ -60,7 +60,7 @@ With --lambda the functions run on AWS, and the cluster gets only their rights a
 		}),
 	}
 	flags := command.Flags()
-	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "how long to wait for each step, such as the pods' start")
+	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "wait for each step, such as the pods' start, for this `DURATION` at most")
 	flags.BoolVar(&o.rotateSecrets, "rotate-secrets", false,
 		"make new tokens and a new webhook secret; the previous ones work until the next rotation")
 	flags.BoolVar(&o.lambda, "lambda", false, "install only what functions on AWS Lambda need in the cluster")
@@ -102,7 +102,7 @@ func (c *cli) uninstallCommand() *cobra.Command {
 	var purge bool
 	command := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Remove this module from a cluster",
+		Short: "Remove Postern from a cluster",
 		Long: `Remove what 'postern install' or the plain manifests put in a cluster, the webhooks first.
 
 Environments, their records, the capabilities' store and their CRDs stay, for the next install.`,

@@ -33,8 +33,8 @@ func (c *cli) logsCommand() *cobra.Command {
 		Short: "Show an environment's logs and Events",
 		Long: `Show an environment's logs and Events, with the values of its Secrets masked.
 
-OBJECT is KIND/NAME or NAME. Without one it shows what is failing, from the run that crashed,
-or every container if nothing is.`,
+OBJECT is KIND/NAME or NAME. Without one it shows the containers that are failing, or all of them if none is.
+For a container that has crashed, it shows the run that crashed.` + aboutID,
 		Example: `  postern logs shop-12-5f3a9c
   postern logs shop-12-5f3a9c deployment/web --follow
   postern logs shop-12-5f3a9c job/migrate --container flyway --previous`,

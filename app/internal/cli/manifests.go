@@ -31,8 +31,8 @@ func (c *cli) manifestsCommand() *cobra.Command {
 	var o manifestsOptions
 	command := &cobra.Command{
 		Use:   "manifests --out DIR",
-		Short: "Write all that it takes to run this module in production",
-		Long: `Write all that it takes to run this module in production. No cluster is needed.
+		Short: "Write the files that install Postern: YAML, or for Helm, Zarf or Lambda",
+		Long: `Write the files that install Postern with your configuration. No cluster is needed.
 
 The webhooks' rules and each account's rights are derived from the policies, capabilities and
 blueprints; the key install in postern.yaml holds the rest. Plain manifests hold the install's

@@ -25,7 +25,8 @@ func (c *cli) planCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan",
 		Short: "Print what an environment would consist of, with no cluster",
-		Long: `Print the ordered declarations of an environment, and what planning changed in them, with no cluster.
+		Long: `Print the objects that an environment would get, in the order of writing, and what Postern changed in them.
+No cluster is needed.
 
 The same input gives the same output. The values of Secrets are hidden, and YAML leaves those Secrets out,
 unless --show-secrets is given. No policy runs: for that, see 'postern check' and 'postern provision --dry-run'.`,

@@ -50,11 +50,11 @@ func (c *cli) provisionCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "provision",
 		Short: "Give a pull request its own namespace, with the application in it",
-		Long: `Give a pull request its own namespace, with the application in it, or push to the one that it has.
+		Long: `Give a pull request its own namespace, with the application in it, or update the one that it has.
 
 The manifests are plain YAML or JSON, a kustomization or a Helm chart. The policies judge the whole set
-before anything is written. Without --wait it returns once it has written all that needs no waiting;
-another provision, or tick, goes on from there.`,
+before anything is written. Without --wait it returns as soon as it would have to wait for an object to be ready.
+Another provision, or 'postern tick', then writes the rest.`,
 		Example: `  postern provision -f deploy/ --repo acme/shop --pr 12 --sha 8202758 --wait
   postern provision -f deploy/ --repo acme/shop --pr 12 --dry-run
   postern provision --blueprint shop --pr 12 --gateway https://postern.example.com
@@ -65,7 +65,7 @@ another provision, or tick, goes on from there.`,
 	flags := command.Flags()
 	flags.StringVar(&o.request.TTL, "ttl", "", "how long it lives, as a `DURATION` such as 36h; unless set, the blueprint's ttl")
 	flags.StringArrayVar(&o.request.DependsOn, "depends-on", nil, "a pull request for the blueprint's links to lead to, as `OWNER/NAME#N`")
-	flags.BoolVar(&o.request.Fork, "fork", false, "the commit is a stranger's, so copy no Secrets in")
+	flags.BoolVar(&o.request.Fork, "fork", false, "the commit is from a fork, so leave out the blueprint's copySecrets")
 	flags.BoolVar(&o.request.UpdateSingletons, "update-singletons", false,
 		"change a singleton, or another blueprint's definition, whose spec differs, instead of refusing")
 	flags.BoolVar(&o.request.DryRun, "dry-run", false, "show what would be written as a diff, and write nothing")

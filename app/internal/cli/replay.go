@@ -27,7 +27,7 @@ func (c *cli) replayCommand() *cobra.Command {
 	var flags replayFlags
 	command := &cobra.Command{
 		Use:   "replay LOG... --policies NEW",
-		Short: "List the logged verdicts that other policies would flip",
+		Short: "Try new policies on a decision log, and list the verdicts that would change",
 		Long: `Judge the reviews in a decision log again, and list those whose verdict would differ. A LOG of - is standard input.
 
 The gateway must have run with --decision-log-inputs, and with --decision-log-all to see what would be newly denied.

@@ -24,7 +24,7 @@ func (c *cli) runCommand() *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "run",
 		Short: "Send jobs to a run's own pod, ask about them, and release it",
-		Long: `Send jobs to a run's own pod, ask about them, and release it.
+		Long: `Send jobs to a run's own pod, ask about them, and release it. A run is a name of your choice, such as a build's.
 
 A run's first job makes its pod, from one of the runners in postern.yaml.`,
 		Example: `  postern run submit build-7 --job count --kind words -f job.json --wait

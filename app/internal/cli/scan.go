@@ -19,7 +19,7 @@ func (c *cli) scanCommand() *cobra.Command {
 	var job audit.Scan
 	command := &cobra.Command{
 		Use:   "scan",
-		Short: "Judge what is already in the cluster",
+		Short: "Check what is already in the cluster against the policies",
 		Long: `Validate the objects in the cluster as if each were created now. Nothing is changed.
 
 Only the kinds that some policy matches are read, a page at a time. Progress goes to standard error.

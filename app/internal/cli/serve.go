@@ -12,8 +12,9 @@ import (
 func (c *cli) serveCommand() *cobra.Command {
 	return settings(&cobra.Command{
 		Use:   "serve",
-		Short: "Serve the functions over HTTP",
-		Long: `Serve the functions over HTTP, call tick on a timer, and hold the watches.
+		Short: "Run the gateway: the admission webhooks, the API and the console",
+		Long: `Run the gateway: the admission webhooks, the API and the console. It also does the work of 'postern tick' on a timer,
+and runs the capabilities' watches. --functions chooses among these.
 
 Admission alone needs no cluster. The API refuses every call until it has a token. The webhooks
 want a client certificate or the webhook secret; with neither, they answer on loopback only.`,

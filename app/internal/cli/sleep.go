@@ -13,6 +13,7 @@ func (c *cli) sleepCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "sleep ID",
 		Short:   "Stop an environment's workloads, and keep its data",
+		Long:    "Stop an environment's workloads, and keep its data. A push, or 'postern wake', starts them again." + aboutID,
 		Example: "  postern sleep shop-12-5f3a9c",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -31,6 +32,7 @@ func (c *cli) wakeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "wake ID",
 		Short:   "Wake an environment, or put off its sleep",
+		Long:    "Start the workloads of a sleeping environment. For one that is awake, put off its sleep." + aboutID,
 		Example: "  postern wake shop-12-5f3a9c --wait",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {

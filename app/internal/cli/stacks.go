@@ -17,7 +17,9 @@ import (
 func (c *cli) stacksCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "stacks",
-		Short: "List the definitions and singletons that environments share",
+		Short: "List the objects that environments share",
+		Long: `List the objects that environments share, which come from the setting shared. A definition is a CRD or a kro
+ResourceGraphDefinition. A singleton is any other shared object, such as one database for all environments.`,
 		Example: `  postern stacks
   postern stacks remove ResourceGraphDefinition/webapp.kro.run`,
 		Args: cobra.NoArgs,
@@ -46,10 +48,10 @@ func (c *cli) stacksRemoveCommand() *cobra.Command {
 	var cluster string
 	command := &cobra.Command{
 		Use:   "remove NAME",
-		Short: "Remove a definition or a singleton that nothing uses",
-		Long: `Remove a definition or a singleton, by the name that 'postern stacks' shows.
+		Short: "Remove a shared object that nothing uses",
+		Long: `Remove a shared object, by the name that 'postern stacks' shows.
 
-It must be one that Postern made, with no live environment and no other shared object standing on it,
+It must be one that Postern made, with no live environment and no other shared object depending on it,
 and for a definition, with no instance anywhere in the cluster.`,
 		Example: `  postern stacks remove ResourceGraphDefinition/webapp.kro.run
   postern stacks remove database --cluster staging`,
@@ -60,7 +62,7 @@ and for a definition, with no instance anywhere in the cluster.`,
 			return err
 		},
 	}
-	command.Flags().StringVar(&cluster, "cluster", "", "the `NAME` of the entry of clusters that it is in")
+	command.Flags().StringVar(&cluster, "cluster", "", "the `NAME` of its cluster, as under clusters in postern.yaml")
 	return settings(command, "cluster", "client")
 }
 

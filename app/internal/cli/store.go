@@ -95,7 +95,8 @@ func itemsText(items ...listedItem) string {
 func (c *cli) storeGetCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "get CAPABILITY KEY",
-		Short:   "Print an item's value, byte for byte unless to a terminal",
+		Short:   "Print an item's value",
+		Long:    "Print an item's value, byte for byte. On a terminal, control characters are spelt out.",
 		Example: `  postern store get unique-host shop.example.com`,
 		Args:    cobra.ExactArgs(2),
 		RunE: c.withStore(func(ctx context.Context, store *item.Store, args []string) error {
@@ -116,7 +117,7 @@ func (c *cli) storeSetCommand() *cobra.Command {
 	var ifAbsent bool
 	command := &cobra.Command{
 		Use:   "set CAPABILITY KEY [VALUE]",
-		Short: "Store a value, or else standard input",
+		Short: "Store VALUE under a key; without VALUE, store standard input",
 		Example: `  postern store set unique-host shop.example.com shop/web --if-absent
   postern store set reports latest --ttl 24h < report.json`,
 		Args: cobra.RangeArgs(2, 3),
@@ -137,7 +138,7 @@ func (c *cli) storeSetCommand() *cobra.Command {
 			return show(c, stored, itemsText(stored))
 		}),
 	}
-	command.Flags().DurationVar(&ttl, "ttl", 0, "expire the item after this long")
+	command.Flags().DurationVar(&ttl, "ttl", 0, "expire the item after this `DURATION`")
 	command.Flags().BoolVar(&ifAbsent, "if-absent", false, "fail if the key already has an item")
 	return command
 }

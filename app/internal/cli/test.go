@@ -25,8 +25,8 @@ func (c *cli) testCommand() *cobra.Command {
 	var flags testFlags
 	command := &cobra.Command{
 		Use:   "test PATH...",
-		Short: "Run the tests of policies, in any dialect",
-		Long: `Run Postern's Tests, the Rego unit tests, the gator Suites and the kyverno-test.yaml files under each PATH.
+		Short: "Run the tests of policies",
+		Long: `Run the tests under each PATH: Postern's own (kind: Test), Rego's unit tests, gator's Suites and kyverno-test.yaml files.
 
 All the Rego is compiled together, with its data files. Add builtin:baseline as a PATH if yours imports from it.
 The last line is "N passed, N failed", and the exit code is 1 if any test failed.

@@ -21,7 +21,7 @@ const (
 
 // Config is one entry of forges in postern.yaml.
 type Config struct {
-	Kind         Kind       `json:"kind" enum:"github,gitlab" doc:"github (also Enterprise) or gitlab"`
+	Kind         Kind       `json:"kind" enum:"github,gitlab" doc:"The kind of server; GitHub Enterprise is github too"`
 	APIURL       string     `json:"apiURL,omitempty" doc:"The root of the REST API; unless set, that of github.com or gitlab.com"`
 	Token        secret.Ref `json:"token,omitzero" doc:"The access token"`
 	App          App        `json:"app,omitzero" doc:"A GitHub App to act as, in place of a token"`
