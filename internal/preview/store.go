@@ -76,9 +76,17 @@ func (s *store) get(ctx context.Context, id string) (envRecord, error) {
 func (s *store) find(ctx context.Context, id string) (envRecord, error) {
 	rec, err := s.get(ctx, id)
 	if err == nil && !rec.Exists() {
-		err = fault.NotFound.Errorf("there is no environment %s", id)
+		err = fault.NotFound.Errorf("there is no environment %s%s", id, hintForNumber(id))
 	}
 	return rec, err
+}
+
+// hintForNumber helps someone who gave a pull request's number for an id.
+func hintForNumber(id string) string {
+	if _, err := strconv.Atoi(id); err != nil {
+		return ""
+	}
+	return "; give its id, which is in the pull request's comment and in the list that 'postern status' prints"
 }
 
 // update is [record.Store.Update] without the first read, for a caller that has just read the record.

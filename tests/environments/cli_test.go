@@ -45,6 +45,7 @@ func TestTheCommandsWorkAloneAndThroughAGateway(t *testing.T) {
 			provision(closed, "--wait", "-o", "json").Expect(t, 0).Decode(t, &e)
 			p.Run(t, "status", e.ID).Expect(t, 0, "ready", e.Namespace, "ConfigMap/settings", "Warning:     NetworkPolicy/closed")
 			p.Run(t, "status", "unknown").Expect(t, 1, "there is no environment unknown")
+			p.Run(t, "logs", "12").Expect(t, 1, "there is no environment 12; give its id")
 			if extended := run(t, p, 0, "extend", e.ID, "--ttl", "100h"); !extended.ExpiresAt.After(*e.ExpiresAt) {
 				t.Errorf("it still expires at %s", extended.ExpiresAt)
 			}
