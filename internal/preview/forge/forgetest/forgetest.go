@@ -59,8 +59,9 @@ type Forge struct {
 	// Config reaches it. Its secrets are files.
 	Config forge.Config
 
-	t         testing.TB
-	downloads *httptest.Server
+	logf      func(format string, arguments ...any) // reports a fault of the stand-in, or of its client
+	tempDir   func() string
+	downloads *httptest.Server // nil if the API serves archives itself
 
 	mu          sync.Mutex
 	repos       map[string]*Repo
@@ -80,12 +81,9 @@ type Interceptor func(http.ResponseWriter, *http.Request) bool
 // New starts a forge that has no repos.
 func New(t testing.TB, kind forge.Kind) *Forge {
 	t.Helper()
-	f := &Forge{Kind: kind, t: t, repos: map[string]*Repo{}, lastID: 1000, self: Postern}
-	routes, root := f.gitHubRoutes(), "/api/v3"
-	if kind == forge.GitLab {
-		routes, root = f.gitLabRoutes(), "/api/v4"
-	}
-	api := httptest.NewServer(http.StripPrefix(root, f.serve(routes)))
+	f, handler := Unstarted(kind, t.Errorf)
+	f.tempDir = t.TempDir
+	api := httptest.NewServer(handler)
 	t.Cleanup(api.Close)
 	f.downloads = httptest.NewServer(http.HandlerFunc(f.serveDownload))
 	t.Cleanup(f.downloads.Close)
@@ -94,6 +92,16 @@ func New(t testing.TB, kind forge.Kind) *Forge {
 		ArchiveHosts: []string{f.downloads.Listener.Addr().String()},
 	}
 	return f
+}
+
+// Unstarted makes a forge for a program that is not a test, and the handler of its API. It has no Config and no Secret.
+func Unstarted(kind forge.Kind, logf func(format string, arguments ...any)) (*Forge, http.Handler) {
+	f := &Forge{Kind: kind, logf: logf, repos: map[string]*Repo{}, lastID: 1000, self: Postern}
+	routes, root := f.gitHubRoutes(), "/api/v3"
+	if kind == forge.GitLab {
+		routes, root = f.gitLabRoutes(), "/api/v4"
+	}
+	return f, http.StripPrefix(root, f.serve(routes))
 }
 
 // EachKind runs a test against both kinds of forge, in parallel.
@@ -109,7 +117,7 @@ func EachKind(t *testing.T, test func(*testing.T, *Forge)) {
 
 // Secret writes a value to a file, and refers to it.
 func (f *Forge) Secret(value string) secret.Ref {
-	path := filepath.Join(f.t.TempDir(), "secret")
+	path := filepath.Join(f.tempDir(), "secret")
 	f.check(os.WriteFile(path, []byte(value+"\n"), 0o600))
 	return secret.Ref{File: path}
 }
@@ -185,7 +193,7 @@ func (f *Forge) newID() int64 {
 
 func (f *Forge) check(err error) {
 	if err != nil {
-		f.t.Errorf("stand-in forge: %v", err)
+		f.logf("stand-in forge: %v", err)
 	}
 }
 

@@ -181,8 +181,13 @@ func (p *Pull) Become(state string) { p.Change(func(s *PullState) { s.State = st
 // Push makes a commit the head, and returns it.
 func (p *Pull) Push(files Files) string {
 	commit := p.repo.Commit(files)
-	p.Change(func(s *PullState) { p.earlier, s.Commit = append(p.earlier, s.Commit), commit })
+	p.MoveTo(commit)
 	return commit
+}
+
+// MoveTo makes a stored commit the head.
+func (p *Pull) MoveTo(commit string) {
+	p.Change(func(s *PullState) { p.earlier, s.Commit = append(p.earlier, s.Commit), commit })
 }
 
 // serveCommits answers with each commit's hash in the named field.
