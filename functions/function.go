@@ -25,7 +25,8 @@ type Request struct {
 	Params map[string]string
 	Query  url.Values
 	Header http.Header
-	Body   []byte
+	// Body is the handler's to keep, except on a [Webhook] route, where the next call reuses its memory.
+	Body []byte
 }
 
 // A Response is a whole answer. The status defaults to 200, and the content type to JSON.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -15,8 +16,19 @@ import (
 
 const defaultMaxBody = 1 << 20
 
-// readBody reads at most limit bytes, by the context's deadline. It first reserves the memory for them.
-func readBody(ctx context.Context, c echo.Context, limit int64, reserve func(bytes int64) error) ([]byte, error) {
+// reviewBuffers hold the bodies of reviews, which would otherwise be a quarter of the garbage that a review makes.
+var reviewBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// recycle leaves out a buffer that has grown large, since it would stay so.
+func recycle(buffer *bytes.Buffer) {
+	if buffer.Cap() <= ordinaryBody {
+		buffer.Reset()
+		reviewBuffers.Put(buffer)
+	}
+}
+
+// readBody reads at most limit bytes into an empty buffer, by the context's deadline. It first reserves the memory for them.
+func readBody(ctx context.Context, c echo.Context, body *bytes.Buffer, limit int64, reserve func(bytes int64) error) ([]byte, error) {
 	request := c.Request()
 	if request.ContentLength > limit {
 		return nil, tooLarge(limit)
@@ -37,7 +49,7 @@ func readBody(ctx context.Context, c echo.Context, limit int64, reserve func(byt
 	deadline, _ := ctx.Deadline()
 	_ = connection.SetReadDeadline(deadline)
 
-	body := bytes.NewBuffer(make([]byte, 0, max(request.ContentLength, 0)+bytes.MinRead))
+	body.Grow(int(max(request.ContentLength, 0)) + bytes.MinRead)
 	_, err := body.ReadFrom(http.MaxBytesReader(c.Response().Writer, request.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return nil, tooLarge(limit)

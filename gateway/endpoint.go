@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"log/slog"
@@ -31,8 +32,16 @@ type endpoint struct {
 
 func (e *endpoint) serve(c echo.Context) error {
 	started := time.Now()
+	var buffer *bytes.Buffer
+	if e.route.Auth == functions.Webhook {
+		buffer = reviewBuffers.Get().(*bytes.Buffer)
+		defer recycle(buffer)
+	} else {
+		buffer = new(bytes.Buffer)
+	}
+
 	ctx, trail := caller.Trace(c.Request().Context())
-	response, err := e.call(ctx, c)
+	response, err := e.call(ctx, c, buffer)
 	if err != nil {
 		caller.Because(ctx, err)
 		response = e.failure(err)
@@ -61,7 +70,7 @@ func (e *endpoint) failure(err error) functions.Response {
 	return problem
 }
 
-func (e *endpoint) call(ctx context.Context, c echo.Context) (response functions.Response, err error) {
+func (e *endpoint) call(ctx context.Context, c echo.Context, buffer *bytes.Buffer) (response functions.Response, err error) {
 	defer fault.Recover(e.gateway.failOnPanic(c, &err))
 
 	request := functions.Request{Header: c.Request().Header}
@@ -80,13 +89,13 @@ func (e *endpoint) call(ctx context.Context, c echo.Context) (response functions
 	timeout := e.timeout(request.Query)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return e.callWithinLimits(ctx, c, request, timeout)
+	return e.callWithinLimits(ctx, c, request, buffer, timeout)
 }
 
 // callWithinLimits takes a slot, then room for the body, then room for the work. It waits for them for a quarter of the
 // call's time at most, which leaves the rest for the work or for the caller's retry.
 func (e *endpoint) callWithinLimits(
-	ctx context.Context, c echo.Context, request functions.Request, timeout time.Duration,
+	ctx context.Context, c echo.Context, request functions.Request, buffer *bytes.Buffer, timeout time.Duration,
 ) (none functions.Response, _ error) {
 	patience := time.Now().Add(timeout / 4)
 	slot, err := e.limiter.acquire(ctx, patience)
@@ -98,7 +107,7 @@ func (e *endpoint) callWithinLimits(
 	body := e.limiter.bodies.Lease()
 	defer body.Release()
 	reserve := func(bytes int64) error { return grow(ctx, patience, body, bytes) }
-	if request.Body, err = readBody(ctx, c, cmp.Or(e.route.MaxBody, defaultMaxBody), reserve); err != nil {
+	if request.Body, err = readBody(ctx, c, buffer, cmp.Or(e.route.MaxBody, defaultMaxBody), reserve); err != nil {
 		return none, err
 	}
 	work := e.limiter.work.Lease()

@@ -43,6 +43,8 @@ type Request struct {
 	cluster *clusterReads
 	parser  *fastjson.Parser
 	review  *fastjson.Value
+	// text is what review was parsed from, and nil in a derived request.
+	text []byte
 	// edited is the object after mutation, or nil. It is encoded into the review only if [Request.JSON] is called.
 	edited map[string]any
 	// unmutated describes the object before any mutation, once there has been one.
@@ -70,6 +72,18 @@ func (r *Request) JSON() (*fastjson.Value, error) {
 		edited, err := EncodeJSON(r.edited)
 		return withObject(r.review, edited), err
 	})
+}
+
+// Text is [Request.JSON] as text. It may be the very bytes that were parsed, so a caller that keeps it makes a copy.
+func (r *Request) Text() ([]byte, error) {
+	if r.text != nil {
+		return r.text, nil
+	}
+	review, err := r.JSON()
+	if err != nil {
+		return nil, err
+	}
+	return review.MarshalTo(nil), nil
 }
 
 // Member gives one object of the request, such as "object" or "userInfo", or nil if it is null or absent.
@@ -159,7 +173,7 @@ func (r *Request) unchanged() *Request {
 
 func (r *Request) derive() *Request {
 	derived := *r
-	derived.parser, derived.edited = nil, nil
+	derived.parser, derived.text, derived.edited = nil, nil, nil
 	derived.Conversions = new(Conversions)
 	return &derived
 }

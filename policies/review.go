@@ -29,7 +29,7 @@ func ParseReview(body []byte) (*Request, error) {
 	if err != nil {
 		return nil, malformed(body)
 	}
-	r := &Request{review: root, Conversions: new(Conversions)}
+	r := &Request{text: body, review: root, Conversions: new(Conversions)}
 	if len(body) <= maxPooledBytes {
 		r.parser = parser
 	}
@@ -54,7 +54,7 @@ func (r *Request) Release() {
 	if r.parser != nil {
 		parsers.Put(r.parser)
 	}
-	r.parser, r.review = nil, nil
+	r.parser, r.text, r.review = nil, nil, nil
 }
 
 func (r *Request) readRequest() error {

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,6 +22,8 @@ const (
 	// A value is held by the parser, as a Go value, in an engine's form, and in a mutator's copy. So is a byte of text.
 	bytesPerValue = 800
 	bytesPerByte  = 8
+	// Up to this length, the estimate of a review's values may be too high.
+	shortReview = 16 << 10
 
 	// What is kept of one policy's findings on one object, and of one finding's text.
 	maxFindings     = 100
@@ -33,11 +36,19 @@ const limitsPolicy = "limits"
 
 // MemoryFor estimates the bytes that judging a review takes. Its values count for far more than its length.
 func MemoryFor(review []byte) int64 {
-	values := countValues(review)
+	values := estimateValues(review)
 	if values > maxReviewValues {
 		return 0 // It is refused unparsed.
 	}
 	return int64(values*bytesPerValue + len(review)*bytesPerByte)
+}
+
+// estimateValues is never below countValues. In a short text it also counts the punctuation inside strings, which is far quicker.
+func estimateValues(text []byte) int {
+	if len(text) > shortReview {
+		return countValues(text)
+	}
+	return bytes.Count(text, []byte(",")) + bytes.Count(text, []byte("[")) + bytes.Count(text, []byte("{"))
 }
 
 // countValues counts the items of a JSON text's lists and objects, and an empty one as having one.
@@ -121,6 +132,10 @@ func unjudged(object map[string]any, cause error) Checked {
 
 // boundFindings keeps the first findings of each policy and action, and counts the rest in one more. So the verdict stands.
 func boundFindings(findings []policies.Finding) []policies.Finding {
+	if len(findings) <= maxFindings && sizeOf(findings) <= maxMessageBytes {
+		return findings // Even all together they reach no limit.
+	}
+
 	type group struct {
 		policy string
 		action policies.Action
@@ -158,11 +173,11 @@ func boundFindings(findings []policies.Finding) []policies.Finding {
 
 func shorten(text string) string { return cut(text, maxMessageBytes) }
 
-func cut(text string, bytes int) string {
-	if len(text) <= bytes {
+func cut(text string, limit int) string {
+	if len(text) <= limit {
 		return text
 	}
-	return strings.ToValidUTF8(text[:bytes], "") + "…"
+	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
 // keepOneFinding keeps the first denial, or else the first finding.
@@ -178,11 +193,11 @@ func (c *Checked) keepOneFinding() {
 // perItem is about what an entry of a list takes besides its text.
 const perItem = 100
 
-func sizeOf(findings []policies.Finding) (bytes int) {
+func sizeOf(findings []policies.Finding) (size int) {
 	for _, finding := range findings {
-		bytes += perItem + len(finding.Message) + len(finding.Field)
+		size += perItem + len(finding.Message) + len(finding.Field)
 	}
-	return bytes
+	return size
 }
 
 // Size is about how many bytes a decision takes.

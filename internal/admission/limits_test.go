@@ -74,3 +74,9 @@ func TestACheckWithTooManyFindingsStillKeepsEachDenial(t *testing.T) {
 	must.Succeed(t, err)
 	expect(t, "the findings", fmt.Sprint(checked[0].Findings, checked[1].Findings), "[[a] hm [a] no] [[a] no]")
 }
+
+func TestOnlyAShortReviewIsChargedForPunctuationInItsStrings(t *testing.T) {
+	t.Parallel()
+	expect(t, "a short text", estimateValues([]byte(`{"a":[1,2],"b":"[,"}`)), 6)
+	expect(t, "a long one", estimateValues([]byte(`{"a":[1,2],"b":"`+strings.Repeat(",", shortReview)+`"}`)), 4)
+}

@@ -5,12 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/policies"
 )
 
 func isSecret(r *policies.Request) bool {
-	return r.Kind.Kind == "Secret" && r.Kind.Group == "" || r.RouteKind(true).GroupKind().String() == "Secret"
+	secret := schema.GroupKind{Kind: "Secret"}
+	return r.Kind.GroupKind() == secret || r.RouteKind(true).GroupKind() == secret
 }
 
 // maskedInput is the review for the log.
@@ -51,6 +54,9 @@ func redactor(requests ...*policies.Request) func(string) string {
 		if isSecret(r) {
 			secrets = append(secrets, r.Member("object"), r.Member("oldObject"))
 		}
+	}
+	if len(secrets) == 0 {
+		return func(text string) string { return text }
 	}
 	return kubeobject.Redactor(secrets...)
 }

@@ -69,13 +69,9 @@ func keptReview(d *Decision, r *policies.Request) []byte {
 	if unjudged || isSecret(r) {
 		return nil
 	}
-	review, err := r.JSON()
-	if err != nil {
+	text, err := r.Text()
+	if err != nil || len(text) > maxKeptReviewBytes {
 		return nil
 	}
-	text := review.MarshalTo(make([]byte, 0, 4<<10))
-	if len(text) > maxKeptReviewBytes {
-		return nil
-	}
-	return text
+	return slices.Clone(text)
 }

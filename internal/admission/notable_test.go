@@ -54,3 +54,13 @@ func TestNotableDecisionsAreBoundedInBytes(t *testing.T) {
 	}
 	expect(t, "kept", len(kept.byVerdict["denied"].decisions), 2)
 }
+
+func TestAKeptReviewOutlivesTheCallersBuffer(t *testing.T) {
+	t.Parallel()
+	e := newEvaluator(t, Options{KeepNotable: true}, policy("p", "", denies))
+	body := create(t, pod(t, "name: a", "containers: []"))
+	sent := string(body)
+	must.Get(e.Validate(t.Context(), body))(t)
+	clear(body)
+	expect(t, "the review", string(e.Notable()[0].Review), sent)
+}

@@ -98,20 +98,17 @@ func (d *Decision) auditAnnotations() map[string]string {
 // status lists every denial. Its code is the first one's, and 500 only if all of them are errors.
 func (d *Decision) status() *metav1.Status {
 	status := &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusInternalServerError}
-	var message strings.Builder
+	lines := make([]string, 0, len(d.Findings))
 	for _, finding := range d.Findings {
 		if !finding.Denies() {
 			continue
 		}
-		if message.Len() > 0 {
-			message.WriteByte('\n')
-		}
-		message.WriteString(finding.String())
+		lines = append(lines, finding.String())
 		if status.Code == http.StatusInternalServerError && finding.Code != 0 {
 			status.Code = finding.Code
 		}
 	}
-	status.Message, status.Reason = message.String(), reasons[status.Code]
+	status.Message, status.Reason = strings.Join(lines, "\n"), reasons[status.Code]
 	return status
 }
 

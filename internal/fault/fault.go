@@ -58,13 +58,14 @@ func (k Kind) Wrap(err error) error {
 // refusal by the cluster that nobody classified is Unavailable, whatever its
 // code: the apiserver's 401 or 404 is not the caller's.
 func KindOf(err error) Kind {
+	if err == nil {
+		return "" // before the variables below are allocated
+	}
 	var (
 		known   *classified
 		refusal apierrors.APIStatus
 	)
 	switch {
-	case err == nil:
-		return ""
 	case errors.As(err, &known):
 		return known.kind
 	case errors.Is(err, context.DeadlineExceeded):
