@@ -104,6 +104,7 @@ func TestTheMoveFromGatekeeperLeavesNoMomentUnguarded(t *testing.T) {
 // migrationSteps gives the shell code of each numbered step.
 func migrationSteps(t *testing.T) (steps []string) {
 	page := readFile(t, sandboxtest.Repository(t, "docs", "policies", "from-gatekeeper.md"))
+	page, _, _ = strings.Cut(page, "## Moving the policies to files")
 	for _, block := range regexp.MustCompile("(?s)\n   ```sh(\n.*?)\n   ```").FindAllStringSubmatch(page, -1) {
 		steps = append(steps, strings.ReplaceAll(block[1], "\n   ", "\n"))
 	}
