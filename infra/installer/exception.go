@@ -14,7 +14,7 @@ import (
 
 const exceptionDays = 90
 
-// An Exception is a document for a policy source, as docs/policies/writing.md describes it.
+// An Exception is a document for a policy source, as docs/policies/exceptions.md describes it.
 type Exception struct {
 	metav1.TypeMeta `json:",inline"`
 

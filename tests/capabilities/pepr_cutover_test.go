@@ -57,36 +57,36 @@ func TestTheCutOverFromPeprLosesNothing(t *testing.T) {
 	}
 	receipt := must.Get(secrets.Get(t.Context(), "receipt-kept-1"))(t)
 
-	// 1. Port it.
+	// Port it.
 	seen := &journal{t: t}
 	c := in.portedOrders(seen)
 	expectPeprsNames(t, pepr)
 
-	// 2. Run it in shadow mode, which changes nothing.
+	// 1. Run it in shadow mode, which changes nothing.
 	in.admitWith(admission.Options{Capabilities: in.frozen(in.Client, c).Policies(), Shadow: true})
 	in.awaitAdmittedWith(peprFinalizer)
 
-	// 3. Stop Pepr's watcher. What is deleted now waits.
+	// 2. Stop Pepr's watcher. What is deleted now waits.
 	pepr.watcher.Kill()
 	in.delete("leaving")
 
-	// 4. Copy the store.
+	// 3. Copy the store.
 	postern.Stdin = kubectl.Run(t, "get", "peprstore", store, "-n", peprNamespace, "-o", "yaml").Expect(t, 0).Stdout
 	postern.Run(t, "store", "import", "-").Expect(t, 0)
 
-	// 5. Run all of it.
+	// 4. Run all of it.
 	in.admitThrough(in.serving(in.Client, c))
 	seen.await("finalized leaving taken by Pepr")
 	awaitGone(t, in.configMaps(), "leaving")
 	seen.await("reconciled kept.1 <nil>")
 
-	// 6. Remove Pepr's webhooks, and then the rest of it.
+	// 5. Remove Pepr's webhooks, and then the rest of it.
 	kubectl.Run(t, "delete", "mutatingwebhookconfiguration", pepr.name).Expect(t, 0)
 	in.awaitAdmittedWith(string(in.name) + ".postern.dev/c")
 	pepr.admission.Kill()
 	kubectl.Run(t, "delete", "peprstore", store, pepr.name+"-schedule", "-n", peprNamespace).Expect(t, 0)
 
-	// 7. Have Pepr give up its fields.
+	// 6. Have Pepr give up its fields.
 	bare := "---\n{apiVersion: v1, kind: Secret, metadata: {name: receipt-kept-1, namespace: " + in.namespace + "}}"
 	kubectl.Run(t, "apply", "--server-side", "--field-manager=pepr", "-f", kubectl.WriteFile(t, "receipt.yaml", bare)).Expect(t, 0)
 	adopted := must.Get(secrets.Get(t.Context(), "receipt-kept-1"))(t)
