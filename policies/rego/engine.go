@@ -7,13 +7,13 @@ import "postern.dev/postern/policies"
 
 // An Engine holds what the programs of one dialect share: their settings, and the room for remembered results.
 type Engine struct {
-	settings policies.Settings
-	memo     *memo
+	settings   policies.Settings
+	memoBudget memoBudget
 	// external is nil but in an engine for templates.
 	external ExternalFunc
 }
 
 // NewEngine gives an engine with no programs.
 func NewEngine(settings policies.Settings) *Engine {
-	return &Engine{settings: settings, memo: newMemo()}
+	return &Engine{settings: settings}
 }

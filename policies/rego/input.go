@@ -40,3 +40,12 @@ func (in input) part(shape *reads.Shape) *ast.Term {
 	}
 	return shape.Term(in.json)
 }
+
+// withPlaceholders is part, with a placeholder for each string that the program only copies.
+// The input is an object or a list, so none is if all of it is read.
+func (in input) withPlaceholders(shape *reads.Shape) *ast.Term {
+	if shape.IsWhole() {
+		return in.whole()
+	}
+	return shape.WithPlaceholders(in.json, placeholders())
+}

@@ -3,76 +3,81 @@ package rego
 import (
 	"crypto/sha256"
 	"sync"
-
-	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/valyala/fastjson"
+	"sync/atomic"
 
 	"postern.dev/postern/policies/rego/internal/reads"
 )
 
-// These bounds keep a memo under 32 MiB.
+// These bound what is remembered.
 const (
-	memoEntries    = 4096
-	maxMemoedBytes = 8 << 10
+	maxEngineBytes  = 32 << 20
+	maxProgramBytes = 256 << 10
+	maxResultBytes  = 8 << 10
+	// entryBytes is about what a key and its place in a map cost.
+	entryBytes = 128
 )
 
-// A memo remembers results by the parts of the input that a program can read. The replicas of
+// A memoBudget gives each of an engine's programs an equal share of room, so that one
+// whose results never come again cannot push out those of the others.
+type memoBudget struct{ programs atomic.Int64 }
+
+func (b *memoBudget) newMemo() *memo {
+	b.programs.Add(1)
+	return &memo{budget: b, entries: map[digest]memoEntry{}}
+}
+
+func (b *memoBudget) share() int { return min(maxProgramBytes, maxEngineBytes/int(b.programs.Load())) }
+
+// A memo remembers one program's results by the parts of the input that it can read. The replicas of
 // a workload differ in little that policies look at, so most of their reviews need no evaluation.
 type memo struct {
-	entries *lru.Cache[memoKey, *memoEntry]
-	keys    sync.Pool
+	budget *memoBudget
+
+	mutex   sync.RWMutex
+	entries map[digest]memoEntry
+	bytes   int
 }
 
-type memoKey struct {
-	program *Program
-	shown   bool
-	digest  [sha256.Size]byte
-}
-
-// A memoEntry is never edited once it is stored.
 type memoEntry struct {
-	result outcome
-	// texts are what stood in the placeholders of the input that gave the result.
-	// The template gives the result for any other texts, and is made when the first of those comes.
-	texts    string
 	template resultTemplate
+	bytes    int
 }
 
-var nothingFound = new(memoEntry)
+type digest [sha256.Size]byte
 
-// A memoPlace has the two keys of one input. An empty result holds for all inputs that differ only
-// in what a message would have quoted, so its key leaves that out. Any other result needs the full key.
-type memoPlace struct {
-	nothing, something memoKey
-	texts              string
+func digestOf(key *reads.Key) digest { return sha256.Sum256(key.Text) }
+
+// get gives nil for an input that is new.
+func (m *memo) get(key digest) resultTemplate {
+	m.mutex.RLock()
+	defer m.mutex.RUnlock()
+	return m.entries[key].template
 }
 
-func newMemo() *memo {
-	entries, _ := lru.New[memoKey, *memoEntry](memoEntries) // fails only for a size below one
-	return &memo{entries: entries, keys: sync.Pool{New: func() any { return new(reads.Key) }}}
-}
-
-// lookup gives a nil entry for an input that is new.
-func (m *memo) lookup(p *Program, input *fastjson.Value) (*memoEntry, memoPlace) {
-	key := m.keys.Get().(*reads.Key)
-	defer m.keys.Put(key)
-	key.Encode(p.reads, input, false)
-	wide := memoKey{p, false, sha256.Sum256(key.Text)}
-	if entry, found := m.entries.Get(wide); found || !p.shows {
-		return entry, memoPlace{nothing: wide, something: wide}
+// put makes room by dropping entries at random. Dropping the least recently used would
+// lose every one of them to a round of workloads that is just too large, such as an audit.
+func (m *memo) put(key digest, template resultTemplate) {
+	entry, share := memoEntry{template, entryBytes + template.size()}, m.budget.share()
+	if entry.bytes > min(maxResultBytes, share) {
+		return
 	}
-	key.Encode(p.reads, input, true)
-	place := memoPlace{wide, memoKey{p, true, sha256.Sum256(key.Text)}, string(key.Copied)}
-	entry, _ := m.entries.Get(place.something)
-	return entry, place
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+
+	m.drop(key)
+	for other := range m.entries {
+		if m.bytes+entry.bytes <= share {
+			break
+		}
+		m.drop(other)
+	}
+	m.entries[key] = entry
+	m.bytes += entry.bytes
 }
 
-func (m *memo) storeNothing(place memoPlace) { m.entries.Add(place.nothing, nothingFound) }
-
-func (m *memo) store(place memoPlace, entry *memoEntry) {
-	if entry.result.size()+len(entry.texts)+entry.template.size() <= maxMemoedBytes {
-		m.entries.Add(place.something, entry)
-	}
+func (m *memo) drop(key digest) {
+	m.bytes -= m.entries[key].bytes
+	delete(m.entries, key)
 }
 
 // overhead is about what a value costs beyond its text.

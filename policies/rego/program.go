@@ -44,7 +44,7 @@ type Program struct {
 
 	reads         *reads.Shape
 	reach         reads.Reach
-	shows         bool // reads has parts that appear only in results
+	memo          *memo
 	exhaustive    bool // rules do not stop early, so that a result with no error holds for any order of a set
 	usesInventory bool
 	needs         []policies.Need
@@ -115,7 +115,8 @@ func (p *Program) analyze() {
 		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
 	}
 	p.reads = reads.Analyze(q)
-	p.shows, p.exhaustive = p.reads.Shows(), p.reads.StopsInSet()
+	p.exhaustive = p.reads.StopsInSet()
+	p.memo = p.engine.memoBudget.newMemo()
 	p.reach = reads.Reachable(p.compiler, q.Rules...)
 }
 

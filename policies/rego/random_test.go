@@ -23,10 +23,12 @@ var (
 			`some_of[k][j] := x.$F if x := o[k][j]`, "some_of.a := $P\nsome_of.b := $P", `some_of := [$P] if $P else := {$P}`},
 		{`one := $P`, "one := $P if $P\none := $P if not $P == $C", `one := $P if $P == $C else := $P`, "default one := {}\none := $P",
 			`one := x if some x in $P`, "one := $P\none := $C if $P", `one := object.get(o, [$C, "a"], $P)`, `one := object.get(o, $P, o.$F)`,
+			"one := sprintf(`%v`, [$S])\none := $C if $P", `one := sprintf("%v", [x.$F]) if some x in $P`,
 			`one := $C if every y in $P { y.$F } else := $P if $P else := $C`, `one := y if { y := f($P) with data.lib.o.a as $P }`},
 		{`f(x) := x.$F`, `f(x) := x[$C] if x.$F else := x`, "f(x) := x.$F if x.$F\nf(x) := x.$F", `f(x) := sprintf("%v", [x.$F])`,
 			`f({"a": x}) := x`, `f([x, _]) := x`, `f(x) := y if some y in x`, `f(x) := upper(x)`, `f(x) := [x, $P]`, `f(x) := type_name(x)`,
-			"default f(_) := $C\nf(x) := x.$F", `f(x) := "a" if x.$F else := "b"`, `f(x) := o[x]`},
+			"default f(_) := $C\nf(x) := x.$F", `f(x) := "a" if x.$F else := "b"`, `f(x) := o[x]`,
+			"f(x) := sprintf(`%v`, [x])\nf(x) := sprintf(`%v`, [$S]) if x.$F", `f(x) := sprintf("a%v", [y]) if some y in [x, $S]`},
 		{`is(x) if x.$F`, "is(x) if x == $C\nis(x) if $P", `is(x) := x.$F`, `is(x) if not f(x)`, `is(x) if some $C in x`,
 			"default is(_) := true\nis(x) := x.$F", `is(x) if every k, y in x { k != y }`, `is(x) := false if x.$F else := true`},
 		// These depend on their argument alone.
@@ -52,6 +54,9 @@ var (
 		`not is(x)`, `not is(x); not is($P)`, `not is(x); is(x) != $C`, `not is($P); is(x)`,
 		`every y in x { y.$F }`, `every k, y in some_of { k != x; is(y) }`, `every y in [x, $P] { some z in y; z != $C }`,
 		`tier($S) == "a"`, `tier($S) == "b"`, `tier(x) != tier($S)`, `tier($S, "a")`, `tier($S, "b")`, `not tier(x, "b")`,
+		`startswith(x, $C)`, `not endswith(x.$F, $C)`, `contains($S, $C)`, `strings.any_prefix_match(x, [$C, "ab"])`, `$C in x`,
+		`not strings.any_suffix_match([x, $S], $C)`, `x in {$C, "ab"}`, `some p in ["a*", "ba"]; startswith(x, trim_suffix(p, "*"))`,
+		`x.$F == $S`, `some y in $P; y != x`,
 		`f(x, $C)`, `f($P, "b"); f(x) == "a"`, `is(x, false)`, `is(x) with input.request.object as x`,
 	}
 	// These are whole bodies that seldom fail, so that policies often call one function with equal arguments.
@@ -59,8 +64,9 @@ var (
 		`tier($S) == "a"`, `tier($S) == "b"`, `tier($S, "a")`, `tier($S, "b")`, `not is($S)`, `is($S, false)`, `is($S) == true`,
 	}
 	messageForms = []string{
-		`"found"`, `sprintf("%v", [x])`, `sprintf("%v", [x.$F])`, `sprintf("%v %v", [x.$F, $P])`, `{"msg": "found", "field": x.$F}`,
-		`sprintf("%q", [$P])`, `sprintf("%3s", [$P])`, `sprintf("%v", [{x, $P}])`, `sprintf("%v", [{"a": [x, $P]}])`,
+		`"found"`, `sprintf("%v", [$S])`, `sprintf("%v", [x])`, `sprintf("%v", [x.$F])`, `sprintf("%v %v", [x.$F, $P])`,
+		`{"msg": "found", "field": x.$F}`, `sprintf("%q", [$P])`, `sprintf("%3s", [$P])`, `sprintf("%v", [{x, $P}])`,
+		`sprintf("%v", [{"a": [x, $P]}])`,
 	}
 	// A rule's form takes a message and a body.
 	ruleForms = []string{
@@ -124,7 +130,8 @@ func (v vocabulary) fragment(mark string) string {
 // agreeOnRandomSet takes one set through a sequence of reviews, each of which only the policies for its kind judge.
 func agreeOnRandomSet(t *testing.T, source rand.Source, reviews int) (compiled bool, found int) {
 	t.Helper()
-	v := vocabulary{rand.New(source), []string{"a", "b", "c"}, []any{"a", "b", json.Number("1"), json.Number("0"), true, false, nil}}
+	scalars := []any{"a", "b", "ab", "ba", json.Number("1"), json.Number("0"), true, false, nil}
+	v := vocabulary{rand.New(source), []string{"a", "b", "c"}, scalars}
 	files := randomFiles(v)
 	set, err := compileFiles(files)
 	if err != nil {

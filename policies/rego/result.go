@@ -28,6 +28,8 @@ func isEmpty(value ast.Value) bool {
 	return false
 }
 
+func hasValue(value ast.Value) bool { return !isEmpty(value) }
+
 // add decodes the value of one rule, which is nil if the rule is undefined.
 func (o *outcome) add(rule string, value ast.Value) (err error) {
 	var findings []policies.Finding

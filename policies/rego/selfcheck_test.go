@@ -7,6 +7,7 @@ import (
 
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/rego/internal/reads"
 )
 
 // withWrongMemo gives a program whose memo wrongly holds that there is nothing to find in a review, and a way to count its findings.
@@ -15,8 +16,9 @@ func withWrongMemo(t *testing.T, settings policies.Settings) (findings func() in
 	set := must.Get(compileWith(settings, map[string]string{"p.rego": "package p\ndeny contains \"no\" if input.request.object.bad"}))(t)
 	p := firstValidator(set)
 	request := must.Get(policies.ParseReview([]byte(`{"request": {"uid": "u", "object": {"bad": true}}}`)))(t)
-	_, place := p.engine.memo.lookup(p, must.Get(request.JSON())(t))
-	p.engine.memo.storeNothing(place)
+	var key reads.Key
+	key.Encode(p.reads, must.Get(request.JSON())(t))
+	p.memo.put(digestOf(&key), nothingFound)
 	return func() int { return len(must.Get(p.Run(t.Context(), request))(t).Findings) }
 }
 

@@ -4,22 +4,24 @@ import (
 	"context"
 	"reflect"
 	"slices"
-
-	"github.com/open-policy-agent/opa/v1/ast"
+	"sync"
 
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/rego/internal/reads"
 )
 
 // Every result is OPA's. Plain evaluation gives OPA the whole input and keeps nothing. Three shortcuts spare it work,
 // and all three rest on one claim, which package reads argues: inputs that agree on what a program reads get one result.
 //
 //  1. A pruned input. Only what the program reads is converted. That agrees with the whole input on all that is read.
-//  2. The memo. A result is kept under the program and a SHA-256 of what it reads. The rules, data and parameters of
-//     a program never change, and nothing is kept for one that reads the cluster, the clock or chance. So an entry is
+//  2. The memo. A program keeps a result under a SHA-256 of what it reads. Of a string that it only tests against constants,
+//     such as an image against a list of registries, it reads the answers. The rules, data and parameters of a program
+//     never change, and nothing is kept for one that reads the cluster, the clock or chance. So an entry is
 //     what evaluation would give, whichever review made it. Errors are not kept.
 //  3. Result templates. A string that is only copied into results, such as a pod's name, is left out of the memo's key.
-//     OPA answers once with a placeholder in its place. No step looks into that string, so putting another in the
-//     placeholder's place gives what OPA would have answered for it.
+//     OPA answers with a placeholder in its place. No step can tell the two apart, so putting the string in the
+//     placeholder's place gives what OPA would have answered for it. Only a conflict can: two messages for one rule
+//     may differ in their placeholders and be equal in truth. That is an error, and after an error plain evaluation decides.
 //
 // The claim has one gap. OPA leaves some rules at the first member of a set that fits, and a set's order depends on
 // what is not read, too. The value is the same in any order, but an error may be met in one order and not in another.
@@ -39,10 +41,15 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 		return p.plain(ctx, in)
 	}
 
-	result, err := p.remembered(ctx, in)
+	remembers := !p.reach.Volatile && !p.usesInventory
+	shortcut := p.pruned
+	if remembers {
+		shortcut = p.remembered
+	}
+	result, err := shortcut(ctx, in)
 	switch {
-	case wasStopped(err):
-	case err != nil && p.exhaustive:
+	case err != nil && wasStopped(err):
+	case err != nil && (remembers || p.exhaustive):
 		return p.plain(ctx, in)
 	case !p.reach.Volatile && settings.SelfCheck.Due():
 		return p.checked(ctx, in, result, err)
@@ -73,42 +80,46 @@ func (p *Program) checked(ctx context.Context, in input, quick outcome, quickErr
 	return result, err
 }
 
-// remembered evaluates only what the memo cannot answer.
-func (p *Program) remembered(ctx context.Context, in input) (outcome, error) {
-	if p.reach.Volatile || p.usesInventory {
-		result, _, err := p.pruned(ctx, in)
-		return result, err
-	}
-	memo := p.engine.memo
-	known, place := memo.lookup(p, in.json)
-	switch {
-	case known == nil:
-		result, empty, err := p.pruned(ctx, in)
-		if err == nil && empty {
-			memo.storeNothing(place)
-		} else if err == nil {
-			memo.store(place, &memoEntry{result: result, texts: place.texts})
-		}
-		return result, err
-	case known.texts == place.texts:
-		return known.result, nil
-	case known.template == nil:
-		values, err := p.evaluate(ctx, in.request, p.reads.WithPlaceholders(in.json, placeholders()))
-		if err != nil {
-			return outcome{}, err
-		}
-		known = &memoEntry{known.result, known.texts, values}
-		memo.store(place, known)
-	}
-	return p.decode(known.template.fill(place.texts))
-}
-
-// pruned evaluates on what the program reads. Empty says that no rule had a value.
-func (p *Program) pruned(ctx context.Context, in input) (result outcome, empty bool, err error) {
+// pruned evaluates on what the program reads.
+func (p *Program) pruned(ctx context.Context, in input) (outcome, error) {
 	values, err := p.evaluate(ctx, in.request, in.part(p.reads))
 	if err != nil {
-		return outcome{}, false, err
+		return outcome{}, err
 	}
-	result, err = p.decode(values)
-	return result, !slices.ContainsFunc(values, func(value ast.Value) bool { return !isEmpty(value) }), err
+	return p.decode(values)
+}
+
+var keys = sync.Pool{New: func() any { return new(reads.Key) }}
+
+// remembered evaluates only what the memo cannot answer. An input has two keys. That no rule has a value holds for all
+// inputs that differ only in what a message would have shown, so the first key leaves that out. Any other result needs the second.
+func (p *Program) remembered(ctx context.Context, in input) (outcome, error) {
+	key := keys.Get().(*reads.Key)
+	defer keys.Put(key)
+
+	key.Encode(p.reads, in.json)
+	first := digestOf(key)
+	second, template := first, p.memo.get(first)
+	if template == nil && key.AddShown() {
+		second = digestOf(key)
+		template = p.memo.get(second)
+	}
+	if template != nil {
+		return template.fill(key.Copied)
+	}
+
+	values, err := p.evaluate(ctx, in.request, in.withPlaceholders(p.reads))
+	if err != nil {
+		return outcome{}, err
+	}
+	if !slices.ContainsFunc(values, hasValue) {
+		p.memo.put(first, nothingFound)
+		return outcome{}, nil
+	}
+	template, err = p.newResultTemplate(values)
+	if err != nil {
+		return outcome{}, err
+	}
+	p.memo.put(second, template)
+	return template.fill(key.Copied)
 }

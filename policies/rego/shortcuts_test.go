@@ -176,21 +176,31 @@ func TestResultTemplatesAgreeOnEveryWayToShowText(t *testing.T) {
 	t.Parallel()
 	texts := []any{"a", "b", "", "longer-name", "a b", `"`, `\`, "<é>", "%v", "0", json.Number("1"), nil}
 	for rules, templated := range map[string]bool{
-		`deny contains name if some name in names`:                                        true,
-		`deny contains sprintf("%v is not %q", names)`:                                    true,
-		`deny contains sprintf("%s%%%d", [names[0]])`:                                     true,
-		`deny contains sprintf("%v", [{"a": names[0]}, [names[1]]])`:                      true,
-		`deny contains sprintf("%q", [sprintf("<%v>", [name])]) if some name in names`:    true,
-		`deny := [{"msg": "found", "field": name} | some name in names]`:                  true,
-		`patch contains {"op": "add", "path": ["a", names[0]], "value": {names[1], "a"}}`: true,
-		`deny contains sprintf("%v", [{name | some name in names}])`:                      false,
-		`deny contains sprintf("%4s|%.1s", [names[0], names[1]])`:                         false,
-		`deny contains sprintf("%x", [sprintf("%v", [names[0]])])`:                        false,
-		`deny contains sprintf(names[0], [names[1]])`:                                     false,
-		`deny contains upper(sprintf("%v", [names[0]]))`:                                  false,
-		`deny contains names[0] if names[0] != "a"`:                                       false,
-		"named[name] := 1 if some name in names\ndeny contains sprintf(`%v`, [named])":    false,
-		"only := name if some name in names\ndeny contains sprintf(`%v`, [only])":         false,
+		`deny contains name if some name in names`:                                               true,
+		`deny contains sprintf("%v is not %q", names)`:                                           true,
+		`deny contains sprintf("%s%%%d", [names[0]])`:                                            true,
+		`deny contains sprintf("%v", [{"a": names[0]}, [names[1]]])`:                             true,
+		`deny contains sprintf("%q", [sprintf("<%v>", [name])]) if some name in names`:           true,
+		`deny := [{"msg": "found", "field": name} | some name in names]`:                         true,
+		`patch contains {"op": "add", "path": ["a", names[0]], "value": {names[1], "a"}}`:        true,
+		`deny contains sprintf("%v", [{name | some name in names}])`:                             false,
+		`deny contains sprintf("%4s|%.1s", [names[0], names[1]])`:                                false,
+		`deny contains sprintf("%x", [sprintf("%v", [names[0]])])`:                               false,
+		`deny contains sprintf(names[0], [names[1]])`:                                            false,
+		`deny contains upper(sprintf("%v", [names[0]]))`:                                         false,
+		`deny contains names[0] if names[0] != "a"`:                                              true,
+		`deny contains names[0] if names[0] != 1`:                                                false,
+		`deny contains names[0] if not startswith(names[0], "")`:                                 false,
+		`deny contains names[0] if not contains(names[0], "0")`:                                  false,
+		`deny contains names[0] if names[0] != names[1]`:                                         false,
+		`deny contains {"msg": name, "field": "f"} if some name in names`:                        true,
+		`deny contains {"msg": name, "field": ["z", "y"][i]} if some i, name in names`:           true,
+		`deny contains {"msg": "found", "field": name} if some name in names`:                    true,
+		`deny := {names[0], {"msg": names[1]}}`:                                                  true,
+		"deny contains names[0]\nwarn contains names[1]":                                         true,
+		"only := sprintf(`%v`, [name]) if some name in [names[0], names[0]]\ndeny contains only": true,
+		"named[name] := 1 if some name in names\ndeny contains sprintf(`%v`, [named])":           false,
+		"only := name if some name in names\ndeny contains sprintf(`%v`, [only])":                false,
 	} {
 		source := "package p\no := input.request.object\nnames := [o.first, o.second]\n" + rules
 		set, plain := mustCompile(t, map[string]string{"p.rego": source}), plainEvaluator{}
@@ -199,8 +209,10 @@ func TestResultTemplatesAgreeOnEveryWayToShowText(t *testing.T) {
 				plain.agree(t, set, map[string]any{"object": map[string]any{"first": first, "second": second}}, rules)
 			}
 		}
-		made := slices.ContainsFunc(firstValidator(set).engine.memo.entries.Values(),
-			func(entry *memoEntry) bool { return entry.template != nil })
+		made := slices.ContainsFunc(slices.Collect(maps.Values(firstValidator(set).memo.entries)), func(entry memoEntry) bool {
+			_, isFixed := entry.template.(outcome)
+			return !isFixed
+		})
 		if made != templated {
 			t.Errorf("%s: made a result template: %t", rules, made)
 		}
@@ -252,8 +264,8 @@ func agreeOnRandomPods(t *testing.T, set *policies.Set, pods int) {
 		rand.New(rand.NewPCG(1, 2)),
 		strings.Fields("name image privileged hostPID runAsUser securityContext hostPath type readOnly cpu memory"),
 		[]any{
-			"app", "proxy", "logs", "nginx:latest", "safeimages.com/x", "2Gi", "500m", "Unconfined", json.Number("0"),
-			json.Number("150"), true, false, nil,
+			"app", "proxy", "logs", "nginx:latest", "safeimages.com/x", "2Gi", "500m", "Unconfined", "openpolicyagent/opa:1", "nginx-exempt",
+			json.Number("0"), json.Number("150"), true, false, nil,
 		},
 	}
 	var base, pod map[string]any
@@ -273,7 +285,13 @@ func agreeOnRandomPods(t *testing.T, set *policies.Set, pods int) {
 		request := map[string]any{"operation": "CREATE", "kind": map[string]any{"group": "", "version": "v1", "kind": "Pod"}, "object": pod}
 		found += plain.agree(t, set, request, "")
 	}
-	if kept := firstValidator(set).engine.memo.entries.Len(); found < pods || kept > pods*len(set.Policies)/2 {
+	kept := 0
+	for _, policy := range set.Policies {
+		if p, validates := policy.Validator.(*Program); validates {
+			kept += len(p.memo.entries)
+		}
+	}
+	if found < pods || kept > pods*len(set.Policies)/2 {
 		t.Errorf("%d pods gave %d findings and %d different keys: the memo was hardly tested", pods, found, kept)
 	}
 }

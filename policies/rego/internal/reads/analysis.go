@@ -145,7 +145,7 @@ func (a *analysis) bind(s *scope, term *ast.Term, value *flow) bool {
 		return false
 	}
 	if ast.IsScalar(term.Value) {
-		value.compare()
+		value.compareWith(term.Value)
 		return true
 	}
 	if !s.isPattern(term) {
@@ -173,12 +173,11 @@ func (a *analysis) bind(s *scope, term *ast.Term, value *flow) bool {
 func compare(a, b *flow) {
 	switch {
 	case a.isLiteral():
-		b.compare()
+		b.test(equals, a)
 	case b.isLiteral():
-		a.compare()
+		a.test(equals, b)
 	default:
-		a.use()
-		b.use()
+		a.join(b).equate()
 	}
 }
 

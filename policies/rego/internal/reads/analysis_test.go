@@ -18,11 +18,17 @@ func compile(t *testing.T, rules string) (*ast.Compiler, ast.Ref) {
 // That the shapes are sound is a property test of package rego. This one pins how tight they are.
 func TestShapes(t *testing.T) {
 	for name, c := range map[string]struct{ rules, want string }{
-		"a test for truth":         {`deny contains "x" if input.a.b`, `{a{b}}`},
-		"a scalar":                 {`deny contains "x" if input.a != "b"`, `{a=}`},
-		"any other built-in":       {`deny contains "x" if json.marshal(input.a)`, `{a!}`},
-		"a message":                {`deny contains sprintf("%v", [input.name]) if input.bad`, `{bad name?}`},
-		"a message that is tested": {`deny contains m if { m := sprintf("%v", [input.name]); m != "x" }`, `{name!}`},
+		"a test for truth":           {`deny contains "x" if input.a.b`, `{a{b}}`},
+		"a scalar":                   {`deny contains "x" if input.a != 1`, `{a=}`},
+		"a string":                   {`deny contains "x" if input.a != "b"`, `{a#1}`},
+		"a list of prefixes":         {`deny contains input.a if strings.any_prefix_match(input.a, ["b", "c"])`, `{a?#2{*#2}}`},
+		"a trimmed constant":         {`deny contains "x" if startswith(input.a, trim_suffix("b*", "*"))`, `{a#1}`},
+		"a prefix from the input":    {`deny contains "x" if startswith(input.a, input.b)`, `{a! b!}`},
+		"two parts":                  {`deny contains "x" if input.a == input.b`, `{a~ b~}`},
+		"messages that can conflict": {"m := sprintf(`%v`, [input.a])\nm := `x` if input.b\ndeny contains m", `{a?^ b}`},
+		"any other built-in":         {`deny contains "x" if json.marshal(input.a)`, `{a!}`},
+		"a message":                  {`deny contains sprintf("%v", [input.name]) if input.bad`, `{bad name?}`},
+		"a message that is tested":   {`deny contains m if { m := sprintf("%v", [input.name]); m != "x" }`, `{name!}`},
 		"through a set and a function": {`
 			all contains c if some c in input.list
 			bad(c) if c.flag

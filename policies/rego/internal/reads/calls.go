@@ -41,7 +41,7 @@ func bindsOutput(s *scope, operator ast.Ref, output []*ast.Term) bool {
 	return !isVariable || !s.isPattern(output[0])
 }
 
-// builtin knows the few built-ins that policies pass whole objects through. Any other reads all of its arguments.
+// builtin knows the few built-ins that policies pass whole objects through. Most others read all of their arguments.
 func builtin(name string, operands []*ast.Term, args []*flow) *flow {
 	switch name {
 	case ast.ObjectGet.Name:
@@ -65,9 +65,9 @@ func builtin(name string, operands []*ast.Term, args []*flow) *flow {
 	case ast.Equal.Name, ast.NotEqual.Name:
 		switch {
 		case ast.IsScalar(operands[0].Value):
-			args[1].compare()
+			args[1].compareWith(operands[0].Value)
 		case ast.IsScalar(operands[1].Value):
-			args[0].compare()
+			args[0].compareWith(operands[1].Value)
 		default:
 			compare(args[0], args[1])
 		}
@@ -78,9 +78,41 @@ func builtin(name string, operands []*ast.Term, args []*flow) *flow {
 	case ast.IsObject.Name, ast.IsArray.Name, ast.IsSet.Name, ast.IsString.Name, ast.IsNumber.Name,
 		ast.IsBoolean.Name, ast.IsNull.Name, ast.TypeNameBuiltin.Name:
 	default:
-		for _, arg := range args {
-			arg.use()
+		return withConstants(name, args)
+	}
+	return opaque
+}
+
+var relations = map[string]relation{
+	ast.StartsWith.Name: startsWith, ast.EndsWith.Name: endsWith, ast.Contains.Name: contains,
+	ast.AnyPrefixMatch.Name: startsWith, ast.AnySuffixMatch.Name: endsWith,
+}
+
+// withConstants knows the built-ins that see less of a string where the other operand is a constant.
+func withConstants(name string, args []*flow) *flow {
+	switch name {
+	case ast.StartsWith.Name, ast.EndsWith.Name, ast.Contains.Name:
+		if args[1].isLiteral() {
+			args[0].test(relations[name], args[1])
+			return opaque
 		}
+	case ast.AnyPrefixMatch.Name, ast.AnySuffixMatch.Name:
+		if constants := args[1].orMembers(); constants.isLiteral() {
+			args[0].orMembers().test(relations[name], constants)
+			return opaque
+		}
+	case ast.Member.Name:
+		if _, members := args[1].entries(); args[0].isLiteral() || members.isLiteral() {
+			compare(args[0], members)
+			return opaque
+		}
+	case ast.TrimPrefix.Name, ast.TrimSuffix.Name, ast.Trim.Name, ast.TrimLeft.Name, ast.TrimRight.Name:
+		if args[0].isLiteral() && args[1].isLiteral() {
+			return trimmed(name, args[0], args[1])
+		}
+	}
+	for _, arg := range args {
+		arg.use()
 	}
 	return opaque
 }

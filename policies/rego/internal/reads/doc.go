@@ -13,6 +13,7 @@
 // Its result depends on how many containers there are, and on each one's privileged. A name is only copied into
 // the message. Nothing else matters. A [Shape] is that description: a tree that follows the input, and says of
 // each part how much matters. That may be its presence and type alone, its value if it is a scalar, or all of it.
+// Of a string, it may be the answers to some tests against constants; and of any value, which other parts it equals.
 // A part may also be only shown, which means that it can appear in a result but cannot decide whether there is one.
 //
 // With a shape, [Shape.Term] converts those parts of an input, [Key.Encode] writes them as a key, and
@@ -39,10 +40,12 @@
 //  3. A value affects evaluation only where it is tested, unified, used as a key, iterated or passed to a built-in.
 //     Each of those marks all of the value, but for a few that see less of it. A test for truth or of type sees
 //     the type, of which true and false are two. A comparison with a scalar fails for any collection. Iteration
-//     and count see the keys. Some built-ins, such as object.get and sprintf, only hand values on, and those
-//     are followed.
-//  4. Two values for one rule or key are an error unless they are equal. Where that can happen they are converted
-//     whole, and the key says which of them are equal to which.
+//     and count see the keys. Whether a string equals, starts with, ends with or contains a constant sees that answer,
+//     and the key has the answer for every constant that can reach the call. A comparison of two parts of the input
+//     sees whether they are equal, and the key says which such parts are equal to which. Some built-ins, such as
+//     object.get and sprintf, only hand values on, and those are followed.
+//  4. Two values for one rule or key are an error unless they are equal, so they count as compared. A string that
+//     they only quote may be left out of the key, provided that the rule is run with a placeholder for it and does not fail.
 //  5. The size and order of a set depend on all of each member. Where either can show, the members are marked whole.
 //     What remains is whether a rule that stops early first meets an error; see [Shape.StopsInSet].
 //  6. Whatever is not understood marks the whole input, which is always right. That goes for with, for any form that

@@ -174,6 +174,15 @@ func (f *flow) compare() {
 	}
 }
 
+// compareWith is compare for a scalar that is written out.
+func (f *flow) compareWith(scalar ast.Value) {
+	if constant := literal(scalar); constant.isLiteral() {
+		f.test(equals, constant)
+	} else {
+		f.compare()
+	}
+}
+
 // report records that the value is a rule's result: all of it is shown, and whether it is empty matters.
 func (f *flow) report() {
 	if f == nil {

@@ -6,22 +6,40 @@ import (
 	"github.com/valyala/fastjson"
 )
 
-// A Key encodes the parts of an input that a shape reads.
+// A Key encodes the parts of an input that a shape reads. It refers to the input's memory.
 type Key struct {
-	// Text is the same for two inputs only if they look the same to the rule, but for the strings that it only copies.
+	// Text is the same for two inputs only if they look the same to the rule.
 	Text []byte
-	// Copied holds those, each followed by a space.
-	Copied []byte
+	// Copied holds the strings that Text leaves out because the rule only copies them. [Key.AddShown] fills it.
+	Copied [][]byte
 
-	shown bool
+	shown      []shownValue
+	candidates []*fastjson.Value
 }
 
-// Encode reuses the key's memory. Without shown it leaves out all that is only shown: two inputs
-// with one key then still agree on whether the rule finds anything.
-func (k *Key) Encode(s *Shape, value *fastjson.Value, shown bool) {
-	*k = Key{k.Text[:0], k.Copied[:0], shown}
+type shownValue struct {
+	value  *fastjson.Value
+	copied bool
+}
+
+// Encode writes what can decide whether the rule finds anything. It reuses the key's memory.
+func (k *Key) Encode(s *Shape, value *fastjson.Value) {
+	*k = Key{k.Text[:0], k.Copied[:0], k.shown[:0], k.candidates[:0]}
 	k.add(s, value)
-	k.addConflicts(s, value)
+	k.addEqualities(s, value)
+}
+
+// AddShown adds what the rule's results may show, and reports whether there is any such thing.
+func (k *Key) AddShown() bool {
+	for _, shown := range k.shown {
+		if shown.copied {
+			k.Text = append(k.Text, '_')
+			k.Copied = append(k.Copied, shown.value.GetStringBytes())
+		} else {
+			k.add(everything, shown.value)
+		}
+	}
+	return len(k.shown) > 0
 }
 
 func (k *Key) add(s *Shape, value *fastjson.Value) {
@@ -29,11 +47,12 @@ func (k *Key) add(s *Shape, value *fastjson.Value) {
 	case value == nil:
 		k.Text = append(k.Text, '-')
 		return
-	case k.shown && s.isCopied(value):
-		k.Text, k.Copied = append(k.Text, '_'), append(append(k.Copied, value.GetStringBytes()...), ' ')
-		return
-	case s.whole || s.shown && k.shown:
+	case s.whole:
 		s = everything
+	case s.proposed && !s.isCopied(value):
+		k.Text, s = append(k.Text, '!'), everything
+	case s.shown || s.proposed:
+		k.shown = append(k.shown, shownValue{value, s.isCopied(value)})
 	}
 	kind := value.Type()
 	k.Text = append(k.Text, byte(kind))
@@ -45,8 +64,9 @@ func (k *Key) add(s *Shape, value *fastjson.Value) {
 			k.add(s.visited(name), member)
 		})
 	case kind == fastjson.TypeObject:
+		object := value.GetObject()
 		for _, f := range s.fields {
-			k.add(f.shape, value.GetObject().Get(f.name))
+			k.add(f.shape, object.Get(f.name))
 		}
 	case kind == fastjson.TypeArray && (s.whole || s.each != nil):
 		k.addLength(len(value.GetArray()))
@@ -55,6 +75,8 @@ func (k *Key) add(s *Shape, value *fastjson.Value) {
 		}
 	case kind == fastjson.TypeString && (s.whole || s.scalar):
 		k.addText(value.GetStringBytes())
+	case kind == fastjson.TypeString && len(s.tests) > 0:
+		k.Text = binary.AppendUvarint(k.Text, s.answers(value.GetStringBytes()))
 	case kind == fastjson.TypeNumber && (s.whole || s.scalar):
 		k.Text = append(value.MarshalTo(k.Text), ';')
 	}

@@ -11,6 +11,9 @@ import (
 // Some strings of the input, such as a container's name, decide nothing and are only copied into results,
 // letter for letter. Inputs that differ only in those strings have results that differ only there.
 
+// PlaceholderAlphabet has all the characters that a placeholder may have.
+const PlaceholderAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
 // WithPlaceholders is [Shape.Term] with a placeholder for each string that is only copied, in the order of [Key.Copied].
 func (s *Shape) WithPlaceholders(value *fastjson.Value, placeholder func() string) *ast.Term {
 	return s.term(value, placeholder)
@@ -18,7 +21,7 @@ func (s *Shape) WithPlaceholders(value *fastjson.Value, placeholder func() strin
 
 func (s *Shape) findCopied() {
 	if s.needsAll() {
-		s.copied = !s.whole && !s.conflict && !s.scalar && !s.reformatted
+		s.copied = !s.whole && !s.equated && !s.scalar && !s.reformatted && !slices.ContainsFunc(s.tests, textTest.mayPassPlaceholder)
 		return
 	}
 	for _, f := range s.fields {
@@ -29,11 +32,17 @@ func (s *Shape) findCopied() {
 	}
 }
 
-// isCopied takes only text that no quoting would change.
+// isCopied takes only text that no quoting would change, and that fails every test, as a placeholder does.
 func (s *Shape) isCopied(value *fastjson.Value) bool {
-	return s.copied && value.Type() == fastjson.TypeString && !slices.ContainsFunc(value.GetStringBytes(), func(c byte) bool {
-		return c <= ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&'
-	})
+	if !s.copied || value.Type() != fastjson.TypeString {
+		return false
+	}
+	text := value.GetStringBytes()
+	return !slices.ContainsFunc(text, needsQuoting) && s.answers(text) == 0
+}
+
+func needsQuoting(c byte) bool {
+	return c <= ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&'
 }
 
 // reformat records that the value may be shown in another form than its own.

@@ -2,6 +2,7 @@ package reads
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -13,10 +14,13 @@ type Shape struct {
 	scalar      bool // if the value is a string or a number, which one matters
 	whole       bool // all of the value matters
 	shown       bool // all of the value may appear in a result, but cannot decide whether there is one
-	conflict    bool // it may be one of two values for a rule or a key, so it matters which others it equals
+	equated     bool // it is compared with other parts of the input, so it matters which of them it equals
+	proposed    bool // it is quoted in a message that may conflict with another, so all of it matters unless it is copied
 	reformatted bool // where it is shown, it may not appear as it is written
-	// holdsConflict is set at and above a value that may conflict.
-	holdsConflict bool
+	// tests are what is asked of the value if it is a string. Their answers matter.
+	tests []textTest
+	// holdsEquated is set at and above a value that is equated.
+	holdsEquated bool
 	// copied is set where a string can only be copied into a result. See [Shape.WithPlaceholders].
 	copied bool
 	// stopsInSet is set only at the root.
@@ -60,26 +64,22 @@ func (s *Shape) Paths() [][]string {
 	return paths
 }
 
-func (s *Shape) needsAll() bool { return s.whole || s.shown || s.conflict }
+func (s *Shape) needsAll() bool { return s.whole || s.shown || s.equated || s.proposed }
 
 // StopsInSet reports whether a rule may stop at the first fitting member of a set whose order depends on what
 // is not read. Its value is the same in any order, but whether it first meets an error is not.
 func (s *Shape) StopsInSet() bool { return s.stopsInSet }
 
-// Shows reports whether some part is read only to be shown in a result.
-func (s *Shape) Shows() bool {
-	if s == nil || s.whole {
-		return false
-	}
-	return s.shown || s.each.Shows() || slices.ContainsFunc(s.fields, func(f field) bool { return f.shape.Shows() })
-}
-
 func (s *Shape) merge(other *Shape) {
 	s.scalar = s.scalar || other.scalar
 	s.whole = s.whole || other.whole
 	s.shown = s.shown || other.shown
-	s.conflict = s.conflict || other.conflict
+	s.equated = s.equated || other.equated
+	s.proposed = s.proposed || other.proposed
 	s.reformatted = s.reformatted || other.reformatted
+	for _, test := range other.tests {
+		s.addTest(test)
+	}
 	for _, f := range other.fields {
 		s.field(f.name).merge(f.shape)
 	}
@@ -90,17 +90,17 @@ func (s *Shape) merge(other *Shape) {
 
 // settle folds what is read of every member into the named ones, so that one shape describes each member.
 func (s *Shape) settle() {
-	s.holdsConflict = s.conflict
+	s.holdsEquated = s.equated
 	for _, f := range s.fields {
 		if s.each != nil {
 			f.shape.merge(s.each)
 		}
 		f.shape.settle()
-		s.holdsConflict = s.holdsConflict || f.shape.holdsConflict
+		s.holdsEquated = s.holdsEquated || f.shape.holdsEquated
 	}
 	if s.each != nil {
 		s.each.settle()
-		s.holdsConflict = s.holdsConflict || s.each.holdsConflict
+		s.holdsEquated = s.holdsEquated || s.each.holdsEquated
 	}
 }
 
@@ -123,7 +123,8 @@ func (s *Shape) every() *Shape {
 }
 
 // String writes the shape as `spec{containers{*{image! name?}}}`: ! marks a value that is read
-// whole, ? one that is only shown, = one that is compared with a scalar, and ~ one that may conflict.
+// whole, ? one that is only shown, = one that is compared with a scalar, #2 one that has two tests,
+// ^ one that is proposed, and ~ one that is equated.
 func (s *Shape) String() string {
 	var mark string
 	switch {
@@ -134,7 +135,13 @@ func (s *Shape) String() string {
 	case s.scalar:
 		mark = "="
 	}
-	if s.conflict {
+	if len(s.tests) > 0 && !s.scalar {
+		mark += "#" + strconv.Itoa(len(s.tests))
+	}
+	if s.proposed {
+		mark += "^"
+	}
+	if s.equated {
 		mark += "~"
 	}
 	var members []string
