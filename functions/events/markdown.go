@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"postern.dev/postern/internal/preview/forge"
+	"postern.dev/postern/internal/document/clip"
 )
 
 const (
@@ -36,7 +36,7 @@ func oneLine(text string) string {
 		}
 		return ' '
 	}, text)
-	return forge.Clip(strings.Join(strings.Fields(visible), " "), maxTextRunes)
+	return clip.Runes(strings.Join(strings.Fields(visible), " "), maxTextRunes)
 }
 
 // safeURL gives an address that is safe in an autolink, or "". A preview's

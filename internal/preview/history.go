@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"postern.dev/postern/internal/document/clip"
 	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/state/record"
@@ -98,7 +99,7 @@ func (m *Manager) NoteRefusal(ctx context.Context, id, commit, reason string) er
 		if !isLive(*rec) || slices.ContainsFunc(env.History, noted) {
 			return record.ErrUnchanged
 		}
-		entry.Reason = clip(env.Secrets.Redactor()(reason), maxDetailRunes)
+		entry.Reason = clip.Runes(env.Secrets.Redactor()(reason), maxDetailRunes)
 		env.History = lastOf(append(env.History, entry), maxHistory)
 		return nil
 	})
@@ -108,7 +109,7 @@ func (m *Manager) NoteRefusal(ctx context.Context, id, commit, reason string) er
 // addHistory notes an action of the context's caller. Call it in the update that makes the change, so that both are stored or neither.
 func (e *storedEnv) addHistory(ctx context.Context, now time.Time, action Action, detail string) {
 	entry := HistoryEntry{
-		At: now, By: caller.Name(ctx), Action: action, Detail: clip(detail, maxDetailRunes), Commit: e.Vars["sha"], Outcome: OutcomeDone,
+		At: now, By: caller.Name(ctx), Action: action, Detail: clip.Runes(detail, maxDetailRunes), Commit: e.Vars["sha"], Outcome: OutcomeDone,
 	}
 	entry.Key = commandKey(ctx)
 	if action.startsPods() {
@@ -150,7 +151,7 @@ func (s *store) saveOutcome(ctx context.Context, rec envRecord, seen Environment
 		}
 		env.History = slices.Clone(env.History)
 		entry := &env.History[index]
-		entry.Outcome, entry.Reason = Outcome(seen.Status), clip(seen.Reason, maxDetailRunes)
+		entry.Outcome, entry.Reason = Outcome(seen.Status), clip.Runes(seen.Reason, maxDetailRunes)
 		if seen.Status == Ready {
 			entry.ReadyAt = s.now()
 		}
@@ -173,10 +174,3 @@ func (m *Manager) saveOutcomes(ctx context.Context, records []envRecord) {
 }
 
 func lastOf[T any](all []T, count int) []T { return all[max(0, len(all)-count):] }
-
-func clip(text string, limit int) string {
-	if runes := []rune(text); len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
-	}
-	return text
-}

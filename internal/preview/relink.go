@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"postern.dev/postern/internal/document/clip"
 	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/state"
@@ -106,7 +107,7 @@ func (s *store) noteRelinkFailure(ctx context.Context, known envRecord, cause er
 		if !slices.ContainsFunc(lastOf(env.History, 1), told) {
 			env.History = lastOf(append(slices.Clone(env.History), HistoryEntry{
 				At: s.now(), By: caller.Name(ctx), Action: ActionLink, Commit: env.Vars["sha"],
-				Outcome: OutcomeRefused, Reason: clip(cause.Error(), maxDetailRunes),
+				Outcome: OutcomeRefused, Reason: clip.Runes(cause.Error(), maxDetailRunes),
 			}), maxHistory)
 		}
 		env.Linking.RetryAt = s.now().Add(relinkBackoff)

@@ -13,6 +13,7 @@ import (
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/kube/apply"
+	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/internal/preview/asleep"
 	"postern.dev/postern/internal/state"
 	"postern.dev/postern/internal/state/record"
@@ -115,7 +116,7 @@ func (s *store) routedHosts(ctx context.Context, env storedEnv) (hosts []string,
 	}
 	for index, it := range env.Items {
 		if asleep.Diverts(it.GroupKind()) && !it.staysAwake(stored.Manifests[index]) {
-			hosts = append(hosts, asleep.Hosts(stored.Manifests[index])...)
+			hosts = append(hosts, object.Hosts(stored.Manifests[index])...)
 		}
 	}
 	slices.Sort(hosts)

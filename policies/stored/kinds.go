@@ -129,11 +129,6 @@ func kindDefinedAs(name string) (Kind, bool) {
 	return Kinds[i], true
 }
 
-// Definitions is the resource of CustomResourceDefinitions.
-var Definitions = kubeclient.Resource{
-	Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions",
-}
-
 // Webhooks name, for each tool, the ValidatingWebhookConfiguration that shows it to be running.
 var Webhooks = map[Tool]string{
 	Gatekeeper: "gatekeeper-validating-webhook-configuration",

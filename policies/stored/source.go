@@ -134,9 +134,10 @@ func (s *Source) read(ctx context.Context, hasChanged func(key string) bool) (er
 
 // readDefinitions goes by the definitions and not by discovery, which may leave out a kind that still has objects.
 func (s *Source) readDefinitions(ctx context.Context) (map[string]bool, error) {
-	definitions, err := kubeclient.For[*metav1.PartialObjectMetadata](s.Client, Definitions).Collect(ctx, kubeclient.ListOptions{})
+	resource := kubeclient.CustomResourceDefinitions
+	definitions, err := kubeclient.For[*metav1.PartialObjectMetadata](s.Client, resource).Collect(ctx, kubeclient.ListOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", Definitions.Plural, err)
+		return nil, fmt.Errorf("list %s: %w", resource.Plural, err)
 	}
 	defined := map[string]bool{}
 	for _, definition := range definitions {

@@ -45,7 +45,7 @@ func (s *Source) Watch(ctx context.Context) {
 		})
 		return stop
 	}
-	stop := start(definitionsKey, Definitions, collection{})
+	stop := start(definitionsKey, kubeclient.CustomResourceDefinitions, collection{})
 	defer stop()
 
 	s.changes.setStart(start)

@@ -9,11 +9,12 @@ import (
 
 	"postern.dev/postern/internal/config"
 	"postern.dev/postern/internal/operator"
+	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies/stored"
 )
 
 var (
-	definitions = schema.GroupResource{Group: stored.Definitions.Group, Resource: stored.Definitions.Plural}
+	definitions = resourceOf(kubeclient.CustomResourceDefinitions.GroupVersionKind().GroupKind())
 	constraints = schema.GroupResource{Group: stored.ConstraintsGroup, Resource: rbacv1.ResourceAll}
 )
 

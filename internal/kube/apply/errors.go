@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"postern.dev/postern/internal/document/clip"
 	"postern.dev/postern/internal/fault"
 	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/kubeclient"
@@ -32,7 +33,7 @@ func (o Object) failed(cause error) error {
 	if o.GroupKind() == secretKind {
 		message = redact(message, o.body.Object)
 	}
-	return &Error{Ref: o.Ref, Message: shorten(message), cause: cause}
+	return &Error{Ref: o.Ref, Message: clip.Bytes(message, maxMessage), cause: cause}
 }
 
 // A Problem is an error in the form that a record keeps.
@@ -50,14 +51,7 @@ func ProblemOf(err error) Problem {
 	if failure, ok := errors.AsType[*Error](err); ok {
 		return Problem{Message: failure.Message, Refused: isRefusal(failure.cause)}
 	}
-	return Problem{Message: shorten(err.Error()), Refused: isRefusal(err)}
-}
-
-func shorten(message string) string {
-	if len(message) <= maxMessage {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessage], "") + "…"
+	return Problem{Message: clip.Bytes(err.Error(), maxMessage), Refused: isRefusal(err)}
 }
 
 // redact hides a Secret's values where the apiserver or a webhook quoted them.

@@ -6,16 +6,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/kube/ready"
 )
-
-// recentCrash is how long a crash counts against a container that runs again. The kubelet forgets its back-off after as long.
-const recentCrash = 10 * time.Minute
 
 var (
 	shortNames = map[string]string{
@@ -79,7 +76,7 @@ func (r Reader) choose(query Query, pods []*corev1.Pod, events []*corev1.Event) 
 // runOf picks a container's run: the one that was asked for, or with no object named the one that crashed.
 func (r Reader) runOf(pod *corev1.Pod, status corev1.ContainerStatus, query Query) run {
 	state, last := status.State, status.LastTerminationState.Terminated
-	recent := last != nil && (state.Waiting != nil || state.Running != nil && r.Now.Sub(last.FinishedAt.Time) < recentCrash)
+	recent := last != nil && (state.Waiting != nil || state.Running != nil && r.Now.Sub(last.FinishedAt.Time) < ready.BackoffReset)
 	crashed := recent && last.ExitCode != 0
 	chosen := run{Container: Container{Pod: pod.Name, Name: status.Name, Lines: []Line{}}}
 	chosen.Failing = crashed || isFailing(status)

@@ -1,22 +1,23 @@
 package logs
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"postern.dev/postern/internal/kube/ready"
 )
 
 // newEvents gives those of the newest Events that have not been seen, oldest first.
 func newEvents(events []*corev1.Event, seen []uint32, show func(string) string) []Event {
-	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return lastTime(a).Compare(lastTime(b)) })
+	slices.SortStableFunc(events, func(a, b *corev1.Event) int { return ready.LastSeen(a).Compare(ready.LastSeen(b)) })
 	shown := []Event{}
 	for _, event := range events[max(0, len(events)-maxEvents):] {
 		next := Event{
-			Time: lastTime(event), Type: show(event.Type), Object: show(subjectOf(event)), Reason: show(event.Reason), Message: show(event.Message),
+			Time: ready.LastSeen(event), Type: show(event.Type), Object: show(subjectOf(event)),
+			Reason: show(event.Reason), Message: show(event.Message),
 		}
 		if !slices.Contains(seen, next.digest()) {
 			shown = append(shown, next)
@@ -31,12 +32,4 @@ func (e Event) digest() uint32 {
 
 func subjectOf(event *corev1.Event) string {
 	return event.InvolvedObject.Kind + "/" + event.InvolvedObject.Name
-}
-
-// lastTime allows for both of the APIs by which an Event can have been written.
-func lastTime(event *corev1.Event) time.Time {
-	if event.Series != nil {
-		return event.Series.LastObservedTime.UTC()
-	}
-	return cmp.Or(event.LastTimestamp.UTC(), event.EventTime.UTC(), event.CreationTimestamp.UTC())
 }

@@ -72,7 +72,7 @@ func (j Judge) eventTrouble(pod *corev1.Pod) (Verdict, bool) {
 		return j.tolerateSince(j.firstOfItsReason(pod, event), j.Grace.config(), event.Reason, event.Message), true
 	case noSandbox && event.Reason == "FailedCreatePodSandBox":
 		// Older kubelets report a sandbox only after the pull. So this counts only for as long as the failures have kept coming.
-		if over := lastSeen(event).Add(sandboxRetry); over.Before(j.Now) {
+		if over := LastSeen(event).Add(sandboxRetry); over.Before(j.Now) {
 			j.Now = over
 		}
 		return j.tolerateSince(j.firstOfItsReason(pod, event), j.Grace.scheduling(), event.Reason, event.Message), true

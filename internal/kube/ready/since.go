@@ -1,6 +1,7 @@
 package ready
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -10,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// backoffReset is how long a container must run for the kubelet to forget its earlier crashes.
-const backoffReset = 10 * time.Minute
+// BackoffReset is how long a container must run for the kubelet to forget its earlier crashes.
+const BackoffReset = 10 * time.Minute
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
@@ -83,7 +84,7 @@ func (j Judge) crashingSince(pod *corev1.Pod, status corev1.ContainerStatus, exi
 	began := j.firstWarning(pod, func(event *corev1.Event) bool { return event.Reason == "BackOff" && isAbout(event, status.Name) })
 	if exit != nil {
 		isFirst := began.IsZero() && status.RestartCount <= 1
-		ranLong := !exit.StartedAt.IsZero() && exit.FinishedAt.Sub(exit.StartedAt.Time) > backoffReset
+		ranLong := !exit.StartedAt.IsZero() && exit.FinishedAt.Sub(exit.StartedAt.Time) > BackoffReset
 		if isFirst || ranLong {
 			began = exit.FinishedAt.Time
 		}
@@ -112,7 +113,7 @@ func (j Judge) firstWarning(object metav1.Object, matches func(*corev1.Event) bo
 
 func (j Judge) lastWarning(object metav1.Object) (last *corev1.Event) {
 	for _, event := range j.Evidence.Events {
-		if isWarningOf(event, object) && (last == nil || !lastSeen(event).Before(lastSeen(last))) {
+		if isWarningOf(event, object) && (last == nil || !LastSeen(event).Before(LastSeen(last))) {
 			last = event
 		}
 	}
@@ -123,12 +124,10 @@ func isWarningOf(event *corev1.Event, object metav1.Object) bool {
 	return event.Type == corev1.EventTypeWarning && event.InvolvedObject.UID == object.GetUID()
 }
 
-func lastSeen(event *corev1.Event) time.Time {
-	switch {
-	case event.Series != nil:
-		return event.Series.LastObservedTime.Time
-	case !event.LastTimestamp.IsZero():
-		return event.LastTimestamp.Time
+// LastSeen is when an Event last happened. Each kind of recorder fills in another of its times.
+func LastSeen(event *corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.UTC()
 	}
-	return event.EventTime.Time
+	return cmp.Or(event.LastTimestamp.UTC(), event.EventTime.UTC(), event.CreationTimestamp.UTC())
 }

@@ -1,6 +1,10 @@
 package ready
 
-import "strings"
+import (
+	"strings"
+
+	"postern.dev/postern/internal/document/clip"
+)
 
 // A State is how far an object has come. Failed is not final: the same object
 // is ready once its cause has gone.
@@ -39,10 +43,7 @@ func explain(parts ...string) string {
 	const maxPart = 1000
 	var kept []string
 	for _, part := range parts {
-		part = strings.Join(strings.Fields(part), " ")
-		if len(part) > maxPart {
-			part = strings.ToValidUTF8(part[:maxPart], "") + "…"
-		}
+		part = clip.Bytes(strings.Join(strings.Fields(part), " "), maxPart)
 		if part != "" {
 			kept = append(kept, part)
 		}

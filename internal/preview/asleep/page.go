@@ -62,18 +62,6 @@ func divertHTTPRoute(manifest fields) {
 	}
 }
 
-// Hosts lists the hosts of a route.
-func Hosts(route map[string]any) (hosts []string) {
-	for _, rule := range object.Maps(route, "spec", "rules") {
-		hosts = append(hosts, object.String(rule, "host"))
-	}
-	for _, entry := range object.List(route, "spec", "hostnames") {
-		host, _ := entry.(string)
-		hosts = append(hosts, host)
-	}
-	return slices.DeleteFunc(hosts, func(host string) bool { return host == "" })
-}
-
 // Serves reports whether a host is among a route's, which may be wildcards.
 func Serves(hosts []string, host string) bool {
 	return slices.ContainsFunc(hosts, func(pattern string) bool {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"net/http"
 
+	"postern.dev/postern/internal/document/clip"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -49,7 +50,7 @@ func (c *Client) Receive(ctx context.Context, header http.Header, body []byte) (
 }
 
 func ignored(what, name string) Delivery {
-	return Delivery{Ignored: "the " + what + " " + Clip(name, 60) + " changes no preview"}
+	return Delivery{Ignored: "the " + what + " " + clip.Runes(name, 60) + " changes no preview"}
 }
 
 func notACommand() Delivery {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"postern.dev/postern/internal/document/clip"
 )
 
 const (
@@ -25,7 +27,7 @@ func readRefusal(response *http.Response) *refusedError {
 	var body struct{ Message, Error json.RawMessage }
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(&body) // the status says enough
 	message := strings.Join(strings.Fields(strings.Trim(string(body.Message)+string(body.Error), `"`)), " ")
-	return &refusedError{status: response.StatusCode, message: Clip(message, maxMessageRunes)}
+	return &refusedError{status: response.StatusCode, message: clip.Runes(message, maxMessageRunes)}
 }
 
 func (e *refusedError) Error() string {

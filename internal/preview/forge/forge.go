@@ -148,11 +148,3 @@ type comment struct {
 
 // commitPattern matches a whole commit hash, SHA-1 or SHA-256.
 var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-
-// Clip shortens text to at most limit characters, and shows that it did.
-func Clip(text string, limit int) string {
-	if runes := []rune(text); len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
-	}
-	return text
-}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"postern.dev/postern/internal/document/clip"
 )
 
 const (
@@ -141,7 +143,7 @@ func (g *gitHub) Archive(ctx context.Context, repo, ref string) (io.ReadCloser, 
 
 func (g *gitHub) setStatus(ctx context.Context, pull PullRequest, status Status) error {
 	states := map[State]string{Waiting: "pending", Running: "pending", Passed: "success", Failed: "failure", Withdrawn: "success"}
-	description := Clip(status.Description, gitHubMaxDescription)
+	description := clip.Runes(status.Description, gitHubMaxDescription)
 	body := statusBody{Context: status.Name, State: states[status.State], Description: description, URL: status.URL}
 	_, err := g.api.write(ctx, gitHubCall(http.MethodPost, pull.Repo, "/statuses/%s", pull.Commit), body)
 	return err

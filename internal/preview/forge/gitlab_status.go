@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"postern.dev/postern/internal/document/clip"
 )
 
 // ErrNoPipeline means that a commit status was held back, because GitLab has no pipeline yet that it could safely join.
@@ -82,7 +84,7 @@ func (g *gitLab) surveyJobs(ctx context.Context, repo string, in gitLabPipeline,
 }
 
 func (g *gitLab) postStatus(ctx context.Context, repo string, in gitLabPipeline, status Status, state string) error {
-	body := statusBody{Context: status.Name, State: state, Description: Clip(status.Description, gitLabMaxField), Ref: in.Ref, Pipeline: in.ID}
+	body := statusBody{Context: status.Name, State: state, Description: clip.Runes(status.Description, gitLabMaxField), Ref: in.Ref, Pipeline: in.ID}
 	if len(status.URL) <= gitLabMaxField {
 		body.URL = status.URL
 	}

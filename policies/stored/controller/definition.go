@@ -76,7 +76,7 @@ func (c *Controller) openSchema(ctx context.Context, template *stored.Object, ki
 			return nil
 		}
 	}
-	definitions := kubeclient.For[*metav1.PartialObjectMetadata](c.Source.Client, stored.Definitions)
+	definitions := kubeclient.For[*metav1.PartialObjectMetadata](c.Source.Client, kubeclient.CustomResourceDefinitions)
 	live, err := definitions.Get(ctx, kind.DefinitionName())
 	if err != nil || live.Labels[definedByLabel] != "" || !metav1.IsControlledBy(live, template) {
 		return err
@@ -92,7 +92,7 @@ func (c *Controller) openSchema(ctx context.Context, template *stored.Object, ki
 }
 
 func (c *Controller) create(ctx context.Context, definition *unstructured.Unstructured) error {
-	_, err := kubeclient.For[*unstructured.Unstructured](c.Source.Client, stored.Definitions).Create(ctx, definition)
+	_, err := kubeclient.For[*unstructured.Unstructured](c.Source.Client, kubeclient.CustomResourceDefinitions).Create(ctx, definition)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("define %s: %w", definition.GetName(), err)
 	}

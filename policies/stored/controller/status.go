@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"postern.dev/postern/internal/document/clip"
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/policies/stored"
 )
@@ -74,11 +75,7 @@ func messages(errs ...error) (all []string) {
 }
 
 func summary(failures ...string) string {
-	text := strings.Join(failures, "; ")
-	if len(text) > maxMessage {
-		return strings.ToValidUTF8(text[:maxMessage], "") + "..."
-	}
-	return text
+	return clip.Bytes(strings.Join(failures, "; "), maxMessage)
 }
 
 // byPod is Gatekeeper's list, with one entry for all replicas. The keys name the object's UID, and whether it is in force.
