@@ -88,3 +88,13 @@ func TestTheDirectoryFollowsARotationAStopAndACrash(t *testing.T) {
 		t.Errorf("the ConfigMap still holds %v", left)
 	}
 }
+
+// In an upgrade, replicas of two releases read each other's entries.
+func TestAStoredEntryOpensWhole(t *testing.T) {
+	want := replica{Address: "192.0.2.7:8443", Fingerprint: "9f86d081", RenewedAt: time.Date(2026, 12, 1, 10, 0, 0, 0, time.UTC)}
+	d := Directory{Now: func() time.Time { return want.RenewedAt }}
+	got, live := d.parse(`{"address": "192.0.2.7:8443", "fingerprint": "9f86d081", "renewedAt": "2026-12-01T10:00:00Z"}`)
+	if got != want || !live {
+		t.Errorf("got %v, %t", got, live)
+	}
+}
