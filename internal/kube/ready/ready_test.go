@@ -159,6 +159,8 @@ func TestWorkloads(t *testing.T) {
 		{deployment("observedGeneration: 2, " + one), isReady, ""},
 		{deployment("observedGeneration: 1, " + one), waits, unseen},
 		{deployment(one), waits, unseen},
+		{deployment("observedGeneration: 2, replicas: 1") + "\nstatus: {availableReplicas: 1}",
+			waits, "1 of 1 ready: its controller has not yet called the rollout complete"},
 		{deployment(rolling) + "\n@Pod p, of: new" + stuck("ErrImagePull"), afterGrace, `0 of 1 ready: container "app": ErrImagePull: why`},
 		{deployment(rolling) + "\n@Pod p, of: old" + stuck("InvalidImageName"), waits, "0 of 1 ready"},
 		{deployment("observedGeneration: 2, conditions: [{type: ReplicaFailure, status: 'True', reason: FailedCreate, message: denied}]"),

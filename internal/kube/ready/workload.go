@@ -64,6 +64,8 @@ func (j Judge) deployment(d *appsv1.Deployment) Verdict {
 		verdict.Reason = "the rollout is paused"
 	case upToDate >= want && status.Replicas > want:
 		verdict.Reason = "waiting for old pods to go"
+	case upToDate >= want && verdict.Reason == "":
+		verdict.Reason = "its controller has not yet called the rollout complete"
 	}
 	if rollout.Reason == "ProgressDeadlineExceeded" && (verdict.State == Failed || !j.excusesDeadline(d, pods)) {
 		verdict = Failure(explain(rollout.Reason, verdict.Reason))

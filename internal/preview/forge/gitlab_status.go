@@ -84,7 +84,8 @@ func (g *gitLab) surveyJobs(ctx context.Context, repo string, in gitLabPipeline,
 }
 
 func (g *gitLab) postStatus(ctx context.Context, repo string, in gitLabPipeline, status Status, state string) error {
-	body := statusBody{Context: status.Name, State: state, Description: clip.Runes(status.Description, gitLabMaxField), Ref: in.Ref, Pipeline: in.ID}
+	description := clip.Runes(status.Description, gitLabMaxField)
+	body := statusBody{Context: status.Name, State: state, Description: description, Ref: in.Ref, Pipeline: in.ID}
 	if len(status.URL) <= gitLabMaxField {
 		body.URL = status.URL
 	}
