@@ -28,7 +28,7 @@ func TestBadBundlesAreRefusedWithFileAndLine(t *testing.T) {
 	for name, c := range map[string]struct{ file, text, want string }{
 		"syntax":               {"p.rego", "package p\n\ndeny contains x if {\n\tx := }\n", "p.rego:4: unexpected }"},
 		"syntax in v0":         {"p.rego", "package p\ndeny[x] { x := 1 }\nwarn[x] { x := ) }\n", "p.rego:3: unexpected )"},
-		"an unsafe variable":   {"p.rego", "package p\n\ndeny contains x if input.a", "p.rego:3: var x is unsafe"},
+		"an unsafe variable":   {"p.rego", "package p\n\ndeny contains x if input.a", "p.rego:3: var x is unsafe: nothing in the rule gives it"},
 		"the network":          {"p.rego", "package p\ndeny contains \"x\" if http.send({})", "p.rego:2: http.send is not available"},
 		"a misspelt key":       {"p.rego", withMetadata(`{acton: warn}`), `p.rego:1: METADATA: unknown field "acton"`},
 		"a misspelt match key": {"p.rego", withMetadata(`{match: {kind: [Pod]}}`), `p.rego:1: METADATA: match: unknown field`},

@@ -98,6 +98,8 @@ func regoError(err error) error {
 			message = name + " is conftest's own, and is not available: use yaml.unmarshal or json.unmarshal"
 		case name == externalData.Name:
 			message = name + " is available only in a ConstraintTemplate"
+		case e.Code == ast.UnsafeVarErr && strings.HasSuffix(message, " is unsafe"):
+			message += ": nothing in the rule gives it a value; check its spelling, or set it with := or some"
 		}
 		worded = append(worded, fmt.Errorf("%s%s", position(e.Location), message))
 	}
