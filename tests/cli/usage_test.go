@@ -66,6 +66,8 @@ func TestBadUsageExitsWith2AndPointsToHelp(t *testing.T) {
 		"completion powershel":          {`unknown command "powershel"`},
 		"run sumbit":                    {`unknown command "sumbit"`, "See 'postern run --help'."},
 		"status --wiat":                 {"unknown flag: --wiat", "See 'postern status --help'."},
+		"check --policy policy":         {"unknown flag: --policy; did you mean --policies?\n"},
+		"check --zebra":                 {"unknown flag: --zebra\n"},
 		"logs":                          {"received 0", "Usage: postern logs ID [OBJECT]"},
 		"tick now":                      {`"now"`, "See 'postern tick --help'."},
 		"version -o yaml":               {`"yaml" is not one of text, json`},

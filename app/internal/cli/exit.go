@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
@@ -30,10 +32,29 @@ func failedIf(failed bool) error {
 
 // usageError names the command's arguments, if it has any, since cobra's errors only count them.
 func usageError(command *cobra.Command, err error) error {
+	if meant := flagMeant(command, err); meant != "" {
+		err = fmt.Errorf("%w; did you mean --%s?", err, meant)
+	}
 	if command.Use != command.Name() {
 		err = fmt.Errorf("%w\nUsage: %s", err, command.UseLine())
 	}
 	return fault.Invalid.Errorf("%w\nSee '%s --help'.", err, command.CommandPath())
+}
+
+// flagMeant gives the flag that is spelt most like the unknown one of an error, or "" if none is close.
+func flagMeant(command *cobra.Command, err error) (meant string) {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return ""
+	}
+	written := unknown.GetSpecifiedName()
+	tooFar := len(written)/2 + 1
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if distance := levenshtein.ComputeDistance(written, flag.Name); distance < tooFar && !flag.Hidden {
+			meant, tooFar = flag.Name, distance
+		}
+	})
+	return meant
 }
 
 // exit reports an error to people and, where JSON was asked for and none has been printed, to scripts.
