@@ -2,8 +2,10 @@ package kubeclient
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,7 +31,13 @@ func (c Collection[T]) accept(partialKind string) string {
 	return "application/json"
 }
 
-// decode also fills in apiVersion and kind, which the items of a list lack.
+func (c Collection[T]) acceptList() string {
+	if c.readsProtobuf() {
+		return acceptProtobuf
+	}
+	return c.accept("PartialObjectMetadataList")
+}
+
 func (c Collection[T]) decode(data []byte) (T, error) {
 	var object T
 	var err error
@@ -47,11 +55,68 @@ func (c Collection[T]) decode(data []byte) (T, error) {
 	if err != nil {
 		return *new(T), fmt.Errorf("decode %s: %w", c.resource.Kind, err)
 	}
+	c.setKind(object)
+	return object, nil
+}
+
+// setKind fills in apiVersion and kind, which the items of a list lack.
+func (c Collection[T]) setKind(object T) {
 	typed, ok := metav1.Object(object).(kinded)
 	if ok && (typed.GetObjectKind().GroupVersionKind().Kind == "" || c.metadataOnly()) {
 		typed.GetObjectKind().SetGroupVersionKind(c.resource.GroupVersionKind())
 	}
-	return object, nil
+}
+
+// Callers delete on the strength of an empty list, so a 200 from something else, such as a proxy, must not pass for one.
+var errNotAList = errors.New("the answer is not a Kubernetes list")
+
+// A wireList is a list as the apiserver sends it.
+type wireList[T any] struct {
+	Kind     string          `json:"kind"`
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    []T             `json:"items"`
+}
+
+func (c Collection[T]) decodeList(body []byte) (list wireList[T], err error) {
+	_, raw := metav1.Object(*new(T)).(*unstructured.Unstructured)
+	switch {
+	case isProtobuf(body):
+		list, err = c.decodeProtobufList(body)
+	case raw:
+		list, err = decodeUnstructuredList[T](body)
+	default:
+		list, err = decodeJSONList[T](body)
+	}
+	if err != nil {
+		return list, err
+	}
+	for _, item := range list.Items {
+		if reflect.ValueOf(&item).Elem().IsZero() { // null leaves the pointer nil
+			return list, errNotAList
+		}
+		c.setKind(item)
+	}
+	return list, nil
+}
+
+func decodeJSONList[T any](body []byte) (list wireList[T], err error) {
+	err = utiljson.Unmarshal(body, &list)
+	if list.Kind == "" {
+		return list, errNotAList
+	}
+	return list, err
+}
+
+// decodeUnstructuredList goes by way of maps, since Unstructured's own decoder refuses an object without a kind.
+func decodeUnstructuredList[T any](body []byte) (wireList[T], error) {
+	plain, err := decodeJSONList[map[string]any](body)
+	list := wireList[T]{Kind: plain.Kind, Metadata: plain.Metadata, Items: make([]T, len(plain.Items))}
+	for index, fields := range plain.Items {
+		if fields != nil {
+			list.Items[index], _ = any(&unstructured.Unstructured{Object: fields}).(T)
+		}
+	}
+	return list, err
 }
 
 // encode adds apiVersion and kind where they are missing, and for an apply

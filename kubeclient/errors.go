@@ -29,8 +29,7 @@ func ErrorFrom(response *http.Response) error {
 		return nil
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the code is worth reporting even with half a body
-	var status metav1.Status
-	if json.Unmarshal(body, &status) == nil && status.Kind == "Status" {
+	if status, ok := decodeStatus(body); ok {
 		if status.Code == 0 {
 			status.Code = int32(response.StatusCode)
 		}
@@ -46,6 +45,19 @@ func ErrorFrom(response *http.Response) error {
 		refusal.ErrStatus.Message += fmt.Sprintf(": %.*q", maxErrorQuoted, text)
 	}
 	return refusal
+}
+
+func decodeStatus(body []byte) (status metav1.Status, ok bool) {
+	if !isProtobuf(body) {
+		err := json.Unmarshal(body, &status)
+		return status, err == nil && status.Kind == "Status"
+	}
+	kind, message, err := openProtobuf(body)
+	if err == nil {
+		err = status.Unmarshal(message)
+	}
+	status.APIVersion, status.Kind = "v1", kind
+	return status, err == nil && kind == "Status"
 }
 
 type unreachableError struct {

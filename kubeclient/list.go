@@ -3,7 +3,6 @@ package kubeclient
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"iter"
 	"net/http"
@@ -46,7 +45,7 @@ func (c Collection[T]) List(ctx context.Context, options ListOptions) (Page[T], 
 	}
 	body, err := c.client.call(ctx, Request{
 		Path:   path,
-		Header: http.Header{"Accept": {c.accept("PartialObjectMetadataList")}},
+		Header: http.Header{"Accept": {c.acceptList()}},
 		Query: nonEmpty(map[string]string{
 			"labelSelector": options.LabelSelector,
 			"fieldSelector": options.FieldSelector,
@@ -57,22 +56,11 @@ func (c Collection[T]) List(ctx context.Context, options ListOptions) (Page[T], 
 	if err != nil {
 		return Page[T]{}, err
 	}
-	var list struct {
-		Kind     string            `json:"kind"`
-		Metadata metav1.ListMeta   `json:"metadata"`
-		Items    []json.RawMessage `json:"items"`
+	list, err := c.decodeList(body)
+	if err != nil {
+		return Page[T]{}, fmt.Errorf("list %s: %w", c.resource.Plural, err)
 	}
-	// Callers delete on the strength of an empty list, so a 200 from something else, such as a proxy, must not pass for one.
-	if err := json.Unmarshal(body, &list); err != nil || list.Kind == "" {
-		return Page[T]{}, fmt.Errorf("list %s: the answer is not a Kubernetes list", c.resource.Plural)
-	}
-	page := Page[T]{Items: make([]T, len(list.Items)), Continue: list.Metadata.Continue, ResourceVersion: list.Metadata.ResourceVersion}
-	for i, item := range list.Items {
-		if page.Items[i], err = c.decode(item); err != nil {
-			return Page[T]{}, err
-		}
-	}
-	return page, nil
+	return Page[T]{Items: list.Items, Continue: list.Metadata.Continue, ResourceVersion: list.Metadata.ResourceVersion}, nil
 }
 
 // All yields every object, holding one page at a time. An error ends it. A
