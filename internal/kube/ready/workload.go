@@ -3,6 +3,7 @@ package ready
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,10 +23,23 @@ const (
 
 func typed[T any](object *unstructured.Unstructured, judge func(*T) Verdict) Verdict {
 	var value T
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &value); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(withoutBulk(object.Object), &value); err != nil {
 		return Failure(fmt.Sprintf("unreadable: %v", err))
 	}
 	return judge(&value)
+}
+
+// withoutBulk leaves out the managed fields and the pod template, which are most of a workload and tell nothing of its readiness.
+func withoutBulk(object map[string]any) map[string]any {
+	lean := maps.Clone(object)
+	for parent, key := range map[string]string{"metadata": "managedFields", "spec": "template"} {
+		if fields, ok := object[parent].(map[string]any); ok {
+			fields = maps.Clone(fields)
+			delete(fields, key)
+			lean[parent] = fields
+		}
+	}
+	return lean
 }
 
 func progress(done, want int32, what string) string {
