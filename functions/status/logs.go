@@ -13,7 +13,6 @@ import (
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
-	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/internal/identity/caller"
 	"postern.dev/postern/internal/kube/logs"
 	"postern.dev/postern/internal/preview"
@@ -82,7 +81,8 @@ func (r logReader) handle(ctx context.Context, call functions.Request) (function
 	}
 	holding, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for err == nil && found.IsEmpty() && retry.Pause(holding, holdInterval) == nil {
+	for err == nil && found.IsEmpty() && holding.Err() == nil {
+		r.environments.AwaitLogs(holding, id, query, holdInterval)
 		found, err = r.environments.Logs(ctx, id, query)
 	}
 	return functions.Answer(found, err)

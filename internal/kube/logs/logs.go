@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/fault"
+	"postern.dev/postern/internal/fault/retry"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -94,6 +96,23 @@ type Reader struct {
 
 // Read answers a query. It fails rather than show a line that it could not mask.
 func (r Reader) Read(ctx context.Context, query Query) (Logs, error) {
+	return r.read(ctx, query, func() (func(string) string, error) { return r.masker(ctx) })
+}
+
+// Await returns once a query has something to show, or fails, or ctx ends. It looks after each interval.
+// Nothing that it reads is shown, so one reading of the Secrets does for the whole wait.
+func (r Reader) Await(ctx context.Context, query Query, interval time.Duration) {
+	masker := sync.OnceValues(func() (func(string) string, error) { return r.masker(ctx) })
+	for retry.Pause(ctx, interval) == nil {
+		found, err := r.read(ctx, query, masker)
+		if err != nil || !found.IsEmpty() {
+			return
+		}
+	}
+}
+
+// read asks for the mask only after it has listed the pods and the Events, so that it covers every Secret that they had.
+func (r Reader) read(ctx context.Context, query Query, masker func() (func(string) string, error)) (Logs, error) {
 	if query.Tail < 0 || query.Tail > MaxTail {
 		return Logs{}, fault.Invalid.Errorf("tail: it must be from 1 to %d", MaxTail)
 	}
@@ -113,7 +132,7 @@ func (r Reader) Read(ctx context.Context, query Query) (Logs, error) {
 	if err != nil {
 		return Logs{}, err
 	}
-	show, err := r.masker(ctx)
+	show, err := masker()
 	if err != nil {
 		return Logs{}, err
 	}
