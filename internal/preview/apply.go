@@ -76,6 +76,9 @@ func (p *pass) ensureNamespace(ctx context.Context) (usable bool, err error) {
 			return false, err
 		}
 	}
+	if p.live.objects != nil { // they were read during the commit
+		return true, nil
+	}
 	return true, p.readObjects(ctx, needsWholeObject)
 }
 
@@ -138,7 +141,7 @@ func (p *pass) applyItems(ctx context.Context) error {
 		for _, index := range round {
 			tried[index] = true
 		}
-		for _, stage := range apply.Stages(round, func(index int) apply.Type { return p.items[index].Type }) {
+		for _, stage := range apply.WriteStages(round, func(index int) apply.Type { return p.items[index].Type }) {
 			if err := p.guarded(ctx, func() error { return p.applyStage(ctx, stage, copies) }); err != nil {
 				return err
 			}
@@ -152,7 +155,23 @@ func (p *pass) needsApply(it item) bool {
 	if it.isHook() {
 		return it.needsRun(live, p.record.Value.Generation)
 	}
-	return !p.target.owner.Intact(live, it.Hash, it.AppliedHash) || (it.pending() && needsRetry(live))
+	return !p.isIntact(driftCheck{live: live, hash: it.Hash, appliedHash: it.AppliedHash}) || (it.pending() && needsRetry(live))
+}
+
+// A driftCheck is all that decides whether an object has drifted. A live object is replaced, and never edited.
+type driftCheck struct {
+	live              *unstructured.Unstructured
+	hash, appliedHash string
+}
+
+// isIntact remembers its answers, since each costs a hash of the object's managed fields, and a pass asks many times.
+func (p *pass) isIntact(check driftCheck) bool {
+	intact, known := p.intact[check]
+	if !known {
+		intact = p.target.owner.Intact(check.live, check.hash, check.appliedHash)
+		p.intact[check] = intact
+	}
+	return intact
 }
 
 // markUpToDate counts the items that need no write as applied.

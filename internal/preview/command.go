@@ -103,7 +103,7 @@ func (m *Manager) run(ctx context.Context, rec envRecord, identity blueprint.Req
 		return Environment{}, err
 	}
 	if rec.Value.hasRun(command.Key) {
-		return m.reconcile(ctx, rec, nil)
+		return m.reconcile(ctx, rec, headStart{})
 	}
 	ctx = withCommandKey(ctx, command.Key)
 

@@ -8,7 +8,7 @@
 //
 //	request.go    check the request, and find its blueprint
 //	planner.go    fetch and plan the manifests, and refuse what cannot work; nothing is written
-//	commit.go     store the plan and the record (record.go)
+//	commit.go     store the plan and the record (record.go); a repeated request reads the cluster meanwhile (readahead.go)
 //	reconcile.go  move the cluster towards the record (apply.go, delete.go)
 //	status.go     report what the cluster holds (assess.go)
 //

@@ -37,7 +37,9 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 	if err := m.stacks.Declare(ctx, m.planner.stackRequest(pending)); err != nil {
 		return Environment{}, err
 	}
+	liveAfterCommit := readAhead(ctx, pending)
 	rec, err := m.store.commitUnlessTornDown(ctx, pending)
+	known := headStart{plan: pending.plan, live: liveAfterCommit(rec)}
 	if errors.Is(err, errOutdated) {
 		return m.provision(ctx, request)
 	}
@@ -45,7 +47,7 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 		return Environment{}, err
 	}
 
-	result, err := m.reconcile(ctx, rec, pending.plan)
+	result, err := m.reconcile(ctx, rec, known)
 	result.Rewrites, result.Findings = pending.rewrites, pending.warnings
 	return result.hiding(pending.secrets), err
 }
@@ -56,7 +58,7 @@ func (m *Manager) Resume(ctx context.Context, id string) (Environment, error) {
 	if err != nil {
 		return Environment{}, err
 	}
-	return m.reconcile(ctx, rec, nil)
+	return m.reconcile(ctx, rec, headStart{})
 }
 
 // Extend makes an environment last for ttl from now, or with no ttl for its blueprint's default.
@@ -118,14 +120,14 @@ func (m *Manager) Teardown(ctx context.Context, id string) (Environment, error) 
 	if !rec.Exists() {
 		return describe(rec, Observation{Status: TornDown, Reason: "there is no record of such an environment"}), nil
 	}
-	return m.reconcile(ctx, rec, nil)
+	return m.reconcile(ctx, rec, headStart{})
 }
 
-// reconcile moves the cluster towards a record, and reports on the result. plan is the record's plan, or nil to have it read.
-func (m *Manager) reconcile(ctx context.Context, rec envRecord, plan *storedPlan) (Environment, error) {
+// reconcile moves the cluster towards a record, and reports on the result.
+func (m *Manager) reconcile(ctx context.Context, rec envRecord, known headStart) (Environment, error) {
 	ctx, release := withMemory(ctx)
 	defer release()
-	last, err := m.reconciler.reconcile(ctx, rec, plan)
+	last, err := m.reconciler.reconcile(ctx, rec, known)
 	if err != nil {
 		return Environment{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,6 +17,7 @@ import (
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/internal/preview/stack"
+	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
 	"postern.dev/postern/policies"
@@ -45,6 +47,7 @@ func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pending
 		return nil, fault.Conflict.Errorf("the id %s is taken by another environment; give this one a key", base.Key)
 	}
 	pending := &pendingPlan{request: request, base: base, secrets: blueprint.Secrets{}}
+	pending.liveRecords = sync.OnceValues(func() (record.Page[storedEnv], error) { return p.store.list(ctx, Query{Live: true}) })
 	if err := pending.applyOverrides(); err != nil {
 		return nil, err
 	}

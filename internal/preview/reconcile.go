@@ -32,6 +32,13 @@ type reconciler struct {
 	now      func() time.Time
 }
 
+// A headStart is what a caller has at hand, so that a reconcile need not read it. Either part may be empty.
+type headStart struct {
+	plan *storedPlan
+	// live has both the namespace and its objects, or neither. It must have been read after the record's desired state was set.
+	live liveState
+}
+
 // A pass is one attempt to reach one desired state.
 type pass struct {
 	reconciler *reconciler
@@ -42,6 +49,8 @@ type pass struct {
 	// plan is nil until it is needed: see [pass.loadPlan].
 	plan *storedPlan
 	live liveState
+	// intact holds the answers of [pass.isIntact].
+	intact map[driftCheck]bool
 
 	// confirmed is true if the record has been checked since the cluster was last read.
 	confirmed bool
@@ -52,9 +61,9 @@ type pass struct {
 }
 
 // reconcile runs passes until one ends with the desired state unchanged, since an outdated pass may have undone newer writes.
-// It returns the last. plan is the record's, or nil. What stops a pass is saved in the record, and is not an error.
-func (r *reconciler) reconcile(ctx context.Context, rec envRecord, plan *storedPlan) (*pass, error) {
-	p := &pass{reconciler: r, record: rec, plan: plan}
+// It returns the last. What stops a pass is saved in the record, and is not an error.
+func (r *reconciler) reconcile(ctx context.Context, rec envRecord, known headStart) (*pass, error) {
+	p := &pass{reconciler: r, record: rec, plan: known.plan, live: known.live}
 	for {
 		err := p.run(ctx)
 		if !errors.Is(err, errSuperseded) {
@@ -72,7 +81,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 	work, cancel := retry.WithReserve(ctx, replyReserve)
 	defer cancel()
 
-	p.items = slices.Clone(p.record.Value.Items)
+	p.items, p.intact = slices.Clone(p.record.Value.Items), map[driftCheck]bool{}
 	p.target, err = p.reconciler.clusters.target(ctx, p.record.Value.Cluster, p.record.Key)
 	if err != nil {
 		return err // not saved in the record: other processes may know the cluster that this one lacks
@@ -89,8 +98,10 @@ func (p *pass) run(ctx context.Context) (err error) {
 }
 
 func (p *pass) sync(ctx context.Context) error {
-	if err := p.readNamespace(ctx); err != nil {
-		return err
+	if p.live.namespace == nil {
+		if err := p.readNamespace(ctx); err != nil {
+			return err
+		}
 	}
 	if p.record.Value.deleted() {
 		return p.deleteAll(ctx)

@@ -54,7 +54,7 @@ func (m *Manager) redeployStored(ctx context.Context, rec envRecord, bp blueprin
 		}
 		saved, err := m.store.save(ctx, pending)
 		if err == nil {
-			return m.reconcile(ctx, saved, pending.plan)
+			return m.reconcile(ctx, saved, headStart{plan: pending.plan})
 		}
 		if !errors.Is(err, errOutdated) {
 			return Environment{}, err

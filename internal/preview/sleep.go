@@ -68,7 +68,7 @@ func (m *Manager) Sleep(ctx context.Context, id string) (Environment, error) {
 	if !isLive(rec) {
 		return Environment{}, errTornDown(id)
 	}
-	return m.reconcile(ctx, rec, nil)
+	return m.reconcile(ctx, rec, headStart{})
 }
 
 func always(storedEnv) bool { return true }

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -42,7 +44,7 @@ func (p *planner) summarize(ctx context.Context, pending *pendingPlan, planned *
 	}
 	slices.Sort(told.Hosts)
 	told.Hosts = slices.Compact(told.Hosts)
-	if err := p.authorizeHosts(ctx, pending, told.Hosts); err != nil {
+	if err := authorizeHosts(ctx, pending, told.Hosts); err != nil {
 		return summary{}, err
 	}
 	told.Hosts = told.Hosts[:min(len(told.Hosts), maxHosts)]
@@ -89,7 +91,7 @@ func (p *planner) takenHosts(
 		}
 	}
 	if apierrors.IsForbidden(err) { // Postern may have rights only inside its environments
-		err = p.findRecordedHolders(ctx, pending, holders)
+		err = findRecordedHolders(pending, holders)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("look for others that use its hosts: %w", err)
@@ -118,23 +120,41 @@ func findHolders(ctx context.Context, pending *pendingPlan, kind schema.GroupVer
 	if err != nil {
 		return err
 	}
+
+	note := func(other metav1.Object, host string) {
+		if other.GetNamespace() != pending.plan.Inventory.Namespace && other.GetDeletionTimestamp() == nil {
+			holders[strings.ToLower(host)] = holder{id: other.GetLabels()[Label], kind: kind.Kind}
+		}
+	}
+	if kind == networkingv1.SchemeGroupVersion.WithKind("Ingress") {
+		return eachIngressHost(ctx, kubeclient.For[*networkingv1.Ingress](at.client, resource), note)
+	}
 	for other, err := range kubeclient.For[*unstructured.Unstructured](at.client, resource).All(ctx, kubeclient.ListOptions{}) {
 		if err != nil {
 			return err
 		}
-		if other.GetNamespace() == pending.plan.Inventory.Namespace || isTerminating(other) {
-			continue
-		}
-		other.SetGroupVersionKind(kind)
 		for _, host := range object.Hosts(other.Object) {
-			holders[strings.ToLower(host)] = holder{id: other.GetLabels()[Label], kind: kind.Kind}
+			note(other, host)
 		}
 	}
 	return nil
 }
 
-func (p *planner) findRecordedHolders(ctx context.Context, pending *pendingPlan, holders map[string]holder) error {
-	page, err := p.store.list(ctx, Query{Live: true})
+// eachIngressHost reads Ingresses by their type, and so as protobuf, since a cluster can have thousands.
+func eachIngressHost(ctx context.Context, ingresses kubeclient.Collection[*networkingv1.Ingress], note func(metav1.Object, string)) error {
+	for ingress, err := range ingresses.All(ctx, kubeclient.ListOptions{}) {
+		if err != nil {
+			return err
+		}
+		for _, rule := range ingress.Spec.Rules {
+			note(ingress, rule.Host)
+		}
+	}
+	return nil
+}
+
+func findRecordedHolders(pending *pendingPlan, holders map[string]holder) error {
+	page, err := pending.liveRecords()
 	for _, other := range page.Records {
 		if other.Key == pending.base.Key || other.Value.Cluster != pending.target.cluster {
 			continue

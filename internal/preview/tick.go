@@ -127,7 +127,7 @@ func (r *reconciler) syncOne(ctx context.Context, rec envRecord, namespaces name
 
 // resume reconciles, and also returns the problem that stopped the pass, unless it is a refusal: that is for the status to report.
 func (r *reconciler) resume(ctx context.Context, rec envRecord) (*pass, error) {
-	last, err := r.reconcile(ctx, rec, nil)
+	last, err := r.reconcile(ctx, rec, headStart{})
 	problem := last.record.Value.Problem
 	if err == nil && problem.Message != "" && !problem.Refused {
 		err = errors.New(problem.Message)

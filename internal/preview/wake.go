@@ -70,7 +70,7 @@ func (m *Manager) wake(ctx context.Context, known envRecord, due func(storedEnv)
 		return Environment{}, errTornDown(known.Key)
 	}
 	_ = m.wakeLinked(ctx, rec.Value) // a tick tries again, and reports the failure
-	return m.reconcile(ctx, rec, nil)
+	return m.reconcile(ctx, rec, headStart{})
 }
 
 func (s *store) markAwake(ctx context.Context, known envRecord, due func(storedEnv) bool) (envRecord, error) {

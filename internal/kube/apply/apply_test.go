@@ -58,6 +58,18 @@ func TestHashesArePinnedAndTheManifestIsUntouched(t *testing.T) {
 	}
 }
 
+func TestAServiceWaitsOnlyForAQuota(t *testing.T) {
+	typeOf := func(kind string) apply.Type { return apply.Type{APIVersion: "v1", Kind: kind} }
+	for written, want := range map[string]string{
+		"Pod Service ServiceAccount":               "[[Service ServiceAccount] [Pod]]",
+		"Pod Service ServiceAccount ResourceQuota": "[[ServiceAccount ResourceQuota] [Service] [Pod]]",
+	} {
+		if got := fmt.Sprint(apply.WriteStages(strings.Fields(written), typeOf)); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestWritesGoByStageAndNeverTakeAnothersObject(t *testing.T) {
 	t.Parallel()
 	cluster := sandboxtest.Shared(t)

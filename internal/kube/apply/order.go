@@ -14,9 +14,26 @@ const parallelWrites = 16
 
 // Stages groups items by the stage of their kind, in order, leaving out empty stages.
 func Stages[T any](items []T, typeOf func(T) Type) [][]T {
+	return groupByStage(items, func(item T) kinds.Stage { return kinds.StageOf(typeOf(item).GroupKind()) })
+}
+
+// WriteStages is [Stages] for objects that are about to be written. A Service waits for nothing but a quota, which must count it.
+// Without one it goes a stage earlier: an apiserver hands out addresses one at a time, and can do other work meanwhile.
+func WriteStages[T any](items []T, typeOf func(T) Type) [][]T {
+	hasQuota := slices.ContainsFunc(items, func(item T) bool { return typeOf(item).GroupKind() == quotaKind })
+	return groupByStage(items, func(item T) kinds.Stage {
+		kind := typeOf(item).GroupKind()
+		if kind == serviceKind && !hasQuota {
+			return kinds.Foundations
+		}
+		return kinds.StageOf(kind)
+	})
+}
+
+func groupByStage[T any](items []T, stageOf func(T) kinds.Stage) [][]T {
 	var byStage [kinds.Webhooks + 1][]T
 	for _, item := range items {
-		stage := kinds.StageOf(typeOf(item).GroupKind())
+		stage := stageOf(item)
 		byStage[stage] = append(byStage[stage], item)
 	}
 	return slices.DeleteFunc(byStage[:], func(stage []T) bool { return len(stage) == 0 })
