@@ -29,7 +29,7 @@ import (
 
 // Environments is the part of package preview that the console uses.
 type Environments interface {
-	Survey(context.Context) (preview.Survey, error)
+	Survey(ctx context.Context, pick func(preview.Survey) (shown []string)) (preview.Survey, error)
 	Status(ctx context.Context, id string) (preview.Environment, error)
 	Logs(ctx context.Context, id string, query logs.Query) (logs.Logs, error)
 	History(ctx context.Context, id string) (preview.History, error)

@@ -23,11 +23,11 @@ var statusOrder = []preview.Status{preview.Failed, preview.Provisioning, preview
 type environmentsPage struct {
 	Search string
 	Status preview.Status
-	// Total and Counts are of all that match Search, on every page and in every state.
-	Total      int
-	Counts     []statusCount
-	Rows       []environmentRow
-	Unreadable []string
+	// Total, Counts and Unread are of all that match Search, on every page and in every state.
+	Total, Unread int
+	Counts        []statusCount
+	Rows          []environmentRow
+	Unreadable    []string
 	// Previous and Next are the numbers of the pages beside this one, or 0.
 	Previous, Next int
 }
@@ -52,14 +52,34 @@ func (c *console) listEnvironments(ctx context.Context, r *pageRequest) (functio
 	if err != nil {
 		return functions.Response{}, err
 	}
-	survey, err := environments.Survey(ctx)
+	survey, err := environments.Survey(ctx, func(all preview.Survey) []string { return shownIDs(all, r.call.Query, r.caller) })
 	if err != nil {
 		return functions.Response{}, err
 	}
 	return c.render(r, http.StatusOK, "environments", "Environments", newEnvironmentsPage(survey, r.call.Query, r.caller))
 }
 
+// shownIDs names the environments whose statuses a page needs: its rows, or for a filter by status all that match the search.
+func shownIDs(survey preview.Survey, query url.Values, who caller.Caller) (ids []string) {
+	rows := newEnvironmentsPage(survey, query, who).Rows
+	if query.Get("status") != "" {
+		rows = searchEnvironments(survey, url.Values{"q": query["q"], "repo": query["repo"]}, who).Rows
+	}
+	for _, row := range rows {
+		ids = append(ids, row.ID)
+	}
+	return ids
+}
+
 func newEnvironmentsPage(survey preview.Survey, query url.Values, who caller.Caller) environmentsPage {
+	page := searchEnvironments(survey, query, who)
+	number, _ := strconv.Atoi(query.Get("page")) // anything else is the first
+	page.turnTo(number)
+	return page
+}
+
+// searchEnvironments gives one page with every row that matches.
+func searchEnvironments(survey preview.Survey, query url.Values, who caller.Caller) environmentsPage {
 	page := environmentsPage{Unreadable: survey.Unreadable, Status: preview.Status(query.Get("status"))}
 	page.Search = strings.TrimSpace(cmp.Or(query.Get("q"), query.Get("repo")))
 	counts := map[preview.Status]int{}
@@ -73,6 +93,7 @@ func newEnvironmentsPage(survey preview.Survey, query url.Values, who caller.Cal
 			page.Rows = append(page.Rows, environmentRow{item.Environment, isMine(item, who)})
 		}
 	}
+	page.Unread = counts[""]
 	for _, status := range statusOrder {
 		if counts[status] > 0 || status == page.Status {
 			page.Counts = append(page.Counts, statusCount{status, counts[status]})
@@ -80,8 +101,6 @@ func newEnvironmentsPage(survey preview.Survey, query url.Values, who caller.Cal
 	}
 
 	slices.SortFunc(page.Rows, func(a, b environmentRow) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.ID, b.ID)) })
-	number, _ := strconv.Atoi(query.Get("page")) // anything else is the first
-	page.turnTo(number)
 	return page
 }
 

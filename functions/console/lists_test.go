@@ -49,6 +49,25 @@ func TestCountsAndFiltersCoverEveryPage(t *testing.T) {
 	}
 }
 
+func TestOnlyAFilterByStatusNeedsTheStatusesOfOtherPages(t *testing.T) {
+	t.Parallel()
+	var survey preview.Survey
+	for number := range 120 {
+		survey.Items = append(survey.Items, surveyed(fmt.Sprintf("a-%03d", number), ""))
+	}
+	for query, want := range map[string]string{
+		"": "50 from a-000", "page=3": "20 from a-100", "status=failed": "120 from a-000", "status=failed&q=a-11&page=2": "10 from a-110",
+	} {
+		ids := shownIDs(survey, must.Get(url.ParseQuery(query))(t), tokenHolder)
+		if got := fmt.Sprint(len(ids), " from ", ids[0]); got != want {
+			t.Errorf("?%s needs %s, want %s", query, got, want)
+		}
+	}
+	if unread := newEnvironmentsPage(survey, nil, tokenHolder).Unread; unread != 120 {
+		t.Errorf("%d are counted as unread, want 120", unread)
+	}
+}
+
 func TestMineComeFirstAndTheTornDownLast(t *testing.T) {
 	t.Parallel()
 	survey := preview.Survey{Items: []preview.Surveyed{

@@ -87,15 +87,20 @@ func (s *store) listReached(ctx context.Context, query Query) (record.Page[store
 	if caller.IsAdmin(ctx) {
 		return s.list(ctx, query)
 	}
-	limit, after := query.Limit, query.Continue
-	query.Limit, query.Continue = 0, ""
-	all, err := s.list(ctx, query)
-
-	reached := slices.DeleteFunc(all.Records, func(rec envRecord) bool { return rec.Key <= after || !caller.Reaches(ctx, rec.Value.Repo) })
-	if len(reached) <= limit {
-		return record.Page[storedEnv]{Records: reached}, err
+	var page record.Page[storedEnv]
+	for rec, err := range s.records.After(ctx, query.Continue, query.where()) {
+		switch {
+		case err != nil:
+			return page, err
+		case !caller.Reaches(ctx, rec.Value.Repo):
+		case len(page.Records) == query.Limit:
+			page.Continue = page.Records[query.Limit-1].Key
+			return page, nil
+		default:
+			page.Records = append(page.Records, rec)
+		}
 	}
-	return record.Page[storedEnv]{Records: reached[:limit], Continue: reached[limit-1].Key}, err
+	return page, nil
 }
 
 // Recorded gives every environment that matches, from the records alone and so at the cost of one list.

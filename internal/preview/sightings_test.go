@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func TestASurveyRereadsFewButAllThatAreNewChangedOrOld(t *testing.T) {
+func TestASurveyReadsWhatIsShownAndNewChangedOrOldAndFewOthers(t *testing.T) {
 	t.Parallel()
 	now := time.Unix(1_800_000_000, 0)
 	s := sightings{byID: map[string]sighting{}}
@@ -20,16 +20,18 @@ func TestASurveyRereadsFewButAllThatAreNewChangedOrOld(t *testing.T) {
 	}
 	add("starting", "2", Provisioning, 0)
 	add("pushed", "1", Ready, 0)
-	add("old", "2", Ready, maxSurveyedAge+time.Second)
+	add("old", "2", Ready, maxShownAge+time.Second)
+	add("elsewhere", "1", Ready, 0)
+	add("starting-elsewhere", "2", Provisioning, time.Second)
 	add("gone", "2", TornDown, time.Hour)
 	records = append(records, envRecord{Key: "new", Version: "1"})
 
 	s.keepCurrent(records, now)
 	var due []string
-	for _, rec := range s.due(records) {
+	for _, rec := range s.due(records, []string{"ready-0", "starting", "pushed", "old", "gone", "new"}, now) {
 		due = append(due, rec.Key)
 	}
-	if got := fmt.Sprint(due[:6], len(due)); got != "[pushed old new starting ready-49 ready-48] 28" {
+	if got := fmt.Sprint(due[:8], len(due)); got != "[pushed old new starting elsewhere starting-elsewhere ready-49 ready-48] 28" {
 		t.Errorf("the first that are due, and their number, are %s", got)
 	}
 }

@@ -48,13 +48,17 @@ func (e storedEnv) index() map[string]string {
 	return map[string]string{"blueprint": e.Blueprint, "repo": strings.ToLower(e.Repo), "live": strconv.FormatBool(!e.deleted())}
 }
 
-func (s *store) list(ctx context.Context, query Query) (record.Page[storedEnv], error) {
-	where := storedEnv{Blueprint: query.Blueprint, Repo: query.Repo}.index()
+func (q Query) where() map[string]string {
+	where := storedEnv{Blueprint: q.Blueprint, Repo: q.Repo}.index()
 	maps.DeleteFunc(where, func(_, value string) bool { return value == "" })
-	if !query.Live {
+	if !q.Live {
 		delete(where, "live")
 	}
-	return s.records.List(ctx, record.Query{Where: where, Limit: query.Limit, Continue: query.Continue})
+	return where
+}
+
+func (s *store) list(ctx context.Context, query Query) (record.Page[storedEnv], error) {
+	return s.records.List(ctx, record.Query{Where: query.where(), Limit: query.Limit, Continue: query.Continue})
 }
 
 // get reads the record of an id that a caller gave. It need not exist, but if it does, the caller must reach its repository.

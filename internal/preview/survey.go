@@ -9,16 +9,18 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"postern.dev/postern/internal/identity/caller"
 )
 
 const (
-	// A status costs a few reads of the cluster. So a survey reads those that are new, changed or older than
-	// maxSurveyedAge, and of the others only rereadPerSurvey.
-	maxSurveyedAge  = time.Minute
-	rereadPerSurvey = 25
-	maxSurveyTime   = 5 * time.Second
+	// A status costs a few reads of the cluster. So a survey reads those that are shown and are new, changed or older than
+	// maxShownAge, and of all the others only readPerSurvey.
+	maxShownAge    = time.Minute
+	maxSurveyedAge = 10 * time.Minute
+	readPerSurvey  = 25
+	maxSurveyTime  = 5 * time.Second
 )
 
 // A Survey is every environment that a caller reaches.
@@ -27,7 +29,7 @@ type Survey struct {
 	Unreadable []string
 }
 
-// A Surveyed environment has no objects. It has no status either if there was no time to read it; a later survey will.
+// A Surveyed environment has no objects. It has no status either if that has not been read; a later survey will read it.
 type Surveyed struct {
 	Environment
 	// Callers are the names in its history.
@@ -47,24 +49,24 @@ type sightings struct {
 	byID  map[string]sighting
 }
 
-// Survey lists all environments at once, for a page that asks again every few seconds. A status may be a minute old.
-func (m *Manager) Survey(ctx context.Context) (Survey, error) {
+// Survey lists all environments at once, for a page that asks again every few seconds. pick gives the ids of those that the
+// page will show, whose statuses may be a minute old. The others' may be ten minutes old, or missing.
+func (m *Manager) Survey(ctx context.Context, pick func(Survey) (shown []string)) (Survey, error) {
 	listed, err := m.store.list(ctx, Query{})
 	if err != nil {
 		return Survey{}, err
 	}
 	m.sightings.keepCurrent(listed.Records, m.store.now())
 	records := slices.DeleteFunc(listed.Records, func(rec envRecord) bool { return !caller.Reaches(ctx, rec.Value.Repo) })
-	m.sight(ctx, m.sightings.due(records))
 
-	var survey Survey
-	for _, rec := range records {
-		item := Surveyed{Environment: describe(rec, m.sightings.of(rec.Key).observation)}
-		for _, entry := range rec.Value.History {
-			item.Callers = append(item.Callers, entry.By)
-		}
-		survey.Items = append(survey.Items, item)
-	}
+	reading, cancel := context.WithTimeout(ctx, maxSurveyTime)
+	defer cancel()
+	// What is shown depends on what is torn down. That takes one read to find, and is final.
+	m.sight(reading, m.sightings.unseenTeardowns(records))
+	shown := pick(m.surveyOf(records))
+	m.sight(reading, m.sightings.due(records, shown, m.store.now()))
+
+	survey := m.surveyOf(records)
 	if caller.IsAdmin(ctx) {
 		for _, unreadable := range listed.Unreadable {
 			survey.Unreadable = append(survey.Unreadable, unreadable.Error())
@@ -73,10 +75,19 @@ func (m *Manager) Survey(ctx context.Context) (Survey, error) {
 	return survey, ctx.Err()
 }
 
+func (m *Manager) surveyOf(records []envRecord) (survey Survey) {
+	for _, rec := range records {
+		item := Surveyed{Environment: describe(rec, m.sightings.of(rec.Key).observation)}
+		for _, entry := range rec.Value.History {
+			item.Callers = append(item.Callers, entry.By)
+		}
+		survey.Items = append(survey.Items, item)
+	}
+	return survey
+}
+
 // sight reads as many statuses as there is time for.
 func (m *Manager) sight(ctx context.Context, records []envRecord) {
-	ctx, cancel := context.WithTimeout(ctx, maxSurveyTime)
-	defer cancel()
 	var group errgroup.Group
 	group.SetLimit(parallelEnvironments)
 	for _, rec := range records {
@@ -113,18 +124,28 @@ func (s *sightings) keepCurrent(records []envRecord, now time.Time) {
 	s.byID = current
 }
 
-// due puts first the records that have no sighting, then those that are changing, and then the longest unseen.
-func (s *sightings) due(records []envRecord) []envRecord {
+func (s *sightings) unseenTeardowns(records []envRecord) []envRecord {
+	return slices.DeleteFunc(slices.Clone(records), func(rec envRecord) bool { return !rec.Value.deleted() || s.of(rec.Key).version != "" })
+}
+
+// due gives every shown record that has no recent sighting, and a few more: first the shown ones that are changing, then the
+// others that have no sighting or are changing, and then the longest unseen.
+func (s *sightings) due(records []envRecord, shown []string, now time.Time) []envRecord {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	var unseen, changing, settled []envRecord
+	isShown := sets.New(shown...)
+	var needed, watched, unsettled, settled []envRecord
 	for _, rec := range records {
-		switch status := s.byID[rec.Key].observation.Status; {
-		case status == "":
-			unseen = append(unseen, rec)
-		case status.Changing():
-			changing = append(changing, rec)
-		case status != TornDown:
+		seen := s.byID[rec.Key]
+		switch status := seen.observation.Status; {
+		case status == TornDown:
+		case isShown.Has(rec.Key) && now.Sub(seen.at) > maxShownAge:
+			needed = append(needed, rec)
+		case isShown.Has(rec.Key) && status.Changing():
+			watched = append(watched, rec)
+		case status == "" || status.Changing():
+			unsettled = append(unsettled, rec)
+		default:
 			settled = append(settled, rec)
 		}
 	}
@@ -132,10 +153,12 @@ func (s *sightings) due(records []envRecord) []envRecord {
 	byAge := func(a, b envRecord) int {
 		return cmp.Or(s.byID[a.Key].at.Compare(s.byID[b.Key].at), cmp.Compare(a.Key, b.Key))
 	}
-	slices.SortFunc(changing, byAge)
-	slices.SortFunc(settled, byAge)
-	seen := slices.Concat(changing, settled)
-	return append(unseen, seen[:min(len(seen), rereadPerSurvey)]...)
+	var others []envRecord
+	for _, group := range [][]envRecord{watched, unsettled, settled} {
+		slices.SortFunc(group, byAge)
+		others = append(others, group...)
+	}
+	return append(needed, others[:min(len(others), readPerSurvey)]...)
 }
 
 func (s *sightings) of(id string) sighting {

@@ -51,6 +51,14 @@ func TestTheCommandsWorkAloneAndThroughAGateway(t *testing.T) {
 			}
 			p.Run(t, "doctor").Expect(t, 0, "namespaces", "kinds may be written")
 
+			second := run(t, p, 0, "provision", "-f", "deploy", "--repo", repoOf(p), "--pr", "14")
+			var page preview.Page
+			p.Run(t, "status", "--limit", "1", "-o", "json").Expect(t, 0).Decode(t, &page)
+			p.Run(t, "status", "--limit", "1", "--continue", page.Continue).Expect(t, 0, second.ID)
+			if len(page.Items) != 1 || page.Items[0].ID != e.ID {
+				t.Errorf("the first page of one has %v", page.Items)
+			}
+
 			p.Run(t, "teardown").Expect(t, 2, "by its ID")
 			p.Run(t, "teardown", "--repo", repoOf(p), "--pr", "13", "--wait").Expect(t, 0, "torn_down")
 			p.Run(t, "teardown", "--repo", repoOf(p), "--pr", "12", "--wait").Expect(t, 0, e.ID, "torn_down")

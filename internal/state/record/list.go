@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,16 +35,11 @@ type Page[T any] struct {
 
 // List reads records in a stable order.
 func (s *Store[T]) List(ctx context.Context, query Query) (Page[T], error) {
-	selector := labels.Set(s.system.module.Labels())
-	selector[kindLabel] = s.kind.Name
-	for field, value := range query.Where {
-		selector[indexPrefix+field] = state.Hash(value)
-	}
 	list := s.system.collection().Snapshot
 	if query.Limit > 0 {
 		list = s.system.collection().List
 	}
-	secrets, err := list(ctx, kubeclient.ListOptions{LabelSelector: selector.String(), Limit: query.Limit, Continue: query.Continue})
+	secrets, err := list(ctx, kubeclient.ListOptions{LabelSelector: s.selector(query.Where), Limit: query.Limit, Continue: query.Continue})
 	if query.Continue != "" && (apierrors.IsResourceExpired(err) || apierrors.IsBadRequest(err)) {
 		return Page[T]{}, fault.Invalid.Errorf("the continue token is wrong or has expired: start from the first page")
 	}
@@ -61,4 +57,36 @@ func (s *Store[T]) List(ctx context.Context, query Query) (Page[T], error) {
 		page.Records = append(page.Records, record)
 	}
 	return page, nil
+}
+
+// scanPageSize keeps [Store.After] from reading far past what its caller takes.
+const scanPageSize = 100
+
+// After yields, in order, the readable records whose keys come after key. It reads only as far as the caller takes.
+// The keys must be DNS labels, for only those are stored in their own order.
+func (s *Store[T]) After(ctx context.Context, key string, where map[string]string) iter.Seq2[Record[T], error] {
+	return func(yield func(Record[T], error) bool) {
+		for secret, err := range s.system.collection().All(ctx, kubeclient.ListOptions{LabelSelector: s.selector(where), Limit: scanPageSize}) {
+			if err != nil {
+				yield(Record[T]{}, fmt.Errorf("list %s records: %w", s.kind.Name, err))
+				return
+			}
+			if secret.Annotations[keyAnnotation] <= key {
+				continue
+			}
+			record, err := s.decode(secret)
+			if err == nil && !yield(record, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store[T]) selector(where map[string]string) string {
+	selector := labels.Set(s.system.module.Labels())
+	selector[kindLabel] = s.kind.Name
+	for field, value := range where {
+		selector[indexPrefix+field] = state.Hash(value)
+	}
+	return selector.String()
 }
