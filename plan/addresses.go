@@ -3,21 +3,21 @@ package plan
 import (
 	"cmp"
 	"encoding/base64"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/kube/object"
 )
 
 var (
 	// serviceAddress matches the NAME.NAMESPACE.svc of a Service's DNS name.
-	serviceAddress = regexp.MustCompile(`[a-z0-9-]+\.[a-z0-9-]+\.svc\b`)
+	serviceAddress = lazy.Regexp(`[a-z0-9-]+\.[a-z0-9-]+\.svc\b`)
 	// dottedName matches a word with dots, and enough around it to tell a host from a path, a key or a call.
-	dottedName = regexp.MustCompile(`/{0,2}[\w-]+(?:\.[\w-]+)+(?::\d|[:(]| ?=)?`)
+	dottedName = lazy.Regexp(`/{0,2}[\w-]+(?:\.[\w-]+)+(?::\d|[:(]| ?=)?`)
 	// shortAddress takes apart such a match if it could be a host: [POD.]NAME.NAMESPACE, as in db-0.db.shop:5432.
-	shortAddress = regexp.MustCompile(`^((?://)?(?:[a-z0-9-]+-\d+\.)?)([a-z0-9-]+)\.([a-z0-9-]+)(:\d)?$`)
+	shortAddress = lazy.Regexp(`^((?://)?(?:[a-z0-9-]+-\d+\.)?)([a-z0-9-]+)\.([a-z0-9-]+)(:\d)?$`)
 )
 
 // addresses makes the DNS names of Services follow them. With the old name, an environment would call production's copy
@@ -55,12 +55,12 @@ func (a addresses) follow(text string) (followed string, outside []string) {
 		return namespace
 	}
 
-	text = serviceAddress.ReplaceAllStringFunc(text, func(address string) string {
+	text = serviceAddress().ReplaceAllStringFunc(text, func(address string) string {
 		labels := strings.Split(address, ".")
 		return labels[0] + "." + namespaceOf(labels[0], labels[1], true) + ".svc"
 	})
-	text = dottedName.ReplaceAllStringFunc(text, func(word string) string {
-		parts := shortAddress.FindStringSubmatch(word)
+	text = dottedName().ReplaceAllStringFunc(text, func(word string) string {
+		parts := shortAddress().FindStringSubmatch(word)
 		if parts == nil {
 			return word
 		}

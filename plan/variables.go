@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"postern.dev/postern/internal/document/lazy"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 	maxExpansion = 8 << 20
 )
 
-var placeholder = regexp.MustCompile(`\{\{([^{}]*)\}\}`)
+var placeholder = lazy.Regexp(`\{\{([^{}]*)\}\}`)
 
 // Variables fill in {{ postern.NAME }}. A value only ever becomes part of the
 // string that named it, unless that string is just {{ postern.NAME | int }}.
@@ -141,7 +142,7 @@ func (e *expander) value(value any) (any, *fieldError) {
 
 // scalar fills in a string's variables. A lone {{ postern.NAME | int }} gives a number.
 func (e *expander) scalar(template string) (any, error) {
-	if placeholder.FindString(template) != template {
+	if placeholder().FindString(template) != template {
 		return e.text(template)
 	}
 	name, filter, ours := e.parse(template)
@@ -165,7 +166,7 @@ func (e *expander) text(template string) (string, error) {
 		return template, nil
 	}
 	var err error
-	expanded := placeholder.ReplaceAllStringFunc(template, func(match string) (value string) {
+	expanded := placeholder().ReplaceAllStringFunc(template, func(match string) (value string) {
 		name, filter, ours := e.parse(match)
 		switch {
 		case !ours || err != nil:

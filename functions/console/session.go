@@ -7,13 +7,13 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"postern.dev/postern/functions"
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
 )
@@ -23,7 +23,7 @@ import (
 const sessionLifetime = 12 * time.Hour
 
 // returnPath is where signing in may lead: one of the console's own pages.
-var returnPath = regexp.MustCompile(`^console/([a-z]+(/[a-z0-9-]+(/logs)?)?|login\?[\w=&-]{1,200})$`)
+var returnPath = lazy.Regexp(`^console/([a-z]+(/[a-z0-9-]+(/logs)?)?|login\?[\w=&-]{1,200})$`)
 
 var tokenHolder = caller.Administrator("console")
 
@@ -82,7 +82,7 @@ func (r *pageRequest) returnPath() string {
 	switch {
 	case r.path == "console/login":
 		return r.path + "?" + r.call.Query.Encode()
-	case r.call.Params["id"] != "" && !returnPath.MatchString(r.path):
+	case r.call.Params["id"] != "" && !returnPath().MatchString(r.path):
 		return r.environmentPath()
 	}
 	return r.path
@@ -146,7 +146,7 @@ func (c *console) signIn(ctx context.Context, r *pageRequest) (functions.Respons
 		return functions.Response{}, err
 	}
 
-	next := returnPath.FindString(r.form.Get("next"))
+	next := returnPath().FindString(r.form.Get("next"))
 	claim := strconv.FormatInt(c.options.Now().Add(sessionLifetime).Unix(), 10) + "." + rand.Text()
 	signature := c.sign(strings.TrimSpace(r.form.Get("token")), "session", claim)
 	if !slices.ContainsFunc(tokens, func(token string) bool { return constantTimeEqual(signature, c.sign(token, "session", claim)) }) {

@@ -29,7 +29,7 @@ func (c *console) beginSignIn(ctx context.Context, r *pageRequest) (functions.Re
 	if c.options.Authority == nil {
 		return functions.Response{}, errNoSignIn
 	}
-	next := returnPath.FindString(r.call.Query.Get("next"))
+	next := returnPath().FindString(r.call.Query.Get("next"))
 	page, pending, err := c.options.Authority.BeginSignIn(ctx, r.call.Params["issuer"], c.callbackURL(), next)
 	if err != nil {
 		return functions.Response{}, err

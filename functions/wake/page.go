@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"html/template"
 	"net/http"
+	"sync"
 
 	"postern.dev/postern/functions"
 	"postern.dev/postern/internal/fault"
@@ -25,10 +26,12 @@ var (
 	//go:embed page.css
 	style string
 
-	pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
-		"script": func() template.JS { return template.JS(script) },
-		"style":  func() template.CSS { return template.CSS(style) },
-	}).Parse(markup))
+	pageTemplate = sync.OnceValue(func() *template.Template {
+		return template.Must(template.New("page").Funcs(template.FuncMap{
+			"script": func() template.JS { return template.JS(script) },
+			"style":  func() template.CSS { return template.CSS(style) },
+		}).Parse(markup))
+	})
 
 	contentSecurityPolicy = "default-src 'none'; connect-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'; " +
 		"script-src " + hashSource(script) + "; style-src " + hashSource(style)
@@ -68,7 +71,7 @@ func pageOf(woken preview.Environment, err error) page {
 
 func (p page) render(status int) functions.Response {
 	var body bytes.Buffer
-	_ = pageTemplate.Execute(&body, p) // its data is a few constants, and a buffer takes every write
+	_ = pageTemplate().Execute(&body, p) // its data is a few constants, and a buffer takes every write
 	header := http.Header{
 		"Content-Type":            {"text/html; charset=utf-8"},
 		"Content-Security-Policy": {contentSecurityPolicy},

@@ -3,11 +3,12 @@ package config
 import (
 	"cmp"
 	"reflect"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"postern.dev/postern/internal/document/lazy"
 )
 
 // AddFlags gives a command the settings that are named, each by its area
@@ -16,13 +17,14 @@ func AddFlags(flags *pflag.FlagSet, names ...string) {
 	settings := allSettings()
 	for _, name := range names {
 		known := false
-		for _, setting := range settings {
+		for i := range settings {
+			setting := &settings[i]
 			if name != setting.Area && name != setting.Flag {
 				continue
 			}
 			known = true
 			if flags.Lookup(setting.Flag) == nil {
-				setting.addFlag(flags)
+				addFlag(flags, setting)
 			}
 		}
 		if !known {
@@ -31,7 +33,7 @@ func AddFlags(flags *pflag.FlagSet, names ...string) {
 	}
 }
 
-func (s Setting) addFlag(flags *pflag.FlagSet) {
+func addFlag(flags *pflag.FlagSet, s *Setting) {
 	usage := s.Help
 	switch {
 	case s.IsSecret():
@@ -53,7 +55,7 @@ func IsSetting(flag *pflag.Flag) bool {
 
 // A flagValue only collects text: Load applies it, once the file and the variables are in.
 type flagValue struct {
-	setting Setting
+	setting *Setting // shared by every command that has the flag
 	texts   []string
 }
 
@@ -76,17 +78,17 @@ func (f *flagValue) Type() string {
 	case goType.Kind() == reflect.Int:
 		return "N"
 	}
-	return cmp.Or(argumentWord.FindString(f.setting.Help), "TEXT")
+	return cmp.Or(argumentWord().FindString(f.setting.Help), "TEXT")
 }
 
 // argumentWord is a word of a setting's help that stands for its flag's argument.
-var argumentWord = regexp.MustCompile(`\b(ACTION|ADDRESS|ALGORITHM|DATA|FILE|FORMAT|FUNCTIONS|IMAGE|LEVEL|NAMES?|NAMESPACES?|OPERATIONS|` +
+var argumentWord = lazy.Regexp(`\b(ACTION|ADDRESS|ALGORITHM|DATA|FILE|FORMAT|FUNCTIONS|IMAGE|LEVEL|NAMES?|NAMESPACES?|OPERATIONS|` +
 	`PATH|POLICY|PREFIX|REGION|SCOPE|SETS|SHAPE|SOURCE|SUBJECT|URL)\b`)
 
 // prose is a setting's help as a sentence for the JSON Schema, with the flag's argument in lower case.
 func (s Setting) prose() string {
 	text := s.Help
-	if word := argumentWord.FindString(text); word != "URL" {
+	if word := argumentWord().FindString(text); word != "URL" {
 		text = strings.Replace(text, word, strings.ToLower(word), 1)
 	}
 	return strings.ToUpper(text[:1]) + text[1:]

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -120,12 +120,12 @@ type BundledRedis struct {
 }
 
 // imageReference is loose: it only refuses what is plainly not an image, such as a URL.
-var imageReference = regexp.MustCompile(`^([a-zA-Z0-9][\w.-]*(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?$`)
+var imageReference = lazy.Regexp(`^([a-zA-Z0-9][\w.-]*(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?$`)
 
 func (c *Config) validateInstall(p *fault.Problems) {
 	install := c.Installation
 	for _, image := range []string{install.Image, install.Redis.Image} {
-		p.Require(image == "" || imageReference.MatchString(image),
+		p.Require(image == "" || imageReference().MatchString(image),
 			"install: %q is not an image reference such as example.com/postern:1.0", image)
 	}
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"postern.dev/postern/internal/config/schema"
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/document/lazy"
 )
 
 // A Setting is one value with a key, a flag and a variable.
@@ -34,7 +34,7 @@ func Settings() []Setting { return slices.Clone(allSettings()) }
 
 var allSettings = sync.OnceValue(func() []Setting { return settingsOf(reflect.TypeFor[Config](), "", nil) })
 
-var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+var wordStart = lazy.Regexp(`([a-z0-9])([A-Z])`)
 
 func settingsOf(structType reflect.Type, prefix string, parent []int) []Setting {
 	var settings []Setting
@@ -46,7 +46,7 @@ func settingsOf(structType reflect.Type, prefix string, parent []int) []Setting 
 			}
 			continue
 		}
-		derived := strings.ToLower(strings.ReplaceAll(wordStart.ReplaceAllString(key, "$1-$2"), ".", "-"))
+		derived := strings.ToLower(strings.ReplaceAll(wordStart().ReplaceAllString(key, "$1-$2"), ".", "-"))
 		flag := cmp.Or(field.Tag.Get("flag"), derived)
 		settings = append(settings, Setting{
 			Area:     strings.ToLower(reflect.TypeFor[Config]().Field(index[0]).Name),

@@ -3,29 +3,29 @@ package config
 import (
 	"encoding/json"
 	"reflect"
-	"regexp"
 	"strings"
 
 	"postern.dev/postern/internal/config/schema"
+	"postern.dev/postern/internal/document/lazy"
 )
 
 // These match text and not a parsed URL, so that a malformed address is masked too.
 var (
-	passwordInAuthority = regexp.MustCompile(`(://[^:/@"\s]*:)[^"\s]*@`)
-	portThenPath        = regexp.MustCompile(`^://[^:]*:\d+/`)
-	tokenAsUser         = regexp.MustCompile(`(https?://)[^:/@"\s]+@`)
-	passwordInQuery     = regexp.MustCompile(`(?i)((?:[?&]|\\u0026)[\w.-]*(?:password|secret|token|credential|key|sig|signature)=)[^&"\\\s]*`)
+	passwordInAuthority = lazy.Regexp(`(://[^:/@"\s]*:)[^"\s]*@`)
+	portThenPath        = lazy.Regexp(`^://[^:]*:\d+/`)
+	tokenAsUser         = lazy.Regexp(`(https?://)[^:/@"\s]+@`)
+	passwordInQuery     = lazy.Regexp(`(?i)((?:[?&]|\\u0026)[\w.-]*(?:password|secret|token|credential|key|sig|signature)=)[^&"\\\s]*`)
 )
 
 func maskPassword(text string) string {
-	text = passwordInAuthority.ReplaceAllStringFunc(text, func(found string) string {
-		if portThenPath.MatchString(found) { // as in oci://host:5000/name@sha256:...
+	text = passwordInAuthority().ReplaceAllStringFunc(text, func(found string) string {
+		if portThenPath().MatchString(found) { // as in oci://host:5000/name@sha256:...
 			return found
 		}
-		return passwordInAuthority.ReplaceAllString(found, "${1}***@")
+		return passwordInAuthority().ReplaceAllString(found, "${1}***@")
 	})
-	text = tokenAsUser.ReplaceAllString(text, "${1}***@")
-	return passwordInQuery.ReplaceAllString(text, "${1}***")
+	text = tokenAsUser().ReplaceAllString(text, "${1}***@")
+	return passwordInQuery().ReplaceAllString(text, "${1}***")
 }
 
 // MaskedJSON is the configuration for display. Secrets are references already,

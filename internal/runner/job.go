@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"unicode/utf8"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -36,11 +36,11 @@ type Submission struct {
 }
 
 // An id needs no escaping, and cannot be "." or "..", so it cannot leave its place in a path.
-var validID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$`)
+var validID = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$`)
 
 // CheckID refuses what cannot be the id of a run or of a job.
 func CheckID(what, id string) error {
-	if !validID.MatchString(id) {
+	if !validID().MatchString(id) {
 		return fault.Invalid.Errorf("the %s id %.140q must be 1 to 128 letters, digits and . _ : -, and start with a letter or digit", what, id)
 	}
 	return nil

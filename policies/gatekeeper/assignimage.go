@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/gatekeeper/internal/location"
 )
@@ -42,21 +41,18 @@ func (m *mutator) readAssignImage(raw json.RawMessage, _ *config) error {
 }
 
 var (
-	imageDomain = regexp.MustCompile(`^(localhost|\w[\w-]*\.[\w.-]*\w)(:\d+)?$`)
-	imagePath   = regexp.MustCompile(`^[a-z\d]+(([./_]|__|-+)[a-z\d]+)*$`)
-	// imageTag waits for its first use, since counted repetitions are costly to compile.
-	imageTag = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(:\w[\w.-]{0,127}|@[[:alpha:]][[:alnum:]]*([-_+.][[:alpha:]][[:alnum:]]*)*:[[:xdigit:]]{32,})$`)
-	})
+	imageDomain = lazy.Regexp(`^(localhost|\w[\w-]*\.[\w.-]*\w)(:\d+)?$`)
+	imagePath   = lazy.Regexp(`^[a-z\d]+(([./_]|__|-+)[a-z\d]+)*$`)
+	imageTag    = lazy.Regexp(`^(:\w[\w.-]{0,127}|@[[:alpha:]][[:alnum:]]*([-_+.][[:alpha:]][[:alnum:]]*)*:[[:xdigit:]]{32,})$`)
 )
 
 func (i image) check() error {
 	switch {
 	case i == image{}:
 		return errors.New("it needs assignDomain, assignPath or assignTag")
-	case i.domain != "" && !imageDomain.MatchString(i.domain):
+	case i.domain != "" && !imageDomain().MatchString(i.domain):
 		return fmt.Errorf("assignDomain: %q is not localhost or a name with a dot, with or without a port", i.domain)
-	case i.path != "" && !imagePath.MatchString(i.path):
+	case i.path != "" && !imagePath().MatchString(i.path):
 		return fmt.Errorf("assignPath: %q is not the path of an image, such as team/web", i.path)
 	case i.tag != "" && !imageTag().MatchString(i.tag):
 		return fmt.Errorf("assignTag: %q is not a tag that starts with : or a digest that starts with @", i.tag)

@@ -3,13 +3,13 @@ package gatekeeper
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/rego"
@@ -106,11 +106,11 @@ func unknownProcesses(config document.Document) policies.Notices {
 
 // These read Rego and CEL alike, as text. That is enough for a warning, which listing the operations silences.
 var (
-	readsOperation = regexp.MustCompile(`\.operation\b|["']operation["']`)
-	namesDelete    = regexp.MustCompile(`["']DELETE["']`)
+	readsOperation = lazy.Regexp(`\.operation\b|["']operation["']`)
+	namesDelete    = lazy.Regexp(`["']DELETE["']`)
 	// comments and skipsDelete are the mentions of DELETE that do not ask for one.
-	comments    = regexp.MustCompile(`(?m)(^|\s)(#|//).*$`)
-	skipsDelete = regexp.MustCompile(`!=\s*["']DELETE["']|["']DELETE["']\s*!=|\bnot\s+[\w.]+\s*==?\s*"DELETE"`)
+	comments    = lazy.Regexp(`(?m)(^|\s)(#|//).*$`)
+	skipsDelete = lazy.Regexp(`!=\s*["']DELETE["']|["']DELETE["']\s*!=|\bnot\s+[\w.]+\s*==?\s*"DELETE"`)
 )
 
 // missedDeletes warns if a template lists no operations, and its code or a constraint's parameters ask for DELETE.
@@ -121,17 +121,23 @@ func missedDeletes(template document.Document, docs []document.Document) policie
 		if len(object.List(target, "operations")) > 0 {
 			return nil
 		}
-		for _, text := range texts(target) {
-			sources = append(sources, skipsDelete.ReplaceAllString(comments.ReplaceAllString(text, ""), ""))
-		}
+		sources = append(sources, texts(target)...)
 	}
-	code := strings.Join(sources, "\n")
 
 	kind := object.String(spec, "crd", "spec", "names", "kind")
 	asksForDelete := func(doc document.Document) bool {
 		return doc.Object().GetKind() == kind && slices.Contains(texts(object.Value(doc.Object().Object, "spec", "parameters")), match.Delete)
 	}
-	if !readsOperation.MatchString(code) || !namesDelete.MatchString(code) && !slices.ContainsFunc(docs, asksForDelete) {
+	asked := slices.ContainsFunc(docs, asksForDelete)
+	if !asked && !slices.ContainsFunc(sources, func(text string) bool { return strings.Contains(text, match.Delete) }) {
+		return nil // Few templates get past this, and the searches below are slow.
+	}
+
+	for i, text := range sources {
+		sources[i] = skipsDelete().ReplaceAllString(comments().ReplaceAllString(text, ""), "")
+	}
+	code := strings.Join(sources, "\n")
+	if !readsOperation().MatchString(code) || !asked && !namesDelete().MatchString(code) {
 		return nil
 	}
 	message := fmt.Sprintf("ConstraintTemplate %s tests for DELETE, and its constraints get none: "+

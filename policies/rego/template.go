@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
@@ -22,12 +21,20 @@ type Template struct {
 	providers []string
 }
 
-// templateCapabilities add external_data, which only a template may call.
-var templateCapabilities = sync.OnceValue(func() *ast.Capabilities {
+// templateCapabilities add external_data, which only a template may call. They leave out the built-ins that the Rego cannot be
+// calling, since each compiler keeps 30 KiB of types for them. A call must spell the name, unless an operator or the compiler makes it.
+func templateCapabilities(embedded []Embedded) *ast.Capabilities {
 	allowed := *capabilities()
-	allowed.Builtins = append(slices.Clone(allowed.Builtins), externalData)
+	allowed.Builtins = []*ast.Builtin{externalData}
+	for _, builtin := range capabilities().Builtins {
+		root, _, _ := strings.Cut(builtin.Name, ".")
+		spells := func(source Embedded) bool { return strings.Contains(source.Text, root) }
+		if builtin.Infix != "" || root == "internal" || slices.ContainsFunc(embedded, spells) {
+			allowed.Builtins = append(allowed.Builtins, builtin)
+		}
+	}
 	return &allowed
-})
+}
 
 // An Embedded module is Rego inside a YAML document.
 type Embedded struct {
@@ -51,7 +58,7 @@ func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 
 		if !withPrint {
 			providers = namedProviders(modules)
 		}
-		compiler := ast.NewCompiler().WithCapabilities(templateCapabilities())
+		compiler := ast.NewCompiler().WithCapabilities(templateCapabilities(embedded))
 		return compiler, compileModules(compiler.WithEnablePrintStatements(withPrint), modules)
 	}, ast.NewObject())
 	if err != nil {

@@ -35,7 +35,7 @@ func IsTemplate(text string) bool { return strings.Contains(text, "{{") }
 
 func (b Blueprint) checkChildren(p *fault.Problems) {
 	for _, kind := range b.Children.ClusterKinds {
-		p.Require(kindPattern.MatchString(kind), "children.clusterKinds: %q is not Kind or Kind.group", kind)
+		p.Require(kindPattern().MatchString(kind), "children.clusterKinds: %q is not Kind or Kind.group", kind)
 		p.Require(kind != "Namespace", "children.clusterKinds: a Namespace is allowed by name, in children.namespaces")
 		p.Require(!isNamespacedBuiltin(kind), "children.clusterKinds: a %s is in a namespace; name that in children.namespaces", kind)
 	}

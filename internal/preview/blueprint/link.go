@@ -2,10 +2,10 @@ package blueprint
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -13,8 +13,8 @@ import (
 const MaxDependsOn = 10
 
 var (
-	linkNamePattern = regexp.MustCompile(`^[A-Za-z][\w-]{0,39}$`)
-	numberPattern   = regexp.MustCompile(`^[1-9]\d{0,8}$`)
+	linkNamePattern = lazy.Regexp(`^[A-Za-z][\w-]{0,39}$`)
+	numberPattern   = lazy.Regexp(`^[1-9]\d{0,8}$`)
 )
 
 // A Link gives an environment the address of another blueprint's, as postern.links.NAME.url and postern.links.NAME.namespace.
@@ -45,7 +45,7 @@ func (b Blueprint) linkVariables(r Request) map[string]string {
 
 func (b Blueprint) checkLinks(p *fault.Problems) {
 	for _, name := range slices.Sorted(maps.Keys(b.Links)) {
-		p.Require(linkNamePattern.MatchString(name), "links: %q is not a name of up to 40 letters, digits, '_' and '-'", name)
+		p.Require(linkNamePattern().MatchString(name), "links: %q is not a name of up to 40 letters, digits, '_' and '-'", name)
 	}
 }
 
@@ -56,6 +56,6 @@ func checkDependsOn(p *fault.Problems, pulls []string) {
 	}
 	for _, pull := range pulls {
 		repo, number, _ := strings.Cut(pull, "#")
-		p.Require(isRepo(repo) && numberPattern.MatchString(number), "dependsOn: %.80q is not OWNER/NAME#NUMBER", pull)
+		p.Require(isRepo(repo) && numberPattern().MatchString(number), "dependsOn: %.80q is not OWNER/NAME#NUMBER", pull)
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/plan"
@@ -27,9 +27,9 @@ const (
 )
 
 var (
-	repoPattern = regexp.MustCompile(`^[\w.-]*\w[\w.-]*(/[\w.-]*\w[\w.-]*)+$`)
-	shaPattern  = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
-	varPattern  = regexp.MustCompile(`^[A-Za-z_][\w.-]{0,62}$`)
+	repoPattern = lazy.Regexp(`^[\w.-]*\w[\w.-]*(/[\w.-]*\w[\w.-]*)+$`)
+	shaPattern  = lazy.Regexp(`^\w[\w.-]{0,127}$`)
+	varPattern  = lazy.Regexp(`^[A-Za-z_][\w.-]{0,62}$`)
 
 	// derived are the variables that a request cannot set: names and hosts are made of them.
 	derived = []string{"branch", "branchSlug", "id", "key", "namespace", "pr", "repo", "repoName", "sha", "shortSha"}
@@ -72,7 +72,7 @@ func (r Request) Validate() error {
 	p.Require(r.Key == "" || r.PR == 0, "give a pr or a key, not both")
 	p.Require(r.PR >= 0, "pr: must be a positive number")
 	p.Require(r.Repo == "" || isRepo(r.Repo), "repo: %.80q is not OWNER/NAME", r.Repo)
-	p.Require(r.SHA == "" || shaPattern.MatchString(r.SHA), "sha: %.80q is not a commit", r.SHA)
+	p.Require(r.SHA == "" || shaPattern().MatchString(r.SHA), "sha: %.80q is not a commit", r.SHA)
 	p.Require(isOneLine(r.Key), "key: must be one line of at most %d bytes", maxNameBytes)
 	p.Require(isOneLine(r.Branch), "branch: must be one line of at most %d bytes", maxNameBytes)
 	// A branch is part of the path of GitHub's archive, where .. would lead to another repository's.
@@ -82,7 +82,7 @@ func (r Request) Validate() error {
 	return fault.Invalid.Wrap(errors.Join(p...))
 }
 
-func isRepo(text string) bool { return len(text) <= maxNameBytes && repoPattern.MatchString(text) }
+func isRepo(text string) bool { return len(text) <= maxNameBytes && repoPattern().MatchString(text) }
 
 func isOneLine(text string) bool {
 	return len(text) <= maxNameBytes && !strings.ContainsFunc(text, unicode.IsControl)
@@ -94,7 +94,7 @@ func checkVars(p *fault.Problems, vars map[string]string) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		p.Require(varPattern.MatchString(name), "vars: %.80q is not a name of letters, digits, '_', '.' and '-'", name)
+		p.Require(varPattern().MatchString(name), "vars: %.80q is not a name of letters, digits, '_', '.' and '-'", name)
 		p.Require(!slices.Contains(derived, name), "vars: %s is a built-in variable", name)
 		p.Require(len(vars[name]) <= MaxVarBytes, "vars: %.80s is longer than %d bytes", name, MaxVarBytes)
 	}

@@ -22,7 +22,7 @@ type Secrets map[string]string
 func (s Secrets) Value(name string) (string, error) {
 	switch {
 	case s[name] != "":
-	case !varPattern.MatchString(name):
+	case !varPattern().MatchString(name):
 		return "", fmt.Errorf("%.80q is not a name of letters, digits, '_', '.' and '-'", name)
 	case len(s) >= maxSecrets:
 		return "", fmt.Errorf("an environment has at most %d generated secrets", maxSecrets)

@@ -6,22 +6,22 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/preview/source"
 )
 
 var (
-	kindPattern = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*(\.[a-z0-9.-]+)?$`)
+	kindPattern = lazy.Regexp(`^[A-Z][A-Za-z0-9]*(\.[a-z0-9.-]+)?$`)
 	// A branch's name is its author's choice, so only these variables keep hosts apart.
-	uniqueVariable = regexp.MustCompile(`\{\{\s*(postern\.)?(namespace|id|pr)\s*\}\}`)
-	variableName   = regexp.MustCompile(`\{\{\s*postern\.([\w.-]+)`)
+	uniqueVariable = lazy.Regexp(`\{\{\s*(postern\.)?(namespace|id|pr)\s*\}\}`)
+	variableName   = lazy.Regexp(`\{\{\s*postern\.([\w.-]+)`)
 )
 
 // Validate reports everything that is wrong with the blueprint itself, each
@@ -65,7 +65,7 @@ func (b Blueprint) checkTemplates(p *fault.Problems) {
 		p.Require(hasDefault, "settable: %q is not an entry of vars", name)
 	}
 	// postern.namespace and postern.image are set only once the namespace is named. A request may bring any other variable.
-	for _, match := range variableName.FindAllStringSubmatch(b.Namespace, -1) {
+	for _, match := range variableName().FindAllStringSubmatch(b.Namespace, -1) {
 		p.Require(match[1] != "namespace" && match[1] != "image", "namespace: cannot be made of postern.%s", match[1])
 	}
 	p.Require(!strings.HasPrefix(b.Namespace, "kube-"), "namespace: Kubernetes reserves names that start with kube-")
@@ -85,15 +85,16 @@ func (b Blueprint) checkTemplates(p *fault.Problems) {
 
 func (b Blueprint) checkObjects(p *fault.Problems) {
 	for _, kind := range b.AllowedKinds {
-		p.Require(kindPattern.MatchString(kind), "allowedKinds: %q is not Kind or Kind.group", kind)
+		p.Require(kindPattern().MatchString(kind), "allowedKinds: %q is not Kind or Kind.group", kind)
 	}
 	for _, pattern := range b.Drop {
 		kind, name, named := strings.Cut(pattern, "/")
 		_, err := path.Match(name, "")
-		p.Require(kindPattern.MatchString(kind) && named == (name != "") && err == nil, "drop: %q is not Kind, Kind.group or Kind/name", pattern)
+		wellFormed := kindPattern().MatchString(kind) && named == (name != "") && err == nil
+		p.Require(wellFormed, "drop: %q is not Kind, Kind.group or Kind/name", pattern)
 	}
 	for i, patch := range b.Patches {
-		p.Require(kindPattern.MatchString(patch.Kind), "patches[%d].kind: %q is not Kind or Kind.group", i, patch.Kind)
+		p.Require(kindPattern().MatchString(patch.Kind), "patches[%d].kind: %q is not Kind or Kind.group", i, patch.Kind)
 		p.Require(len(patch.Merge)+len(patch.Ops) > 0, "patches[%d]: needs merge or ops", i)
 		for j, operation := range patch.Ops {
 			name, _ := operation["op"].(string)
@@ -123,7 +124,7 @@ func (b Blueprint) checkURL(p *fault.Problems) {
 	p.Require(u.Path == "" || strings.HasPrefix(u.Path, "/"), "url.path: must start with /")
 	p.Require(!strings.ContainsAny(u.Path, "?#{"), "url.path: must be a path alone, with no query, fragment or variable")
 	p.Require(!strings.ContainsAny(u.Host, "/:*"), "url.host: must be a host name alone; scheme, port and path have their own keys")
-	unique := uniqueVariable.FindStringSubmatch(u.Host)
+	unique := uniqueVariable().FindStringSubmatch(u.Host)
 	p.Require(u.Host == "" || unique != nil && (unique[1] != "" || b.BareVariables),
 		"url.host: must hold {{ postern.namespace }}, {{ postern.id }} or {{ postern.pr }}, or environments could share a host")
 	p.Require(u.Protect == nil || u.Host != "", "url.host: protect needs one")

@@ -16,7 +16,7 @@ func ApprovalFor(commit string) string { return approveCommand + " " + commit }
 func approvedCommit(body string) (commit string, ok bool) {
 	line, _, _ := strings.Cut(strings.TrimSpace(body), "\n")
 	words := strings.Fields(strings.ToLower(line))
-	if len(words) != 3 || words[0]+" "+words[1] != approveCommand || !commitPattern.MatchString(words[2]) {
+	if len(words) != 3 || words[0]+" "+words[1] != approveCommand || !commitPattern().MatchString(words[2]) {
 		return "", false
 	}
 	return words[2], true

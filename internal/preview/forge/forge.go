@@ -7,12 +7,12 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"regexp"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"postern.dev/postern/internal/config/secret"
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 )
 
@@ -147,4 +147,4 @@ type comment struct {
 }
 
 // commitPattern matches a whole commit hash, SHA-1 or SHA-256.
-var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+var commitPattern = lazy.Regexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)

@@ -82,7 +82,7 @@ func (g *gitHub) PullRequest(ctx context.Context, repo string, number int) (Pull
 	if err != nil {
 		return PullRequest{}, err
 	}
-	if found.Number != number || found.State != "closed" && (found.State != "open" || !commitPattern.MatchString(found.Head.SHA)) {
+	if found.Number != number || found.State != "closed" && (found.State != "open" || !commitPattern().MatchString(found.Head.SHA)) {
 		return PullRequest{}, g.api.failed(c, errors.New("the answer does not describe that pull request"))
 	}
 	return found.in(repo), nil

@@ -68,7 +68,7 @@ func (g *gitLab) PullRequest(ctx context.Context, repo string, number int) (Pull
 	}
 	pull := found.in(repo)
 	open := found.State == "opened" || found.State == "locked" // a merge is under way, and may yet fail
-	if pull.Number != number || !pull.Closed && (!open || !commitPattern.MatchString(pull.Commit)) {
+	if pull.Number != number || !pull.Closed && (!open || !commitPattern().MatchString(pull.Commit)) {
 		return PullRequest{}, g.api.failed(c, errors.New("the answer does not describe that merge request"))
 	}
 	return pull, nil

@@ -31,7 +31,7 @@ func FuzzTokensHideAndShow(f *testing.F) {
 	f.Add("a: {{ postern.sha }}-{{postern.pr | int}} {{ pod }} {{{ postern.a }}")
 	f.Add("\xff{{ postern.sha }}")
 	f.Fuzz(func(t *testing.T, text string) {
-		tokens := newTokens(plan.Variables{}, anyVariable)
+		tokens := newTokens(plan.Variables{}, anyVariable())
 		if shown := tokens.show(string(tokens.hide([]byte(text)))); shown != text && !strings.Contains(text, tokenPrefix) {
 			t.Errorf("%q came back as %q", text, shown)
 		}
@@ -43,7 +43,7 @@ func FuzzRenderedObjects(f *testing.F) {
 	f.Add("---\n# Source: ../a\nkind: [")
 	f.Fuzz(func(t *testing.T, rendered string) {
 		chart := &chartCopy{root: "shop", parser: new(loader).chartParser()}
-		objects, err := chart.renderedObjects(rendered, newTokens(plan.Variables{}, prefixedVariable))
+		objects, err := chart.renderedObjects(rendered, newTokens(plan.Variables{}, prefixedVariable()))
 		if err != nil && fault.KindOf(err) == fault.Internal {
 			t.Errorf("an error of no kind: %v", err)
 		}

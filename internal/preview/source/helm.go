@@ -11,10 +11,10 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/preview/source/capped"
@@ -53,7 +53,7 @@ func renderChart(ctx context.Context, from *loader, root string, options Options
 
 // render runs helm on a private copy of the chart and its dependencies.
 func (c *chartCopy) render(ctx context.Context, from *loader, options Options) (objects []plan.Object, err error) {
-	r := &renderer{chart: c, options: options, tokens: newTokens(options.Variables, prefixedVariable)}
+	r := &renderer{chart: c, options: options, tokens: newTokens(options.Variables, prefixedVariable())}
 	if r.program, err = exec.LookPath("helm"); err != nil {
 		return nil, fault.Invalid.Errorf("%s is a Helm chart, and the helm program is not installed here", path.Join(c.root, chartFile))
 	}
@@ -182,12 +182,12 @@ func (b *boundedBuffer) Write(data []byte) (int, error) {
 }
 
 // templateHeader starts each template's output. The first folder is the chart's name.
-var templateHeader = regexp.MustCompile(`(?m)^---\n# Source: (?:[^/\n]+/)?(.+)\n`)
+var templateHeader = lazy.Regexp(`(?m)^---\n# Source: (?:[^/\n]+/)?(.+)\n`)
 
 // renderedObjects gives each object its template as origin. It gives no line, since rendering moves them.
 func (c *chartCopy) renderedObjects(rendered string, tokens *tokens) ([]plan.Object, error) {
 	var objects []plan.Object
-	headers := templateHeader.FindAllStringSubmatchIndex(rendered, -1)
+	headers := templateHeader().FindAllStringSubmatchIndex(rendered, -1)
 	for i, header := range headers {
 		end := len(rendered)
 		if i+1 < len(headers) {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/plan"
 )
@@ -20,7 +20,7 @@ const (
 	maxUnknownKindRetries = 3
 )
 
-var unknownKind = regexp.MustCompile(`resource mapping not found for .* no matches for kind "(\w+)" in version "([\w./-]+)"`)
+var unknownKind = lazy.Regexp(`resource mapping not found for .* no matches for kind "(\w+)" in version "([\w./-]+)"`)
 
 // An unknownKindsError is Helm's refusal of the kinds that a cluster lacks, each as GROUP/VERSION/Kind.
 type unknownKindsError []string
@@ -30,7 +30,7 @@ func (e unknownKindsError) Error() string {
 }
 
 func unknownKindsIn(log string) (kinds unknownKindsError) {
-	for _, match := range unknownKind.FindAllStringSubmatch(log, -1) {
+	for _, match := range unknownKind().FindAllStringSubmatch(log, -1) {
 		kinds = append(kinds, match[2]+"/"+match[1])
 	}
 	return kinds

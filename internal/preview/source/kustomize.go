@@ -21,7 +21,7 @@ const maxKustomized = 5000
 // kustomize builds a folder in a child process. With rootOnly, a kustomization reads only files below itself.
 func kustomize(ctx context.Context, from *loader, root string, options Options, rootOnly bool) ([]plan.Object, error) {
 	view := &kustomizeView{
-		from: from, root: root, tokens: newTokens(options.Variables, anyVariable), maxObjects: cmp.Or(options.MaxObjects, maxKustomized),
+		from: from, root: root, tokens: newTokens(options.Variables, anyVariable()), maxObjects: cmp.Or(options.MaxObjects, maxKustomized),
 		verbatim: map[string]bool{}, secretFiles: map[string]bool{}, documents: map[string][]document.Document{},
 	}
 	view.output = document.Budget{MaxValues: options.MaxValues, Reserve: from.aliases.Reserve}

@@ -7,19 +7,19 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/types"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 )
 
 // remote matches every reference that Kustomize would download or hand to git.
 // It does so without asking its file system, so they must be caught beforehand.
-var remote = regexp.MustCompile(`(?i)^([a-z][a-z0-9+.-]*:(//|:)|https?:|github\.com[/:]|[a-z][a-z0-9-]*@)`)
+var remote = lazy.Regexp(`(?i)^([a-z][a-z0-9+.-]*:(//|:)|https?:|github\.com[/:]|[a-z][a-z0-9-]*@)`)
 
 // A kustomizationCheck looks at everything that one kustomization refers to.
 type kustomizationCheck struct {
@@ -141,7 +141,7 @@ func markFlowPatches(patches []types.Patch) {
 }
 
 func isInline(entry string) bool {
-	return strings.ContainsAny(entry, "\n{") && !remote.MatchString(entry)
+	return strings.ContainsAny(entry, "\n{") && !remote().MatchString(entry)
 }
 
 func (c *kustomizationCheck) checkPatch(field string, patch types.Patch) {
@@ -191,7 +191,7 @@ func (c *kustomizationCheck) checkData(field string, data types.KvPairSources) {
 func (c *kustomizationCheck) locate(field, reference string) (name string, ok bool) {
 	name = path.Join(path.Dir(c.doc.File), reference)
 	switch {
-	case remote.MatchString(reference):
+	case remote().MatchString(reference):
 		c.refuse(field, "remote bases and files are refused; copy it into the repository")
 	case path.IsAbs(reference), !fs.ValidPath(name):
 		c.refuse(field, "%q is outside the repository", path.Clean(reference))
@@ -312,5 +312,5 @@ func (c *kustomizationCheck) checkBuiltin(field, key string, value any) {
 
 // namesFile tells a reference to a file from the path of a field, which plugins put under the same keys.
 func (c *kustomizationCheck) namesFile(value string) bool {
-	return remote.MatchString(value) || c.view.from.typeOf(path.Join(path.Dir(c.doc.File), value)) != missing || path.IsAbs(value)
+	return remote().MatchString(value) || c.view.from.typeOf(path.Join(path.Dir(c.doc.File), value)) != missing || path.IsAbs(value)
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"postern.dev/postern/internal/document"
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/kube/object"
 )
 
@@ -54,7 +54,7 @@ func (s *secrets) addValues(value any, secret bool, isSecretKey func(string) boo
 	case nil, bool:
 	default:
 		text := fmt.Sprint(value)
-		if secret || urlWithPassword.MatchString(text) {
+		if secret || urlWithPassword().MatchString(text) {
 			decoded, _ := base64.StdEncoding.DecodeString(text)
 			s.addLines(text)
 			s.addLines(string(decoded))
@@ -62,7 +62,7 @@ func (s *secrets) addValues(value any, secret bool, isSecretKey func(string) boo
 	}
 }
 
-var urlWithPassword = regexp.MustCompile(`://[^/@\s]*:[^/@\s]+@`)
+var urlWithPassword = lazy.Regexp(`://[^/@\s]*:[^/@\s]+@`)
 
 // addDocuments adds the data of Secrets, and the values of JSON patches, which may go into one.
 func (s *secrets) addDocuments(docs []document.Document) {
@@ -110,14 +110,14 @@ func (c *kustomizationCheck) noteGenerator(doc document.Document) {
 }
 
 var (
-	quotedConfig = regexp.MustCompile("(?s) with config: `.*\n`")
+	quotedConfig = lazy.Regexp("(?s) with config: `.*\n`")
 	// kustomizeData is where Kustomize begins to print a field's value, a line of a file or a whole object.
-	kustomizeData = regexp.MustCompile("(?s)(for value |invalid utf8 bytes|line \\[|map\\[[^s]|map\\[s[^t]|\\{\"|!!\\w+ `).*")
+	kustomizeData = lazy.Regexp("(?s)(for value |invalid utf8 bytes|line \\[|map\\[[^s]|map\\[s[^t]|\\{\"|!!\\w+ `).*")
 )
 
 // redact cleans an error of Kustomize's. That includes the inline patches that it quotes: they may patch a Secret.
 func (v *kustomizeView) redact(message string) string {
-	message = quotedConfig.ReplaceAllString(message, "")
+	message = quotedConfig().ReplaceAllString(message, "")
 	for _, inline := range v.inline {
 		inline = strings.TrimSpace(inline)
 		if inline != "" {
@@ -125,8 +125,8 @@ func (v *kustomizeView) redact(message string) string {
 		}
 	}
 	message, _, _ = strings.Cut(message, "\n")
-	if at := kustomizeData.FindStringSubmatch(message); at != nil {
-		message = strings.TrimSuffix(message, at[0]) + keptLeadIn.FindString(at[1]) + withheld
+	if at := kustomizeData().FindStringSubmatch(message); at != nil {
+		message = strings.TrimSuffix(message, at[0]) + keptLeadIn().FindString(at[1]) + withheld
 	}
 
 	for _, docs := range v.documents {
@@ -136,15 +136,15 @@ func (v *kustomizeView) redact(message string) string {
 }
 
 // keptLeadIn matches the beginnings in kustomizeData that are words of the message, and not the first of the data.
-var keptLeadIn = regexp.MustCompile(`^[a-z0-9 ]+ `)
+var keptLeadIn = lazy.Regexp(`^[a-z0-9 ]+ `)
 
 var (
-	secretKey = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|key$|dsn|salt|cookie`)
+	secretKey = lazy.Regexp(`(?i)pass|pwd|secret|token|credential|key$|dsn|salt|cookie`)
 	// helmData is where Go's templates, Helm or its YAML parser begin to print a value that has no quotes around it.
-	helmData = regexp.MustCompile(`(can't iterate over|can't use|can't print|non-comparable types?|incompatible types for comparison:|` +
+	helmData = lazy.Regexp(`(can't iterate over|can't use|can't print|non-comparable types?|incompatible types for comparison:|` +
 		`invalid map key:|unsupported map key|unable to (?:cast|parse|decode)|cannot decode|invalid value;|index out of range:) .*`)
 	// helmQuote is a quoted text, with the words before it if they introduce a name and not a value.
-	helmQuote = regexp.MustCompile(`(executing |no template |\): function |release name |chart |for kind |in version )?` +
+	helmQuote = lazy.Regexp(`(executing |no template |\): function |release name |chart |for kind |in version )?` +
 		`("(?:[^"\\]|\\.)*(?:"|$)|\B'.*'\B|` + "`[^`]*`?)")
 )
 
@@ -154,8 +154,8 @@ func redactHelm(message string, known secrets) string {
 	message = known.withhold(strings.TrimPrefix(message, "Error: "))
 	message = strings.Join(strings.Fields(message), " ")
 	if !strings.HasPrefix(message, "execution error at ") {
-		message = helmData.ReplaceAllString(message, "$1 "+withheld)
-		message = helmQuote.ReplaceAllStringFunc(message, func(quote string) string {
+		message = helmData().ReplaceAllString(message, "$1 "+withheld)
+		message = helmQuote().ReplaceAllStringFunc(message, func(quote string) string {
 			if strings.ContainsAny(quote[:1], "\"'`") {
 				return withheld
 			}
@@ -173,7 +173,7 @@ func helmSecrets(dir string) (known secrets) {
 		data, err := fs.ReadFile(tree, name)
 		var values any
 		if err == nil && json.Unmarshal(data, &values) == nil { // They were all written as JSON.
-			known.addValues(values, false, secretKey.MatchString)
+			known.addValues(values, false, secretKey().MatchString)
 		}
 	}
 	return known

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/plan"
 )
@@ -17,9 +18,9 @@ import (
 const tokenPrefix = "posternvar"
 
 var (
-	anyVariable      = regexp.MustCompile(`\{\{ *[A-Za-z_][\w.| -]*\}\}`)
-	prefixedVariable = regexp.MustCompile(`\{\{ *postern\.[\w.| -]*\}\}`)
-	token            = regexp.MustCompile(tokenPrefix + `[0-9a-f]{12}`)
+	anyVariable      = lazy.Regexp(`\{\{ *[A-Za-z_][\w.| -]*\}\}`)
+	prefixedVariable = lazy.Regexp(`\{\{ *postern\.[\w.| -]*\}\}`)
+	token            = lazy.Regexp(tokenPrefix + `[0-9a-f]{12}`)
 )
 
 // tokens carry variables through Kustomize and Helm as plain words, which are
@@ -54,7 +55,7 @@ func (t *tokens) show(text string) string {
 	if len(t.written) == 0 {
 		return text
 	}
-	return token.ReplaceAllStringFunc(text, func(word string) string { return cmp.Or(t.written[word], word) })
+	return token().ReplaceAllStringFunc(text, func(word string) string { return cmp.Or(t.written[word], word) })
 }
 
 // showInSecret moves encoded values that hold variables to stringData, where a plan sees them.

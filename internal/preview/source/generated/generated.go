@@ -11,11 +11,11 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"postern.dev/postern/internal/document/lazy"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/object"
 )
@@ -28,7 +28,7 @@ const (
 	minUnique = 6
 )
 
-var checksum = regexp.MustCompile(`^[0-9a-f]{32,}$`)
+var checksum = lazy.Regexp(`^[0-9a-f]{32,}$`)
 
 // Keep edits the objects of a render, so that they have the generated values of the previous push. second is another render of
 // the same input.
@@ -62,7 +62,7 @@ func Keep(objects, second, previous []map[string]any) error {
 	// Annotations come last, so this is first asked when all else has been restored.
 	changed := sync.OnceValue(func() bool { return configurationChanged(objects, previous) })
 	for _, f := range fields {
-		if f.role != restartAnnotation || checksum.MatchString(f.text) && !changed() {
+		if f.role != restartAnnotation || checksum().MatchString(f.text) && !changed() {
 			f.restore(earlier, renewCertificates)
 		}
 	}

@@ -1,16 +1,17 @@
 package generated
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"postern.dev/postern/internal/document/lazy"
 )
 
 // minShared is the least text that two renders must share for it to count as written. Less can be chance.
 const minShared = 3
 
 // token matches a PEM block, a word, or any other character.
-var token = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----|[A-Za-z0-9]+|.`)
+var token = lazy.Regexp(`(?s)-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----|[A-Za-z0-9]+|.`)
 
 // A pattern is a line as written and generated text in turn. It begins and ends with written text, which may be empty.
 type pattern []string
@@ -43,7 +44,7 @@ func (p pattern) hasWrittenText() bool {
 // lines splits a text into lines of tokens. A line has its line break, and a PEM block is within one.
 func lines(text string) [][]string {
 	all := [][]string{nil}
-	for _, word := range token.FindAllString(text, -1) {
+	for _, word := range token().FindAllString(text, -1) {
 		last := len(all) - 1
 		all[last] = append(all[last], word)
 		if word == "\n" {
@@ -126,12 +127,12 @@ func (p pattern) match(line string) []string {
 // that follows the longest stretch of the same text, such as "postgres://app:".
 func (p pattern) findNear(index int, text string) string {
 	before, part := p[2*index], p[2*index+1]
-	word := token.FindString(part)
+	word := token().FindString(part)
 	if len(word) < minShared {
 		return ""
 	}
 	best, longest := "", minShared-1
-	for _, at := range token.FindAllStringIndex(text, -1) {
+	for _, at := range token().FindAllStringIndex(text, -1) {
 		if at[1]-at[0] != len(word) || at[0]+len(part) > len(text) {
 			continue
 		}

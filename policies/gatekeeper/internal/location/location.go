@@ -6,10 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"postern.dev/postern/internal/document/lazy"
 )
 
 // A Location leads from the root of an object to some of its values. It is never empty, and starts with a field.
@@ -32,8 +33,8 @@ const (
 
 var (
 	// segment is what stands between two dots. Its groups are the field, the key's field, and the key as a number or as a name.
-	segment = regexp.MustCompile(`(?s)^` + space + name + space + `(?:` + items + space + `)?`)
-	escape  = regexp.MustCompile(`(?s)\\(.)`)
+	segment = lazy.Regexp(`(?s)^` + space + name + space + `(?:` + items + space + `)?`)
+	escape  = lazy.Regexp(`(?s)\\(.)`)
 )
 
 // Parse reads a location.
@@ -43,7 +44,7 @@ func Parse(text string) (Location, error) {
 	}
 	var location Location
 	for rest, more := text, true; more; {
-		parts := segment.FindStringSubmatch(rest)
+		parts := segment().FindStringSubmatch(rest)
 		if parts == nil {
 			return nil, fmt.Errorf("%q: expected a field's name at column %d", text, len(text)-len(rest)+1)
 		}
@@ -85,7 +86,7 @@ func unquote(word string) string {
 	if word[0] != '"' && word[0] != '\'' {
 		return word
 	}
-	return escape.ReplaceAllString(word[1:len(word)-1], "$1")
+	return escape().ReplaceAllString(word[1:len(word)-1], "$1")
 }
 
 // Last gives the step that is written to.
