@@ -47,6 +47,10 @@ func TestShortcutsAgreeOnEveryTestOfAString(t *testing.T) {
 		"only := sprintf(`%v`, [name]) if some name in [first, second]\ndeny contains only",
 		"only := sprintf(`%v`, [name]) if some name in [first, second]\ndeny contains `found` if not only",
 		"only := sprintf(`a%v`, [first])\nonly := `ab` if second\ndeny contains `found` if not only",
+		"named[k] := sprintf(`%v`, [n]) if { k := `k`; some n in [first, second] }\ndeny contains `two` if count([m | m := named[_]]) > 1",
+		"named[k] := sprintf(`%v`, [n]) if { k := `k`; some n in [first, second] }\ndeny := [m | m := named.k]",
+		"deny contains m if some m in {`k`: sprintf(`%v`, [n]) | some n in [first, second]}",
+		"f(_) := sprintf(`%v`, [first])\nf(_) := sprintf(`%v`, [second])\ndeny := [m | m := f(1)]",
 		strings.Join(many, "\n"),
 	} {
 		judgePairs(t, rules, "", "a", "b", "ab", "ba", "abc", "a0", "a1", "a b", json.Number("1"), json.Number("1.0"), json.Number("2"),
@@ -99,5 +103,21 @@ func TestAMemoKeepsToItsShareAndLeavesOthersTheirs(t *testing.T) {
 		if quiet.get(digest{}) == nil {
 			t.Errorf("one of %d programs lost its result to another", programs)
 		}
+	}
+}
+
+// OPA's index passes over a rule by a test that comes late in its body, and so over the error that would have come first.
+func TestShortcutsAgreeWhereAnUnreachableTestHidesAnError(t *testing.T) {
+	t.Parallel()
+	for _, rules := range []string{
+		`deny contains "found" if { to_number(first); none := []; none[_]; input.request.object.second == "a" }`,
+		`deny contains "found" if { to_number(first); none := []; none[_]; x := input.request.object.second; startswith(x, "a") }`,
+		`deny contains "found" if { x := input.request.object.second; to_number(first); none := []; none[_]; x == "a" }`,
+		`deny contains "found" if { to_number(first); none := []; input.request.object.second = none[_] }`,
+		"v := 1 if first == `a`\nv := 2 if first == `a`\ndeny contains `v` if v\ndeny contains `no` if { none := []; none[_]; input.a }",
+		"v.a := 1\nv.a := 2\ndeny contains `v` if count(v) > 0\ndeny contains `no` if { none := []; none[_]; input.a }",
+		"f(x) if { to_number(first); none := []; none[_]; x == `a` }\ndeny contains `found` if f(second)",
+	} {
+		judgePairs(t, rules, "b", "a", "1")
 	}
 }

@@ -46,6 +46,7 @@ type Program struct {
 	reach         reads.Reach
 	memo          *memo
 	exhaustive    bool // rules do not stop early, so that a result with no error holds for any order of a set
+	unindexed     bool // every rule is tried, so that a result with no error holds whichever of them OPA's index picks
 	usesInventory bool
 	needs         []policies.Need
 	collections   map[string]policies.Need // what is read from data.kubernetes, by plural
@@ -115,7 +116,8 @@ func (p *Program) analyze() {
 		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
 	}
 	p.reads = reads.Analyze(q)
-	p.exhaustive = p.reads.StopsInSet()
+	p.unindexed = p.reads.SkipsTests()
+	p.exhaustive = p.reads.StopsInSet() || p.unindexed // without its index, OPA may stop before a conflict
 	p.memo = p.engine.memoBudget.newMemo()
 	p.reach = reads.Reachable(p.compiler, q.Rules...)
 }
@@ -149,6 +151,7 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 		err := p.newQuery(q.body, store).
 			WithInput(input).
 			WithEarlyExit(!p.exhaustive).
+			WithIndexing(!p.unindexed).
 			Iter(ctx, func(bindings topdown.QueryResult) error {
 				values[i] = bindings[resultVar].Value
 				return nil

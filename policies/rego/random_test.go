@@ -13,7 +13,8 @@ import (
 	"postern.dev/postern/policies"
 )
 
-// In these fragments $P is a path into the object, $S a path that often holds a scalar, $F a field, and $C a constant.
+// In these fragments $P is a path into the object, $S a path that often holds a scalar, $F a field,
+// $C a constant, and $T one that is text.
 var (
 	helperForms = [][]string{
 		{`some_of contains x if some x in $P`, "some_of contains x if x := $P[_]\nsome_of contains $P", `some_of := {x | some x in $P} | {$P}`,
@@ -54,9 +55,9 @@ var (
 		`not is(x)`, `not is(x); not is($P)`, `not is(x); is(x) != $C`, `not is($P); is(x)`,
 		`every y in x { y.$F }`, `every k, y in some_of { k != x; is(y) }`, `every y in [x, $P] { some z in y; z != $C }`,
 		`tier($S) == "a"`, `tier($S) == "b"`, `tier(x) != tier($S)`, `tier($S, "a")`, `tier($S, "b")`, `not tier(x, "b")`,
-		`startswith(x, $C)`, `not endswith(x.$F, $C)`, `contains($S, $C)`, `strings.any_prefix_match(x, [$C, "ab"])`, `$C in x`,
-		`not strings.any_suffix_match([x, $S], $C)`, `x in {$C, "ab"}`, `some p in ["a*", "ba"]; startswith(x, trim_suffix(p, "*"))`,
-		`x.$F == $S`, `some y in $P; y != x`,
+		`startswith(x, $T)`, `not endswith(x.$F, $T)`, `contains($S, $T)`, `strings.any_prefix_match(x, [$T, "ab"])`, `$C in x`,
+		`not strings.any_suffix_match([x, $S], $T)`, `x in {$C, "ab"}`, `some p in ["a*", "ba"]; startswith(x, trim_suffix(p, "*"))`,
+		`x.$F == $S`, `some y in $P; y != x`, `upper(x); none := []; none[_]; input.request.object.s == $C`,
 		`f(x, $C)`, `f($P, "b"); f(x) == "a"`, `is(x, false)`, `is(x) with input.request.object as x`,
 	}
 	// These are whole bodies that seldom fail, so that policies often call one function with equal arguments.
@@ -73,7 +74,7 @@ var (
 		"deny contains %s if {\n%s\n}", "deny contains %s if {\n%s\n}", "warn := [%s |\n%s\n]",
 		"default warn := []\nwarn := [%s] if {\n%s\n}", "warn := {%s} if {\n%s\n} else := {\"otherwise\"}",
 	}
-	placeholder = regexp.MustCompile(`\$[PSFC]`)
+	placeholder = regexp.MustCompile(`\$[PSFCT]`)
 	reviewKinds = []string{"Pod", "ConfigMap", "Service"}
 )
 
@@ -121,6 +122,8 @@ func (v vocabulary) fragment(mark string) string {
 		return pick(v.random, v.keys...)
 	case "$C":
 		return pick(v.random, `"a"`, `"b"`, `1`, `0`)
+	case "$T":
+		return pick(v.random, `"a"`, `"b"`, `"ab"`)
 	case "$S":
 		return "o.s"
 	}
@@ -165,6 +168,7 @@ func TestShortcutsAgreeOnRandomPolicies(t *testing.T) {
 		}
 		found += findings
 	}
+	t.Logf("%d of %d sets compiled, with %d findings", compiled, sets, found)
 	if compiled < sets/2 || found < 5*compiled {
 		t.Errorf("the test has grown weak: %d of %d sets compiled, with %d findings", compiled, sets, found)
 	}

@@ -23,9 +23,11 @@ import (
 //     placeholder's place gives what OPA would have answered for it. Only a conflict can: two messages for one rule
 //     may differ in their placeholders and be equal in truth. That is an error, and after an error plain evaluation decides.
 //
-// The claim has one gap. OPA leaves some rules at the first member of a set that fits, and a set's order depends on
+// The claim has two gaps. OPA leaves some rules at the first member of a set that fits, and a set's order depends on
 // what is not read, too. The value is the same in any order, but an error may be met in one order and not in another.
 // Such a program is run to its end: if no member fails, no order does. If one does, plain evaluation decides.
+// Likewise, OPA's index may pass over a rule that cannot succeed, by a test that the rule never reaches and so does not read.
+// That too decides only whether an error is met. Such a program is run to its end too, and without the index.
 //
 // Nothing of OPA's own state outlives a query, and programs share no result.
 
@@ -60,7 +62,7 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 // plain evaluates with no shortcut.
 func (p *Program) plain(ctx context.Context, in input) (outcome, error) {
 	usual := *p
-	usual.exhaustive = false
+	usual.exhaustive, usual.unindexed = false, false
 	values, err := usual.evaluate(ctx, in.request, in.whole())
 	if err != nil {
 		return outcome{}, err

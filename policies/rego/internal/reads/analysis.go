@@ -41,7 +41,7 @@ func Analyze(q Query) *Shape {
 	}
 	shape.settle()
 	shape.findCopied()
-	shape.stopsInSet = a.stopsInSet && a.setsHoldInput
+	shape.stopsInSet, shape.skipsTests = a.stopsInSet && a.setsHoldInput, a.skipsTests
 	return shape
 }
 
@@ -52,6 +52,8 @@ type analysis struct {
 	unique    map[*ast.Rule]bool     // whether a rule's body gives it at most one value
 	steps     int
 	lost      bool // something was not understood
+	// skipsTests is set if a body cannot reach a test of the input.
+	skipsTests bool
 	// What is known of the sets that are iterated.
 	stopsInSet, setsHoldInput bool
 }
@@ -93,20 +95,22 @@ func (a *analysis) giveUp() *flow {
 
 // body reports whether the end of the body can be reached.
 func (a *analysis) body(s *scope, body ast.Body) bool {
-	return !slices.ContainsFunc(body, func(expr *ast.Expr) bool {
+	for i, expr := range body {
 		a.steps++
 		if a.steps > budget || len(expr.With) > 0 {
 			a.giveUp()
 		}
-		if a.lost {
-			return true
-		}
-		if expr.Negated {
+		switch {
+		case a.lost:
+			return false
+		case expr.Negated:
 			a.expression(s.nested(false), expr)
+		case !a.expression(s, expr):
+			a.skipsTests = a.skipsTests || slices.ContainsFunc(body[i:], s.mayBeIndexed)
 			return false
 		}
-		return !a.expression(s, expr)
-	})
+	}
+	return true
 }
 
 func (a *analysis) expression(s *scope, expr *ast.Expr) bool {

@@ -37,6 +37,7 @@
 //  2. A rule gets at the input only by a reference that starts with input. The analysis follows each one that can be
 //     evaluated. Rego has no recursion and no reassignment, and the compiler orders a body so that variables are
 //     bound before they are used. So one pass gives each variable a flow that covers all the values it can take.
+//     OPA's index of rules also looks at references that cannot be evaluated; see [Shape.SkipsTests].
 //  3. A value affects evaluation only where it is tested, unified, used as a key, iterated or passed to a built-in.
 //     Each of those marks all of the value, but for a few that see less of it. A test for truth or of type sees
 //     the type, of which true and false are two. A comparison with a scalar fails for any collection. Iteration

@@ -229,3 +229,16 @@ func learn(known ast.VarSet, pattern *ast.Term) {
 		})
 	}
 }
+
+// mayBeIndexed reports whether OPA's index of rules could look at the input for an expression, before the body is run.
+func (s *scope) mayBeIndexed(expr *ast.Expr) (found bool) {
+	if expr.Negated || expr.IsCall() && expr.Operator()[0].Equal(ast.DefaultRootDocument) {
+		return false
+	}
+	ast.WalkVars(expr, func(name ast.Var) bool {
+		found = found || name.Equal(ast.InputRootDocument.Value)
+		s.vars[name].mark(func(*Shape) { found = true }, map[*flow]bool{})
+		return found
+	})
+	return found
+}

@@ -23,10 +23,11 @@ type Shape struct {
 	holdsEquated bool
 	// copied is set where a string can only be copied into a result. See [Shape.WithPlaceholders].
 	copied bool
-	// stopsInSet is set only at the root.
-	stopsInSet bool
-	fields     []field
-	each       *Shape // every key or index matters, and this much of what it holds
+	// These are set only at the root.
+	stopsInSet, skipsTests bool
+
+	fields []field
+	each   *Shape // every key or index matters, and this much of what it holds
 }
 
 type field struct {
@@ -69,6 +70,10 @@ func (s *Shape) needsAll() bool { return s.whole || s.shown || s.equated || s.pr
 // StopsInSet reports whether a rule may stop at the first fitting member of a set whose order depends on what
 // is not read. Its value is the same in any order, but whether it first meets an error is not.
 func (s *Shape) StopsInSet() bool { return s.stopsInSet }
+
+// SkipsTests reports whether a body has a test of the input that it can never reach, and that is therefore not in the shape.
+// OPA's index looks at such a test all the same. It then passes over the rule, and over an error in its earlier steps.
+func (s *Shape) SkipsTests() bool { return s.skipsTests }
 
 func (s *Shape) merge(other *Shape) {
 	s.scalar = s.scalar || other.scalar
