@@ -9,6 +9,7 @@ import (
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
+	"github.com/google/cel-go/common/ast"
 	"k8s.io/apimachinery/pkg/util/sets"
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
@@ -24,7 +25,9 @@ type Expression struct {
 	// AST is checked. A dialect may read it to learn what the expression needs.
 	AST *celgo.Ast
 
-	program   celgo.Program
+	program celgo.Program
+	// loops is set if the expression has one, which is the only place where the interpreter can be interrupted.
+	loops     bool
 	variables *variables
 
 	// These are for explanations and coverage.
@@ -33,9 +36,9 @@ type Expression struct {
 	role    role
 	tracked func() (trackedProgram, error)
 
-	// These are set where a shortcut applies.
-	readsOnlyObject bool
-	kindOutcomes    *kindOutcomes
+	// shortcuts is nil if they are off.
+	shortcuts func() shortcuts
+	selfCheck *policies.SelfCheck
 }
 
 // A Compiler compiles the parts of one policy. Each method takes the part's field in the document, such as
@@ -44,15 +47,16 @@ type Compiler struct {
 	doc         document.Document
 	environment *Environment
 	variables   *variables
-	// standard is set if the environment has only Kubernetes' own functions and variables.
-	standard bool
-	compiled []*Expression
-	errs     []error
+	compiled    []*Expression
+	errs        []error
+
+	takesShortcuts bool
+	selfCheck      *policies.SelfCheck
 }
 
 // Compiler starts on a policy of a document.
 func (e *Environment) Compiler(doc document.Document) *Compiler {
-	return &Compiler{doc: doc, environment: e, standard: e == Admission || e == WithParams}
+	return &Compiler{doc: doc, environment: e}
 }
 
 // Err gives every error so far.
@@ -104,33 +108,39 @@ func (c *Compiler) compile(environment *Environment, field, text string, results
 		return nil
 	}
 	env := environment.env()
-	ast, issues := env.Compile(text)
+	checked, issues := env.Compile(text)
 	if issues.Err() != nil {
 		first := issues.Errors()[0] // the others tend to follow from it
 		offset, _ := common.NewTextSource(text).LocationOffset(first.Location)
 		c.errorInExpression(field, max(int(offset), 0), strings.TrimSuffix(first.Message, " (in container '')"))
 		return nil
 	}
-	if len(results) > 0 && !slices.ContainsFunc(results, ast.OutputType().IsExactType) {
-		c.errorInExpression(field, 0, fmt.Sprintf("must evaluate to %s but got %s", anyOf(results), ast.OutputType()))
+	if len(results) > 0 && !slices.ContainsFunc(results, checked.OutputType().IsExactType) {
+		c.errorInExpression(field, 0, fmt.Sprintf("must evaluate to %s but got %s", anyOf(results), checked.OutputType()))
 		return nil
 	}
-	program, err := env.Program(ast, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+	program, err := env.Program(checked, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
 	if err != nil {
 		c.errorInExpression(field, 0, err.Error())
 		return nil
 	}
-	expression := &Expression{Text: text, AST: ast, program: program, variables: c.variables, doc: &c.doc, field: field}
+	expression := &Expression{Text: text, AST: checked, program: program, loops: hasLoop(checked), variables: c.variables, doc: &c.doc, field: field}
 	expression.tracked = sync.OnceValues(func() (trackedProgram, error) { return track(env, text) })
 	if slices.Equal(results, []*celgo.Type{celgo.BoolType}) {
 		expression.role = asValidation
 	}
-	expression.readsOnlyObject = c.standard && readsOnlyObject(expression)
-	if c.standard && mayTestKind(expression) {
-		expression.kindOutcomes = new(kindOutcomes)
+	if c.takesShortcuts {
+		expression.shortcuts, expression.selfCheck = sync.OnceValue(expression.findShortcuts), c.selfCheck
 	}
 	c.compiled = append(c.compiled, expression)
 	return expression
+}
+
+func hasLoop(checked *celgo.Ast) (found bool) {
+	ast.PostOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
+		found = found || node.Kind() == ast.ComprehensionKind
+	}))
+	return found
 }
 
 // as sets the role of an expression, which is nil after an error.

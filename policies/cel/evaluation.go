@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
@@ -29,10 +31,13 @@ type Evaluation struct {
 	bindings Bindings
 	trace    *policies.Trace
 
-	// current are the variables of the expression that is running, and values are those of each policy met so far.
-	current *variables
-	values  map[*variables]ref.Val
-	spent   uint64
+	// plain is set if no shortcut may be taken.
+	plain bool
+
+	// variables have the outcome of each that has been evaluated, and paid lists those whose cost has been spent.
+	variables map[*Expression]outcome
+	paid      []*Expression
+	spent     uint64
 	// failure is set if the authorizer could not be asked, which CEL would take for a refusal.
 	failure error
 }
@@ -40,6 +45,11 @@ type Evaluation struct {
 // NewEvaluation is cheap: the request is converted when an expression first reads it, and once for all policies.
 func NewEvaluation(ctx context.Context, request *policies.Request, bindings Bindings) *Evaluation {
 	return &Evaluation{ctx: ctx, request: request, bindings: bindings, trace: policies.TraceOf(ctx)}
+}
+
+// aside starts a plain evaluation of the same request, whose costs do not count.
+func (e *Evaluation) aside() *Evaluation {
+	return &Evaluation{ctx: e.ctx, request: e.request, bindings: e.bindings, plain: true}
 }
 
 // Eval runs one expression, with a budget of its own. Errors are worded as the apiserver's.
@@ -50,8 +60,10 @@ func (e *Evaluation) Eval(expression *Expression) (ref.Val, error) {
 
 // evalWithin fails with ErrOutOfBudget once the expressions since spent was reset have cost more than the budget.
 func (e *Evaluation) evalWithin(budget uint64, expression *Expression) (ref.Val, error) {
-	e.current, e.failure = expression.variables, nil
-	value, err := e.run(expression)
+	e.failure = nil
+	result := e.remembered(expression)
+	e.pay(&result.bill)
+	value, err := result.value, result.err
 	if e.trace != nil {
 		e.record(e.trace, expression, value, err)
 	}
@@ -64,35 +76,81 @@ func (e *Evaluation) evalWithin(budget uint64, expression *Expression) (ref.Val,
 	return value, nil
 }
 
-func (e *Evaluation) run(expression *Expression) (ref.Val, error) {
-	if settled := e.settledByKind(expression); settled != nil {
-		e.spent += settled.cost
-		return settled.value, nil
-	}
-	result := expression.eval(e.ctx, (*activation)(e))
-	e.spent += result.cost
-	if e.failure != nil {
-		return nil, e.failure
-	}
-	return result.value, result.err
+// An outcome is the result of one run of an expression.
+type outcome struct {
+	value ref.Val
+	err   error
+	bill  bill
 }
 
-func (expression *Expression) eval(ctx context.Context, names interpreter.Activation) outcome {
-	value, details, err := expression.program.ContextEval(ctx, names)
-	result := outcome{value: value, err: err}
+// A bill is what one run of an expression cost, apart from the variables that it read, which have their own.
+type bill struct {
+	expression *Expression
+	cost       uint64
+	variables  []*bill
+}
+
+// pay spends a variable's cost the first time that it is read, as the apiserver does.
+func (e *Evaluation) pay(b *bill) {
+	e.spent += b.cost
+	for _, variable := range b.variables {
+		if !slices.Contains(e.paid, variable.expression) {
+			e.paid = append(e.paid, variable.expression)
+			e.pay(variable)
+		}
+	}
+}
+
+// evaluate runs the interpreter.
+func (e *Evaluation) evaluate(expression *Expression) outcome {
+	var (
+		result  outcome
+		details *celgo.EvalDetails
+	)
+	names := &activation{evaluation: e, expression: expression}
+	if expression.loops {
+		result.value, details, result.err = expression.program.ContextEval(e.ctx, names)
+	} else {
+		result.value, details, result.err = expression.program.Eval(names)
+	}
+	result.bill = bill{expression: expression, variables: names.bills}
 	if cost := details.ActualCost(); cost != nil {
-		result.cost = *cost
+		result.bill.cost = *cost
+	}
+	if e.failure != nil {
+		result.value, result.err = nil, e.failure
 	}
 	return result
 }
 
-// An activation is an Evaluation as the interpreter sees it.
-type activation Evaluation
+// An activation gives one run of an expression the inputs and its policy's variables.
+type activation struct {
+	evaluation *Evaluation
+	expression *Expression
+	// variables are made when they are first read, and bills are those of the ones read so far.
+	variables ref.Val
+	bills     []*bill
+}
 
 func (a *activation) Parent() interpreter.Activation { return nil }
 
 func (a *activation) ResolveName(name string) (any, bool) {
-	e := (*Evaluation)(a)
+	if name != admissioncel.VariableVarName {
+		return (*inputs)(a.evaluation).ResolveName(name)
+	}
+	if a.variables == nil {
+		a.variables = a.expression.variables.values(a)
+	}
+	return a.variables, true
+}
+
+// inputs are an Evaluation's bindings, and the parts of its request.
+type inputs Evaluation
+
+func (i *inputs) Parent() interpreter.Activation { return nil }
+
+func (i *inputs) ResolveName(name string) (any, bool) {
+	e := (*Evaluation)(i)
 	if value, bound := e.bindings[name]; bound {
 		if get, lazy := value.(func() ref.Val); lazy {
 			return get(), true
@@ -102,8 +160,6 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	switch name {
 	case admissioncel.ObjectVarName, admissioncel.OldObjectVarName:
 		return memberValue(e.request, name), true
-	case admissioncel.VariableVarName:
-		return e.variableValues(), true
 	case admissioncel.RequestVarName:
 		return orError(requestValue(e.request)), true
 	case admissioncel.NamespaceVarName:
@@ -112,16 +168,6 @@ func (a *activation) ResolveName(name string) (any, bool) {
 		return e.authorizerValue(name), true
 	}
 	return nil, false
-}
-
-func (e *Evaluation) variableValues() ref.Val {
-	if e.values == nil {
-		e.values = map[*variables]ref.Val{}
-	}
-	if e.values[e.current] == nil {
-		e.values[e.current] = e.current.values(e)
-	}
-	return e.values[e.current]
 }
 
 func orError(value any, err error) any {

@@ -82,8 +82,8 @@ func (e *Evaluation) explain(expression *Expression) policies.Expression {
 		return explained
 	}
 
-	aside := &Evaluation{ctx: e.ctx, request: e.request, bindings: e.bindings, current: expression.variables}
-	value, details, _ := tracked.program.ContextEval(e.ctx, (*activation)(aside)) // an error is also the value
+	names := &activation{evaluation: e.aside(), expression: expression}
+	value, details, _ := tracked.program.ContextEval(e.ctx, names) // an error is also the value
 	if details == nil || details.State() == nil {
 		return explained
 	}

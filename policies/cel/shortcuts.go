@@ -1,149 +1,150 @@
 package cel
 
 import (
-	"reflect"
-	"strings"
+	"errors"
 	"sync"
-	"sync/atomic"
 
-	"github.com/google/cel-go/common/ast"
+	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"k8s.io/apimachinery/pkg/util/sets"
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
 
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/cel/internal/reads"
 )
 
-// Policies in CEL cannot import each other, so a library repeats itself in two ways, and this file has a shortcut for each.
-// Both give the value and the cost that evaluating anew would. They are taken only where every function is Kubernetes' own,
-// since those depend on nothing but their arguments.
+// Every result is that of Kubernetes' interpreter, with its cost tracking on. Two shortcuts spare it work. Both rest on
+// the claim of package reads: inputs that agree on what an expression reads give it one value, at one cost.
+//
+//  1. The memo. A condition's result is kept under a SHA-256 of what it reads, also through variables. Its bill is kept
+//     with it and paid again, so a budget runs out where it would have. Parameters are an input like any other.
+//  2. Shared variables. Policies in CEL cannot import each other, so a library repeats its variables. One that reads only
+//     object is evaluated once a request, however many policies define it in the same words. Each of them pays for it.
+//
+// Neither keeps an error, or a result that was reached after the time was up, since || and && can hide an interruption.
+// Neither is taken for an expression that asks the cluster, or calls a function that is not Kubernetes' own.
 
-// An outcome is the result of one run of an expression.
-type outcome struct {
-	value ref.Val
-	cost  uint64
-	err   error
+// memoEntries is how many results each condition keeps, at about 200 bytes each. With a memo of its own,
+// a condition that reads something new in every object takes no room from the others.
+const memoEntries = 128
+
+// shortcuts are those that one expression can take.
+type shortcuts struct {
+	reads *reads.Reads
+	// memo is nil unless the expression is a condition that has keys.
+	memo     *lru.Cache[reads.Key, outcome]
+	sharable bool
 }
 
-// seesOwnObject reports whether object is the request's, and is not null.
-func (e *Evaluation) seesOwnObject() bool {
-	_, replaced := e.bindings[admissioncel.ObjectVarName]
-	return !replaced && e.request.Object != nil
+// TakeShortcuts turns them on for what is compiled next, unless the settings forbid it.
+func (c *Compiler) TakeShortcuts(settings policies.Settings) *Compiler {
+	c.takesShortcuts, c.selfCheck = !settings.NoShortcuts, settings.SelfCheck
+	return c
+}
+
+// pureOverloads are Kubernetes' own. The authorizer's are among them, but only a variable leads to those.
+var pureOverloads = sync.OnceValue(func() sets.Set[string] {
+	ids := sets.New[string]()
+	for _, function := range Admission.env().Functions() {
+		for _, overload := range function.OverloadDecls() {
+			ids.Insert(overload.ID())
+		}
+	}
+	return ids
+})
+
+// findShortcuts runs when an expression is first evaluated, so that a start does not pay for it.
+func (expression *Expression) findShortcuts() shortcuts {
+	read := reads.Of(expression.AST.NativeRep(), expression.variables.definitions(), pureOverloads().Has)
+	if read == nil {
+		return shortcuts{}
+	}
+	found := shortcuts{reads: read, sharable: !read.UsesVariables && read.Only(admissioncel.ObjectVarName)}
+	atHand := read.Only(admissioncel.ObjectVarName, admissioncel.OldObjectVarName, admissioncel.RequestVarName, admissioncel.ParamsVarName)
+	if atHand && expression.AST.OutputType().IsExactType(celgo.BoolType) {
+		found.memo, _ = lru.New[reads.Key, outcome](memoEntries) // fails only for a size below one
+	}
+	return found
+}
+
+func (e *Evaluation) shortcutsOf(expression *Expression) shortcuts {
+	if expression.shortcuts == nil || e.plain || expression.selfCheck.Failed() {
+		return shortcuts{}
+	}
+	return expression.shortcuts()
+}
+
+func (e *Evaluation) mayKeep(result outcome) bool { return result.err == nil && e.ctx.Err() == nil }
+
+// remembered evaluates only what the memo cannot answer.
+func (e *Evaluation) remembered(expression *Expression) outcome {
+	s := e.shortcutsOf(expression)
+	if s.memo == nil {
+		return e.evaluate(expression)
+	}
+	key, hasKey := s.reads.Key((*inputs)(e))
+	if !hasKey {
+		return e.evaluate(expression)
+	}
+
+	result, known := s.memo.Get(key)
+	if !known {
+		result = e.evaluate(expression)
+	}
+	if !known && e.mayKeep(result) && types.IsBool(result.value) {
+		s.memo.Add(key, result)
+	}
+	if expression.selfCheck.Due() {
+		return e.checked(expression, result)
+	}
+	return result
+}
+
+// checked compares what the shortcuts gave with plain evaluation, whose answer counts if they differ.
+// Costs are not compared, since they vary with the order of a map's keys.
+func (e *Evaluation) checked(expression *Expression, quick outcome) outcome {
+	plain := e.aside().evaluate(expression)
+	if e.ctx.Err() != nil || costTooMuch(plain) || costTooMuch(quick) {
+		return quick // there is nothing to compare
+	}
+	matched := verdict(plain) == verdict(quick)
+	expression.selfCheck.Record(expression.doc.Object().GetName()+" "+expression.field, e.request.UID, matched)
+	if matched {
+		return quick
+	}
+	return plain
+}
+
+// verdict leaves out an error's text, since which of several is met first may differ.
+func verdict(result outcome) [3]bool {
+	return [3]bool{result.value == types.True, result.value == types.False, result.err != nil}
+}
+
+func costTooMuch(result outcome) bool {
+	return errors.As(result.err, new(interpreter.EvalCancelledError))
 }
 
 type sharedKey struct{}
 
-// runVariable evaluates once a request a variable that reads only object, however many policies define it in the same words.
-func (e *Evaluation) runVariable(expression *Expression) (ref.Val, error) {
-	if !expression.readsOnlyObject || !e.seesOwnObject() {
-		return e.run(expression)
+// shared evaluates a variable, unless another policy has done so for this request.
+func (e *Evaluation) shared(variable *Expression) outcome {
+	_, replaced := e.bindings[admissioncel.ObjectVarName]
+	if replaced || !e.shortcutsOf(variable).sharable {
+		return e.evaluate(variable)
 	}
-	shared, _ := policies.Convert(e.request.Conversions, sharedKey{}, func() (map[string]outcome, error) {
+	byText, _ := policies.Convert(e.request.Conversions, sharedKey{}, func() (map[string]outcome, error) {
 		return map[string]outcome{}, nil
 	})
-	known, ok := shared[expression.Text]
-	if !ok {
-		known = expression.eval(e.ctx, (*activation)(e))
+	result, known := byText[variable.Text]
+	if known {
+		result.bill.expression = variable
+		return result
 	}
-	// One policy's timeout must not fail the next.
-	if !ok && known.err == nil {
-		shared[expression.Text] = known
+	result = e.evaluate(variable)
+	if e.mayKeep(result) {
+		byText[variable.Text] = result
 	}
-	e.spent += known.cost
-	return known.value, known.err
-}
-
-// readsOnlyObject looks at every name in an expression, and allows those that its own macros bind.
-func readsOnlyObject(expression *Expression) bool {
-	for _, reference := range expression.AST.NativeRep().ReferenceMap() {
-		switch reference.Name {
-		case admissioncel.OldObjectVarName, admissioncel.RequestVarName, admissioncel.NamespaceVarName, admissioncel.ParamsVarName,
-			admissioncel.VariableVarName, admissioncel.AuthorizerVarName, admissioncel.RequestResourceAuthorizerVarName:
-			return false
-		}
-	}
-	return true
-}
-
-// maxKinds bounds what is remembered against a caller that invents kinds.
-const maxKinds = 64
-
-// kindOutcomes remember the kinds that settle a condition by themselves, as Pod settles "object.kind != 'Job' || ...".
-type kindOutcomes struct {
-	byKind sync.Map // of *outcome, which is nil if the condition reads more than the kind
-	count  atomic.Int32
-}
-
-// mayTestKind is true of a condition that names object.kind, and that never uses the object whole.
-// So a kindProbe is only ever asked for a field.
-func mayTestKind(expression *Expression) bool {
-	for _, name := range ast.MatchDescendants(ast.NavigateAST(expression.AST.NativeRep()), ast.KindMatcher(ast.IdentKind)) {
-		parent, _ := name.Parent()
-		if name.AsIdent() == admissioncel.ObjectVarName && (parent == nil || parent.Kind() != ast.SelectKind) {
-			return false
-		}
-	}
-	return expression.AST.OutputType().IsExactType(types.BoolType) && strings.Contains(expression.Text, "object.kind")
-}
-
-// settledByKind gives nil unless the object's kind is all that the expression would read.
-func (e *Evaluation) settledByKind(expression *Expression) *outcome {
-	known := expression.kindOutcomes
-	if known == nil || !e.seesOwnObject() || e.request.Object.Kind.Kind == "" {
-		return nil
-	}
-	kind := e.request.Object.Kind.Kind
-	if settled, ok := known.byKind.Load(kind); ok {
-		return settled.(*outcome)
-	}
-	if known.count.Load() >= maxKinds {
-		return nil
-	}
-
-	probe := &kindProbe{kind: types.String(kind)}
-	settled := new(expression.eval(e.ctx, probe))
-	if probe.readMore || settled.err != nil {
-		settled = nil
-	}
-	known.count.Add(1)
-	known.byKind.Store(kind, settled)
-	return settled
-}
-
-// A kindProbe stands for all variables, and for an object that has only a kind. It notes any attempt to read more.
-type kindProbe struct {
-	kind     types.String
-	readMore bool
-}
-
-func (p *kindProbe) refuse() ref.Val {
-	p.readMore = true
-	return types.NewErr("only the kind is known")
-}
-
-func (p *kindProbe) ResolveName(name string) (any, bool) {
-	if name == admissioncel.ObjectVarName {
-		return p, true
-	}
-	return p.refuse(), true
-}
-
-func (p *kindProbe) Get(key ref.Val) ref.Val {
-	if key == types.String("kind") {
-		return p.kind
-	}
-	return p.refuse()
-}
-
-func (p *kindProbe) Parent() interpreter.Activation { return nil }
-
-func (p *kindProbe) IsSet(ref.Val) ref.Val          { return p.refuse() }
-func (p *kindProbe) Equal(ref.Val) ref.Val          { return p.refuse() }
-func (p *kindProbe) ConvertToType(ref.Type) ref.Val { return p.refuse() }
-func (p *kindProbe) Type() ref.Type                 { return p.refuse().Type() }
-func (p *kindProbe) Value() any                     { return p.refuse().Value() }
-
-func (p *kindProbe) ConvertToNative(to reflect.Type) (any, error) {
-	return p.refuse().ConvertToNative(to)
+	return result
 }

@@ -1,10 +1,18 @@
 package cel
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"math/rand/v2"
+	"strings"
 	"testing"
 
 	celgo "github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/ext"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"postern.dev/postern/internal/document"
@@ -12,59 +20,214 @@ import (
 	"postern.dev/postern/policies"
 )
 
-func TestShortcutsChangeNoValueAndNoCost(t *testing.T) {
-	doc := must.Get(document.Objects("p.yaml", []byte("{apiVersion: v1, kind: Policy, metadata: {name: p}}")))(t)[0]
-	variables := []admissionv1.Variable{
-		{Name: "size", Expression: "object.kind == 'Pod' ? object.spec.size : 0"},
-		{Name: "over", Expression: "object.spec.size > params"},
-	}
-	conditions := []string{
-		"object.kind != 'Job' || object.spec.size > 1",
-		"['Job', 'CronJob'].all(kind, object.kind != kind) || has(object.spec)",
-		"object.spec.size > 1 || object.kind == 'Pod'",
-		"object.kind == 'Pod' && !has(object.spec)",
-		"object.kind == 'Pod' && object.?spec.hasValue()",
-		"object.kind == 'Pod' && size(object) == 3",
-		"object.kind == 'Pod' && has(object.kind)",
-		"object.kind == 'Pod' && params == 1",
-		"[{'kind': 'Job'}].all(object, object.kind == 'Job')",
-		"object.kind == 'Job' || variables.size > 1",
-		"variables.size > 1 && variables.over",
-	}
-	// Any extension turns the shortcuts off.
-	compilers := []*Compiler{WithParams.Compiler(doc), WithParams.Extend(func() []celgo.EnvOption { return nil }).Compiler(doc)}
-	var quick, plain []*Expression
-	for _, c := range compilers {
-		c.Variables("variables", variables)
-	}
-	for _, text := range conditions {
-		quick, plain = append(quick, compilers[0].Expression("", text)), append(plain, compilers[1].Expression("", text))
-	}
-	must.Succeed(t, compilers[0].Err())
+var withBind = WithParams.Extend(func() []celgo.EnvOption { return []celgo.EnvOption{ext.Bindings()} })
 
-	settled := 0
-	for _, object := range []string{
-		`{"kind": "Pod", "spec": {"size": 2}}`, `{"kind": "Pod", "spec": {"size": 1}}`, `{"kind": "Pod"}`,
-		`{"kind": "Job", "spec": {"size": 2}}`, `{"kind": "Job", "spec": {"size": 1}}`, `{}`, `null`,
-	} {
-		request := must.Get(policies.ParseReview([]byte(`{"request": {"object": ` + object + `}}`)))(t)
-		for params := range 3 {
-			describe := func(expression *Expression) string {
-				e := NewEvaluation(t.Context(), request, Bindings{"params": params})
-				if e.settledByKind(expression) != nil {
-					settled++
-				}
-				value, err := e.Eval(expression)
-				return fmt.Sprint(value, err, e.spent)
+func newCompiler(t *testing.T, environment *Environment, settings policies.Settings, variables ...string) *Compiler {
+	t.Helper()
+	doc := must.Get(document.Objects("p.yaml", []byte("{apiVersion: v1, kind: Policy, metadata: {name: p}}")))(t)[0]
+	c := environment.Compiler(doc).TakeShortcuts(settings)
+	for i, text := range variables {
+		c.Variables("variables", []admissionv1.Variable{{Name: fmt.Sprint("v", i), Expression: text}})
+	}
+	return c
+}
+
+func requestFor(t *testing.T, object string) *policies.Request {
+	t.Helper()
+	return must.Get(policies.ParseReview([]byte(`{"request": {"object": ` + object + `}}`)))(t)
+}
+
+func memoSize(expression *Expression) int {
+	if expression.shortcuts == nil || expression.shortcuts().memo == nil {
+		return 0
+	}
+	return expression.shortcuts().memo.Len()
+}
+
+// judge gives the value of each condition, and what has been spent up to it.
+func judge(e *Evaluation, conditions []*Expression, withCosts bool) (results []string) {
+	for _, condition := range conditions {
+		value, err := e.evalWithin(1e9, condition)
+		if withCosts {
+			results = append(results, fmt.Sprint(value, err, e.spent))
+		} else {
+			results = append(results, fmt.Sprint(value, err != nil))
+		}
+	}
+	return results
+}
+
+func TestShortcutsChangeNoValueAndNoCost(t *testing.T) {
+	t.Parallel()
+	var evaluated, remembered int
+	for seed := range *randomPolicies {
+		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
+		variables := g.variables()
+		quick := newCompiler(t, withBind, policies.Settings{}, variables...)
+		plain := newCompiler(t, withBind, policies.Settings{NoShortcuts: true}, variables...)
+		if quick.Err() != nil {
+			continue
+		}
+		var quickConditions, plainConditions []*Expression
+		for range 4 {
+			text := g.expand("C", 3)
+			if condition := quick.Expression("", text, celgo.BoolType); condition != nil {
+				quickConditions, plainConditions = append(quickConditions, condition), append(plainConditions, plain.Expression("", text))
 			}
-			for i, text := range conditions {
-				if got, want := describe(quick[i]), describe(plain[i]); got != want {
-					t.Errorf("%s on %s: got %s, want %s", text, object, got, want)
+		}
+
+		// The order of a map's keys moves costs and errors, so those are compared only where loops meet no map.
+		withCosts := !g.loopsOverMaps
+		object, params := g.object(3), g.object(2)
+		for range 60 {
+			object = g.edited(object, 3)
+			if g.IntN(8) == 0 {
+				params = g.edited(params, 2)
+			}
+			text := string(must.Get(json.Marshal(object))(t))
+			request, bindings := requestFor(t, text), Bindings{"params": Value(params)}
+			want := judge(NewEvaluation(t.Context(), request, bindings), plainConditions, withCosts)
+
+			// The second evaluation finds the variables shared, and every result in the memo.
+			for range 2 {
+				got := judge(NewEvaluation(t.Context(), request, bindings), quickConditions, withCosts)
+				for i, condition := range quickConditions {
+					if got[i] != want[i] {
+						t.Fatalf("seed %d: %s\nwith %q\non %s and %v\ngot  %s\nwant %s", seed, condition.Text, variables, text, params, got[i], want[i])
+					}
+				}
+			}
+			for _, result := range want {
+				if !strings.HasPrefix(result, "<nil>") {
+					evaluated++
 				}
 			}
 		}
+		for _, condition := range quickConditions {
+			remembered += memoSize(condition)
+		}
 	}
-	if settled == 0 {
-		t.Error("no condition was settled by its kind")
+	if remembered < int(*randomPolicies) || remembered > evaluated/2 {
+		t.Errorf("%d results had %d keys, which tests little", evaluated, remembered)
+	}
+}
+
+func TestTheMemoTellsApartWhatAConditionReadsAndNothingElse(t *testing.T) {
+	t.Parallel()
+	// The first two objects of each case differ only in what is not read.
+	for condition, objects := range map[string][3]string{
+		"object.kind != 'Job' || object.a == 1":  {`{"kind": "Pod", "b": 1}`, `{"kind": "Pod", "b": 2}`, `{"kind": "Job", "a": 1}`},
+		"has(object.a)":                          {`{"a": "x"}`, `{"a": "y"}`, `{}`},
+		"object.a != null":                       {`{"a": {"b": 1}}`, `{"a": {"c": 2}}`, `{"a": {}}`},
+		"object.a.all(key, key != 'x')":          {`{"a": {"b": 1}}`, `{"a": {"b": 2}}`, `{"a": {"x": 1}}`},
+		"'b' in object.a":                        {`{"a": {"b": 1}}`, `{"a": {"b": 2}}`, `{"a": ["b"]}`},
+		"size(object.a) == 1":                    {`{"a": [1]}`, `{"a": [2]}`, `{"a": [1, 2]}`},
+		"object.?a.b.orValue(0) == 1":            {`{"a": {"b": 1, "c": 1}}`, `{"a": {"b": 1, "c": 2}}`, `{"a": {"b": 2}}`},
+		"variables.v0.all(c, c.b == 1)":          {`{"a": [{"b": 1, "c": 1}]}`, `{"a": [{"b": 1, "c": 2}]}`, `{"a": [{"b": 2}]}`},
+		"object.a.filter(c, has(c.b)).size()==1": {`{"a": [{"b": 1, "c": 1}]}`, `{"a": [{"b": 2, "c": 2}]}`, `{"a": [{"c": 1}]}`},
+	} {
+		c := newCompiler(t, WithParams, policies.Settings{}, "object.a + (has(object.b) ? object.b : [])")
+		expression := c.Expression("", condition)
+		must.Succeed(t, c.Err())
+		for i, want := range []int{1, 1, 2} {
+			must.Get(NewEvaluation(t.Context(), requestFor(t, objects[i]), nil).Eval(expression))(t)
+			if got := memoSize(expression); got != want {
+				t.Errorf("%s: after %s the memo has %d results, want %d", condition, objects[i], got, want)
+			}
+		}
+	}
+}
+
+func TestTheMemoKeepsNoResultThatCouldDifferNextTime(t *testing.T) {
+	t.Parallel()
+	chance := celgo.Overload("chance", nil, celgo.BoolType, celgo.FunctionBinding(func(...ref.Val) ref.Val { return types.True }))
+	environment := WithParams.Extend(func() []celgo.EnvOption { return []celgo.EnvOption{celgo.Function("chance", chance)} })
+	for _, condition := range []string{
+		"chance()",
+		"variables.v0",
+		"namespaceObject == null",
+		"true || authorizer.path('/').check('get').allowed()",
+		"size(dyn(variables)) == 2",
+		"object.a.map(key, key)[0] == 'b'",
+		"variables.v1[0] == 'b'",
+		"{'b': 1, 'c': 1}.map(key, key)[0] == 'b'",
+		"object.missing == 1",
+		"object.large == ''",
+	} {
+		c := newCompiler(t, environment, policies.Settings{}, "chance()", "object.a.filter(key, true)")
+		expression := c.Expression("", condition)
+		must.Succeed(t, c.Err())
+		request := requestFor(t, `{"a": {"b": 1, "c": 1}, "large": "`+strings.Repeat("x", 20_000)+`"}`)
+		_, _ = NewEvaluation(t.Context(), request, nil).Eval(expression) // one of them fails
+		if memoSize(expression) > 0 {
+			t.Errorf("the memo kept the result of %s", condition)
+		}
+	}
+}
+
+func TestAnInterruptionThatAConditionHidesIsNotKept(t *testing.T) {
+	t.Parallel()
+	c := newCompiler(t, WithParams, policies.Settings{}, "lists.range(500).all(i, i >= 0) || object.a")
+	condition, request := c.Expression("", "variables.v0"), requestFor(t, `{"a": true}`)
+	must.Succeed(t, c.Err())
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+
+	interrupted, finished := NewEvaluation(ended, request, nil), NewEvaluation(t.Context(), request, nil)
+	must.Get(interrupted.Eval(condition))(t)
+	must.Get(finished.Eval(condition))(t)
+	if finished.spent <= interrupted.spent {
+		t.Errorf("the whole loop cost %d, and the interrupted one %d", finished.spent, interrupted.spent)
+	}
+}
+
+func TestRememberedResultsUseUpTheBudget(t *testing.T) {
+	t.Parallel()
+	c := newCompiler(t, WithParams, policies.Settings{}, "object.a.contains(object.a)")
+	conditions := []*Expression{c.Expression("", "variables.v0"), c.Expression("", "variables.v0 == true")}
+	for range 2 {
+		conditions = append(conditions, c.Expression("", "object.a.contains(object.a)"))
+	}
+	must.Succeed(t, c.Err())
+
+	// Each search costs 900,000, and match conditions may cost 2,500,000.
+	request := requestFor(t, `{"a": "`+strings.Repeat("x", 9490)+`"}`)
+	for range 2 {
+		must.Get(NewEvaluation(t.Context(), request, nil).Matches(conditions[:3]))(t)
+		if _, err := NewEvaluation(t.Context(), request, nil).Matches(conditions); !errors.Is(err, ErrOutOfBudget) {
+			t.Errorf("three searches gave %v", err)
+		}
+	}
+	if memoSize(conditions[3]) != 1 {
+		t.Error("the last search was not remembered")
+	}
+}
+
+func TestAMismatchGetsThePlainResultAndEndsTheShortcuts(t *testing.T) {
+	t.Parallel()
+	var reports []bool
+	check := &policies.SelfCheck{OneIn: 1, Report: func(_, _ string, matched bool) { reports = append(reports, matched) }}
+	condition := newCompiler(t, WithParams, policies.Settings{SelfCheck: check}).Expression("", "object.a == 1")
+	for range 3 {
+		if value := must.Get(NewEvaluation(t.Context(), requestFor(t, `{"a": 1}`), nil).Eval(condition))(t); value != types.True {
+			t.Errorf("after the checks %v, the result is %v", reports, value)
+		}
+		memo := condition.shortcuts().memo
+		memo.Add(memo.Keys()[0], outcome{value: types.False})
+	}
+	if fmt.Sprint(reports) != "[true false]" {
+		t.Errorf("the checks were %v, want a match, a mismatch and no more", reports)
+	}
+}
+
+func TestVariablesThatDoubleWhatIsReadAreAnalysedQuickly(t *testing.T) {
+	t.Parallel()
+	variables := []string{"object"}
+	for i := range 60 {
+		variables = append(variables, fmt.Sprintf("true ? variables.v%d.a : variables.v%[1]d.b", i))
+	}
+	condition := newCompiler(t, WithParams, policies.Settings{}, variables...).Expression("", "has(variables.v60.a)")
+	if condition.shortcuts().memo != nil {
+		t.Error("a condition that reads 2^60 fields has a memo")
 	}
 }

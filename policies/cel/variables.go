@@ -7,6 +7,8 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/cel/lazy"
+
+	"postern.dev/postern/policies/cel/internal/reads"
 )
 
 var variablesType = types.NewObjectType("kubernetes.variables")
@@ -70,17 +72,44 @@ func declaredType(t *types.Type) *types.Type {
 	return t
 }
 
-// values makes the object that expressions read in one evaluation.
-func (v *variables) values(e *Evaluation) ref.Val {
+// definitions are in their order. A policy with no variables has nil for them.
+func (v *variables) definitions() []reads.Variable {
+	if v == nil {
+		return nil
+	}
+	list := make([]reads.Variable, len(v.names))
+	for i, name := range v.names {
+		list[i] = reads.Variable{Name: name, AST: v.expressions[name].AST.NativeRep()}
+	}
+	return list
+}
+
+// values makes the object that one run of an expression reads.
+func (v *variables) values(reader *activation) ref.Val {
 	values := lazy.NewMapValue(variablesType)
 	for _, name := range v.names {
 		values.Append(name, func(*lazy.MapValue) ref.Val {
-			value, err := e.runVariable(v.expressions[name])
-			if err != nil {
-				return types.NewErr("composited variable %q fails to evaluate: %w", name, err)
+			result := reader.evaluation.variable(v.expressions[name])
+			reader.bills = append(reader.bills, new(result.bill)) // a copy, so that the memo does not hold on to the value
+			if result.err != nil {
+				return types.NewErr("composited variable %q fails to evaluate: %w", name, result.err)
 			}
-			return value
+			return result.value
 		})
 	}
 	return values
+}
+
+// variable evaluates one when it is first read.
+func (e *Evaluation) variable(expression *Expression) outcome {
+	result, known := e.variables[expression]
+	if known {
+		return result
+	}
+	result = e.shared(expression)
+	if e.variables == nil {
+		e.variables = map[*Expression]outcome{}
+	}
+	e.variables[expression] = result
+	return result
 }

@@ -1,6 +1,7 @@
 package gatekeeper
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -42,8 +43,8 @@ type celTemplate struct {
 }
 
 // compile is given the source's field in the document.
-func (s celSource) compile(doc document.Document, field string, timeout time.Duration) (*celTemplate, error) {
-	c := cel.WithParams.Compiler(doc)
+func (s celSource) compile(doc document.Document, field string, settings policies.Settings) (*celTemplate, error) {
+	c := cel.WithParams.Compiler(doc).TakeShortcuts(settings)
 	c.Variables(field, givenVariables)
 	c.Variables(field+".variables", s.Variables)
 	t := &celTemplate{
@@ -51,7 +52,7 @@ func (s celSource) compile(doc document.Document, field string, timeout time.Dur
 		conditions:   c.Conditions(field+".matchCondition", s.MatchCondition),
 		validations:  c.Validations(field+".validations", s.Validations),
 		ignoreErrors: s.FailurePolicy == admissionv1.Ignore,
-		timeout:      timeout,
+		timeout:      cmp.Or(settings.Timeout, policies.DefaultTimeout),
 	}
 	if !slices.Contains([]admissionv1.FailurePolicyType{"", admissionv1.Fail, admissionv1.Ignore}, s.FailurePolicy) {
 		c.Errorf(field+".failurePolicy", "%q is not Fail or Ignore", s.FailurePolicy)

@@ -5,7 +5,6 @@
 package gatekeeper
 
 import (
-	"cmp"
 	"errors"
 	"runtime"
 	"slices"
@@ -94,8 +93,7 @@ func classify(all []document.Document, settings *config, options policies.Settin
 
 func compileConstraints(docs objects, settings *config, options policies.Settings) (set policies.Set, err error) {
 	engine := rego.NewEngine(options).WithExternalData(settings.providers.ExternalData)
-	timeout := cmp.Or(options.Timeout, policies.DefaultTimeout)
-	templates, err := templateCompiler{engine, settings, options.PreferCEL, timeout}.compileAll(docs.templates)
+	templates, err := templateCompiler{engine, settings, options}.compileAll(docs.templates)
 	if err != nil {
 		return policies.Set{}, err
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
@@ -65,10 +64,9 @@ type regoSource struct {
 
 // A templateCompiler holds what a set's templates share.
 type templateCompiler struct {
-	engine    *rego.Engine
-	settings  *config
-	preferCEL bool
-	timeout   time.Duration
+	engine   *rego.Engine
+	settings *config
+	options  policies.Settings
 }
 
 func (c templateCompiler) compileAll(docs []document.Document) (map[string]*template, error) {
@@ -130,10 +128,10 @@ func (c templateCompiler) compileCode(t *template, target templateTarget) (err e
 	}
 
 	switch {
-	case celIndex >= 0 && (c.preferCEL || source.Rego == ""):
+	case celIndex >= 0 && (c.options.PreferCEL || source.Rego == ""):
 		code, field := target.Code[celIndex].Source.celSource, fmt.Sprintf("spec.targets[0].code[%d].source", celIndex)
 		t.notices = code.notices(t.doc, field)
-		t.cel, err = code.compile(t.doc, field, c.timeout)
+		t.cel, err = code.compile(t.doc, field, c.options)
 		return err
 	case source.Rego == "":
 		return objectError(t.doc, errors.New("it has no code for the engine Rego or "+celEngine))

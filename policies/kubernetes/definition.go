@@ -58,12 +58,12 @@ type draft struct {
 
 func (c *compiler) newDraft(doc document.Document, spec sharedSpec) *draft {
 	d := &draft{
-		definition: &definition{timeout: cmp.Or(c.limits.Timeout, policies.DefaultTimeout)},
-		Compiler:   cel.Admission.Compiler(doc),
+		definition: &definition{timeout: cmp.Or(c.settings.Timeout, policies.DefaultTimeout)},
+		Compiler:   cel.Admission.Compiler(doc).TakeShortcuts(c.settings),
 		policy:     &policies.Policy{Name: doc.Object().GetName(), File: doc.File, Line: doc.Line, Action: policies.Deny},
 	}
 	if spec.paramKind != nil {
-		d.Compiler = cel.WithParams.Compiler(doc)
+		d.Compiler = cel.WithParams.Compiler(doc).TakeShortcuts(c.settings)
 		d.paramKind = schema.FromAPIVersionAndKind(spec.paramKind.APIVersion, spec.paramKind.Kind)
 		if d.paramKind.Version == "" || d.paramKind.Kind == "" {
 			d.Errorf("spec.paramKind", "it needs an apiVersion and a kind")

@@ -33,7 +33,7 @@ var Dialect = policies.Dialect{
 		return policies.Group(doc) == admissionv1.GroupName && (kind == Validating || kind == Mutating)
 	},
 	Compile: func(content policies.Content, settings policies.Settings) (policies.Set, error) {
-		c := compiler{content: content, limits: settings.Limits}
+		c := compiler{content: content, settings: settings}
 		c.compileKind(Mutating, c.mutating)
 		c.compileKind(Validating, c.validating)
 		return c.set, errors.Join(c.errs...)
@@ -42,10 +42,10 @@ var Dialect = policies.Dialect{
 
 // A compiler gathers one set.
 type compiler struct {
-	content policies.Content
-	limits  policies.Limits
-	set     policies.Set
-	errs    []error
+	content  policies.Content
+	settings policies.Settings
+	set      policies.Set
+	errs     []error
 }
 
 type compileFunc func(policy document.Document, bindings []document.Document) (*policies.Policy, error)

@@ -13,7 +13,7 @@ import (
 // addCommon adds a ValidatingPolicy or a MutatingPolicy: one rule as it was written, and one for each template.
 func (l *loader) addCommon(doc document.Document, spec *commonSpec, program *Program, compile func(*cel.Compiler, template) logic) error {
 	environment := environmentOf(program)
-	c := environment.Compiler(doc)
+	c := environment.Compiler(doc).TakeShortcuts(program.settings)
 	if mode := spec.Evaluation.Mode; mode != "" && mode != "Kubernetes" {
 		l.refuse(doc, "its evaluation mode is "+mode+", and Postern judges only Kubernetes objects", "spec.evaluation.mode")
 		return nil
@@ -31,7 +31,7 @@ func (l *loader) addCommon(doc document.Document, spec *commonSpec, program *Pro
 	for _, t := range spec.templates() {
 		constraints := t.constraints(spec.MatchConstraints.ResourceRules[0].Operations)
 		program.addRule(c.Match("spec.matchConstraints", constraints), generated(func() (logic, error) {
-			c := environment.Compiler(doc)
+			c := environment.Compiler(doc).TakeShortcuts(program.settings)
 			logic := compile(c, t)
 			return logic, c.Err()
 		}))

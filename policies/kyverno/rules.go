@@ -86,7 +86,7 @@ func (r ruleLoader) addRule(field string, spec *ruleSpec) error {
 	if spec.Validate.CEL.ParamKind != nil {
 		environment = cel.WithParams
 	}
-	c, policy := environment.Compiler(r.doc), r.program.policy
+	c, policy := environment.Compiler(r.doc).TakeShortcuts(r.program.settings), r.program.policy
 	policy.OnError = onError(c, cmp.Or(r.spec.WebhookConfiguration.FailurePolicy, r.spec.FailurePolicy))
 	policy.ErrorsAreViolations = policy.OnError == policies.Reject
 	r.checkSelections(c, field, spec)
@@ -103,14 +103,14 @@ func (r ruleLoader) addRule(field string, spec *ruleSpec) error {
 		return nil
 	}
 
-	doc := r.doc
+	doc, settings := r.doc, r.program.settings
 	for _, t := range r.spec.templates(doc.Object().GetAnnotations()) {
 		name := t.rulePrefix + spec.Name
 		name = name[:min(len(name), maxRuleName)]
 		moved := common
 		moved.exceptions = r.exceptionsForRule(policy, name)
 		r.route(name, t.retarget(spec.Match), t.retarget(spec.Exclude), generated(func() (logic, error) {
-			c := environment.Compiler(doc)
+			c := environment.Compiler(doc).TakeShortcuts(settings)
 			logic := moved.compile(compiler{c, t.rewrite}, field, spec)
 			return logic, c.Err()
 		}))
