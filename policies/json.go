@@ -10,24 +10,29 @@ import (
 
 // DecodeJSON copies parsed JSON into maps and slices. Numbers keep their digits, as [json.Number].
 func DecodeJSON(value *fastjson.Value) any {
+	return DecodeJSONWith(value, func(number json.Number) any { return number })
+}
+
+// DecodeJSONWith is DecodeJSON for an engine that has its own kinds of number.
+func DecodeJSONWith(value *fastjson.Value, number func(json.Number) any) any {
 	if value == nil {
 		return nil
 	}
 	switch value.Type() {
 	case fastjson.TypeObject:
 		object := make(map[string]any, value.GetObject().Len())
-		value.GetObject().Visit(func(key []byte, member *fastjson.Value) { object[string(key)] = DecodeJSON(member) })
+		value.GetObject().Visit(func(key []byte, member *fastjson.Value) { object[string(key)] = DecodeJSONWith(member, number) })
 		return object
 	case fastjson.TypeArray:
 		items := make([]any, len(value.GetArray()))
 		for i, item := range value.GetArray() {
-			items[i] = DecodeJSON(item)
+			items[i] = DecodeJSONWith(item, number)
 		}
 		return items
 	case fastjson.TypeString:
 		return string(value.GetStringBytes())
 	case fastjson.TypeNumber:
-		return json.Number(value.MarshalTo(nil))
+		return number(json.Number(value.MarshalTo(nil)))
 	case fastjson.TypeNull:
 		return nil
 	}

@@ -99,6 +99,14 @@ func (r *Request) Member(name string) map[string]any {
 	return member
 }
 
+// Undecoded is Member as it was parsed. It is nil if there is none, or if only Member has it, as after a mutation.
+func (r *Request) Undecoded(name string) *fastjson.Value {
+	if name == "object" && r.edited != nil {
+		return nil
+	}
+	return r.review.Get("request", name)
+}
+
 // Copy is Member, for a caller that edits what it gets.
 func (r *Request) Copy(name string) map[string]any {
 	if member := r.Member(name); member != nil {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	kjson "sigs.k8s.io/json"
 
 	"postern.dev/postern/internal/document"
@@ -49,7 +50,7 @@ type Parameters struct {
 // selectedParams are the objects that a paramRef selects, in any namespace.
 type selectedParams struct {
 	// byNamespace has under "" those that are cluster-scoped, and those that a source leaves without a namespace.
-	byNamespace map[string][]any
+	byNamespace map[string][]Bindings
 	namespaced  bool
 }
 
@@ -116,16 +117,17 @@ func (p *Parameters) newSelection(objects []*unstructured.Unstructured) *selecte
 		}
 		byName[name] = u.Object
 	}
-	s := &selectedParams{byNamespace: map[string][]any{}}
+	s := &selectedParams{byNamespace: map[string][]Bindings{}}
 	for _, name := range slices.SortedFunc(maps.Keys(byName), func(a, b types.NamespacedName) int { return cmp.Compare(a.Name, b.Name) }) {
-		s.byNamespace[name.Namespace] = append(s.byNamespace[name.Namespace], Value(object.CopyWithoutNulls(byName[name])))
+		bindings := Bindings{admissioncel.ParamsVarName: Value(object.CopyWithoutNulls(byName[name]))}
+		s.byNamespace[name.Namespace] = append(s.byNamespace[name.Namespace], bindings)
 		s.namespaced = s.namespaced || name.Namespace != ""
 	}
 	return s
 }
 
-// Collect gives the values of params for a request.
-func (p *Parameters) Collect(ctx context.Context, request *policies.Request) ([]any, error) {
+// Collect binds params to each of its values for a request. The bindings are shared, and must not be edited.
+func (p *Parameters) Collect(ctx context.Context, request *policies.Request) ([]Bindings, error) {
 	s, err := p.selection(ctx, request)
 	if err != nil {
 		return nil, err

@@ -46,13 +46,17 @@ func withNativeNumbers(value any) any {
 		}
 		return copied
 	case json.Number:
-		if whole, err := typed.Int64(); err == nil {
-			return whole
-		}
-		fraction, _ := typed.Float64() // one that is out of range becomes an infinity
-		return fraction
+		return nativeNumber(typed)
 	}
 	return value
+}
+
+func nativeNumber(number json.Number) any {
+	if whole, err := number.Int64(); err == nil {
+		return whole
+	}
+	fraction, _ := number.Float64() // one that is out of range becomes an infinity
+	return fraction
 }
 
 // memberValue is object or oldObject.
@@ -61,7 +65,12 @@ func memberValue(request *policies.Request, name string) any {
 	if name != "object" {
 		key = memberKey("oldObject")
 	}
-	value, _ := policies.Convert(request.Conversions, key, func() (any, error) { return Value(request.Member(name)), nil })
+	value, _ := policies.Convert(request.Conversions, key, func() (any, error) {
+		if parsed := request.Undecoded(name); parsed.GetObject() != nil {
+			return policies.DecodeJSONWith(parsed, nativeNumber), nil
+		}
+		return Value(request.Member(name)), nil
+	})
 	return value
 }
 
@@ -75,7 +84,7 @@ func requestValue(request *policies.Request) (map[string]any, error) {
 		value := map[string]any{"dryRun": false, "userInfo": map[string]any{}}
 		review.GetObject("request").Visit(func(key []byte, member *fastjson.Value) {
 			if name := string(key); name != "object" && name != "oldObject" {
-				value[name] = withNativeNumbers(policies.DecodeJSON(member))
+				value[name] = policies.DecodeJSONWith(member, nativeNumber)
 			}
 		})
 		for asked, sent := range map[string]string{"requestKind": "kind", "requestResource": "resource"} {

@@ -93,7 +93,7 @@ type celProgram struct {
 
 // Run fails if its time is up or the request ends. That also stops an expression, which failurePolicy: Ignore must not turn into a yes.
 func (p celProgram) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
+	ctx, cancel := cel.WithTimeout(ctx, p.timeout)
 	defer cancel()
 
 	findings := p.violations(cel.NewEvaluation(ctx, request, p.bindings))

@@ -157,7 +157,7 @@ func (d *definition) skip(phase policies.Phase, request *policies.Request) strin
 // An invocation is one binding with one of its parameters, which is null if it has none.
 type invocation struct {
 	binding *binding
-	params  any
+	params  cel.Bindings
 }
 
 // invocations yields each run of the policy that a request calls for, and an error for each binding that cannot be run.
@@ -181,10 +181,10 @@ func (d *definition) invocations(ctx context.Context, request *policies.Request)
 	}
 }
 
-var noParams = []any{cel.Value(nil)}
+var noParams = []cel.Bindings{{"params": cel.Value(nil)}}
 
 // paramsFor gives none if the binding does not cover the request.
-func (b *binding) paramsFor(ctx context.Context, request *policies.Request) ([]any, error) {
+func (b *binding) paramsFor(ctx context.Context, request *policies.Request) ([]cel.Bindings, error) {
 	miss, err := b.resources.Miss(request)
 	switch {
 	case miss != "" || err != nil:
@@ -196,11 +196,12 @@ func (b *binding) paramsFor(ctx context.Context, request *policies.Request) ([]a
 }
 
 // matches tests the match conditions. The apiserver shows them no namespace.
-func (d *definition) matches(ctx context.Context, request *policies.Request, params any) (bool, error) {
+func (d *definition) matches(ctx context.Context, request *policies.Request, params cel.Bindings) (bool, error) {
 	if len(d.conditions) == 0 {
 		return true, nil
 	}
-	return cel.NewEvaluation(ctx, request, cel.Bindings{"params": params, "namespaceObject": cel.Value(nil)}).Matches(d.conditions)
+	bindings := cel.Bindings{"params": params["params"], "namespaceObject": cel.Value(nil)}
+	return cel.NewEvaluation(ctx, request, bindings).Matches(d.conditions)
 }
 
 // denial is a failure that denies whatever the binding's actions are, unless the policy ignores failures.

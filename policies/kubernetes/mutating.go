@@ -68,7 +68,7 @@ func unmutated(request *policies.Request) *policies.Request {
 
 // Run gives an object if any invocation passed the match conditions. A mutation that fails is left out, and the next one runs.
 func (m *mutator) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.timeout)
+	ctx, cancel := cel.WithTimeout(ctx, m.timeout)
 	defer cancel()
 
 	var result policies.Result
@@ -104,8 +104,8 @@ func (m *mutator) Run(ctx context.Context, request *policies.Request) (policies.
 }
 
 // mutate starts a new evaluation, so that the variables too see what earlier mutations did.
-func mutate(ctx context.Context, request *policies.Request, mutation cel.Mutation, params any) (*policies.Request, error) {
-	object, err := cel.NewEvaluation(ctx, request, cel.Bindings{"params": params}).Mutate(mutation)
+func mutate(ctx context.Context, request *policies.Request, mutation cel.Mutation, params cel.Bindings) (*policies.Request, error) {
+	object, err := cel.NewEvaluation(ctx, request, params).Mutate(mutation)
 	if err != nil {
 		return nil, err
 	}

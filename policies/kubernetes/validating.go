@@ -81,7 +81,7 @@ func readActions(own *cel.Compiler, actions []admissionv1.ValidationAction) (act
 
 // Run reports failures as findings, since one expression's failure does not stop the others.
 func (v *validator) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, v.timeout)
+	ctx, cancel := cel.WithTimeout(ctx, v.timeout)
 	defer cancel()
 
 	var found outcome
@@ -104,7 +104,7 @@ func (v *validator) validate(ctx context.Context, request *policies.Request, run
 		return
 	}
 
-	evaluation := cel.NewEvaluation(ctx, request, cel.Bindings{"params": run.params})
+	evaluation := cel.NewEvaluation(ctx, request, run.params)
 	for _, finding := range evaluation.Validate(v.validations) {
 		found.add(run.binding.enforce(finding))
 	}

@@ -67,13 +67,13 @@ func (r *celRule) validateEach(ctx context.Context, request *policies.Request) O
 		return r.validate(cel.NewEvaluation(ctx, request, nil))
 	}
 
-	values, err := r.parameters.Collect(ctx, request)
+	all, err := r.parameters.Collect(ctx, request)
 	if err != nil {
 		return errored(err)
 	}
 	outcome := Outcome{Status: Pass}
-	for _, value := range values {
-		outcome = r.validate(cel.NewEvaluation(ctx, request, cel.Bindings{"params": value}))
+	for _, params := range all {
+		outcome = r.validate(cel.NewEvaluation(ctx, request, params))
 		if outcome.Status != Pass {
 			break
 		}

@@ -9,6 +9,7 @@ import (
 
 	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/cel"
 )
 
 // A Status is how a rule ended, in the words of Kyverno's reports.
@@ -81,7 +82,7 @@ func (p *Program) Judge(ctx context.Context, request *policies.Request) []Outcom
 	if p.namespace != "" && request.Namespace != p.namespace {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(p.settings.Timeout, policies.DefaultTimeout))
+	ctx, cancel := cel.WithTimeout(ctx, cmp.Or(p.settings.Timeout, policies.DefaultTimeout))
 	defer cancel()
 
 	var outcomes []Outcome
