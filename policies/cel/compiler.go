@@ -36,9 +36,9 @@ type Expression struct {
 	role    role
 	tracked func() (trackedProgram, error)
 
-	// shortcuts is nil if they are off.
-	shortcuts func() shortcuts
-	selfCheck *policies.SelfCheck
+	// These are set where a shortcut may apply: memo for a condition, and sharable for a variable.
+	memo     *memo
+	sharable func() bool
 }
 
 // A Compiler compiles the parts of one policy. Each method takes the part's field in the document, such as
@@ -129,8 +129,8 @@ func (c *Compiler) compile(environment *Environment, field, text string, results
 	if slices.Equal(results, []*celgo.Type{celgo.BoolType}) {
 		expression.role = asValidation
 	}
-	if c.takesShortcuts {
-		expression.shortcuts, expression.selfCheck = sync.OnceValue(expression.findShortcuts), c.selfCheck
+	if checked.OutputType().IsExactType(celgo.BoolType) {
+		expression.memo = c.newMemo(expression)
 	}
 	c.compiled = append(c.compiled, expression)
 	return expression

@@ -60,8 +60,12 @@ func (e *Evaluation) Eval(expression *Expression) (ref.Val, error) {
 
 // evalWithin fails with ErrOutOfBudget once the expressions since spent was reset have cost more than the budget.
 func (e *Evaluation) evalWithin(budget uint64, expression *Expression) (ref.Val, error) {
+	return e.accept(budget, expression, e.remembered(expression))
+}
+
+// accept pays for an outcome, and words its error.
+func (e *Evaluation) accept(budget uint64, expression *Expression, result outcome) (ref.Val, error) {
 	e.failure = nil
-	result := e.remembered(expression)
 	e.pay(&result.bill)
 	value, err := result.value, result.err
 	if e.trace != nil {

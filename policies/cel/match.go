@@ -25,9 +25,13 @@ type Match struct {
 	objects            labels.Selector
 }
 
+var everything = &Match{namespaces: labels.Everything(), objects: labels.Everything()}
+
 // Match compiles match constraints, which may be nil.
 func (c *Compiler) Match(field string, spec *admissionv1.MatchResources) *Match {
-	spec = cmp.Or(spec, &admissionv1.MatchResources{})
+	if spec == nil {
+		return everything
+	}
 	policy := *cmp.Or(spec.MatchPolicy, new(admissionv1.Equivalent))
 	if policy != admissionv1.Exact && policy != admissionv1.Equivalent {
 		c.Errorf(field+".matchPolicy", "%q is not Exact or Equivalent", policy)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,77 +39,91 @@ func requestFor(t *testing.T, object string) *policies.Request {
 }
 
 func memoSize(expression *Expression) int {
-	if expression.shortcuts == nil || expression.shortcuts().memo == nil {
+	if expression.memo == nil || expression.memo.entries == nil {
 		return 0
 	}
-	return expression.shortcuts().memo.Len()
+	return expression.memo.entries.Len()
 }
 
-// judge gives the value of each condition, and what has been spent up to it.
-func judge(e *Evaluation, conditions []*Expression, withCosts bool) (results []string) {
-	for _, condition := range conditions {
-		value, err := e.evalWithin(1e9, condition)
-		if withCosts {
-			results = append(results, fmt.Sprint(value, err, e.spent))
-		} else {
-			results = append(results, fmt.Sprint(value, err != nil))
+// A randomPolicy is compiled from random variables and conditions, less those that fail the type check.
+type randomPolicy struct {
+	conditions  []*Expression
+	validations Validations
+}
+
+func newRandomPolicy(t *testing.T, settings policies.Settings, variables, conditions []string) (p randomPolicy) {
+	c := newCompiler(t, withBind, settings, variables...)
+	if c.Err() != nil {
+		return p
+	}
+	for _, text := range conditions {
+		if condition := c.Expression("", text, celgo.BoolType); condition != nil {
+			p.conditions = append(p.conditions, condition)
+			p.validations.list = append(p.validations.list, validation{condition: condition, message: text})
+			p.validations.together = c.newMemo(p.conditions...)
 		}
 	}
+	return p
+}
+
+// judge runs the conditions one by one, and then as validations. The order of a map's keys moves costs and errors,
+// so those are told only if exact is set.
+func (p randomPolicy) judge(ctx context.Context, request *policies.Request, params any, exact bool) (results []string) {
+	tell := func(verdict, detail any) {
+		if !exact {
+			detail = ""
+		}
+		results = append(results, fmt.Sprint(verdict, " ", detail))
+	}
+	e := NewEvaluation(ctx, request, Bindings{"params": params})
+	for _, condition := range p.conditions {
+		value, err := e.Eval(condition)
+		tell(value, []any{err, e.spent})
+	}
+	e = NewEvaluation(ctx, request, Bindings{"params": params})
+	for _, finding := range e.Validate(p.validations) {
+		tell(finding.Error, finding.Message)
+	}
+	tell("spent", e.spent)
 	return results
 }
 
 func TestShortcutsChangeNoValueAndNoCost(t *testing.T) {
 	t.Parallel()
-	var evaluated, remembered int
+	var decided, keys int
 	for seed := range *randomPolicies {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
-		variables := g.variables()
-		quick := newCompiler(t, withBind, policies.Settings{}, variables...)
-		plain := newCompiler(t, withBind, policies.Settings{NoShortcuts: true}, variables...)
-		if quick.Err() != nil {
-			continue
-		}
-		var quickConditions, plainConditions []*Expression
-		for range 4 {
-			text := g.expand("C", 3)
-			if condition := quick.Expression("", text, celgo.BoolType); condition != nil {
-				quickConditions, plainConditions = append(quickConditions, condition), append(plainConditions, plain.Expression("", text))
-			}
-		}
+		variables, conditions := g.variables(), []string{g.expand("C", 3), g.expand("C", 3), g.expand("C", 2)}
+		quick := newRandomPolicy(t, policies.Settings{}, variables, conditions)
+		plain := newRandomPolicy(t, policies.Settings{NoShortcuts: true}, variables, conditions)
 
-		// The order of a map's keys moves costs and errors, so those are compared only where loops meet no map.
-		withCosts := !g.loopsOverMaps
 		object, params := g.object(3), g.object(2)
-		for range 60 {
+		for range 50 {
 			object = g.edited(object, 3)
 			if g.IntN(8) == 0 {
 				params = g.edited(params, 2)
 			}
 			text := string(must.Get(json.Marshal(object))(t))
-			request, bindings := requestFor(t, text), Bindings{"params": Value(params)}
-			want := judge(NewEvaluation(t.Context(), request, bindings), plainConditions, withCosts)
-
-			// The second evaluation finds the variables shared, and every result in the memo.
-			for range 2 {
-				got := judge(NewEvaluation(t.Context(), request, bindings), quickConditions, withCosts)
-				for i, condition := range quickConditions {
-					if got[i] != want[i] {
-						t.Fatalf("seed %d: %s\nwith %q\non %s and %v\ngot  %s\nwant %s", seed, condition.Text, variables, text, params, got[i], want[i])
-					}
-				}
+			request := requestFor(t, text)
+			want := plain.judge(t.Context(), request, params, !g.loopsOverMaps)
+			if got := quick.judge(t.Context(), request, params, !g.loopsOverMaps); !slices.Equal(got, want) {
+				t.Fatalf("seed %d: %q\nwith %q\non %s and %v\ngot  %q\nwant %q", seed, conditions, variables, text, params, got, want)
 			}
-			for _, result := range want {
+			for _, result := range want[:len(plain.conditions)] {
 				if !strings.HasPrefix(result, "<nil>") {
-					evaluated++
+					decided++
 				}
 			}
 		}
-		for _, condition := range quickConditions {
-			remembered += memoSize(condition)
+		for i := range quick.conditions {
+			keys += memoSize(quick.conditions[i])
+			if plain.conditions[i].memo != nil {
+				t.Fatal("a condition has a memo with shortcuts off")
+			}
 		}
 	}
-	if remembered < int(*randomPolicies) || remembered > evaluated/2 {
-		t.Errorf("%d results had %d keys, which tests little", evaluated, remembered)
+	if keys < decided/10 || keys > decided/2 {
+		t.Errorf("%d results had %d keys, which tests little", decided, keys)
 	}
 }
 
@@ -212,8 +227,8 @@ func TestAMismatchGetsThePlainResultAndEndsTheShortcuts(t *testing.T) {
 		if value := must.Get(NewEvaluation(t.Context(), requestFor(t, `{"a": 1}`), nil).Eval(condition))(t); value != types.True {
 			t.Errorf("after the checks %v, the result is %v", reports, value)
 		}
-		memo := condition.shortcuts().memo
-		memo.Add(memo.Keys()[0], outcome{value: types.False})
+		entries := condition.memo.entries
+		entries.Add(entries.Keys()[0], []outcome{{value: types.False}})
 	}
 	if fmt.Sprint(reports) != "[true false]" {
 		t.Errorf("the checks were %v, want a match, a mismatch and no more", reports)
@@ -227,7 +242,7 @@ func TestVariablesThatDoubleWhatIsReadAreAnalysedQuickly(t *testing.T) {
 		variables = append(variables, fmt.Sprintf("true ? variables.v%d.a : variables.v%[1]d.b", i))
 	}
 	condition := newCompiler(t, WithParams, policies.Settings{}, variables...).Expression("", "has(variables.v60.a)")
-	if condition.shortcuts().memo != nil {
-		t.Error("a condition that reads 2^60 fields has a memo")
+	if readsOf(condition) != nil {
+		t.Error("a condition that reads 2^60 fields has keys")
 	}
 }

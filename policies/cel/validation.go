@@ -43,8 +43,15 @@ func (e *Evaluation) Matches(conditions []*Expression) (bool, error) {
 	return len(errs) == 0, utilerrors.NewAggregate(errs)
 }
 
-// A Validation is an expression that must be true, and what to say if it is not.
-type Validation struct {
+// Validations are those of one policy.
+type Validations struct {
+	list []validation
+	// together is nil if there is only one, whose own memo does as well.
+	together *memo
+}
+
+// A validation is an expression that must be true, and what to say if it is not.
+type validation struct {
 	condition *Expression
 	// messageExpression may be nil. The message stands in for it.
 	messageExpression *Expression
@@ -60,12 +67,13 @@ var reasonCodes = map[metav1.StatusReason]int32{
 }
 
 // Validations compiles validations, with their messages and reasons.
-func (c *Compiler) Validations(field string, list []admissionv1.Validation) []Validation {
-	validations := make([]Validation, len(list))
+func (c *Compiler) Validations(field string, list []admissionv1.Validation) Validations {
+	validations, conditions := make([]validation, len(list)), make([]*Expression, len(list))
 	for i, spec := range list {
 		reason := *cmp.Or(spec.Reason, new(metav1.StatusReasonInvalid))
-		validations[i] = Validation{
-			condition: c.Expression(member(field, i, "expression"), spec.Expression, celgo.BoolType),
+		conditions[i] = c.Expression(member(field, i, "expression"), spec.Expression, celgo.BoolType)
+		validations[i] = validation{
+			condition: conditions[i],
 			message:   cmp.Or(strings.TrimSpace(spec.Message), "failed expression: "+strings.TrimSpace(spec.Expression)),
 			code:      reasonCodes[reason],
 		}
@@ -76,17 +84,22 @@ func (c *Compiler) Validations(field string, list []admissionv1.Validation) []Va
 			validations[i].messageExpression = c.Expression(member(field, i, "messageExpression"), spec.MessageExpression, celgo.StringType)
 		}
 	}
-	return validations
+	if len(list) < 2 {
+		return Validations{list: validations}
+	}
+	return Validations{validations, c.newMemo(conditions...)}
 }
 
 // Validate gives a denial for each validation that is false, and a [Failure] for each that fails, in order.
 // The dialect applies its failure policy to those. Running out of budget is a Failure that replaces all others.
-func (e *Evaluation) Validate(validations []Validation) []policies.Finding {
+func (e *Evaluation) Validate(validations Validations) []policies.Finding {
 	e.spent = 0
 	var findings []policies.Finding
-	for i := range validations {
-		validation := &validations[i]
-		value, err := e.evalWithin(celconfig.RuntimeCELCostBudget, validation.condition)
+	found := e.recall(validations.together)
+	for i := range validations.list {
+		validation := &validations.list[i]
+		result := found.outcome(e, i, func() outcome { return e.remembered(validation.condition) })
+		value, err := e.accept(celconfig.RuntimeCELCostBudget, validation.condition, result)
 		switch {
 		case errors.Is(err, ErrOutOfBudget):
 			return []policies.Finding{Failure(err)}
@@ -105,7 +118,7 @@ func Failure(err error) policies.Finding {
 }
 
 // message falls back on the fixed message if the expression fails, or gives no text, several lines or too much.
-func (e *Evaluation) message(validation *Validation) string {
+func (e *Evaluation) message(validation *validation) string {
 	if validation.messageExpression == nil {
 		return validation.message
 	}

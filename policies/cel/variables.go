@@ -36,7 +36,11 @@ func (c *Compiler) Variables(field string, list []admissionv1.Variable) {
 			c.Errorf(member(field, i, "name"), "there is already a variable %q", variable.Name)
 			continue
 		}
-		c.variables.expressions[variable.Name] = c.Expression(member(field, i, "expression"), variable.Expression)
+		expression := c.Expression(member(field, i, "expression"), variable.Expression)
+		if expression != nil {
+			expression.sharable = c.sharing(expression)
+		}
+		c.variables.expressions[variable.Name] = expression
 		c.variables.names = append(c.variables.names, variable.Name)
 	}
 }

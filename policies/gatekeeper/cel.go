@@ -37,7 +37,7 @@ var givenVariables = []admissionv1.Variable{
 type celTemplate struct {
 	compiler     *cel.Compiler
 	conditions   []*cel.Expression
-	validations  []cel.Validation
+	validations  cel.Validations
 	ignoreErrors bool
 	timeout      time.Duration
 }

@@ -15,7 +15,7 @@ import (
 // A validator is the program of a ValidatingAdmissionPolicy.
 type validator struct {
 	*definition
-	validations []cel.Validation
+	validations cel.Validations
 	annotations []cel.AuditAnnotation
 }
 

@@ -19,7 +19,7 @@ type celRule struct {
 	webhookConditions []*cel.Expression
 
 	conditions  []*cel.Expression
-	validations []cel.Validation
+	validations cel.Validations
 	annotations []cel.AuditAnnotation
 }
 

@@ -17,6 +17,7 @@ package reads
 import (
 	"maps"
 	"slices"
+	"unique"
 
 	"github.com/google/cel-go/common/ast"
 )
@@ -27,20 +28,22 @@ type Variable struct {
 	AST  *ast.AST
 }
 
-// Reads are what one expression reads, by itself and through variables.
+// Reads are what some expressions read, by themselves and through variables.
 type Reads struct {
 	inputs []field
-	// UsesVariables is set if the expression names one.
+	// UsesVariables is set if an expression names one.
 	UsesVariables bool
 	// listsInOrder is set if a loop makes a list of something that could be a map.
 	listsInOrder bool
 }
 
-// Of analyses a checked expression. The variables are in the order of their definition, and pure says which overloads
-// depend only on their arguments. It gives nil if the expression's value may depend on more than its inputs.
-func Of(checked *ast.AST, variables []Variable, pure func(overload string) bool) *Reads {
+// Of analyses checked expressions. The variables are in the order of their definition, and pure says which overloads
+// depend only on their arguments. It gives nil if a value may depend on more than its inputs.
+func Of(expressions []*ast.AST, variables []Variable, pure func(overload string) bool) *Reads {
 	a := analysis{pure: pure, inputs: map[string]*shape{}, variables: map[string]*shape{}}
-	a.expression(checked, whole)
+	for _, checked := range expressions {
+		a.expression(checked, whole)
+	}
 	usesVariables := len(a.variables) > 0
 
 	// A variable reads only earlier ones, so all that is needed of it is known when its turn comes.
@@ -56,12 +59,12 @@ func Of(checked *ast.AST, variables []Variable, pure func(overload string) bool)
 
 	r := &Reads{UsesVariables: usesVariables, listsInOrder: a.listsInOrder}
 	for _, name := range slices.Sorted(maps.Keys(a.inputs)) {
-		r.inputs = append(r.inputs, field{name, a.inputs[name]})
+		r.inputs = append(r.inputs, field{unique.Make(name).Value(), a.inputs[name].packed()})
 	}
 	return r
 }
 
-// Only reports whether no input is read but these.
+// Only reports whether no input is read but these. It is false of nil.
 func (r *Reads) Only(names ...string) bool {
-	return !slices.ContainsFunc(r.inputs, func(input field) bool { return !slices.Contains(names, input.name) })
+	return r != nil && !slices.ContainsFunc(r.inputs, func(input field) bool { return !slices.Contains(names, input.name) })
 }

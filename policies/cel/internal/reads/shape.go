@@ -1,6 +1,9 @@
 package reads
 
-import "slices"
+import (
+	"slices"
+	"unique"
+)
 
 // A shape is how much of a value is needed. Every shape has the value's type, and whether it is empty.
 // The shape of an optional is that of what it holds. Nil is no need at all. A shape is never edited.
@@ -52,6 +55,27 @@ func (s *shape) count() int {
 func member(name string, needed *shape) *shape { return newShape([]field{{name, needed}}, nil, nil) }
 
 func each(items, values *shape) *shape { return newShape(nil, items, values) }
+
+// packed copies a shape into little memory, with names that all shapes share. Between two reviews other programs
+// empty the processor's caches, so a key costs about as much as the memory that it touches.
+func (s *shape) packed() *shape {
+	shapes, fields := make([]shape, 0, s.count()), make([]field, 0, s.size)
+	var pack func(*shape) *shape
+	pack = func(s *shape) *shape {
+		if s == nil || s == least || s == whole {
+			return s
+		}
+		shapes, fields = append(shapes, *s), append(fields, s.fields...)
+		copied := &shapes[len(shapes)-1]
+		copied.fields = fields[len(fields)-len(s.fields):]
+		for i, f := range s.fields {
+			copied.fields[i] = field{unique.Make(f.name).Value(), pack(f.shape)}
+		}
+		copied.items, copied.values = pack(s.items), pack(s.values)
+		return copied
+	}
+	return pack(s)
+}
 
 // union needs all that either does.
 func union(a, b *shape) *shape {
