@@ -131,11 +131,14 @@ func TestTheMemoTellsApartWhatAConditionReadsAndNothingElse(t *testing.T) {
 	t.Parallel()
 	// The first two objects of each case differ only in what is not read.
 	for condition, objects := range map[string][3]string{
-		"object.kind != 'Job' || object.a == 1":  {`{"kind": "Pod", "b": 1}`, `{"kind": "Pod", "b": 2}`, `{"kind": "Job", "a": 1}`},
-		"has(object.a)":                          {`{"a": "x"}`, `{"a": "y"}`, `{}`},
-		"object.a != null":                       {`{"a": {"b": 1}}`, `{"a": {"c": 2}}`, `{"a": {}}`},
-		"object.a.all(key, key != 'x')":          {`{"a": {"b": 1}}`, `{"a": {"b": 2}}`, `{"a": {"x": 1}}`},
-		"'b' in object.a":                        {`{"a": {"b": 1}}`, `{"a": {"b": 2}}`, `{"a": ["b"]}`},
+		"object.kind != 'Job' || object.a == 1": {`{"kind": "Pod", "b": 1}`, `{"kind": "Pod", "b": 2}`, `{"kind": "Job", "a": 1}`},
+		"has(object.a)":                         {`{"a": "x"}`, `{"a": "y"}`, `{}`},
+		"object.a != null":                      {`{"a": {"b": 1}}`, `{"a": {"c": 2}}`, `{"a": {}}`},
+		"object.a.all(key, key != 'x')":         {`{"a": {"b": 1}}`, `{"a": {"b": 2}}`, `{"a": {"x": 1}}`},
+		"'b' in object.a":                       {`{"a": {"b": 1}}`, `{"a": {"b": 2}}`, `{"a": ["b"]}`},
+		"dyn(object.a + 'x') != null":           {`{"a": "x", "b": 1}`, `{"a": "x", "b": 2}`, `{"a": "a text that costs more"}`},
+		"object.a[object.b].c == 1": {`{"a": {"k": {"c": 1}}, "b": "k"}`, `{"a": {"k": {"c": 1, "d": 1}}, "b": "k"}`,
+			`{"a": {"k": {"c": 2}}, "b": "k"}`},
 		"size(object.a) == 1":                    {`{"a": [1]}`, `{"a": [2]}`, `{"a": [1, 2]}`},
 		"object.?a.b.orValue(0) == 1":            {`{"a": {"b": 1, "c": 1}}`, `{"a": {"b": 1, "c": 2}}`, `{"a": {"b": 2}}`},
 		"variables.v0.all(c, c.b == 1)":          {`{"a": [{"b": 1, "c": 1}]}`, `{"a": [{"b": 1, "c": 2}]}`, `{"a": [{"b": 2}]}`},
