@@ -146,6 +146,22 @@ func TestClientCertificatesAndARenewedServerCertificate(t *testing.T) {
 	})
 }
 
+func TestHTTP2IsOnlyForACallerThatOffersNothingElse(t *testing.T) {
+	t.Parallel()
+	server := must.Get(loopback.WriteCertificate(t.TempDir(), "server"))(t)
+	source := must.Get(gateway.CertificateFiles(server.CertFile, server.KeyFile, slog.New(slog.DiscardHandler)))(t)
+	address, _ := serve(t, gateway.Options{Table: table(echoParams)}, must.Get(gateway.TLSConfig(source, ""))(t), 0)
+	for want, offered := range map[string][]string{"http/1.1": {"h2", "http/1.1"}, "h2": {"h2"}} {
+		client := server.Trust()
+		client.NextProtos = offered
+		connection := must.Get(tls.Dial("tcp", address, client))(t)
+		if got := connection.ConnectionState().NegotiatedProtocol; got != want {
+			t.Errorf("a caller that offered %v got %q, want %q", offered, got, want)
+		}
+		must.Succeed(t, connection.Close())
+	}
+}
+
 func TestTheClientGetsWhatACallInProcessGets(t *testing.T) {
 	t.Parallel()
 	routes := table(func(_ context.Context, request functions.Request) (functions.Response, error) {

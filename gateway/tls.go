@@ -23,6 +23,9 @@ type CertificateSource func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 // the client certificates that are shown. Each route decides whether it needs one.
 func TLSConfig(certificate CertificateSource, clientCAFile string) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate}
+	// A caller that offers both gets HTTP/1.1, which the apiserver uses anyway for a webhook behind a Service.
+	// HTTP/2 hands each call between several goroutines, at a sixth more CPU for a review.
+	config.NextProtos = []string{"http/1.1", "h2"}
 	if clientCAFile == "" {
 		return config, nil
 	}
