@@ -124,7 +124,9 @@ func (c *Compiler) compile(environment *Environment, field, text string, results
 		c.errorInExpression(field, 0, err.Error())
 		return nil
 	}
-	expression := &Expression{Text: text, AST: checked, program: program, loops: hasLoop(checked), variables: c.variables, doc: &c.doc, field: field}
+	expression := &Expression{
+		Text: text, AST: checked, program: program, loops: hasLoop(checked), variables: c.variables, doc: &c.doc, field: field,
+	}
 	expression.tracked = sync.OnceValues(func() (trackedProgram, error) { return track(env, text) })
 	if slices.Equal(results, []*celgo.Type{celgo.BoolType}) {
 		expression.role = asValidation
