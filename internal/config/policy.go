@@ -42,8 +42,8 @@ type PolicyLoading struct {
 	Definitions []string `json:"definitions,omitempty" enum:"gatekeeper,kyverno,reports" help:"for cluster://, the SETS of CustomResourceDefinitions to create where they are missing"`
 
 	InputShape     string `json:"inputShape,omitempty" enum:"review,object" help:"the SHAPE of input for Rego that does not read input.request: the review, or the object as in conftest; unless set, it is told from what each package reads"`
-	NoShortcuts    bool   `json:"noShortcuts,omitempty" help:"evaluate every Rego policy anew, on the whole review, and remember no result"`
-	SelfCheckOneIn int    `json:"selfCheckOneIn" default:"1000" help:"compare one in this many results of Rego policies with plain evaluation; 0 for none"`
+	NoShortcuts    bool   `json:"noShortcuts,omitempty" help:"evaluate every policy anew, on the whole review, and remember no result"`
+	SelfCheckOneIn int    `json:"selfCheckOneIn" default:"1000" help:"compare one in this many results of policies with plain evaluation; 0 for none"`
 
 	ConstraintOperations []string `json:"constraintOperations,omitempty" flag:"constraint-operations" enum:"CREATE,UPDATE,DELETE,CONNECT" help:"the OPERATIONS that Gatekeeper constraints judge if their template lists none; unless set, CREATE and UPDATE"`
 	PreferCEL            bool     `json:"preferCEL,omitempty" flag:"prefer-cel" help:"run the CEL of a Gatekeeper template that also has Rego, as Gatekeeper does"`
