@@ -113,6 +113,13 @@ func (s *Sandbox) startEgress(proxy egress) error {
 	return nil
 }
 
+// APIServer gives the apiserver's process, or nil while it is stopped.
+func (s *Sandbox) APIServer() *child.Process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.apiserver
+}
+
 // StopAPIServer kills the apiserver. The cluster's data stays.
 func (s *Sandbox) StopAPIServer() {
 	s.mu.Lock()

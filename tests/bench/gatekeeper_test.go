@@ -16,14 +16,15 @@ import (
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
+	"postern.dev/postern/tests/bench/results"
 	"postern.dev/postern/tests/harness"
 )
 
 func BenchmarkBesideGatekeeper(b *testing.B) {
-	forgetPages(b, sandboxtest.Program(b, programs.Gatekeeper), harness.Binary(b))
+	program := sandboxtest.Program(b, programs.Gatekeeper)
+	forgetPages(b, program, harness.Binary(b))
 	cluster, _ := sandboxtest.Private(b)
 	reviews, policies := podReviews(b, cluster), podConstraints(b)
-	b.Logf("%d constraints", len(policies)/2)
 	installInto(b, cluster, policies)
 
 	var peer, ours *webhook
@@ -41,11 +42,15 @@ func BenchmarkBesideGatekeeper(b *testing.B) {
 	peerStart := startUp(&peer, func() *webhook { return gatekeeper(b, cluster) })
 
 	agree(b, peer, ours, reviews)
-	peerCPU := peer.cpuPerReview(b, reviews, true)
-	compare(b, "CPU every pod new", "µs", peerCPU, ours.cpuPerReview(b, reviews, true))
-	compare(b, "CPU replicas", "µs", peer.cpuPerReview(b, reviews, false), ours.cpuPerReview(b, reviews, false))
-	compare(b, "start to ready", "ms", peerStart, ownStart)
-	compare(b, "peak memory", "MiB", peakMiB(b, peer.process), peakMiB(b, ours.process))
+	beside := comparison{peer: "Gatekeeper " + builtVersion(b, program), work: fmt.Sprintf("%d constraints on pods", len(policies)/2)}
+	cpu := func(id, measure string, everyPodNew bool) {
+		theirs, own := peer.cpuPerReview(b, reviews, everyPodNew), ours.cpuPerReview(b, reviews, everyPodNew)
+		beside.report(b, id, measure, results.Microseconds, theirs, own)
+	}
+	cpu("gatekeeper-new", "CPU a review, every pod new", true)
+	cpu("gatekeeper-replicas", fmt.Sprintf("CPU a review, replicas of %d pods", podFamily), false)
+	beside.report(b, "gatekeeper-start", "Time from start to ready", results.Milliseconds, peerStart, ownStart)
+	beside.report(b, "gatekeeper-memory", "Peak memory", results.MiB, peakMiB(b, peer.process), peakMiB(b, ours.process))
 }
 
 func read(b *testing.B, path ...string) []*unstructured.Unstructured {

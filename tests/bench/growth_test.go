@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -69,7 +70,12 @@ func BenchmarkGrowthOfEnvironments(b *testing.B) {
 		})
 		tick := func() { gateway.Call(b, http.MethodPost, "/v1/tick", nil).Expect(b, http.StatusOK, `"ok":true`) }
 		b.ReportMetric(median(runs, func(int) float64 { return milliseconds(tick) }), "ms-tick")
-		b.ReportMetric(median(runs, func(int) float64 { return milliseconds(func() { countReady(b, gateway) }) }), "ms-list")
+		for _, limit := range slices.Compact([]int{50, size}) {
+			list := func() {
+				gateway.Call(b, http.MethodGet, fmt.Sprint("/v1/environments?limit=", limit), nil).Expect(b, http.StatusOK)
+			}
+			b.ReportMetric(median(starts, func(int) float64 { return milliseconds(list) }), fmt.Sprint("ms-page-of-", limit))
+		}
 		b.ReportMetric(peakMiB(b, gateway.Process), "MiB")
 	})
 }

@@ -160,10 +160,3 @@ func peakMiB(b *testing.B, process *child.Process) (mib float64) {
 	must.Succeed(b, err)
 	return mib / 1024
 }
-
-// compare reports one figure of both sides, and how many times smaller Postern's is.
-func compare(b *testing.B, what, unit string, peer, ours float64) {
-	b.ReportMetric(0, "ns/op")
-	b.Logf("%-28s peer %8.1f %s, Postern %8.1f %s: %.1f times", what, peer, unit, ours, unit, peer/ours)
-	b.ReportMetric(peer/ours, "x-"+strings.ReplaceAll(what, " ", "-"))
-}

@@ -72,15 +72,22 @@ spec: {replicas: %[2]d, selector: {matchLabels: {app: service-%[1]d}},
 	return strings.Join(documents[:objects], "\n---\n")
 }
 
-// podReviews are 24 creations of pods as the apiserver has filled them in, managedFields and all.
+// podFamily is how many different pods the work is made of.
+const podFamily = 24
+
+// podManifest is the nth of the family. identity goes into its name, and content into its labels, container and image.
+func podManifest(n int, identity, content string) string {
+	return fmt.Sprintf("apiVersion: v1\nkind: Pod\n"+
+		"metadata: {name: service-%d-%s, labels: {app: service-%[1]d, example.com/team: shop, hash: %[3]q}}\nspec: %s",
+		n, identity, content, podSpec(n, "-"+content))
+}
+
+// podReviews are the creations of the family's pods as the apiserver has filled them in, managedFields and all.
 func podReviews(b *testing.B, cluster *sandboxtest.Cluster) (reviews []string) {
 	const namespace = metav1.NamespaceDefault
 	pods := kubeclient.For[*unstructured.Unstructured](cluster.Client.DryRun(), kubeclient.Pods).In(namespace)
-	for n := range 24 {
-		text := fmt.Sprintf("apiVersion: v1\nkind: Pod\n"+
-			"metadata: {name: service-%d-%s, labels: {app: service-%[1]d, example.com/team: shop, hash: %[3]s}}\nspec: %s",
-			n, identityMark, contentMark, podSpec(n, "-"+contentMark))
-		pod, err := pods.Create(b.Context(), parse(b, "pod", []byte(text))[0])
+	for n := range podFamily {
+		pod, err := pods.Create(b.Context(), parse(b, "pod", []byte(podManifest(n, identityMark, contentMark)))[0])
 		must.Succeed(b, err)
 		pod.SetUID(identityMark)
 		review, err := json.Marshal(admissionv1.AdmissionReview{
