@@ -3,7 +3,6 @@ package policies
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -26,36 +25,6 @@ type Cluster interface {
 	// Inventory returns a snapshot that meets the needs. What cannot be read is an error, never empty.
 	Inventory(ctx context.Context, needs []Need) (*Inventory, error)
 }
-
-// An Item is a cluster object. An engine converts it once, however many snapshots it is in.
-type Item struct {
-	Kind            schema.GroupVersionKind
-	Namespace, Name string
-	JSON            []byte
-	Conversions     *Conversions
-}
-
-// NewItem copies an object.
-func NewItem(object map[string]any) (Item, error) {
-	u := unstructured.Unstructured{Object: object}
-	data, err := json.Marshal(object)
-	if err != nil {
-		return Item{}, fmt.Errorf("%s %s: %w", u.GetKind(), u.GetName(), err)
-	}
-	return Item{u.GroupVersionKind(), u.GetNamespace(), u.GetName(), data, new(Conversions)}, nil
-}
-
-// An Inventory is an immutable snapshot of cluster objects.
-type Inventory struct {
-	items       []Item
-	Conversions Conversions
-}
-
-// NewInventory makes a snapshot. Of two items with one identity, the later counts.
-func NewInventory(items []Item) *Inventory { return &Inventory{items: items} }
-
-// Items lists what the snapshot holds. The caller must not edit the list.
-func (inv *Inventory) Items() []Item { return inv.items }
 
 // clusterReads reads each thing once for one request, so that all of its policies see the same.
 type clusterReads struct {

@@ -1,6 +1,9 @@
 package policies
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 // Conversions remember what a request or a cluster object has been converted to, so that each engine
 // converts it once however many policies read it. The zero value is ready, and safe for concurrent use.
@@ -21,6 +24,12 @@ func Convert[T any](conversions *Conversions, key any, convert func() (T, error)
 	entry := conversions.entry(key)
 	entry.once.Do(func() { entry.value, entry.err = convert() })
 	return entry.value.(T), entry.err
+}
+
+func (c *Conversions) has(key any) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return slices.ContainsFunc(c.known, func(entry *conversion) bool { return entry.key == key })
 }
 
 func (c *Conversions) entry(key any) *conversion {

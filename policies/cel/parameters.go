@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
-	kjson "sigs.k8s.io/json"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/kube/kinds"
@@ -47,7 +46,7 @@ type Parameters struct {
 	fromSource *selectedParams
 }
 
-// selectedParams are the objects that a paramRef selects, in any namespace.
+// selectedParams are objects that a paramRef selects.
 type selectedParams struct {
 	// byNamespace has under "" those that are cluster-scoped, and those that a source leaves without a namespace.
 	byNamespace map[string][]Bindings
@@ -119,20 +118,23 @@ func (p *Parameters) newSelection(objects []*unstructured.Unstructured) *selecte
 	}
 	s := &selectedParams{byNamespace: map[string][]Bindings{}}
 	for _, name := range slices.SortedFunc(maps.Keys(byName), func(a, b types.NamespacedName) int { return cmp.Compare(a.Name, b.Name) }) {
-		bindings := Bindings{admissioncel.ParamsVarName: Value(object.CopyWithoutNulls(byName[name]))}
-		s.byNamespace[name.Namespace] = append(s.byNamespace[name.Namespace], bindings)
+		s.byNamespace[name.Namespace] = append(s.byNamespace[name.Namespace], bindParams(byName[name]))
 		s.namespaced = s.namespaced || name.Namespace != ""
 	}
 	return s
 }
 
+func bindParams(fields map[string]any) Bindings {
+	return Bindings{admissioncel.ParamsVarName: Value(object.CopyWithoutNulls(fields))}
+}
+
 // Collect binds params to each of its values for a request. The bindings are shared, and must not be edited.
 func (p *Parameters) Collect(ctx context.Context, request *policies.Request) ([]Bindings, error) {
-	s, err := p.selection(ctx, request)
+	namespace := cmp.Or(p.namespace, request.EffectiveNamespace())
+	s, err := p.selection(ctx, request, namespace)
 	if err != nil {
 		return nil, err
 	}
-	namespace := cmp.Or(p.namespace, request.EffectiveNamespace())
 	found := s.byNamespace[namespace]
 	if len(found) == 0 {
 		found = s.byNamespace[""]
@@ -152,13 +154,8 @@ func (p *Parameters) Collect(ctx context.Context, request *policies.Request) ([]
 	return nil, nil
 }
 
-type selectionKey struct {
-	kind           schema.GroupVersionKind
-	name, selector string
-}
-
-// selection looks through a snapshot of the cluster once, however many requests see that snapshot.
-func (p *Parameters) selection(ctx context.Context, request *policies.Request) (*selectedParams, error) {
+// selection gives the sources' objects, or else those of the cluster that are in the namespace or in none.
+func (p *Parameters) selection(ctx context.Context, request *policies.Request, namespace string) (*selectedParams, error) {
 	if p.fromSource != nil {
 		return p.fromSource, nil
 	}
@@ -166,25 +163,48 @@ func (p *Parameters) selection(ctx context.Context, request *policies.Request) (
 	if err != nil {
 		return nil, fmt.Errorf("read the parameters, which are not in the policy sources: %w", err)
 	}
-	return policies.Convert(&inventory.Conversions, selectionKey{p.kind, p.name, p.selector.String()}, func() (*selectedParams, error) {
-		var selected []*unstructured.Unstructured
-		for _, item := range inventory.Items() {
-			if item.Kind != p.kind || p.name != "" && p.name != item.Name {
-				continue
-			}
-			u, err := policies.Convert(item.Conversions, decodedKey{}, func() (*unstructured.Unstructured, error) {
-				u := new(unstructured.Unstructured)
-				return u, kjson.UnmarshalCaseSensitivePreserveInts(item.JSON, &u.Object)
-			})
-			if err != nil {
-				return nil, err
-			}
-			if p.selects(u) {
-				selected = append(selected, u)
-			}
+
+	s := &selectedParams{byNamespace: map[string][]Bindings{}, namespaced: inventory.IsNamespaced(p.kind)}
+	for _, namespace := range slices.Compact([]string{"", namespace}) {
+		if s.byNamespace[namespace], err = p.selectFrom(inventory.Group(p.kind, namespace)); err != nil {
+			return nil, err
 		}
-		return p.newSelection(selected), nil
+	}
+	return s, nil
+}
+
+type (
+	selectorKey string
+	paramsKey   struct{}
+)
+
+// selectFrom matches a selector against a group once, however many requests see that group.
+func (p *Parameters) selectFrom(group *policies.ItemGroup) ([]Bindings, error) {
+	switch {
+	case group == nil:
+		return nil, nil
+	case p.name != "":
+		if item := group.Item(p.name); item != nil {
+			return paramsOf(item)
+		}
+		return nil, nil
+	}
+	return policies.Convert(&group.Conversions, selectorKey(p.selector.String()), func() ([]Bindings, error) {
+		return paramsOf(slices.Collect(group.Matching(p.selector))...)
 	})
 }
 
-type decodedKey struct{}
+func paramsOf(items ...*policies.Item) ([]Bindings, error) {
+	values := make([]Bindings, len(items))
+	for i, item := range items {
+		var err error
+		values[i], err = policies.Convert(&item.Conversions, paramsKey{}, func() (Bindings, error) {
+			fields, err := item.Decode()
+			return bindParams(fields), err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}

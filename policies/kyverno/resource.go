@@ -1,7 +1,6 @@
 package kyverno
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -11,10 +10,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/policies"
@@ -62,7 +59,7 @@ func resourceLibrary(namespaced bool) []celgo.EnvOption {
 type query struct {
 	kind      kinds.Kind
 	namespace string
-	items     []policies.Item
+	inventory *policies.Inventory
 }
 
 // reading takes the arguments that Get and List share, and hands on the rest.
@@ -82,19 +79,30 @@ func reading(namespaced bool, read func(query, []ref.Val) (any, error)) body {
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", name.name, err)
 		}
-		q.items = itemsOf(inventory, q.kind)
+		q.inventory = inventory
 		return read(q, rest)
 	}
 }
 
+// stored is the kind as the inventory spells it. Of a custom resource, a policy may give only the plural.
+func (q query) stored() schema.GroupVersionKind {
+	for _, kind := range q.inventory.Kinds() {
+		isKind := kind.Kind == q.kind.Kind || kinds.Plural(kind.Kind) == q.kind.Plural
+		if isKind && kind.Group == q.kind.Group && kind.Version == q.kind.Version {
+			return kind
+		}
+	}
+	return schema.GroupVersionKind{}
+}
+
 func (q query) get(args []ref.Val) (any, error) {
-	wanted := policies.Item{Namespace: q.namespace, Name: as[string](args[0])}
-	i, found := slices.BinarySearchFunc(q.items, wanted, byName)
-	if !found {
-		missing := apierrors.NewNotFound(schema.GroupResource{Group: q.kind.Group, Resource: q.kind.Plural}, wanted.Name)
+	name := as[string](args[0])
+	item := q.inventory.Group(q.stored(), q.namespace).Item(name)
+	if item == nil {
+		missing := apierrors.NewNotFound(schema.GroupResource{Group: q.kind.Group, Resource: q.kind.Plural}, name)
 		return nil, fmt.Errorf("failed to get resource: %w", missing)
 	}
-	return decodeItem(q.items[i])
+	return item.Object()
 }
 
 func (q query) list(args []ref.Val) (any, error) {
@@ -106,52 +114,29 @@ func (q query) list(args []ref.Val) (any, error) {
 		}
 		selector = labels.SelectorFromSet(wanted.(map[string]string))
 	}
-	objects := []any{}
-	for _, item := range q.items {
-		if q.namespace != "" && item.Namespace != q.namespace {
-			continue
-		}
-		object, err := decodeItem(item)
-		if err != nil {
-			return nil, err
-		}
-		if selector.Empty() || selector.Matches(labels.Set((&unstructured.Unstructured{Object: object}).GetLabels())) {
-			objects = append(objects, object)
-		}
+
+	groups := q.inventory.Groups(q.stored())
+	if q.namespace != "" {
+		groups = []*policies.ItemGroup{q.inventory.Group(q.stored(), q.namespace)}
+	}
+	items := []*policies.Item{}
+	for _, group := range groups {
+		items = slices.AppendSeq(items, group.Matching(selector))
 	}
 	apiVersion := schema.GroupVersion{Group: q.kind.Group, Version: q.kind.Version}.String()
-	return map[string]any{"apiVersion": apiVersion, "items": objects}, nil
+	return map[string]any{"apiVersion": apiVersion, "items": types.NewDynamicList(itemAdapter{}, items)}, nil
 }
 
-type (
-	kindKey   kinds.Kind
-	objectKey struct{}
-)
+// An itemAdapter decodes a list's item when an expression reaches it, so that a long list is never all in memory.
+type itemAdapter struct{}
 
-// itemsOf sorts a kind's objects once for each snapshot.
-func itemsOf(inventory *policies.Inventory, kind kinds.Kind) []policies.Item {
-	items, _ := policies.Convert(&inventory.Conversions, kindKey(kind), func() ([]policies.Item, error) {
-		var items []policies.Item
-		// Backwards, since of two items with one name the later counts.
-		for _, item := range slices.Backward(inventory.Items()) {
-			isKind := item.Kind.Kind == kind.Kind || kinds.Plural(item.Kind.Kind) == kind.Plural
-			if isKind && item.Kind.Group == kind.Group && item.Kind.Version == kind.Version {
-				items = append(items, item)
-			}
+func (itemAdapter) NativeToValue(value any) ref.Val {
+	if item, ok := value.(*policies.Item); ok {
+		object, err := item.Object()
+		if err != nil {
+			return types.WrapErr(err)
 		}
-		slices.SortStableFunc(items, byName)
-		return slices.CompactFunc(items, func(a, b policies.Item) bool { return byName(a, b) == 0 }), nil
-	})
-	return items
-}
-
-func byName(a, b policies.Item) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-}
-
-func decodeItem(item policies.Item) (map[string]any, error) {
-	return policies.Convert(item.Conversions, objectKey{}, func() (object map[string]any, err error) {
-		err = utiljson.Unmarshal(item.JSON, &object)
-		return object, err
-	})
+		value = object
+	}
+	return types.DefaultTypeAdapter.NativeToValue(value)
 }

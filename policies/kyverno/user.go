@@ -9,6 +9,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/policies"
 )
@@ -41,9 +42,9 @@ func (f filter) selectsUser(ctx context.Context, request *policies.Request) (boo
 }
 
 // holdsAny reports whether the user is bound to one of the roles, if any are named. A Role is named as namespace:name.
-func holdsAny(user authenticationv1.UserInfo, bindings []rbacv1.RoleBinding, kind string, roles []string) bool {
+func holdsAny(user authenticationv1.UserInfo, bindings []*rbacv1.RoleBinding, kind string, roles []string) bool {
 	equal := func(a, b string) bool { return a == b }
-	return len(roles) == 0 || slices.ContainsFunc(bindings, func(binding rbacv1.RoleBinding) bool {
+	return len(roles) == 0 || slices.ContainsFunc(bindings, func(binding *rbacv1.RoleBinding) bool {
 		role := binding.RoleRef.Name
 		if kind == "Role" {
 			role = binding.Namespace + ":" + role
@@ -68,25 +69,36 @@ func isAmong(user authenticationv1.UserInfo, subjects []rbacv1.Subject, namespac
 type bindingsKey struct{}
 
 // readBindings gives ClusterRoleBindings as RoleBindings with no namespace.
-func readBindings(ctx context.Context, request *policies.Request) ([]rbacv1.RoleBinding, error) {
+func readBindings(ctx context.Context, request *policies.Request) ([]*rbacv1.RoleBinding, error) {
 	inventory, err := request.Inventory(ctx, roleBindings)
 	if err != nil {
 		return nil, err
 	}
-	return policies.Convert(&inventory.Conversions, bindingsKey{}, func() ([]rbacv1.RoleBinding, error) {
-		var bindings []rbacv1.RoleBinding
-		for _, item := range inventory.Items() {
-			if !slices.Contains(slices.Concat(roleBindings...), item.Kind) {
-				continue
+	return policies.Convert(&inventory.Conversions, bindingsKey{}, func() (all []*rbacv1.RoleBinding, err error) {
+		for _, kind := range slices.Concat(roleBindings...) {
+			for _, group := range inventory.Groups(kind) {
+				read := func() ([]*rbacv1.RoleBinding, error) { return bindingsOf(group) }
+				bindings, err := policies.Convert(&group.Conversions, bindingsKey{}, read)
+				if err != nil {
+					return nil, err
+				}
+				all = append(all, bindings...)
 			}
-			var binding rbacv1.RoleBinding
-			if err := json.Unmarshal(item.JSON, &binding); err != nil {
-				return nil, fmt.Errorf("%s %s: %w", item.Kind.Kind, item.Name, err)
-			}
-			bindings = append(bindings, binding)
 		}
-		return bindings, nil
+		return all, nil
 	})
+}
+
+func bindingsOf(group *policies.ItemGroup) (bindings []*rbacv1.RoleBinding, err error) {
+	for item := range group.Items() {
+		binding := new(rbacv1.RoleBinding)
+		if err := json.Unmarshal(item.JSON, binding); err != nil {
+			return nil, fmt.Errorf("%s %s: %w", item.Kind.Kind, item.Name, err)
+		}
+		binding.ObjectMeta = metav1.ObjectMeta{Namespace: binding.Namespace} // the rest is most of it, and is not read
+		bindings = append(bindings, binding)
+	}
+	return bindings, nil
 }
 
 func isRoleBinding(need policies.Need) bool { return slices.Equal(need, roleBindings[0]) }

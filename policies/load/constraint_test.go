@@ -58,13 +58,13 @@ func (c fakeCluster) Namespace(_ context.Context, name string) (map[string]any, 
 func (c fakeCluster) Inventory(context.Context, []policies.Need) (*policies.Inventory, error) {
 	var objects []map[string]any
 	errs := []error{c.err, yaml.Unmarshal([]byte(c.objects), &objects)}
-	items := make([]policies.Item, len(objects))
+	items := make([]*policies.Item, len(objects))
 	for i, object := range objects {
 		var err error
 		items[i], err = policies.NewItem(object)
 		errs = append(errs, err)
 	}
-	return policies.NewInventory(items), errors.Join(errs...)
+	return new(policies.Inventory).With(items...), errors.Join(errs...)
 }
 
 func TestWhatATemplateSees(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/topdown/print"
 
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/rego/internal/reads"
 )
 
 // maxOutput bounds the lines that one run prints, and the events of its trace.
@@ -32,9 +33,12 @@ func (p *Program) observe(ctx context.Context, request *policies.Request, trace 
 			observed.compiler = compiler
 		}
 	}
+	if p.usesInventory {
+		observed.view = p.newView(reads.Reachable(observed.compiler, p.refs()...), reads.Whole())
+	}
 
 	guard := newGuard(ctx, p.engine.settings.Limits)
-	store := &store{program: p, request: request, guard: guard}
+	store := &store{program: &observed, request: request, guard: guard}
 	whole := p.withParameters(input{request, json}.whole())
 	newQuery := func(body ast.Body) *topdown.Query { return observed.newQuery(body, store).WithInput(whole) }
 	for _, q := range p.queries {

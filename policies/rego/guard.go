@@ -3,9 +3,9 @@ package rego
 import (
 	"context"
 	"runtime"
-	"runtime/metrics"
 	"time"
 
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 )
@@ -66,7 +66,7 @@ func (g *guard) check() error {
 
 // checkHeap cannot tell whose the memory is, so it may also stop a slow policy that runs beside a greedy one.
 func (g *guard) checkHeap() error {
-	size := heapSize()
+	size := memory.HeapSize()
 	if g.baseline == 0 || size < g.baseline {
 		g.baseline = size
 	}
@@ -75,7 +75,7 @@ func (g *guard) checkHeap() error {
 		return nil
 	}
 	runtime.GC()
-	if heapSize() > g.baseline+g.limits.Memory {
+	if memory.HeapSize() > g.baseline+g.limits.Memory {
 		return fault.TooLarge.Errorf("stopped after using more than %d MiB", g.limits.Memory>>20)
 	}
 	return nil
@@ -85,10 +85,4 @@ func (g *guard) checkHeap() error {
 func wasStopped(err error) bool {
 	kind := fault.KindOf(err)
 	return kind == fault.Timeout || kind == fault.TooLarge
-}
-
-func heapSize() uint64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
 }

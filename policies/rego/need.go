@@ -9,6 +9,7 @@ import (
 
 	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/policies"
+	"postern.dev/postern/policies/rego/internal/reads"
 )
 
 // findNeeds looks for cluster data among the program's references. Where a reference names a built-in kind, the policy
@@ -38,6 +39,9 @@ func (p *Program) findNeeds(declared []policies.Need) error {
 			p.addCollection(plural, need)
 			inferred = append(inferred, need)
 		}
+	}
+	if p.usesInventory {
+		p.view = p.newView(p.reach, reads.AnalyzeObjects(p.compiler, p.refs()))
 	}
 	if p.usesInventory && (!unnamed || len(declared) > 0) {
 		p.needs = policies.MergeNeeds(declared, inferred)

@@ -48,6 +48,7 @@ type Program struct {
 	exhaustive    bool // rules do not stop early, so that a result with no error holds for any order of a set
 	unindexed     bool // every rule is tried, so that a result with no error holds whichever of them OPA's index picks
 	usesInventory bool
+	view          inventoryView
 	needs         []policies.Need
 	collections   map[string]policies.Need // what is read from data.kubernetes, by plural
 }
@@ -124,6 +125,13 @@ func (p *Program) analyze() {
 
 // Run judges a request.
 func (p *Program) Run(ctx context.Context, request *policies.Request) (policies.Result, error) {
+	if p.usesInventory {
+		return p.runOnListings(ctx, request)
+	}
+	return p.run(ctx, request)
+}
+
+func (p *Program) run(ctx context.Context, request *policies.Request) (policies.Result, error) {
 	if p.mutates() && !request.CanPatch() {
 		return policies.Result{}, nil
 	}

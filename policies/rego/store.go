@@ -23,57 +23,86 @@ type store struct {
 	program       *Program
 	request       *policies.Request
 	guard         *guard
-	withCluster   ast.Object
+
+	inventory *policies.Inventory
+	reader    *inventoryReader
 }
 
 func (s *store) Read(ctx context.Context, _ storage.Transaction, path storage.Path) (any, error) {
-	root := s.program.data
+	var value ast.Value
 	if s.program.usesInventory && (len(path) == 0 || path[0] == inventoryRoot || path[0] == kubernetesRoot) {
 		if err := s.loadCluster(ctx); err != nil {
 			return nil, fmt.Errorf("read the inventory: %w", err)
 		}
-		root = s.withCluster
+		value = s.withCluster(path)
+	} else {
+		value = find(s.program.data, path)
 	}
-	if value := find(root, path); value != nil {
-		return value, nil
+	if value == nil {
+		return nil, &storage.Error{Code: storage.NotFoundErr}
 	}
-	return nil, &storage.Error{Code: storage.NotFoundErr}
+	return value, nil
 }
 
-func (s *store) loadCluster(ctx context.Context) error {
-	if s.withCluster != nil {
-		return nil
+func (s *store) loadCluster(ctx context.Context) (err error) {
+	if s.inventory == nil {
+		defer s.guard.exclude()() // a long list is the cluster's time and memory, and not this policy's
+		s.inventory, err = s.request.Inventory(ctx, s.program.needs)
+		s.reader = &inventoryReader{view: &s.program.view, guard: s.guard}
 	}
-	inventory, err := s.request.Inventory(ctx, s.program.needs)
-	if err != nil {
-		return err
-	}
-	// Converting the inventory is done once for all requests, so it is not this policy's time or memory.
-	defer s.guard.exclude()()
+	return err
+}
 
+// withCluster finds a path in the bundles' data with the cluster's laid over it.
+func (s *store) withCluster(path []string) ast.Value {
+	switch {
+	case len(path) == 0:
+		return s.root()
+	case path[0] == inventoryRoot && member(s.program.data, inventoryRoot) == nil:
+		return s.below(inventoryPlace(s.inventory), path, 1)
+	case path[0] == inventoryRoot || len(s.program.collections) == 0:
+	case len(path) == 1:
+		return s.collections().Value
+	case s.program.collections[path[1]] != nil:
+		return s.below(collectionPlace(s.inventory, s.program.collections[path[1]]), path, 2)
+	}
+	return find(s.program.data, path)
+}
+
+// below follows a path from the place that its first keys lead to.
+func (s *store) below(at place, path []string, depth int) ast.Value {
+	for ; depth < len(path) && at.level != fields; depth++ {
+		var exists bool
+		if at, exists = at.child(path[depth]); !exists {
+			return nil
+		}
+	}
+	return find(s.reader.value(at, path[:depth]), path[depth:])
+}
+
+// root is all of data. OPA copies it, so everything in it is built.
+func (s *store) root() ast.Value {
+	defer s.guard.exclude()()
 	data := ast.NewObject()
 	s.program.data.Foreach(data.Insert)
-	if find(data, []string{inventoryRoot}) == nil {
-		tree, err := inventoryTerm(inventory)
-		if err != nil {
-			return err
-		}
-		data.Insert(ast.StringTerm(inventoryRoot), tree)
+	if member(data, inventoryRoot) == nil {
+		data.Insert(ast.StringTerm(inventoryRoot), s.reader.built(inventoryPlace(s.inventory)))
 	}
 	if len(s.program.collections) > 0 {
-		collections := ast.NewObject()
-		if own, ok := member(data, kubernetesRoot).(ast.Object); ok {
-			own.Foreach(collections.Insert)
-		}
-		for plural, need := range s.program.collections {
-			collection, err := collectionTerm(inventory, need)
-			if err != nil {
-				return err
-			}
-			collections.Insert(ast.StringTerm(plural), collection)
-		}
-		data.Insert(ast.StringTerm(kubernetesRoot), ast.NewTerm(collections))
+		data.Insert(ast.StringTerm(kubernetesRoot), s.collections())
 	}
-	s.withCluster = data
-	return nil
+	return data
+}
+
+// collections is all of data.kubernetes.
+func (s *store) collections() *ast.Term {
+	defer s.guard.exclude()()
+	collections := ast.NewObject()
+	if own, ok := member(s.program.data, kubernetesRoot).(ast.Object); ok {
+		own.Foreach(collections.Insert)
+	}
+	for plural, need := range s.program.collections {
+		collections.Insert(ast.StringTerm(plural), s.reader.built(collectionPlace(s.inventory, need)))
+	}
+	return ast.NewTerm(collections)
 }

@@ -9,16 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "sigs.k8s.io/json"
 
-	"postern.dev/postern/internal/kube/kinds"
 	"postern.dev/postern/internal/state/cache"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
@@ -43,30 +40,35 @@ type Live struct {
 
 	mutex   sync.Mutex
 	entries map[string]*cacheEntry
+	turns   turns
+	joins   joins
 }
 
 // A cacheEntry is the result of one read of the cluster. Redis holds it as JSON.
 type cacheEntry struct {
-	Format  int              `json:"format"`
-	AsOf    time.Time        `json:"asOf"`
-	Objects []map[string]any `json:"objects"`
+	Format  int               `json:"format"`
+	AsOf    time.Time         `json:"asOf"`
+	Objects []json.RawMessage `json:"objects"`
 
-	inventory func() (*policies.Inventory, error)
+	inventory *policies.Inventory
 }
 
 // Namespace never caches a miss, since the namespace may be created at any moment.
 func (l *Live) Namespace(ctx context.Context, name string) (map[string]any, error) {
-	entry, err := l.read(ctx, "namespace:"+name, true, func() ([]map[string]any, error) {
-		namespace, err := kubeclient.For[*unstructured.Unstructured](l.Kube, kubeclient.Namespaces).Get(ctx, name)
+	entry, err := l.read(ctx, "namespace:"+name, true, func() ([]*policies.Item, error) {
+		namespace, err := kubeclient.For[*rawObject](l.Kube, kubeclient.Namespaces).Get(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		return []map[string]any{namespace.Object}, nil
+		return []*policies.Item{namespace.item(Namespaces[0])}, nil
 	})
-	if err != nil || len(entry.Objects) == 0 {
+	if err != nil {
 		return nil, ignoreNotFound(err)
 	}
-	return entry.Objects[0], nil
+	if item := entry.inventory.Group(Namespaces[0], "").Item(name); item != nil {
+		return item.Object()
+	}
+	return nil, nil
 }
 
 func ignoreNotFound(err error) error {
@@ -76,110 +78,62 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-// Inventory lists every kind that is needed. A list that holds Secrets is never written to Redis.
+// Inventory lists every kind that is needed.
 func (l *Live) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
 	if len(needs) == 0 {
 		return nil, errUndeclared
 	}
-	holdsSecrets := slices.Contains(slices.Concat(needs...), kubeclient.Secrets.GroupVersionKind())
-	entry, err := l.read(ctx, fmt.Sprint("inventory:", needs), !holdsSecrets, func() ([]map[string]any, error) {
-		return list(ctx, l.Kube, needs)
-	})
-	if err != nil {
-		return nil, err
+	parts := make([]*policies.Inventory, len(needs))
+	for i, need := range needs {
+		entry, err := l.meet(ctx, need)
+		if err != nil {
+			return nil, err
+		}
+		parts[i] = entry.inventory
 	}
-	return entry.inventory()
+	if l.MaxAge <= 0 {
+		return new(joins).of(needs, parts...), nil // nothing will ask for these parts again
+	}
+	return l.joins.of(needs, parts...), nil
+}
+
+// meet reads one need's objects. Secrets are never written to Redis.
+func (l *Live) meet(ctx context.Context, need policies.Need) (*cacheEntry, error) {
+	key := fmt.Sprint("inventory:", []policies.Need{need})
+	if entry := l.remembered(key); entry != nil {
+		return entry, nil
+	}
+	holdsSecrets := slices.Contains(need, kubeclient.Secrets.GroupVersionKind())
+	return l.turns.take(ctx, key, func() (*cacheEntry, error) {
+		return l.read(ctx, key, !holdsSecrets, func() ([]*policies.Item, error) { return list(ctx, l.Kube, need) })
+	})
 }
 
 var errUndeclared = errors.New("the template does not say which kinds it reads: " +
 	"add the annotation metadata.gatekeeper.sh/requires-sync-data, or a SyncSet")
 
-func list(ctx context.Context, client *kubeclient.Client, needs []policies.Need) ([]map[string]any, error) {
-	var objects []map[string]any
-	for _, need := range needs {
-		resources, err := served(ctx, client, need)
-		if err != nil {
-			return nil, err
-		}
-		for _, resource := range resources {
-			items, err := kubeclient.For[*unstructured.Unstructured](client, resource).Collect(ctx, kubeclient.ListOptions{})
-			if err != nil {
-				return nil, err
-			}
-			for _, item := range items {
-				objects = append(objects, item.Object)
-			}
-		}
-	}
-	return objects, nil
-}
-
-// served finds those of a need's alternatives that the cluster has.
-func served(ctx context.Context, client *kubeclient.Client, need policies.Need) ([]kubeclient.Resource, error) {
-	var resources []kubeclient.Resource
-	for _, kind := range need {
-		resource, err := resolve(ctx, client, kind)
-		if err == nil {
-			resources = append(resources, resource)
-		} else if !kubeclient.IsUnknownKind(err) {
-			return nil, err
-		}
-	}
-	if len(resources) == 0 {
-		return nil, fmt.Errorf("the cluster does not serve %s", need)
-	}
-	return resources, nil
-}
-
-// resolve also takes a kind in lower case, which is all that is known of a custom resource that a policy names by its plural.
-func resolve(ctx context.Context, client *kubeclient.Client, kind schema.GroupVersionKind) (kubeclient.Resource, error) {
-	resource, err := client.Resolve(ctx, kind)
-	if !kubeclient.IsUnknownKind(err) || kind.Kind != strings.ToLower(kind.Kind) {
-		return resource, err
-	}
-	discovery, discoveryErr := client.Discover(ctx)
-	if discoveryErr != nil {
-		return resource, discoveryErr
-	}
-	for _, served := range discovery.Resources {
-		if served.GroupVersionKind().GroupVersion() == kind.GroupVersion() && kinds.Plural(served.Kind) == kinds.Plural(kind.Kind) {
-			return served.Resource, nil
-		}
-	}
-	return resource, err
-}
-
 // read tries this process's memory, then Redis if the result may be shared, then the cluster.
-func (l *Live) read(ctx context.Context, key string, share bool, fetch func() ([]map[string]any, error)) (*cacheEntry, error) {
-	now := time.Now()
-	if l.Now != nil {
-		now = l.Now()
-	}
-	fresh := func(r *cacheEntry) bool {
-		return r != nil && r.Format == entryFormat && now.Sub(r.AsOf).Abs() < l.MaxAge
-	}
-	l.mutex.Lock()
-	entry := l.entries[key]
-	l.mutex.Unlock()
-	if fresh(entry) {
+func (l *Live) read(ctx context.Context, key string, share bool, fetch func() ([]*policies.Item, error)) (*cacheEntry, error) {
+	if entry := l.remembered(key); entry != nil {
 		return entry, nil
 	}
-
 	share = share && l.MaxAge > 0 && l.Cache != nil
 	if share {
-		entry = new(cacheEntry)
-		data, ok := l.Cache.Get(ctx, key)
-		if ok && kjson.UnmarshalCaseSensitivePreserveInts(data, entry) == nil && fresh(entry) {
+		if entry := l.shared(ctx, key); entry != nil {
 			return l.keep(key, entry), nil
 		}
 	}
 
-	objects, err := fetch()
+	entry := &cacheEntry{Format: entryFormat, AsOf: l.now()}
+	items, err := fetch()
 	if err != nil {
 		return nil, err
 	}
-	entry = &cacheEntry{Format: entryFormat, AsOf: now, Objects: objects}
+	entry.inventory = new(policies.Inventory).With(items...)
 	if share {
+		for _, item := range items {
+			entry.Objects = append(entry.Objects, item.JSON)
+		}
 		if data, err := json.Marshal(entry); err == nil {
 			l.Cache.Set(ctx, key, data, l.MaxAge)
 		}
@@ -187,11 +141,47 @@ func (l *Live) read(ctx context.Context, key string, share bool, fetch func() ([
 	return l.keep(key, entry), nil
 }
 
+func (l *Live) now() time.Time {
+	if l.Now != nil {
+		return l.Now()
+	}
+	return time.Now()
+}
+
+func (l *Live) isFresh(entry *cacheEntry) bool {
+	return entry != nil && entry.Format == entryFormat && l.now().Sub(entry.AsOf).Abs() < l.MaxAge
+}
+
+// remembered gives nil unless this process has a fresh entry. It lets go of a stale one, which may be large.
+func (l *Live) remembered(key string) *cacheEntry {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if !l.isFresh(l.entries[key]) {
+		delete(l.entries, key)
+	}
+	return l.entries[key]
+}
+
+// shared gives nil unless Redis has a fresh entry.
+func (l *Live) shared(ctx context.Context, key string) *cacheEntry {
+	entry := &cacheEntry{inventory: new(policies.Inventory)}
+	data, ok := l.Cache.Get(ctx, key)
+	if !ok || json.Unmarshal(data, entry) != nil || !l.isFresh(entry) {
+		return nil
+	}
+	for _, data := range entry.Objects {
+		var object rawObject
+		if object.UnmarshalJSON(data) != nil {
+			return nil
+		}
+		kind := schema.FromAPIVersionAndKind(gjson.GetBytes(data, "apiVersion").Str, gjson.GetBytes(data, "kind").Str)
+		entry.inventory = entry.inventory.With(object.item(kind))
+	}
+	return entry
+}
+
 func (l *Live) keep(key string, entry *cacheEntry) *cacheEntry {
-	entry.inventory = sync.OnceValues(func() (*policies.Inventory, error) {
-		items, err := newItems(entry.Objects)
-		return policies.NewInventory(items), err
-	})
+	entry.Objects = nil
 	if l.MaxAge > 0 {
 		l.mutex.Lock()
 		defer l.mutex.Unlock()
@@ -201,15 +191,4 @@ func (l *Live) keep(key string, entry *cacheEntry) *cacheEntry {
 		l.entries[key] = entry
 	}
 	return entry
-}
-
-func newItems(objects []map[string]any) ([]policies.Item, error) {
-	items := make([]policies.Item, len(objects))
-	for i, object := range objects {
-		var err error
-		if items[i], err = policies.NewItem(object); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
 }

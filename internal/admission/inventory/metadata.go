@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,8 +28,9 @@ func (w *Watched) Metadata(ctx context.Context, resource schema.GroupVersionReso
 }
 
 func (o *overlay) Metadata(ctx context.Context, resource schema.GroupVersionResource, namespace, name string) (metav1.Object, error) {
-	known := offline.DefinedKinds(o.objects)
-	for _, fields := range o.objects {
+	objects := slices.Collect(o.objects)
+	known := offline.DefinedKinds(objects)
+	for _, fields := range objects {
 		object := &unstructured.Unstructured{Object: fields}
 		kind := known.Find(object.GroupVersionKind().GroupKind())
 		if kind.Group == resource.Group && kind.Plural == resource.Resource && object.GetNamespace() == namespace && object.GetName() == name {

@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"sync"
 
@@ -12,36 +13,40 @@ import (
 )
 
 // Objects is a cluster that holds just these objects, as a policy test's inventory does.
-func Objects(objects []map[string]any) policies.Cluster { return newOverlay(objects, nil) }
+func Objects(objects []map[string]any) policies.Cluster {
+	return newOverlay(objects, slices.Values(objects), nil)
+}
 
 // Overlay is the cluster base, which may be nil, as it would be once objects were written to it.
 // A namespace that neither has is taken to be new, with no labels of its own.
 func Overlay(objects []map[string]any, base policies.Cluster) policies.Cluster {
-	o := newOverlay(objects, base)
+	return LazyOverlay(objects, slices.Values(objects), base)
+}
+
+// LazyOverlay is Overlay for objects that are gone through only if a policy reads more than their Namespaces.
+func LazyOverlay(namespaces []map[string]any, objects iter.Seq[map[string]any], base policies.Cluster) policies.Cluster {
+	o := newOverlay(namespaces, objects, base)
 	o.assumeNamespaces = true
 	return o
 }
 
 type overlay struct {
 	base             policies.Cluster
-	objects          []map[string]any
+	objects          iter.Seq[map[string]any]
 	namespaces       map[string]map[string]any
-	items            func() ([]policies.Item, error)
+	own              func() (*policies.Inventory, error)
 	assumeNamespaces bool
-
-	mutex  sync.Mutex
-	merged map[*policies.Inventory]*policies.Inventory // by the base's inventory
+	joins            joins
 }
 
-func newOverlay(objects []map[string]any, base policies.Cluster) *overlay {
+func newOverlay(namespaces []map[string]any, objects iter.Seq[map[string]any], base policies.Cluster) *overlay {
 	o := &overlay{
 		base:       base,
 		objects:    objects,
 		namespaces: map[string]map[string]any{},
-		items:      sync.OnceValues(func() ([]policies.Item, error) { return newItems(objects) }),
-		merged:     map[*policies.Inventory]*policies.Inventory{},
+		own:        sync.OnceValues(func() (*policies.Inventory, error) { return inventoryOf(objects) }),
 	}
-	for _, object := range objects {
+	for _, object := range namespaces {
 		u := unstructured.Unstructured{Object: object}
 		if u.GroupVersionKind() == Namespaces[0] {
 			o.namespaces[u.GetName()] = object
@@ -70,26 +75,25 @@ func (o *overlay) Authorize(ctx context.Context, question accessQuestion) (acces
 }
 
 func (o *overlay) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
-	items, err := o.items()
+	own, err := o.own()
+	if err != nil || o.base == nil {
+		return own, err
+	}
+	base, err := o.base.Inventory(ctx, needs)
 	if err != nil {
 		return nil, err
 	}
+	return o.joins.of(needs, base, own), nil
+}
 
-	var base *policies.Inventory
-	if o.base != nil {
-		base, err = o.base.Inventory(ctx, needs)
-		if err != nil || len(items) == 0 {
-			return base, err
+func inventoryOf(objects iter.Seq[map[string]any]) (*policies.Inventory, error) {
+	inventory := new(policies.Inventory)
+	for object := range objects {
+		item, err := policies.NewItem(object)
+		if err != nil {
+			return nil, err
 		}
+		inventory = inventory.With(item)
 	}
-
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	if o.merged[base] == nil {
-		if base != nil {
-			items = slices.Concat(base.Items(), items)
-		}
-		o.merged[base] = policies.NewInventory(items)
-	}
-	return o.merged[base], nil
+	return inventory, nil
 }

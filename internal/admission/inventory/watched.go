@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"postern.dev/postern/internal/kube/watch"
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// toleratedOutage is how long a cache is trusted after its watch starts to fail.
+	// toleratedOutage is how long memory is trusted after its watch starts to fail.
 	toleratedOutage = 30 * time.Second
 	// updateInterval is how soon the kinds that reloaded policies need are watched. Until then they are read live.
 	updateInterval = 2 * time.Second
@@ -30,31 +31,34 @@ type Watched struct {
 	Live *Live
 	Log  *slog.Logger
 
-	mutex     sync.Mutex
-	watches   map[string]*needWatch // by need; replaced and never edited
-	snapshots map[string]snapshot   // by list of needs
+	// kinds has one watch for each, however many needs name it. Only Run uses it.
+	kinds map[kubeclient.Resource]*kindWatch
+	joins joins
+
+	mutex   sync.Mutex
+	watches map[string]*needWatch // by need; replaced and never edited
 	// starting is the need whose kinds are being looked up, which takes as long as the apiserver does.
 	starting string
 }
 
-// A needWatch has a cache for each of a need's kinds that the cluster serves.
+// A needWatch has a watch for each of a need's kinds that the cluster serves.
 type needWatch struct {
-	caches   []*watch.Cache[*unstructured.Unstructured]
+	kinds    []*kindWatch
 	startErr error
-	stop     context.CancelFunc
-	// converted spares objects that have not changed a second conversion.
-	converted map[*unstructured.Unstructured]policies.Item
 }
 
-// A snapshot is an inventory, with the sum of its caches' revisions. That sum grows with every change.
-type snapshot struct {
-	revision  uint64
-	inventory *policies.Inventory
+// A kindWatch keeps a snapshot of one kind up to date.
+type kindWatch struct {
+	health   *watch.Health
+	snapshot atomic.Pointer[policies.Inventory]
+	tried    chan struct{} // closed once the first list has come or failed
+	stop     context.CancelFunc
 }
 
 // Run watches whatever needs returns, which changes as policies are reloaded, until ctx ends.
 func (w *Watched) Run(ctx context.Context, needs func(context.Context) []policies.Need) error {
 	var running sync.WaitGroup
+	w.kinds = map[kubeclient.Resource]*kindWatch{}
 	wait.UntilWithContext(ctx, func(ctx context.Context) { w.update(ctx, needs(ctx), &running) }, updateInterval)
 	running.Wait()
 	return nil
@@ -64,6 +68,7 @@ func (w *Watched) Run(ctx context.Context, needs func(context.Context) []policie
 func (w *Watched) update(ctx context.Context, needs []policies.Need, running *sync.WaitGroup) {
 	before := w.watches // only this method writes it, so reading needs no lock
 	after := map[string]*needWatch{}
+	var needed []*kindWatch
 	for _, need := range needs {
 		current := before[need.String()]
 		if current == nil || current.startErr != nil {
@@ -72,10 +77,12 @@ func (w *Watched) update(ctx context.Context, needs []policies.Need, running *sy
 			w.setStarting("")
 		}
 		after[need.String()] = current
+		needed = append(needed, current.kinds...)
 	}
-	for name, old := range before {
-		if after[name] != old {
+	for resource, old := range w.kinds {
+		if !slices.Contains(needed, old) {
 			old.stop()
+			delete(w.kinds, resource)
 		}
 	}
 
@@ -83,7 +90,7 @@ func (w *Watched) update(ctx context.Context, needs []policies.Need, running *sy
 	defer w.mutex.Unlock()
 	if !maps.Equal(before, after) {
 		w.watches = after
-		w.snapshots = map[string]snapshot{}
+		w.joins.forget()
 	}
 }
 
@@ -94,15 +101,39 @@ func (w *Watched) setStarting(need string) {
 }
 
 func (w *Watched) start(ctx context.Context, need policies.Need, running *sync.WaitGroup) *needWatch {
-	ctx, stop := context.WithCancel(ctx)
 	resources, err := served(ctx, w.Live.Kube, need)
-	started := &needWatch{startErr: err, stop: stop}
+	started := &needWatch{startErr: err}
 	for _, resource := range resources {
-		cache := watch.NewCache(kubeclient.For[*unstructured.Unstructured](w.Live.Kube, resource), toleratedOutage)
-		started.caches = append(started.caches, cache)
-		running.Go(func() { cache.Run(ctx, watch.Options{Log: w.Log}) })
+		if w.kinds[resource] == nil {
+			w.kinds[resource] = w.startKind(ctx, resource, running)
+		}
+		started.kinds = append(started.kinds, w.kinds[resource])
 	}
 	return started
+}
+
+func (w *Watched) startKind(ctx context.Context, resource kubeclient.Resource, running *sync.WaitGroup) *kindWatch {
+	ctx, stop := context.WithCancel(ctx)
+	k := &kindWatch{health: watch.NewHealth(resource, toleratedOutage), tried: make(chan struct{}), stop: stop}
+	k.snapshot.Store(new(policies.Inventory))
+	noteTried := sync.OnceFunc(func() { close(k.tried) })
+	options := watch.Options{Log: w.Log, Observe: func(state watch.State, err error) {
+		k.health.Observe(state, err)
+		noteTried()
+	}}
+
+	running.Go(func() {
+		defer noteTried()
+		_ = watch.Follow(ctx, kubeclient.For[*rawObject](w.Live.Kube, resource), options, func(change watch.Change[*rawObject]) {
+			item := change.Object.item(resource.GroupVersionKind())
+			if change.Type == watch.Deleted {
+				k.snapshot.Store(k.snapshot.Load().Without(item))
+			} else {
+				k.snapshot.Store(k.snapshot.Load().With(item))
+			}
+		})
+	})
+	return k
 }
 
 // Err says which kinds are being read live, because their watches are not working.
@@ -122,93 +153,73 @@ func (w *Watched) Err() error {
 	return errors.Join(errs...)
 }
 
+// watchOf gives nil for a need that is not watched.
+func (w *Watched) watchOf(need policies.Need) *needWatch {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return w.watches[need.String()]
+}
+
 // Namespace asks the cluster for one that is not in memory, since it may have just been created.
 func (w *Watched) Namespace(ctx context.Context, name string) (map[string]any, error) {
-	w.mutex.Lock()
-	current := w.watches[Namespaces.String()]
-	w.mutex.Unlock()
+	current := w.watchOf(Namespaces)
 	if current == nil || current.err() != nil {
 		return w.Live.Namespace(ctx, name)
 	}
-
-	namespace, err := current.caches[0].Get(ctx, "", name)
-	if err != nil {
-		return nil, ignoreNotFound(err)
+	if item := current.kinds[0].snapshot.Load().Group(Namespaces[0], "").Item(name); item != nil {
+		return item.Object()
 	}
-	return namespace.Object, nil
+	uncached := &Live{Kube: w.Live.Kube}
+	return uncached.Namespace(ctx, name)
 }
 
-// Inventory builds a new one only after a change.
+// Inventory waits for a first list that is under way, since a list of its own would end no sooner.
 func (w *Watched) Inventory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
 	if len(needs) == 0 {
 		return nil, errUndeclared
 	}
-	inventory, err := w.fromMemory(ctx, needs)
-	if inventory == nil && err == nil {
-		return w.Live.Inventory(ctx, needs)
+	var kinds []*kindWatch
+	for _, need := range needs {
+		current := w.watchOf(need)
+		if current == nil {
+			return w.Live.Inventory(ctx, needs)
+		}
+		if err := current.awaitFirstList(ctx); err != nil {
+			return nil, fmt.Errorf("wait for the first list of %s: %w", need, err)
+		}
+		if current.err() != nil {
+			return w.Live.Inventory(ctx, needs)
+		}
+		kinds = append(kinds, current.kinds...)
 	}
-	return inventory, err
+
+	var parts []*policies.Inventory
+	for i, kind := range kinds {
+		if !slices.Contains(kinds[:i], kind) { // two needs may name one kind
+			parts = append(parts, kind.snapshot.Load())
+		}
+	}
+	return w.joins.of(needs, parts...), nil
 }
 
-// fromMemory gives nil unless each need has a working watch.
-func (w *Watched) fromMemory(ctx context.Context, needs []policies.Need) (*policies.Inventory, error) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-
-	var revision uint64
-	for _, need := range needs {
-		current := w.watches[need.String()]
-		if current == nil || current.err() != nil {
-			return nil, nil
+func (n *needWatch) awaitFirstList(ctx context.Context) error {
+	for _, kind := range n.kinds {
+		if kind.health.Listed() {
+			continue
 		}
-		for _, cache := range current.caches {
-			revision += cache.Revision()
+		select {
+		case <-kind.tried:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
-	key := fmt.Sprint(needs)
-	if last, ok := w.snapshots[key]; ok && last.revision == revision {
-		return last.inventory, nil
-	}
-
-	var items []policies.Item
-	for _, need := range needs {
-		more, err := w.watches[need.String()].items(ctx)
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, more...)
-	}
-	w.snapshots[key] = snapshot{revision, policies.NewInventory(items)}
-	return w.snapshots[key].inventory, nil
+	return nil
 }
 
 func (n *needWatch) err() error {
 	err := n.startErr
-	for _, cache := range n.caches {
-		err = errors.Join(err, cache.Err())
+	for _, kind := range n.kinds {
+		err = errors.Join(err, kind.health.Err())
 	}
 	return err
-}
-
-func (n *needWatch) items(ctx context.Context) ([]policies.Item, error) {
-	var items []policies.Item
-	converted := make(map[*unstructured.Unstructured]policies.Item, len(n.converted))
-	for _, cache := range n.caches {
-		objects, err := cache.List(ctx, "")
-		if err != nil {
-			return nil, err
-		}
-		for _, object := range objects {
-			item, known := n.converted[object]
-			if !known {
-				if item, err = policies.NewItem(object.Object); err != nil {
-					return nil, err
-				}
-			}
-			converted[object] = item
-			items = append(items, item)
-		}
-	}
-	n.converted = converted
-	return items, nil
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"runtime/debug"
+	"runtime/metrics"
 	"strconv"
 	"strings"
 	"sync"
@@ -42,6 +43,17 @@ func ForPlans() int64 { return cmp.Or(Limit(), ProvisionerDefault) / 4 }
 
 // ForRenders is what Helm and Kustomize may use, all their processes together.
 func ForRenders() int64 { return cmp.Or(Limit(), ProvisionerDefault) / 8 * 3 }
+
+// HasRoom reports whether the heap is small enough to keep something that could be made again.
+// A third of the limit leaves room for the reviews in flight, and for the garbage between two collections.
+func HasRoom() bool { return HeapSize() < uint64(cmp.Or(Limit(), AdmissionDefault)/3) }
+
+// HeapSize is the bytes of the objects on the heap, garbage included.
+func HeapSize() uint64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
 
 // SetSoftLimit has Go collect garbage before the process reaches its limit, less what is kept for its children.
 // It does nothing if there is no limit, or if GOMEMLIMIT is set.

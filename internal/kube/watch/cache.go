@@ -3,7 +3,6 @@ package watch
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -21,27 +20,23 @@ import (
 //
 // Its objects are shared: copy before editing.
 type Cache[T metav1.Object] struct {
+	*Health
 	collection kubeclient.Collection[T]
-	tolerance  time.Duration
 
-	mu           sync.RWMutex
-	objects      map[types.NamespacedName]T
-	revision     uint64
-	listed       bool
-	failure      error
-	failingSince time.Time
+	mu      sync.RWMutex
+	objects map[types.NamespacedName]T
 }
 
 // NewCache makes an empty cache, which answers from memory until its watch has been failing for as long as tolerance.
 func NewCache[T metav1.Object](collection kubeclient.Collection[T], tolerance time.Duration) *Cache[T] {
-	return &Cache[T]{collection: collection, tolerance: tolerance, objects: map[types.NamespacedName]T{}}
+	return &Cache[T]{Health: NewHealth(collection.Resource(), tolerance), collection: collection, objects: map[types.NamespacedName]T{}}
 }
 
 // Run fills the cache and keeps it fresh until ctx ends. Call it once, with no selector in the options.
 func (c *Cache[T]) Run(ctx context.Context, options Options) {
 	observe := options.Observe
 	options.Observe = func(state State, err error) {
-		c.observe(state, err)
+		c.Observe(state, err)
 		if observe != nil {
 			observe(state, err)
 		}
@@ -78,38 +73,6 @@ func (c *Cache[T]) List(ctx context.Context, namespace string) ([]T, error) {
 	return objects, nil
 }
 
-// Revision grows with each change in memory. While [Cache.Err] is nil, what
-// was derived from the cache can be kept for as long as this stays the same.
-func (c *Cache[T]) Revision() uint64 {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.revision
-}
-
-// Listed reports whether the first list is in.
-func (c *Cache[T]) Listed() bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.listed
-}
-
-// Err says why reads go to the cluster. It is nil while they are answered from memory.
-func (c *Cache[T]) Err() error {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-
-	plural := c.collection.Resource().Plural
-	switch {
-	case !c.listed && c.failure != nil:
-		return fmt.Errorf("cannot list %s: %w", plural, c.failure)
-	case !c.listed:
-		return fmt.Errorf("%s have not been listed yet", plural)
-	case c.failure != nil && time.Since(c.failingSince) >= c.tolerance:
-		return fmt.Errorf("the watch on %s has been failing for %s: %w", plural, time.Since(c.failingSince).Round(time.Second), c.failure)
-	}
-	return nil
-}
-
 func (c *Cache[T]) in(namespace string) kubeclient.Collection[T] {
 	if namespace == "" {
 		return c.collection
@@ -121,21 +84,9 @@ func (c *Cache[T]) apply(change Change[T]) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 
-	c.revision++
 	if change.Type == Deleted {
 		delete(c.objects, keyOf(change.Object))
 	} else {
 		c.objects[keyOf(change.Object)] = change.Object
 	}
-}
-
-func (c *Cache[T]) observe(state State, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-
-	if err != nil && c.failure == nil {
-		c.failingSince = time.Now()
-	}
-	c.failure = err
-	c.listed = c.listed || state == Listed
 }

@@ -128,7 +128,7 @@ func (f *follower[T]) connect(ctx context.Context) error {
 }
 
 func (f *follower[T]) list(ctx context.Context) error {
-	page, err := f.collection.Snapshot(ctx, kubeclient.ListOptions{LabelSelector: f.options.LabelSelector})
+	page, err := f.snapshot(ctx)
 	if err != nil {
 		return err
 	}
@@ -147,6 +147,30 @@ func (f *follower[T]) list(ctx context.Context) error {
 	f.version = page.ResourceVersion
 	f.report(ctx, firstOrAgain(&f.listed, Listed, Relisted), nil)
 	return nil
+}
+
+// snapshot reads every page into one. What has not changed is the object that is known already,
+// so that listing again does not hold the collection in memory twice.
+func (f *follower[T]) snapshot(ctx context.Context) (kubeclient.Page[T], error) {
+	var objects []T
+	for options := (kubeclient.ListOptions{LabelSelector: f.options.LabelSelector}); ; {
+		page, err := f.collection.List(ctx, options)
+		if err != nil {
+			return page, err
+		}
+		for _, object := range page.Items {
+			known, ok := f.known[keyOf(object)]
+			if ok && known.GetUID() == object.GetUID() && known.GetResourceVersion() == object.GetResourceVersion() {
+				object = known
+			}
+			objects = append(objects, object)
+		}
+		if page.Continue == "" {
+			page.Items = objects
+			return page, nil
+		}
+		options.Continue = page.Continue
+	}
 }
 
 func (f *follower[T]) stream(ctx context.Context) error {

@@ -106,7 +106,7 @@ func TestFollowDeliversWhatItMissed(t *testing.T) {
 
 func TestACacheSaysWhenItCannotBeTrusted(t *testing.T) {
 	t.Parallel()
-	for tolerance, whileFailing := range map[time.Duration]string{0: "not trusted at revision 2", time.Hour: "2 objects"} {
+	for tolerance, whileFailing := range map[time.Duration]string{0: "not trusted", time.Hour: "2 objects"} {
 		t.Run(tolerance.String(), func(t *testing.T) {
 			t.Parallel()
 			ctx, maps := play(t,
@@ -119,14 +119,14 @@ func TestACacheSaysWhenItCannotBeTrusted(t *testing.T) {
 			var got []string
 			cache.Run(ctx, watch.Options{Observe: func(state watch.State, _ error) {
 				if cache.Err() != nil {
-					got = append(got, fmt.Sprintf("%s: not trusted at revision %d", state, cache.Revision()))
+					got = append(got, fmt.Sprintf("%s: not trusted", state))
 					return
 				}
 				got = append(got, fmt.Sprintf("%s: %d objects", state, len(must.Get(cache.List(ctx, ""))(t))))
 			}})
 
 			want := []string{
-				"list_failed: not trusted at revision 0",
+				"list_failed: not trusted",
 				"listed: 2 objects",
 				"watch_failed: " + whileFailing,
 				"connected: 2 objects",
@@ -135,8 +135,8 @@ func TestACacheSaysWhenItCannotBeTrusted(t *testing.T) {
 			if diff := cmp.Diff(want, got[:min(len(got), len(want))]); diff != "" {
 				t.Error(diff)
 			}
-			if _, err := cache.Get(ctx, "", "a"); err != nil || cache.Revision() != 3 {
-				t.Errorf("get a: %v, at revision %d", err, cache.Revision())
+			if _, err := cache.Get(ctx, "", "a"); err != nil {
+				t.Errorf("get a: %v", err)
 			}
 		})
 	}

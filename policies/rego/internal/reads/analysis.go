@@ -23,9 +23,7 @@ type Query struct {
 // Analyze follows values from the input through the compiled rules, and returns what they read.
 func Analyze(q Query) *Shape {
 	shape := new(Shape)
-	a := &analysis{
-		compiler: q.Compiler, input: &flow{parts: []*Shape{shape}}, documents: map[*ast.Rule]document{}, unique: map[*ast.Rule]bool{},
-	}
+	a := newAnalysis(q.Compiler, &flow{parts: []*Shape{shape}}, opaque)
 	if q.Under != "" {
 		a.input = &flow{built: true, fields: map[ast.Value]*flow{ast.String(q.Under): a.input}}
 		for name, constant := range q.Constants {
@@ -48,6 +46,7 @@ func Analyze(q Query) *Shape {
 type analysis struct {
 	compiler  *ast.Compiler
 	input     *flow
+	data      *flow                  // what is in data beside the rules
 	documents map[*ast.Rule]document // those already followed, by their first rule
 	unique    map[*ast.Rule]bool     // whether a rule's body gives it at most one value
 	steps     int
@@ -56,6 +55,10 @@ type analysis struct {
 	skipsTests bool
 	// What is known of the sets that are iterated.
 	stopsInSet, setsHoldInput bool
+}
+
+func newAnalysis(compiler *ast.Compiler, input, data *flow) *analysis {
+	return &analysis{compiler: compiler, input: input, data: data, documents: map[*ast.Rule]document{}, unique: map[*ast.Rule]bool{}}
 }
 
 // A scope holds the variables bound so far. The compiler has ordered each body so that

@@ -10,7 +10,7 @@ import (
 func (a *analysis) document(s *scope, ref ast.Ref) *flow {
 	rules := rulesUnder(a.compiler, ref)
 	if len(rules) == 0 {
-		return a.follow(s, opaque, ref[1:])
+		return a.follow(s, a.data, ref[1:])
 	}
 	prefix := rules[0].Ref().GroundPrefix()
 	if ref.HasPrefix(prefix) && !slices.ContainsFunc(rules, func(rule *ast.Rule) bool { return !isEntryOf(rule, prefix) }) {
@@ -22,7 +22,7 @@ func (a *analysis) document(s *scope, ref ast.Ref) *flow {
 	})
 	if !simple {
 		a.useAll(rules)
-		return a.follow(s, opaque, ref[1:])
+		return a.follow(s, a.data, ref[1:])
 	}
 
 	path := ref[len(name):]
