@@ -65,17 +65,9 @@ func (c *console) showAudit(ctx context.Context, r *pageRequest) (functions.Resp
 	return c.render(r, http.StatusOK, "audit", "Audit", page)
 }
 
-// addPolicies adds up constraints of different kinds that share a name, as the counts by namespace do.
 func (p *auditPage) addPolicies() {
-	byName := map[string]auditedPolicy{}
-	for _, counts := range p.Summary.Policies {
-		sum := byName[counts.Policy]
-		sum.Policy = counts.Policy
-		sum.Deny, sum.Warn, sum.Audit = sum.Deny+counts.Deny, sum.Warn+counts.Warn, sum.Audit+counts.Audit
-		sum.Errors, sum.Excused = sum.Errors+counts.Errors, sum.Excused+counts.Excused
-		byName[counts.Policy] = sum
-	}
-	for _, policy := range byName {
+	for _, counts := range p.Summary.ByPolicy() {
+		policy := auditedPolicy{Counts: counts}
 		findings := policy.tally().Findings
 		if findings+policy.Excused == 0 {
 			p.Clean++

@@ -121,6 +121,7 @@ func TestTheAudit(t *testing.T) {
 			return nil
 		})
 	})
+	t.Run("of many reports", func(t *testing.T) { testAuditOfManyReports(t, cluster) })
 }
 
 func testAuditOfObjects(t *testing.T, cluster *sandboxtest.Cluster) {

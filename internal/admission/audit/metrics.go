@@ -48,14 +48,9 @@ func (m *Metrics) Collect(to chan<- prometheus.Metric) {
 	gauge(finishedMetric, float64(last.Finished.Unix()))
 	gauge(durationMetric, last.Finished.Sub(last.Started).Seconds())
 
-	// Constraints of different kinds may share a name, and a series may come only once.
-	findings := map[[2]string]int{}
-	for _, c := range last.Policies {
+	for policy, c := range last.ByPolicy() {
 		for action, count := range map[string]int{"deny": c.Deny, "warn": c.Warn, "audit": c.Audit, "error": c.Errors, "excused": c.Excused} {
-			findings[[2]string{c.Policy, action}] += count
+			gauge(findingsMetric, float64(count), policy, action)
 		}
-	}
-	for labels, count := range findings {
-		gauge(findingsMetric, float64(count), labels[:]...)
 	}
 }

@@ -28,11 +28,7 @@ const (
 	digestAnnotation = "audit.postern.dev/digest"
 )
 
-const (
-	parallelCalls = 8
-	// subjectsPerList keeps a selector short enough for any proxy before the apiserver.
-	subjectsPerList = 100
-)
+const parallelCalls = 8
 
 // The two kinds of report.
 var (
@@ -52,6 +48,7 @@ type reports struct {
 	policies []*policies.Policy
 	// served are the kinds of report that the cluster has. There are none in shadow mode.
 	served []kubeclient.Resource
+	held   heldReports
 }
 
 func (a *Auditor) findReports(ctx context.Context) (*reports, error) {
@@ -93,7 +90,7 @@ func (r *reports) update(
 	case !slices.Contains(r.served, kind):
 		return nil, nil
 	}
-	existing, err := r.existing(ctx, kind, items)
+	existing, err := r.existing(ctx, kind, resource, items)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +101,7 @@ func (r *reports) update(
 		if err != nil {
 			return nil, err
 		}
-		if old := existing[object.UID]; old == nil || old.Annotations[digestAnnotation] != wanted.Annotations[digestAnnotation] {
+		if existing[object.UID].digest != wanted.Annotations[digestAnnotation] {
 			writes = append(writes, func() error { return r.apply(ctx, kind, wanted) })
 		}
 		delete(existing, object.UID)
@@ -139,33 +136,6 @@ func writeAll(writes []func() error) (refused []string, err error) {
 	return refused, nil
 }
 
-// existing finds the reports on some objects, by the objects' UIDs.
-func (r *reports) existing(
-	ctx context.Context, kind kubeclient.Resource, items []*unstructured.Unstructured,
-) (map[string]*metav1.PartialObjectMetadata, error) {
-	byNamespace := map[string][]string{}
-	for _, item := range items {
-		if item.GetUID() != "" {
-			byNamespace[item.GetNamespace()] = append(byNamespace[item.GetNamespace()], string(item.GetUID()))
-		}
-	}
-
-	found := map[string]*metav1.PartialObjectMetadata{}
-	for namespace, all := range byNamespace {
-		for uids := range slices.Chunk(all, subjectsPerList) {
-			selector := fmt.Sprintf("%s,%s in (%s)", r.Module.Selector(), subjectLabel, strings.Join(uids, ","))
-			listed, err := r.metadata(kind).In(namespace).Collect(ctx, kubeclient.ListOptions{LabelSelector: selector})
-			if err != nil {
-				return nil, fmt.Errorf("list %s: %w", kind.Plural, err)
-			}
-			for _, item := range listed {
-				found[item.Labels[subjectLabel]] = item
-			}
-		}
-	}
-	return found, nil
-}
-
 func (r *reports) reportOn(resource kubeclient.Resource, object report.Object) (*report.PolicyReport, error) {
 	timeless, err := json.Marshal(report.NewPolicyReport(object, r.Module, r.policies, time.Time{}))
 	if err != nil {
@@ -192,10 +162,10 @@ func (r *reports) apply(ctx context.Context, kind kubeclient.Resource, wanted *r
 	return nil
 }
 
-func (r *reports) remove(ctx context.Context, kind kubeclient.Resource, old *metav1.PartialObjectMetadata) error {
-	err := r.metadata(kind).In(old.Namespace).Delete(ctx, old.Name, kubeclient.DeleteOptions{UID: old.UID})
+func (r *reports) remove(ctx context.Context, kind kubeclient.Resource, old writtenReport) error {
+	err := r.metadata(kind).In(old.namespace).Delete(ctx, old.name, kubeclient.DeleteOptions{UID: old.uid})
 	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("remove %s %s: %w", kind.Kind, old.Name, err)
+		return fmt.Errorf("remove %s %s: %w", kind.Kind, old.name, err)
 	}
 	return nil
 }
@@ -214,7 +184,7 @@ func (r *reports) sweep(ctx context.Context, audited []kubeclient.Resource) erro
 	for _, kind := range r.served {
 		for old, err := range r.metadata(kind).All(ctx, kubeclient.ListOptions{LabelSelector: selector}) {
 			if err == nil {
-				err = r.remove(ctx, kind, old)
+				err = r.remove(ctx, kind, asWritten(old))
 			}
 			if err != nil {
 				return err

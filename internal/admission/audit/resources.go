@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/kinds"
@@ -35,16 +36,10 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 		return nil, nil, fault.Invalid.Errorf("the policies hold no validator that acts in a scan, and a scan does not mutate")
 	}
 
-	judgesPods := matcher.CoversRoute(&match.Attributes{
-		Operation: match.Create, Kind: podKind, Resource: podKind.GroupVersion().WithResource("pods"),
-	})
 	taken := map[schema.GroupResource]bool{}
 	for _, served := range discovery.Resources {
 		name := groupResource(served.Resource)
-		creation := match.Attributes{Operation: match.Create, Kind: served.GroupVersionKind(), Resource: name.WithVersion(served.Version)}
-		_, isWorkload := object.PodOwner(creation.Kind.GroupKind())
-		judged := matcher.CoversRoute(&creation) || isWorkload && judgesPods
-		if !taken[name] && s.wants(served, rules) && judged {
+		if !taken[name] && s.wants(served, rules) && judges(matcher, served.Resource) {
 			taken[name] = true
 			resources = append(resources, served.Resource)
 		}
@@ -62,6 +57,15 @@ func (s Scan) resources(ctx context.Context) (resources []kubeclient.Resource, u
 		}
 	}
 	return resources, unread, nil
+}
+
+// judges reports whether rules could match a resource's objects, or their Pods.
+func judges(matcher match.Matcher, resource kubeclient.Resource) bool {
+	covers := func(kind schema.GroupVersionKind, plural string) bool {
+		return matcher.CoversRoute(&match.Attributes{Operation: match.Create, Kind: kind, Resource: kind.GroupVersion().WithResource(plural)})
+	}
+	_, isWorkload := object.PodOwner(resource.GroupVersionKind().GroupKind())
+	return covers(resource.GroupVersionKind(), resource.Plural) || isWorkload && covers(podKind, "pods")
 }
 
 // checkKinds refuses a kind that was asked for and would not be scanned, since its report would look clean.
@@ -85,15 +89,19 @@ func (s Scan) checkKinds(discovery kubeclient.Discovery, chosen []kubeclient.Res
 func (s Scan) rules(ctx context.Context) match.Rules {
 	var rules match.Rules
 	for _, binding := range s.Evaluator.BindingsAt(ctx, policies.AtScan) {
-		switch {
-		case binding.Phase != policies.Validate:
-		case len(binding.Rules) == 0:
-			rules = append(rules, match.Rule{})
-		default:
-			rules = append(rules, binding.Rules...)
+		if binding.Phase == policies.Validate {
+			rules = append(rules, rulesOf(binding)...)
 		}
 	}
 	return rules
+}
+
+// rulesOf spells out that a binding with no rules matches everything.
+func rulesOf(binding admission.Binding) match.Rules {
+	if len(binding.Rules) == 0 {
+		return match.Rules{{}}
+	}
+	return binding.Rules
 }
 
 func (s Scan) wants(served kubeclient.Served, rules match.Rules) bool {

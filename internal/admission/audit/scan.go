@@ -18,6 +18,7 @@ import (
 
 	"postern.dev/postern/internal/admission"
 	"postern.dev/postern/internal/admission/inventory"
+	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/admission/offline"
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
@@ -203,6 +204,9 @@ func (s Scan) judge(
 	kind := kinds.Kind{
 		Group: resource.Group, Version: resource.Version, Kind: resource.Kind, Plural: resource.Plural, Namespaced: resource.Namespaced,
 	}
+	if len(objects) > 0 {
+		s.readInventory(ctx, resource, cluster)
+	}
 	options := admission.CheckOptions{Stored: true, Templates: true, Cluster: cluster, Kinds: offline.Kinds{kind.GroupKind(): kind}}
 	results, err := s.Evaluator.Check(ctx, objects, options)
 	if err != nil {
@@ -215,4 +219,18 @@ func (s Scan) judge(
 		}
 	}
 	return judged, nil
+}
+
+// readInventory has the cluster remember what the policies on a resource read. A policy that was
+// left to list a large kind by itself would run out of time, and so would the next. It is they who report an error.
+func (s Scan) readInventory(ctx context.Context, resource kubeclient.Resource, cluster policies.Cluster) {
+	for _, binding := range s.Evaluator.BindingsAt(ctx, policies.AtScan) {
+		if len(binding.Inventory) == 0 || binding.Phase != policies.Validate {
+			continue
+		}
+		matcher, err := match.Compile(rulesOf(binding)...)
+		if err == nil && judges(matcher, resource) {
+			_, _ = cluster.Inventory(ctx, binding.Inventory)
+		}
+	}
 }

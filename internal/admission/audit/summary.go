@@ -56,6 +56,20 @@ func Last(ctx context.Context, kube *kubeclient.Client, module naming.Module) (*
 	return stored.Last, err
 }
 
+// ByPolicy adds up the counts of constraints of different kinds that share a name, as Namespaces does.
+func (s *Summary) ByPolicy() map[string]Counts {
+	byName := map[string]Counts{}
+	for _, c := range s.Policies {
+		sum := byName[c.Policy]
+		byName[c.Policy] = Counts{
+			Policy: c.Policy,
+			Deny:   sum.Deny + c.Deny, Warn: sum.Warn + c.Warn, Audit: sum.Audit + c.Audit,
+			Errors: sum.Errors + c.Errors, Excused: sum.Excused + c.Excused,
+		}
+	}
+	return byName
+}
+
 func (c *Counts) add(finding policies.Finding) {
 	switch {
 	case finding.Error:

@@ -67,6 +67,9 @@ func NewPolicyReport(object Object, install naming.Module, all []*policies.Polic
 	return (&policyReportWriter{install: install, policies: all, now: now}).report(object)
 }
 
+// PolicyReportName names an install's report on the object that has a UID.
+func PolicyReportName(install naming.Module, uid string) string { return string(install) + "-" + uid }
+
 func (p *policyReportWriter) report(object Object) *PolicyReport {
 	report := p.emptyReport(object)
 	for _, finding := range object.Findings {
@@ -107,7 +110,7 @@ func (p *policyReportWriter) emptyReport(object Object) PolicyReport {
 	return PolicyReport{
 		TypeMeta: metav1.TypeMeta{APIVersion: "wgpolicyk8s.io/v1alpha2", Kind: kind},
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            string(p.install) + "-" + object.UID,
+			Name:            PolicyReportName(p.install, object.UID),
 			Namespace:       object.Namespace,
 			Labels:          map[string]string{"app.kubernetes.io/managed-by": "postern"},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: scope.APIVersion, Kind: scope.Kind, Name: scope.Name, UID: scope.UID}},
