@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/admission/inventory"
 	"postern.dev/postern/internal/admission/match"
 	"postern.dev/postern/internal/admission/offline"
-	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 )
 
@@ -72,38 +68,13 @@ type Checked struct {
 // Check judges each object as a dry run of its creation: the API's common defaults, the mutators,
 // then the validators. It edits no object, records no decision, and answers in the objects' order.
 func (e *Evaluator) Check(ctx context.Context, objects []map[string]any, options CheckOptions) ([]Checked, error) {
-	written, others := objects, options.Inventory
-	kinds := offline.DefinedKinds(slices.Concat(objects, others))
-	maps.Copy(kinds, options.Kinds)
-	if options.Stored {
-		options.Point = cmp.Or(options.Point, policies.AtScan)
-	} else {
-		options.Point = cmp.Or(options.Point, policies.AtCheck)
-		others = slices.Concat(others, objects)
-		for i, object := range others {
-			others[i] = kinds.AsCreated(object, cmp.Or(options.Namespace, "default"))
-		}
-		objects = others[len(options.Inventory):]
-	}
-	options.Cluster = inventory.Overlay(others, options.Cluster)
-
-	c := checker{evaluator: e, chain: e.currentChain(ctx), options: options, kinds: kinds, others: others, now: e.options.Now()}
+	batch := e.NewBatch(ctx, objectSlice(objects), options)
 	results := make([]Checked, len(objects))
 	keptBytes := 0
-	for i, object := range objects {
-		c.written = written[i]
-		result, err := c.check(ctx, object)
-		switch {
-		case err == nil:
-			results[i] = result
-		case options.Stored:
-			results[i] = unjudged(object, err)
-		default:
-			u := unstructured.Unstructured{Object: object}
-			return nil, fault.Invalid.Errorf("%s %s: %w", u.GetKind(), u.GetName(), err)
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, fmt.Errorf("check policies: %w", err)
+	for i := range objects {
+		var err error
+		if results[i], err = batch.Check(ctx, i); err != nil {
+			return nil, err
 		}
 		if options.MaxFindingBytes > 0 && keptBytes > options.MaxFindingBytes {
 			results[i].keepOneFinding()

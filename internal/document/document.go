@@ -68,48 +68,62 @@ type Budget struct {
 
 // Parse is the package's Parse, with the parser's options.
 func (p Parser) Parse(file string, data []byte) ([]Document, error) {
-	return parse(&converter{Parser: p, file: file, asKubectl: true}, data)
+	return parseAll(&converter{Parser: p, file: file, asKubectl: true}, data)
 }
 
 // ParseYAML12 is Parse for files that kubectl never sees, such as a bundle's
 // data: yes, no, on and off are strings.
 func ParseYAML12(file string, data []byte) ([]Document, error) {
-	return parse(&converter{file: file}, data)
+	return parseAll(&converter{file: file}, data)
 }
 
-func parse(c *converter, data []byte) ([]Document, error) {
+func parseAll(c *converter, data []byte) ([]Document, error) {
+	docs := []Document{}
+	if err := parse(c, data, func(doc Document) { docs = append(docs, doc) }); err != nil {
+		return nil, err
+	}
+	return docs, nil
+}
+
+// parse hands on each document as soon as it has been read. Bad syntax anywhere in the file is reported before a bad value.
+func parse(c *converter, data []byte, each func(Document)) error {
 	if c.Budget == nil {
 		c.Budget = new(Budget)
 	}
 	text, err := Text(c.file, data)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := c.Budget.admit(c.file, text); err != nil {
-		return nil, err
-	}
-	var roots []*yaml.Node
-	for linesBefore, piece := range asYAML(text) {
-		if line := commentLine(c.file, piece); line > 0 {
-			return nil, invalid(c.file, linesBefore+line, "invalid JSON: %w", ErrJSONComment)
-		}
-		roots, err = decode(roots, c.file, linesBefore, piece, c.Budget)
-		if err != nil {
-			return nil, err
-		}
+		return err
 	}
 
-	docs := make([]Document, 0, len(roots))
-	for _, root := range roots {
-		value, err := c.value(root, 0)
-		if err != nil {
-			return nil, err
+	var count int
+	var badValue error
+	convert := func(doc *yaml.Node) error {
+		count++
+		if count > MaxDocuments {
+			return tooManyDocuments(c.file, doc.Line)
 		}
-		if value != nil {
-			docs = append(docs, Document{File: c.file, Line: root.Line, Value: value, node: root, text: text})
+		if badValue != nil {
+			return nil
+		}
+		var value any
+		root := doc.Content[0]
+		if value, badValue = c.value(root, 0); badValue == nil && value != nil {
+			each(Document{File: c.file, Line: root.Line, Value: value, node: root, text: text})
+		}
+		return nil
+	}
+	for linesBefore, piece := range asYAML(text) {
+		if line := commentLine(c.file, piece); line > 0 {
+			return invalid(c.file, linesBefore+line, "invalid JSON: %w", ErrJSONComment)
+		}
+		if err := decode(c.file, linesBefore, piece, c.Budget, convert); err != nil {
+			return err
 		}
 	}
-	return docs, nil
+	return badValue
 }
 
 // Position is "file:line".

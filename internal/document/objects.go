@@ -1,6 +1,7 @@
 package document
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -16,21 +17,32 @@ func Objects(file string, data []byte) ([]Document, error) {
 
 // Objects is the package's Objects, with the parser's options.
 func (p Parser) Objects(file string, data []byte) ([]Document, error) {
-	p.manifests = true
-	docs, err := p.Parse(file, data)
+	objects := []Document{}
+	err := p.EachObject(file, data, func(object Document) { objects = append(objects, object) })
 	if err != nil {
 		return nil, err
 	}
-	objects := Flatten(docs)
-	if len(objects) > MaxDocuments {
-		return nil, tooManyDocuments(file, objects[MaxDocuments].Line)
-	}
-	for _, object := range objects {
-		if err := object.CheckObject(); err != nil {
-			return nil, err
-		}
-	}
 	return objects, nil
+}
+
+// EachObject is Objects, with only one document of the file in memory. An error may come after some objects.
+func (p Parser) EachObject(file string, data []byte, each func(Document)) error {
+	p.manifests = true
+	var count int
+	var tooMany, notAnObject error
+	err := parse(&converter{Parser: p, file: file, asKubectl: true}, data, func(doc Document) {
+		for _, object := range Flatten([]Document{doc}) {
+			count++
+			if count == MaxDocuments+1 {
+				tooMany = tooManyDocuments(file, object.Line)
+			}
+			notAnObject = cmp.Or(notAnObject, object.CheckObject())
+			if tooMany == nil && notAnObject == nil {
+				each(object)
+			}
+		}
+	})
+	return cmp.Or(err, tooMany, notAnObject)
 }
 
 // Flatten replaces each List kind, and each bare list, by its items.

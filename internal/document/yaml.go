@@ -40,9 +40,9 @@ var (
 	countedFromZero = regexp.MustCompile(`^did not find expected (key|node content|'-' indicator|',' or|<document start>)`)
 )
 
-// decode appends the root node of each document in a piece of YAML, which has linesBefore it in the file.
+// decode hands on the node of each document in a piece of YAML, which has linesBefore it in the file.
 // The library's third version has kubectl's grammar; its fourth refuses [apply, -f, -].
-func decode(roots []*yaml.Node, file string, linesBefore int, text []byte, budget *Budget) ([]*yaml.Node, error) {
+func decode(file string, linesBefore int, text []byte, budget *Budget, each func(*yaml.Node) error) error {
 	hide := bytes.Contains(text, []byte("{{")) && !bytes.ContainsAny(text, hiddenOpen+hiddenClose)
 	if hide {
 		text = placeholder.ReplaceAll(text, []byte(hiddenOpen+"${1}"+hiddenClose))
@@ -52,18 +52,17 @@ func decode(roots []*yaml.Node, file string, linesBefore int, text []byte, budge
 		var doc yaml.Node
 		err := decoder.Decode(&doc)
 		if errors.Is(err, io.EOF) {
-			return roots, nil
+			return nil
 		}
 		if err != nil {
-			return nil, syntaxError(file, linesBefore, text, err)
+			return syntaxError(file, linesBefore, text, err)
 		}
 		restore(&doc, linesBefore, hide)
 		if err := budget.spend(file, &doc); err != nil {
-			return nil, err
+			return err
 		}
-		roots = append(roots, doc.Content...)
-		if len(roots) > MaxDocuments {
-			return nil, tooManyDocuments(file, doc.Line)
+		if err := each(&doc); err != nil {
+			return err
 		}
 	}
 }

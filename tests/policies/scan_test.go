@@ -31,7 +31,7 @@ func TestScan(t *testing.T) {
 	apply(t, p.Cluster, namespace, strings.Join(manifests, "---"))
 
 	t.Run("text", func(t *testing.T) {
-		result := p.Run(t, "scan", "-n", namespace).Expect(t, 1, "scanning Pod (kind 5 of 9): 2 judged, 1 denied\n")
+		result := p.Run(t, "scan", "-n", namespace).Expect(t, 1)
 		sameText(t, "deny: Pod/"+namespace+`/web: [baseline/privileged] container "app": securityContext.privileged must not be true`+
 			"\n\n2 objects: 1 denied, 0 with warnings\n", result.Stdout)
 	})
@@ -44,8 +44,8 @@ func TestScan(t *testing.T) {
 		var got jsonReport
 		result := p.Run(t, "scan", "-l", "scanned="+namespace, "--page-size", "3", "--policies", "audit.yaml", "-o", "json").Expect(t, 0)
 		result.Decode(t, &got)
-		if len(got.Objects) != 7 || got.Summary.Audited != 7 || strings.Count(result.Stderr, "scanning ConfigMap") != 3 {
-			t.Errorf("want 7 audited in 3 pages, got %s", result)
+		if len(got.Objects) != 7 || got.Summary.Audited != 7 || result.Stderr != "" {
+			t.Errorf("want 7 audited, and no progress in a pipe, got %s", result)
 		}
 	})
 	t.Run("an exception holds until it expires", func(t *testing.T) {

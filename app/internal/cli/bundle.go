@@ -73,6 +73,7 @@ func (c *cli) buildBundle(ctx context.Context, source string, flags bundleFlags)
 	if err != nil {
 		return fault.Invalid.Wrap(err)
 	}
+	c.progress.show("compiling and packing %s", source)
 	files, err := bundle.ReadLocal(source)
 	if err != nil {
 		return err

@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"errors"
+	"io"
+	"runtime"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -12,7 +16,6 @@ import (
 	"postern.dev/postern/internal/admission/report"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/kube/typecheck"
-	"postern.dev/postern/plan"
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/bundle"
 )
@@ -98,81 +101,90 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 		return err
 	}
 
-	validate := typecheck.Manifests
+	validate := (*typecheck.Survey).Manifests
 	if evaluator.JudgesOnlyAsWritten(ctx) {
-		validate = typecheck.Warnings
+		validate = (*typecheck.Survey).Warnings
 	}
 	objects, err := c.readManifests(ctx, flags.files, flags, validate)
 	if err != nil {
 		return err
 	}
-	inventory, err := c.readManifests(ctx, flags.inventory, flags, typecheck.Identities)
+	inventory, err := c.readManifests(ctx, flags.inventory, flags, (*typecheck.Survey).Identities)
 	if err != nil {
 		return err
 	}
 	options := admission.CheckOptions{
-		Namespace: flags.namespace, Templates: true, Inventory: contents(inventory), User: flags.user, Groups: flags.groups,
+		Namespace: flags.namespace, Templates: true, Inventory: inventory.contents(), User: flags.user, Groups: flags.groups,
 	}
 	if flags.explains {
 		options.Explain = &flags.explain
 	}
-	verdicts, err := evaluator.Check(ctx, contents(objects), options)
+
+	// The report is held back, so that an object that cannot be judged leaves an error and not half a report.
+	var text bytes.Buffer
+	writer := c.reportWriter(&text, runtime.Process, evaluator.Policies(ctx))
+	summary := report.Summary{Notices: evaluator.Policies(ctx).Notices}
+	add := func(object report.Object) error {
+		summary.Count(object)
+		c.progress.show("checking: %d of %d objects, %d denied", summary.Objects, len(objects), summary.Denied)
+		return writer.Add(object)
+	}
+	err = judgeEach(ctx, evaluator, objects, options, add)
+	if err == nil && flags.combine {
+		err = judgeCombined(ctx, evaluator, objects, options, add)
+	}
+	if err := cmp.Or(err, writer.Finish(summary)); err != nil {
+		return err
+	}
+	return cmp.Or(c.showBytes(text.Bytes()), failedIf(summary.Denied > 0 || flags.failOnWarn && summary.Warned > 0))
+}
+
+// judgeEach judges on every core, and hands on the verdicts in the objects' order.
+func judgeEach(
+	ctx context.Context, evaluator *admission.Evaluator, objects manifests, options admission.CheckOptions, add func(report.Object) error,
+) error {
+	batch := evaluator.NewBatch(ctx, objects, options)
+	workers := runtime.GOMAXPROCS(0)
+	if len(objects) <= fewObjects || batch.RunsGo() {
+		workers = 1
+	}
+	judge := func(ctx context.Context, i int) (report.Object, error) {
+		verdict, err := batch.Check(ctx, i)
+		if err != nil {
+			return report.Object{}, err
+		}
+		return report.Describe(verdict, objects[i].origin, evaluator.IgnoredNamespaces())
+	}
+	return inOrder(ctx, len(objects), workers, judge, add)
+}
+
+func judgeCombined(
+	ctx context.Context, evaluator *admission.Evaluator, objects manifests, options admission.CheckOptions, add func(report.Object) error,
+) error {
+	verdict, err := evaluator.CheckCombined(ctx, objects.contents(), objects.files(), options)
 	if err != nil {
 		return err
 	}
-	if flags.combine && len(objects) > 0 {
-		verdict, err := evaluator.CheckCombined(ctx, contents(objects), filesOf(objects), options)
-		if err != nil {
-			return err
-		}
-		// A report needs a place for each finding, and these have none of their own.
-		verdicts, objects = append(verdicts, verdict), append(objects, objects[0])
+	// A report needs a place for each finding, and these have none of their own.
+	object, err := report.Describe(verdict, objects[0].origin, evaluator.IgnoredNamespaces())
+	if err != nil {
+		return err
 	}
-
-	writer := c.reportWriter(runtime.Process, evaluator.Policies(ctx))
-	summary := report.Summary{Notices: evaluator.Policies(ctx).Notices}
-	for i, verdict := range verdicts {
-		object, err := report.Describe(verdict, objects[i].Origin, evaluator.IgnoredNamespaces())
-		if err != nil {
-			return err
-		}
-		summary.Count(object)
-		c.printed = true
-		if err := writer.Add(object); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(writer.Finish(summary), failedIf(summary.Denied > 0 || flags.failOnWarn && summary.Warned > 0))
+	return add(object)
 }
 
 // reportWriter is for check and scan, which each take some of these formats.
-func (c *cli) reportWriter(process *wire.Process, set *policies.Set) report.Writer {
+func (c *cli) reportWriter(out io.Writer, process *wire.Process, set *policies.Set) report.Writer {
 	switch c.output {
 	case "json":
-		return report.JSON(c.Stdout)
+		return report.JSON(out)
 	case "sarif":
-		return report.SARIF(c.Stdout, c.Version, set.Policies)
+		return report.SARIF(out, c.Version, set.Policies)
 	case "junit":
-		return report.JUnit(c.Stdout)
+		return report.JUnit(out)
 	case "policyreport":
-		return report.PolicyReports(c.Stdout, process.Config.Name, set.Policies, process.Now())
+		return report.PolicyReports(out, process.Config.Name, set.Policies, process.Now())
 	default:
-		return report.Text(printableWriter{c.Stdout})
+		return report.Text(printableWriter{out})
 	}
-}
-
-func contents(objects []plan.Object) []map[string]any {
-	all := make([]map[string]any, len(objects))
-	for i, object := range objects {
-		all[i] = object.Content
-	}
-	return all
-}
-
-func filesOf(objects []plan.Object) []string {
-	files := make([]string, len(objects))
-	for i, object := range objects {
-		files[i] = object.Origin.File
-	}
-	return files
 }

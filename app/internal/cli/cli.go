@@ -2,7 +2,7 @@
 // something lower down, and prints the result.
 //
 // Start at cli.go, which lists the commands. Each has a file of its name, and
-// they share call.go, input.go, output.go and exit.go.
+// they share call.go, input.go, output.go, progress.go and exit.go.
 package cli
 
 import (
@@ -37,14 +37,17 @@ type cli struct {
 	started    bool          // the arguments were accepted, so a later error is not one of usage
 	printed    bool          // a result is on standard output
 	process    *wire.Process // to close when the command ends
+	progress   *progress     // nil off a terminal
 }
 
 // Run runs one command line and returns its exit code.
 func (p Program) Run(ctx context.Context, arguments []string) int {
 	c := &cli{Program: p}
+	c.useTerminal()
 	root := c.rootCommand()
 	root.SetArgs(arguments)
 	command, err := root.ExecuteContextC(caller.With(ctx, localCaller()))
+	c.progress.end()
 	if c.process != nil {
 		_ = c.process.Close() // the work is done, and the process is about to end
 	}

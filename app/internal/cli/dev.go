@@ -30,6 +30,7 @@ reach this machine.`,
 		RunE: c.withRuntime(wire.Server, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
 			options.URL = cmp.Or(options.URL, publicURL)
 			options.Public = publicURL != ""
+			c.progress.show("starting")
 			return runtime.Dev(ctx, options, func(session wire.DevSession) error { return show(c, session, devSessionText(session)) })
 		}),
 	}, "server", "api-token", "cluster", "policy", "capability", "environment", "forge")

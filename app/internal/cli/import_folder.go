@@ -29,6 +29,7 @@ func (c *cli) importSubcommand(command *cobra.Command, run importFunc) *cobra.Co
 		if err != nil {
 			return err
 		}
+		c.progress.show("reading the policies of %s", kube.Server())
 		return run(ctx, kube, folder)
 	})
 	command.Flags().StringVar(&folder, "out", "", "the `DIR` to write, which must be new or empty")

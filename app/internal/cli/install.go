@@ -124,9 +124,11 @@ func (c *cli) runInstaller(ctx context.Context, runtime *wire.Runtime, run func(
 	if err != nil {
 		return err
 	}
-	report, err := run(installer.Installer{
-		Client: client, Module: runtime.Process.Config.Name, Progress: func(waitingFor string) { c.note("Waiting for %s", waitingFor) },
-	})
+	c.progress.show("working on %s", client.Server())
+	report, err := run(installer.Installer{Client: client, Module: runtime.Process.Config.Name, Progress: func(waitingFor string) {
+		c.note("Waiting for %s", waitingFor)
+		c.progress.show("waiting for %s", waitingFor)
+	}})
 	if err != nil && len(report.Objects) == 0 {
 		return err
 	}

@@ -49,6 +49,7 @@ func show[T any](c *cli, result T, text string) error {
 }
 
 func showJSON[T any](c *cli, result T) error {
+	c.progress.end()
 	c.printed = true
 	encoder := json.NewEncoder(c.Stdout)
 	encoder.SetIndent("", "  ")
@@ -58,6 +59,7 @@ func showJSON[T any](c *cli, result T) error {
 
 // showBytes prints a result exactly as it is.
 func (c *cli) showBytes(result []byte) error {
+	c.progress.end()
 	c.printed = true
 	_, err := c.Stdout.Write(result)
 	return err
@@ -145,6 +147,9 @@ func newLogger(w io.Writer, settings config.Log, mode wire.Mode) *slog.Logger {
 }
 
 func isTerminal(w io.Writer) bool {
+	if _, shared := w.(sharedTerminal); shared {
+		return true
+	}
 	file, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -104,6 +104,7 @@ func (c *cli) provision(command *cobra.Command, o manifestOptions, wait waitOpti
 	if err != nil {
 		return err
 	}
+	c.progress.show("planning and applying")
 	answer, err := call[preview.Environment](ctx, caller, http.MethodPost, provision.Path, functions.Request{Body: body})
 	if err != nil {
 		return err

@@ -62,7 +62,11 @@ func (c *cli) replay(ctx context.Context, runtime *wire.Runtime, logs []string, 
 	}
 
 	report := replay.Report{Flips: []replay.Flip{}}
-	err = c.eachLog(logs, func(name string, log io.Reader) error { return report.Add(ctx, evaluator, name, log) })
+	err = c.eachLog(logs, func(name string, log io.Reader) error {
+		return report.Add(ctx, evaluator, name, notingReader{log, func() {
+			c.progress.show("replaying %s: %d decisions, %d would change", name, report.Replayed, len(report.Flips))
+		}})
+	})
 	if err != nil {
 		return err
 	}
@@ -80,6 +84,17 @@ func (c *cli) replay(ctx context.Context, runtime *wire.Runtime, logs []string, 
 		c.note("No review in the log was simply allowed. Unless the gateway ran with --decision-log-all, new denials are missing here.")
 	}
 	return cmp.Or(show(c, report, flipsText(report)), failedIf(len(report.Flips) > 0))
+}
+
+// A notingReader calls note after each read.
+type notingReader struct {
+	reader io.Reader
+	note   func()
+}
+
+func (r notingReader) Read(buffer []byte) (int, error) {
+	defer r.note()
+	return r.reader.Read(buffer)
 }
 
 // eachLog has one log open at a time.

@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,7 +20,7 @@ func (c *cli) scanCommand() *cobra.Command {
 		Short: "Check what is already in the cluster against the policies",
 		Long: `Validate the objects in the cluster as if each were created now. Nothing is changed.
 
-Only the kinds that some policy matches are read, a page at a time. Progress goes to standard error.
+Only the kinds that some policy matches are read, a page at a time.
 The exit code is 1 if any object would be denied, 2 if part of the policies is not enforced, and 3 if some kind could not be read.`,
 		Example: `  postern scan --policies builtin:restricted
   postern scan -n shop --skip-owned -o json
@@ -58,18 +56,16 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 		return err
 	}
 
-	writer := c.reportWriter(runtime.Process, job.Evaluator.Policies(ctx))
-	progress := progressLine{out: c.Stderr, inPlace: isTerminal(c.Stderr)}
+	writer := c.reportWriter(c.Stdout, runtime.Process, job.Evaluator.Policies(ctx))
+	c.progress.show("scanning")
 	job.Progress = func(at audit.Progress) {
-		progress.show(fmt.Sprintf("scanning %s (kind %d of %d): %d judged, %d denied",
-			at.Kind, at.Step, at.Steps, at.Summary.Objects, at.Summary.Denied))
+		c.progress.show("scanning %s (kind %d of %d): %d judged, %d denied", at.Kind, at.Step, at.Steps, at.Summary.Objects, at.Summary.Denied)
 	}
 	summary, err := job.Run(ctx, func(object report.Object) error {
-		progress.clear()
 		c.printed = true
 		return writer.Add(object)
 	})
-	progress.clear()
+	c.progress.end()
 	if err != nil {
 		return err
 	}
@@ -84,28 +80,4 @@ func (c *cli) scan(command *cobra.Command, job audit.Scan) error {
 		return fault.Unavailable.Errorf("the scan is not complete:\n  %s", strings.Join(summary.Unread, "\n  "))
 	}
 	return cmp.Or(summary.Notices.Err(), failedIf(summary.Denied > 0))
-}
-
-// A progressLine is redrawn on a terminal, and repeated anywhere else.
-type progressLine struct {
-	out     io.Writer
-	inPlace bool
-	drawn   bool
-}
-
-func (p *progressLine) show(text string) {
-	if !p.inPlace {
-		fmt.Fprintln(p.out, printable(text))
-		return
-	}
-	p.clear()
-	fmt.Fprint(p.out, printable(text))
-	p.drawn = true
-}
-
-func (p *progressLine) clear() {
-	if p.drawn {
-		fmt.Fprint(p.out, "\r\x1b[K")
-		p.drawn = false
-	}
 }

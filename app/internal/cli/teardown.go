@@ -41,6 +41,7 @@ a custom resource with finalizers keeps the namespace until another teardown, or
 			if err != nil {
 				return err
 			}
+			c.progress.show("tearing down %s", id)
 			answer, err := call[preview.Environment](ctx, caller, http.MethodDelete, teardown.Path, byID(id))
 			if err != nil {
 				return err

@@ -66,7 +66,12 @@ func (c *cli) test(command *cobra.Command, paths []string, flags testFlags) erro
 	chosen := policies.Settings{
 		PreferCEL: loading.PreferCEL, InputShape: policies.InputShape(loading.InputShape), ConstraintOperations: loading.ConstraintOperations,
 	}
-	report, err := policytest.Run(command.Context(), paths, policytest.Options{Only: only, Settings: chosen, Coverage: flags.coverage})
+	c.progress.show("testing")
+	options := policytest.Options{Only: only, Settings: chosen, Coverage: flags.coverage, Progress: func(passed, failed int) {
+		c.progress.show("testing: %d passed, %d failed", passed, failed)
+	}}
+	report, err := policytest.Run(command.Context(), paths, options)
+	c.progress.end()
 	c.noteWarnings(report.Notices)
 	if err != nil {
 		return errors.Join(report.Notices.Err(), err)

@@ -62,6 +62,7 @@ func (c *cli) waitAndShow(ctx context.Context, caller functions.Caller, e previe
 func (c *cli) awaitChange(ctx context.Context, caller functions.Caller, e *preview.Environment, timeout time.Duration) error {
 	status, started := e.Status, time.Now()
 	lastAnswer, lastProgress := started, ""
+	c.progress.show("waiting while %s is %s", e.ID, status)
 	for interval := firstPause; e.Status == status && time.Since(started) < timeout; interval = min(interval*3/2, longestPause) {
 		if progress := progressOf(*e); progress != lastProgress {
 			c.note("%4ds  %s", int(time.Since(started).Seconds()), progress)

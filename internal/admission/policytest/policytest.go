@@ -52,6 +52,8 @@ type Report struct {
 	Notices policies.Notices `json:"notices,omitempty"`
 	// Coverage is there if it was asked for.
 	Coverage *Coverage `json:"coverage,omitempty"`
+
+	progress func(passed, failed int)
 }
 
 // Options shape a run.
@@ -60,6 +62,8 @@ type Options struct {
 	Only     *regexp.Regexp
 	Settings policies.Settings
 	Coverage bool
+	// Progress, if set, is called after each test.
+	Progress func(passed, failed int)
 }
 
 // add records a test, which failed if there is an error.
@@ -77,6 +81,9 @@ func (r *Report) add(result TestResult, skipped bool, err error) {
 		r.Passed++
 	}
 	r.Results = append(r.Results, result)
+	if r.progress != nil {
+		r.progress(r.Passed, r.Failed)
+	}
 }
 
 // dropNoticesOf is for the files that tests give to policies as objects. One may be a policy itself, and is not meant to be enforced.
@@ -101,7 +108,7 @@ func Run(ctx context.Context, paths []string, options Options) (Report, error) {
 	if options.Coverage {
 		ctx = policies.WithTrace(ctx, &policies.Trace{Coverage: reached})
 	}
-	var report Report
+	report := Report{progress: options.Progress}
 	if err := report.addAll(ctx, sources, options); err != nil {
 		return Report{}, err
 	}

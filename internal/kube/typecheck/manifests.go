@@ -14,57 +14,81 @@ import (
 	"postern.dev/postern/plan"
 )
 
+// Manifests is [Survey.Manifests] for objects that are all at hand.
+func Manifests(objects []plan.Object) (warnings []string, err error) {
+	var survey Survey
+	for _, object := range objects {
+		survey.Add(object)
+	}
+	return survey.Manifests()
+}
+
+// A Survey gathers what is wrong with manifests, and keeps none of them. The zero value is ready.
+type Survey struct {
+	walker     walker
+	identities []identityProblem
+	fields     Problems
+}
+
+// An identityProblem has one of its fields set.
+type identityProblem struct {
+	warning string
+	err     error
+}
+
+// Add looks at the next object.
+func (s *Survey) Add(object plan.Object) {
+	if warning, err := checkIdentity(object); warning != "" || err != nil {
+		s.identities = append(s.identities, identityProblem{warning, err})
+	}
+
+	if s.walker == nil {
+		s.walker = walker{}
+	}
+	content := unstructured.Unstructured{Object: object.Content}
+	declaration := plan.Declaration{ID: content.GetKind() + "/" + content.GetName(), Props: object.Content, Origin: object.Origin}
+	for _, problem := range s.walker.checkDeclaration(declaration) {
+		problem.Declaration.Props = nil
+		s.fields = append(s.fields, problem)
+	}
+}
+
 // Manifests refuses objects that would pass policies only because no cluster would take them, such as one with
 // privileged: "true". It only warns of an unknown field, since there is no cluster to say that it does not know it either.
-func Manifests(objects []plan.Object) (warnings []string, err error) {
-	warnings, err = Identities(objects)
+func (s *Survey) Manifests() (warnings []string, err error) {
+	warnings, err = s.Identities()
 	if err != nil {
 		return warnings, err
 	}
-
-	problems := checkFields(objects)
-	for _, problem := range problems {
+	for _, problem := range s.fields {
 		if problem.Unknown {
 			warnings = append(warnings, problem.String())
 		}
 	}
-	return warnings, problems.Certain().Err()
+	return warnings, s.fields.Certain().Err()
 }
 
-// Warnings is [Manifests] for policies that judge any YAML, as conftest's do. It refuses nothing.
-func Warnings(objects []plan.Object) (warnings []string, _ error) {
-	for _, object := range objects {
-		warning, problem := checkIdentity(object)
-		if problem != nil {
-			warning = problem.Error()
+// Warnings is [Survey.Manifests] for policies that judge any YAML, as conftest's do. It refuses nothing.
+func (s *Survey) Warnings() (warnings []string, _ error) {
+	for _, problem := range s.identities {
+		if problem.err != nil {
+			problem.warning = problem.err.Error()
 		}
-		if warning != "" {
-			warnings = append(warnings, warning)
-		}
+		warnings = append(warnings, problem.warning)
 	}
-	for _, problem := range checkFields(objects) {
+	for _, problem := range s.fields {
 		warnings = append(warnings, problem.String())
 	}
 	return warnings, nil
 }
 
-func checkFields(objects []plan.Object) Problems {
-	declarations := make([]plan.Declaration, len(objects))
-	for i, object := range objects {
-		content := unstructured.Unstructured{Object: object.Content}
-		declarations[i] = plan.Declaration{ID: content.GetKind() + "/" + content.GetName(), Props: object.Content, Origin: object.Origin}
-	}
-	return Check(declarations)
-}
-
-// Identities is the part of [Manifests] that refuses a kind or a name. No policy would match a misspelt kind.
-func Identities(objects []plan.Object) (warnings []string, err error) {
+// Identities is the part of [Survey.Manifests] that refuses a kind or a name. No policy would match a misspelt kind.
+func (s *Survey) Identities() (warnings []string, err error) {
 	var problems []error
-	for _, object := range objects {
-		warning, problem := checkIdentity(object)
-		problems = append(problems, problem)
-		if warning != "" {
-			warnings = append(warnings, warning)
+	for _, problem := range s.identities {
+		problems = append(problems, problem.err)
+		if problem.warning != "" {
+			warnings = append(warnings, problem.warning)
 		}
 	}
 	return warnings, fault.Invalid.Wrap(errors.Join(problems...))

@@ -77,19 +77,23 @@ func Check(declarations []plan.Declaration) Problems {
 	w := walker{}
 	var problems Problems
 	for _, declaration := range declarations {
-		object := declaration.Object()
-		kind, known := types[object.GetAPIVersion()+" "+object.GetKind()]
-		if !known {
-			continue
-		}
-		found := w.check(declaration.Props, kind)
-		slices.SortFunc(found, func(a, b Problem) int { return cmp.Compare(a.Field, b.Field) })
-		for _, problem := range found {
-			problem.Declaration, problem.Field = declaration, strings.TrimPrefix(problem.Field, ".")
-			problems = append(problems, problem)
-		}
+		problems = append(problems, w.checkDeclaration(declaration)...)
 	}
 	return problems
+}
+
+func (w walker) checkDeclaration(declaration plan.Declaration) Problems {
+	object := declaration.Object()
+	kind, known := types[object.GetAPIVersion()+" "+object.GetKind()]
+	if !known {
+		return nil
+	}
+	found := w.check(declaration.Props, kind)
+	slices.SortFunc(found, func(a, b Problem) int { return cmp.Compare(a.Field, b.Field) })
+	for i, problem := range found {
+		found[i].Declaration, found[i].Field = declaration, strings.TrimPrefix(problem.Field, ".")
+	}
+	return found
 }
 
 // Certain keeps the problems that hold in every release of Kubernetes.

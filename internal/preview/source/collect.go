@@ -22,19 +22,29 @@ func Read(ctx context.Context, paths []string, stdin io.Reader, options Options)
 	if options.Helm.IsPublished() {
 		return readPublished(ctx, options)
 	}
+	return gather(func(each func(plan.Object)) error { return ReadEach(ctx, paths, stdin, options, each) })
+}
+
+// ReadEach is Read for local files alone. It hands on each object as it is read, so an error may come after some.
+func ReadEach(ctx context.Context, paths []string, stdin io.Reader, options Options, each func(plan.Object)) error {
 	c, err := collect(ctx, paths, stdin, options)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	upload, base := c.upload()
-	options.Exclude = nil // Collecting has applied the patterns already.
-	objects, err := upload.Load(ctx, options)
-	for i := range objects {
-		if origin := &objects[i].Origin; origin.File != stdinName {
-			origin.File = c.disk.shown(path.Join(base, origin.File))
-		}
+	tree, err := upload.tree()
+	if err != nil {
+		return err
 	}
-	return objects, err
+
+	disk := c.disk        // The rest of the collector has another copy of every file.
+	options.Exclude = nil // Collecting has applied the patterns already.
+	return tree.loadEach(ctx, upload.Paths, options, func(object plan.Object) {
+		if object.Origin.File != stdinName {
+			object.Origin.File = disk.shown(path.Join(base, object.Origin.File))
+		}
+		each(object)
+	})
 }
 
 // Collect gathers what a gateway needs to load local paths: the manifests, the

@@ -62,36 +62,48 @@ func (t *Tree) Load(ctx context.Context, paths []string, options Options) ([]pla
 	if options.Helm.IsPublished() {
 		return t.loadPublished(ctx, options)
 	}
+	return gather(func(each func(plan.Object)) error { return t.loadEach(ctx, paths, options, each) })
+}
+
+func gather(read func(each func(plan.Object)) error) ([]plan.Object, error) {
+	var objects []plan.Object
+	if err := read(func(object plan.Object) { objects = append(objects, object) }); err != nil {
+		return nil, err
+	}
+	return objects, nil
+}
+
+// loadEach hands on each object as it is read. An error may come after some objects.
+func (t *Tree) loadEach(ctx context.Context, paths []string, options Options, each func(plan.Object)) error {
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
 	entries, err := t.entries(paths, options.Exclude)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var objects []plan.Object
+	var found bool
 	var problems []error
 	files := &loader{files: t}
 	files.aliases.MaxValues = options.MaxValues
 	files.aliases.Reserve = func(bytes int64) error { return memory.Reserve(ctx, bytes) }
 	for _, entry := range entries {
-		loaded, err := load(ctx, files, entry, options)
+		err := load(ctx, files, entry, options, func(object plan.Object) {
+			found = true
+			each(object)
+		})
 		switch {
 		case err == nil:
-			objects = append(objects, loaded...)
 		case fault.KindOf(err) != fault.Invalid:
-			return nil, err
+			return err
 		case len(problems) < maxProblems:
 			problems = append(problems, err)
 		}
 	}
-	if len(problems) > 0 {
-		return nil, errors.Join(problems...)
+	if len(problems) == 0 && !found {
+		return noObjects(paths)
 	}
-	if len(objects) == 0 {
-		return nil, noObjects(paths)
-	}
-	return objects, nil
+	return errors.Join(problems...)
 }
 
 func (t *Tree) entries(paths, exclude []string) ([]entry, error) {
@@ -116,39 +128,46 @@ func (t *Tree) entries(paths, exclude []string) ([]entry, error) {
 	return entries, nil
 }
 
-func load(ctx context.Context, from *loader, entry entry, options Options) ([]plan.Object, error) {
+func load(ctx context.Context, from *loader, entry entry, options Options, each func(plan.Object)) error {
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return err
 	}
+	var rendered []plan.Object
+	var err error
 	switch entry.format {
 	case kustomization:
-		return kustomize(ctx, from, entry.name, options, false)
+		rendered, err = kustomize(ctx, from, entry.name, options, false)
 	case chart:
-		return renderChart(ctx, from, entry.name, options)
+		rendered, err = renderChart(ctx, from, entry.name, options)
+	default:
+		return loadFile(from, entry.name, each)
 	}
-	data, err := from.read(entry.name)
+	for _, object := range rendered {
+		each(object)
+	}
+	return err
+}
+
+func loadFile(from *loader, name string, each func(plan.Object)) error {
+	data, err := from.read(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	docs, err := from.parser().Objects(entry.name, data)
-	if fault.KindOf(err) == fault.Invalid {
-		return nil, explainForeign(entry.name, data, err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	objects := make([]plan.Object, len(docs))
-	for i, doc := range docs {
-		objects[i] = plan.Object{Content: doc.Object().Object, Origin: originOf(doc)}
+	err = from.parser().EachObject(name, data, func(doc document.Document) {
+		object := plan.Object{Content: doc.Object().Object, Origin: originOf(doc)}
 		if key, line := doc.RepeatedKey(); line > 0 {
-			objects[i].Warning = fmt.Sprintf("the key %.60q appears again at %s:%d, and only the last counts", key, doc.File, line)
+			object.Warning = fmt.Sprintf("the key %.60q appears again at %s:%d, and only the last counts", key, doc.File, line)
 		}
+		each(object)
+	})
+	if fault.KindOf(err) == fault.Invalid {
+		return explainForeign(name, data, err)
 	}
-	return objects, nil
+	return err
 }
 
 func originOf(doc document.Document) plan.Origin {
-	return plan.Origin{File: doc.File, Line: doc.Line, FieldLine: doc.LineOfField}
+	return plan.Origin{File: doc.File, Line: doc.Line, FieldLine: doc.FieldLines()}
 }
 
 func noObjects(paths []string) error {

@@ -23,6 +23,18 @@ func (u Upload) IsZero() bool { return len(u.Files)+len(u.BinaryFiles) == 0 }
 
 // Load reads the upload's objects.
 func (u Upload) Load(ctx context.Context, options Options) ([]plan.Object, error) {
+	tree, err := u.tree()
+	if err != nil {
+		return nil, err
+	}
+	paths := slices.DeleteFunc(slices.Clone(u.Paths), func(name string) bool { return excludedUnder(options.Exclude, options.Folder, name) })
+	if len(paths) == 0 && len(u.Paths) > 0 {
+		return nil, fault.Invalid.Errorf("no objects: the blueprint's exclude covers every path")
+	}
+	return tree.Load(ctx, paths, options)
+}
+
+func (u Upload) tree() (*Tree, error) {
 	contents := make(map[string][]byte, len(u.Files))
 	for name, text := range u.Files {
 		contents[name] = []byte(text)
@@ -42,11 +54,7 @@ func (u Upload) Load(ctx context.Context, options Options) ([]plan.Object, error
 			}
 		}
 	}
-	paths := slices.DeleteFunc(slices.Clone(u.Paths), func(name string) bool { return excludedUnder(options.Exclude, options.Folder, name) })
-	if len(paths) == 0 && len(u.Paths) > 0 {
-		return nil, fault.Invalid.Errorf("no objects: the blueprint's exclude covers every path")
-	}
-	return tree.Load(ctx, paths, options)
+	return tree, nil
 }
 
 func (u *Upload) add(name string, data []byte) {
