@@ -76,7 +76,7 @@ func (p *pass) ensureNamespace(ctx context.Context) (usable bool, err error) {
 			return false, err
 		}
 	}
-	if p.live.objects != nil { // they were read during the commit
+	if p.live.objects != nil { // see [earlyRead]
 		return true, nil
 	}
 	return true, p.readObjects(ctx, needsWholeObject)

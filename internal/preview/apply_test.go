@@ -71,7 +71,7 @@ func TestARepeatedPushDoesNotTrustWhatItReadBeforeAnotherOvertookIt(t *testing.T
 	listed := make(chan struct{})
 	noteListed := sync.OnceFunc(func() { close(listed) })
 	overtake := sync.OnceValue(func() error {
-		_, err := f.Provision(t.Context(), push(1, "b", configMap("settings", "2")))
+		_, err := f.Provision(t.Context(), push(1, "b", configMap("settings", "2"), configMap("extra", "2")))
 		return err
 	})
 	late := f.as(f.cluster)
@@ -88,6 +88,7 @@ func TestARepeatedPushDoesNotTrustWhatItReadBeforeAnotherOvertookIt(t *testing.T
 	late.provision(request)
 
 	must.Succeed(t, overtake())
+	f.expectField(namespace, configMaps, "extra", "data.value", "")
 	f.expectField(namespace, configMaps, "settings", "data.value", "1")
 }
 

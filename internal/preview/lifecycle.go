@@ -25,8 +25,13 @@ func (m *Manager) Provision(ctx context.Context, request Request) (Environment, 
 }
 
 func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Environment, error) {
-	pending, err := m.planner.plan(ctx, request)
+	pending, planned, err := m.planner.draft(ctx, request)
 	if err != nil {
+		return Environment{}, err
+	}
+	ahead := readAhead(ctx, pending)
+	defer ahead.stop()
+	if err := m.planner.check(ctx, pending, planned); err != nil {
 		return Environment{}, err
 	}
 	if request.sent.DryRun {
@@ -37,9 +42,7 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 	if err := m.stacks.Declare(ctx, m.planner.stackRequest(pending)); err != nil {
 		return Environment{}, err
 	}
-	liveAfterCommit := readAhead(ctx, pending)
 	rec, err := m.store.commitUnlessTornDown(ctx, pending)
-	known := headStart{plan: pending.plan, live: liveAfterCommit(rec)}
 	if errors.Is(err, errOutdated) {
 		return m.provision(ctx, request)
 	}
@@ -47,7 +50,7 @@ func (m *Manager) provision(ctx context.Context, request *checkedRequest) (Envir
 		return Environment{}, err
 	}
 
-	result, err := m.reconcile(ctx, rec, known)
+	result, err := m.reconcile(ctx, rec, headStart{plan: pending.plan, live: ahead.resultFor(rec)})
 	result.Rewrites, result.Findings = pending.rewrites, pending.warnings
 	return result.hiding(pending.secrets), err
 }

@@ -37,60 +37,63 @@ type planner struct {
 	now        func() time.Time
 }
 
-func (p *planner) plan(ctx context.Context, request *checkedRequest) (_ *pendingPlan, err error) {
+// draft makes a plan that must still pass [planner.check].
+func (p *planner) draft(ctx context.Context, request *checkedRequest) (_ *pendingPlan, _ *plan.Plan, err error) {
 	// The record is read first, so that the commit notices a teardown that comes during any later step.
 	base, err := p.store.get(ctx, request.identity.ID())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if base.Exists() && !request.identifies(base.Value) {
-		return nil, fault.Conflict.Errorf("the id %s is taken by another environment; give this one a key", base.Key)
+		return nil, nil, fault.Conflict.Errorf("the id %s is taken by another environment; give this one a key", base.Key)
 	}
 	pending := &pendingPlan{request: request, base: base, secrets: blueprint.Secrets{}}
 	pending.liveRecords = sync.OnceValues(func() (record.Page[storedEnv], error) { return p.store.list(ctx, Query{Live: true}) })
 	if err := pending.applyOverrides(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if pending.continues() {
 		maps.Copy(pending.secrets, base.Value.Secrets)
 	}
 	defer func() { err = hideInError(pending.secrets, err) }()
 	if pending.lastTeardown, err = p.store.lastTeardown(ctx, base); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 
 	// Capacity comes before the fetch, or a queued pull request would be downloaded at every retry.
 	if err := p.store.checkCapacity(ctx, pending); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer func() { request.fetched.Close() }()
 	if err := request.fetch(ctx, p.fetcher); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := p.link(ctx, pending); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	planned, err := p.render(ctx, pending)
-	if err != nil {
-		return nil, err
-	}
+	return pending, planned, err
+}
 
+// check refuses a drafted plan that the policies or the cluster would, and adds what people are told of it.
+func (p *planner) check(ctx context.Context, pending *pendingPlan, planned *plan.Plan) (err error) {
+	defer func() { err = hideInError(pending.secrets, err) }()
 	if pending.warnings, err = p.checkPolicies(ctx, pending, planned); err != nil {
-		return nil, err
+		return err
 	}
 	if err := checkFields(ctx, pending, planned); err != nil {
-		return nil, err
+		return err
 	}
 	if err := checkNamespaceIsFree(ctx, pending); err != nil {
-		return nil, err
+		return err
 	}
 	if pending.summary, err = p.summarize(ctx, pending, planned); err != nil {
-		return nil, err
+		return err
 	}
 	if pending.copies, err = p.secrets.copies(ctx, pending.target.owner, pending.plan.Inventory.Items); err != nil {
-		return nil, err
+		return err
 	}
-	return pending, p.stacks.Check(ctx, p.stackRequest(pending))
+	return p.stacks.Check(ctx, p.stackRequest(pending))
 }
 
 // render decides where the environment goes, plans its manifests for that place, and puts both in pending.

@@ -3,35 +3,46 @@ package preview
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"postern.dev/postern/internal/fault/retry"
 )
 
-// readAhead reads the cluster while a request that changes nothing is committed, since all that is left is to look for drift.
-// The function that it returns must be called. It gives what was read, or nothing if the reconcile must read for itself.
-//
-// A pass must read the cluster after its desired state was set, or it could miss the writes of the pass before it. Here that
-// state is the one that planning started from. So the reading is used only if the commit has left both it and the items as they were.
-func readAhead(ctx context.Context, pending *pendingPlan) (result func(committed envRecord) liveState) {
-	base := pending.base
-	if pending.isPush() || base.Value.asleep() {
-		return func(envRecord) liveState { return liveState{} }
-	}
+// An earlyRead reads the cluster while a request that changes nothing is checked and committed, since all that is left
+// after those is to look for drift.
+type earlyRead struct {
+	base    envRecord
+	cancel  context.CancelFunc
+	reading sync.WaitGroup
+	live    liveState
+}
 
+// readAhead starts to read if the plan is the stored one. The caller must stop it.
+func readAhead(ctx context.Context, pending *pendingPlan) *earlyRead {
 	ctx, cancel := retry.WithReserve(ctx, replyReserve)
-	read := make(chan liveState, 1)
-	go func() { read <- pending.target.readCurrent(ctx, base.Value) }()
+	read := &earlyRead{base: pending.base, cancel: cancel}
+	if !pending.isPush() && !pending.request.sent.DryRun && !pending.base.Value.asleep() {
+		read.reading.Go(func() { read.live = pending.target.readCurrent(ctx, read.base.Value) })
+	}
+	return read
+}
 
-	return func(committed envRecord) liveState {
-		defer cancel()
-		sameStatus := func(a, b item) bool { return a.itemStatus == b.itemStatus }
-		if sameDesiredState(committed, base) && slices.EqualFunc(committed.Value.Items, base.Value.Items, sameStatus) {
-			return <-read
-		}
-		cancel()
-		<-read
+// resultFor gives what was read, or nothing if the reconcile of a committed record must read for itself.
+//
+// A pass must read the cluster after its desired state was set, or it could miss the writes of the pass before it. This
+// reading came after the state that planning started from. So it counts only if both that and the items are as they were.
+func (r *earlyRead) resultFor(committed envRecord) liveState {
+	sameStatus := func(a, b item) bool { return a.itemStatus == b.itemStatus }
+	if !sameDesiredState(committed, r.base) || !slices.EqualFunc(committed.Value.Items, r.base.Value.Items, sameStatus) {
 		return liveState{}
 	}
+	r.reading.Wait()
+	return r.live
+}
+
+func (r *earlyRead) stop() {
+	r.cancel()
+	r.reading.Wait()
 }
 
 // readCurrent gives an environment's namespace and objects. After any trouble it gives nothing, for the reconcile to deal with.
