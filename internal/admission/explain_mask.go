@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"postern.dev/postern/internal/document/clip"
 	kubeobject "postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/policies"
 )
@@ -56,7 +57,7 @@ func shownExpressions(expressions []policies.Expression, secret bool) []policies
 			expression.Result = "evaluated"
 		}
 		for j, seen := range expression.Values {
-			expression.Values[j].Value = cut(seen.Value, maxValueBytes)
+			expression.Values[j].Value = clip.Bytes(seen.Value, maxValueBytes)
 		}
 	}
 	return expressions

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"postern.dev/postern/internal/document/clip"
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/policies"
 )
@@ -171,14 +171,7 @@ func boundFindings(findings []policies.Finding) []policies.Finding {
 	return kept
 }
 
-func shorten(text string) string { return cut(text, maxMessageBytes) }
-
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
-}
+func shorten(text string) string { return clip.Bytes(text, maxMessageBytes) }
 
 // keepOneFinding keeps the first denial, or else the first finding.
 func (c *Checked) keepOneFinding() {
