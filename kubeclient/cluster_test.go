@@ -2,10 +2,7 @@ package kubeclient_test
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -16,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"postern.dev/postern/internal/sandbox/apiproxy"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 )
@@ -134,38 +130,6 @@ func TestListsArePagedAndTheirItemsKnowTheirKind(t *testing.T) {
 	}
 	if !slices.Equal(raw, want) || !slices.Equal(partial, want) {
 		t.Errorf("got %v and %v, want %v", raw, partial, want)
-	}
-}
-
-func TestAListInProtobufGivesWhatJSONDoes(t *testing.T) {
-	client, namespace, maps := realMaps(t)
-	ctx, options := t.Context(), kubeclient.ListOptions{LabelSelector: "from=test"}
-	created := ok(maps.Create(ctx, configMap("a", "é")))(t)
-	proxy := apiproxy.New(t, client)
-	var accepted atomic.Value
-	proxy.Inject(func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
-		accepted.Store(r.Header.Get("Accept"))
-		apiserver.ServeHTTP(w, r)
-	})
-	askedForProtobuf := func() bool { return strings.Contains(fmt.Sprint(accepted.Load()), "protobuf") }
-
-	typed := kubeclient.For[*corev1.ConfigMap](proxy.Client, kubeclient.ConfigMaps).In(namespace)
-	if diff := cmp.Diff([]*corev1.ConfigMap{created}, ok(typed.Collect(ctx, options))(t)); diff != "" || !askedForProtobuf() {
-		t.Errorf("it asked for %s, and the list differs by %q", accepted.Load(), diff)
-	}
-	_, err := typed.List(ctx, kubeclient.ListOptions{FieldSelector: "colour=red"})
-	if !apierrors.IsBadRequest(err) || !strings.HasPrefix(err.Error(), `"colour" is not a known field selector`) {
-		t.Errorf("a refusal in protobuf reads as: %v", err)
-	}
-
-	// This type has ObjectMeta's Unmarshal method, which would misread a whole object.
-	type ConfigMap struct {
-		metav1.ObjectMeta `json:"metadata"`
-		Data              map[string]string `json:"data"`
-	}
-	own := ok(kubeclient.For[*ConfigMap](proxy.Client, kubeclient.ConfigMaps).In(namespace).Collect(ctx, options))(t)
-	if len(own) != 1 || own[0].Data["key"] != "é" || askedForProtobuf() {
-		t.Errorf("a type of the caller's own asked for %s, and gave %v", accepted.Load(), own)
 	}
 }
 

@@ -90,6 +90,9 @@ func (c Collection[T]) decodeList(body []byte) (list wireList[T], err error) {
 	if err != nil {
 		return list, err
 	}
+	if list.Items == nil { // a caller may pass them on as JSON, where nil would be null
+		list.Items = []T{}
+	}
 	for _, item := range list.Items {
 		if reflect.ValueOf(&item).Elem().IsZero() { // null leaves the pointer nil
 			return list, errNotAList
@@ -101,7 +104,8 @@ func (c Collection[T]) decodeList(body []byte) (list wireList[T], err error) {
 
 func decodeJSONList[T any](body []byte) (list wireList[T], err error) {
 	err = utiljson.Unmarshal(body, &list)
-	if list.Kind == "" {
+	// An item that cannot be read may stop the decoder before the kind, which a custom resource's list has after its items.
+	if list.Kind == "" && (err == nil || len(list.Items) == 0) {
 		return list, errNotAList
 	}
 	return list, err

@@ -52,7 +52,8 @@ func openProtobuf(body []byte) (kind string, message []byte, err error) {
 
 func (c Collection[T]) decodeProtobufList(body []byte) (list wireList[T], err error) {
 	kind, fields, err := openProtobuf(body)
-	if err != nil || kind != c.resource.Kind+"List" || !c.readsProtobuf() {
+	// Even an empty list has metadata, so one with no fields has been cut short.
+	if err != nil || len(fields) == 0 || kind != c.resource.Kind+"List" || !c.readsProtobuf() {
 		return list, errNotAList
 	}
 	list.Kind = kind
