@@ -58,11 +58,17 @@ func TestHashesArePinnedAndTheManifestIsUntouched(t *testing.T) {
 	}
 }
 
-func TestAServiceWaitsOnlyForAQuota(t *testing.T) {
-	typeOf := func(kind string) apply.Type { return apply.Type{APIVersion: "v1", Kind: kind} }
+func TestAServiceWaitsOnlyForAQuotaOrANetworkPolicy(t *testing.T) {
+	typeOf := func(kind string) apply.Type {
+		if kind == "NetworkPolicy" {
+			return apply.Type{APIVersion: "networking.k8s.io/v1", Kind: kind}
+		}
+		return apply.Type{APIVersion: "v1", Kind: kind}
+	}
 	for written, want := range map[string]string{
 		"Pod Service ServiceAccount":               "[[Service ServiceAccount] [Pod]]",
 		"Pod Service ServiceAccount ResourceQuota": "[[ServiceAccount ResourceQuota] [Service] [Pod]]",
+		"Pod Service NetworkPolicy":                "[[NetworkPolicy] [Service] [Pod]]",
 	} {
 		if got := fmt.Sprint(apply.WriteStages(strings.Fields(written), typeOf)); got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -22,11 +22,12 @@ const (
 )
 
 var (
-	secretKind  = schema.GroupKind{Kind: "Secret"}
-	serviceKind = schema.GroupKind{Kind: "Service"}
-	quotaKind   = schema.GroupKind{Kind: "ResourceQuota"}
-	podKind     = schema.GroupKind{Kind: "Pod"}
-	jobKind     = schema.GroupKind{Group: "batch", Kind: "Job"}
+	secretKind        = schema.GroupKind{Kind: "Secret"}
+	serviceKind       = schema.GroupKind{Kind: "Service"}
+	quotaKind         = schema.GroupKind{Kind: "ResourceQuota"}
+	networkPolicyKind = schema.GroupKind{Group: "networking.k8s.io", Kind: "NetworkPolicy"}
+	podKind           = schema.GroupKind{Kind: "Pod"}
+	jobKind           = schema.GroupKind{Group: "batch", Kind: "Job"}
 )
 
 // An Object is a manifest made ready to write.

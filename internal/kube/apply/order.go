@@ -17,13 +17,17 @@ func Stages[T any](items []T, typeOf func(T) Type) [][]T {
 	return groupByStage(items, func(item T) kinds.Stage { return kinds.StageOf(typeOf(item).GroupKind()) })
 }
 
-// WriteStages is [Stages] for objects that are about to be written. A Service waits for nothing but a quota, which must count it.
-// Without one it goes a stage earlier: an apiserver hands out addresses one at a time, and can do other work meanwhile.
+// WriteStages is [Stages] for objects that are about to be written. A Service waits only for a quota, which must count it,
+// and for a network policy, which must guard the pods that it exposes. With neither it goes a stage earlier:
+// an apiserver hands out addresses one at a time, and can do other work meanwhile.
 func WriteStages[T any](items []T, typeOf func(T) Type) [][]T {
-	hasQuota := slices.ContainsFunc(items, func(item T) bool { return typeOf(item).GroupKind() == quotaKind })
+	servicesWait := slices.ContainsFunc(items, func(item T) bool {
+		kind := typeOf(item).GroupKind()
+		return kind == quotaKind || kind == networkPolicyKind
+	})
 	return groupByStage(items, func(item T) kinds.Stage {
 		kind := typeOf(item).GroupKind()
-		if kind == serviceKind && !hasQuota {
+		if kind == serviceKind && !servicesWait {
 			return kinds.Foundations
 		}
 		return kinds.StageOf(kind)
