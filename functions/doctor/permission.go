@@ -10,6 +10,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"postern.dev/postern/internal/kube/access"
 	"postern.dev/postern/kubeclient"
 )
 
@@ -43,19 +44,14 @@ func describe(target authorizationv1.ResourceAttributes) string {
 }
 
 func requireVerbs(ctx context.Context, client *kubeclient.Client, target authorizationv1.ResourceAttributes, verbs []string) error {
-	reviews := kubeclient.For[*authorizationv1.SelfSubjectAccessReview](client, kubeclient.Resource{
-		Group: authorizationv1.GroupName, Version: "v1", Kind: "SelfSubjectAccessReview", Plural: "selfsubjectaccessreviews",
-	})
-
 	var missing []string
 	for _, verb := range verbs {
 		target.Verb = verb
-		spec := authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &target}
-		review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: spec})
+		allowed, err := access.Allowed(ctx, client, target)
 		if err != nil {
 			return err
 		}
-		if !review.Status.Allowed {
+		if !allowed {
 			missing = append(missing, verb)
 		}
 	}

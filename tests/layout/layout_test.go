@@ -42,7 +42,7 @@ var order = strings.Fields(`
 	policies/rego/... policies/cel/... policies/imported policies policies/builtin policies/internal/...
 	internal/admission/match
 
-	internal/kube/apply internal/kube/inspect internal/kube/logs internal/kube/ready internal/kube/watch internal/kube/eks
+	internal/kube/apply internal/kube/inspect internal/kube/logs internal/kube/ready internal/kube/watch internal/kube/eks internal/kube/access
 	internal/state/record internal/state/cache internal/state
 	kubeclient
 	internal/kube/kinds internal/kube/object

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"postern.dev/postern/internal/admission/match"
+	"postern.dev/postern/internal/kube/access"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/policies"
 )
@@ -86,17 +87,13 @@ func (c *Controller) isGranted(ctx context.Context, r right) (bool, error) {
 	if known := c.rights[r]; c.Now().Before(known.expires) {
 		return known.granted, nil
 	}
-	reviews := kubeclient.For[*authorizationv1.SelfSubjectAccessReview](c.Source.Client, kubeclient.Resource{
-		Group: authorizationv1.GroupName, Version: "v1", Kind: "SelfSubjectAccessReview", Plural: "selfsubjectaccessreviews",
-	})
-	review, err := reviews.Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: r.verb, Group: r.resource.Group, Resource: r.resource.Resource},
-	}})
+	call := authorizationv1.ResourceAttributes{Verb: r.verb, Group: r.resource.Group, Resource: r.resource.Resource}
+	granted, err := access.Allowed(ctx, c.Source.Client, call)
 	if err != nil {
 		return false, fmt.Errorf("ask whether Postern may %s %s: %w", r.verb, r.resource, err)
 	}
 
-	known := answer{granted: review.Status.Allowed, expires: c.nextSync}
+	known := answer{granted: granted, expires: c.nextSync}
 	if known.granted {
 		known.expires = c.Now().Add(grantedMaxAge)
 	}
