@@ -83,6 +83,9 @@ func (r logReader) handle(ctx context.Context, call functions.Request) (function
 	defer cancel()
 	for err == nil && found.IsEmpty() && holding.Err() == nil {
 		r.environments.AwaitLogs(holding, id, query, holdInterval)
+		if ctx.Err() != nil { // the follower has left, as each does in the end, which is no failure
+			break
+		}
 		found, err = r.environments.Logs(ctx, id, query)
 	}
 	return functions.Answer(found, err)
