@@ -40,6 +40,8 @@ type statusCount struct {
 type environmentRow struct {
 	preview.Environment
 	Mine bool
+	// gone is true of what is torn down, or is taken to be until its status has been read.
+	gone bool
 }
 
 // Query gives the query of a page of this search.
@@ -90,7 +92,8 @@ func searchEnvironments(survey preview.Survey, query url.Values, who caller.Call
 		page.Total++
 		counts[item.Status]++
 		if page.Status == "" || page.Status == item.Status {
-			page.Rows = append(page.Rows, environmentRow{item.Environment, isMine(item, who)})
+			gone := item.Status == preview.TornDown || item.Deleted && item.Status == ""
+			page.Rows = append(page.Rows, environmentRow{Environment: item.Environment, Mine: isMine(item, who), gone: gone})
 		}
 	}
 	page.Unread = counts[""]
@@ -107,7 +110,7 @@ func searchEnvironments(survey preview.Survey, query url.Values, who caller.Call
 // rank ignores every status but the last, so that no row moves under the pointer.
 func (row environmentRow) rank() int {
 	switch {
-	case row.Status == preview.TornDown:
+	case row.gone:
 		return 2
 	case row.Mine:
 		return 0

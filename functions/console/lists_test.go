@@ -68,6 +68,16 @@ func TestOnlyAFilterByStatusNeedsTheStatusesOfOtherPages(t *testing.T) {
 	}
 }
 
+func TestATeardownThatHasNotBeenReadComesLast(t *testing.T) {
+	t.Parallel()
+	unread, deleting := surveyed("a", ""), surveyed("b", preview.Deleting)
+	unread.Deleted, deleting.Deleted = true, true
+	survey := preview.Survey{Items: []preview.Surveyed{unread, deleting, surveyed("c", "")}}
+	if got := fmt.Sprint(shownIDs(survey, nil, tokenHolder)); got != "[b c a]" {
+		t.Errorf("the order is %s", got)
+	}
+}
+
 func TestMineComeFirstAndTheTornDownLast(t *testing.T) {
 	t.Parallel()
 	survey := preview.Survey{Items: []preview.Surveyed{

@@ -35,3 +35,16 @@ func TestASurveyReadsWhatIsShownAndNewChangedOrOldAndFewOthers(t *testing.T) {
 		t.Errorf("the first that are due, and their number, are %s", got)
 	}
 }
+
+func TestWhatASlowSurveySawBeforeAPushIsNotShownAfterIt(t *testing.T) {
+	t.Parallel()
+	now, pushed := time.Unix(1_800_000_000, 0), envRecord{Key: "shop", Version: "2"}
+	var s sightings
+	s.keepCurrent([]envRecord{pushed}, now)
+	s.put(pushed.Key, sighting{version: "1", at: now, observation: Observation{Status: TornDown}})
+
+	status, due := s.of(pushed).observation.Status, s.due([]envRecord{pushed}, []string{pushed.Key}, now)
+	if status != "" || len(due) != 1 {
+		t.Errorf("its status is %q, and %d are due", status, len(due))
+	}
+}

@@ -34,6 +34,8 @@ type Surveyed struct {
 	Environment
 	// Callers are the names in its history.
 	Callers []string
+	// Deleted is true once its teardown has been asked for, which is known without its status.
+	Deleted bool
 }
 
 // A sighting is what a survey saw of one version of a record.
@@ -59,12 +61,8 @@ func (m *Manager) Survey(ctx context.Context, pick func(Survey) (shown []string)
 	m.sightings.keepCurrent(listed.Records, m.store.now())
 	records := slices.DeleteFunc(listed.Records, func(rec envRecord) bool { return !caller.Reaches(ctx, rec.Value.Repo) })
 
-	reading, cancel := context.WithTimeout(ctx, maxSurveyTime)
-	defer cancel()
-	// What is shown depends on what is torn down. That takes one read to find, and is final.
-	m.sight(reading, m.sightings.unseenTeardowns(records))
 	shown := pick(m.surveyOf(records))
-	m.sight(reading, m.sightings.due(records, shown, m.store.now()))
+	m.sight(ctx, m.sightings.due(records, shown, m.store.now()))
 
 	survey := m.surveyOf(records)
 	if caller.IsAdmin(ctx) {
@@ -77,7 +75,7 @@ func (m *Manager) Survey(ctx context.Context, pick func(Survey) (shown []string)
 
 func (m *Manager) surveyOf(records []envRecord) (survey Survey) {
 	for _, rec := range records {
-		item := Surveyed{Environment: describe(rec, m.sightings.of(rec.Key).observation)}
+		item := Surveyed{Environment: describe(rec, m.sightings.of(rec).observation), Deleted: rec.Value.deleted()}
 		for _, entry := range rec.Value.History {
 			item.Callers = append(item.Callers, entry.By)
 		}
@@ -88,6 +86,8 @@ func (m *Manager) surveyOf(records []envRecord) (survey Survey) {
 
 // sight reads as many statuses as there is time for.
 func (m *Manager) sight(ctx context.Context, records []envRecord) {
+	ctx, cancel := context.WithTimeout(ctx, maxSurveyTime)
+	defer cancel()
 	var group errgroup.Group
 	group.SetLimit(parallelEnvironments)
 	for _, rec := range records {
@@ -124,19 +124,15 @@ func (s *sightings) keepCurrent(records []envRecord, now time.Time) {
 	s.byID = current
 }
 
-func (s *sightings) unseenTeardowns(records []envRecord) []envRecord {
-	return slices.DeleteFunc(slices.Clone(records), func(rec envRecord) bool { return !rec.Value.deleted() || s.of(rec.Key).version != "" })
-}
-
 // due gives every shown record that has no recent sighting, and a few more: first the shown ones that are changing, then the
 // others that have no sighting or are changing, and then the longest unseen.
 func (s *sightings) due(records []envRecord, shown []string, now time.Time) []envRecord {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
 	isShown := sets.New(shown...)
+	seenAt := map[string]time.Time{}
 	var needed, watched, unsettled, settled []envRecord
 	for _, rec := range records {
-		seen := s.byID[rec.Key]
+		seen := s.of(rec)
+		seenAt[rec.Key] = seen.at
 		switch status := seen.observation.Status; {
 		case status == TornDown:
 		case isShown.Has(rec.Key) && now.Sub(seen.at) > maxShownAge:
@@ -151,7 +147,7 @@ func (s *sightings) due(records []envRecord, shown []string, now time.Time) []en
 	}
 
 	byAge := func(a, b envRecord) int {
-		return cmp.Or(s.byID[a.Key].at.Compare(s.byID[b.Key].at), cmp.Compare(a.Key, b.Key))
+		return cmp.Or(seenAt[a.Key].Compare(seenAt[b.Key]), cmp.Compare(a.Key, b.Key))
 	}
 	var others []envRecord
 	for _, group := range [][]envRecord{watched, unsettled, settled} {
@@ -161,10 +157,14 @@ func (s *sightings) due(records []envRecord, shown []string, now time.Time) []en
 	return append(needed, others[:min(len(others), readPerSurvey)]...)
 }
 
-func (s *sightings) of(id string) sighting {
+// of gives nothing for another version of the record, which a slower survey may have put at any time.
+func (s *sightings) of(rec envRecord) sighting {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return s.byID[id]
+	if seen := s.byID[rec.Key]; seen.version == rec.Version {
+		return seen
+	}
+	return sighting{}
 }
 
 func (s *sightings) put(id string, seen sighting) {
