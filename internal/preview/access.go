@@ -64,14 +64,14 @@ func givesAccess(bp blueprint.Blueprint) bool {
 }
 
 // authorizeHosts refuses a new host that is another repository's environment's, for the plan could take its visitors.
-func authorizeHosts(ctx context.Context, pending *pendingPlan, hosts []string) error {
+func authorizeHosts(ctx context.Context, pending *pendingPlan, hosts []string, listLive liveLister) error {
 	if isLive(pending.base) {
 		hosts = slices.DeleteFunc(slices.Clone(hosts), func(host string) bool { return slices.Contains(pending.base.Value.Hosts, host) })
 	}
 	if caller.IsAdmin(ctx) || len(hosts) == 0 {
 		return nil
 	}
-	live, err := pending.liveRecords()
+	live, err := listLive()
 	if err != nil {
 		return err
 	}

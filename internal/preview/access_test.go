@@ -151,6 +151,38 @@ func TestADeveloperCannotTakeTheHostOfAnotherRepositorysEnvironment(t *testing.T
 	}
 }
 
+func TestAHostThatIsTakenWhileALinkedPushIsRenderedIsRefused(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{}, func(o *preview.Options) {
+		front, back := o.Blueprints[""], o.Blueprints[""]
+		front.Repo, front.Links = "acme/shop", map[string]blueprint.Link{"api": {Blueprint: "back"}}
+		o.Blueprints["front"], o.Blueprints["back"] = front, back
+	})
+	routed := ingress("shop", "rules: [{host: "+string(f.module)+".example.com}]")
+	late := f.interruptedBy(func() error {
+		_, err := f.Provision(t.Context(), pushTo("acme/docs", 1, routed))
+		return err
+	})
+
+	request := pushTo("acme/shop", 1, routed)
+	request.Blueprint = "front"
+	_, err := late.Provision(developerOf(t, "acme/shop"), request)
+	expectFault(t, err, fault.Denied, "is taken by an environment that is not this repository's")
+}
+
+func TestASurveyHasOnlyWhatTheCallerReaches(t *testing.T) {
+	f := newFixture(t, blueprint.Blueprint{})
+	own, other := f.provision(pushTo("acme/shop", 1)), f.provision(pushTo("other/shop", 1))
+	showAll := func(preview.Survey) []string { return []string{own.ID, other.ID} }
+	if items := must.Get(f.Survey(t.Context(), showAll))(t).Items; len(items) != 2 {
+		t.Fatalf("an admin sees %+v", items)
+	}
+
+	items := must.Get(f.Survey(developerOf(t, "acme/shop"), showAll))(t).Items
+	if len(items) != 1 || items[0].ID != own.ID || items[0].Status != preview.Ready {
+		t.Errorf("a developer sees %+v", items)
+	}
+}
+
 func TestAPageAndItsTokenNameOnlyWhatTheCallerReaches(t *testing.T) {
 	f := newFixture(t, blueprint.Blueprint{})
 	var own []string
@@ -175,6 +207,16 @@ func TestAPageAndItsTokenNameOnlyWhatTheCallerReaches(t *testing.T) {
 	if !slices.Equal(listed, own) {
 		t.Errorf("got %v, want %v", listed, own)
 	}
+
+	for _, ctx := range []context.Context{developerOf(t, "acme/shop"), t.Context()} {
+		f.tap.Take()
+		query.Continue = must.Get(f.List(ctx, preview.Query{Limit: 2}))(t).Continue
+		if calls := f.tap.Take(); len(calls) != 1+2*2 {
+			t.Errorf("want the list of records, and a namespace and a list for each of the two that are shown; got %v", calls)
+		}
+	}
+	_, err := f.List(developerOf(t, "acme/shop"), query) // with the admin's token
+	expectFault(t, err, fault.Invalid, "continue token")
 }
 
 // collidingRepos gives two repositories whose first pull requests have one id. It takes a few thousand tries.

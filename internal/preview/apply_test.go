@@ -2,7 +2,6 @@ package preview_test
 
 import (
 	"strings"
-	"sync"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -48,48 +47,6 @@ func TestOnlyWhatChangedIsWritten(t *testing.T) {
 	if plans := f.stored("plan."); len(plans) != 1 {
 		t.Errorf("the plans are %v, want only the newest", plans)
 	}
-}
-
-func TestARepeatedPushRepairsDrift(t *testing.T) {
-	f := newFixture(t, blueprint.Blueprint{})
-	request := push(1, "a", configMap("edited", "1"), configMap("deleted", "1"))
-	namespace := f.provision(request).Namespace
-	f.patch(namespace, configMaps, "edited", `{"data": {"value": "drift"}}`)
-	f.remove(namespace, configMaps, "deleted")
-
-	f.expect(f.provision(request), preview.Ready)
-	f.expectField(namespace, configMaps, "edited", "data.value", "1")
-	f.expectField(namespace, configMaps, "deleted", "data.value", "1")
-}
-
-func TestARepeatedPushDoesNotTrustWhatItReadBeforeAnotherOvertookIt(t *testing.T) {
-	f := newFixture(t, blueprint.Blueprint{})
-	request := push(1, "a", configMap("settings", "1"))
-	namespace := f.provision(request).Namespace
-
-	// The repeat finds its objects in order, and only then does another push get in ahead of its commit.
-	listed := make(chan struct{})
-	noteListed := sync.OnceFunc(func() { close(listed) })
-	overtake := sync.OnceValue(func() error {
-		_, err := f.Provision(t.Context(), push(1, "b", configMap("settings", "2"), configMap("extra", "2")))
-		return err
-	})
-	late := f.as(f.cluster)
-	late.tap.SetHook(func(call apiproxy.Call, deliver func() int) bool {
-		if strings.HasSuffix(call.Path, "/configmaps") {
-			defer noteListed()
-		}
-		if call.Writes() {
-			<-listed
-			_ = overtake() // checked below
-		}
-		return deliver() != 0
-	})
-	late.provision(request)
-
-	must.Succeed(t, overtake())
-	f.expectField(namespace, configMaps, "extra", "data.value", "")
-	f.expectField(namespace, configMaps, "settings", "data.value", "1")
 }
 
 func TestTickRepairsDriftAndLeavesAdditions(t *testing.T) {

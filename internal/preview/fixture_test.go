@@ -84,6 +84,18 @@ func (f *fixture) as(cluster *sandboxtest.Cluster) *fixture {
 	return &other
 }
 
+// interruptedBy gives another process, which calls meanwhile between rendering a plan and checking it. An error ends the request.
+func (f *fixture) interruptedBy(meanwhile func() error) *fixture {
+	other := *f
+	other.options.Policies = func(ctx context.Context, cluster string) (*admission.Evaluator, policies.Cluster, error) {
+		if err := meanwhile(); err != nil {
+			return nil, nil, err
+		}
+		return f.options.Policies(ctx, cluster)
+	}
+	return other.as(f.cluster)
+}
+
 func (f *fixture) advanceClock(d time.Duration) { f.ahead.Add(int64(d)) }
 
 func push(pr int, sha string, manifests ...string) preview.Request {

@@ -122,7 +122,7 @@ func (p *planner) link(ctx context.Context, pending *pendingPlan) error {
 	if isLive(pending.base) {
 		from.current = pending.base.Value.Links
 	}
-	live, err := pending.liveRecords()
+	live, err := p.store.list(ctx, Query{Live: true})
 	if err != nil {
 		return err
 	}

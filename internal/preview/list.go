@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
@@ -88,6 +89,9 @@ func (s *store) listReached(ctx context.Context, query Query) (record.Page[store
 		return s.list(ctx, query)
 	}
 	var page record.Page[storedEnv]
+	if query.Continue != "" && len(validation.IsDNS1123Label(query.Continue)) > 0 { // an admin's token, say, which would skip some
+		return page, record.ErrBadToken
+	}
 	for rec, err := range s.records.After(ctx, query.Continue, query.where()) {
 		switch {
 		case err != nil:

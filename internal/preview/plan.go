@@ -13,7 +13,6 @@ import (
 	"postern.dev/postern/internal/preview/blueprint"
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/preview/stack"
-	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/plan"
 )
 
@@ -94,8 +93,6 @@ type pendingPlan struct {
 	encoded []byte
 	copies  secretCopies
 	links   map[string]Link
-	// liveRecords lists the live environments the first time that it is called.
-	liveRecords func() (record.Page[storedEnv], error)
 	// secrets starts as the environment's generated values, and gains those that planning makes.
 	secrets blueprint.Secrets
 	// secretsErr is why they could not be read, which the plan would report as a fault of the manifests.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,7 +16,6 @@ import (
 	"postern.dev/postern/internal/preview/source"
 	"postern.dev/postern/internal/preview/source/chartrepo"
 	"postern.dev/postern/internal/preview/stack"
-	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
 	"postern.dev/postern/policies"
@@ -48,7 +46,6 @@ func (p *planner) draft(ctx context.Context, request *checkedRequest) (_ *pendin
 		return nil, nil, fault.Conflict.Errorf("the id %s is taken by another environment; give this one a key", base.Key)
 	}
 	pending := &pendingPlan{request: request, base: base, secrets: blueprint.Secrets{}}
-	pending.liveRecords = sync.OnceValues(func() (record.Page[storedEnv], error) { return p.store.list(ctx, Query{Live: true}) })
 	if err := pending.applyOverrides(); err != nil {
 		return nil, nil, err
 	}

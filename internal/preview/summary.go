@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,7 @@ import (
 
 	"postern.dev/postern/internal/kube/object"
 	"postern.dev/postern/internal/kube/ready"
+	"postern.dev/postern/internal/state/record"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/plan"
 )
@@ -34,7 +36,13 @@ type summary struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
+// A liveLister lists the live environments the first time that it is called.
+type liveLister func() (record.Page[storedEnv], error)
+
 func (p *planner) summarize(ctx context.Context, pending *pendingPlan, planned *plan.Plan) (summary, error) {
+	// The list that the links were settled by would not do: a host may have been taken while the manifests were rendered.
+	listLive := sync.OnceValues(func() (record.Page[storedEnv], error) { return p.store.list(ctx, Query{Live: true}) })
+
 	var told summary
 	var routers []*unstructured.Unstructured
 	for _, declaration := range planned.Objects {
@@ -44,13 +52,13 @@ func (p *planner) summarize(ctx context.Context, pending *pendingPlan, planned *
 	}
 	slices.Sort(told.Hosts)
 	told.Hosts = slices.Compact(told.Hosts)
-	if err := authorizeHosts(ctx, pending, told.Hosts); err != nil {
+	if err := authorizeHosts(ctx, pending, told.Hosts, listLive); err != nil {
 		return summary{}, err
 	}
 	told.Hosts = told.Hosts[:min(len(told.Hosts), maxHosts)]
 	told.HTTPS = planned.Host != "" && (pending.request.blueprint.URL.HasTLS() || ready.CoversHost(routers, planned.Host))
 
-	warnings, err := p.takenHosts(ctx, pending, told.Hosts, routers)
+	warnings, err := p.takenHosts(ctx, pending, told.Hosts, routers, listLive)
 	if err != nil {
 		return summary{}, err
 	}
@@ -78,7 +86,7 @@ type holder struct{ id, kind string }
 
 // takenHosts warns of each host that something else in the cluster answers for.
 func (p *planner) takenHosts(
-	ctx context.Context, pending *pendingPlan, hosts []string, routers []*unstructured.Unstructured,
+	ctx context.Context, pending *pendingPlan, hosts []string, routers []*unstructured.Unstructured, listLive liveLister,
 ) (warnings []string, err error) {
 	kinds := map[schema.GroupVersionKind]bool{}
 	for _, router := range routers {
@@ -91,7 +99,7 @@ func (p *planner) takenHosts(
 		}
 	}
 	if apierrors.IsForbidden(err) { // Postern may have rights only inside its environments
-		err = findRecordedHolders(pending, holders)
+		err = findRecordedHolders(pending, listLive, holders)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("look for others that use its hosts: %w", err)
@@ -153,8 +161,8 @@ func eachIngressHost(ctx context.Context, ingresses kubeclient.Collection[*netwo
 	return nil
 }
 
-func findRecordedHolders(pending *pendingPlan, holders map[string]holder) error {
-	page, err := pending.liveRecords()
+func findRecordedHolders(pending *pendingPlan, listLive liveLister, holders map[string]holder) error {
+	page, err := listLive()
 	for _, other := range page.Records {
 		if other.Key == pending.base.Key || other.Value.Cluster != pending.target.cluster {
 			continue

@@ -14,6 +14,9 @@ import (
 	"postern.dev/postern/kubeclient"
 )
 
+// ErrBadToken refuses a listing's continue token.
+var ErrBadToken = fault.Invalid.Errorf("the continue token is wrong or has expired: start from the first page")
+
 // A Query narrows a listing and pages through it.
 type Query struct {
 	// Where holds the wanted values of fields from [Kind.Index].
@@ -41,7 +44,7 @@ func (s *Store[T]) List(ctx context.Context, query Query) (Page[T], error) {
 	}
 	secrets, err := list(ctx, kubeclient.ListOptions{LabelSelector: s.selector(query.Where), Limit: query.Limit, Continue: query.Continue})
 	if query.Continue != "" && (apierrors.IsResourceExpired(err) || apierrors.IsBadRequest(err)) {
-		return Page[T]{}, fault.Invalid.Errorf("the continue token is wrong or has expired: start from the first page")
+		return Page[T]{}, ErrBadToken
 	}
 	if err != nil {
 		return Page[T]{}, fmt.Errorf("list %s records: %w", s.kind.Name, err)
@@ -62,8 +65,8 @@ func (s *Store[T]) List(ctx context.Context, query Query) (Page[T], error) {
 // scanPageSize keeps [Store.After] from reading far past what its caller takes.
 const scanPageSize = 100
 
-// After yields, in order, the readable records whose keys come after key. It reads only as far as the caller takes.
-// The keys must be DNS labels, for only those are stored in their own order.
+// After yields, in order, the readable records whose keys come after key. It reads from the first record, since the apiserver
+// can start nowhere else, but only as far as the caller takes. The keys must be DNS labels, for only those are stored in their own order.
 func (s *Store[T]) After(ctx context.Context, key string, where map[string]string) iter.Seq2[Record[T], error] {
 	return func(yield func(Record[T], error) bool) {
 		for secret, err := range s.system.collection().All(ctx, kubeclient.ListOptions{LabelSelector: s.selector(where), Limit: scanPageSize}) {
