@@ -16,7 +16,8 @@ func (c *Checked) addPod(pod Checked, path string) {
 	gist := sync.OnceValue(func() func(string) string { return withoutSubject(c.Object, pod.Defaulted, path) })
 	for _, finding := range pod.Findings {
 		same := func(f policies.Finding) bool {
-			return f.Policy == finding.Policy && f.Action == finding.Action && gist()(f.Message) == gist()(finding.Message)
+			return f.Policy == finding.Policy && f.Action == finding.Action &&
+				(f.Message == finding.Message || gist()(f.Message) == gist()(finding.Message))
 		}
 		if slices.ContainsFunc(own, same) {
 			continue

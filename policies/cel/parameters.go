@@ -166,11 +166,27 @@ func (p *Parameters) selection(ctx context.Context, request *policies.Request, n
 
 	s := &selectedParams{byNamespace: map[string][]Bindings{}, namespaced: inventory.IsNamespaced(p.kind)}
 	for _, namespace := range slices.Compact([]string{"", namespace}) {
-		if s.byNamespace[namespace], err = p.selectFrom(inventory.Group(p.kind, namespace)); err != nil {
-			return nil, err
+		for _, group := range p.groupsIn(inventory, namespace) {
+			selected, err := p.selectFrom(group)
+			if err != nil {
+				return nil, err
+			}
+			s.byNamespace[namespace] = append(s.byNamespace[namespace], selected...)
 		}
 	}
 	return s, nil
+}
+
+// groupsIn takes every object of a cluster-scoped kind to be in no namespace.
+// A check gives it one if its definition is only in the policy sources.
+func (p *Parameters) groupsIn(inventory *policies.Inventory, namespace string) []*policies.ItemGroup {
+	switch {
+	case p.namespaced == nil || *p.namespaced:
+		return []*policies.ItemGroup{inventory.Group(p.kind, namespace)}
+	case namespace == "":
+		return inventory.Groups(p.kind)
+	}
+	return nil
 }
 
 type (

@@ -156,6 +156,11 @@ func TestParametersComeFromTheSourceIfItHasThemAndElseFromTheCluster(t *testing.
 	same(t, missing, check(t, inCluster, "shop", limit("name: limit, namespace: bank", 9)))
 	same(t, "[example.com/v1/Limit]", fmt.Sprint(admission.Reads(inCluster.Bindings(t.Context()))))
 
+	clusterScoped := evaluator(t, rule+`---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: limits.example.com},
+ spec: {group: example.com, scope: Cluster, names: {kind: Limit, plural: limits}, versions: [{name: v1, served: true, storage: true}]}}`)
+	same(t, "deny [rule] 10", check(t, clusterScoped, "shop", limit("name: limit, namespace: bank", 9)))
+
 	inSource := evaluator(t, rule+limit("name: limit", 1)+limit("name: limit, namespace: bank", 2))
 	same(t, "deny [rule] 2", check(t, inSource, "shop", limit("name: limit, namespace: shop", 9)))
 	same(t, "deny [rule] 3", check(t, inSource, "bank", ""))

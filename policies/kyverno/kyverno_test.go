@@ -96,6 +96,8 @@ func TestPoliciesActAtAdmissionAsInKyverno(t *testing.T) {
 		{"admission can be turned off", validating("false", "evaluation: {admission: {enabled: false}}"), createPod, ""},
 		{"the clock is the request's", validating("time.now().getFullYear() != 2031"), createPod, "deny [p] refused"},
 		{"List selects by labels", validating("size(resource.List('v1', 'configmaps', '', {'use': 'limits'}).items) == 1"), createPod, ""},
+		{"a list's items are objects", validating("(resource.List('v1', 'configmaps', 'shop', {'use': 'limits'}).items + []) == " +
+			"resource.List('v1', 'configmaps', '').items.filter(c, c == resource.Get('v1', 'configmaps', 'shop', 'a'))"), createPod, ""},
 		{"List reads every namespace", validating("size(resource.List('v1', 'configmaps', '').items) == 3"), createPod, ""},
 		{"Get takes a GVR", validating("resource.Get(resource.ToGVR('v1', 'ConfigMap'), 'shop', 'a').data.max == '1'"), createPod, ""},
 		{"Get reads a custom kind", validating("resource.Get('example.com/v1', 'httpproxies', 'shop', 'web').spec.port == 80"), createPod, ""},

@@ -214,7 +214,8 @@ func measureAudit(b *testing.B, cluster *sandboxtest.Cluster, size int) {
 	module := naming.Module(fmt.Sprint("audit-", size))
 	postern := harness.New(b).On(cluster, module)
 	policy := postern.WriteFile(b, "p.rego", regoOnIngresses+`deny contains "no owner" if not input.request.object.metadata.labels.owner`)
-	gateway := postern.Serve(b, "--policies", policy, "--functions=audit,tick", "--audit-interval=1ms", "--tick-interval=0s", "--memory-mib=512")
+	gateway := postern.Serve(b, "--policies", policy, "--functions=audit,tick", "--audit-interval=1ms", "--tick-interval=0s",
+		"--memory-mib=512")
 
 	b.ReportMetric(0, "ns/op")
 	var finished time.Time
