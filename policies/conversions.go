@@ -18,6 +18,10 @@ type conversion struct {
 	once       sync.Once
 }
 
+// An ExpiringKey is for a conversion that may outlive its use, as that of a cluster object outlives a reload of the policies.
+// Once it has expired, it is dropped when a key is next found missing.
+type ExpiringKey interface{ Expired() bool }
+
 // Convert calls convert the first time that it meets a key, and gives that result ever after.
 // As with a context's values, a key is comparable and of a type that the caller owns.
 func Convert[T any](conversions *Conversions, key any, convert func() (T, error)) (T, error) {
@@ -29,18 +33,30 @@ func Convert[T any](conversions *Conversions, key any, convert func() (T, error)
 func (c *Conversions) has(key any) bool {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	return slices.ContainsFunc(c.known, func(entry *conversion) bool { return entry.key == key })
+	return c.find(key) != nil
 }
 
 func (c *Conversions) entry(key any) *conversion {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	entry := c.find(key)
+	if entry == nil {
+		entry = &conversion{key: key}
+		c.known = append(c.known, entry)
+	}
+	return entry
+}
+
+// find gives nil for a key that is missing. The caller holds the mutex.
+func (c *Conversions) find(key any) *conversion {
 	for _, entry := range c.known {
 		if entry.key == key {
 			return entry
 		}
 	}
-	entry := &conversion{key: key}
-	c.known = append(c.known, entry)
-	return entry
+	c.known = slices.DeleteFunc(c.known, func(entry *conversion) bool {
+		expiring, ok := entry.key.(ExpiringKey)
+		return ok && expiring.Expired()
+	})
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"unique"
+	"weak"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/valyala/fastjson"
@@ -27,19 +28,28 @@ import (
 // An inventoryView is how one program sees the inventory.
 type inventoryView struct {
 	objects *reads.Shape
-	// key is that of the conversions, which programs share if they read the same fields.
-	key unique.Handle[string]
+	key     policies.ExpiringKey // an objectsKey
 	// ends are the program's references into data, without that word.
 	ends      []ast.Ref
 	buildsAll bool
 }
 
+// An objectsKey is that of conversions, which an engine's programs share if they read the same fields.
+type objectsKey struct {
+	engine weak.Pointer[Engine]
+	fields unique.Handle[string]
+}
+
+// Expired reports whether the engine's policies are gone, as they are after a reload.
+func (k objectsKey) Expired() bool { return k.engine.Value() == nil }
+
 // newView is for a program that reaches this much, and whose objects need hold no more than a shape.
 func (p *Program) newView(reach reads.Reach, objects *reads.Shape) inventoryView {
+	view := inventoryView{objects: objects, buildsAll: p.view.buildsAll}
 	if p.engine.settings.NoShortcuts {
-		return inventoryView{objects: reads.Whole(), key: unique.Make(reads.Whole().Identity()), buildsAll: true}
+		view = inventoryView{objects: reads.Whole(), buildsAll: true}
 	}
-	view := inventoryView{objects: objects, key: unique.Make(objects.Identity()), buildsAll: p.view.buildsAll}
+	view.key = objectsKey{weak.Make(p.engine), unique.Make(view.objects.Identity())}
 	for _, ref := range reach.Data {
 		view.ends = append(view.ends, ref[1:])
 	}
@@ -131,9 +141,9 @@ func (r *inventoryReader) orStop(term *ast.Term, err error) *ast.Term {
 func (r *inventoryReader) built(at place) *ast.Term { return r.orStop(r.build(at)) }
 
 type builtKey struct {
-	objects unique.Handle[string]
-	level   level
-	kind    storedKind // of a collection
+	policies.ExpiringKey
+	level level
+	kind  storedKind // of a collection
 }
 
 // build makes all that is under a place. After a change, only the changed group and what is above it are made again.
@@ -145,7 +155,7 @@ func (r *inventoryReader) build(at place) (*ast.Term, error) {
 	case at.level == names:
 		return policies.Convert(&at.group.Conversions, r.view.key, members)
 	case at.level == namespaces:
-		return policies.Convert(&at.inventory.Conversions, builtKey{objects: r.view.key, level: namespaces}, members)
+		return policies.Convert(&at.inventory.Conversions, builtKey{ExpiringKey: r.view.key, level: namespaces}, members)
 	case at.level == collection && len(at.kinds) > 0:
 		return policies.Convert(&at.inventory.Conversions, builtKey{r.view.key, collection, at.kinds[0]}, members)
 	}

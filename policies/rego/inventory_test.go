@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -39,6 +41,17 @@ var inventoryForms = []string{
 	`o := data.inventory.namespace[_].v1.Service[_] with data.inventory.namespace.a.v1.Service.c as input.request.object`,
 	`data.inventory.cluster.v1.Node.a.s == $C; o := data.inventory.cluster.v1.Node.b`, `walk(data.inventory.cluster, [[_, _, _], o])`,
 	`every x in data.inventory.cluster.v1.Node { x.a }; o := input.request.object`, `o := f(data.inventory.namespace[$N].v1)`,
+	// OPA's index of rules looks at these before the rule is run.
+	`data.kubernetes.nodes[input.request.name]; o := data.kubernetes.services[_][_]`,
+	`data.kubernetes.services.a[input.request.name]; o := data.kubernetes.nodes.a`,
+	`data.inventory.cluster.v1.Node.a.a[input.request.name]; o := data.inventory.cluster.v1.Node.a`,
+	`data.inventory.cluster.v1.Node.a.a[_] == $C; o := input.request.object`, `$C in data.inventory.cluster.v1.Node.b.$F; o := {}`,
+	`o := data.inventory.cluster.v1.Node.a; o.s == $C`, `data.inventory.cluster.v1.Node[_] == $C; o := {}`,
+	`o := upper(input.request.object.a); none := []; none[_]; data.inventory.cluster.v1.Node.a.s == $C`,
+	`o := data.inventory.cluster.v1.Node.a; upper(o.a); none := []; none[_]; o.s == $C`,
+	// It makes these comprehensions once, for every value of the outer variable.
+	`s := $C; o := {"a": [n.a | n := data.inventory.cluster.v1.Node[_]; n.s = s]}`,
+	`o := data.inventory.cluster.v1.Node[k]; count({n | n := data.inventory.namespace[_].v1.Service[j].b; j = k}) > 1`,
 }
 
 const inventoryHeader = `# METADATA
@@ -190,30 +203,88 @@ func TestTheInventoryAgreesWhenMemoryHasNoRoomForConversions(t *testing.T) {
 	agreeOnRandomInventories(t, policies.Settings{}, 30)
 }
 
-func TestAReviewAfterAChangeCostsTheSameInAnInventoryOfAnySize(t *testing.T) {
-	service := func(n int) *policies.Item {
-		metadata := map[string]any{"namespace": "shop", "name": fmt.Sprint("s", n)}
-		return must.Get(policies.NewItem(map[string]any{"apiVersion": "v1", "kind": "Service", "metadata": metadata}))(t)
+func service(t *testing.T, n int) *policies.Item {
+	metadata := map[string]any{"namespace": "shop", "name": fmt.Sprint("s", n)}
+	return must.Get(policies.NewItem(map[string]any{"apiVersion": "v1", "kind": "Service", "metadata": metadata}))(t)
+}
+
+func TestAnErrorIsMetBeforeATestOfTheInventoryThatOnlyTheIndexReaches(t *testing.T) {
+	t.Parallel()
+	item := service(t, 1)
+	cluster := &changingCluster{
+		snapshot: new(policies.Inventory).With(item),
+		objects:  map[[4]string]map[string]any{{"v1", "Service", "shop", "s1"}: must.Get(item.Decode())(t)},
 	}
-	p := firstValidator(mustCompile(t, map[string]string{
-		"p.rego": "package p\n" + `deny contains "taken" if data.inventory.namespace.shop.v1.Service[input.request.name]`,
-	}))
-	allocations := func(size int) float64 {
-		cluster := &changingCluster{snapshot: new(policies.Inventory)}
-		for n := range size {
-			cluster.snapshot = cluster.snapshot.With(service(n))
+	review := map[string]any{"request": map[string]any{"object": map[string]any{}}}
+	for _, test := range []string{`data.inventory.namespace.shop.v1.Service.s1.kind == "Service"`, `other.kind == "Service"`} {
+		p := firstValidator(mustCompile(t, map[string]string{"p.rego": `package p
+deny contains "never" if {
+	other := data.inventory.namespace.shop.v1.Service.s1
+	upper(other.metadata.name) == upper(input.request.object)
+	none := []
+	none[_]
+	` + test + "\n}"}))
+		_, got := p.Run(t.Context(), cluster.request(t, review))
+		_, want := cluster.byStockOPA(t, p, review)
+		if got == nil || want == nil {
+			t.Errorf("before %s: got %v, and OPA gives %v", test, got, want)
 		}
-		return testing.AllocsPerRun(5, func() {
-			cluster.snapshot = cluster.snapshot.With(service(1))
-			result, err := p.outcome(t.Context(), cluster.request(t, map[string]any{"request": map[string]any{"name": "s1"}}))
-			if err != nil || len(result.findings) != 1 {
-				t.Fatalf("got %v, %v", result, err)
-			}
-		})
 	}
-	if small, large := allocations(10), allocations(3000); large > 2*small {
-		t.Errorf("%v allocations with 3,000 objects, and %v with 10", large, small)
+}
+
+func TestAReviewAfterAChangeCostsTheSameInAnInventoryOfAnySize(t *testing.T) {
+	small, large := new(policies.Inventory), new(policies.Inventory)
+	for n := range 3000 {
+		large = large.With(service(t, n))
+		if n == 10 {
+			small = large
+		}
 	}
+	for _, lookup := range []string{
+		`data.inventory.namespace.shop.v1.Service[input.request.name]`,
+		`data.inventory.namespace[_][_].Service[input.request.name].metadata.name == "s1"`,
+		`data.kubernetes.services.shop[input.request.name]`,
+		`data.kubernetes.services[_][input.request.name]`,
+	} {
+		p := firstValidator(mustCompile(t, map[string]string{"p.rego": "package kubernetes.admission\ndeny contains `taken` if " + lookup}))
+		allocations := func(snapshot *policies.Inventory) float64 {
+			return testing.AllocsPerRun(5, func() {
+				cluster := &changingCluster{snapshot: snapshot.With(service(t, 1))}
+				result, err := p.Run(t.Context(), cluster.request(t, map[string]any{"request": map[string]any{"name": "s1"}}))
+				if err != nil || len(result.Findings) != 1 {
+					t.Fatalf("%s: got %v, %v", lookup, result, err)
+				}
+			})
+		}
+		if few, many := allocations(small), allocations(large); many > 2*few {
+			t.Errorf("%s: %v allocations with 3,000 objects, and %v with 11", lookup, many, few)
+		}
+	}
+}
+
+func TestAnObjectLetsGoOfWhatWasConvertedForPoliciesThatAreGone(t *testing.T) {
+	t.Parallel()
+	item := service(t, 1)
+	// The program is gone once this returns.
+	convertFor := func(field string) weak.Pointer[ast.Term] {
+		p := firstValidator(mustCompile(t, map[string]string{
+			"p.rego": "package p\ndeny contains `taken` if data.inventory.namespace[_].v1.Service[_].metadata." + field,
+		}))
+		reader := inventoryReader{view: &p.view, guard: newGuard(t.Context(), policies.Limits{})}
+		return weak.Make(reader.built(place{level: fields, item: item}))
+	}
+
+	old := convertFor("name")
+	runtime.GC()
+	if old.Value() == nil {
+		t.Fatal("the conversion was never kept")
+	}
+	convertFor("namespace")
+	runtime.GC()
+	if old.Value() != nil {
+		t.Error("the conversion is still kept")
+	}
+	runtime.KeepAlive(item)
 }
 
 func TestOnlyWhatAPolicyReadsOfAnObjectIsConverted(t *testing.T) {

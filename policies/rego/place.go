@@ -1,6 +1,7 @@
 package rego
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,12 +13,13 @@ import (
 type level int
 
 // data.inventory has these, from the top. Under "cluster" there are no namespaces.
-// A collection of data.kubernetes has namespaces or names, and under each namespace names.
+// data.kubernetes has plurals. Each is a collection, which has namespaces or names, and under each namespace names.
 const (
 	scopes level = iota
 	namespaces
 	apiVersions
 	kindNames
+	plurals
 	collection
 	names
 	fields
@@ -29,7 +31,7 @@ const (
 )
 
 // A place is a path into a snapshot, in the way that Gatekeeper and OPA's Kubernetes guide arrange the objects.
-// Going down a key builds nothing. Below the top, a place exists only if there is an object under it.
+// Going down a key builds nothing. Below the top and the collections, a place exists only if there is an object under it.
 type place struct {
 	level     level
 	inventory *policies.Inventory
@@ -37,6 +39,8 @@ type place struct {
 	namespace string
 	group     *policies.ItemGroup
 	item      *policies.Item
+	// collections are those of data.kubernetes, by plural.
+	collections map[string]policies.Need
 }
 
 type storedKind struct {
@@ -59,6 +63,11 @@ func inventoryPlace(inventory *policies.Inventory) place {
 		return top, nil
 	})
 	return top
+}
+
+// kubernetesPlace is data.kubernetes.
+func kubernetesPlace(inventory *policies.Inventory, collections map[string]policies.Need) place {
+	return place{level: plurals, inventory: inventory, collections: collections}
 }
 
 // collectionPlace is data.kubernetes.<plural>, which holds the objects of all of a need's alternatives.
@@ -119,6 +128,8 @@ func (p place) child(key string) (_ place, exists bool) {
 		p.level = kindNames
 	case p.level == kindNames:
 		return p.where(func(kind storedKind) bool { return kind.Kind == key }).objects()
+	case p.level == plurals && p.collections[key] != nil:
+		return collectionPlace(p.inventory, p.collections[key]), true
 	case p.level == collection:
 		if inNamespace, exists := p.in(key).objects(); exists && key != "" {
 			return inNamespace, true
@@ -145,6 +156,9 @@ func (p place) objects() (_ place, exists bool) {
 
 // keys lists the children in order, as OPA goes through an object.
 func (p place) keys() []string {
+	if p.level == plurals {
+		return slices.Sorted(maps.Keys(p.collections))
+	}
 	var keys []string
 	if p.level == names {
 		for item := range p.group.Items() {

@@ -59,18 +59,19 @@ func (s *store) withCluster(path []string) ast.Value {
 	case len(path) == 0:
 		return s.root()
 	case path[0] == inventoryRoot && member(s.program.data, inventoryRoot) == nil:
-		return s.below(inventoryPlace(s.inventory), path, 1)
+		return s.below(inventoryPlace(s.inventory), path)
 	case path[0] == inventoryRoot || len(s.program.collections) == 0:
-	case len(path) == 1:
+	case len(path) == 1 && member(s.program.data, kubernetesRoot) != nil:
 		return s.collections().Value
-	case s.program.collections[path[1]] != nil:
-		return s.below(collectionPlace(s.inventory, s.program.collections[path[1]]), path, 2)
+	case len(path) == 1 || s.program.collections[path[1]] != nil:
+		return s.below(kubernetesPlace(s.inventory, s.program.collections), path)
 	}
 	return find(s.program.data, path)
 }
 
-// below follows a path from the place that its first keys lead to.
-func (s *store) below(at place, path []string, depth int) ast.Value {
+// below follows a path from the place that its first key leads to.
+func (s *store) below(at place, path []string) ast.Value {
+	depth := 1
 	for ; depth < len(path) && at.level != fields; depth++ {
 		var exists bool
 		if at, exists = at.child(path[depth]); !exists {

@@ -53,6 +53,7 @@ type analysis struct {
 	lost      bool // something was not understood
 	// skipsTests is set if a body cannot reach a test of the input.
 	skipsTests bool
+	cutShort   bool // some body cannot be run to its end
 	// What is known of the sets that are iterated.
 	stopsInSet, setsHoldInput bool
 }
@@ -109,6 +110,7 @@ func (a *analysis) body(s *scope, body ast.Body) bool {
 		case expr.Negated:
 			a.expression(s.nested(false), expr)
 		case !a.expression(s, expr):
+			a.cutShort = true
 			a.skipsTests = a.skipsTests || slices.ContainsFunc(body[i:], s.mayBeIndexed)
 			return false
 		}

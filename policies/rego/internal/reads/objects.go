@@ -11,13 +11,14 @@ import (
 
 // AnalyzeObjects returns what rules read of each cluster object in data.inventory and data.kubernetes, whatever their input.
 // The argument is that for the input, with the two in each other's places. It holds only if every object is present.
+// Where that argument has a gap, objects are read whole: see [Shape.StopsInSet] and [Shape.SkipsTests].
 func AnalyzeObjects(compiler *ast.Compiler, rules []ast.Ref) *Shape {
 	shape := new(Shape)
 	a := newAnalysis(compiler, opaque, clusterData(&flow{parts: []*Shape{shape}}))
 	for _, rule := range rules {
 		a.reference(newScope(), rule).report()
 	}
-	if a.lost || a.stopsInSet && a.setsHoldInput || shape.namesIndex() {
+	if a.lost || a.cutShort || a.stopsInSet && a.setsHoldInput || shape.namesIndex() {
 		return Whole()
 	}
 	shape.settle()
