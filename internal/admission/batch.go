@@ -34,7 +34,7 @@ func (s objectSlice) Kind(i int) string           { return kubeobject.String(s[i
 func (s objectSlice) Object(i int) map[string]any { return s[i] }
 
 // A Batch is a check whose caller asks for one verdict at a time. Of the other objects it holds only the Namespaces,
-// until a policy reads the inventory. A capability gets them all.
+// unless a policy reads the inventory. A capability gets them all.
 type Batch struct {
 	checker checker
 	objects Objects
@@ -64,8 +64,14 @@ func (e *Evaluator) NewBatch(ctx context.Context, objects Objects, options Check
 		namespaces[i] = c.asCreated(namespace)
 	}
 	c.options.Cluster = inventory.LazyOverlay(namespaces, b.all, options.Cluster)
+	if options.Cluster == nil && slices.ContainsFunc(c.chain.set.Policies, readsInventory) {
+		// Going through many objects would use up the time of whichever policies came first. It is they who report an error.
+		_, _ = c.options.Cluster.Inventory(ctx, nil)
+	}
 	return b
 }
+
+func readsInventory(policy *policies.Policy) bool { return len(policy.Inventory) > 0 }
 
 // RunsGo reports whether capabilities take part. Their authors may count on a check judging one object after another.
 func (b *Batch) RunsGo() bool {

@@ -61,6 +61,8 @@ type Checked struct {
 	Pod *Checked
 	// Explanations are in the order in which the policies ran. They hold nothing of a Secret's values.
 	Explanations []Explanation
+	// AtLimit is set if a policy was stopped for its time or memory, even if its errors are ignored.
+	AtLimit bool
 
 	expandedPod bool
 }
@@ -98,10 +100,12 @@ type checker struct {
 	only func(*policies.Policy) bool
 	// explainer may be nil.
 	explainer *explainer
+	// atLimit is shared by the passes on the object at hand.
+	atLimit *bool
 }
 
 func (c checker) check(ctx context.Context, object map[string]any) (Checked, error) {
-	c.explainer = newExplainer(c.options.Explain)
+	c.explainer, c.atLimit = newExplainer(c.options.Explain), new(false)
 	result, err := c.admit(ctx, object, false)
 	if err != nil {
 		return result, err
@@ -125,7 +129,7 @@ func (c checker) check(ctx context.Context, object map[string]any) (Checked, err
 	slices.Sort(result.Matched)
 	result.Matched = slices.Compact(result.Matched)
 	result.Explanations = c.explainer.finish()
-	result.Allowed = !denied(result.Findings)
+	result.Allowed, result.AtLimit = !denied(result.Findings), *c.atLimit
 	return result, nil
 }
 
@@ -175,7 +179,7 @@ func (c checker) mutate(ctx context.Context, request *policies.Request, result *
 
 func (c checker) run(ctx context.Context, phase policies.Phase, request *policies.Request) *pass {
 	p := c.evaluator.newPass(c.chain, phase, request)
-	p.offline, p.explainer = true, c.explainer
+	p.offline, p.explainer, p.atLimit = true, c.explainer, c.atLimit
 	if phase == policies.Validate {
 		p.only = c.only
 	}

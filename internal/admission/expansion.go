@@ -56,7 +56,7 @@ func (p *pass) mutateGenerated(ctx context.Context, object map[string]any) (map[
 func (p *pass) below(phase policies.Phase, request *policies.Request) *pass {
 	return &pass{
 		options: p.options, metrics: p.metrics, chain: p.chain, phase: phase, offline: p.offline, explainer: p.explainer,
-		original: request, request: request, decision: new(Decision),
+		original: request, request: request, decision: new(Decision), atLimit: p.atLimit,
 		only: func(policy *policies.Policy) bool { return policy.SeesExpansions },
 	}
 }

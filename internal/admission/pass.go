@@ -36,6 +36,8 @@ type pass struct {
 	decision          *Decision
 	// matched names the policies that judged the object. It is kept only offline.
 	matched []string
+	// atLimit is set to true when a policy is stopped for its time or memory. It is nil outside a check.
+	atLimit *bool
 
 	// explainer is nil unless somebody asks why.
 	explainer *explainer
@@ -245,6 +247,9 @@ func (p *pass) fail(policy *policies.Policy, err error) {
 
 func (p *pass) recordFailure(policy *policies.Policy, err error) {
 	p.metrics.failed(policy.Name, err)
+	if kind := fault.KindOf(err); p.atLimit != nil && (kind == fault.Timeout || kind == fault.TooLarge) {
+		*p.atLimit = true
+	}
 	if !p.offline {
 		message := redactor(p.original, p.request)(err.Error())
 		p.options.Log.Warn("a policy failed",

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -85,6 +84,7 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 	if flags.combine {
 		runtime.Process.Config.PolicyLoading.InputShape = string(policies.CombinedInput)
 	}
+	c.progress.show("loading the policies")
 	evaluator, err := runtime.Admission.OfflineEvaluator(ctx)
 	if err != nil {
 		return err
@@ -137,25 +137,6 @@ func (c *cli) check(command *cobra.Command, flags checkFlags) error {
 		return err
 	}
 	return cmp.Or(c.showBytes(text.Bytes()), failedIf(summary.Denied > 0 || flags.failOnWarn && summary.Warned > 0))
-}
-
-// judgeEach judges on every core, and hands on the verdicts in the objects' order.
-func judgeEach(
-	ctx context.Context, evaluator *admission.Evaluator, objects manifests, options admission.CheckOptions, add func(report.Object) error,
-) error {
-	batch := evaluator.NewBatch(ctx, objects, options)
-	workers := runtime.GOMAXPROCS(0)
-	if len(objects) <= fewObjects || batch.RunsGo() {
-		workers = 1
-	}
-	judge := func(ctx context.Context, i int) (report.Object, error) {
-		verdict, err := batch.Check(ctx, i)
-		if err != nil {
-			return report.Object{}, err
-		}
-		return report.Describe(verdict, objects[i].origin, evaluator.IgnoredNamespaces())
-	}
-	return inOrder(ctx, len(objects), workers, judge, add)
 }
 
 func judgeCombined(

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/valyala/fastjson"
@@ -87,9 +86,7 @@ func (c *cli) readManifests(ctx context.Context, paths []string, flags checkFlag
 		return nil, err
 	}
 
-	if !slices.Contains(paths, "-") { // which somebody may be typing
-		c.progress.show("reading")
-	}
+	c.progress.show("reading")
 	var all manifests
 	var survey typecheck.Survey
 	var problems []error
