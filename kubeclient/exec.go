@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"postern.dev/postern/internal/terminal"
 )
 
 // Exec is a credential plugin, as a kubeconfig describes it.
@@ -56,6 +58,7 @@ func (e *Exec) run(ctx context.Context, config Config) (credential, error) {
 	if input.Spec.Interactive {
 		command.Stdin = os.Stdin
 	}
+	defer terminal.Borrow(ctx)()
 	output, err := command.Output()
 	if errors.Is(err, exec.ErrNotFound) && e.InstallHint != "" {
 		err = fmt.Errorf("%w: %s", err, e.InstallHint)

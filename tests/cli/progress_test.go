@@ -3,6 +3,7 @@ package cli_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -34,6 +35,27 @@ func (s *transcript) String() string {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.text.String()
+}
+
+func (s *transcript) await(t *testing.T, text string) {
+	t.Helper()
+	sandboxtest.Eventually(t, func() error {
+		if !strings.Contains(s.String(), text) {
+			return fmt.Errorf("the terminal has %q, and not %q", s, text)
+		}
+		return nil
+	})
+}
+
+// openTerminal also gives a function that waits until all have closed the terminal, and shown is whole.
+func openTerminal(t *testing.T) (terminal *os.File, shown *transcript, awaitEnd func()) {
+	screen, terminal, err := pty.Open()
+	must.Succeed(t, err)
+	t.Cleanup(func() { _ = screen.Close() })
+	shown = new(transcript)
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = io.Copy(shown, screen) }) // it ends with an error when the terminal is closed
+	return terminal, shown, copying.Wait
 }
 
 // leftOnScreen is what a terminal shows once it has erased the lines that it was told to.
@@ -68,28 +90,50 @@ func replayFrom(t *testing.T, name string, stderr io.Writer) (finish func() stri
 func TestProgressShowsOnlyOnATerminalAndLeavesNothingThere(t *testing.T) {
 	t.Parallel()
 	const name = "a\x1b[2J\nb.log"
-	screen, terminal, err := pty.Open()
-	must.Succeed(t, err)
-	defer screen.Close()
-	var shown, piped transcript
-	var copying sync.WaitGroup
-	copying.Go(func() { _, _ = io.Copy(&shown, screen) }) // it ends with an error when the terminal is closed
+	terminal, shown, awaitEnd := openTerminal(t)
+	var piped transcript
 
 	finishInPipe := replayFrom(t, name, &piped)
 	finishOnTerminal := replayFrom(t, name, terminal)
 	must.Succeed(t, terminal.Close())
-	sandboxtest.Eventually(t, func() error {
-		if !strings.Contains(shown.String(), "s  replaying a\uFFFD[2J b.log: 0 decisions") {
-			return fmt.Errorf("the terminal has %q", shown.String())
-		}
-		return nil
-	})
+	shown.await(t, "s  replaying a\uFFFD[2J b.log: 0 decisions")
 	if onTerminal, inPipe := finishOnTerminal(), finishInPipe(); onTerminal != inPipe || !strings.HasPrefix(inPipe, "{") {
 		t.Errorf("the JSON is %q beside a terminal, and %q beside a pipe", onTerminal, inPipe)
 	}
-	copying.Wait()
+	awaitEnd()
 
 	if got, want := leftOnScreen(shown.String()), piped.String(); got != want || strings.Contains(want, "\x1b") || want == "" {
 		t.Errorf("the terminal is left with %q, and the pipe got %q", got, want)
 	}
+}
+
+// The plugin takes long enough for progress to be due, and the apiserver never answers.
+const askingKubeconfig = `current-context: c
+contexts: [{name: c, context: {cluster: c, user: c}}]
+clusters: [{name: c, cluster: {server: "https://%s"}}]
+users:
+- name: c
+  user:
+    exec:
+      command: /bin/sh
+      args:
+      - -c
+      - |
+        printf 'Code: ' >&2; /bin/sleep 2; echo given >&2
+        echo '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t"}}'
+`
+
+func TestAnySlowCommandShowsProgressButNotOverACredentialPluginsQuestion(t *testing.T) {
+	t.Parallel()
+	silent := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer silent.Close()
+	p := harness.New(t)
+	terminal, shown, _ := openTerminal(t)
+	command := p.Command("status", "--kubeconfig", p.WriteFile(t, "kubeconfig", fmt.Sprintf(askingKubeconfig, silent.Addr())))
+	command.Stderr = terminal
+	t.Cleanup(must.Get(child.Start(command))(t).Kill)
+	must.Succeed(t, terminal.Close())
+
+	shown.await(t, "Code: given\r\n\r\x1b[K")
+	shown.await(t, "s  working")
 }

@@ -43,7 +43,7 @@ type cli struct {
 // Run runs one command line and returns its exit code.
 func (p Program) Run(ctx context.Context, arguments []string) int {
 	c := &cli{Program: p}
-	c.useTerminal()
+	ctx = c.useTerminal(ctx)
 	root := c.rootCommand()
 	root.SetArgs(arguments)
 	command, err := root.ExecuteContextC(caller.With(ctx, localCaller()))
@@ -151,6 +151,7 @@ func (c *cli) runtime(flags *pflag.FlagSet, mode wire.Mode) (*wire.Runtime, erro
 	runtime := wire.NewRuntime(loaded, c.Module, mode, c.Version, newLogger(c.Stderr, loaded.Log, mode))
 	if mode == wire.Command {
 		runtime.Process.Notify = c.noteAll
+		c.progress.show("working") // until the command has more to say
 	}
 	runtime.Process.LoadConfig = func() (*config.Config, error) { return config.Load(sources) }
 	c.process = runtime.Process

@@ -29,6 +29,7 @@ it builds wherever there is Go. No existing file is replaced, except that copy w
 			if update {
 				write = scaffold.Update
 			}
+			c.progress.show("writing %s", options.Dir)
 			written, err := write(command.Context(), options)
 			if err != nil {
 				return err

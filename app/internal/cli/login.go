@@ -51,6 +51,7 @@ func (c *cli) login(ctx context.Context, to config.Client, opensBrowser bool) er
 	flow := credential.Flow{Gateway: to.Gateway}
 	flow.Show = func(page string) {
 		c.note("Sign in at %s", page)
+		c.progress.show("waiting for you to sign in")
 		if opensBrowser {
 			openBrowser(page)
 		}

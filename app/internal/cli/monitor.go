@@ -81,6 +81,7 @@ func (c *cli) follow(ctx context.Context, caller functions.Caller, all bool) err
 		}
 
 		if query == nil || lost {
+			c.progress.end()
 			c.note("Following decisions. Ctrl-C stops.")
 		}
 		if lost {

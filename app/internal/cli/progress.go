@@ -2,11 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"sync"
 	"time"
+
+	"postern.dev/postern/internal/terminal"
 )
 
 const (
@@ -31,18 +34,22 @@ type progress struct {
 	drawn   string
 	// midLine is set while other output has left a line unfinished, which drawing would erase.
 	midLine bool
+	pauses  int
 }
 
 // useTerminal gives the command its progress, if standard error is a terminal that can erase a line.
-func (c *cli) useTerminal() {
+func (c *cli) useTerminal(ctx context.Context) context.Context {
 	if !isTerminal(c.Stderr) || os.Getenv("TERM") == "dumb" {
-		return
+		return ctx
 	}
 	c.progress = &progress{terminal: c.Stderr}
 	c.Stderr = sharedTerminal{c.Stderr, c.progress}
 	if isTerminal(c.Stdout) {
 		c.Stdout = sharedTerminal{c.Stdout, c.progress}
 	}
+	stdin, isFile := c.Stdin.(*os.File)
+	c.Stdin = &sharedInput{stream: c.Stdin, progress: c.progress, typed: isFile && isTerminal(stdin)}
+	return terminal.WithPause(ctx, c.progress.pause)
 }
 
 // show replaces the text. The first call starts the clock.
@@ -72,6 +79,19 @@ func (p *progress) end() {
 	p.erase()
 }
 
+// pause erases the line, and keeps it away until resume is called.
+func (p *progress) pause() (resume func()) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.pauses++
+	p.erase()
+	return func() {
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		p.pauses--
+	}
+}
+
 func (p *progress) draw() {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
@@ -81,7 +101,7 @@ func (p *progress) draw() {
 	p.timer.Reset(progressInterval)
 
 	line := fmt.Sprintf("%4ds  %s", int(time.Since(p.started).Seconds()), printable(oneLine(p.text)))
-	if line != p.drawn && !p.midLine {
+	if line != p.drawn && !p.midLine && p.pauses == 0 {
 		p.drawn = line
 		fmt.Fprint(p.terminal, eraseLine+wrapOff+line+wrapOn)
 	}
@@ -108,4 +128,20 @@ func (t sharedTerminal) Write(text []byte) (int, error) {
 		t.progress.midLine = !bytes.HasSuffix(text, []byte("\n"))
 	}
 	return t.stream.Write(text)
+}
+
+// A sharedInput is standard input. It pauses a progress while somebody may be typing:
+// either the input itself, or an answer to the program that has yet to write it.
+type sharedInput struct {
+	stream       io.Reader
+	progress     *progress
+	typed, begun bool
+}
+
+func (in *sharedInput) Read(buffer []byte) (int, error) {
+	if in.typed || !in.begun {
+		in.begun = true
+		defer in.progress.pause()()
+	}
+	return in.stream.Read(buffer)
 }

@@ -103,6 +103,7 @@ func (c *cli) followJob(ctx context.Context, caller functions.Caller, run, id st
 		case job.Status != noted:
 			noted = job.Status
 			c.note("job %s is %s", id, noted)
+			c.progress.show("waiting while job %s is %s", id, noted)
 		}
 		if err := retry.Pause(ctx, jobPollInterval); err != nil {
 			return err

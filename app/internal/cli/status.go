@@ -61,6 +61,7 @@ func (c *cli) listEnvironments(command *cobra.Command, filter preview.Query) err
 		all.Items = append(all.Items, page.Items...)
 		all.Unreadable = append(all.Unreadable, page.Unreadable...)
 		all.Continue = page.Continue
+		c.progress.show("listing: %d environments", len(all.Items))
 		if page.Continue == "" || filter.Limit > 0 {
 			break
 		}

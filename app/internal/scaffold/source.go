@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"postern.dev/postern/internal/terminal"
 )
 
 // sourceFolder holds the module's copy of Postern. Go cannot fetch Postern by its module path, and a
@@ -67,6 +69,7 @@ func readRepository(ctx context.Context, address, ref string) (tree, error) {
 }
 
 func git(ctx context.Context, arguments ...string) (string, error) {
+	defer terminal.Borrow(ctx)() // it may ask for a password
 	output, err := exec.CommandContext(ctx, "git", arguments...).Output()
 	if failure, ok := errors.AsType[*exec.ExitError](err); ok && len(failure.Stderr) > 0 {
 		return "", errors.New(strings.TrimSpace(string(failure.Stderr)))
