@@ -72,6 +72,8 @@ type Settings struct {
 	NoShortcuts bool
 	// SelfCheck may be nil. It must not be shared between sets.
 	SelfCheck *SelfCheck
+	// CompileCache may be nil. NoShortcuts leaves it unused.
+	CompileCache *CompileCache
 	// Capabilities name the policies written in Go, which run beside the set and which its exceptions may name.
 	Capabilities []string
 	// ConstraintOperations, if set, are what the constraints of a template that lists no operations judge.

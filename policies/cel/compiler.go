@@ -8,11 +8,8 @@ import (
 	"sync"
 
 	celgo "github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common"
-	"github.com/google/cel-go/common/ast"
 	"k8s.io/apimachinery/pkg/util/sets"
 	admissioncel "k8s.io/apiserver/pkg/admission/plugin/cel"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
@@ -25,9 +22,7 @@ type Expression struct {
 	// AST is checked. A dialect may read it to learn what the expression needs.
 	AST *celgo.Ast
 
-	program celgo.Program
-	// loops is set if the expression has one, which is the only place where the interpreter can be interrupted.
-	loops     bool
+	program   *program
 	variables *variables
 
 	// These are for explanations and coverage.
@@ -44,19 +39,21 @@ type Expression struct {
 // A Compiler compiles the parts of one policy. Each method takes the part's field in the document, such as
 // "spec.validations", so that an error has a file, a line and a column. Nothing may be run if [Compiler.Err] fails.
 type Compiler struct {
-	doc         document.Document
-	environment *Environment
-	variables   *variables
-	compiled    []*Expression
-	errs        []error
+	doc document.Document
+	// environment is base, with the variables.
+	base, environment *Environment
+	variables         *variables
+	compiled          []*Expression
+	errs              []error
 
 	takesShortcuts bool
 	selfCheck      *policies.SelfCheck
+	cache          *policies.CompileCache
 }
 
 // Compiler starts on a policy of a document.
 func (e *Environment) Compiler(doc document.Document) *Compiler {
-	return &Compiler{doc: doc, environment: e}
+	return &Compiler{doc: doc, base: e, environment: e}
 }
 
 // Err gives every error so far.
@@ -107,42 +104,28 @@ func (c *Compiler) compile(environment *Environment, field, text string, results
 		c.Errorf(field, "an expression is required")
 		return nil
 	}
-	env := environment.env()
-	checked, issues := env.Compile(text)
-	if issues.Err() != nil {
-		first := issues.Errors()[0] // the others tend to follow from it
-		offset, _ := common.NewTextSource(text).LocationOffset(first.Location)
-		c.errorInExpression(field, max(int(offset), 0), strings.TrimSuffix(first.Message, " (in container '')"))
-		return nil
-	}
-	if len(results) > 0 && !slices.ContainsFunc(results, checked.OutputType().IsExactType) {
-		c.errorInExpression(field, 0, fmt.Sprintf("must evaluate to %s but got %s", anyOf(results), checked.OutputType()))
-		return nil
-	}
-	program, err := env.Program(checked, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+	key := programKey{c.base, c.variables != nil, environment != c.environment, c.variables.typesIn(text), text}
+	compiled, err := policies.Compiled(c.cache, key, func() (*program, error) { return newProgram(environment.env(), text) })
 	if err != nil {
-		c.errorInExpression(field, 0, err.Error())
+		c.errorInExpression(field, offsetOf(err), err.Error())
 		return nil
 	}
-	expression := &Expression{
-		Text: text, AST: checked, program: program, loops: hasLoop(checked), variables: c.variables, doc: &c.doc, field: field,
+	result := compiled.checked.OutputType()
+	if len(results) > 0 && !slices.ContainsFunc(results, result.IsExactType) {
+		c.errorInExpression(field, 0, fmt.Sprintf("must evaluate to %s but got %s", anyOf(results), result))
+		return nil
 	}
-	expression.tracked = sync.OnceValues(func() (trackedProgram, error) { return track(env, text) })
+
+	expression := &Expression{Text: text, AST: compiled.checked, program: compiled, variables: c.variables, doc: &c.doc, field: field}
+	expression.tracked = sync.OnceValues(func() (trackedProgram, error) { return track(environment.env(), text) })
 	if slices.Equal(results, []*celgo.Type{celgo.BoolType}) {
 		expression.role = asValidation
 	}
-	if checked.OutputType().IsExactType(celgo.BoolType) {
+	if result.IsExactType(celgo.BoolType) {
 		expression.memo = c.newMemo(expression)
 	}
 	c.compiled = append(c.compiled, expression)
 	return expression
-}
-
-func hasLoop(checked *celgo.Ast) (found bool) {
-	ast.PostOrderVisit(checked.NativeRep().Expr(), ast.NewExprVisitor(func(node ast.Expr) {
-		found = found || node.Kind() == ast.ComprehensionKind
-	}))
-	return found
 }
 
 // as sets the role of an expression, which is nil after an error.

@@ -112,7 +112,7 @@ func (e *Evaluation) evaluate(expression *Expression) outcome {
 		details *celgo.EvalDetails
 	)
 	names := &activation{evaluation: e, expression: expression}
-	if expression.loops {
+	if expression.program.loops {
 		result.value, details, result.err = expression.program.ContextEval(e.ctx, names)
 	} else {
 		result.value, details, result.err = expression.program.Eval(names)

@@ -22,10 +22,14 @@ import (
 //
 // Neither keeps an error, or a result that was reached after the time was up, since || and && can hide an interruption.
 // Neither is taken for an expression that asks the cluster, or calls a function that is not Kubernetes' own.
+//
+// A third shortcut is in compiling: expressions with one programKey share a program, which holds nothing of their policies.
 
 // TakeShortcuts turns them on for what is compiled next, unless the settings forbid it.
 func (c *Compiler) TakeShortcuts(settings policies.Settings) *Compiler {
-	c.takesShortcuts, c.selfCheck = !settings.NoShortcuts, settings.SelfCheck
+	if !settings.NoShortcuts {
+		c.takesShortcuts, c.selfCheck, c.cache = true, settings.SelfCheck, settings.CompileCache
+	}
 	return c
 }
 

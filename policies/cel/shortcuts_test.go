@@ -91,10 +91,11 @@ func (p randomPolicy) judge(ctx context.Context, request *policies.Request, para
 func TestShortcutsChangeNoValueAndNoCost(t *testing.T) {
 	t.Parallel()
 	var decided, keys int
+	cache := new(policies.CompileCache)
 	for seed := range *randomPolicies {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
 		variables, conditions := g.variables(), []string{g.expand("C", 3), g.expand("C", 3), g.expand("C", 2)}
-		quick := newRandomPolicy(t, policies.Settings{}, variables, conditions)
+		quick := newRandomPolicy(t, policies.Settings{CompileCache: cache}, variables, conditions)
 		plain := newRandomPolicy(t, policies.Settings{NoShortcuts: true}, variables, conditions)
 
 		object, params := g.object(3), g.object(2)

@@ -1,6 +1,9 @@
 package cel
 
 import (
+	"fmt"
+	"strings"
+
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -13,22 +16,29 @@ import (
 
 var variablesType = types.NewObjectType("kubernetes.variables")
 
-// variables are a policy's named expressions. To the type checker they are the fields of one object.
+// variables are a policy's named expressions.
 type variables struct {
-	types.Provider
 	names []string
 	// expressions holds nil for a variable that did not compile.
 	expressions map[string]*Expression
+	types       map[string]*types.Type
+}
+
+// A variableProvider shows the type checker the variables as the fields of one object.
+// It holds only their types, since a program keeps it, and may outlive the policy.
+type variableProvider struct {
+	types.Provider
+	fields map[string]*types.Type
 }
 
 // Variables compiles named expressions, which those compiled later read as variables.NAME. It may be called more than once.
 // Each is evaluated when it is first read.
 func (c *Compiler) Variables(field string, list []admissionv1.Variable) {
 	if c.variables == nil && len(list) > 0 {
-		named := &variables{Provider: c.environment.env().CELTypeProvider(), expressions: map[string]*Expression{}}
-		c.variables = named
+		c.variables = &variables{expressions: map[string]*Expression{}, types: map[string]*types.Type{}}
+		provider := &variableProvider{c.environment.env().CELTypeProvider(), c.variables.types}
 		c.environment = c.environment.Extend(func() []celgo.EnvOption {
-			return []celgo.EnvOption{celgo.CustomTypeProvider(named), celgo.Variable(admissioncel.VariableVarName, variablesType)}
+			return []celgo.EnvOption{celgo.CustomTypeProvider(provider), celgo.Variable(admissioncel.VariableVarName, variablesType)}
 		})
 	}
 	for i, variable := range list {
@@ -37,7 +47,9 @@ func (c *Compiler) Variables(field string, list []admissionv1.Variable) {
 			continue
 		}
 		expression := c.Expression(member(field, i, "expression"), variable.Expression)
+		c.variables.types[variable.Name] = types.DynType
 		if expression != nil {
+			c.variables.types[variable.Name] = declaredType(expression.AST.OutputType())
 			expression.sharable = c.sharing(expression)
 		}
 		c.variables.expressions[variable.Name] = expression
@@ -45,22 +57,33 @@ func (c *Compiler) Variables(field string, list []admissionv1.Variable) {
 	}
 }
 
-func (v *variables) FindStructType(name string) (*types.Type, bool) {
+// typesIn lists the type of each variable that a text could name. No other can affect how the text compiles.
+func (v *variables) typesIn(text string) string {
+	if v == nil {
+		return ""
+	}
+	var list strings.Builder
+	for _, name := range v.names {
+		if strings.Contains(text, name) {
+			fmt.Fprintf(&list, "%q %s\n", name, v.types[name])
+		}
+	}
+	return list.String()
+}
+
+func (v *variableProvider) FindStructType(name string) (*types.Type, bool) {
 	if name == variablesType.TypeName() {
 		return types.NewTypeTypeWithParam(variablesType), true
 	}
 	return v.Provider.FindStructType(name)
 }
 
-func (v *variables) FindStructFieldType(name, field string) (*types.FieldType, bool) {
+func (v *variableProvider) FindStructFieldType(name, field string) (*types.FieldType, bool) {
 	if name != variablesType.TypeName() {
 		return v.Provider.FindStructFieldType(name, field)
 	}
-	expression, exists := v.expressions[field]
-	if expression == nil {
-		return &types.FieldType{Type: types.DynType}, exists
-	}
-	return &types.FieldType{Type: declaredType(expression.AST.OutputType())}, true
+	declared, exists := v.fields[field]
+	return &types.FieldType{Type: declared}, exists
 }
 
 // declaredType is a variable's type as the apiserver declares it: dyn for all but scalars, lists and maps.

@@ -86,6 +86,7 @@ func CompileContent(content policies.Content, settings policies.Settings) (*poli
 // compileDialects gives what did compile, even with an error.
 func compileDialects(content policies.Content, settings policies.Settings) (*policies.Set, error) {
 	settings.Timeout = cmp.Or(settings.Timeout, policies.DefaultTimeout)
+	settings.CompileCache = cmp.Or(settings.CompileCache, new(policies.CompileCache))
 	settings.Memory = cmp.Or(settings.Memory, policies.DefaultMemory)
 
 	if content.HasTemplate == nil {

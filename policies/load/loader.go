@@ -79,6 +79,7 @@ func New(ctx context.Context, options Options) (*Loader, error) {
 		options.Sources = []string{bundle.DefaultSource}
 	}
 	options.Sources = slices.DeleteFunc(slices.Clone(options.Sources), func(text string) bool { return text == bundle.NoSource })
+	options.Settings.CompileCache = new(policies.CompileCache)
 	l := &Loader{options: options}
 	for i, text := range options.Sources {
 		if text == stored.Address && options.Cluster != nil {
@@ -190,6 +191,7 @@ func (l *Loader) compile(ctx context.Context) error {
 	case wanted == l.refused:
 		return l.refusedErr
 	}
+	defer l.options.Settings.CompileCache.Sweep()
 	err := l.activate(ctx, latest)
 	if err == nil {
 		l.refused = ""

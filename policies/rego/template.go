@@ -1,7 +1,9 @@
 package rego
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,21 +47,21 @@ type Embedded struct {
 
 // CompileTemplate compiles a document's modules: first the one that defines violation, then its libraries.
 func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 bool) (*Template, error) {
-	options, file := ast.ParserOptions{RegoVersion: ast.RegoV0}, doc.File
-	if v1 {
-		options.RegoVersion = ast.RegoV1
+	source := templateSource{doc.File, embedded, v1}
+	cache := e.settings.CompileCache
+	if e.settings.NoShortcuts {
+		cache = nil
 	}
-	var providers []string
+	code, err := policies.Compiled(cache, source.key(), func() (templateCode, error) { return source.compile(false) })
+	if err != nil {
+		return nil, err
+	}
 	base, err := e.newProgram(func(withPrint bool) (*ast.Compiler, error) {
-		modules, err := parseEmbedded(file, embedded, options)
-		if err != nil {
-			return nil, err
-		}
 		if !withPrint {
-			providers = namedProviders(modules)
+			return code.compiler, nil
 		}
-		compiler := ast.NewCompiler().WithCapabilities(templateCapabilities(embedded))
-		return compiler, compileModules(compiler.WithEnablePrintStatements(withPrint), modules)
+		printing, err := source.compile(true)
+		return printing.compiler, err
 	}, ast.NewObject())
 	if err != nil {
 		return nil, err
@@ -76,7 +78,37 @@ func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 
 			return nil, doc.Errorf("its Rego reads %s, and a template may read only data.inventory and its libs", ref.ConstantPrefix())
 		}
 	}
-	return &Template{program, providers}, nil
+	return &Template{program, code.providers}, nil
+}
+
+// A templateSource is all that a template's code depends on.
+type templateSource struct {
+	file     string
+	embedded []Embedded
+	v1       bool
+}
+
+type templateKey [sha256.Size]byte
+
+func (s templateSource) key() templateKey { return sha256.Sum256(fmt.Appendf(nil, "%#v", s)) }
+
+// templateCode belongs to no set, and never changes.
+type templateCode struct {
+	compiler  *ast.Compiler
+	providers []string
+}
+
+func (s templateSource) compile(withPrint bool) (templateCode, error) {
+	options := ast.ParserOptions{RegoVersion: ast.RegoV0}
+	if s.v1 {
+		options.RegoVersion = ast.RegoV1
+	}
+	modules, err := parseEmbedded(s.file, s.embedded, options)
+	if err != nil {
+		return templateCode{}, err
+	}
+	code := templateCode{ast.NewCompiler().WithCapabilities(templateCapabilities(s.embedded)), namedProviders(modules)}
+	return code, compileModules(code.compiler.WithEnablePrintStatements(withPrint), modules)
 }
 
 // parseEmbedded gives the modules by their index.
