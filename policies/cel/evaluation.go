@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ type Evaluation struct {
 	variables map[*Expression]outcome
 	paid      []*Expression
 	spent     uint64
-	// failure is set if the authorizer could not be asked, which CEL would take for a refusal.
+	// failure is set if the expression that is running could not ask the authorizer, which CEL would take for a refusal.
 	failure error
 }
 
@@ -65,7 +66,6 @@ func (e *Evaluation) evalWithin(budget uint64, expression *Expression) (ref.Val,
 
 // accept pays for an outcome, and words its error.
 func (e *Evaluation) accept(budget uint64, expression *Expression, result outcome) (ref.Val, error) {
-	e.failure = nil
 	e.pay(&result.bill)
 	value, err := result.value, result.err
 	if e.trace != nil {
@@ -111,6 +111,10 @@ func (e *Evaluation) evaluate(expression *Expression) outcome {
 		result  outcome
 		details *celgo.EvalDetails
 	)
+	// A variable's failure is also its reader's, but not the reverse: other readers may get the variable from a shortcut.
+	readersFailure := e.failure
+	e.failure = nil
+
 	names := &activation{evaluation: e, expression: expression}
 	if expression.program.loops {
 		result.value, details, result.err = expression.program.ContextEval(e.ctx, names)
@@ -124,6 +128,7 @@ func (e *Evaluation) evaluate(expression *Expression) outcome {
 	if e.failure != nil {
 		result.value, result.err = nil, e.failure
 	}
+	e.failure = cmp.Or(e.failure, readersFailure)
 	return result
 }
 

@@ -28,16 +28,20 @@ var (
 		"'K' in V", "V.?K.hasValue()", "V.startsWith('a')", "type(V) == string", "type(V) == map", "V < 1", "dyn(V) == true",
 		"(C || C)", "(C && C)", "(C || true)", "!(C)", "(C ? C : C)",
 		"L.all(x, c)", "L.exists(x, c)", "L.exists_one(x, c)", "L.all(y, x, c)", "L.exists(x, y, c)", "L.all(object, C)",
+		"V in V", "size(V + V) == 2", "string(V) + 'a' != ''", "V.?K == optional.none()", "dyn(V.?K) == null", "sets.contains(L, L)",
+		"cel.bind(x, N.l, size(x + L) > 9 || x.all(x, c))",
 		"V.all(x, c)", "V.exists(y, x, c)", "V.exists(x, y, c)",
 	}
 	valueForms = []string{
 		"N", "N.K", "N.K", "N.K.K", "V.K", "V['K']", "V[0]", "V[V]", "L[0]", "dyn(L)", "dyn(V + V)", "(C ? V : V)",
 		"V.?K.orValue(V)", "V.?K.K.orValue(dyn(S))", "V[?'K'].or(V.?K).value()", "L[?1].orValue(V)", "optional.of(V).K.value()",
 		"V.K.orValue(V)", "V.?K.optMap(x, v).orValue(V)", "optional.ofNonZeroValue(V).orValue(V)", "dyn({'K': V})", "cel.bind(x, V, v)",
+		"L.first().orValue(V)", "dyn({?'K': V.?K})", "L.transformMap(y, x, v)[0]", "dyn('%s'.format([V]))", "dyn(size(L))",
 	}
 	listForms = []string{
 		"N.l", "N.l", "N.l", "V.l", "N.?l.orValue([])", "(L + L)", "(C ? L : [])", "[V, V]", "[?V.?K]",
 		"L.map(x, v)", "L.filter(x, c)", "L.map(x, c, v)", "L.transformList(y, x, v)", "L.reverse()", "cel.bind(x, [V], x + L)",
+		"L.sortBy(x, size(v))", "[L, L].flatten()", "L.distinct()",
 	}
 	leaves      = map[string][]string{"C": {"has(N.K)", "N.K == S"}, "V": {"N", "N.K"}, "L": {"N.l"}}
 	placeholder = regexp.MustCompile(`\b[CVLNKScv]\b`)
@@ -59,7 +63,7 @@ func (g *generator) expand(symbol string, depth int) string {
 	var form string
 	switch symbol {
 	case "N":
-		return pick(g, append([]string{"object", "object", "params"}, g.names...)...)
+		return pick(g, append([]string{"object", "object", "object", "params", "oldObject"}, g.names...)...)
 	case "K":
 		return pick(g, "a", "a", "a", "b", "b", "l")
 	case "S":

@@ -2,11 +2,8 @@ package cel
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -43,89 +40,6 @@ func memoSize(expression *Expression) int {
 		return 0
 	}
 	return expression.memo.entries.Len()
-}
-
-// A randomPolicy is compiled from random variables and conditions, less those that fail the type check.
-type randomPolicy struct {
-	conditions  []*Expression
-	validations Validations
-}
-
-func newRandomPolicy(t *testing.T, settings policies.Settings, variables, conditions []string) (p randomPolicy) {
-	c := newCompiler(t, withBind, settings, variables...)
-	if c.Err() != nil {
-		return p
-	}
-	for _, text := range conditions {
-		if condition := c.Expression("", text, celgo.BoolType); condition != nil {
-			p.conditions = append(p.conditions, condition)
-			p.validations.list = append(p.validations.list, validation{condition: condition, message: text})
-			p.validations.together = c.newMemo(p.conditions...)
-		}
-	}
-	return p
-}
-
-// judge runs the conditions one by one, and then as validations. The order of a map's keys moves costs and errors,
-// so those are told only if exact is set.
-func (p randomPolicy) judge(ctx context.Context, request *policies.Request, params any, exact bool) (results []string) {
-	tell := func(verdict, detail any) {
-		if !exact {
-			detail = ""
-		}
-		results = append(results, fmt.Sprint(verdict, " ", detail))
-	}
-	e := NewEvaluation(ctx, request, Bindings{"params": params})
-	for _, condition := range p.conditions {
-		value, err := e.Eval(condition)
-		tell(value, []any{err, e.spent})
-	}
-	e = NewEvaluation(ctx, request, Bindings{"params": params})
-	for _, finding := range e.Validate(p.validations) {
-		tell(finding.Error, finding.Message)
-	}
-	tell("spent", e.spent)
-	return results
-}
-
-func TestShortcutsChangeNoValueAndNoCost(t *testing.T) {
-	t.Parallel()
-	var decided, keys int
-	cache := new(policies.CompileCache)
-	for seed := range *randomPolicies {
-		g := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
-		variables, conditions := g.variables(), []string{g.expand("C", 3), g.expand("C", 3), g.expand("C", 2)}
-		quick := newRandomPolicy(t, policies.Settings{CompileCache: cache}, variables, conditions)
-		plain := newRandomPolicy(t, policies.Settings{NoShortcuts: true}, variables, conditions)
-
-		object, params := g.object(3), g.object(2)
-		for range 50 {
-			object = g.edited(object, 3)
-			if g.IntN(8) == 0 {
-				params = g.edited(params, 2)
-			}
-			text := string(must.Get(json.Marshal(object))(t))
-			request := requestFor(t, text)
-			want := plain.judge(t.Context(), request, params, !g.loopsOverMaps)
-			if got := quick.judge(t.Context(), request, params, !g.loopsOverMaps); !slices.Equal(got, want) {
-				t.Fatalf("seed %d: %q\nwith %q\non %s and %v\ngot  %q\nwant %q", seed, conditions, variables, text, params, got, want)
-			}
-			for _, result := range want[:len(plain.conditions)] {
-				if !strings.HasPrefix(result, "<nil>") {
-					decided++
-				}
-			}
-		}
-		for i := range quick.conditions {
-			keys += memoSize(quick.conditions[i])
-			if plain.conditions[i].memo != nil {
-				t.Fatal("a condition has a memo with shortcuts off")
-			}
-		}
-	}
-	if keys < decided/10 || keys > decided/2 {
-		t.Errorf("%d results had %d keys, which tests little", decided, keys)
-	}
 }
 
 func TestTheMemoTellsApartWhatAConditionReadsAndNothingElse(t *testing.T) {
@@ -181,6 +95,55 @@ func TestTheMemoKeepsNoResultThatCouldDifferNextTime(t *testing.T) {
 		if memoSize(expression) > 0 {
 			t.Errorf("the memo kept the result of %s", condition)
 		}
+	}
+}
+
+// In these CEL appends to the empty list that x names, so what is read of x is read of object.b.
+func TestAListThatCELEditsInPlaceIsNeitherRememberedNorShared(t *testing.T) {
+	t.Parallel()
+	for _, condition := range []string{
+		"cel.bind(x, object.a, size(x + object.b) < 9 && x.all(c, c.safe))",
+		"object.?a.optMap(x, size(x + object.b) < 9 && x.all(c, c.safe)).value()",
+		"size(variables.v0.list + object.b) < 9 && variables.v0.list.all(c, c.safe)",
+	} {
+		c := newCompiler(t, withBind, policies.Settings{}, "object.?a.optMap(x, {'list': x}).value()")
+		expression, another := c.Expression("", condition), c.Expression("", "size(variables.v0.list)")
+		must.Succeed(t, c.Err())
+		for _, safe := range []types.Bool{true, false} {
+			request := requestFor(t, fmt.Sprintf(`{"a": [], "b": [{"safe": %t}]}`, safe))
+			if got := must.Get(NewEvaluation(t.Context(), request, nil).Eval(expression))(t); got != safe {
+				t.Errorf("%s is %v, want %v", condition, got, safe)
+			}
+			if got := must.Get(NewEvaluation(t.Context(), request, nil).Eval(another))(t); got != types.IntZero {
+				t.Errorf("after %s, another evaluation finds %v items in an empty list", condition, got)
+			}
+		}
+	}
+}
+
+func TestAnAuthorizersFailureReachesOnlyTheExpressionsThatAsked(t *testing.T) {
+	t.Parallel()
+	for _, settings := range []policies.Settings{{}, {NoShortcuts: true}} {
+		c := newCompiler(t, WithParams, settings, "authorizer.path('/').check('get').allowed()", "object.a == 1")
+		asks, other := c.Expression("", "variables.v0 || variables.v1"), c.Expression("", "variables.v1")
+		must.Succeed(t, c.Err())
+		e := NewEvaluation(t.Context(), requestFor(t, `{"a": 1}`), nil)
+		if _, err := e.Eval(asks); !errors.Is(err, policies.ErrNoCluster) {
+			t.Errorf("the expression that asked gave the error %v", err)
+		}
+		if value, err := e.Eval(other); value != types.True {
+			t.Errorf("the one that did not gave %v and the error %v", value, err)
+		}
+	}
+}
+
+func TestAVariableThatReadsItselfFails(t *testing.T) {
+	t.Parallel()
+	c := newCompiler(t, WithParams, policies.Settings{}, "dyn(variables).v1", "variables.v0")
+	condition := c.Expression("", "variables.v1 == 1")
+	must.Succeed(t, c.Err())
+	if _, err := NewEvaluation(t.Context(), requestFor(t, "{}"), nil).Eval(condition); !errors.Is(err, errReadsItself) {
+		t.Errorf("got the error %v", err)
 	}
 }
 

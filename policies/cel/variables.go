@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -15,6 +16,9 @@ import (
 )
 
 var variablesType = types.NewObjectType("kubernetes.variables")
+
+// errReadsItself is for a cycle through dyn(variables), which the type checker cannot see and which would overflow the stack.
+var errReadsItself = errors.New("it reads itself")
 
 // variables are a policy's named expressions.
 type variables struct {
@@ -133,10 +137,11 @@ func (e *Evaluation) variable(expression *Expression) outcome {
 	if known {
 		return result
 	}
-	result = e.shared(expression)
 	if e.variables == nil {
 		e.variables = map[*Expression]outcome{}
 	}
+	e.variables[expression] = outcome{err: errReadsItself, bill: bill{expression: expression}}
+	result = e.shared(expression)
 	e.variables[expression] = result
 	return result
 }

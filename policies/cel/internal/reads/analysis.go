@@ -166,6 +166,12 @@ func (a *analysis) comparison(sides []ast.Expr) {
 
 func (a *analysis) loop(node ast.Expr, needed *shape) {
 	loop := node.AsComprehension()
+	if !strings.HasPrefix(loop.AccuVar(), "@") {
+		// This is cel.bind, optMap or optFlatMap. If the name is given an empty list, CEL lets + append to that very list,
+		// wherever it has been passed. So its value can depend on what other expressions read.
+		a.gaveUp = true
+		return
+	}
 	outer := len(a.locals)
 	accumulator, first, second := &field{name: loop.AccuVar()}, &field{name: loop.IterVar()}, &field{name: loop.IterVar2()}
 

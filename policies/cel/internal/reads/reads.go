@@ -5,10 +5,11 @@
 // The analysis goes from the root of the expression to its leaves, with a [shape]: how much of a node's value is needed.
 // The root is needed whole. For each kind of node, analysis.go then says what is needed of the operands, so that the
 // node takes the same steps, costs the same and gives a value that agrees in that shape. What arrives at a name is what
-// is read of that input. The claim follows by induction, given three facts:
+// is read of that input. The claim follows by induction, given four facts:
 //
 //   - A function depends only on its arguments. An expression that calls any other has no key. Arguments are needed
 //     whole, except by a few functions that only measure a value or pass it on, and whose cost depends on sizes alone.
+//   - No value changes once it is made. An expression in which one could has no key.
 //   - An error may quote what was not read, but no expression can look into an error. The caller must not keep one.
 //   - A loop meets a map's keys in any order, as in the apiserver. For all, exists and exists_one that moves only the cost,
 //     so a key stands for one of the possible costs. A list that is made from a map has no fixed order, and so no key.
