@@ -98,6 +98,37 @@ func TestTheMemoKeepsNoResultThatCouldDifferNextTime(t *testing.T) {
 	}
 }
 
+func TestPoliciesShareAVariableOnlyIfItIsTheSameForBoth(t *testing.T) {
+	t.Parallel()
+	for variable, own := range map[string]func(n int64) Bindings{
+		"variables.v0 + object.zero": func(int64) Bindings { return nil },
+		"params + object.zero":       func(n int64) Bindings { return Bindings{"params": n} },
+		"object.zero":                func(n int64) Bindings { return Bindings{"object": map[string]any{"zero": n}} },
+	} {
+		request := requestFor(t, `{"zero": 0}`)
+		for n := range int64(2) {
+			expression := newCompiler(t, WithParams, policies.Settings{}, fmt.Sprint(n), variable).Expression("", "variables.v1")
+			if got := must.Get(NewEvaluation(t.Context(), request, own(n)).Eval(expression))(t); got != types.Int(n) {
+				t.Errorf("%s is %v in policy %d", variable, got, n)
+			}
+		}
+	}
+}
+
+func TestEachNameOfASharedVariableIsPaidFor(t *testing.T) {
+	t.Parallel()
+	var spent []uint64
+	for _, settings := range []policies.Settings{{}, {NoShortcuts: true}} {
+		sum := newCompiler(t, WithParams, settings, "object.a", "object.a").Expression("", "variables.v0 + variables.v1")
+		e := NewEvaluation(t.Context(), requestFor(t, `{"a": 1}`), nil)
+		must.Get(e.Eval(sum))(t)
+		spent = append(spent, e.spent)
+	}
+	if spent[0] != spent[1] {
+		t.Errorf("the cost is %d, and with no shortcuts %d", spent[0], spent[1])
+	}
+}
+
 // In these CEL appends to the empty list that x names, so what is read of x is read of object.b.
 func TestAListThatCELEditsInPlaceIsNeitherRememberedNorShared(t *testing.T) {
 	t.Parallel()
