@@ -90,7 +90,13 @@ type templateSource struct {
 
 type templateKey [sha256.Size]byte
 
-func (s templateSource) key() templateKey { return sha256.Sum256(fmt.Appendf(nil, "%#v", s)) }
+func (s templateSource) key() templateKey {
+	text := fmt.Appendf(nil, "%q %t", s.file, s.v1)
+	for _, module := range s.embedded {
+		text = fmt.Appendf(text, " %d %d %s", module.After, len(module.Text), module.Text)
+	}
+	return sha256.Sum256(text)
+}
 
 // templateCode belongs to no set, and never changes.
 type templateCode struct {
