@@ -17,9 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"postern.dev/postern/internal/admission/audit"
+	"postern.dev/postern/internal/config/memory"
 	"postern.dev/postern/internal/fault/must"
 	"postern.dev/postern/internal/naming"
 	"postern.dev/postern/internal/sandbox/apiproxy"
+	"postern.dev/postern/internal/sandbox/child"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/kubeclient"
 	"postern.dev/postern/tests/harness"
@@ -184,8 +186,17 @@ func (r inventoryReader) measure(b *testing.B, cluster *sandboxtest.Cluster) {
 		change(true)
 		await(true)
 	}
-	b.ReportMetric(peakMiB(b, gateway.Process), "MiB")
+	reportPeakWithinLimit(b, gateway.Process)
 	gateway.Process.Kill()
+}
+
+// reportPeakWithinLimit fails where a pod of the generated install would have been killed.
+func reportPeakWithinLimit(b *testing.B, process *child.Process) {
+	peak := peakMiB(b, process)
+	b.ReportMetric(peak, "MiB")
+	if peak > memory.AdmissionDefault>>20 {
+		b.Errorf("the gateway took %.0f MiB", peak)
+	}
 }
 
 // expireWatches has the apiserver refuse to go on with the next watch, so that only a new list can show what happens meanwhile.
@@ -232,5 +243,5 @@ func measureAudit(b *testing.B, cluster *sandboxtest.Cluster, size int) {
 		b.ReportMetric(time.Since(started).Seconds(), "s-"+which)
 		b.ReportMetric((cpuTime(b, gateway.Process) - cpuBefore).Seconds(), "CPU-s-"+which)
 	}
-	b.ReportMetric(peakMiB(b, gateway.Process), "MiB")
+	reportPeakWithinLimit(b, gateway.Process)
 }
