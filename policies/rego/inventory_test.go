@@ -279,10 +279,12 @@ func TestAnObjectLetsGoOfWhatWasConvertedForPoliciesThatAreGone(t *testing.T) {
 	if old.Value() == nil {
 		t.Fatal("the conversion was never kept")
 	}
-	convertFor("namespace")
-	runtime.GC()
-	if old.Value() != nil {
-		t.Error("the conversion is still kept")
+	for tries := 0; old.Value() != nil; tries++ { // a goroutine that is about to end may still hold the program
+		if tries == 100 {
+			t.Fatal("the conversion is still kept")
+		}
+		convertFor("namespace")
+		runtime.GC()
 	}
 	runtime.KeepAlive(item)
 }
