@@ -28,7 +28,9 @@ func (e *Evaluator) Notable() (all []Notable) {
 	e.notable.mutex.Lock()
 	defer e.notable.mutex.Unlock()
 	for _, kept := range e.notable.byVerdict {
-		all = append(all, kept.decisions...)
+		for _, one := range kept.decisions {
+			all = append(all, Notable{one.Decision, slices.Clone(one.Review)}) // a later review will reuse the queue's copy
+		}
 	}
 	return all
 }
@@ -46,8 +48,9 @@ type notableQueue struct {
 	bytes     int
 }
 
+// add keeps a copy of the review, if it can in the memory of the one that makes way.
 func (n *notable) add(next Notable) {
-	verdict := next.Verdict()
+	verdict, size := next.Verdict(), next.keptSize()
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
 	if n.byVerdict == nil {
@@ -55,12 +58,17 @@ func (n *notable) add(next Notable) {
 	}
 
 	queue := n.byVerdict[verdict]
-	queue.decisions, queue.bytes = append(queue.decisions, next), queue.bytes+next.keptSize()
-	for len(queue.decisions) > keptPerVerdict || len(queue.decisions) > 1 && queue.bytes > keptBytesPerVerdict {
-		queue.bytes -= queue.decisions[0].keptSize()
+	var spare []byte
+	for len(queue.decisions) == keptPerVerdict || len(queue.decisions) > 0 && queue.bytes+size > keptBytesPerVerdict {
+		oldest := queue.decisions[0]
+		if cap(oldest.Review) <= 2*len(next.Review) {
+			spare = oldest.Review[:0]
+		}
+		queue.bytes -= oldest.keptSize()
 		queue.decisions = slices.Delete(queue.decisions, 0, 1)
 	}
-	n.byVerdict[verdict] = queue
+	next.Review = append(spare, next.Review...)
+	n.byVerdict[verdict] = notableQueue{append(queue.decisions, next), queue.bytes + size}
 }
 
 // keptReview drops a Secret's review rather than mask it, since a masked one could be judged differently.
@@ -73,5 +81,5 @@ func keptReview(d *Decision, r *policies.Request) []byte {
 	if err != nil || len(text) > maxKeptReviewBytes {
 		return nil
 	}
-	return slices.Clone(text)
+	return text
 }

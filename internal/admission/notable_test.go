@@ -55,6 +55,19 @@ func TestNotableDecisionsAreBoundedInBytes(t *testing.T) {
 	expect(t, "kept", len(kept.byVerdict["denied"].decisions), 2)
 }
 
+func TestAReviewThatWasHandedOutIsNotOverwrittenByLaterOnes(t *testing.T) {
+	t.Parallel()
+	var e Evaluator
+	denial := &Decision{Findings: []policies.Finding{{Action: policies.Deny}}}
+	e.notable.add(Notable{denial, []byte("first")})
+	handedOut := e.Notable()[0]
+	for range keptPerVerdict {
+		e.notable.add(Notable{denial, []byte("later")})
+	}
+	expect(t, "the review", string(handedOut.Review), "first")
+	expect(t, "the newest", string(e.Notable()[keptPerVerdict-1].Review), "later")
+}
+
 func TestAKeptReviewOutlivesTheCallersBuffer(t *testing.T) {
 	t.Parallel()
 	e := newEvaluator(t, Options{KeepNotable: true}, policy("p", "", denies))
