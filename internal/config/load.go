@@ -50,23 +50,36 @@ func Default() *Config {
 
 // Load lays the file, the variables and the flags over the defaults, in that order, and checks the result.
 func Load(sources Sources) (*Config, error) {
-	config := Default()
-	config.Name = cmp.Or(sources.Name, config.Name)
-
-	named := cmp.Or(sources.File, sources.Getenv(FileVariable))
-	path := cmp.Or(named, DefaultFile)
-	data, err := os.ReadFile(path)
-	if err == nil {
-		err = config.readFile(path, data)
-	} else if named == "" && errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
+	data, err := sources.ReadFile()
 	if err != nil {
-		return nil, fault.Invalid.Errorf("configuration: %w", err)
+		return nil, err
+	}
+	return sources.Parse(data)
+}
+
+// ReadFile is the first half of [Load]. It gives nil if no file is named and there is no [DefaultFile].
+func (s Sources) ReadFile() ([]byte, error) {
+	data, err := os.ReadFile(cmp.Or(s.namedFile(), DefaultFile))
+	if err == nil || s.namedFile() == "" && errors.Is(err, fs.ErrNotExist) {
+		return data, nil
+	}
+	return nil, fault.Invalid.Errorf("configuration: %w", err)
+}
+
+func (s Sources) namedFile() string { return cmp.Or(s.File, s.Getenv(FileVariable)) }
+
+// Parse is the second half of [Load].
+func (s Sources) Parse(data []byte) (*Config, error) {
+	config := Default()
+	config.Name = cmp.Or(s.Name, config.Name)
+	if data != nil {
+		if err := config.readFile(cmp.Or(s.namedFile(), DefaultFile), data); err != nil {
+			return nil, fault.Invalid.Errorf("configuration: %w", err)
+		}
 	}
 
 	for _, setting := range allSettings() {
-		origin, texts := sources.override(setting)
+		origin, texts := s.override(setting)
 		if len(texts) == 0 {
 			continue
 		}

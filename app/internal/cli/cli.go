@@ -153,7 +153,7 @@ func (c *cli) runtime(flags *pflag.FlagSet, mode wire.Mode) (*wire.Runtime, erro
 		runtime.Process.Notify = c.noteAll
 		c.progress.show("working") // until the command has more to say
 	}
-	runtime.Process.LoadConfig = func() (*config.Config, error) { return config.Load(sources) }
+	runtime.Process.ConfigSources = &sources
 	c.process = runtime.Process
 	return runtime, nil
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"reflect"
@@ -21,14 +22,15 @@ type blueprintReloader struct {
 	environments *preview.Manager
 	// driver is nil if the server drives no forge's pull requests.
 	driver *events.Driver
-	// current is in force. lastRead is what the file last held.
-	current, lastRead config.Environment
+	// current is in force.
+	current config.Environment
+	// lastRead is what the file last held, and accepted is the last of its contents that was good.
+	lastRead, accepted []byte
 }
 
 func (p *Previews) blueprintWorker(hasForges bool) builder[worker] {
 	return with(p.environments, func(ctx context.Context, environments *preview.Manager) (_ worker, err error) {
-		initial := p.process.Config.Environment
-		reloader := &blueprintReloader{process: p.process, environments: environments, current: initial, lastRead: initial}
+		reloader := &blueprintReloader{process: p.process, environments: environments, current: p.process.Config.Environment}
 		if hasForges {
 			reloader.driver, err = p.driver(ctx)
 		}
@@ -49,7 +51,25 @@ func (r *blueprintReloader) run(ctx context.Context) error {
 }
 
 func (r *blueprintReloader) reload(ctx context.Context) error {
-	loaded, err := r.process.LoadConfig()
+	text, err := r.process.ConfigSources.ReadFile()
+	if err != nil {
+		return err
+	}
+	// A file that is half written can be valid, so a change counts once it has been read twice.
+	settled := bytes.Equal(text, r.lastRead)
+	r.lastRead = text
+	if !settled || bytes.Equal(text, r.accepted) {
+		return nil
+	}
+	if err := r.apply(ctx, text); err != nil {
+		return err
+	}
+	r.accepted = text
+	return nil
+}
+
+func (r *blueprintReloader) apply(ctx context.Context, text []byte) error {
+	loaded, err := r.process.ConfigSources.Parse(text)
 	if err != nil {
 		return err
 	}
@@ -58,10 +78,7 @@ func (r *blueprintReloader) reload(ctx context.Context) error {
 	if r.process.sandboxed {
 		deployToDefaultCluster(&next)
 	}
-	// A file that is half written can be valid, so a change counts once it has been read twice.
-	settled := reflect.DeepEqual(next.AllBlueprints(), r.lastRead.AllBlueprints())
-	r.lastRead = next.Environment
-	if !settled || reflect.DeepEqual(next.AllBlueprints(), r.current.AllBlueprints()) {
+	if reflect.DeepEqual(next.AllBlueprints(), r.current.AllBlueprints()) {
 		return nil
 	}
 	if err := next.Validate(); err != nil {

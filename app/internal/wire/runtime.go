@@ -74,8 +74,8 @@ type Process struct {
 	Now     func() time.Time
 	// Notify, if set, gets the policies' notices in place of the log.
 	Notify func(policies.Notices)
-	// LoadConfig, if set, reads the configuration again from where Config came.
-	LoadConfig func() (*config.Config, error)
+	// ConfigSources, if set, is where Config came from.
+	ConfigSources *config.Sources
 
 	// These are for `dev --sandbox`.
 	sandboxed, readOnlyForges bool

@@ -71,7 +71,7 @@ func (r *Runtime) table(home cluster, module *operator.Module) table {
 			{"capabilities", Lambda, operates, with(operators.declared, operators.lambdaWorker)},
 			{"watches", Server, watches && module.NeedsWatcher(), with(connections.home, operators.leaderWorker)},
 			{"pull-requests", Server, hasForges, from(previews.driver, pullRequestWorker)},
-			{"blueprints", Server, writes && home.found && process.LoadConfig != nil, previews.blueprintWorker(hasForges)},
+			{"blueprints", Server, writes && home.found && process.ConfigSources != nil, previews.blueprintWorker(hasForges)},
 			{"waiting page", Server, settings.Wake.Listen != "" && writes, from(previews.environments, previews.waitingPageWorker)},
 			{"certificate", Server | Lambda, settings.Upkeep.Certificate, admission.certificateWorker},
 			{"advertise", Server, admits && process.serves("monitor") && settings.AdvertiseAddress != "", admission.advertiseWorker},
