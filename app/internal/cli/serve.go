@@ -23,6 +23,8 @@ want a client certificate or the webhook secret; with neither, they answer on lo
   postern serve --listen :8443 --tls-cert tls.crt --tls-key tls.key \
     --webhook-secret file:webhook-secret --functions mutate,validate`,
 		Args: cobra.NoArgs,
+		// The other commands and their flags would stay in memory, for every collection to go through.
+		PreRun: func(command *cobra.Command, _ []string) { command.Root().ResetCommands() },
 		RunE: c.withRuntime(wire.Server, func(ctx context.Context, runtime *wire.Runtime, _ []string) error {
 			service, err := runtime.Service(ctx)
 			if err != nil {
