@@ -51,7 +51,11 @@ type Bundle struct {
 	digest   [sha256.Size]byte
 	content  policies.Content
 	manifest bundle.Manifest
+	released bool
 }
+
+// Release frees the parsed content, which takes several times the room of its files. [Merge] refuses the bundle from then on.
+func (b *Bundle) Release() { b.content, b.Unlisted, b.released = policies.Content{}, nil, true }
 
 // Parse reads Rego, data files, and those documents of any other YAML or JSON that keep chooses.
 // A folder with a kustomization is built, and that takes the place of its YAML.

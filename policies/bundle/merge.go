@@ -3,6 +3,7 @@ package bundle
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -18,6 +19,9 @@ func Merge(bundles []*Bundle) (policies.Content, error) {
 	type file struct{ path, text string }
 	seen := map[file]bool{}
 	for _, b := range bundles {
+		if b.released {
+			return merged, fmt.Errorf("%s: its content has been released", b.Source)
+		}
 		merged.Documents = append(merged.Documents, b.content.Documents...)
 		merged.Others = append(merged.Others, b.content.Others...)
 		for _, module := range b.content.Modules {

@@ -223,6 +223,9 @@ func (l *Loader) activate(ctx context.Context, bundles []*bundle.Bundle) error {
 			source.Share(ctx)
 		}
 	}
+	if len(bundles) == 1 && l.options.Cluster == nil {
+		bundles[0].Release() // only a change to another source would have it compiled again
+	}
 	l.metrics.loaded(set, l.options.Now())
 	l.notify(before, set)
 	if before != nil {
