@@ -63,20 +63,10 @@ type knownSyncSet struct {
 
 // notices names what would otherwise load and do nothing.
 func notices(docs []document.Document, constraints []*policies.Policy, settings policies.Settings) policies.Notices {
-	var found policies.Notices
-	for _, doc := range docs {
-		switch doc.Object().GroupVersionKind().GroupKind().String() {
-		case "ConstraintTemplate." + templatesGroup:
-			found = append(found, policies.UnknownFields[knownTemplate](doc)...)
-			if !slices.Contains(settings.ConstraintOperations, match.Delete) {
-				found = append(found, missedDeletes(doc, docs)...)
-			}
-		case "Config.config.gatekeeper.sh":
-			found = slices.Concat(found, policies.UnknownFields[knownConfig](doc), unknownProcesses(doc))
-		case "SyncSet.syncset.gatekeeper.sh":
-			found = append(found, policies.UnknownFields[knownSyncSet](doc)...)
-		}
-	}
+	byDocument, _ := inParallel(docs, func(doc document.Document) (policies.Notices, error) {
+		return documentNotices(doc, docs, settings), nil
+	})
+	found := slices.Concat(byDocument...)
 	for _, policy := range constraints {
 		if program, ok := policy.Validator.(*rego.Program); ok {
 			found = append(found, program.UnknownPaths()...)
@@ -88,6 +78,22 @@ func notices(docs []document.Document, constraints []*policies.Policy, settings 
 		}
 	}
 	return found
+}
+
+func documentNotices(doc document.Document, docs []document.Document, settings policies.Settings) policies.Notices {
+	switch doc.Object().GroupVersionKind().GroupKind().String() {
+	case "ConstraintTemplate." + templatesGroup:
+		found := policies.UnknownFields[knownTemplate](doc)
+		if !slices.Contains(settings.ConstraintOperations, match.Delete) {
+			found = append(found, missedDeletes(doc, docs)...)
+		}
+		return found
+	case "Config.config.gatekeeper.sh":
+		return append(policies.UnknownFields[knownConfig](doc), unknownProcesses(doc)...)
+	case "SyncSet.syncset.gatekeeper.sh":
+		return policies.UnknownFields[knownSyncSet](doc)
+	}
+	return nil
 }
 
 func unknownProcesses(config document.Document) policies.Notices {

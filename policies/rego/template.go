@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
@@ -26,17 +27,25 @@ type Template struct {
 // templateCapabilities add external_data, which only a template may call. They leave out the built-ins that the Rego cannot be
 // calling, since each compiler keeps 30 KiB of types for them. A call must spell the name, unless an operator or the compiler makes it.
 func templateCapabilities(embedded []Embedded) *ast.Capabilities {
+	words := map[string]bool{"internal": true}
+	for _, source := range embedded {
+		for word := range strings.FieldsFuncSeq(source.Text, endsName) {
+			words[word] = true
+		}
+	}
+
 	allowed := *capabilities()
 	allowed.Builtins = []*ast.Builtin{externalData}
 	for _, builtin := range capabilities().Builtins {
 		root, _, _ := strings.Cut(builtin.Name, ".")
-		spells := func(source Embedded) bool { return strings.Contains(source.Text, root) }
-		if builtin.Infix != "" || root == "internal" || slices.ContainsFunc(embedded, spells) {
+		if builtin.Infix != "" || words[root] {
 			allowed.Builtins = append(allowed.Builtins, builtin)
 		}
 	}
 	return &allowed
 }
+
+func endsName(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 
 // An Embedded module is Rego inside a YAML document.
 type Embedded struct {
