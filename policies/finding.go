@@ -52,13 +52,26 @@ type Finding struct {
 func (f Finding) Denies() bool { return f.Action == Deny }
 
 // String is the finding as users see it: "[policy] message (field)".
-func (f Finding) String() string {
-	message := f.Message
-	if f.Error {
-		message = "error: " + message
+func (f Finding) String() string { return Lines([]Finding{f}, func(Finding) bool { return true }) }
+
+// Lines gives the [Finding.String] of each finding that is wanted, one to a line. It copies each message only once.
+func Lines(findings []Finding, wanted func(Finding) bool) string {
+	parts := make([]string, 0, 128) // on the stack
+	for _, f := range findings {
+		if !wanted(f) {
+			continue
+		}
+		if len(parts) > 0 {
+			parts = append(parts, "\n")
+		}
+		parts = append(parts, "[", f.Policy, "] ")
+		if f.Error {
+			parts = append(parts, "error: ")
+		}
+		parts = append(parts, f.Message)
+		if f.Field != "" && !strings.Contains(f.Message, f.Field) {
+			parts = append(parts, " (", f.Field, ")")
+		}
 	}
-	if f.Field != "" && !strings.Contains(f.Message, f.Field) {
-		message += " (" + f.Field + ")"
-	}
-	return "[" + f.Policy + "] " + message
+	return strings.Join(parts, "")
 }

@@ -15,13 +15,16 @@ import (
 
 func TestBadBodiesAreRefusedWithoutBeingQuoted(t *testing.T) {
 	for body, want := range map[string]string{
-		``:                                     "not valid JSON, at byte 0",
-		`{"request": {"object": {"hunter2" 1}`: "not valid JSON, at byte 35",
-		`{"request": {"hunter2": 01}}`:         "not valid JSON",
-		`{"request": {"hunter2": "\x"}}`:       "not valid JSON",
-		`{"request": {}} hunter2`:              "not valid JSON",
-		`["hunter2"]`:                          "it has no request",
-		`{"request": {"object": "hunter2"}}`:   "request.object is a JSON string",
+		``:                                                  "not valid JSON, at byte 0",
+		`{"request": {"object": {"hunter2" 1}`:              "not valid JSON, at byte 35",
+		`{"request": {"hunter2": 01}}`:                      "not valid JSON",
+		`{"request": {"hunter2": "\x"}}`:                    "not valid JSON",
+		`{"request": {"hunter2": NaN}}`:                     "not valid JSON",
+		`{"request": {"hunter2": "\u12"}}`:                  "not valid JSON",
+		"{\"request\": {\"hunter2\": \"\t\"}}":              "not valid JSON",
+		`{"request": {}} hunter2`:                           "not valid JSON",
+		`["hunter2"]`:                                       "it has no request",
+		`{"request": {"object": "hunter2"}}`:                "request.object is a JSON string",
 		strings.Repeat("[", 400) + strings.Repeat("]", 400): "nested more than 300 deep",
 	} {
 		_, err := ParseReview([]byte(body))

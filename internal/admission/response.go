@@ -75,18 +75,13 @@ func (d *Decision) Response() (*admissionv1.AdmissionResponse, error) {
 
 // auditAnnotations has the policies' own under one key, since the apiserver drops a webhook's key that is long or has a slash.
 func (d *Decision) auditAnnotations() map[string]string {
-	var audited []string
-	for _, finding := range d.Findings {
-		if finding.AlsoAudited || finding.Action == policies.Audit && !finding.Quiet {
-			audited = append(audited, finding.String())
-		}
-	}
-	if len(audited) == 0 && len(d.Annotations) == 0 {
+	audited := policies.Lines(d.Findings, func(f policies.Finding) bool { return f.AlsoAudited || f.Action == policies.Audit && !f.Quiet })
+	if audited == "" && len(d.Annotations) == 0 {
 		return nil
 	}
 	annotations := map[string]string{}
-	if len(audited) > 0 {
-		annotations["audit"] = strings.Join(audited, "\n")
+	if audited != "" {
+		annotations["audit"] = audited
 	}
 	if len(d.Annotations) > 0 {
 		encoded, _ := json.Marshal(d.Annotations) // strings always encode
@@ -98,17 +93,12 @@ func (d *Decision) auditAnnotations() map[string]string {
 // status lists every denial. Its code is the first one's, and 500 only if all of them are errors.
 func (d *Decision) status() *metav1.Status {
 	status := &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusInternalServerError}
-	lines := make([]string, 0, len(d.Findings))
 	for _, finding := range d.Findings {
-		if !finding.Denies() {
-			continue
-		}
-		lines = append(lines, finding.String())
-		if status.Code == http.StatusInternalServerError && finding.Code != 0 {
+		if finding.Denies() && status.Code == http.StatusInternalServerError && finding.Code != 0 {
 			status.Code = finding.Code
 		}
 	}
-	status.Message, status.Reason = strings.Join(lines, "\n"), reasons[status.Code]
+	status.Message, status.Reason = policies.Lines(d.Findings, policies.Finding.Denies), reasons[status.Code]
 	return status
 }
 
