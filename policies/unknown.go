@@ -2,11 +2,9 @@ package policies
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 
-	kjson "sigs.k8s.io/json"
-
+	"postern.dev/postern/internal/config/schema"
 	"postern.dev/postern/internal/document"
 )
 
@@ -24,14 +22,12 @@ func UnknownFields[Spec any](doc document.Document) Notices {
 	if err != nil {
 		return nil
 	}
-	unknown, _ := kjson.UnmarshalStrict(data, &known, kjson.DisallowUnknownFields)
+	unknown, _ := schema.Decode(data, &known)
 
 	var notices Notices
-	for _, problem := range unknown {
-		if field, ok := errors.AsType[kjson.FieldError](problem); ok {
-			message := fmt.Sprintf("%s %s: unknown field %s", doc.Object().GetKind(), doc.Object().GetName(), field.FieldPath())
-			notices = append(notices, Notice{File: doc.File, Line: doc.LineOfField(field.FieldPath()), Message: message, Unenforced: true})
-		}
+	for _, field := range unknown {
+		message := fmt.Sprintf("%s %s: unknown field %s%s", doc.Object().GetKind(), doc.Object().GetName(), field.Path, field.Suggestion)
+		notices = append(notices, Notice{File: doc.File, Line: doc.LineOfField(field.Path), Message: message, Unenforced: true})
 	}
 	return notices
 }

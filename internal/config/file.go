@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"postern.dev/postern/internal/config/schema"
@@ -123,7 +122,7 @@ func (r *fileReader) readStruct(path []string, values map[string]any, into refle
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if !slices.Contains(known, key) {
-			r.fail(append(path, key), errors.New("unknown key"+suggestion(key, known)))
+			r.fail(append(path, key), errors.New("unknown key"+schema.Suggest(into.Type(), key)))
 		}
 	}
 }
@@ -174,13 +173,4 @@ func wanted(goType reflect.Type) string {
 	default:
 		return "a number that fits " + goType.Kind().String()
 	}
-}
-
-func suggestion(key string, known []string) string {
-	for _, candidate := range known {
-		if levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(candidate)) <= min(2, len(key)/3) {
-			return fmt.Sprintf("; did you mean %q?", candidate)
-		}
-	}
-	return ""
 }

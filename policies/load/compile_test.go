@@ -31,7 +31,7 @@ func TestBadBundlesAreRefusedWithFileAndLine(t *testing.T) {
 		"an unsafe variable":   {"p.rego", "package p\n\ndeny contains x if input.a", "p.rego:3: var x is unsafe: nothing in the rule gives it"},
 		"the network":          {"p.rego", "package p\ndeny contains \"x\" if http.send({})", "p.rego:2: http.send is not available"},
 		"a misspelt key":       {"p.rego", withMetadata(`{acton: warn}`), `p.rego:1: METADATA: unknown field "acton"`},
-		"a misspelt match key": {"p.rego", withMetadata(`{match: {kind: [Pod]}}`), `p.rego:1: METADATA: match: unknown field`},
+		"a misspelt match key": {"p.rego", withMetadata(`{match: {kind: [Pod]}}`), `p.rego:1: METADATA: match: unknown field "kind"; did you`},
 		"a scalar for a list":  {"p.rego", withMetadata(`{match: {kinds: Pod}}`), `kinds: expected a list, not string`},
 		"a misspelt action":    {"p.rego", withMetadata(`{action: dryrun}`), `"dryrun" is not deny, warn or audit`},
 		"a misspelt onError":   {"p.rego", withMetadata(`{onError: fail}`), `"fail" is not reject, audit or ignore`},

@@ -63,7 +63,7 @@ func TestNothingInASourceIsPassedOverInSilence(t *testing.T) {
 		"Kubewarden's server":                  {object("policies.kubewarden.io/v1", "PolicyServer", ""), ""},
 
 		"a template's field":   {ownerPolicy("true", "operation: [X]", ""), "a.yaml:7: not enforced: ConstraintTemplate owner: unknown field"},
-		"a Config's field":     {config("{match: [{excludedNamespace: [a]}]}"), "unknown field spec.match[0].excludedNamespace"},
+		"a Config's field":     {config("{match: [{excludedNamespace: [a]}]}"), `unknown field spec.match[0].excludedNamespace; did you`},
 		"a Config's process":   {config("{match: [{processes: [webhooks]}]}"), "not enforced: Config x: the process webhooks"},
 		"an exception's field": {excusing("[quiet]", "containers: [a]"), "not enforced: Exception x: unknown field containers"},
 

@@ -131,14 +131,15 @@ func TestANamespaceIsReadOnlyWhenAllElseMatches(t *testing.T) {
 
 func TestBadRulesAreRefused(t *testing.T) {
 	for rule, want := range map[string]string{
-		`{"kind": ["Pod"]}`:              `unknown field "[0].kind"`,
-		`{"Kinds": ["Pod"]}`:             `unknown field "[0].Kinds"`,
-		`{"kinds": ["Pods"]}`:            "did you mean Pod?",
-		`{"kinds": ["pods"]}`:            "did you mean Pod?",
-		`{"kinds": ["apps/Deployment"]}`: "a group goes under groups",
-		`{"operations": ["create"]}`:     `"create" is not CREATE`,
-		`{"scope": "cluster"}`:           `"cluster" is not Cluster`,
-		`{"nameRegex": "("}`:             "nameRegex: error parsing",
+		`{"kind": ["Pod"]}`:                     `match: unknown field "kind"; did you mean "kinds"?`,
+		`[{}, {"Kinds": ["Pod"]}]`:              `match: unknown field "[1].Kinds"; did you mean "kinds"?`,
+		`{"labelSelector": {"matchLabel": {}}}`: `unknown field "labelSelector.matchLabel"; did you mean "matchLabels"?`,
+		`{"kinds": ["Pods"]}`:                   "did you mean Pod?",
+		`{"kinds": ["pods"]}`:                   "did you mean Pod?",
+		`{"kinds": ["apps/Deployment"]}`:        "a group goes under groups",
+		`{"operations": ["create"]}`:            `"create" is not CREATE`,
+		`{"scope": "cluster"}`:                  `"cluster" is not Cluster`,
+		`{"nameRegex": "("}`:                    "nameRegex: error parsing",
 		`{"labelSelector": {"matchExpressions": [{"key": "a", "operator": "Is"}]}}`: "labelSelector:",
 	} {
 		var rules Rules

@@ -4,14 +4,12 @@ package match
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/json"
 
+	"postern.dev/postern/internal/config/schema"
 	"postern.dev/postern/internal/kube/kinds"
 )
 
@@ -122,11 +120,14 @@ func (rs Rules) WithDefaults() Rules {
 
 // UnmarshalJSON reads one rule or a list of them, and refuses unknown keys.
 func (rs *Rules) UnmarshalJSON(data []byte) error {
+	var err error
 	if bytes.HasPrefix(data, []byte("{")) {
-		data = slices.Concat([]byte("["), data, []byte("]"))
+		*rs = Rules{{}}
+		err = schema.DecodeStrictly(data, &(*rs)[0])
+	} else {
+		err = schema.DecodeStrictly(data, (*[]Rule)(rs))
 	}
-	unknown, err := json.UnmarshalStrict(data, (*[]Rule)(rs))
-	if err = cmp.Or(err, errors.Join(unknown...)); err != nil {
+	if err != nil {
 		return fmt.Errorf("match: %w", err)
 	}
 	return nil

@@ -85,7 +85,7 @@ test_warning if count(warn) == 1 with input.request.operation as "DELETE"`)
 func TestACaseThatCouldPassByMistakeIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		`expect: {}`:                                     "test.yaml:4: cases[0]: it expects nothing",
-		`expect: {verdit: denied}`:                       `unknown field "cases[0].expect.verdit"`,
+		`expect: {verdit: denied}`:                       `unknown field "cases[0].expect.verdit"; did you mean "verdict"?`,
 		`expect: {verdict: deny}`:                        `"deny" is not allowed, audited`,
 		`expect: {policies: {team: skipped}}`:            `"skipped" is not one of`,
 		`expect: {findings: [{message: "("}]}`:           "missing closing )",

@@ -8,8 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	strictjson "sigs.k8s.io/json"
-
+	"postern.dev/postern/internal/config/schema"
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/internal/fault"
 )
@@ -92,18 +91,14 @@ func decodeStrictly[T suite | chainTest](doc document.Document, kind, apiVersion
 		return doc.Errorf("%w", err)
 	}
 
-	unknown, err := strictjson.UnmarshalStrict(text, into)
+	unknown, err := schema.Decode(text, into)
 	if err != nil {
 		return doc.Errorf("not a valid %s: %w", kind, err)
 	}
-	for i, problem := range unknown {
-		line := doc.Line
-		if field, ok := errors.AsType[strictjson.FieldError](problem); ok {
-			line = doc.LineOfField(field.FieldPath())
-		}
-		unknown[i] = fault.Invalid.Errorf("%s:%d: %w", doc.File, line, problem)
+	for _, field := range unknown {
+		err = errors.Join(err, fault.Invalid.Errorf("%s:%d: %w", doc.File, doc.LineOfField(field.Path), field))
 	}
-	return errors.Join(unknown...)
+	return err
 }
 
 // check returns an error unless the messages meet the assertion.

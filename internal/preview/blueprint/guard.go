@@ -2,11 +2,11 @@ package blueprint
 
 import (
 	"encoding/json"
-	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	strictjson "sigs.k8s.io/json"
+
+	"postern.dev/postern/internal/config/schema"
 )
 
 // A guard is an object that confines a namespace. Its spec is kept as it was
@@ -32,6 +32,5 @@ func (g guard) check() error {
 	if err != nil {
 		return err
 	}
-	unknown, err := strictjson.UnmarshalStrict(encoded, g.typed)
-	return errors.Join(append(unknown, err)...)
+	return schema.DecodeStrictly(encoded, g.typed)
 }

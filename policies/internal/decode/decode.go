@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"strings"
 
-	kjson "sigs.k8s.io/json"
+	"postern.dev/postern/internal/config/schema"
 )
 
 // Strictly fills a struct from unstructured JSON, and refuses keys that it does not have.
@@ -18,11 +18,10 @@ func Strictly(value, into any) error {
 	if err != nil {
 		return err
 	}
-	unknown, err := kjson.UnmarshalStrict(data, into)
-	if err = cmp.Or(err, errors.Join(unknown...)); err == nil {
-		return nil
+	if err := schema.DecodeStrictly(data, into); err != nil {
+		return Explain(err)
 	}
-	return Explain(err)
+	return nil
 }
 
 // Explain words an error of decoding for the author of a file, who knows no Go types.
