@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"postern.dev/postern/internal/fault"
@@ -63,7 +64,9 @@ type collector struct {
 	loader     *loader
 	disk       *disk
 	workingDir string
-	entries    []string
+	// relative means that the user gave no path from the root, and so expects to be shown none.
+	relative bool
+	entries  []string
 }
 
 func collect(ctx context.Context, paths []string, stdin io.Reader, options Options) (*collector, error) {
@@ -75,6 +78,7 @@ func collect(ctx context.Context, paths []string, stdin io.Reader, options Optio
 		return nil, err
 	}
 	c := &collector{loader: &loader{kept: map[string][]byte{}, visited: map[string]bool{}}, workingDir: workingDir}
+	c.relative = !slices.ContainsFunc(paths, filepath.IsAbs)
 	for _, given := range paths {
 		if given == "-" {
 			err = c.addStdin(stdin)
@@ -108,6 +112,7 @@ func (c *collector) addPath(ctx context.Context, given string, options Options) 
 	if err != nil {
 		return err
 	}
+	disk.relative = c.relative
 	c.disk, c.loader.files = disk, disk
 	entries, err := findEntries(disk, name, filepath.ToSlash(given), options.Exclude)
 	if err != nil {

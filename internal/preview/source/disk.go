@@ -23,6 +23,8 @@ type disk struct {
 	// linkRoots are the folders that a link may lead into.
 	linkRoots  []string
 	workingDir string
+	// relative has a file outside workingDir shown with "..", and not from the root.
+	relative bool
 }
 
 // openDisk returns the disk around a path, and the path's name on it.
@@ -90,7 +92,8 @@ func (d *disk) absolute(name string) string {
 
 // shown gives a name as its user would type it.
 func (d *disk) shown(name string) string {
-	if relative, inside := below(d.workingDir, d.absolute(name)); inside {
+	relative, inside := below(d.workingDir, d.absolute(name))
+	if inside || d.relative && relative != "" {
 		return relative
 	}
 	return d.absolute(name)

@@ -14,6 +14,12 @@ func isJsonnet(name string) bool {
 	return extension == ".jsonnet" || extension == ".libsonnet"
 }
 
+// isPolicyTest recognises the test files of Postern, gator and Kyverno's CLI. They look like objects, but no cluster takes them.
+func isPolicyTest(doc document.Document) bool {
+	group, _, _ := strings.Cut(doc.Object().GetAPIVersion(), "/")
+	return group == "test.postern.dev" || group == "test.gatekeeper.sh" || group == "cli.kyverno.io"
+}
+
 func errJsonnet(name string) error {
 	return fault.Invalid.Errorf("%s is Jsonnet, which Postern does not evaluate; "+
 		"commit what 'jsonnet' or 'tk export' makes of it, or send that with 'postern provision -f'", name)

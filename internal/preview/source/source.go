@@ -154,6 +154,9 @@ func loadFile(from *loader, name string, each func(plan.Object)) error {
 		return err
 	}
 	err = from.parser().EachObject(name, data, func(doc document.Document) {
+		if isPolicyTest(doc) {
+			return
+		}
 		object := plan.Object{Content: doc.Object().Object, Origin: originOf(doc)}
 		if key, line := doc.RepeatedKey(); line > 0 {
 			object.Warning = fmt.Sprintf("the key %.60q appears again at %s:%d, and only the last counts", key, doc.File, line)

@@ -91,6 +91,35 @@ func TestAFolderAsPeopleKeepOne(t *testing.T) {
 		"named.txt:1 named", "(standard input):1 piped")
 }
 
+func TestAFileOutsideTheWorkingDirectoryIsShownAsItWasNamed(t *testing.T) {
+	checkout(t, files{
+		"web.yaml": configMap("web"), "overlay/kustomization.yaml": "resources: [../base]",
+		"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a"),
+	})
+	absolute := must.Get(filepath.EvalSymlinks(must.Get(filepath.Abs("web.yaml"))(t)))(t)
+	t.Chdir("overlay")
+	for path, want := range map[string]string{
+		"../web.yaml": "../web.yaml:1 web", ".": "../base/a.yaml:1 a", absolute: absolute + ":1 web",
+	} {
+		objects, err := source.Read(t.Context(), []string{path}, nil, source.Options{})
+		wantObjects(t, objects, err, want)
+	}
+}
+
+func TestTheTestsOfPoliciesAreNotManifests(t *testing.T) {
+	checkout(t, files{
+		"web.yaml":                   configMap("web"),
+		"policies/team_test.yaml":    "{apiVersion: test.postern.dev/v1, kind: Test, metadata: {name: team}}",
+		"policies/suite.yaml":        "{apiVersion: test.gatekeeper.sh/v1alpha1, kind: Suite}",
+		"policies/kyverno-test.yaml": "{apiVersion: cli.kyverno.io/v1alpha1, kind: Test}",
+	})
+	objects, err := source.Read(t.Context(), []string{"."}, nil, source.Options{})
+	wantObjects(t, objects, err, "web.yaml:1 web")
+
+	_, err = source.Read(t.Context(), []string{"policies"}, nil, source.Options{})
+	wantError(t, err, fault.Invalid, "no objects in policies")
+}
+
 func TestBadPaths(t *testing.T) {
 	checkout(t, files{
 		"outside.yaml": configMap("outside"), "repo/.git/config": "token", "repo/docs/README.md": "",
