@@ -95,7 +95,8 @@ func TestImportGatekeeper(t *testing.T) {
 	p.Run(t, "import", "gatekeeper", "--out", "policies").Expect(t, 2, "is not empty")
 
 	apply(t, p.Cluster, "", gatekeeperWebhook)
-	p.Run(t, "import", "gatekeeper", "--out", "again").Expect(t, 0, "exempt namespaces: kube-public\n", "Not taken:", "its objectSelector")
+	p.Run(t, "import", "gatekeeper", "--out", "again").Expect(t, 0, "exempt namespaces: kube-public\n", "Not taken:", "its objectSelector",
+		"\n  postern scan --policies again\n")
 
 	p.On(p.Cluster.As(t, p.Cluster.Token(t, ignored, "default")), p.Module).Run(t, "import", "gatekeeper", "--out", "part").Expect(t, 3,
 		"forbidden")

@@ -154,4 +154,5 @@ func TestImportKubernetes(t *testing.T) {
 	p.Run(t, check...).Expect(t, 1, "no params found")
 	p.Run(t, append(check, "--inventory", "taken.yaml")...).Expect(t, 1, "that name is taken")
 	p.Run(t, "import", "kubernetes", "--out", "policies").Expect(t, 2, "is not empty")
+	p.Run(t, "import", "kubernetes", "--out", "again").Expect(t, 0, "Next, ", "\n  postern scan --policies again\n")
 }

@@ -54,7 +54,7 @@ func importText(taken *importer.Import, folder string) string {
 		"exempt namespaces: " + cmp.Or(strings.Join(taken.ExemptNamespaces, ", "), "none"),
 	})
 	return paragraphs(summary, remarksText("Notes:", taken.Notes), remarksText("No longer covered:", taken.Uncovered),
-		remarksText("Not taken:", taken.Skipped))
+		remarksText("Not taken:", taken.Skipped), afterImport(folder))
 }
 
 func remarksText(heading string, remarks []imported.Remark) string {

@@ -36,7 +36,11 @@ func (c *cli) importSubcommand(command *cobra.Command, run importFunc) *cobra.Co
 	return settings(command, "kubeconfig", "context")
 }
 
-// importReport is an import's summary, its notes and what it did not take.
-func importReport(summary string, notes, skipped []imported.Remark) string {
-	return paragraphs(summary, remarksText("Notes:", notes), remarksText("Not taken:", skipped))
+// importReport is an import's summary, its notes, what it did not take, and what to do next.
+func importReport(folder, summary string, notes, skipped []imported.Remark) string {
+	return paragraphs(summary, remarksText("Notes:", notes), remarksText("Not taken:", skipped), afterImport(folder))
+}
+
+func afterImport(folder string) string {
+	return section("Next, see what these policies find in the cluster:", []string{"postern scan --policies " + folder})
 }

@@ -28,6 +28,6 @@ that --policies can load, and list what could not be taken. Nothing in the clust
 			return err
 		}
 		summary := fmt.Sprintf("Wrote %s\n  policies: %d\n  bindings: %d\n", folder, taken.Policies, taken.Bindings)
-		return show(c, taken, importReport(summary, taken.Notes, taken.Skipped))
+		return show(c, taken, importReport(folder, summary, taken.Notes, taken.Skipped))
 	})
 }

@@ -29,6 +29,6 @@ and list each policy and rule that could not be taken. Nothing in the cluster is
 			return err
 		}
 		summary := fmt.Sprintf("Wrote %s\n  policies: %d\n  exceptions: %d\n", folder, taken.Policies, taken.Exceptions)
-		return show(c, taken, importReport(summary, taken.Notes, taken.Skipped))
+		return show(c, taken, importReport(folder, summary, taken.Notes, taken.Skipped))
 	})
 }
