@@ -113,8 +113,6 @@ func (p *pullRequest) comment(ctx context.Context, body request) (string, error)
 	if !p.open {
 		return "", errNotOpen
 	}
-	// With no webhook, Postern notices a comment by the pull request's time of change, which GitHub gives in whole seconds.
-	time.Sleep(time.Second)
 	before := len(p.pull.Comments(forgetest.Postern))
 	p.pull.Say(forgetest.Maintainer, body.Text)
 	if !strings.HasPrefix(body.Text, "/postern") {

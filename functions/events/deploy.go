@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"time"
 
 	"postern.dev/postern/internal/fault"
 	"postern.dev/postern/internal/identity/caller"
@@ -15,6 +16,7 @@ import (
 // syncPreviews reads the pull request from the forge and makes each preview match it.
 // It reports whether the forge answered; if not, no environment has been touched.
 func (r *reconciler) syncPreviews(ctx context.Context) bool {
+	readAt := r.options.Now()
 	pull, err := r.repo.forge.PullRequest(ctx, r.repo.name, r.record.Number)
 	if err != nil {
 		r.addAction("read", err)
@@ -22,7 +24,10 @@ func (r *reconciler) syncPreviews(ctx context.Context) bool {
 		r.notFound = forge.IsNotFound(err)
 		return false
 	}
-	r.record.Pull = pull
+	r.record.Pull, r.record.ReadAgainAt = pull, time.Time{}
+	if settlesAt := r.repo.forge.SettlesAt(pull); readAt.Before(settlesAt) {
+		r.record.ReadAgainAt = settlesAt
+	}
 	r.requeueRefused(ctx)
 
 	ctx = caller.With(ctx, callerOf(pull, r.repo.key.Forge))

@@ -37,6 +37,8 @@ type pullRecord struct {
 	Posted         posted                   `json:"posted,omitzero"`
 	// LastCommand is the ID of the last comment that was answered.
 	LastCommand int64 `json:"lastCommand,omitempty"`
+	// ReadAgainAt is set if Pull was read so soon after a change that a later comment may not show in the forge's listing.
+	ReadAgainAt time.Time `json:"readAgainAt,omitzero"`
 }
 
 var pullRecordKind = record.Kind[pullRecord]{

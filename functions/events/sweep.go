@@ -108,7 +108,10 @@ func (r pullRecord) outdatedBy(pull forge.PullRequest, now time.Time) bool {
 	if r.has(awaitingApproval, awaitingCheck, checkFailed) && now.Sub(pull.UpdatedAt) < maxIdleWait {
 		return true
 	}
-	// Any comment moves UpdatedAt. That costs a read after each of Postern's own, but a comment may be a command.
+	if !r.ReadAgainAt.IsZero() && !now.Before(r.ReadAgainAt) {
+		return true
+	}
+	// Any other comment moves UpdatedAt. That costs a read after each of Postern's own, but a comment may be a command.
 	return hash(pull) != hash(r.Pull)
 }
 

@@ -27,6 +27,10 @@ func TestTheSweepStandsInForEveryLostDelivery(t *testing.T) {
 		s.repo.Check(pull.Push(settings("two")), "image", forge.Passed)
 		s.until(says(pull, "is ready", pull.Head()[:7]), s.serves("shop", pull, "two", pull.Head()))
 
+		// One that has only just changed is read once more.
+		pull.Change(func(state *forgetest.PullState) { state.UpdatedAt = time.Now().Add(-time.Hour) })
+		s.tick()
+		s.until(s.reconciled)
 		calls := f.Calls("")
 		s.tick()
 		if f.Calls("") != calls+1 {

@@ -91,6 +91,16 @@ func (c *Client) SetStatus(ctx context.Context, pull PullRequest, status Status)
 	return c.setStatus(ctx, pull, status)
 }
 
+// SettlesAt is the time from which a new comment is sure to change the pull request's UpdatedAt.
+// GitHub gives that in whole seconds, and GitLab does not move it for a comment until it is a minute old.
+func (c *Client) SettlesAt(pull PullRequest) time.Time {
+	const clockSkew = 2 * time.Second
+	if c.config.Kind == GitLab {
+		return pull.UpdatedAt.Add(time.Minute + clockSkew)
+	}
+	return pull.UpdatedAt.Add(time.Second + clockSkew)
+}
+
 // A PullRequest is a snapshot of one, as read from its forge. Its JSON is stored.
 type PullRequest struct {
 	Repo   string `json:"repo"`
