@@ -80,12 +80,17 @@ func run(ctx context.Context, task Task, log *slog.Logger) (report TaskReport) {
 }
 
 func logTask(ctx context.Context, log *slog.Logger, task TaskReport) {
+	level, failure := slog.LevelWarn, "tick failed"
+	if errors.Is(ctx.Err(), context.Canceled) { // as at a shutdown, which is no reason for an alert
+		level, failure = slog.LevelInfo, "tick interrupted"
+	}
+
 	if task.Error != "" {
-		log.WarnContext(ctx, "tick failed", "chore", task.Name, "error", task.Error)
+		log.Log(ctx, level, failure, "chore", task.Name, "error", task.Error)
 	}
 	for _, action := range task.Actions {
 		if action.Error != "" {
-			log.WarnContext(ctx, "tick failed", "chore", task.Name, "subject", action.Subject, "action", action.Action, "error", action.Error)
+			log.Log(ctx, level, failure, "chore", task.Name, "subject", action.Subject, "action", action.Action, "error", action.Error)
 		} else {
 			log.InfoContext(ctx, "tick", "chore", task.Name, "subject", action.Subject, "action", action.Action)
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -38,5 +39,21 @@ func TestNoTaskStopsAnother(t *testing.T) {
 	}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAShutdownIsNotLoggedAsAFailure(t *testing.T) {
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	late, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+
+	for want, ctx := range map[string]context.Context{`INFO msg="tick interrupted"`: stopped, `WARN msg="tick failed"`: late} {
+		var log strings.Builder
+		task := tick.Task{Name: "waiting", Run: func(ctx context.Context) ([]state.Action, error) { return nil, ctx.Err() }}
+		function := tick.New([]tick.Task{task}, slog.New(slog.NewTextHandler(&log, nil)))
+		if _, err := function.Routes[0].Handle(ctx, functions.Request{}); err != nil || !strings.Contains(log.String(), want) {
+			t.Errorf("got %v and %q, want %s", err, log.String(), want)
+		}
 	}
 }
