@@ -234,6 +234,7 @@ func TestBadInputIsRefusedAndWritesNothing(t *testing.T) {
 		{"", "--redis=redis://:hunter2@cache", "holds a password"},
 		{"", "--functions=tick", "there is nothing to install"},
 		{"", "--policies=big", "data.json is larger than the 900 KiB"},
+		{"policy: {key: private.pem}", "", "policy.key: private.pem holds a private key"},
 		{"policies: [small]", "--out=small/deploy", "small/deploy lies within small"},
 		{"", "--out=taken", "taken/20-rbac.yaml is in the way"},
 		{"", "--out=newer", "has format 2"},
@@ -247,6 +248,7 @@ func TestBadInputIsRefusedAndWritesNothing(t *testing.T) {
 		p := harness.New(t)
 		for name, text := range map[string]string{
 			"postern.yaml": c.configuration, "big/data.json": `{"text": "` + strings.Repeat("a", 1<<20) + `"}`,
+			"private.pem":  "-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----\n",
 			"big/a.rego":   "package a\ndeny contains 1 if false",
 			"small/a.rego": "package a\ndeny contains 1 if false", "taken/20-rbac.yaml": "", "newer/.postern-manifests": `{"format": 2}`,
 		} {

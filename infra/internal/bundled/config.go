@@ -171,6 +171,10 @@ func (c *Config) addPath(at setting, local string) (string, error) {
 	if !info.IsDir() {
 		file := path.Join(folder, filepath.Base(local))
 		files[file], err = os.ReadFile(local)
+		// A private key verifies a bundle too, so nothing else would show the mistake.
+		if at.key == "policy.key" && bytes.Contains(files[file], []byte("PRIVATE KEY-----")) {
+			return "", fmt.Errorf("%s holds a private key, which the install would give away; name its public key", local)
+		}
 		return file, err
 	}
 
