@@ -92,7 +92,7 @@ type Pods struct {
 // A Component is one Deployment of Postern, with its own service account.
 type Component struct {
 	Replicas                      *int32 `json:"replicas,omitempty" doc:"How many pods run"`
-	TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds,omitempty" doc:"How long a pod has to stop; under 40 can cut off the calls in flight"`
+	TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds,omitempty" doc:"How long a pod has to stop, 45 unless set; under 40 can cut off the calls in flight"`
 	Pods
 	ServiceAccountAnnotations map[string]string   `json:"serviceAccountAnnotations,omitempty" doc:"Annotations of the service account, as for a cloud role"`
 	Rules                     []rbacv1.PolicyRule `json:"rules,omitempty" doc:"RBAC rules for the whole cluster, on top of the derived ones"`
