@@ -137,7 +137,8 @@ func TestWhatJudgesNothingIsNamed(t *testing.T) {
 		unbound: "p.yaml:2: warning: ValidatingAdmissionPolicy rule: it has no ValidatingAdmissionPolicyBinding, so it judges nothing",
 		orphan:  `p.yaml:7: not enforced: ValidatingAdmissionPolicyBinding bound: there is no ValidatingAdmissionPolicy "rule"`,
 
-		misspelt + unbound: "p.yaml:6: not enforced: ValidatingAdmissionPolicyBinding bound: unknown field spec.matchResource",
+		misspelt + unbound: "p.yaml:6: not enforced: ValidatingAdmissionPolicyBinding bound: " +
+			`unknown field spec.matchResource; did you mean "matchResources"?`,
 	} {
 		same(t, "["+want+"]", fmt.Sprint(must.Get(compile(text))(t).Notices))
 	}
