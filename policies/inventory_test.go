@@ -2,6 +2,7 @@ package policies
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,14 +22,14 @@ func TestASnapshotStaysAsItIsAndSharesWhatDidNotChange(t *testing.T) {
 	for inventory, want := range map[*Inventory]string{
 		first: "bank/a=3 shop/a=2 shop/b=1 ", changed: "bank/a=3 shop/b=4 ", joined: "bank/a=5 bank/c=6 shop/b=4 ", emptied: "",
 	} {
-		got := ""
+		var got strings.Builder
 		for _, group := range inventory.Groups(service) {
 			for item := range group.Items() {
-				got += fmt.Sprintf("%s/%s=%s ", item.Namespace, item.Name, item.JSON)
+				fmt.Fprintf(&got, "%s/%s=%s ", item.Namespace, item.Name, item.JSON)
 			}
 		}
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
+		if got.String() != want {
+			t.Errorf("got %q, want %q", &got, want)
 		}
 	}
 	if changed.Group(service, "bank") != first.Group(service, "bank") || len(emptied.Kinds()) > 0 {

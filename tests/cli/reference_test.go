@@ -99,11 +99,11 @@ func (h help) entry() string {
 		parts = append(parts, "It takes settings from "+strings.Join(areas, ", ")+".")
 	}
 
-	entry := strings.Join(parts, "\n\n") + "\n"
+	entries := []string{strings.Join(parts, "\n\n") + "\n"}
 	for _, command := range h.commands {
-		entry += command.entry()
+		entries = append(entries, command.entry())
 	}
-	return entry
+	return strings.Join(entries, "")
 }
 
 // usage is empty for a command that takes no argument.
