@@ -81,7 +81,7 @@ func (g *guard) checkHeap() error {
 	return nil
 }
 
-// wasStopped reports whether an evaluation ended at a limit, which a second try would reach too.
+// wasStopped reports whether an evaluation ended at a limit, which the same steps would reach again.
 func wasStopped(err error) bool {
 	kind := fault.KindOf(err)
 	return kind == fault.Timeout || kind == fault.TooLarge

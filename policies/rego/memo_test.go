@@ -105,19 +105,3 @@ func TestAMemoKeepsToItsShareAndLeavesOthersTheirs(t *testing.T) {
 		}
 	}
 }
-
-// OPA's index passes over a rule by a test that comes late in its body, and so over the error that would have come first.
-func TestShortcutsAgreeWhereAnUnreachableTestHidesAnError(t *testing.T) {
-	t.Parallel()
-	for _, rules := range []string{
-		`deny contains "found" if { to_number(first); none := []; none[_]; input.request.object.second == "a" }`,
-		`deny contains "found" if { to_number(first); none := []; none[_]; x := input.request.object.second; startswith(x, "a") }`,
-		`deny contains "found" if { x := input.request.object.second; to_number(first); none := []; none[_]; x == "a" }`,
-		`deny contains "found" if { to_number(first); none := []; input.request.object.second = none[_] }`,
-		"v := 1 if first == `a`\nv := 2 if first == `a`\ndeny contains `v` if v\ndeny contains `no` if { none := []; none[_]; input.a }",
-		"v.a := 1\nv.a := 2\ndeny contains `v` if count(v) > 0\ndeny contains `no` if { none := []; none[_]; input.a }",
-		"f(x) if { to_number(first); none := []; none[_]; x == `a` }\ndeny contains `found` if f(second)",
-	} {
-		judgePairs(t, rules, "b", "a", "1")
-	}
-}

@@ -151,7 +151,7 @@ func (p *Program) run(ctx context.Context, request *policies.Request) (policies.
 // Each query starts with an empty cache: what OPA leaves in one holds only for the query that left it.
 func (p *Program) evaluate(ctx context.Context, request *policies.Request, input *ast.Term) ([]ast.Value, error) {
 	input = p.withParameters(input)
-	guard := newGuard(ctx, p.engine.settings.Limits)
+	guard := newGuard(ctx, p.limits())
 	store := &store{program: p, request: request, guard: guard}
 
 	values := make([]ast.Value, len(p.queries))
@@ -172,6 +172,15 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 		}
 	}
 	return values, nil
+}
+
+// limits leaves most of the time to plain evaluation, which follows an exhaustive one that fails.
+func (p *Program) limits() policies.Limits {
+	limits := p.engine.settings.Limits
+	if p.exhaustive {
+		limits.Timeout /= 10
+	}
+	return limits
 }
 
 func (p *Program) newQuery(body ast.Body, store *store) *topdown.Query {

@@ -28,6 +28,7 @@ import (
 // Such a program is run to its end: if no member fails, no order does. If one does, plain evaluation decides.
 // Likewise, OPA's index may pass over a rule that cannot succeed, by a test that the rule never reaches and so does not read.
 // That too decides only whether an error is met. Such a program is run to its end too, and without the index.
+// Running to the end can take far longer than stopping early, so it gets a share of the time limit, and then plain evaluation decides.
 //
 // Nothing of OPA's own state outlives a query, and programs share no result.
 
@@ -50,8 +51,10 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 	}
 	result, err := shortcut(ctx, in)
 	switch {
-	case err != nil && wasStopped(err):
-	case err != nil && (remembers || p.exhaustive):
+	case err != nil && p.exhaustive:
+		return p.plain(ctx, in)
+	case wasStopped(err):
+	case err != nil && remembers:
 		return p.plain(ctx, in)
 	case !p.reach.Volatile && settings.SelfCheck.Due():
 		return p.checked(ctx, in, result, err)

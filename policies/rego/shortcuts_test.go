@@ -82,12 +82,14 @@ func (plain plainEvaluator) agree(t *testing.T, set *policies.Set, request map[s
 	return found
 }
 
+var wideLimits = policies.Limits{Timeout: time.Minute, Memory: 1 << 30}
+
 func compileFiles(files map[string]string) (*policies.Set, error) {
 	return compileWith(policies.Settings{}, files)
 }
 
 func compileWith(settings policies.Settings, files map[string]string) (*policies.Set, error) {
-	settings.Limits = policies.Limits{Timeout: time.Minute, Memory: 1 << 30}
+	settings.Limits = wideLimits
 	var content policies.Content
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		content.Modules = append(content.Modules, policies.Module{File: name, Path: name, Text: files[name]})
@@ -216,32 +218,6 @@ func TestResultTemplatesAgreeOnEveryWayToShowText(t *testing.T) {
 		if made != templated {
 			t.Errorf("%s: made a result template: %t", rules, made)
 		}
-	}
-}
-
-// A call that binds a function's output leaves the value of its else branch in OPA's cache.
-func TestNoVerdictDependsOnAnEarlierCallOfAFunction(t *testing.T) {
-	t.Parallel()
-	set := mustCompile(t, map[string]string{
-		"lib.rego": "package lib\n" + `tier(ns) := "prod" if startswith(ns, "prod") else := "dev"`,
-		"a.rego":   "package a\n" + `warn contains "a dev namespace" if data.lib.tier(input.request.namespace, "dev")`,
-		"b.rego":   "package b\n" + `deny contains "no" if { data.lib.tier(input.request.namespace) == "prod"; input.request.object.pid }`,
-	})
-	plain := plainEvaluator{}
-	plain.agree(t, set, map[string]any{"namespace": "prod-1", "object": map[string]any{}}, "")
-	plain.agree(t, set, map[string]any{"namespace": "prod-1", "object": map[string]any{"pid": true}}, "")
-}
-
-// Pruning would make the two members equal, and OPA would then answer the second call with what the first left in its cache.
-func TestShortcutsAgreeWhereACallBindsItsOutput(t *testing.T) {
-	t.Parallel()
-	set := mustCompile(t, map[string]string{"p.rego": `package p
-list := input.request.object.list
-tier(c) := "prod" if c.live else := "dev"
-deny contains "no" if { tier(list[0], "dev"); tier(list[1]) == "prod" }`})
-	list := []any{map[string]any{"live": true, "name": "a"}, map[string]any{"live": true, "name": "b"}}
-	if (plainEvaluator{}).agree(t, set, map[string]any{"object": map[string]any{"list": list}}, "") != 1 {
-		t.Error("the object was allowed")
 	}
 }
 

@@ -49,6 +49,7 @@ type analysis struct {
 	data      *flow                  // what is in data beside the rules
 	documents map[*ast.Rule]document // those already followed, by their first rule
 	unique    map[*ast.Rule]bool     // whether a rule's body gives it at most one value
+	lookedUp  map[*ast.Rule]bool     // those that a reference gives a key
 	steps     int
 	lost      bool // something was not understood
 	// skipsTests is set if a body cannot reach a test of the input.
@@ -59,37 +60,10 @@ type analysis struct {
 }
 
 func newAnalysis(compiler *ast.Compiler, input, data *flow) *analysis {
-	return &analysis{compiler: compiler, input: input, data: data, documents: map[*ast.Rule]document{}, unique: map[*ast.Rule]bool{}}
-}
-
-// A scope holds the variables bound so far. The compiler has ordered each body so that
-// a variable is bound before it is needed, so one pass from the top is exact.
-type scope struct {
-	vars map[ast.Var]*flow
-	// ordered is set where the order of iterations shows: in an array comprehension, and in
-	// every, which stops at the first member that fails and so may never meet an error.
-	ordered bool
-	// stops is set in a rule with a constant value, which OPA leaves at its first solution.
-	stops bool
-}
-
-func newScope() *scope { return &scope{vars: map[ast.Var]*flow{}} }
-
-func (s *scope) nested(ordered bool) *scope {
-	return &scope{vars: maps.Clone(s.vars), ordered: ordered}
-}
-
-// isPattern reports whether the term has a variable that unification would bind.
-func (s *scope) isPattern(term *ast.Term) bool {
-	switch value := term.Value.(type) {
-	case ast.Var:
-		return s.vars[value] == nil && !ast.RootDocumentNames.Contains(term)
-	case *ast.Array:
-		return value.Until(s.isPattern)
-	case ast.Object:
-		return value.Until(func(_, member *ast.Term) bool { return s.isPattern(member) })
+	return &analysis{
+		compiler: compiler, input: input, data: data,
+		documents: map[*ast.Rule]document{}, unique: map[*ast.Rule]bool{}, lookedUp: map[*ast.Rule]bool{},
 	}
-	return false
 }
 
 func (a *analysis) giveUp() *flow {
@@ -112,6 +86,7 @@ func (a *analysis) body(s *scope, body ast.Body) bool {
 		case !a.expression(s, expr):
 			a.cutShort = true
 			a.skipsTests = a.skipsTests || slices.ContainsFunc(body[i:], s.mayBeIndexed)
+			s.useBound(s.given)
 			return false
 		}
 	}
@@ -210,12 +185,22 @@ func (a *analysis) value(s *scope, term *ast.Term) *flow {
 		return setOf(members)
 	case ast.Object:
 		return a.object(s, value)
+	}
+	// OPA makes some comprehensions once, for every value that their outer variables could have, and meets the errors of all.
+	if index := a.compiler.ComprehensionIndex(term); index != nil {
+		a.comprehension(s.without(index.Keys), term)
+	}
+	return a.comprehension(s, term)
+}
+
+func (a *analysis) comprehension(s *scope, term *ast.Term) *flow {
+	switch c := term.Value.(type) {
 	case *ast.ArrayComprehension:
-		return arrayOf(a.yield(s.nested(true), value.Body, value.Term))
+		return arrayOf(a.yield(s.nested(true), c.Body, c.Term))
 	case *ast.SetComprehension:
-		return setOf(a.yield(s.nested(false), value.Body, value.Term))
+		return setOf(a.yield(s.nested(false), c.Body, c.Term))
 	case *ast.ObjectComprehension:
-		return a.objectComprehension(s, value)
+		return a.objectComprehension(s, c)
 	}
 	return a.giveUp()
 }

@@ -47,11 +47,13 @@ func TestShapes(t *testing.T) {
 		"entries that can conflict": {`
 			named[c.name] := c if some c in input.list
 			deny contains "x" if named[_].flag`, `{list{*~{flag name!}}}`},
-		"entries that cannot":   {`deny contains "x" if { m := {i: c | some i, c in input.list}; m[_].flag }`, `{list{*{flag}}}`},
-		"code that cannot run":  {`deny contains input.a if { none := []; none[_] }`, ``},
-		"a whole package":       {`deny contains "x" if data.q[_]`, ``},
-		"a bound output":        {"f(x) := x.a\n" + `deny contains "x" if f(input.b, 1)`, `!`},
-		"with reads everything": {`flag if input.a` + "\n" + `deny contains "x" if flag with input.a as input.b`, `!`},
+		"entries that cannot":         {`deny contains "x" if { m := {i: c | some i, c in input.list}; m[_].flag }`, `{list{*{flag}}}`},
+		"code that cannot run":        {`deny contains input.a if { none := []; none[_] }`, ``},
+		"a whole package":             {`deny contains "x" if data.q[_]`, ``},
+		"a bound output":              {"f(x) := x.a\n" + `deny contains "x" if f(input.b, 1)`, `!`},
+		"an output that is looked up": {"f(x) := x.a\ns contains f(input.b)\n" + `deny contains "x" if s[1]`, `!`},
+		"an output that is iterated":  {"f(x) := x.a\ns contains f(input.b)\n" + `deny contains m if s[m]`, `{b{a?}}`},
+		"with reads everything":       {`flag if input.a` + "\n" + `deny contains "x" if flag with input.a as input.b`, `!`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			compiler, deny := compile(t, c.rules)

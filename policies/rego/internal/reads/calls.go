@@ -37,8 +37,8 @@ func bindsOutput(s *scope, operator ast.Ref, output []*ast.Term) bool {
 	if len(output) == 0 || !operator[0].Equal(ast.DefaultRootDocument) {
 		return false
 	}
-	_, isVariable := output[0].Value.(ast.Var)
-	return !isVariable || !s.isPattern(output[0])
+	name, isVariable := output[0].Value.(ast.Var)
+	return !isVariable || !s.isPattern(output[0]) || s.given.Contains(name)
 }
 
 // builtin knows the few built-ins that policies pass whole objects through. Most others read all of their arguments.

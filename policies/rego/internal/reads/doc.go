@@ -51,6 +51,7 @@
 //     What remains is whether a rule that stops early first meets an error; see [Shape.StopsInSet].
 //  6. Whatever is not understood marks the whole input, which is always right. That goes for with, for any form that
 //     a later OPA adds, for rules that take too long to follow, and for a call that binds a function's output.
+//     A key that is looked up in a rule may do that too; see lookup.go.
 //
 // So the two evaluations take the same steps, and differ at most in what they copy into results.
 // The tests of package rego hold this to OPA, on random policies and on OPA's own conformance cases.

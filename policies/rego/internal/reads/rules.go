@@ -12,6 +12,8 @@ func (a *analysis) document(s *scope, ref ast.Ref) *flow {
 	if len(rules) == 0 {
 		return a.follow(s, a.data, ref[1:])
 	}
+	a.noteLookups(s, ref, rules)
+
 	prefix := rules[0].Ref().GroundPrefix()
 	if ref.HasPrefix(prefix) && !slices.ContainsFunc(rules, func(rule *ast.Rule) bool { return !isEntryOf(rule, prefix) }) {
 		return a.follow(s, a.remembered(rules, a.entries), ref[len(prefix):])
@@ -62,7 +64,7 @@ func isEntryOf(rule *ast.Rule, name ast.Ref) bool {
 func (a *analysis) entries(rules []*ast.Rule) *flow {
 	object := &flow{built: true}
 	for _, rule := range rules {
-		s, head := newScope(), rule.Head.Ref()
+		s, head := a.memberScope(rule), rule.Head.Ref()
 		if a.body(s, rule.Body) {
 			object.keys = object.keys.join(a.value(s, head[len(head)-1]))
 			object.items = object.items.join(a.value(s, rule.Head.Value))
@@ -92,7 +94,7 @@ func (a *analysis) useAll(rules []*ast.Rule) {
 			continue
 		}
 		for branch := rule; branch != nil; branch = branch.Else {
-			s := newScope()
+			s := a.memberScope(branch)
 			if !a.body(s, branch.Body) {
 				continue
 			}
@@ -110,7 +112,7 @@ func (a *analysis) useAll(rules []*ast.Rule) {
 func (a *analysis) set(rules []*ast.Rule, pattern ast.Object) *flow {
 	var members *flow
 	for _, rule := range rules {
-		s := newScope()
+		s := a.memberScope(rule)
 		if key, ok := rule.Head.Key.Value.(ast.Object); ok {
 			key.Foreach(func(name, member *ast.Term) {
 				variable, isVar := member.Value.(ast.Var)
@@ -167,6 +169,7 @@ func (a *analysis) branch(rule *ast.Rule, args []*flow) *flow {
 	s.stops = rule.Head.Value.IsGround()
 	for i, parameter := range rule.Head.Args {
 		if !a.bind(s, parameter, args[i]) {
+			a.skipsTests = true // the index may still pick the rule, and OPA stops early only if all that it picks have one value
 			return nil
 		}
 	}
@@ -228,17 +231,4 @@ func learn(known ast.VarSet, pattern *ast.Term) {
 			}
 		})
 	}
-}
-
-// mayBeIndexed reports whether OPA's index of rules could look at the input for an expression, before the body is run.
-func (s *scope) mayBeIndexed(expr *ast.Expr) (found bool) {
-	if expr.Negated || expr.IsCall() && expr.Operator()[0].Equal(ast.DefaultRootDocument) {
-		return false
-	}
-	ast.WalkVars(expr, func(name ast.Var) bool {
-		found = found || name.Equal(ast.InputRootDocument.Value)
-		s.vars[name].mark(func(*Shape) { found = true }, map[*flow]bool{})
-		return found
-	})
-	return found
 }
