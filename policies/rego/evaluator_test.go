@@ -103,3 +103,26 @@ func TestShortcutsAgreeWhereAComprehensionIsMadeForAllKeys(t *testing.T) {
 		judgePairs(t, rules, map[string]any{"a": "1"}, map[string]any{"a": "1", "b": "2"}, map[string]any{"a": "1", "b": "x"})
 	}
 }
+
+func TestShortcutsAgreeWhereTheIndexLooksInsideWhatShouldBeAString(t *testing.T) {
+	t.Parallel()
+	for _, rules := range []string{
+		`deny contains "found" if startswith(input.request.object.first, "a")`,
+		"fits(x) if endswith(x, `a`)\ndeny contains `found` if fits(first)",
+	} {
+		judgePairs(t, rules, []any{"b"}, []any{"a"}, map[string]any{"k": "b"}, map[string]any{"k": "a"})
+	}
+}
+
+// OPA's index takes the last test of the first rule for one of the list, and so passes over a rule that would succeed.
+func TestShortcutsAgreeWhereTheIndexIsWrong(t *testing.T) {
+	t.Parallel()
+	judgePairs(t, `deny contains "found" if { x := lower(first); x in input.request.object.second; x == "a" }
+deny contains "never" if { none := []; none[_]; input.a }`, "a", []any{"a"})
+}
+
+func TestAProgramThatRemembersNothingMeetsTheErrorsThatOPADoes(t *testing.T) {
+	t.Parallel()
+	judgePairs(t, `deny contains "found" if { time.now_ns(); to_number(first); none := []; none[_]; input.request.object.second == "a" }`,
+		"a", "b")
+}

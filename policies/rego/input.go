@@ -33,19 +33,16 @@ func (in input) whole() *ast.Term {
 	return term
 }
 
-// part converts what one program reads, so that no other program has a say in what it sees.
-func (in input) part(shape *reads.Shape) *ast.Term {
-	if shape.IsWhole() {
-		return in.whole()
-	}
-	return shape.Term(in.json)
-}
+type sharedKey struct{}
 
-// withPlaceholders is part, with a placeholder for each string that the program only copies.
-// The input is an object or a list, so none is if all of it is read.
-func (in input) withPlaceholders(shape *reads.Shape) *ast.Term {
+// part converts what one program reads, so that no other program has a say in what it sees.
+// If placeholder is not nil, it gives what stands for each string that the program only copies.
+func (in input) part(shape *reads.Shape, placeholder func() string) *ast.Term {
 	if shape.IsWhole() {
-		return in.whole()
+		return in.whole() // which is an object or a list, so no string in it is only copied
 	}
-	return shape.WithPlaceholders(in.json, placeholders())
+	shared, _ := policies.Convert(in.request.Conversions, sharedKey{}, func() (*reads.SharedObjects, error) {
+		return new(reads.SharedObjects), nil
+	})
+	return reads.Converter{Placeholder: placeholder, Shared: shared}.Term(shape, in.json)
 }

@@ -105,3 +105,23 @@ func TestAMemoKeepsToItsShareAndLeavesOthersTheirs(t *testing.T) {
 		}
 	}
 }
+
+func TestProgramsMayJudgeManyReviewsAtOnce(t *testing.T) {
+	t.Parallel()
+	set := mustCompile(t, map[string]string{
+		"a.rego": "package a\ndeny contains sprintf(`%v: %v`, [c.name, c.labels]) if some c in input.request.object.list",
+		"b.rego": "package b\ndeny contains {`msg`: json.marshal(c.labels), `field`: c.name} if some c in input.request.object.list",
+	})
+	for worker := range 4 {
+		t.Run(fmt.Sprint(worker), func(t *testing.T) {
+			t.Parallel()
+			plain := plainEvaluator{}
+			for i := range 20 {
+				member := map[string]any{"name": fmt.Sprint(worker, "-", i), "labels": map[string]any{"z": "1", "a": fmt.Sprint(i % 3)}}
+				if plain.agree(t, set, map[string]any{"object": map[string]any{"list": []any{member}}}, "") != 2 {
+					t.Error("the object was allowed")
+				}
+			}
+		})
+	}
+}

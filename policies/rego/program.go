@@ -45,8 +45,6 @@ type Program struct {
 	reads         *reads.Shape
 	reach         reads.Reach
 	memo          *memo
-	exhaustive    bool // rules do not stop early, so that a result with no error holds for any order of a set
-	unindexed     bool // every rule is tried, so that a result with no error holds whichever of them OPA's index picks
 	usesInventory bool
 	view          inventoryView
 	needs         []policies.Need
@@ -117,8 +115,6 @@ func (p *Program) analyze() {
 		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
 	}
 	p.reads = reads.Analyze(q)
-	p.unindexed = p.reads.SkipsTests()
-	p.exhaustive = p.reads.StopsInSet() || p.unindexed // without its index, OPA may stop before a conflict
 	p.memo = p.engine.memoBudget.newMemo()
 	p.reach = reads.Reachable(p.compiler, q.Rules...)
 }
@@ -149,17 +145,17 @@ func (p *Program) run(ctx context.Context, request *policies.Request) (policies.
 // evaluate gives each query's value, which is nil if it is undefined. It drives OPA's
 // evaluator directly, since the rego package would start a goroutine for each query.
 // Each query starts with an empty cache: what OPA leaves in one holds only for the query that left it.
-func (p *Program) evaluate(ctx context.Context, request *policies.Request, input *ast.Term) ([]ast.Value, error) {
+func (p *Program) evaluate(ctx context.Context, request *policies.Request, input *ast.Term, how mode) ([]ast.Value, error) {
 	input = p.withParameters(input)
-	guard := newGuard(ctx, p.limits())
+	guard := newGuard(ctx, how.limits(p.engine.settings.Limits))
 	store := &store{program: p, request: request, guard: guard}
 
 	values := make([]ast.Value, len(p.queries))
 	for i, q := range p.queries {
 		err := p.newQuery(q.body, store).
 			WithInput(input).
-			WithEarlyExit(!p.exhaustive).
-			WithIndexing(!p.unindexed).
+			WithEarlyExit(how == usual).
+			WithIndexing(how != everyRule).
 			Iter(ctx, func(bindings topdown.QueryResult) error {
 				values[i] = bindings[resultVar].Value
 				return nil
@@ -172,15 +168,6 @@ func (p *Program) evaluate(ctx context.Context, request *policies.Request, input
 		}
 	}
 	return values, nil
-}
-
-// limits leaves most of the time to plain evaluation, which follows an exhaustive one that fails.
-func (p *Program) limits() policies.Limits {
-	limits := p.engine.settings.Limits
-	if p.exhaustive {
-		limits.Timeout /= 10
-	}
-	return limits
 }
 
 func (p *Program) newQuery(body ast.Body, store *store) *topdown.Query {

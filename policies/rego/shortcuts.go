@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/open-policy-agent/opa/v1/ast"
+
 	"postern.dev/postern/policies"
 	"postern.dev/postern/policies/rego/internal/reads"
 )
@@ -23,14 +25,9 @@ import (
 //     placeholder's place gives what OPA would have answered for it. Only a conflict can: two messages for one rule
 //     may differ in their placeholders and be equal in truth. That is an error, and after an error plain evaluation decides.
 //
-// The claim has two gaps. OPA leaves some rules at the first member of a set that fits, and a set's order depends on
-// what is not read, too. The value is the same in any order, but an error may be met in one order and not in another.
-// Such a program is run to its end: if no member fails, no order does. If one does, plain evaluation decides.
-// Likewise, OPA's index may pass over a rule that cannot succeed, by a test that the rule never reaches and so does not read.
-// That too decides only whether an error is met. Such a program is run to its end too, and without the index.
-// Running to the end can take far longer than stopping early, so it gets a share of the time limit, and then plain evaluation decides.
+// The claim has two gaps, in both of which something that is not read decides whether OPA meets an error. See mode.go.
 //
-// Nothing of OPA's own state outlives a query, and programs share no result.
+// Nothing of OPA's own state outlives a query, and programs share no result. They share only conversions of what they read whole.
 
 // outcome judges a request, by shortcuts if they are on.
 func (p *Program) outcome(ctx context.Context, request *policies.Request) (outcome, error) {
@@ -51,11 +48,9 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 	}
 	result, err := shortcut(ctx, in)
 	switch {
-	case err != nil && p.exhaustive:
+	case err != nil && remembers && (!wasStopped(err) || p.mayMissErrors()):
 		return p.plain(ctx, in)
 	case wasStopped(err):
-	case err != nil && remembers:
-		return p.plain(ctx, in)
 	case !p.reach.Volatile && settings.SelfCheck.Due():
 		return p.checked(ctx, in, result, err)
 	}
@@ -64,9 +59,11 @@ func (p *Program) outcome(ctx context.Context, request *policies.Request) (outco
 
 // plain evaluates with no shortcut.
 func (p *Program) plain(ctx context.Context, in input) (outcome, error) {
-	usual := *p
-	usual.exhaustive, usual.unindexed = false, false
-	values, err := usual.evaluate(ctx, in.request, in.whole())
+	return p.judge(ctx, in.request, in.whole())
+}
+
+func (p *Program) judge(ctx context.Context, request *policies.Request, input *ast.Term) (outcome, error) {
+	values, err := p.evaluate(ctx, request, input, usual)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -85,13 +82,12 @@ func (p *Program) checked(ctx context.Context, in input, quick outcome, quickErr
 	return result, err
 }
 
-// pruned evaluates on what the program reads.
+// pruned evaluates on what the program reads. A whole input costs less than to look for every error, with nothing to keep.
 func (p *Program) pruned(ctx context.Context, in input) (outcome, error) {
-	values, err := p.evaluate(ctx, in.request, in.part(p.reads))
-	if err != nil {
-		return outcome{}, err
+	if p.mayMissErrors() {
+		return p.judge(ctx, in.request, in.whole())
 	}
-	return p.decode(values)
+	return p.judge(ctx, in.request, in.part(p.reads, nil))
 }
 
 var keys = sync.Pool{New: func() any { return new(reads.Key) }}
@@ -113,7 +109,7 @@ func (p *Program) remembered(ctx context.Context, in input) (outcome, error) {
 		return template.fill(key.Copied)
 	}
 
-	values, err := p.evaluate(ctx, in.request, in.withPlaceholders(p.reads))
+	values, err := p.evaluateForMemo(ctx, in.request, in.part(p.reads, placeholders()))
 	if err != nil {
 		return outcome{}, err
 	}

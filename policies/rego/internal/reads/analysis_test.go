@@ -22,7 +22,7 @@ func TestShapes(t *testing.T) {
 		"a scalar":                   {`deny contains "x" if input.a != 1`, `{a=}`},
 		"a string":                   {`deny contains "x" if input.a != "b"`, `{a#1}`},
 		"a list of prefixes":         {`deny contains input.a if strings.any_prefix_match(input.a, ["b", "c"])`, `{a?#2{*#2}}`},
-		"a trimmed constant":         {`deny contains "x" if startswith(input.a, trim_suffix("b*", "*"))`, `{a#1}`},
+		"a trimmed constant":         {`deny contains "x" if startswith(input.a, trim_suffix("b*", "*"))`, `{a#1{*#1}}`},
 		"a prefix from the input":    {`deny contains "x" if startswith(input.a, input.b)`, `{a! b!}`},
 		"two parts":                  {`deny contains "x" if input.a == input.b`, `{a~ b~}`},
 		"messages that can conflict": {"m := sprintf(`%v`, [input.a])\nm := `x` if input.b\ndeny contains m", `{a?^ b}`},

@@ -84,16 +84,22 @@ func builtin(name string, operands []*ast.Term, args []*flow) *flow {
 }
 
 var relations = map[string]relation{
-	ast.StartsWith.Name: startsWith, ast.EndsWith.Name: endsWith, ast.Contains.Name: contains,
+	ast.StartsWith.Name: startsWith, ast.EndsWith.Name: endsWith,
 	ast.AnyPrefixMatch.Name: startsWith, ast.AnySuffixMatch.Name: endsWith,
 }
 
 // withConstants knows the built-ins that see less of a string where the other operand is a constant.
 func withConstants(name string, args []*flow) *flow {
 	switch name {
-	case ast.StartsWith.Name, ast.EndsWith.Name, ast.Contains.Name:
+	case ast.StartsWith.Name, ast.EndsWith.Name:
 		if args[1].isLiteral() {
-			args[0].test(relations[name], args[1])
+			// A collection is an error, but OPA's index lets the rule meet it only if a member passes.
+			args[0].orMembers().test(relations[name], args[1])
+			return opaque
+		}
+	case ast.Contains.Name:
+		if args[1].isLiteral() {
+			args[0].test(contains, args[1])
 			return opaque
 		}
 	case ast.AnyPrefixMatch.Name, ast.AnySuffixMatch.Name:

@@ -17,7 +17,7 @@
 // A part may also be only shown, which means that it can appear in a result but cannot decide whether there is one.
 //
 // With a shape, [Shape.Term] converts those parts of an input, [Key.Encode] writes them as a key, and
-// [Shape.WithPlaceholders] converts them with a placeholder for each string that is only copied.
+// a [Converter] converts them with a placeholder for each string that is only copied.
 //
 // # How
 //

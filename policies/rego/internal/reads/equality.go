@@ -106,7 +106,7 @@ func equal(a, b *fastjson.Value) bool {
 // within reports whether b has all of a's members.
 func within(a, b *fastjson.Object) bool {
 	if a.Len() > 256 { // looking up each key would be quadratic
-		return everything.objectTerm(a, nil).Equal(everything.objectTerm(b, nil))
+		return Converter{}.allMembers(everything, a).Equal(Converter{}.allMembers(everything, b))
 	}
 	same := true
 	a.Visit(func(name []byte, _ *fastjson.Value) { same = same && equal(a.Get(string(name)), b.Get(string(name))) })

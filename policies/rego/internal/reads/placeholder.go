@@ -14,11 +14,6 @@ import (
 // PlaceholderAlphabet has all the characters that a placeholder may have.
 const PlaceholderAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-// WithPlaceholders is [Shape.Term] with a placeholder for each string that is only copied, in the order of [Key.Copied].
-func (s *Shape) WithPlaceholders(value *fastjson.Value, placeholder func() string) *ast.Term {
-	return s.term(value, placeholder)
-}
-
 func (s *Shape) findCopied() {
 	if s.needsAll() {
 		s.copied = !s.whole && !s.equated && !s.scalar && !s.reformatted && !slices.ContainsFunc(s.tests, textTest.mayPassPlaceholder)

@@ -21,7 +21,7 @@ type Shape struct {
 	tests []textTest
 	// holdsEquated is set at and above a value that is equated.
 	holdsEquated bool
-	// copied is set where a string can only be copied into a result. See [Shape.WithPlaceholders].
+	// copied is set where a string can only be copied into a result. See [Converter].
 	copied bool
 	// These are set only at the root.
 	stopsInSet, skipsTests bool
