@@ -19,11 +19,15 @@ func agreeOnRandomSet(t *testing.T, source rand.Source, reviews int) (compiled b
 		return false, 0
 	}
 	plain := plainEvaluator{}
-	var object any
+	var object map[string]any
 	for step := range reviews {
-		object = v.edited(object, 3)
-		if step%20 == 0 {
+		switch {
+		case step%20 == 0:
 			object = map[string]any{"a": v.value(3), "b": v.value(3), "c": v.value(2), "s": v.value(0), "t": v.value(0)}
+		case step%3 == 0:
+			object[pick(v.random, "s", "t")] = pick(v.random, "a", "b", "ab", "ba", "1")
+		default:
+			object = v.edited(object, 3).(map[string]any)
 		}
 		kind := pick(v.random, reviewKinds...)
 		routed := &policies.Set{Policies: slices.DeleteFunc(slices.Clone(set.Policies), func(policy *policies.Policy) bool {

@@ -72,6 +72,14 @@ var (
 		`tier($S) == "a"`, `tier($S) == "b"`, `tier($S, "a")`, `tier($S, "b")`, `not is($S)`, `is($S, false)`, `is($S) == true`,
 		`[1 | ranks.b]; rank($P) == "a"`, `[1 | ranks[$C]]; rank($P) == "b"`,
 	}
+	// These are whole bodies too, and see little of a string, so that the memo often answers for one that it has not met.
+	textForms = []string{
+		`x := $S; x == $T`, `x := $S; x != $T`, `x := $S; startswith(x, $T)`, `x := $S; not endswith(x, $T)`, `x := $S; contains(x, $T)`,
+		`x := $S; x in [$T, $T]`, `x := $S; strings.any_prefix_match(x, [$T, "ba"])`, `x := $S; x == o.t`, `x := $S; x != o.t`,
+		`some x in [o.s, o.t]`, `some x in {o.s, o.t}; x != $T`, `some x in [o.s, o.t]; endswith(x, $T)`,
+		`x := $S; to_number(x); none := []; none[_]; input.request.object.t == $T`,
+		`x := $S; k := $T; [1 | k = [o.s, o.t][_]; upper(k); to_number(k)]`,
+	}
 	messageForms = []string{
 		`"found"`, `sprintf("%v", [$S])`, `sprintf("%v", [x])`, `sprintf("%v", [x.$F])`, `sprintf("%v %v", [x.$F, $P])`,
 		`{"msg": "found", "field": x.$F}`, `sprintf("%q", [$P])`, `sprintf("%3s", [$P])`, `sprintf("%v", [{x, $P}])`,
@@ -106,8 +114,8 @@ type writer struct {
 	vocabulary
 	// object is the reference to the object, and parameters that to a template's.
 	object, parameters string
-	// callsOnly is set for rules that do nothing but call functions.
-	callsOnly bool
+	// only is "calls" or "texts" for rules that have one of those whole bodies.
+	only string
 }
 
 func (w writer) library() string {
@@ -120,8 +128,12 @@ func (w writer) library() string {
 
 // rule fills in a form that takes a message and a body.
 func (w writer) rule(form string) string {
-	if w.callsOnly {
+	switch w.only {
+	case "calls":
 		return w.fill(fmt.Sprintf(form, `"called"`, pick(w.random, callForms...)))
+	case "texts":
+		message := pick(w.random, `"found"`, `sprintf("%v", [x])`, `sprintf("%q", [x])`, `sprintf("%v%v", [x, $S])`)
+		return w.fill(fmt.Sprintf(form, message, pick(w.random, textForms...)))
 	}
 	body := pick(w.random, sourceForms...)
 	for range pick(w.random, 1, 1, 2) {
@@ -201,7 +213,7 @@ func (w writer) constraints() (set *policies.Set, text string, err error) {
 
 // randomSet writes one set in four for conftest, and one in four for Gatekeeper.
 func randomSet(v vocabulary) (set *policies.Set, text string, err error) {
-	w := writer{vocabulary: v, object: "input.request.object", callsOnly: v.random.IntN(6) == 0}
+	w := writer{vocabulary: v, object: "input.request.object", only: pick(v.random, "calls", "texts", "texts", "", "", "", "", "")}
 	switch v.random.IntN(4) {
 	case 0:
 		w.object = "input"
