@@ -104,8 +104,7 @@ func (c *Compiler) compile(environment *Environment, field, text string, results
 		c.Errorf(field, "an expression is required")
 		return nil
 	}
-	key := programKey{c.base, c.variables != nil, environment != c.environment, c.variables.typesIn(text), text}
-	compiled, err := policies.Compiled(c.cache, key, func() (*program, error) { return newProgram(environment.env(), text) })
+	compiled, err := c.program(environment, text)
 	if err != nil {
 		c.errorInExpression(field, offsetOf(err), err.Error())
 		return nil

@@ -8,6 +8,8 @@ import (
 	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/ast"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"postern.dev/postern/policies"
 )
 
 // A program is an expression's text, checked and planned. It belongs to no policy, so several may share it.
@@ -41,14 +43,25 @@ func offsetOf(err error) int {
 	return 0
 }
 
-func newProgram(env *celgo.Env, text string) (*program, error) {
-	checked, issues := env.Compile(text)
+// program compiles a text in the policy's environment, or in one that adds the types of patches to that.
+func (c *Compiler) program(environment *Environment, text string) (*program, error) {
+	key := programKey{c.base, c.variables != nil, environment != c.environment, c.variables.typesIn(text), text}
+	// Only the type checker needs the variables, and each environment that plans a program binds every function anew.
+	planner := c.base
+	if key.patches {
+		planner = environment
+	}
+	return policies.Compiled(c.cache, key, func() (*program, error) { return newProgram(environment.env(), planner.env(), text) })
+}
+
+func newProgram(checker, planner *celgo.Env, text string) (*program, error) {
+	checked, issues := checker.Compile(text)
 	if issues.Err() != nil {
 		first := issues.Errors()[0] // the others tend to follow from it
 		offset, _ := common.NewTextSource(text).LocationOffset(first.Location)
 		return nil, &textError{max(int(offset), 0), strings.TrimSuffix(first.Message, " (in container '')")}
 	}
-	planned, err := env.Program(checked, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+	planned, err := planner.Program(checked, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
 	if err != nil {
 		return nil, err
 	}

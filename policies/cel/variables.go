@@ -29,7 +29,7 @@ type variables struct {
 }
 
 // A variableProvider shows the type checker the variables as the fields of one object.
-// It holds only their types, since a program keeps it, and may outlive the policy.
+// It holds only their types, since the program of a mutation keeps it, and may outlive the policy.
 type variableProvider struct {
 	types.Provider
 	fields map[string]*types.Type
