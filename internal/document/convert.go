@@ -17,7 +17,9 @@ type converter struct {
 	file string
 	// asKubectl follows kubectl where it departs from YAML 1.2: yes, no, on and off are booleans, and "<<" overrides the keys above it.
 	asKubectl bool
-	alias     *yaml.Node // the outermost alias being expanded
+	// keepsAll is set if every document will be in memory at once.
+	keepsAll bool
+	alias    *yaml.Node // the outermost alias being expanded
 }
 
 func (c *converter) value(node *yaml.Node, depth int) (any, error) {

@@ -78,6 +78,7 @@ func ParseYAML12(file string, data []byte) ([]Document, error) {
 }
 
 func parseAll(c *converter, data []byte) ([]Document, error) {
+	c.keepsAll = true
 	docs := []Document{}
 	if err := parse(c, data, func(doc Document) { docs = append(docs, doc) }); err != nil {
 		return nil, err
@@ -119,7 +120,7 @@ func parse(c *converter, data []byte, each func(Document)) error {
 		if line := commentLine(c.file, piece); line > 0 {
 			return invalid(c.file, linesBefore+line, "invalid JSON: %w", ErrJSONComment)
 		}
-		if err := decode(c.file, linesBefore, piece, c.Budget, convert); err != nil {
+		if err := c.decode(linesBefore, piece, convert); err != nil {
 			return err
 		}
 	}

@@ -29,10 +29,13 @@ func Decode(data []byte) ([]byte, error) {
 		return nil, errors.New("the UTF-16 text is cut short")
 	}
 
-	text = bytes.TrimSuffix(text, []byte("\x1a")) // Windows' copy command ends a file so.
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\n\uFEFF"), []byte("\n")), nil // Joining files leaves their marks behind.
+	text = bytes.TrimSuffix(text, []byte("\x1a"))                // Windows' copy command ends a file so.
+	for _, lineEnd := range []string{"\r\n", "\r", "\n\uFEFF"} { // Joining files leaves their marks behind.
+		if bytes.Contains(text, []byte(lineEnd)) { // Replacing copies the text even if nothing is found.
+			text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
+		}
+	}
+	return text, nil
 }
 
 // ReadFile is [os.ReadFile] followed by [Decode].
