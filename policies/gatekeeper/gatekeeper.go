@@ -9,8 +9,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
+	"sync/atomic"
 
 	"postern.dev/postern/internal/document"
 	"postern.dev/postern/policies"
@@ -120,13 +120,15 @@ func compileConstraints(docs objects, settings *config, options policies.Setting
 // inParallel maps documents on every core, and keeps the order of results and errors.
 func inParallel[T any](docs []document.Document, compile func(document.Document) (T, error)) ([]T, error) {
 	results, errs := make([]T, len(docs)), make([]error, len(docs))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, doc := range docs {
-		group.Go(func() error {
-			results[i], errs[i] = compile(doc)
-			return nil
+	var taken atomic.Int64
+	var workers sync.WaitGroup // a goroutine for each document would grow a deep stack each time
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := taken.Add(1) - 1; i < int64(len(docs)); i = taken.Add(1) - 1 {
+				results[i], errs[i] = compile(docs[i])
+			}
 		})
 	}
-	return results, errors.Join(group.Wait(), errors.Join(errs...))
+	workers.Wait()
+	return results, errors.Join(errs...)
 }

@@ -110,13 +110,18 @@ func (p *Program) refs() []ast.Ref {
 
 // analyze works out what the program reads of its input, and what else it depends on.
 func (p *Program) analyze() {
+	p.reach = reads.Reachable(p.compiler, p.refs()...)
+	p.analyzeReads()
+}
+
+// analyzeReads is the part of analyze that depends on a template's parameters.
+func (p *Program) analyzeReads() {
 	q := reads.Query{Compiler: p.compiler, Rules: p.refs()}
 	if p.isTemplate() {
 		q.Under, q.Constants = "review", map[string]*ast.Term{"parameters": p.parameters}
 	}
 	p.reads = reads.Analyze(q)
 	p.memo = p.engine.memoBudget.newMemo()
-	p.reach = reads.Reachable(p.compiler, q.Rules...)
 }
 
 // Run judges a request.

@@ -81,7 +81,8 @@ func (e *Engine) CompileTemplate(doc document.Document, embedded []Embedded, v1 
 	if program == nil {
 		return nil, doc.Errorf("its Rego defines no violation")
 	}
-	for _, ref := range reads.Reachable(compiler, program.refs()...).Data {
+	program.reach = reads.Reachable(compiler, program.refs()...)
+	for _, ref := range program.reach.Data {
 		root := constantAt(ref, 1)
 		if root != inventoryRoot && root != "lib" && len(compiler.GetRulesDynamicWithOpts(ref, ast.RulesOptions{})) == 0 {
 			return nil, doc.Errorf("its Rego reads %s, and a template may read only data.inventory and its libs", ref.ConstantPrefix())
@@ -148,7 +149,7 @@ func (t *Template) Bind(parameters any, review InputFunc, declared []policies.Ne
 	}
 	program := *t.program
 	program.parameters, program.input = ast.NewTerm(value), review
-	program.analyze()
+	program.analyzeReads()
 	return &program, program.findNeeds(declared)
 }
 
