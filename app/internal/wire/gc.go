@@ -15,7 +15,7 @@ import (
 // trades memory for CPU. A fixed GOGC would be too low for a few policies, or too high for a large inventory.
 const (
 	// startHeadroom lets a usual set of policies be compiled with one collection. Lambda keeps it, since its memory is paid for anyway.
-	startHeadroom  = 12 << 20
+	startHeadroom  = 14 << 20
 	serverHeadroom = 5 << 20
 )
 
