@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/term"
 
-	"postern.dev/postern/internal/terminal"
+	"postern.dev/postern/internal/identity/terminal"
 )
 
 // Exec is a credential plugin, as a kubeconfig describes it.

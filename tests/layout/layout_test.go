@@ -48,7 +48,7 @@ var order = strings.Fields(`
 	internal/kube/kinds internal/kube/object
 	internal/preview/source/capped internal/config/memory internal/config/schema internal/config/secret internal/config/tlsconfig
 	internal/document internal/document/archive internal/document/charset internal/document/clip internal/document/lazy
-	internal/identity/caller internal/naming internal/terminal internal/fault/must internal/fault/retry internal/fault
+	internal/identity/caller internal/identity/terminal internal/naming internal/fault/must internal/fault/retry internal/fault
 `)
 
 const (

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"postern.dev/postern/internal/terminal"
+	"postern.dev/postern/internal/identity/terminal"
 )
 
 const (

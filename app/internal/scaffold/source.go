@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"postern.dev/postern/internal/terminal"
+	"postern.dev/postern/internal/identity/terminal"
 )
 
 // sourceFolder holds the module's copy of Postern. Go cannot fetch Postern by its module path, and a

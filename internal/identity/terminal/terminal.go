@@ -1,4 +1,4 @@
-// Package terminal lets a program that Postern starts ask its user a question, which a line of progress would erase.
+// Package terminal lets a program that Postern starts ask its user to sign in, which a line of progress would erase.
 // Start at [Borrow].
 package terminal
 
