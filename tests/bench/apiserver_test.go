@@ -1,6 +1,7 @@
 package bench_test
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -109,6 +110,12 @@ func (c *podCreator) callPostern(b *testing.B, policies []*unstructured.Unstruct
 	}
 	must.Succeed(b, external.Apply(b.Context(), c.cluster.Client))
 	c.servers = append(c.servers, gateway.Process)
+	sandboxtest.Eventually(b, func() error {
+		if c.create(b, 0) == "" {
+			return errors.New("the apiserver does not call Postern yet")
+		}
+		return nil
+	})
 }
 
 // create sends the nth of the family of pods, and gives its warnings.

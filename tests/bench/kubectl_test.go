@@ -2,7 +2,6 @@ package bench_test
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -12,16 +11,7 @@ import (
 	"postern.dev/postern/internal/sandbox/programs"
 	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/bench/results"
-	"postern.dev/postern/tests/harness"
 )
-
-func provision(b *testing.B, gateway *harness.Gateway, pr int, manifests string) {
-	request := map[string]any{"repo": "acme/shop", "pr": pr, "files": map[string]string{"app.yaml": manifests}}
-	reply := gateway.Call(b, http.MethodPost, "/v1/environments", request)
-	if reply.Status >= 300 || strings.Contains(reply.Body, `"status":"failed"`) {
-		b.Fatal(reply)
-	}
-}
 
 func BenchmarkBesideKubectl(b *testing.B) {
 	const objects, rounds, settling = 35, 5, 2 * time.Second
@@ -31,7 +21,7 @@ func BenchmarkBesideKubectl(b *testing.B) {
 		sandboxtest.Missing(b, "%s is older than 1.34; put a later one first on PATH", program)
 	}
 	cluster, _ := sandboxtest.Private(b)
-	gateway := harness.New(b).On(cluster, "postern").Serve(b, "--tick-interval=0s")
+	gateway := serveEnvironments(b, cluster)
 	kubectl := other(b, program).With("KUBECONFIG", cluster.Kubeconfig)
 
 	// These few Services can have addresses, and handing those out is much of the apiserver's work.
@@ -54,5 +44,6 @@ func BenchmarkBesideKubectl(b *testing.B) {
 
 	beside := comparison{peer: "kubectl " + release, work: fmt.Sprintf("server-side apply of %d objects", objects)}
 	beside.report(b, "kubectl-first", "Time to write them", results.Milliseconds, timed(settling, apply), timed(settling, write))
+	expectWritten(b, cluster, 2*rounds*objects)
 	beside.report(b, "kubectl-unchanged", "The same again, unchanged", results.Milliseconds, timed(0, apply), timed(0, write))
 }

@@ -38,7 +38,8 @@ func BenchmarkBesideKyverno(b *testing.B) {
 		return cpu
 	})
 	theirs, theirReport := cpuOfCommand(b, other(b, program), "apply", folder, "--resource", file)
-	if failures := countFailures(b, ourReport); !bytes.Contains(theirReport, fmt.Appendf(nil, "fail: %d,", failures)) {
+	failures := countFailures(b, ourReport)
+	if failures == 0 || !bytes.Contains(theirReport, fmt.Appendf(nil, "fail: %d,", failures)) {
 		b.Fatalf("Postern finds %d failures, and Kyverno ends with: %s", failures, theirReport[max(0, len(theirReport)-200):])
 	}
 

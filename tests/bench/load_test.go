@@ -59,6 +59,10 @@ func (w *webhook) ask(review string) (*admissionv1.AdmissionResponse, error) {
 	if err := json.NewDecoder(reply.Body).Decode(&answer); err != nil || answer.Response == nil {
 		return nil, fmt.Errorf("%s gave no verdict: %s", w.url, reply.Status)
 	}
+	// A failure is cheaper than a verdict, so it must not count as one.
+	if result := answer.Response.Result; result != nil && result.Code >= http.StatusTooManyRequests {
+		return nil, fmt.Errorf("%s gave no verdict: %d %s", w.url, result.Code, result.Message)
+	}
 	return answer.Response, nil
 }
 

@@ -32,8 +32,12 @@ func listen(b *testing.B, peer harness.Postern, port int, arguments ...string) *
 }
 
 func agree(b *testing.B, peer, ours *webhook, reviews []string) {
-	if theirs, own := peer.verdicts(b, reviews), ours.verdicts(b, reviews); !slices.Equal(theirs, own) {
+	theirs, own := peer.verdicts(b, reviews), ours.verdicts(b, reviews)
+	if !slices.Equal(theirs, own) {
 		b.Fatalf("the verdicts differ:\n%q\n%q", theirs, own)
+	}
+	if !slices.ContainsFunc(own, func(verdict string) bool { return verdict != "true" }) {
+		b.Fatal("every pod is allowed, so the policies are not in force")
 	}
 }
 
