@@ -28,7 +28,11 @@ func BenchmarkBesideKyverno(b *testing.B) {
 	count := copyPodSecurityPolicies(b, library, postern)
 	var manifests []string
 	for n := range pods {
-		manifests = append(manifests, podManifest(n%podFamily, strconv.Itoa(n), strconv.Itoa(n)))
+		manifest := podManifest(n%podFamily, strconv.Itoa(n), strconv.Itoa(n))
+		if n%4 == 3 { // The family passes every policy, and so alone would not show that any has run.
+			manifest = strings.Replace(manifest, "allowPrivilegeEscalation: false", "allowPrivilegeEscalation: true", 1)
+		}
+		manifests = append(manifests, manifest)
 	}
 	folder, file := filepath.Join(postern.Dir, "policies"), postern.WriteFile(b, "pods.yaml", strings.Join(manifests, "\n---\n"))
 
