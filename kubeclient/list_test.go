@@ -64,11 +64,14 @@ func TestAListInProtobufThatIsCutShortNeverPassesForAShorterOne(t *testing.T) {
 	ctx := t.Context()
 	ok(maps.Create(ctx, configMap("a", "1")))(t)
 	ok(maps.Create(ctx, configMap("b", "2")))(t)
-	answer := ok(apiserver.Do(ctx, kubeclient.Request{
+	answer, err := apiserver.Do(ctx, kubeclient.Request{
 		Path:   ok(kubeclient.ConfigMaps.Path(namespace))(t),
 		Query:  url.Values{"labelSelector": {"from=test"}},
 		Header: http.Header{"Accept": {runtime.ContentTypeProtobuf}},
-	}))(t)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer answer.Body.Close()
 	whole := ok(io.ReadAll(answer.Body))(t)
 

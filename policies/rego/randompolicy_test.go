@@ -135,11 +135,11 @@ func (w writer) rule(form string) string {
 		message := pick(w.random, `"found"`, `sprintf("%v", [x])`, `sprintf("%q", [x])`, `sprintf("%v%v", [x, $S])`)
 		return w.fill(fmt.Sprintf(form, message, pick(w.random, textForms...)))
 	}
-	body := pick(w.random, sourceForms...)
+	body := []string{pick(w.random, sourceForms...)}
 	for range pick(w.random, 1, 1, 2) {
-		body += "\n" + pick(w.random, conditionForms...)
+		body = append(body, pick(w.random, conditionForms...))
 	}
-	return w.fill(fmt.Sprintf(form, pick(w.random, messageForms...), body))
+	return w.fill(fmt.Sprintf(form, pick(w.random, messageForms...), strings.Join(body, "\n")))
 }
 
 func (w writer) fill(text string) string {

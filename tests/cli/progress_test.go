@@ -126,7 +126,7 @@ users:
 func TestAnySlowCommandShowsProgressButNotOverACredentialPluginsQuestion(t *testing.T) {
 	t.Parallel()
 	silent := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
-	defer silent.Close()
+	t.Cleanup(func() { _ = silent.Close() })
 	p := harness.New(t)
 	terminal, shown, _ := openTerminal(t)
 	command := p.Command("status", "--kubeconfig", p.WriteFile(t, "kubeconfig", fmt.Sprintf(askingKubeconfig, silent.Addr())))

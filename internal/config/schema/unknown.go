@@ -10,22 +10,24 @@ import (
 	"sigs.k8s.io/json"
 )
 
-// An UnknownField is a key that the type which was decoded does not have.
-type UnknownField struct {
+// An UnknownFieldError is a key that the type which was decoded does not have.
+type UnknownFieldError struct {
 	// Path is like cases[0].name.
 	Path string
 	// Suggestion is what [Suggest] gives for it.
 	Suggestion string
 }
 
-func (f UnknownField) Error() string { return fmt.Sprintf("unknown field %q%s", f.Path, f.Suggestion) }
+func (f UnknownFieldError) Error() string {
+	return fmt.Sprintf("unknown field %q%s", f.Path, f.Suggestion)
+}
 
 // Decode fills a value from JSON, and lists the keys that its type does not have. As in Kubernetes, case counts.
-func Decode(data []byte, into any) (unknown []UnknownField, err error) {
+func Decode(data []byte, into any) (unknown []UnknownFieldError, err error) {
 	problems, err := json.UnmarshalStrict(data, into, json.DisallowUnknownFields)
 	for _, problem := range problems {
 		if field, ok := errors.AsType[json.FieldError](problem); ok {
-			unknown = append(unknown, UnknownField{field.FieldPath(), suggestAt(reflect.TypeOf(into), field.FieldPath())})
+			unknown = append(unknown, UnknownFieldError{field.FieldPath(), suggestAt(reflect.TypeOf(into), field.FieldPath())})
 		}
 	}
 	return unknown, err
