@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"postern.dev/postern/internal/fault/must"
-	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -53,9 +52,7 @@ func celPolicies(count int) string {
 }
 
 func BenchmarkGrowthOfCELPolicies(b *testing.B) {
-	cluster, controlPlane := sandboxtest.Private(b)
-	reviews := podReviews(b, cluster)
-	controlPlane.Close()
+	reviews := podReviewsAlone(b)
 	atSizes(b, 50, func(b *testing.B, size int) {
 		postern := harness.New(b)
 		folder := filepath.Dir(postern.WriteFile(b, "policies/checks.yaml", celPolicies(size)))

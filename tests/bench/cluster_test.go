@@ -42,7 +42,7 @@ func BenchmarkGrowthOfTheCluster(b *testing.B) {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("team-", team)}}
 		must.Get(kubeclient.For[*corev1.Namespace](cluster.Client, kubeclient.Namespaces).Create(b.Context(), namespace))(b)
 	}
-	definitions := kubeclient.Resource{Group: "apiextensions.k8s.io", Version: "v1", Plural: "customresourcedefinitions"}
+	definitions := kubeclient.CustomResourceDefinitions
 	definition := parse(b, "reports", []byte(reportDefinition))[0]
 	must.Get(kubeclient.For[*unstructured.Unstructured](cluster.Client, definitions).Create(b.Context(), definition))(b)
 

@@ -7,15 +7,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
 
 // BenchmarkGrowthOfConstraints shows that ten times the constraints cost no more than ten times as much.
 func BenchmarkGrowthOfConstraints(b *testing.B) {
-	cluster, controlPlane := sandboxtest.Private(b)
-	reviews := podReviews(b, cluster)
-	controlPlane.Close()
+	reviews := podReviewsAlone(b)
 	atSizes(b, 30, func(b *testing.B, size int) {
 		postern := harness.New(b)
 		file := postern.WriteFile(b, "policies/all.json", encode(b, repeatConstraints(podConstraints(b), size)))

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"postern.dev/postern/internal/fault/must"
-	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
 
@@ -23,9 +22,7 @@ func atSizes(b *testing.B, usual int, measure func(b *testing.B, size int)) {
 }
 
 func BenchmarkGrowthOfPolicies(b *testing.B) {
-	cluster, controlPlane := sandboxtest.Private(b)
-	reviews := podReviews(b, cluster)
-	controlPlane.Close()
+	reviews := podReviewsAlone(b)
 	serve := func(b *testing.B, size, matching int) *webhook {
 		postern, file := harness.New(b), ""
 		for n := range size {

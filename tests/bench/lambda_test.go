@@ -5,16 +5,13 @@ import (
 	"path/filepath"
 	"testing"
 
-	"postern.dev/postern/internal/sandbox/sandboxtest"
 	"postern.dev/postern/tests/harness"
 )
 
 // BenchmarkLambdaColdStart times the first review, for which the emulator starts Postern, and then a different pod's.
 // AWS adds the time to fetch the code and to start a machine.
 func BenchmarkLambdaColdStart(b *testing.B) {
-	cluster, controlPlane := sandboxtest.Private(b)
-	reviews, policies := podReviews(b, cluster), podConstraints(b)
-	controlPlane.Close()
+	reviews, policies := podReviewsAlone(b), podConstraints(b)
 	postern := harness.New(b)
 	folder := filepath.Dir(postern.WriteFile(b, "policies/all.json", encode(b, policies)))
 	lambda := postern.With("POSTERN_POLICIES", folder).Lambda(b)

@@ -67,9 +67,7 @@ func serveThreeChecks(b *testing.B) *harness.Gateway {
 func BenchmarkBesideOPA(b *testing.B) {
 	program := sandboxtest.Program(b, programs.OPAServer)
 	forgetPages(b, program, harness.Binary(b))
-	cluster, controlPlane := sandboxtest.Private(b)
-	reviews := podReviews(b, cluster)
-	controlPlane.Close()
+	reviews := podReviewsAlone(b)
 
 	gateway := serveThreeChecks(b)
 	port, certificate := sandboxtest.FreePort(b), gateway.Certificate

@@ -82,6 +82,13 @@ func podManifest(n int, identity, content string) string {
 		n, identity, content, podSpec(n, "-"+content))
 }
 
+// podReviewsAlone is podReviews for a benchmark that needs no cluster afterwards, where one would only take CPU from it.
+func podReviewsAlone(b *testing.B) []string {
+	cluster, controlPlane := sandboxtest.Private(b)
+	defer controlPlane.Close()
+	return podReviews(b, cluster)
+}
+
 // podReviews are the creations of the family's pods as the apiserver has filled them in, managedFields and all.
 func podReviews(b *testing.B, cluster *sandboxtest.Cluster) (reviews []string) {
 	const namespace = metav1.NamespaceDefault
